@@ -1,0 +1,1 @@
+"""The public Python API. Every other module is private."""

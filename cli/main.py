@@ -1,0 +1,82 @@
+"""Find the command and run it. Only that command's module is imported, to start quickly.
+
+A command's module has `configure(parser)` and `run(args) -> exit status`.
+"""
+
+import argparse
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+
+from ..formats.errors import Inconclusive, InputError
+from . import exits
+
+COMMANDS = {
+    "verify": "check the machine, the supervisor, the defects and the reports",
+    "replay": "judge logs, statuses and other evidence from an incident",
+    "watch": "judge a live Nomad cluster's event stream",
+    "check": "search every interleaving within stated bounds",
+    "simulate": "attack the agent with random faults, or run a scenario",
+    "spec": "print the machines and the invariants",
+    "run": "run one job in the foreground",
+    "agent": "run the supervisor in the foreground",
+    "job": "run, stop, dispatch or validate a job",
+    "status": "show jobs and allocations",
+    "alloc": "read logs of, signal, restart or stop an allocation",
+    "gc": "collect finished allocations now",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    args = _parser(words[0] if words else "").parse_args(words)
+    try:
+        status: int = args.handler(args)
+        sys.stdout.flush()
+    except InputError as error:
+        return _fail(error, exits.BAD_INPUT)
+    except Inconclusive as error:
+        return _fail(error, exits.INCONCLUSIVE)
+    except KeyboardInterrupt:
+        return exits.INTERRUPTED
+    except BrokenPipeError:
+        # Python flushes standard output once more as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return exits.INCONCLUSIVE
+    return status
+
+
+def _parser(chosen: str) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="allocward",
+        description="One state machine for Nomad allocations: checked, simulated, replayed, run.",
+        epilog="Exit status: 0 all holds; 1 something is violated or suspected, or the job "
+        "failed; 2 bad usage or input; 3 inconclusive.",
+    )
+    parser.add_argument("--version", action=_Version, nargs=0, help="print the version and exit")
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(
+            name, help=summary, description=f"{summary[0].upper()}{summary[1:]}."
+        )
+        if name == chosen:
+            module = importlib.import_module(f".{name}", __package__)
+            module.configure(command)
+            command.set_defaults(handler=module.run)
+    return parser
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        from importlib.metadata import version
+
+        print(f"allocward {version('allocward')}")
+        parser.exit()
+
+
+def _fail(error: Exception, status: int) -> int:
+    # The message may quote a user's file, which must not drive the terminal.
+    text = "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in str(error))
+    print(f"allocward: {text}", file=sys.stderr)
+    return status

@@ -1,0 +1,1 @@
+"""What both the supervisor and replay read or write."""

@@ -1,0 +1,1 @@
+"""The supervisor: agent loop, store, keeper, Linux host and control planes."""

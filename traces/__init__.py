@@ -1,0 +1,1 @@
+"""Readers of pasted evidence, and its replay against the machine."""
