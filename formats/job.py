@@ -1,0 +1,219 @@
+"""A job, with Nomad's defaults filled in and what groups and tasks inherit merged down.
+
+`Job.model_validate` reads the API's JSON, `Job.from_servers` what Nomad's servers send over RPC,
+and `Job.from_json` what `to_json` wrote. None of them judges whether the job can run here:
+that is `formats.jobfile` for a file, and `formats.job_support` for one task.
+"""
+
+import base64
+import copy
+from typing import Any, Literal, Self
+
+from pydantic import Field, field_serializer, field_validator
+
+from .job_parts import (
+    DEFAULT_MEMORY_MB,
+    HOUR,
+    SECOND,
+    Artifact,
+    Constraint,
+    DispatchPayload,
+    EphemeralDisk,
+    Lifecycle,
+    Logs,
+    Migrate,
+    Network,
+    Parameterized,
+    Part,
+    Periodic,
+    PortRequest,
+    Reschedule,
+    Resources,
+    Restart,
+    Service,
+    Template,
+    Update,
+    listed,
+    stated,
+)
+
+DEFAULT_KILL_TIMEOUT = 5 * SECOND
+MAX_KILL_TIMEOUT = HOUR
+
+_BATCH_RESTART = {"Attempts": 3, "Interval": 24 * HOUR}
+_DEFAULT_RESTART = {"batch": _BATCH_RESTART, "sysbatch": _BATCH_RESTART}
+_DEFAULT_RESCHEDULE: dict[str, dict[str, Any]] = {
+    "service": {
+        "Delay": 30 * SECOND,
+        "DelayFunction": "exponential",
+        "MaxDelay": HOUR,
+        "Unlimited": True,
+    },
+    "batch": {"Attempts": 1, "Interval": 24 * HOUR, "Delay": 5 * SECOND},
+}
+
+
+class Task(Part):
+    name: str
+    driver: str = ""
+    config: dict[str, Any] = Field(default_factory=dict)
+    user: str = ""
+    env: dict[str, str] = Field(default_factory=dict)
+    meta: dict[str, str] = Field(default_factory=dict)
+    lifecycle: Lifecycle | None = None
+    leader: bool = False
+    kill_signal: str = "SIGINT"
+    kill_timeout: int = DEFAULT_KILL_TIMEOUT  # never above MAX_KILL_TIMEOUT
+    shutdown_delay: int = 0
+    restart: Restart = Field(default_factory=Restart, alias="RestartPolicy")
+    resources: Resources = Field(default_factory=Resources)
+    logs: Logs = Field(default_factory=Logs, alias="LogConfig")
+    services: tuple[Service, ...] = ()
+    constraints: tuple[Constraint, ...] = ()
+    templates: tuple[Template, ...] = ()
+    artifacts: tuple[Artifact, ...] = ()
+    dispatch_payload: DispatchPayload | None = None
+    # Kept only so that they can be refused by name.
+    vault: Any = None
+    identity: Any = None
+    volume_mounts: tuple[Any, ...] = ()
+    csi_plugin: Any = Field(None, alias="CSIPluginConfig")
+
+    @field_validator("kill_timeout")
+    @classmethod
+    def _capped(cls, timeout: int) -> int:
+        return min(timeout or DEFAULT_KILL_TIMEOUT, MAX_KILL_TIMEOUT)
+
+    @field_validator("kill_signal")
+    @classmethod
+    def _upper_case(cls, name: str) -> str:
+        return name.upper()
+
+
+class Group(Part):
+    name: str
+    count: int = 1
+    tasks: tuple[Task, ...] = ()
+    meta: dict[str, str] = Field(default_factory=dict)
+    constraints: tuple[Constraint, ...] = ()
+    networks: tuple[Network, ...] = ()
+    services: tuple[Service, ...] = ()
+    restart: Restart = Field(default_factory=Restart, alias="RestartPolicy")
+    reschedule: Reschedule = Field(default_factory=Reschedule, alias="ReschedulePolicy")
+    update: Update | None = None
+    migrate: Migrate | None = None
+    ephemeral_disk: EphemeralDisk = Field(default_factory=EphemeralDisk)
+    shutdown_delay: int = 0
+    stop_after_client_disconnect: int | None = None
+    max_client_disconnect: int | None = None
+    volumes: dict[str, Any] = Field(default_factory=dict)
+
+    @classmethod
+    def _inherit(cls, data: dict[str, Any]) -> dict[str, Any]:
+        restart = stated(data.get("RestartPolicy"))
+        if "Tasks" in data:
+            data["Tasks"] = [
+                task | {"RestartPolicy": restart | stated(task.get("RestartPolicy"))}
+                for task in map(stated, listed(data["Tasks"]))
+            ]
+        return data
+
+    def task(self, name: str) -> Task:
+        for task in self.tasks:
+            if task.name == name:
+                return task
+        raise KeyError(name)
+
+    def port_requests(self) -> list[tuple[str | None, PortRequest]]:
+        """Every port that an allocation needs, with the task that asks (None: the group)."""
+        owners: list[tuple[str | None, tuple[Network, ...]]] = [(None, self.networks)]
+        owners += [(task.name, task.resources.networks) for task in self.tasks]
+        return [(owner, port) for owner, nets in owners for net in nets for port in net.ports]
+
+
+class Job(Part):
+    id: str = Field(alias="ID")
+    name: str = ""
+    type: Literal["service", "batch", "system", "sysbatch"] = "service"
+    namespace: str = "default"
+    region: str = "global"
+    datacenters: tuple[str, ...] = ("*",)
+    meta: dict[str, str] = Field(default_factory=dict)
+    constraints: tuple[Constraint, ...] = ()
+    groups: tuple[Group, ...] = Field((), alias="TaskGroups")
+    periodic: Periodic | None = None
+    parameterized: Parameterized | None = Field(None, alias="ParameterizedJob")
+    parent_id: str = Field("", alias="ParentID")
+    dispatched: bool = False
+    payload: bytes = b""
+    version: int = 0
+
+    @classmethod
+    def _inherit(cls, data: dict[str, Any]) -> dict[str, Any]:
+        if "Name" in data and "id" not in data:
+            data.setdefault("ID", data["Name"])
+        if "ID" in data:
+            data.setdefault("Name", data["ID"])
+        if "TaskGroups" in data:
+            data["TaskGroups"] = [_group_of(data, stated(g)) for g in listed(data["TaskGroups"])]
+        return data
+
+    @field_validator("payload", mode="before")
+    @classmethod
+    def _from_base64(cls, payload: Any) -> Any:
+        return base64.b64decode(payload, validate=True) if isinstance(payload, str) else payload
+
+    @field_serializer("payload")
+    def _to_base64(self, payload: bytes) -> str:
+        return base64.b64encode(payload).decode()
+
+    def group(self, name: str) -> Group:
+        for group in self.groups:
+            if group.name == name:
+                return group
+        raise KeyError(name)
+
+    def to_json(self) -> str:
+        return self.model_dump_json(by_alias=True)
+
+    @classmethod
+    def from_json(cls, text: str | bytes) -> Self:
+        return cls.model_validate_json(text)
+
+    @classmethod
+    def from_servers(cls, sent: dict[str, Any]) -> Self:
+        """Read the `Job` of an allocation, unpacked from msgpack with `surrogateescape`."""
+        job = copy.deepcopy(sent)
+        if job.get("Payload"):
+            job["Payload"] = _unpacked(job["Payload"])
+        for group in job.get("TaskGroups") or ():
+            for task in group.get("Tasks") or ():
+                # Servers fill in the default, which nobody asked to have enforced.
+                if (task.get("Resources") or {}).get("MemoryMB") == DEFAULT_MEMORY_MB:
+                    task["Resources"]["MemoryMB"] = None
+        return cls.model_validate(job)
+
+
+def _group_of(job: dict[str, Any], group: dict[str, Any]) -> dict[str, Any]:
+    kind = str(job.get("Type", "service"))
+    group["RestartPolicy"] = _DEFAULT_RESTART.get(kind, {}) | stated(group.get("RestartPolicy"))
+    group["ReschedulePolicy"] = (
+        _DEFAULT_RESCHEDULE.get(kind, {})
+        | stated(job.get("Reschedule"))
+        | stated(group.get("ReschedulePolicy"))
+    )
+    if kind == "service":
+        for key in ("Update", "Migrate"):
+            group[key] = stated(job.get(key)) | stated(group.get(key))
+    return group
+
+
+def _unpacked(payload: str | bytes) -> bytes:
+    """Servers keep a dispatch payload compressed with Snappy."""
+    import cramjam
+
+    raw = payload.encode(errors="surrogateescape") if isinstance(payload, str) else payload
+    try:
+        return bytes(cramjam.snappy.decompress_raw(raw))
+    except cramjam.DecompressionError as error:
+        raise ValueError(f"the dispatch payload is damaged: {error}") from None

@@ -1,0 +1,65 @@
+"""What a job may ask for that allocward cannot do."""
+
+from collections.abc import Iterator
+
+from .job import Group, Task
+from .job_parts import Network, Service
+
+Where = tuple[str | int, ...]  # a path of Nomad's field names and list indexes
+Found = Iterator[tuple[Where, str]]
+
+CHECK_TYPES = ("http", "tcp")
+CONFIG_KEYS = ("command", "args")
+
+
+def unsupported(group: Group, task: Task) -> list[str]:
+    """Name each feature that keeps this task from running as its job means it to."""
+    return list(dict.fromkeys(name for _, name in (*in_group(group), *in_task(task))))
+
+
+def in_group(group: Group) -> Found:
+    if group.volumes:
+        yield ("Volumes",), "volume"
+    yield from _in_networks(("Networks",), group.networks)
+    yield from _in_services(group.services)
+
+
+def in_task(task: Task) -> Found:
+    if task.driver != "raw_exec":
+        yield ("Driver",), f'driver "{task.driver}" (only raw_exec runs here)'
+    else:
+        for key in task.config:
+            if key not in CONFIG_KEYS:
+                yield ("Config", key), f'raw_exec option "{key}"'
+    if task.vault is not None:
+        yield ("Vault",), "vault"
+    if isinstance(task.identity, dict) and (task.identity.get("Env") or task.identity.get("File")):
+        yield ("Identity",), "identity"
+    if task.volume_mounts:
+        yield ("VolumeMounts",), "volume_mount"
+    if task.csi_plugin is not None:
+        yield ("CSIPluginConfig",), "csi_plugin"
+    if task.resources.cores:
+        yield ("Resources", "Cores"), "cores"
+    if task.resources.devices:
+        yield ("Resources", "Devices"), "device"
+    yield from _in_networks(("Resources", "Networks"), task.resources.networks)
+    yield from _in_services(task.services)
+
+
+def _in_networks(where: Where, networks: tuple[Network, ...]) -> Found:
+    for index, network in enumerate(networks):
+        if network.mode != "host":
+            yield (*where, index, "Mode"), f'network mode "{network.mode}"'
+        for port in network.ports:
+            if port.host_network != "default":
+                yield (*where, index), f'host_network "{port.host_network}"'
+
+
+def _in_services(services: tuple[Service, ...]) -> Found:
+    for index, service in enumerate(services):
+        if service.connect is not None:
+            yield ("Services", index, "Connect"), "connect"
+        for number, check in enumerate(service.checks):
+            if check.type not in CHECK_TYPES:
+                yield ("Services", index, "Checks", number, "Type"), f'check type "{check.type}"'
