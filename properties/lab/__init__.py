@@ -1,0 +1,1 @@
+"""A laboratory of real parts: private namespaces, and Nomad agents inside them."""

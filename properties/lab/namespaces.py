@@ -1,0 +1,194 @@
+"""Private PID, mount and network namespaces with only loopback. Everything inside dies with them.
+
+Three processes take part: a warden outside, which ends with the work's status and ends the work if
+its own parent dies; PID 1, which reaps orphans; and the work itself, as root of the namespaces.
+This file is also run as a script, so it imports the standard library alone.
+"""
+
+import contextlib
+import ctypes
+import fcntl
+import functools
+import os
+import select
+import signal
+import socket
+import struct
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from typing import NoReturn
+
+REFUSED = 125  # The exit status when the namespaces cannot be made.
+
+_NEW_MOUNT, _NEW_USER, _NEW_PID, _NEW_NET = 0x20000, 0x10000000, 0x20000000, 0x40000000
+_MS_RDONLY, _MS_REMOUNT, _MS_BIND, _MS_REC, _MS_PRIVATE = 1, 32, 4096, 16384, 1 << 18
+_MS_HARDENED = os.ST_NOSUID | os.ST_NODEV | os.ST_NOEXEC  # The same bits as mount(2)'s.
+_PR_SET_PDEATHSIG = 1
+_GET_FLAGS, _SET_FLAGS, _IFF_UP = 0x8913, 0x8914, 1
+_IFREQ = struct.Struct("16sH22x")
+_FORWARDED = {signal.SIGHUP, signal.SIGINT, signal.SIGTERM}
+_SCRIPT = (sys.executable, "-I", "-S", os.path.abspath(__file__))
+
+
+def isolated(command: Sequence[str]) -> list[str]:
+    """The command line that runs `command` in new namespaces and exits with its status."""
+    return [*_SCRIPT, "isolated", *command]
+
+
+def with_read_only_cgroups(command: Sequence[str]) -> list[str]:
+    """The command line that becomes `command`, under the same PID, unable to change cgroups."""
+    return [*_SCRIPT, "read-only-cgroups", *command]
+
+
+def fork_isolated(work: Callable[[], int]) -> int:
+    """Run `work` in a fork, in new namespaces. Returns a PID to wait for, or to kill."""
+    return _fork(lambda: _warden(work))
+
+
+@functools.cache
+def why_unavailable() -> str | None:
+    """Why this kernel will not give us the namespaces, or None if it will."""
+    import subprocess
+
+    probe = subprocess.run([*_SCRIPT, "isolated"], capture_output=True, text=True, check=False)
+    if probe.returncode == 0:
+        return None
+    return probe.stderr.strip() or f"the probe for namespaces exited with {probe.returncode}"
+
+
+def other_interfaces() -> list[str]:
+    """Network interfaces beside loopback. Some kernels put idle tunnels in every namespace."""
+    names = (name for _, name in socket.if_nameindex() if name != "lo")
+    return [name for name in names if _interface_flags(name) & _IFF_UP]
+
+
+def _warden(work: Callable[[], int]) -> int:
+    parent = os.pidfd_open(os.getppid())
+    signal.pthread_sigmask(signal.SIG_BLOCK, _FORWARDED)
+    _unshare()
+    init = _fork(lambda: _init(work))
+    _forward_signals(init)
+    if parent in _first_readable(parent, os.pidfd_open(init)):
+        os.kill(init, signal.SIGKILL)
+    return _exit_status(os.waitpid(init, 0)[1])
+
+
+def _init(work: Callable[[], int]) -> int:
+    _libc("prctl", _PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
+    with _refusal("mount a private /proc"):
+        _mount(None, "/", None, _MS_REC | _MS_PRIVATE)
+        _mount(b"proc", "/proc", b"proc", _MS_HARDENED)
+    with _refusal("bring loopback up"), socket.socket() as handle:
+        fcntl.ioctl(handle, _SET_FLAGS, _IFREQ.pack(b"lo", _interface_flags("lo") | _IFF_UP))
+
+    def unblocked_work() -> int:
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, _FORWARDED)
+        return work()
+
+    worker = _fork(unblocked_work)
+    _forward_signals(worker)
+    while True:
+        pid, status = os.wait()
+        if pid == worker:
+            return _exit_status(status)
+
+
+def _unshare() -> None:
+    wanted = _NEW_MOUNT | _NEW_PID | _NEW_NET
+    with contextlib.suppress(PermissionError):
+        return _libc("unshare", wanted)
+    maps = {"setgroups": "deny", "uid_map": f"0 {os.geteuid()} 1", "gid_map": f"0 {os.getegid()} 1"}
+    with _refusal("make namespaces, which takes root or unprivileged user namespaces"):
+        _libc("unshare", wanted | _NEW_USER)
+        for name, text in maps.items():
+            with open(f"/proc/self/{name}", "w") as file:
+                file.write(text)
+    return None
+
+
+def _make_cgroups_read_only() -> None:
+    with open("/proc/self/mounts") as file:
+        mounts = [line.split() for line in file]
+    with _refusal("make cgroups read-only"):
+        _libc("unshare", _NEW_MOUNT)
+        _mount(None, "/", None, _MS_REC | _MS_PRIVATE)
+        for _, path, kind, *_ in mounts:
+            if kind in ("cgroup", "cgroup2"):
+                locked = os.statvfs(path).f_flag & _MS_HARDENED  # A user namespace must keep these.
+                _mount(None, path, None, _MS_REMOUNT | _MS_BIND | _MS_RDONLY | locked)
+
+
+def _fork(work: Callable[[], int]) -> int:
+    if pid := os.fork():
+        return pid
+    status = 1
+    try:
+        status = work()
+    except BaseException:
+        sys.excepthook(*sys.exc_info())
+        sys.stderr.flush()
+    finally:
+        os._exit(status)
+
+
+def _forward_signals(pid: int) -> None:
+    for number in _FORWARDED:
+        signal.signal(number, lambda received, _: os.kill(pid, received))
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, _FORWARDED)
+
+
+def _first_readable(*descriptors: int) -> list[int]:
+    poll = select.poll()
+    for descriptor in descriptors:
+        poll.register(descriptor, select.POLLIN)
+    return [descriptor for descriptor, _ in poll.poll()]
+
+
+def _exit_status(wait_status: int) -> int:
+    code = os.waitstatus_to_exitcode(wait_status)
+    return code if code >= 0 else 128 - code
+
+
+def _interface_flags(name: str) -> int:
+    with socket.socket() as handle:
+        answer = fcntl.ioctl(handle, _GET_FLAGS, _IFREQ.pack(name.encode(), 0))
+    return int(_IFREQ.unpack(answer)[1])
+
+
+def _mount(source: bytes | None, target: str, kind: bytes | None, flags: int) -> None:
+    _libc("mount", source, os.fsencode(target), kind, ctypes.c_ulong(flags), None)
+
+
+def _libc(name: str, *arguments: object) -> None:
+    if getattr(ctypes.CDLL(None, use_errno=True), name)(*arguments) != 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+
+
+@contextlib.contextmanager
+def _refusal(attempt: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        os.write(2, f"the kernel refuses to {attempt}: {error.strerror}\n".encode())
+        os._exit(REFUSED)
+
+
+def _become(command: Sequence[str]) -> NoReturn:
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores them, and exec keeps that.
+        signal.signal(number, signal.SIG_DFL)
+    try:
+        os.execvp(command[0], list(command))
+    except OSError as error:
+        os.write(2, f"cannot run {command[0]}: {error.strerror}\n".encode())
+        os._exit(127)
+
+
+def _main(mode: str, *command: str) -> int:
+    if mode == "isolated":
+        return _warden(lambda: _become(command) if command else 0)
+    _make_cgroups_read_only()
+    _become(command)
+
+
+if __name__ == "__main__":
+    sys.exit(_main(*sys.argv[1:]))

@@ -1,0 +1,94 @@
+"""The namespaces, the marker that puts a test inside them, and the Nomad agents of the lab."""
+
+import os
+import select
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from allocward.formats.errors import Inconclusive
+from allocward.properties.lab import namespaces
+from allocward.properties.lab.nomad import NomadAgent, wait_for
+from support.isolation import need_namespaces
+from support.needs import ROOT
+
+
+@pytest.mark.isolated
+def test_a_marked_test_sees_only_itself_and_loopback():
+    assert {name for name in os.listdir("/proc") if name.isdigit()} == {"1", "2"}
+    assert namespaces.other_interfaces() == []
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        socket.create_connection(server.getsockname()).close()
+
+
+@pytest.mark.isolated
+def test_orphans_are_reaped():
+    orphan = subprocess.check_output(["sh", "-c", "true & echo $!"], text=True).strip()
+    assert wait_for(lambda: not Path("/proc", orphan).exists(), "the orphan to be reaped")
+
+
+def test_a_command_gives_its_status_and_leaves_nothing():
+    need_namespaces()
+    command = namespaces.isolated(["sh", "-c", "sleep 1000 & exit 7"])
+    # The pipe closes only when the sleeper is gone.
+    assert subprocess.run(command, stdout=subprocess.PIPE, timeout=60).returncode == 7
+
+
+def test_everything_dies_with_a_killed_warden():
+    need_namespaces()
+    command = namespaces.isolated(["sh", "-c", "echo up; sleep 1000"])
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as warden:
+        assert warden.stdout.readline() == b"up\n"
+        warden.kill()
+        assert select.select([warden.stdout], [], [], 60)[0]
+        assert warden.stdout.read() == b""
+
+
+def test_the_marker_reports_failures_skips_crashes_and_hangs(tmp_path):
+    need_namespaces()
+    (tmp_path / "test_sample.py").write_text(
+        "import os, time, pytest\n"
+        "pytestmark = pytest.mark.isolated\n"
+        "def test_passes(): pass\n"
+        "def test_fails(): assert 1 + 1 == 3\n"
+        "def test_skips(): pytest.skip('no')\n"
+        "def test_crashes(): os._exit(9)\n"
+        "@pytest.mark.timeout(0.2)\n"
+        "def test_hangs(): time.sleep(1000)\n"
+    )
+    done = subprocess.run(
+        [sys.executable, "-m", "pytest", "-p", "support.isolation", f"--basetemp={tmp_path}/t"],
+        cwd=tmp_path,
+        env=os.environ | {"PYTHONPATH": str(ROOT / "tests")},
+        capture_output=True,
+        text=True,
+    )
+    assert "3 failed, 1 passed, 1 skipped" in done.stdout
+    for cause in ("(1 + 1) == 3", "status 9", "Timeout"):
+        assert cause in done.stdout
+
+
+def test_without_nomad_the_error_says_how_to_install_it(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(Inconclusive, match="micromamba create"):
+        NomadAgent(tmp_path, server=True).start()
+
+
+@pytest.mark.nomad
+def test_nomad_is_not_started_beside_another_interface(tmp_path, monkeypatch):
+    monkeypatch.setattr(namespaces, "other_interfaces", lambda: ["eth0"])
+    with pytest.raises(Inconclusive, match="eth0"):
+        NomadAgent(tmp_path, server=True).start()
+
+
+@pytest.mark.nomad
+@pytest.mark.slow
+def test_an_agent_serves_and_cannot_write_cgroups(tmp_path):
+    with NomadAgent(tmp_path, server=True, client=True) as nomad:
+        assert "ready" in nomad.cli("node", "status").stdout
+        mounts = Path(f"/proc/{nomad.process.pid}/mounts").read_text().splitlines()
+        writable = [m for m in map(str.split, mounts) if "cgroup" in m[2] and m[3][:2] == "rw"]
+        assert writable == []

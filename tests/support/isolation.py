@@ -1,0 +1,91 @@
+"""`@pytest.mark.isolated` runs a test, fixtures and all, in a fork inside private namespaces.
+
+There it is root, sees only loopback and its own processes, and may write `ns_last_pid`. Whatever it
+leaves running dies with it. A test marked `nomad` is isolated too, and needs the `nomad` program.
+A fixture of a wider scope that only isolated tests use is made anew for each of them.
+"""
+
+import os
+import pickle
+import select
+import signal
+import tempfile
+
+import pytest
+from _pytest.runner import runtestprotocol
+
+from allocward.properties.lab import namespaces
+from support.needs import need, need_program
+
+TEARDOWN_SECONDS = 30
+
+
+def need_namespaces():
+    reason = namespaces.why_unavailable()
+    need(reason is None, f"private namespaces ({reason})")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("nomad"):
+        need_program("nomad")
+    if _is_isolated(item):
+        need_namespaces()
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_protocol(item, nextitem):
+    if not _is_isolated(item) or namespaces.why_unavailable():
+        return None
+    item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
+    for report in _reports_from_fork(item):
+        item.ihook.pytest_runtest_logreport(report=report)
+    item.session._setupstate.teardown_exact(nextitem)
+    item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
+    return True
+
+
+def _is_isolated(item):
+    return any(item.get_closest_marker(name) for name in ("isolated", "nomad"))
+
+
+def _reports_from_fork(item):
+    config = item.config
+    config._tmp_path_factory.getbasetemp()  # Or each fork would make one, and clear older ones.
+    # pytest-timeout's alarm moves into the fork, where it shows what hung.
+    timeout, _ = signal.setitimer(signal.ITIMER_REAL, 0)
+    with tempfile.TemporaryFile() as results:
+        pid = namespaces.fork_isolated(lambda: _run_and_save(item, timeout, results))
+        status = _wait(pid, timeout + TEARDOWN_SECONDS if timeout else None)
+        if status != 0:
+            return [_crash_report(item, status)]
+        results.seek(0)
+        saved = pickle.load(results)
+    return [config.hook.pytest_report_from_serializable(config=config, data=data) for data in saved]
+
+
+def _run_and_save(item, timeout, results):
+    signal.setitimer(signal.ITIMER_REAL, timeout)
+    for finalizers, _ in item.session._setupstate.stack.values():
+        finalizers.clear()  # Inherited fixtures are the parent's to tear down.
+    reports = runtestprotocol(item, log=False, nextitem=None)
+    serialize = item.config.hook.pytest_report_to_serializable
+    pickle.dump([serialize(config=item.config, report=report) for report in reports], results)
+    results.flush()
+    return 0
+
+
+def _wait(pid, timeout):
+    pidfd = os.pidfd_open(pid)
+    try:
+        select.select([pidfd], [], [], timeout)
+    finally:
+        signal.pidfd_send_signal(pidfd, signal.SIGKILL)
+        os.close(pidfd)
+        _, status = os.waitpid(pid, 0)
+    return os.waitstatus_to_exitcode(status)
+
+
+def _crash_report(item, status):
+    message = f"the isolated test's process ended with status {status} before it could report"
+    return pytest.TestReport(item.nodeid, item.location, {}, "failed", message, "call")
