@@ -63,3 +63,23 @@ def _in_services(services: tuple[Service, ...]) -> Found:
         for number, check in enumerate(service.checks):
             if check.type not in CHECK_TYPES:
                 yield ("Services", index, "Checks", number, "Type"), f'check type "{check.type}"'
+
+
+def command_line(task: Task) -> list[str]:
+    """The command and its arguments as text. Raises ValueError if the config holds none."""
+    command, args = task.config.get("command"), task.config.get("args")
+    if command is None or command == "":
+        raise ValueError('raw_exec needs a "command" in its config')
+    if not isinstance(args, list | None):
+        raise ValueError('"args" must be a list, such as ["-c", "echo hi"]')
+    return [_word(word) for word in (command, *(args or ()))]
+
+
+def _word(value: object) -> str:
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    if isinstance(value, str | int | float):
+        return str(value)
+    raise ValueError('"command" and each of "args" must be a string')

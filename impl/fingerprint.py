@@ -1,0 +1,113 @@
+"""What this machine is and has, under the names that Nomad's constraints use."""
+
+import fcntl
+import os
+import platform
+import re
+import shutil
+import signal
+import socket
+import struct
+from dataclasses import dataclass
+from pathlib import Path
+
+_ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64", "i686": "386", "armv7l": "arm"}
+_ASSUMED_MHZ = 1000  # for processors that do not tell, as many ARM ones do not
+_SIOCGIFADDR = 0x8915
+
+
+@dataclass(frozen=True, slots=True)
+class NodeResources:
+    cpu_mhz: int  # of all cores together
+    cores: int
+    memory_mb: int
+    disk_mb: int  # free, where the data directory is
+
+
+@dataclass(frozen=True, slots=True)
+class HostNetwork:
+    device: str
+    ip: str
+    cidr: str
+
+
+def attributes() -> dict[str, str]:
+    system, release = os.uname(), _os_release()
+    found = {
+        "cpu.arch": _ARCHITECTURES.get(system.machine, system.machine),
+        "cpu.frequency": _core_mhz(),
+        "cpu.modelname": _cpu_field("model name"),
+        "cpu.numcores": _cores(),
+        "cpu.totalcompute": _core_mhz() * _cores(),
+        "driver.raw_exec": 1,
+        "kernel.arch": system.machine,
+        "kernel.name": system.sysname.lower(),
+        "kernel.version": system.release,
+        "memory.totalbytes": _memory_bytes(),
+        "nomad.service_discovery": "true",
+        "os.name": release.get("ID"),
+        "os.signals": ",".join(sorted(signal.Signals.__members__)),
+        "os.version": release.get("VERSION_ID"),
+        "unique.hostname": system.nodename,
+        "unique.network.ip-address": network().ip,
+    }
+    return {name: str(value) for name, value in found.items() if value}
+
+
+def resources(data_dir: Path) -> NodeResources:
+    free = shutil.disk_usage(data_dir).free
+    return NodeResources(_core_mhz() * _cores(), _cores(), _memory_bytes() >> 20, free >> 20)
+
+
+def network() -> HostNetwork:
+    """The interface of the default route, as Nomad picks it; loopback if there is none."""
+    routes = [line.split() for line in _text("/proc/net/route").splitlines()[1:]]
+    defaults = [route for route in routes if route[1] == route[7] == "00000000"]
+    for device, *_ in sorted(defaults, key=lambda route: int(route[6])):
+        try:
+            ip = _address(device)
+        except OSError:
+            continue
+        return HostNetwork(device, ip, f"{ip}/32")
+    return HostNetwork("lo", "127.0.0.1", "127.0.0.1/32")
+
+
+def _address(device: str) -> str:
+    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as unbound:
+        answer = fcntl.ioctl(unbound, _SIOCGIFADDR, struct.pack("256s", device.encode()))
+    return socket.inet_ntoa(answer[20:24])
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0))
+
+
+def _core_mhz() -> int:
+    highest_khz = _text("/sys/devices/system/cpu/cpu0/cpufreq/cpuinfo_max_freq").strip()
+    if highest_khz.isdecimal():
+        return int(highest_khz) // 1000
+    current = _cpu_field("cpu MHz").partition(".")[0]
+    return int(current) if current.isdecimal() else _ASSUMED_MHZ
+
+
+def _cpu_field(name: str) -> str:
+    match = re.search(rf"^{name}\s*: (.*)", _text("/proc/cpuinfo"), re.MULTILINE)
+    return match[1] if match else ""
+
+
+def _memory_bytes() -> int:
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+
+
+def _os_release() -> dict[str, str]:
+    try:
+        return platform.freedesktop_os_release()
+    except OSError:
+        return {}
+
+
+def _text(path: str) -> str:
+    try:
+        return Path(path).read_text(errors="replace")
+    except OSError:
+        return ""

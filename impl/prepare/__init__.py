@@ -1,0 +1,1 @@
+"""All that a task needs before its process starts: directories, files, environment, command."""

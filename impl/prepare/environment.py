@@ -1,0 +1,179 @@
+"""A task's environment, and `${...}` in the parts of a job that are filled in on the node."""
+
+import graphlib
+import os
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from ...formats.assignment import Assignment, NodeInfo, Port
+from ...formats.job import Task
+from ...formats.names import SHARED_DIR
+from .accounts import Account
+from .errors import FAILED_VALIDATION, PrepareError
+
+MAX_VALUE_LENGTH = 128 * 1024  # what Linux allows one argument or variable
+
+# The agent's credentials, the values of job variables, and its line to systemd.
+_WITHHELD = re.compile(
+    r"(CONSUL|CONSUL_HTTP|VAULT|NOMAD)_TOKEN|NOMAD_LICENSE|NOMAD_VAR_.*|NOTIFY_SOCKET"
+    r"|AWS_(ACCESS_KEY_ID|SECRET_ACCESS_KEY|SESSION_TOKEN)|GOOGLE_APPLICATION_CREDENTIALS"
+)
+_REFERENCE = re.compile(r"\$\{([\w.-]+)\}", re.ASCII)
+_CONFIG_REFERENCE = re.compile(
+    r'\$\$\{|\$\{\s*(?P<name>[A-Za-z_][\w.-]*)(?:\["(?P<key>[^"]*)"\])?\s*\}', re.ASCII
+)
+_NOT_IN_NAMES = re.compile(r"[^\w.]", re.ASCII)
+
+
+@dataclass(frozen=True, slots=True)
+class Environment:
+    variables: dict[str, str]
+    node: NodeInfo
+
+    def lookup(self, name: str) -> str | None:
+        value = self.node.variable(name)
+        return self.variables.get(name) if value is None else value
+
+    def fill(self, text: str) -> str:
+        """Replace each known `${name}`. An unknown one stays as written."""
+        return _substitute(_REFERENCE, text, self._known_or_kept) if "${" in text else text
+
+    def fill_config(self, text: str) -> str:
+        """As in Nomad's `config`, `$${` stands for `${`, and an unknown name is an error."""
+        return _substitute(_CONFIG_REFERENCE, text, self._known) if "${" in text else text
+
+    def _known_or_kept(self, match: re.Match[str]) -> str:
+        value = self.lookup(match[1])
+        return match[0] if value is None else value
+
+    def _known(self, match: re.Match[str]) -> str:
+        if match["name"] is None:
+            return "${"
+        name = match["name"] if match["key"] is None else f"{match['name']}.{match['key']}"
+        value = self.lookup(name.removeprefix("env."))
+        if value is None:
+            message = (
+                f"config refers to {match[0]}, which is not set; "
+                f"to leave it to a shell, write ${name} or $${match[0]}"
+            )
+            raise PrepareError(message, False, FAILED_VALIDATION)
+        return value
+
+
+def _substitute(
+    pattern: re.Pattern[str], text: str, value_of: Callable[[re.Match[str]], str]
+) -> str:
+    length = len(text)
+
+    def counted(match: re.Match[str]) -> str:
+        nonlocal length
+        value = value_of(match)
+        length += len(value) - len(match[0])
+        if length > MAX_VALUE_LENGTH:
+            message = f"filling in {match[0]} gives more than {MAX_VALUE_LENGTH} characters"
+            raise PrepareError(message, False, FAILED_VALIDATION)
+        return value
+
+    return pattern.sub(counted, text)
+
+
+def environment_of(
+    assignment: Assignment,
+    task: Task | None,
+    node: NodeInfo,
+    alloc_dir: Path,
+    user: Account | None = None,
+) -> Environment:
+    """Rising precedence: the agent's own variables, `NOMAD_*`, then `env`. No task: the group's."""
+    variables = {name: value for name, value in os.environ.items() if not _WITHHELD.fullmatch(name)}
+    if user:
+        variables |= {"USER": user.name, "LOGNAME": user.name, "HOME": user.home}
+    own = _identity(assignment, node, alloc_dir) | _ports(assignment, task)
+    if task:
+        own |= _of_task(task, alloc_dir)
+    variables |= {f"NOMAD_{name}": value for name, value in own.items() if value}
+    environment = Environment(variables, node)
+    for key, value in _meta(assignment, task).items():
+        name, filled = _clean(environment.fill(key)), environment.fill(value)
+        variables[f"NOMAD_META_{name.upper()}"] = variables[f"NOMAD_META_{name}"] = filled
+    if task:
+        for name in _in_order_of_need(task.env):
+            variables[name] = environment.fill(task.env[name])
+    return environment
+
+
+def _identity(assignment: Assignment, node: NodeInfo, alloc_dir: Path) -> dict[str, str]:
+    job = assignment.job
+    return {
+        "ALLOC_ID": assignment.id,
+        "SHORT_ALLOC_ID": assignment.id[:8],
+        "ALLOC_NAME": assignment.name,
+        "ALLOC_INDEX": str(assignment.index),
+        "ALLOC_DIR": f"{alloc_dir}/{SHARED_DIR}",
+        "GROUP_NAME": assignment.group_name,
+        "JOB_ID": job.id,
+        "JOB_NAME": job.name,
+        "JOB_PARENT_ID": job.parent_id,
+        "NAMESPACE": job.namespace,
+        "REGION": node.region,
+        "DC": node.datacenter,
+    }
+
+
+def _of_task(task: Task, alloc_dir: Path) -> dict[str, str]:
+    return {
+        "TASK_NAME": task.name,
+        "TASK_DIR": f"{alloc_dir}/{task.name}/local",
+        "SECRETS_DIR": f"{alloc_dir}/{task.name}/secrets",
+        "CPU_LIMIT": str(task.resources.cpu),
+        "MEMORY_LIMIT": str(task.resources.memory_mb),
+        "MEMORY_MAX_LIMIT": str(task.resources.memory_max_mb or ""),
+    }
+
+
+def _ports(assignment: Assignment, task: Task | None) -> dict[str, str]:
+    variables: dict[str, str] = {}
+    for port in assignment.ports:
+        if port.task is not None and (task is None or port.task != task.name):
+            variables |= _reaching(_clean(f"{port.task}_{port.label}"), port)
+    for label, port in assignment.ports_of(task.name if task else None).items():
+        name = _clean(label)
+        variables |= _reaching(name, port)
+        variables[f"HOST_PORT_{name}"] = str(port.port)
+        if port.task is None:
+            inside = str(port.to if port.to > 0 else port.port)
+            variables[f"PORT_{name}"] = variables[f"ALLOC_PORT_{label}"] = inside
+            variables[f"HOST_IP_{label}"] = port.ip
+            variables[f"HOST_ADDR_{label}"] = variables[f"ADDR_{name}"]
+    return variables
+
+
+def _reaching(name: str, port: Port) -> dict[str, str]:
+    address = f"[{port.ip}]:{port.port}" if ":" in port.ip else f"{port.ip}:{port.port}"
+    return {f"IP_{name}": port.ip, f"PORT_{name}": str(port.port), f"ADDR_{name}": address}
+
+
+def _meta(assignment: Assignment, task: Task | None) -> dict[str, str]:
+    job = assignment.job
+    optional = job.parameterized.meta_optional if job.parameterized and job.dispatched else ()
+    return (
+        dict.fromkeys(optional, "") | job.meta | assignment.group.meta | (task.meta if task else {})
+    )
+
+
+def _clean(name: str) -> str:
+    return _NOT_IN_NAMES.sub("_", name)
+
+
+def _in_order_of_need(env: Mapping[str, str]) -> list[str]:
+    """Entries may refer to each other. One that names itself means the inherited value."""
+    needs = {
+        name: [other for other in _REFERENCE.findall(value) if other in env and other != name]
+        for name, value in env.items()
+    }
+    try:
+        return list(graphlib.TopologicalSorter(needs).static_order())
+    except graphlib.CycleError:
+        return sorted(env)

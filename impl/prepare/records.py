@@ -1,0 +1,35 @@
+"""What has been prepared for a task, so that a restart neither repeats nor forgets it."""
+
+import json
+import os
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+from .layout import records_dir
+
+VERSION = 1
+
+
+@dataclass(slots=True)
+class Record:
+    payload: bool = False
+    artifacts: int = 0  # how many of the task's artifacts, in order, are in place
+    templates: bool = False
+    template_env: dict[str, str] = field(default_factory=dict)
+
+
+def load_record(alloc_dir: Path, task: str) -> Record:
+    """A record that cannot be used only costs the work again."""
+    try:
+        fields = json.loads((records_dir(alloc_dir) / f"{task}.json").read_bytes())
+        return Record(**fields) if fields.pop("version") == VERSION else Record()
+    except (OSError, ValueError, TypeError, KeyError, AttributeError):
+        return Record()
+
+
+def save_record(alloc_dir: Path, task: str, record: Record) -> None:
+    directory = records_dir(alloc_dir)
+    directory.mkdir(mode=0o700, exist_ok=True)
+    partial = directory / f"{task}.partial"
+    partial.write_text(json.dumps({"version": VERSION} | asdict(record)))
+    os.replace(partial, directory / f"{task}.json")

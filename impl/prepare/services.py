@@ -1,0 +1,90 @@
+"""Services and their checks, with `${...}` filled in and port labels turned into addresses."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from ...formats.assignment import Assignment, NodeInfo, Port
+from ...formats.job import Task
+from ...formats.job_parts import Check, Service
+from .environment import Environment
+from .task import prepared_environment
+
+
+@dataclass(frozen=True, slots=True)
+class ResolvedCheck:
+    check: Check
+    address: str
+    port: int
+
+
+@dataclass(frozen=True, slots=True)
+class ResolvedService:
+    name: str
+    provider: str
+    tags: tuple[str, ...]
+    canary_tags: tuple[str, ...]
+    address: str
+    port: int  # 0 if it has none
+    checks: tuple[ResolvedCheck, ...]
+
+
+def resolve_services(
+    assignment: Assignment, task: Task | None, node: NodeInfo, alloc_dir: Path
+) -> tuple[ResolvedService, ...]:
+    """The task's services, or with no task the group's, in the job's order."""
+    services = task.services if task else assignment.group.services
+    if not services:
+        return ()
+    environment = prepared_environment(assignment, task, node, alloc_dir.absolute())
+    ports = assignment.ports_of(task.name if task else None)
+    return tuple(_service(service, assignment, task, environment, ports) for service in services)
+
+
+def _service(
+    service: Service,
+    assignment: Assignment,
+    task: Task | None,
+    environment: Environment,
+    ports: dict[str, Port],
+) -> ResolvedService:
+    fill = environment.fill
+    address, port = _endpoint(service, service.port_label, environment, ports)
+    name = fill(_full_name(service.name, assignment, task))
+    checks = tuple(
+        ResolvedCheck(
+            _filled(check, _full_name(check.name, assignment, task), environment),
+            *_endpoint(service, check.port_label, environment, ports),
+        )
+        for check in service.checks
+    )
+    tags, canary_tags = (tuple(map(fill, tags)) for tags in (service.tags, service.canary_tags))
+    return ResolvedService(name, service.provider, tags, canary_tags, address, port, checks)
+
+
+def _full_name(name: str, assignment: Assignment, task: Task | None) -> str:
+    """Servers do this for their own jobs; a job from a file still has the shorthands."""
+    job, group = assignment.job.name, assignment.group_name
+    # A launched or dispatched job's services keep the name of the job that the file gave.
+    job = job.rpartition("/")[0] or job if assignment.job.parent_id else job
+    base = f"{job}-{group}-{task.name}" if task else f"{job}-{group}"
+    shorthands = {"JOB": job, "TASKGROUP": group, "TASK": task.name if task else "", "BASE": base}
+    for shorthand, value in shorthands.items():
+        name = name.replace(f"${{{shorthand}}}", value)
+    return name or base
+
+
+def _endpoint(
+    service: Service, label: str, environment: Environment, ports: dict[str, Port]
+) -> tuple[str, int]:
+    label, address = environment.fill(label), environment.fill(service.address)
+    if label in ports:
+        return address or ports[label].ip, ports[label].port
+    own = environment.lookup("attr.unique.network.ip-address") or "127.0.0.1"
+    return address or own, int(label) if label.isdecimal() else 0
+
+
+def _filled(check: Check, name: str, environment: Environment) -> Check:
+    fill = environment.fill
+    texts = {field: fill(getattr(check, field)) for field in ("path", "protocol", "method", "body")}
+    header = {fill(key): tuple(map(fill, values)) for key, values in check.header.items()}
+    return check.model_copy(update=texts | {"name": fill(name), "header": header})

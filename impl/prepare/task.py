@@ -1,0 +1,144 @@
+"""Make a task ready, and say how to start it."""
+
+import contextlib
+import threading
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from ...formats.assignment import Assignment, NodeInfo
+from ...formats.job import Task
+from ...formats.job_support import command_line, unsupported
+from ...formats.names import task_name_fault
+from .accounts import Account, account_of
+from .command import find_program
+from .confined import Confined
+from .environment import Environment, environment_of
+from .errors import (
+    FAILED_ARTIFACT,
+    FAILED_VALIDATION,
+    HOOK_FAILED,
+    SETUP_FAILURE,
+    PrepareError,
+    Refused,
+    reason,
+    stop_if,
+)
+from .layout import make_directories, task_dir
+from .records import load_record, save_record
+
+
+@dataclass(frozen=True, slots=True)
+class LaunchPlan:
+    argv: tuple[str, ...]  # the first is an absolute path
+    env: dict[str, str]
+    cwd: Path
+    user: Account | None  # None: the agent's
+
+
+def is_quick(task: Task) -> bool:
+    """Whether preparing the task only makes directories."""
+    return not (task.templates or task.artifacts or task.dispatch_payload)
+
+
+def prepare_task(
+    assignment: Assignment, task: Task, node: NodeInfo, alloc_dir: Path, cancelled: threading.Event
+) -> None:
+    """Blocks. Call it before every start: what was finished earlier is not done again."""
+    _refuse_unsupported(assignment, task)
+    files = Confined(alloc_dir.absolute(), task.name, account_of(task.user))
+    with _failing_as(SETUP_FAILURE, "failed to build the task directory", recoverable=True):
+        make_directories(files.alloc_dir, task.name, files.owner)
+        if not is_quick(task):
+            environment = environment_of(assignment, task, node, files.alloc_dir, files.owner)
+            _place_files(assignment, task, environment, files, cancelled)
+
+
+def launch_plan(assignment: Assignment, task: Task, node: NodeInfo, alloc_dir: Path) -> LaunchPlan:
+    """Quick, and needs nothing that `prepare_task` left in memory."""
+    files = Confined(alloc_dir.absolute(), task.name, account_of(task.user))
+    environment = prepared_environment(assignment, task, node, files.alloc_dir, files.owner)
+    try:
+        command, *args = (environment.fill_config(word) for word in command_line(task))
+    except ValueError as error:
+        raise PrepareError(str(error), False, FAILED_VALIDATION) from None
+    _refuse_unpassable([command, *args], environment.variables)
+    argv = (find_program(command, files), *args)
+    return LaunchPlan(
+        argv, environment.variables, task_dir(files.alloc_dir, task.name), files.owner
+    )
+
+
+def prepared_environment(
+    assignment: Assignment,
+    task: Task | None,
+    node: NodeInfo,
+    alloc_dir: Path,
+    user: Account | None = None,
+) -> Environment:
+    """The environment with what the task's `env = true` templates have set."""
+    environment = environment_of(assignment, task, node, alloc_dir, user)
+    if task and any(template.env for template in task.templates):
+        environment.variables.update(load_record(alloc_dir, task.name).template_env)
+    return environment
+
+
+def _refuse_unsupported(assignment: Assignment, task: Task) -> None:
+    if fault := task_name_fault(task.name):
+        raise PrepareError(f"the task's name {fault}", False, FAILED_VALIDATION)
+    if features := unsupported(assignment.group, task):
+        message = f"allocward does not support {', '.join(features)}"
+        raise PrepareError(message, False, FAILED_VALIDATION)
+
+
+def _refuse_unpassable(words: list[str], variables: dict[str, str]) -> None:
+    for name, value in variables.items():
+        if not name or "=" in name or "\0" in name or "\0" in value:
+            message = f"the environment variable {name!r} cannot be passed to a process"
+            raise PrepareError(message, False, FAILED_VALIDATION)
+    if any("\0" in word for word in words):
+        raise PrepareError("an argument holds a NUL character", False, FAILED_VALIDATION)
+
+
+def _place_files(
+    assignment: Assignment,
+    task: Task,
+    environment: Environment,
+    files: Confined,
+    cancelled: threading.Event,
+) -> None:
+    """In Nomad's order, since a template's source may be the payload or part of an artifact."""
+    record = load_record(files.alloc_dir, task.name)
+    if task.dispatch_payload and assignment.job.payload and not record.payload:
+        with _failing_as(HOOK_FAILED, "dispatch_payload", recoverable=False):
+            name = task.dispatch_payload.file
+            files.write(files.checked(f"local/{name}", name), [assignment.job.payload], 0o644)
+        record.payload = True
+        save_record(files.alloc_dir, task.name, record)
+    for artifact in task.artifacts[record.artifacts :]:
+        from .artifacts import fetch_artifact, shown_source
+
+        stop_if(cancelled)
+        what = f'failed to download artifact "{shown_source(artifact.source)}"'
+        with _failing_as(FAILED_ARTIFACT, what, recoverable=True):
+            fetch_artifact(artifact, environment, files, cancelled)
+        record.artifacts += 1
+        save_record(files.alloc_dir, task.name, record)
+    if task.templates and (task.restart.render_templates or not record.templates):
+        from .templates import render_template
+
+        record.template_env = {}
+        for template in task.templates:
+            stop_if(cancelled)
+            with _failing_as(HOOK_FAILED, f'template "{template.destination}"', recoverable=False):
+                record.template_env |= render_template(template, environment, files)
+        record.templates = True
+        save_record(files.alloc_dir, task.name, record)
+
+
+@contextlib.contextmanager
+def _failing_as(event_type: str, what: str, *, recoverable: bool) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, Refused, UnicodeError) as error:
+        raise PrepareError(f"{what}: {reason(error)}", recoverable, event_type) from error
