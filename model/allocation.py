@@ -1,0 +1,126 @@
+"""The allocation machine: it starts and stops its tasks in their order."""
+
+from . import allocation_rules as r
+from .events import Event, On
+from .invariants import Invariant
+from .states import Allocation, Stage
+from .table import OTHERWISE, STAY, Table, ignore, move, refuse, section
+
+(QUEUED, PRESTART, MAIN, UP, PAUSING, RESTARTING, DRAINING, STOP_LEADER, STOP_MAIN,
+ STOP_SIDECARS, POSTSTOP, FINISHED) = Stage  # fmt: skip
+
+SERVING = (PRESTART, MAIN, UP)
+ACTIVE = (*SERVING, PAUSING, RESTARTING)
+STOPPING = (DRAINING, STOP_LEADER, STOP_MAIN, STOP_SIDECARS, POSTSTOP)
+UNFINISHED = (QUEUED, *ACTIVE, *STOPPING)
+
+BEGIN_STOP = (r.deregister_group, r.end_tasks, r.count_group_delay)
+
+# fmt: off
+START = section(
+    "start",
+    move(QUEUED, On.RECEIVE, STAY, do=[r.tell_every_task, r.await_previous],
+         why="It waits for the allocation that it replaces, which may hold its ports."),
+    move(QUEUED, On.CLEARED, PRESTART, do=[r.register_group, r.start_prestart],
+         why="Prestart tasks go first."),
+    move(PRESTART, On.REVIEW, MAIN, when=[r.prestart_ready], unless=[r.must_end], do=[r.start_main],
+         why="Main tasks wait for prestart sidecars to run, and for other prestart tasks to end."),
+    move(MAIN, On.REVIEW, UP, when=[r.mains_started], unless=[r.must_end], do=[r.start_poststart],
+         why="Poststart tasks wait until no main task is pending."),
+    ignore(OTHERWISE, (On.RECEIVE, On.CLEARED), why="It is past its start."),
+)
+
+STOP = section(
+    "stop",
+    move((QUEUED, *ACTIVE), (On.STOP, On.DISCONNECT_TIMEOUT), DRAINING, do=BEGIN_STOP,
+         why="The servers ask for a stop, or have been away for stop_after_client_disconnect."),
+    move(ACTIVE, On.REVIEW, DRAINING, when=[r.a_task_failed],
+         do=[r.notify_sibling_failed, *BEGIN_STOP],
+         why="One failed task ends the group."),
+    move(ACTIVE, On.REVIEW, DRAINING, when=[r.leader_died], unless=[r.a_task_failed],
+         do=[r.notify_leader_dead, *BEGIN_STOP],
+         why="The group ends with its leader."),
+    move(ACTIVE, On.REVIEW, DRAINING, when=[r.workers_dead],
+         unless=[r.a_task_failed, r.leader_died], do=[r.notify_main_dead, *BEGIN_STOP],
+         why="Sidecars do not keep a group alive."),
+    move(DRAINING, On.DELAY_OVER, STOP_LEADER, do=[r.kill_leader],
+         why="The group's shutdown_delay has passed. The leader stops first."),
+    move(DRAINING, On.REVIEW, STOP_LEADER, unless=[r.owes_delay],
+         do=[r.cancel_group_delay, r.kill_leader],
+         why="There is no delay, or nothing left to wait for."),
+    move(STOP_LEADER, On.REVIEW, STOP_MAIN, when=[r.leader_gone], do=[r.kill_workers],
+         why="Then all others but the sidecars stop, side by side."),
+    move(STOP_MAIN, On.REVIEW, STOP_SIDECARS, when=[r.workers_dead], do=[r.kill_sidecars],
+         why="Sidecars outlive the tasks that they serve."),
+    move(STOP_SIDECARS, On.REVIEW, POSTSTOP, when=[r.sidecars_dead], do=[r.start_poststop],
+         why="Poststop tasks run however the others ended, and no stop touches them."),
+    move(POSTSTOP, On.REVIEW, FINISHED, when=[r.all_dead], do=[r.cancel_disconnect],
+         why="Every task is dead."),
+    ignore(OTHERWISE, (On.STOP, On.DISCONNECT_TIMEOUT), why="It is already ending."),
+    ignore(OTHERWISE, On.DELAY_OVER, why="The wait that this timer measured is over."),
+    ignore(OTHERWISE, On.REVIEW, why="Nothing is owed."),
+)
+
+REQUESTS = section(
+    "requests",
+    move(SERVING, On.RESTART, PAUSING, when=[r.any_running],
+         do=[r.deregister_group, r.count_group_delay],
+         why="A restart of the running tasks waits for the group's shutdown_delay."),
+    move(SERVING, On.RESTART_ALL, PAUSING,
+         do=[r.remember_all_tasks, r.deregister_group, r.count_group_delay],
+         why="So does a restart of all tasks."),
+    move(PAUSING, On.DELAY_OVER, RESTARTING, do=[r.restart_tasks],
+         why="The group's shutdown_delay has passed."),
+    move(PAUSING, On.REVIEW, RESTARTING, unless=[r.owes_delay, r.must_end], do=[r.restart_tasks],
+         why="There is no delay."),
+    move(SERVING, On.UNHEALTHY, RESTARTING, do=[r.deregister_group, r.tell_running_tasks],
+         why="A failing group check restarts every running task, without delay."),
+    move(RESTARTING, On.REVIEW, PRESTART, when=[r.all_went_down], unless=[r.must_end],
+         do=[r.register_group, r.start_prestart],
+         why="Once the old processes are gone, waiting tasks start in lifecycle order."),
+    move(UNFINISHED, On.SIGNAL, STAY, when=[r.any_running], do=[r.tell_running_tasks],
+         why="A signal without a task name goes to every running task."),
+    move(UNFINISHED, On.NOTICE, STAY, do=[r.tell_live_tasks],
+         why="News of the allocation is recorded on the tasks that are not dead."),
+    refuse(OTHERWISE, (On.RESTART, On.RESTART_ALL), Invariant.NO_RESURRECTION,
+           why="The allocation has no running task, or is already restarting or stopping."),
+    refuse(OTHERWISE, On.SIGNAL, Invariant.NO_FOREIGN_KILL,
+           why="No task is running, so there is no process to signal."),
+    ignore(OTHERWISE, (On.UNHEALTHY, On.NOTICE), why="Its services are not registered."),
+)
+
+SERVERS = section(
+    "servers",
+    move((QUEUED, *ACTIVE), On.COPY, STAY, do=[r.take_new_timings],
+         why="An update in place takes effect at the next stop."),
+    move((QUEUED, *ACTIVE), On.SERVERS_LOST, STAY, when=[r.stops_when_cut_off],
+         unless=[r.is_cut_off], do=[r.count_disconnect],
+         why="Only a job that asks for it is stopped because the servers are away."),
+    move(UNFINISHED, On.SERVERS_BACK, STAY, when=[r.is_cut_off], do=[r.cancel_disconnect],
+         why="They are back in time."),
+    ignore(OTHERWISE, (On.COPY, On.SERVERS_LOST, On.SERVERS_BACK),
+           why="Tasks run on without servers, and a stop keeps the timings that it began with."),
+)
+
+RECOVERY = section(
+    "recovery",
+    move(QUEUED, On.RESTORE, STAY, do=[r.await_previous],
+         why="The wait is taken up again."),
+    move(SERVING, On.RESTORE, STAY, do=[r.register_group, r.tell_every_task],
+         why="Checks died with the agent. Each task finds out what became of it."),
+    move((PAUSING, DRAINING), On.RESTORE, STAY,
+         do=[r.deregister_group, r.count_group_delay, r.tell_every_task],
+         why="The delay goes on, and its deadline stands."),
+    move((RESTARTING, *STOPPING[1:]), On.RESTORE, STAY, do=[r.deregister_group, r.tell_every_task],
+         why="The crash may have come before the services were withdrawn."),
+    move(FINISHED, On.RESTORE, STAY, do=[r.deregister_group],
+         why="Likewise, if it went all the way in one step."),
+    move(UNFINISHED, On.KEEPER_LOST, STAY, do=[r.tell_every_task],
+         why="Every task's parent is gone."),
+    ignore(FINISHED, On.KEEPER_LOST, why="It has no process."),
+)
+# fmt: on
+
+ALLOCATION: Table[Allocation, Event] = Table(
+    "allocation", Stage, [FINISHED], START + STOP + REQUESTS + SERVERS + RECOVERY
+)

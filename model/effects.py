@@ -1,0 +1,157 @@
+"""What the machines ask for, in order.
+
+A `Record` is committed together with the new state, before anything else is done. An `Act`
+follows that commit. A crash can fall between any two acts, so each is idempotent, and a restore
+derives again those that the stored state still needs.
+"""
+
+from dataclasses import dataclass
+
+from .events import Event, EventType, Exit, Identity, On
+from .invariants import Invariant
+
+
+@dataclass(frozen=True, slots=True)
+class Effect:
+    task: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Record(Effect):
+    """Committed with the state."""
+
+
+@dataclass(frozen=True, slots=True)
+class Act(Effect):
+    """Performed after the commit."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Note(Record):
+    """Append a task event to the history."""
+
+    type: EventType
+    message: str
+    fails: bool = False
+    exit: Exit | None = None
+    duration: float = 0  # of the delay or timeout that the message names
+    subject: str = ""  # the reason, signal or sibling that the message names
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Arm(Record):
+    """Set a timer, counted from this commit."""
+
+    timer: On
+    duration: float
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Disarm(Record):
+    """Cancel a timer, if it is set."""
+
+    timer: On
+
+
+@dataclass(frozen=True, slots=True)
+class Accept(Record):
+    """Keep the job and placement that came with this copy."""
+
+
+@dataclass(frozen=True, slots=True)
+class Bury(Record):
+    """Keep only a tombstone of the allocation."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Countdown(Act):
+    """Set a timer, counted from the act before it. A deadline that is already stored stands."""
+
+    timer: On
+    duration: float
+
+
+@dataclass(frozen=True, slots=True)
+class Prepare(Act):
+    """Make the task's directory, artifacts and templates. Answer: PREPARED or START_FAILED."""
+
+
+@dataclass(frozen=True, slots=True)
+class Spawn(Act):
+    """Fork a child that waits at a gate. Answer: SPAWNED, START_FAILED or EXITED."""
+
+
+@dataclass(frozen=True, slots=True)
+class Release(Act):
+    """Let the child run the task's program. Answer: LAUNCHED, START_FAILED or EXITED."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Probe(Act):
+    """Open a pidfd on the saved PID, and read the keeper's record. Answer: PROBED."""
+
+    process: Identity
+
+
+@dataclass(frozen=True, slots=True)
+class Adopt(Act):
+    """Hold and watch the pidfd that was probed, and have a keeper take the task's output."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Signal(Act):
+    """Send a signal through the pidfd that is held for the task. Without one, do nothing."""
+
+    name: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Sweep(Act):
+    """End all that is left of this run: preparation, child, descendants, cgroup. Answer: SWEPT."""
+
+    process: Identity | None
+
+
+@dataclass(frozen=True, slots=True)
+class Register(Act):
+    """Publish the task's services, or the group's, and start their checks."""
+
+
+@dataclass(frozen=True, slots=True)
+class Deregister(Act):
+    """Withdraw those services and stop their checks."""
+
+
+@dataclass(frozen=True, slots=True)
+class AwaitPrevious(Act):
+    """Answer CLEARED once the allocation that this one replaces is not live on this node."""
+
+
+@dataclass(frozen=True, slots=True)
+class Retire(Act):
+    """Count the allocation among the finished ones."""
+
+
+@dataclass(frozen=True, slots=True)
+class Remove(Act):
+    """Delete the allocation's directory. Answer: REMOVED."""
+
+
+@dataclass(frozen=True, slots=True)
+class Report(Act):
+    """Send the committed status to the control plane."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Refused(Effect):
+    """The event was turned down, since obeying it would break this invariant."""
+
+    invariant: Invariant
+    why: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Tell(Effect):
+    """Pass an event to the machine below. `step` does so itself and never returns this."""
+
+    event: Event

@@ -1,0 +1,149 @@
+"""What the machines are told. Time, jitter and probe results all arrive this way."""
+
+from enum import StrEnum, auto
+from typing import NamedTuple
+
+from .specs import GroupSpec
+
+
+class On(StrEnum):
+    """The kinds of event. A timer is named after the event that it fires."""
+
+    # From the control plane.
+    COPY = auto()
+    ABSENT = auto()
+    SERVERS_LOST = auto()
+    SERVERS_BACK = auto()
+    # From an operator, a check or the agent itself.
+    RESTART = auto()
+    RESTART_ALL = auto()
+    SIGNAL = auto()
+    UNHEALTHY = auto()
+    NOTICE = auto()
+    COLLECT = auto()
+    RESTORE = auto()
+    CLEARED = auto()
+    # From the host.
+    PREPARED = auto()
+    SPAWNED = auto()
+    LAUNCHED = auto()
+    START_FAILED = auto()
+    EXITED = auto()
+    SWEPT = auto()
+    PROBED = auto()
+    KEEPER_LOST = auto()
+    REMOVED = auto()
+    # From timers.
+    BACKOFF_OVER = auto()
+    WINDOW_OVER = auto()
+    DELAY_OVER = auto()
+    KILL_TIMEOUT = auto()
+    DISCONNECT_TIMEOUT = auto()
+    # From one machine to the machine below it.
+    INWARD = auto()
+    RECEIVE = auto()
+    START = auto()
+    STOP = auto()
+    END = auto()
+    KILL = auto()
+    # Put to a machine after every event, until it has no further move to make.
+    REVIEW = auto()
+
+
+class ClientStatus(StrEnum):
+    PENDING = "pending"
+    RUNNING = "running"
+    COMPLETE = "complete"
+    FAILED = "failed"
+    LOST = "lost"  # written only by servers
+    UNKNOWN = "unknown"  # written only by servers
+
+    @property
+    def is_terminal(self) -> bool:
+        return self in (ClientStatus.COMPLETE, ClientStatus.FAILED, ClientStatus.LOST)
+
+
+class EventType(StrEnum):
+    """The types of Nomad's task events that the machine records."""
+
+    RECEIVED = "Received"
+    TASK_SETUP = "Task Setup"
+    DOWNLOADING = "Downloading Artifacts"
+    DOWNLOAD_FAILED = "Failed Artifact Download"
+    SETUP_FAILURE = "Setup Failure"
+    FAILED_VALIDATION = "Failed Validation"
+    HOOK_FAILED = "Task hook failed"
+    DRIVER_FAILURE = "Driver Failure"
+    STARTED = "Started"
+    TERMINATED = "Terminated"
+    RESTARTING = "Restarting"
+    NOT_RESTARTING = "Not Restarting"
+    RESTART_SIGNALED = "Restart Signaled"
+    SIGNALING = "Signaling"
+    KILLING = "Killing"
+    SHUTDOWN_DELAY = "Waiting for shutdown delay"
+    KILLED = "Killed"
+    SIBLING_FAILED = "Sibling Task Failed"
+    LEADER_DEAD = "Leader Task Dead"
+    MAIN_DEAD = "Main Tasks Dead"
+    RECONNECTED = "Reconnected"
+    ALLOC_UNHEALTHY = "Alloc Unhealthy"
+
+
+class Identity(NamedTuple):
+    """Names one process for all time. A PID alone does not."""
+
+    boot: str
+    pid: int
+    start: int  # clock ticks from the boot
+    inode: int | None = None  # of its pidfd, where the kernel makes that unique
+
+
+class Exit(NamedTuple):
+    """How a process ended. The default is an end of which nothing is known."""
+
+    code: int | None = None  # 128 + signal, if a signal ended it
+    signal: int = 0
+    oom: bool = False
+    ran: bool = True  # false if the child never passed its gate
+    at: int | None = None  # Unix nanoseconds
+
+
+class Notice(NamedTuple):
+    """Something to record on a task, such as the reason why it could not start."""
+
+    type: EventType
+    message: str
+    recoverable: bool = False  # of a failed start: may the restart policy try again?
+    subject: str = ""  # the sibling that failed
+
+
+class Answer(StrEnum):
+    """Who was at the keeper's saved address when the agent started."""
+
+    KEEPER = auto()
+    NOBODY = auto()
+    STRANGER = auto()
+
+
+class Copy(NamedTuple):
+    """One allocation as a server showed it, which may have been long ago."""
+
+    spec: GroupSpec
+    index: int  # AllocModifyIndex
+    wanted: bool = True  # DesiredStatus is "run"
+    shown: ClientStatus = ClientStatus.PENDING
+
+
+class Event(NamedTuple):
+    kind: On
+    task: str | None = None  # None: for the allocation as a whole
+    process: Identity | None = None  # SPAWNED: the child. PROBED: who lives on the saved PID.
+    exit: Exit = Exit()  # EXITED. PROBED: what the keeper recorded of the saved process.
+    notice: Notice | None = None  # NOTICE, START_FAILED. PROBED: a recorded launch error.
+    answer: Answer = Answer.KEEPER  # PROBED
+    text: str = ""  # SIGNAL: the signal's name. UNHEALTHY: the check's. RESTART: the reason.
+    copy: Copy | None = None  # COPY
+    list_index: int = 0  # ABSENT: the index of the list that lacks the allocation
+    jitter: float = 0  # SWEPT: a draw from [0, 1)
+    window_left: float = 0  # SWEPT: seconds until the restart window ends

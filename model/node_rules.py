@@ -1,0 +1,98 @@
+"""The guards and actions of the node table, and its limits."""
+
+from collections.abc import Collection
+from itertools import islice
+
+from .effects import Accept, Bury, Remove, Report, Retire, Tell
+from .events import ClientStatus, Copy, Event, EventType, Notice, On
+from .states import Allocation, Entry, Stage, Task
+from .status import client_status
+from .table import Turn
+
+NodeTurn = Turn[Entry, Event]
+
+MAX_TOMBSTONES = 100_000
+MAX_TASK_EVENTS = 100
+"""A task keeps this many of its newest events: the stated cap of `history-append-only`."""
+
+
+def over_limit(finished_oldest_first: Collection[str], limit: int) -> list[str]:
+    """The finished allocations to collect, so that at most `limit` are left."""
+    return list(islice(finished_oldest_first, max(0, len(finished_oldest_first) - limit)))
+
+
+def _copy(t: NodeTurn) -> Copy:
+    if t.event.copy is None:
+        raise ValueError(f"{t.event.kind} carries no copy")
+    return t.event.copy
+
+
+def wanted(t: NodeTurn) -> bool:
+    return _copy(t).wanted
+
+
+def shown_finished(t: NodeTurn) -> bool:
+    return _copy(t).shown.is_terminal
+
+
+def copy_is_newer(t: NodeTurn) -> bool:
+    return _copy(t).index > t.state.modify_index
+
+
+def list_is_newer(t: NodeTurn) -> bool:
+    return t.event.list_index > t.state.modify_index
+
+
+def all_tasks_dead(t: NodeTurn) -> bool:
+    return t.state.allocation is not None and t.state.allocation.phase is Stage.FINISHED
+
+
+def admit(t: NodeTurn) -> None:
+    spec = _copy(t).spec
+    t.state = t.state._replace(allocation=Allocation(spec, tuple(map(Task, spec.tasks))))
+    t.emit(Tell(event=Event(On.RECEIVE)))
+
+
+def accept_copy(t: NodeTurn) -> None:
+    t.emit(Accept())
+
+
+def keep_highest_index(t: NodeTurn) -> None:
+    t.state = t.state._replace(modify_index=max(t.state.modify_index, _copy(t).index))
+
+
+def pass_on(t: NodeTurn) -> None:
+    t.emit(Tell(event=t.event))
+
+
+def notify_if_reconnected(t: NodeTurn) -> None:
+    if _copy(t).shown is ClientStatus.UNKNOWN:
+        notice = Notice(EventType.RECONNECTED, "Client reconnected")
+        t.emit(Tell(event=Event(On.NOTICE, notice=notice)))
+
+
+def stop(t: NodeTurn) -> None:
+    t.emit(Tell(event=Event(On.STOP)))
+
+
+def report(t: NodeTurn) -> None:
+    t.emit(Report())
+
+
+def retire(t: NodeTurn) -> None:
+    t.emit(Retire())
+
+
+def remove(t: NodeTurn) -> None:
+    t.emit(Remove())
+
+
+def bury(t: NodeTurn) -> None:
+    t.state = t.state._replace(allocation=None, final=client_status(t.state))
+    t.emit(Bury())
+
+
+def bury_unstarted(t: NodeTurn) -> None:
+    shown = _copy(t).shown
+    t.state = t.state._replace(final=shown if shown.is_terminal else ClientStatus.COMPLETE)
+    t.emit(Bury())

@@ -1,0 +1,49 @@
+"""What the machines need to know of a job. Durations are in seconds; defaults are Nomad's."""
+
+from enum import StrEnum
+from typing import NamedTuple
+
+
+class Role(StrEnum):
+    PRESTART = "prestart"
+    MAIN = "main"
+    POSTSTART = "poststart"
+    POSTSTOP = "poststop"
+
+
+class Mode(StrEnum):
+    FAIL = "fail"
+    DELAY = "delay"
+
+
+class RestartPolicy(NamedTuple):
+    attempts: int = 2
+    interval: float = 1800
+    delay: float = 15
+    mode: Mode = Mode.FAIL
+
+
+class TaskSpec(NamedTuple):
+    name: str
+    role: Role = Role.MAIN
+    sidecar: bool = False
+    leader: bool = False
+    batch: bool = False  # of a batch or sysbatch job
+    restart: RestartPolicy = RestartPolicy()
+    kill_signal: str = "SIGINT"
+    kill_timeout: float = 5
+    shutdown_delay: float = 0
+    has_artifacts: bool = False
+
+    @property
+    def one_shot(self) -> bool:
+        """Whether exit code 0 finishes the task. For all others it is one more failure."""
+        if self.role is Role.MAIN:
+            return self.batch
+        return self.role is Role.POSTSTOP or not self.sidecar
+
+
+class GroupSpec(NamedTuple):
+    tasks: tuple[TaskSpec, ...]
+    shutdown_delay: float = 0
+    stop_after_disconnect: float | None = None

@@ -1,0 +1,163 @@
+"""The actions of the task table: changes of state, and requests to the host and the timers."""
+
+from .effects import (
+    Adopt,
+    Arm,
+    Countdown,
+    Deregister,
+    Disarm,
+    Prepare,
+    Probe,
+    Register,
+    Release,
+    Signal,
+    Spawn,
+    Sweep,
+)
+from .events import On
+from .states import Outcome, Phase, Wish
+from .task_guards import TaskTurn
+from .task_notes import backoff_delay
+
+
+def prepare(t: TaskTurn) -> None:
+    t.emit(Prepare(t.state.spec.name))
+
+
+def spawn(t: TaskTurn) -> None:
+    t.emit(Spawn(t.state.spec.name))
+
+
+def save_identity(t: TaskTurn) -> None:
+    t.state = t.state._replace(process=t.event.process)
+
+
+def release(t: TaskTurn) -> None:
+    t.emit(Release(t.state.spec.name))
+
+
+def register(t: TaskTurn) -> None:
+    t.emit(Register(t.state.spec.name))
+
+
+def deregister(t: TaskTurn) -> None:
+    t.emit(Deregister(t.state.spec.name))
+
+
+def keep_exit(t: TaskTurn) -> None:
+    succeeded = t.event.exit.code == 0
+    t.state = t.state._replace(outcome=Outcome.SUCCEEDED if succeeded else Outcome.CRASHED)
+
+
+def keep_start_failure(t: TaskTurn) -> None:
+    recoverable = t.event.notice is not None and t.event.notice.recoverable
+    t.state = t.state._replace(outcome=Outcome.START_FAILED if recoverable else Outcome.UNSTARTABLE)
+
+
+def keep_never_ran(t: TaskTurn) -> None:
+    t.state = t.state._replace(outcome=Outcome.NEVER_RAN)
+
+
+def sweep(t: TaskTurn) -> None:
+    t.emit(Sweep(t.state.spec.name, process=t.state.process))
+
+
+def forget_run(t: TaskTurn) -> None:
+    t.state = t.state._replace(process=None, outcome=None, wish=Wish.RUN)
+
+
+def open_window(t: TaskTurn) -> None:
+    """Start the restart window, unless one is open or the policy has no attempts to count."""
+    policy = t.state.spec.restart
+    if policy.attempts and not t.state.window_open:
+        t.state = t.state._replace(window_open=True)
+        t.emit(Arm(t.state.spec.name, timer=On.WINDOW_OVER, duration=policy.interval))
+
+
+def close_window(t: TaskTurn) -> None:
+    t.state = t.state._replace(window_open=False, attempts=0)
+    t.emit(Disarm(t.state.spec.name, timer=On.WINDOW_OVER))
+
+
+def use_attempt(t: TaskTurn) -> None:
+    t.state = t.state._replace(attempts=t.state.attempts + 1)
+
+
+def arm_backoff(t: TaskTurn) -> None:
+    t.emit(Arm(t.state.spec.name, timer=On.BACKOFF_OVER, duration=backoff_delay(t)))
+
+
+def cancel_backoff(t: TaskTurn) -> None:
+    t.emit(Disarm(t.state.spec.name, timer=On.BACKOFF_OVER))
+
+
+def fail(t: TaskTurn) -> None:
+    t.state = t.state._replace(failed=True)
+
+
+def wish_restart(t: TaskTurn) -> None:
+    t.state = t.state._replace(wish=Wish.RESTART)
+
+
+def wish_replace(t: TaskTurn) -> None:
+    t.state = t.state._replace(wish=Wish.REPLACE)
+
+
+def wish_rerun(t: TaskTurn) -> None:
+    t.state = t.state._replace(wish=Wish.RERUN)
+
+
+def wish_end(t: TaskTurn) -> None:
+    t.state = t.state._replace(wish=Wish.END)
+
+
+def wish_stop(t: TaskTurn) -> None:
+    t.state = t.state._replace(wish=Wish.STOP)
+
+
+def count_shutdown_delay(t: TaskTurn) -> None:
+    spec = t.state.spec
+    t.emit(Countdown(spec.name, timer=On.DELAY_OVER, duration=spec.shutdown_delay))
+
+
+def send_kill_signal(t: TaskTurn) -> None:
+    t.emit(Signal(t.state.spec.name, name=t.state.spec.kill_signal))
+
+
+def count_kill_timeout(t: TaskTurn) -> None:
+    spec = t.state.spec
+    t.emit(Countdown(spec.name, timer=On.KILL_TIMEOUT, duration=spec.kill_timeout))
+
+
+def send_sigkill(t: TaskTurn) -> None:
+    t.emit(Signal(t.state.spec.name, name="SIGKILL"))
+
+
+def send_asked_signal(t: TaskTurn) -> None:
+    t.emit(Signal(t.state.spec.name, name=t.event.text))
+
+
+def cancel_deadlines(t: TaskTurn) -> None:
+    name = t.state.spec.name
+    t.emit(Disarm(name, timer=On.DELAY_OVER), Disarm(name, timer=On.KILL_TIMEOUT))
+
+
+def remember_phase(t: TaskTurn) -> None:
+    t.state = t.state._replace(resume=t.state.phase)
+
+
+def resume_signalled(t: TaskTurn) -> None:
+    t.state = t.state._replace(resume=Phase.SIGNALLED)
+
+
+def resume_killing(t: TaskTurn) -> None:
+    t.state = t.state._replace(resume=Phase.KILLING)
+
+
+def probe(t: TaskTurn) -> None:
+    if t.state.process:
+        t.emit(Probe(t.state.spec.name, process=t.state.process))
+
+
+def adopt(t: TaskTurn) -> None:
+    t.emit(Adopt(t.state.spec.name))

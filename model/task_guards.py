@@ -1,0 +1,101 @@
+"""The questions that the task table asks."""
+
+from .events import Event
+from .specs import Mode
+from .states import Outcome, Phase, Task, Wish
+from .table import Turn
+
+TaskTurn = Turn[Task, Event]
+
+
+def is_ours(t: TaskTurn) -> bool:
+    """The live process on the saved PID is the very one that was started for this task."""
+    saved, seen = t.state.process, t.event.process
+    if saved is None or seen is None:
+        return False
+    same_inode = saved.inode is None or seen.inode is None or saved.inode == seen.inode
+    return (saved.boot, saved.pid, saved.start) == (seen.boot, seen.pid, seen.start) and same_inode
+
+
+def passed_gate(t: TaskTurn) -> bool:
+    return t.event.exit.ran
+
+
+def launch_failed(t: TaskTurn) -> bool:
+    return t.event.notice is not None
+
+
+def was_releasing(t: TaskTurn) -> bool:
+    return t.state.resume is Phase.RELEASING
+
+
+def was_running(t: TaskTurn) -> bool:
+    return t.state.resume is Phase.RUNNING
+
+
+def was_draining(t: TaskTurn) -> bool:
+    return t.state.resume is Phase.DRAINING
+
+
+def was_signalled(t: TaskTurn) -> bool:
+    return t.state.resume is Phase.SIGNALLED
+
+
+def was_killing(t: TaskTurn) -> bool:
+    return t.state.resume is Phase.KILLING
+
+
+def must_go_down(t: TaskTurn) -> bool:
+    return t.state.wish not in (Wish.RUN, Wish.END)
+
+
+def owes_delay(t: TaskTurn) -> bool:
+    """It has a shutdown_delay, and is not going down for a failing check."""
+    return t.state.spec.shutdown_delay > 0 and t.state.wish is not Wish.REPLACE
+
+
+def undisturbed(t: TaskTurn) -> bool:
+    return t.state.wish is Wish.RUN
+
+
+def ending(t: TaskTurn) -> bool:
+    return t.state.wish in (Wish.END, Wish.STOP)
+
+
+def restart_asked(t: TaskTurn) -> bool:
+    return t.state.wish is Wish.RESTART
+
+
+def rerun_asked(t: TaskTurn) -> bool:
+    return t.state.wish is Wish.RERUN
+
+
+def _policy_decides(t: TaskTurn) -> bool:
+    return t.state.wish in (Wish.RUN, Wish.REPLACE)
+
+
+def never_ran(t: TaskTurn) -> bool:
+    return _policy_decides(t) and t.state.outcome is Outcome.NEVER_RAN
+
+
+def work_done(t: TaskTurn) -> bool:
+    """A one-shot task exited 0."""
+    return _policy_decides(t) and t.state.outcome is Outcome.SUCCEEDED and t.state.spec.one_shot
+
+
+def unstartable(t: TaskTurn) -> bool:
+    return _policy_decides(t) and t.state.outcome is Outcome.UNSTARTABLE
+
+
+def run_failed(t: TaskTurn) -> bool:
+    """The run ended, nobody asked for that, and another try could help."""
+    return _policy_decides(t) and not (never_ran(t) or work_done(t) or unstartable(t))
+
+
+def has_attempts_left(t: TaskTurn) -> bool:
+    return t.state.attempts < t.state.spec.restart.attempts
+
+
+def mode_is_delay(t: TaskTurn) -> bool:
+    policy = t.state.spec.restart
+    return policy.mode is Mode.DELAY and policy.attempts > 0

@@ -1,0 +1,125 @@
+"""The actions that record task events, in Nomad's wording."""
+
+from typing import Any
+
+from .durations import go_duration
+from .effects import Note
+from .events import EventType, Exit
+from .states import Outcome, Wish
+from .status import has_run
+from .task_guards import TaskTurn
+
+UNKNOWN_EXIT = "exit status unknown: the keeper or the machine died before recording it"
+UNKNOWN_EXIT_CODE = -1
+WITHIN_POLICY = "Restart within policy"
+BEYOND_POLICY = "Exceeded allowed attempts, applying a delay"
+MAX_JITTER = 0.25
+
+
+def backoff_delay(t: TaskTurn) -> float:
+    return t.state.spec.restart.delay * (1 + MAX_JITTER * t.event.jitter)
+
+
+def exit_message(status: Exit) -> str:
+    if status.code is None:
+        return f'Exit Code: {UNKNOWN_EXIT_CODE}, Exit Message: "{UNKNOWN_EXIT}"'
+    signal = f", Signal: {status.signal}" if status.signal else ""
+    oom = ', Exit Message: "OOM Killed"' if status.oom else ""
+    return f"Exit Code: {status.code}{signal}{oom}"
+
+
+def _note(t: TaskTurn, type: EventType, message: str, **details: Any) -> None:
+    t.emit(Note(t.state.spec.name, type=type, message=message, **details))
+
+
+def note_received(t: TaskTurn) -> None:
+    _note(t, EventType.RECEIVED, "Task received by client")
+
+
+def note_first_setup(t: TaskTurn) -> None:
+    if t.state.set_up:
+        return
+    t.state = t.state._replace(set_up=True)
+    _note(t, EventType.TASK_SETUP, "Building Task Directory")
+    if t.state.spec.has_artifacts:
+        _note(t, EventType.DOWNLOADING, "Client is downloading artifacts")
+
+
+def note_notice(t: TaskTurn) -> None:
+    if notice := t.event.notice:
+        _note(t, notice.type, notice.message, subject=notice.subject)
+
+
+def note_started(t: TaskTurn) -> None:
+    _note(t, EventType.STARTED, "Task started by client")
+
+
+def note_terminated(t: TaskTurn) -> None:
+    _note(t, EventType.TERMINATED, exit_message(t.event.exit), exit=t.event.exit)
+
+
+def note_restarting_now(t: TaskTurn) -> None:
+    _note(t, EventType.RESTARTING, "Task restarting in 0s")
+
+
+def note_backoff(t: TaskTurn) -> None:
+    delay = backoff_delay(t)
+    message = f"Task restarting in {go_duration(delay)}"
+    _note(t, EventType.RESTARTING, message, duration=delay, subject=WITHIN_POLICY)
+
+
+def note_held(t: TaskTurn) -> None:
+    delay = t.event.window_left
+    message = f"{BEYOND_POLICY} - Task restarting in {go_duration(delay)}"
+    _note(t, EventType.RESTARTING, message, duration=delay, subject=BEYOND_POLICY)
+
+
+def note_not_restarting(t: TaskTurn) -> None:
+    policy = t.state.spec.restart
+    if policy.attempts == 0:
+        reason = "Policy allows no restarts"
+    elif t.state.outcome is Outcome.UNSTARTABLE:
+        reason = "Error was unrecoverable"
+    else:
+        reason = (
+            f"Exceeded allowed attempts {policy.attempts} in interval "
+            f'{go_duration(policy.interval)} and mode is "fail"'
+        )
+    _note(t, EventType.NOT_RESTARTING, reason, fails=True, subject=reason)
+
+
+def _note_restart_signaled(t: TaskTurn, reason: str) -> None:
+    _note(t, EventType.RESTART_SIGNALED, reason, subject=reason)
+
+
+def note_restart_asked(t: TaskTurn) -> None:
+    _note_restart_signaled(t, t.event.text or "User requested task to restart")
+
+
+def note_rerun_asked(t: TaskTurn) -> None:
+    _note_restart_signaled(t, "User requested all tasks to restart")
+
+
+def note_unhealthy(t: TaskTurn) -> None:
+    _note_restart_signaled(t, f'healthcheck: check "{t.event.text}" unhealthy')
+
+
+def note_signaling(t: TaskTurn) -> None:
+    _note(t, EventType.SIGNALING, "Task being sent a signal", subject=t.event.text)
+
+
+def note_killing(t: TaskTurn) -> None:
+    timeout = t.state.spec.kill_timeout
+    message = f"Sent interrupt. Waiting {go_duration(timeout)} before force killing"
+    _note(t, EventType.KILLING, message, duration=timeout)
+
+
+def note_shutdown_delay(t: TaskTurn) -> None:
+    delay = t.state.spec.shutdown_delay
+    message = f"Waiting for shutdown_delay of {go_duration(delay)} before killing the task."
+    _note(t, EventType.SHUTDOWN_DELAY, message, duration=delay)
+
+
+def note_killed_if_stopped(t: TaskTurn) -> None:
+    if t.state.wish is Wish.STOP and has_run(t.state):
+        _note(t, EventType.KILLED, "Task successfully killed")
