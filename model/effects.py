@@ -5,6 +5,7 @@ follows that commit. A crash can fall between any two acts, so each is idempoten
 derives again those that the stored state still needs.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from .events import Event, EventType, Exit, Identity, On
@@ -155,3 +156,24 @@ class Tell(Effect):
     """Pass an event to the machine below. `step` does so itself and never returns this."""
 
     event: Event
+
+
+def combined(effects: Sequence[Effect]) -> tuple[Effect, ...]:
+    """One allocation's effects, made fit to share one commit.
+
+    Records run ahead of acts, so a countdown that a later record cancels must not start. A report
+    shows the committed state, so it is sent once, after every act that this state relies on.
+    """
+    kept: list[Effect] = []
+    cancelled: set[tuple[str | None, On]] = set()
+    report: list[Effect] = []
+    for effect in reversed(effects):
+        if type(effect) is Report:
+            report = [effect]
+            continue
+        if type(effect) is Disarm:
+            cancelled.add((effect.task, effect.timer))
+        elif type(effect) is Countdown and (effect.task, effect.timer) in cancelled:
+            continue
+        kept.append(effect)
+    return (*reversed(kept), *report)

@@ -130,7 +130,7 @@ class Copy(NamedTuple):
     """One allocation as a server showed it, which may have been long ago."""
 
     spec: GroupSpec
-    index: int  # AllocModifyIndex
+    modify_index: int  # AllocModifyIndex
     wanted: bool = True  # DesiredStatus is "run"
     shown: ClientStatus = ClientStatus.PENDING
 

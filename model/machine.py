@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from .allocation import ALLOCATION
-from .effects import Effect, Note, Report, Tell
+from .effects import Effect, Note, Refused, Report, Tell, combined
 from .events import Event, On
+from .invariants import Invariant
 from .node import NODE
 from .states import Allocation, Entry, Phase, Task
 from .status import client_status, task_state
@@ -46,10 +47,9 @@ class Machine:
         """As `step`, with the rows that fired."""
         run = _Run(self)
         after = run.at_node(entry, event)
-        effects = run.effects
-        if _has_news(entry, after, effects):
-            effects = [effect for effect in effects if type(effect) is not Report] + [Report()]
-        return after, tuple(effects), tuple(run.rows)
+        if _has_news(entry, after, run.effects):
+            run.effects.append(Report())
+        return after, combined(run.effects), tuple(run.rows)
 
     def replacing(self, old: Row, *new: Row) -> "Machine":
         """A machine with `new` rows where `old` stood. With none, `old` is dropped."""
@@ -99,7 +99,9 @@ class _Run:
         tasks, table = allocation.tasks, self.machine.task
         at = next((i for i, task in enumerate(tasks) if task.spec.name == event.task), None)
         if at is None:
-            raise LookupError(f"the allocation has no task {event.task!r}")
+            why = f"The allocation has no task named {event.task!r}."
+            self.effects.append(Refused(invariant=Invariant.NO_FOREIGN_KILL, why=why))
+            return allocation
         task = self._fire(table, tasks[at], event, _nothing_below)
         if task.resume and task.phase is not Phase.PROBING:
             task = task._replace(resume=None)

@@ -74,7 +74,7 @@ RECOVERY = section(
          why="The last report may never have left."),
     move(FINISHED, On.RESTORE, STAY, do=[r.pass_on, r.retire, r.report],
          why="It stays finished. No saved PID is looked at."),
-    move(COLLECTING, On.RESTORE, STAY, do=[r.pass_on, r.remove],
+    move(COLLECTING, On.RESTORE, STAY, do=[r.pass_on, r.retire, r.remove],
          why="The removal may have been cut short."),
     ignore(OTHERWISE, On.RESTORE, why="There is nothing to take up."),
 )

@@ -36,7 +36,7 @@ def shown_finished(t: NodeTurn) -> bool:
 
 
 def copy_is_newer(t: NodeTurn) -> bool:
-    return _copy(t).index > t.state.modify_index
+    return _copy(t).modify_index > t.state.modify_index
 
 
 def list_is_newer(t: NodeTurn) -> bool:
@@ -58,7 +58,7 @@ def accept_copy(t: NodeTurn) -> None:
 
 
 def keep_highest_index(t: NodeTurn) -> None:
-    t.state = t.state._replace(modify_index=max(t.state.modify_index, _copy(t).index))
+    t.state = t.state._replace(modify_index=max(t.state.modify_index, _copy(t).modify_index))
 
 
 def pass_on(t: NodeTurn) -> None:

@@ -64,9 +64,11 @@ class Row:
 
     def but(self, **changes: Any) -> "Row":
         """A copy with some fields changed. Lists are taken for tuples."""
-        return replace(
-            self, **{k: tuple(v) if isinstance(v, list) else v for k, v in changes.items()}
-        )
+        fields: dict[str, Any] = {
+            name: tuple(value) if isinstance(value, list) else value
+            for name, value in changes.items()
+        }
+        return replace(self, **fields)
 
 
 def move(
@@ -139,14 +141,15 @@ class Table(Generic[S, E]):
 
     def build_machine(self) -> transitions.Machine:
         """The table as a `transitions` machine, whose triggers take a `Turn`."""
-        names = [str(state) for state in self.states]
+        names: list[Any] = [str(state) for state in self.states]
         machine = _RowMachine(model=None, states=names, initial=names[0], auto_transitions=False)
         # A machine takes the first transition that fits, so the OTHERWISE rows go last.
         for row in sorted(self.rows, key=lambda row: row.sources == OTHERWISE):
+            sources: list[Any] = [str(source) for source in row.sources] or names
             for event in row.events:
                 machine.add_transition(
                     str(event),
-                    [str(source) for source in row.sources] or names,
+                    sources,
                     None if row.to is STAY else str(row.to),
                     conditions=list(row.when),
                     unless=list(row.unless),

@@ -1,0 +1,92 @@
+"""What the agent needs of the world. The real parts and the simulated world both provide these.
+
+No method may block: whatever takes time is answered later, through `Agent.post`.
+"""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple, Protocol
+
+from ..formats.assignment import Assignment
+from ..formats.history import TaskEvent, TaskHistory
+from ..model.effects import Act
+from ..model.events import On
+from ..model.states import Entry
+
+TimerKey = tuple[str | None, On]  # the task, or None for the group; and the event to fire
+
+
+class Deadline(NamedTuple):
+    at: int  # Unix nanoseconds
+    duration: float  # bounds the wait if the clock is set back while the agent is down
+
+
+class Held(NamedTuple):
+    """All that is stored of one allocation. A change makes a new value, dicts included."""
+
+    id: str
+    entry: Entry
+    assignment: Assignment | None  # None for a tombstone
+    histories: dict[str, TaskHistory]
+    deadlines: dict[TimerKey, Deadline]
+    modified: int = 0  # Unix nanoseconds
+
+
+class Change(NamedTuple):
+    held: Held  # replaces whatever is stored under this ID
+    events: tuple[TaskEvent, ...] = ()  # those of its events that are new
+    buried: bool = False  # it is now a tombstone
+
+
+class StoreError(Exception):
+    """The store could not be read or written, and is unchanged. The message names the cause."""
+
+
+class Store(Protocol):
+    def load(self) -> Iterable[Held]:
+        """Every allocation that is not a tombstone, least recently modified first."""
+
+    def tombstone(self, alloc_id: str) -> Held | None: ...
+
+    def commit(self, changes: Sequence[Change], *, durable: bool = True) -> None:
+        """Store all or none. Unless `durable`, it has to outlast only the agent, not the machine."""
+
+
+class Host(Protocol):
+    """Processes, cgroups, directories and checks.
+
+    Events about one task are posted in order, and none about a run comes after its SWEPT.
+    """
+
+    def perform(self, held: Held, act: Act) -> None:
+        """Prepare, Spawn, Release, Probe, Adopt, Signal, Sweep, Register, Deregister or Remove."""
+
+    def updated(self, held: Held) -> None:
+        """Its assignment was changed in place."""
+
+    def flush(self) -> None:
+        """This turn has no more acts."""
+
+
+class ControlPlane(Protocol):
+    """The source of desired state. It calls `Agent.offer` and `Agent.listed`."""
+
+    def report(self, held: Held) -> None:
+        """Take the committed state. It may be a repeat, or a tombstone."""
+
+    def register(self, held: Held, task: str | None) -> None: ...
+
+    def deregister(self, held: Held, task: str | None) -> None: ...
+
+    def await_previous(self, held: Held) -> None:
+        """Post CLEARED once the allocation that it replaces, which is not here, has ended."""
+
+    def buried(self, alloc_id: str) -> None: ...
+
+    def flush(self) -> None:
+        """This turn has no more acts."""
+
+
+class Clock(Protocol):
+    def monotonic(self) -> float: ...
+
+    def time_ns(self) -> int: ...
