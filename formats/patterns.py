@@ -5,6 +5,8 @@ import re
 
 import regex
 
+from .go_text import check_length
+
 MAX_SECONDS = 2
 MAX_REPEATS = 1_000_000
 
@@ -22,8 +24,12 @@ def search(pattern: str, text: str) -> bool:
 
 def replace(pattern: str, replacement: str, text: str) -> str:
     """Replace every match. `$1`, `${1}` and `${name}` stand for its groups."""
+    length = 0
 
     def expanded(match: regex.Match[str]) -> str:
+        nonlocal length
+        length += len(replacement) + replacement.count("$") * len(match[0])
+        check_length(length)
         groups = {str(n): group for n, group in enumerate((match[0], *match.groups()))}
         groups |= match.groupdict() | {"$": "$"}
         return _GROUP_REFERENCE.sub(

@@ -1,0 +1,55 @@
+"""The job file and its variables, as `run`, `job run` and `job validate` all take them."""
+
+import argparse
+import os
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from ..formats.job import Job
+    from ..formats.jobfile import JobFile
+
+
+def add_job_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", metavar="FILE", help="a job in HCL2 or JSON; - is standard input")
+    parser.add_argument(
+        "-var",
+        "--var",
+        action="append",
+        default=[],
+        type=_assignment,
+        metavar="NAME=VALUE",
+        help="set a variable; overrides -var-file and NOMAD_VAR_NAME",
+    )
+    parser.add_argument(
+        "-var-file",
+        "--var-file",
+        action="append",
+        default=[],
+        type=Path,
+        metavar="FILE",
+        help="set variables from a file in HCL2 or JSON",
+    )
+
+
+def load(args: argparse.Namespace) -> "Job":
+    return load_file(args).job
+
+
+def load_file(args: argparse.Namespace) -> "JobFile":
+    """Prints the file's notes on standard error."""
+    from ..formats.jobfile import load_job
+
+    loaded = load_job(args.file, dict(args.var), args.var_file, os.environ)
+    for note in loaded.notes:
+        shown = "".join(c if c.isprintable() else repr(c)[1:-1] for c in note)
+        print(f"note: {shown}", file=sys.stderr)
+    return loaded
+
+
+def _assignment(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not name or not equals:
+        raise argparse.ArgumentTypeError("expected NAME=VALUE")
+    return name, value

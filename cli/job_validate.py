@@ -1,0 +1,30 @@
+"""`job validate`: say whether a job file can run here. Needs no agent."""
+
+import argparse
+import json
+
+from . import exits
+from .job_options import add_job_arguments, load_file
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_job_arguments(parser)
+    parser.add_argument(
+        "--json", action="store_true", help="print the job as `nomad job run -output` does"
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    loaded = load_file(args)
+    if args.json:
+        print(json.dumps({"Job": loaded.api, "notes": loaded.notes}, indent=2))
+    else:
+        job = loaded.job
+        tasks = sum(len(group.tasks) for group in job.groups)
+        shape = f"{_counted(len(job.groups), 'group')}, {_counted(tasks, 'task')}"
+        print(f'Job "{job.id}" is valid: {job.type}, {shape}.')
+    return exits.HOLDS
+
+
+def _counted(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"

@@ -1,0 +1,55 @@
+"""String operations as Go does them, for job files and templates alike."""
+
+import base64
+import json
+import re
+from typing import Any
+
+MAX_TEXT_LENGTH = 4 * 1024 * 1024
+
+_UNIT_NANOSECONDS = {"ns": 1, "us": 10**3, "µs": 10**3, "ms": 10**6, "s": 10**9}
+_UNIT_NANOSECONDS |= {"m": 60 * 10**9, "h": 3600 * 10**9}
+_DURATION_PART = re.compile(rf"(?=\.?\d)(\d{{0,20}})\.?(\d{{0,20}})({'|'.join(_UNIT_NANOSECONDS)})")
+
+
+def check_length(length: int) -> None:
+    """Call it before making a text that could be far larger than its ingredients."""
+    if length > MAX_TEXT_LENGTH:
+        raise ValueError(f"the result is longer than {MAX_TEXT_LENGTH} characters")
+
+
+def duration(text: str) -> int:
+    """Nanoseconds, from a form such as `1m30s`."""
+    parts = text[1:] if text.startswith(("+", "-")) else text
+    if parts != "0" and (not parts or _DURATION_PART.sub("", parts)):
+        raise ValueError(f'expected a duration such as "30s", "5m" or "24h", not "{text[:40]}"')
+    total = sum(
+        int(whole + fraction) * _UNIT_NANOSECONDS[unit] // int(10 ** len(fraction))
+        for whole, fraction, unit in _DURATION_PART.findall(parts)
+    )
+    return -total if text.startswith("-") else total
+
+
+def replace(text: str, old: str, new: str) -> str:
+    check_length(text.count(old) * len(new))
+    return text.replace(old, new)
+
+
+def split(separator: str, text: str) -> list[str]:
+    return text.split(separator) if separator else list(text)
+
+
+def title(text: str) -> str:
+    return re.sub(r"\b\w", lambda first: first[0].upper(), text)
+
+
+def from_base64(text: str) -> bytes:
+    return base64.b64decode(text.replace("\r", "").replace("\n", ""), validate=True)
+
+
+def to_json(value: Any, indent: int | None = None) -> str:
+    separators = (",", ": " if indent else ":")
+    text = json.dumps(
+        value, indent=indent, separators=separators, sort_keys=True, ensure_ascii=False
+    )
+    return re.sub("[<>&\u2028\u2029]", lambda sign: f"\\u{ord(sign[0]):04x}", text)

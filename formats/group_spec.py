@@ -1,0 +1,33 @@
+"""The little of a job that the machines decide by."""
+
+from ..model.specs import GroupSpec, Mode, RestartPolicy, Role, TaskSpec
+from .job import Group, Job, Task
+from .job_parts import SECOND
+
+
+def group_spec(job: Job, group: Group) -> GroupSpec:
+    disconnect = group.stop_after_client_disconnect
+    return GroupSpec(
+        tasks=tuple(_task_spec(job, task) for task in group.tasks),
+        shutdown_delay=group.shutdown_delay / SECOND,
+        stop_after_disconnect=None if disconnect is None else disconnect / SECOND,
+    )
+
+
+def _task_spec(job: Job, task: Task) -> TaskSpec:
+    restart, lifecycle = task.restart, task.lifecycle
+    return TaskSpec(
+        name=task.name,
+        role=Role(lifecycle.hook) if lifecycle else Role.MAIN,
+        # Nothing is left for a poststop task to run beside.
+        sidecar=lifecycle is not None and lifecycle.sidecar and lifecycle.hook != "poststop",
+        leader=task.leader,
+        batch=job.type in ("batch", "sysbatch"),
+        restart=RestartPolicy(
+            restart.attempts, restart.interval / SECOND, restart.delay / SECOND, Mode(restart.mode)
+        ),
+        kill_signal=task.kill_signal,
+        kill_timeout=task.kill_timeout / SECOND,
+        shutdown_delay=task.shutdown_delay / SECOND,
+        has_artifacts=bool(task.artifacts),
+    )

@@ -1,0 +1,95 @@
+"""The job language's functions on lists and objects that take more than a line."""
+
+import itertools
+import math
+from typing import Any
+
+from .values import Number, Set, describe, entries, identity, to_number, to_object, to_set
+
+MAX_RANGE = 1024  # as in Nomad
+MAX_PRODUCT = 100_000
+
+
+def chunks(items: list[Any], size: int) -> list[list[Any]]:
+    if size < 0:
+        raise ValueError("the size cannot be negative")
+    size = size or len(items) or 1
+    return [items[start : start + size] for start in range(0, len(items), size)]
+
+
+def first_not_null(*values: Any) -> Any:
+    for value in values:
+        if value is not None:
+            return value
+    raise ValueError("none of its arguments has a value")
+
+
+def element(items: list[Any], position: int) -> Any:
+    if not items or position < 0:
+        raise ValueError(f"there is no element {position} in a list of {len(items)}")
+    return items[position % len(items)]
+
+
+def flatten(items: list[Any]) -> list[Any]:
+    return [
+        leaf for item in items for leaf in (flatten(item) if isinstance(item, list) else [item])
+    ]
+
+
+def index(collection: Any, key: Any) -> Any:
+    """Nomad's takes a key and gives its value, unlike Terraform's."""
+    for candidate, value in entries(collection):
+        if identity(candidate) == identity(key):
+            return value
+    raise ValueError(f"{describe(key)} is not a key of the collection")
+
+
+def length(collection: Any) -> int:
+    if isinstance(collection, str):
+        raise ValueError("takes a list or an object; for a string, use strlen")
+    return len(entries(collection))
+
+
+def lookup(pairs: dict[str, Any], key: str, *default: Any) -> Any:
+    if key not in pairs and not default:
+        raise ValueError(f'there is no "{key}", and no default')
+    return pairs[key] if key in pairs else default[0]
+
+
+def merge(*objects: Any) -> dict[str, Any]:
+    given = (to_object(pairs) for pairs in objects if pairs is not None)
+    return {key: value for pairs in given for key, value in pairs.items()}
+
+
+def number_range(*numbers: Number) -> list[Number]:
+    start, end, *rest = (0, *numbers) if len(numbers) == 1 else numbers
+    step = rest[0] if rest else 1 if start <= end else -1
+    if len(rest) > 1 or step == 0 or (end - start) * step < 0:
+        raise ValueError("takes a start, an end and a step that leads from one to the other")
+    count = math.ceil((end - start) / step)
+    if count > MAX_RANGE:
+        raise ValueError(f"gives more than {MAX_RANGE} numbers")
+    return [to_number(start + step * n) for n in range(count)]
+
+
+def intersection(first: list[Any], *others: list[Any]) -> Set:
+    members = [set(identity(other)) for other in others]
+    return to_set([item for item in first if all(identity(item) in other for other in members)])
+
+
+def product(*lists: list[Any]) -> list[list[Any]]:
+    if math.prod(map(len, lists)) * len(lists) > MAX_PRODUCT:
+        raise ValueError(f"gives more than {MAX_PRODUCT} values")
+    return [list(combination) for combination in itertools.product(*lists)]
+
+
+def part(items: list[Any], start: int, end: int) -> list[Any]:
+    if not 0 <= start <= end <= len(items):
+        raise ValueError(f"{start} to {end} is not within a list of {len(items)}")
+    return items[start:end]
+
+
+def zip_map(keys: list[str], values: list[Any]) -> dict[str, Any]:
+    if len(keys) != len(values):
+        raise ValueError(f"there are {len(keys)} keys but {len(values)} values")
+    return dict(zip(keys, values, strict=True))

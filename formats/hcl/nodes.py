@@ -1,0 +1,97 @@
+"""What an HCL file says, before anything is evaluated."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from ..source import Place
+
+
+@dataclass(frozen=True, slots=True)
+class Expression:
+    at: Place
+
+
+@dataclass(frozen=True, slots=True)
+class Literal(Expression):
+    value: Any
+
+
+@dataclass(frozen=True, slots=True)
+class Name(Expression):
+    name: str
+
+
+@dataclass(frozen=True, slots=True)
+class Index(Expression):
+    collection: Expression
+    key: Expression
+    dotted: bool  # written `a.b`, not `a["b"]`
+
+
+@dataclass(frozen=True, slots=True)
+class Splat(Expression):
+    collection: Expression
+    keys: tuple[Expression, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Operation(Expression):
+    sign: str
+    operands: tuple[Expression, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Conditional(Expression):
+    condition: Expression
+    then: Expression
+    otherwise: Expression
+
+
+@dataclass(frozen=True, slots=True)
+class Call(Expression):
+    name: str
+    arguments: tuple[Expression, ...]
+    spread_last: bool
+
+
+@dataclass(frozen=True, slots=True)
+class List(Expression):
+    items: tuple[Expression, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Object(Expression):
+    pairs: tuple[tuple[Expression, Expression], ...]
+
+
+@dataclass(frozen=True, slots=True)
+class For(Expression):
+    names: tuple[str, ...]  # the value's, or the key's and the value's
+    collection: Expression
+    value: Expression
+    key: Expression | None = None  # set when it builds an object
+    condition: Expression | None = None
+    grouped: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Join(Expression):
+    """A string made of the items of a list: a template's parts, or the rounds of its `for`."""
+
+    items: Expression
+
+
+@dataclass(frozen=True, slots=True)
+class Attribute:
+    at: Place
+    name: str
+    value: Expression
+
+
+@dataclass(frozen=True, slots=True)
+class Block:
+    at: Place
+    name: str
+    labels: tuple[str, ...]
+    attributes: dict[str, Attribute]
+    blocks: tuple["Block", ...]

@@ -1,0 +1,231 @@
+"""`variable`, `variables` and `locals`, and the values given for variables from outside."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any
+
+from ..errors import InputError
+from ..source import Place, Source, SourceError, suggestion
+from . import nodes, texts
+from .evaluate import Scope
+from .scan import read_body, read_expression
+from .values import to_bool, to_list, to_number, to_object, to_set, to_text
+
+Conversion = Callable[[Any], Any]
+
+ENVIRONMENT_PREFIX = "NOMAD_VAR_"
+
+_SETTINGS = ("type", "default", "description", "sensitive")
+_SIMPLE_TYPES: dict[str, Conversion] = {"string": to_text, "number": to_number, "bool": to_bool}
+
+
+@dataclass(frozen=True, slots=True)
+class Given:
+    """Values from outside the job file, in rising precedence."""
+
+    environ: Mapping[str, str]
+    files: Sequence[Source]
+    options: Mapping[str, str]
+
+
+@dataclass(slots=True)
+class _Variable:
+    at: Place
+    name: str
+    convert: Conversion | None = None
+    rules: tuple[nodes.Block, ...] = ()
+    value: Any = None
+    is_set: bool = False
+
+    def assign(self, value: Any, origin: object) -> None:
+        try:
+            self.value = self.convert(value) if self.convert and value is not None else value
+        except ValueError as error:
+            raise InputError(f'{origin}: variable "{self.name}": {error}') from None
+        self.is_set = True
+
+    def assign_text(self, text: str, origin: str, scope: Scope) -> None:
+        """Text is taken as it is for a simple type, and as an expression for any other."""
+        if self.convert is None or self.convert in _SIMPLE_TYPES.values():
+            self.assign(text, origin)
+        else:
+            self.assign(scope.evaluate(read_expression(Source(origin, text))), origin)
+
+
+def scope_of(file: nodes.Block, given: Given, bare: Scope) -> Scope:
+    """The scope in which the job is evaluated: with `var` and `local`."""
+    variables: dict[str, _Variable] = {}
+    for variable in _declared(file, bare):
+        if (first := variables.setdefault(variable.name, variable)) is not variable:
+            raise SourceError(variable.at, f'"{first.name}" is already declared at {first.at}')
+    _assign_given(variables, given, bare)
+    for name, variable in variables.items():
+        if not variable.is_set:
+            how = f"-var {name}=VALUE, -var-file or {ENVIRONMENT_PREFIX}{name}"
+            raise SourceError(variable.at, f'variable "{name}" has no value; set it with {how}')
+    scope = bare.with_names({"var": {name: each.value for name, each in variables.items()}})
+    for variable in variables.values():
+        _validate(variable, scope)
+    return _Locals(file, scope).evaluated()
+
+
+def _declared(file: nodes.Block, scope: Scope) -> Iterator[_Variable]:
+    for block in file.blocks:
+        if block.name == "variable":
+            yield _from_block(block, scope)
+        elif block.name == "variables":
+            for attribute in only_attributes(block).values():
+                variable = _Variable(attribute.at, attribute.name)
+                _assign_default(variable, attribute, scope)
+                yield variable
+
+
+def _from_block(block: nodes.Block, scope: Scope) -> _Variable:
+    if len(block.labels) != 1:
+        raise SourceError(block.at, 'a variable needs one name, as in variable "port" {')
+    stray = [item for item in block.attributes.values() if item.name not in _SETTINGS]
+    for item in (*stray, *(rule for rule in block.blocks if rule.name != "validation")):
+        hint = suggestion(item.name, (*_SETTINGS, "validation"))
+        raise SourceError(item.at, f'unknown "{item.name}" in variable{hint}')
+    variable = _Variable(block.at, block.labels[0], rules=block.blocks)
+    if "type" in block.attributes:
+        variable.convert = _type(block.attributes["type"].value)
+    if "default" in block.attributes:
+        _assign_default(variable, block.attributes["default"], scope)
+    return variable
+
+
+def _assign_default(variable: _Variable, default: nodes.Attribute, scope: Scope) -> None:
+    value = scope.evaluate(default.value)
+    if variable.convert is None:
+        by_kind: dict[type, Conversion] = {str: to_text, bool: to_bool, list: to_list}
+        by_kind |= {dict: to_object, int: to_number, Decimal: to_number}
+        variable.convert = by_kind.get(type(value))
+    variable.assign(value, default.at)
+
+
+def _type(node: nodes.Expression) -> Conversion:
+    match node:
+        case nodes.Name(name="any"):
+            return lambda value: value
+        case nodes.Name(name=name) if name in _SIMPLE_TYPES:
+            return _SIMPLE_TYPES[name]
+        case nodes.Call(name="list" | "set" | "map" as name, arguments=(inner,)):
+            return _collection_of(name, _or_null(_type(inner)))
+        case nodes.Call(name="tuple", arguments=(nodes.List(items=items),)):
+            return _tuple_of([_or_null(_type(item)) for item in items])
+        case nodes.Call(name="object", arguments=(nodes.Object(pairs=pairs),)):
+            named = ((key, item) for key, item in pairs if isinstance(key, nodes.Literal))
+            return _object_of({key.value: _or_null(_type(item)) for key, item in named})
+    raise SourceError(node.at, "expected a type without quotes, such as string or list(number)")
+
+
+def _or_null(convert: Conversion) -> Conversion:
+    return lambda value: None if value is None else convert(value)
+
+
+def _collection_of(kind: str, convert: Conversion) -> Conversion:
+    if kind == "map":
+        return lambda value: {key: convert(item) for key, item in to_object(value).items()}
+    collect = to_set if kind == "set" else to_list
+    return lambda value: collect([convert(item) for item in to_list(value)])
+
+
+def _tuple_of(conversions: list[Conversion]) -> Conversion:
+    def convert(value: Any) -> list[Any]:
+        if len(to_list(value)) != len(conversions):
+            raise ValueError(f"expected a list of {len(conversions)}, not of {len(value)}")
+        return [to(item) for to, item in zip(conversions, value, strict=True)]
+
+    return convert
+
+
+def _object_of(conversions: dict[str, Conversion]) -> Conversion:
+    def convert(value: Any) -> dict[str, Any]:
+        if missing := conversions.keys() - to_object(value).keys():
+            raise ValueError(f'the object has no "{min(missing)}"')
+        return {key: to(value[key]) for key, to in conversions.items()}
+
+    return convert
+
+
+def _assign_given(variables: dict[str, _Variable], given: Given, scope: Scope) -> None:
+    def declared(name: str, origin: object) -> _Variable:
+        if name not in variables:
+            hint = suggestion(name, variables)
+            raise InputError(f'{origin}: the job file declares no variable "{name}"{hint}')
+        return variables[name]
+
+    for name, variable in variables.items():
+        if (key := ENVIRONMENT_PREFIX + name) in given.environ:
+            variable.assign_text(given.environ[key], key, scope)
+    for source in given.files:
+        for name, value, origin in _in_file(source, scope):
+            declared(name, origin).assign(value, origin)
+    for name, text in given.options.items():
+        declared(name, "-var").assign_text(text, "-var", scope)
+
+
+def _in_file(source: Source, scope: Scope) -> list[tuple[str, Any, object]]:
+    if not source.text.lstrip().startswith("{"):
+        attributes = only_attributes(read_body(source)).values()
+        return [(each.name, scope.evaluate(each.value), each.at) for each in attributes]
+    try:
+        return [(name, value, source.name) for name, value in texts.from_json(source.text).items()]
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{source.name}: not valid JSON: {error}") from None
+
+
+def _validate(variable: _Variable, scope: Scope) -> None:
+    for rule in variable.rules:
+        if rule.attributes.keys() != {"condition", "error_message"}:
+            raise SourceError(rule.at, "a validation takes a condition and an error_message")
+        if scope.evaluate(rule.attributes["condition"].value) is not True:
+            message = scope.evaluate(rule.attributes["error_message"].value)
+            raise SourceError(rule.at, f'variable "{variable.name}": {message}')
+
+
+def only_attributes(block: nodes.Block) -> dict[str, nodes.Attribute]:
+    for inner in block.blocks:
+        raise SourceError(inner.at, f'expected NAME = VALUE here, not a "{inner.name}" block')
+    return block.attributes
+
+
+class _Locals(Mapping[str, Any]):
+    """Each is evaluated when first asked for, so they may stand in any order."""
+
+    def __init__(self, file: nodes.Block, scope: Scope) -> None:
+        self._outer = scope
+        self._values: dict[str, Any] = {}
+        self._under_way: set[str] = set()
+        self._attributes: dict[str, nodes.Attribute] = {}
+        for block in (block for block in file.blocks if block.name == "locals"):
+            for name, attribute in only_attributes(block).items():
+                if (first := self._attributes.setdefault(name, attribute)) is not attribute:
+                    raise SourceError(attribute.at, f'"{name}" is already set at {first.at}')
+
+    def evaluated(self) -> Scope:
+        return self._outer.with_names({"local": dict(self)})
+
+    def __getitem__(self, name: str) -> Any:
+        if name not in self._values:
+            attribute = self._attributes[name]
+            if name in self._under_way:
+                raise SourceError(attribute.at, f"local.{name} depends on itself")
+            self._under_way.add(name)
+            try:
+                scope = self._outer.with_names({"local": self})
+                self._values[name] = scope.evaluate(attribute.value)
+            finally:
+                self._under_way.remove(name)
+        return self._values[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._attributes
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._attributes)
+
+    def __len__(self) -> int:
+        return len(self._attributes)

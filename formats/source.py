@@ -1,0 +1,67 @@
+"""A user's text file, and places in it for messages to point at."""
+
+import codecs
+import difflib
+import sys
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from .errors import InputError
+
+MAX_FILE_BYTES = 1024 * 1024
+MAX_NESTING = 48
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    name: str
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Place:
+    source: Source
+    offset: int
+
+    def __str__(self) -> str:
+        line = self.source.text.count("\n", 0, self.offset) + 1
+        return f"{self.source.name}:{line}"
+
+
+class SourceError(InputError):
+    def __init__(self, at: Place, message: str) -> None:
+        super().__init__(f"{at}: {message}")
+
+
+def read_source(path: Path) -> Source:
+    """`-` is standard input. Neither a byte order mark nor the kind of line ending matters."""
+    name = "<stdin>" if str(path) == "-" else str(path)
+    try:
+        if name == "<stdin>":
+            raw = sys.stdin.buffer.read(MAX_FILE_BYTES + 1)
+        else:
+            with path.open("rb") as file:
+                raw = file.read(MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"cannot read {name}: {error.strerror}") from None
+    if len(raw) > MAX_FILE_BYTES:
+        raise InputError(f"{name}: larger than the limit of {MAX_FILE_BYTES >> 20} MiB")
+    text = _decoded(name, raw).replace("\r\n", "\n")
+    return Source(name, text if "\n" in text else text.replace("\r", "\n"))
+
+
+def _decoded(name: str, raw: bytes) -> str:
+    wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        return raw.decode("utf-16" if wide else "utf-8").lstrip("\ufeff")
+    except UnicodeDecodeError as error:
+        line = raw.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{name}:{line}: not UTF-8 text; save the file as UTF-8") from None
+
+
+def suggestion(word: str, known: Iterable[str], cutoff: float = 0.7) -> str:
+    """The end of a message about a word that is not known."""
+    by_lower_case = {name.lower(): name for name in known}
+    close = difflib.get_close_matches(word.lower(), by_lower_case, n=1, cutoff=cutoff)
+    return f'; did you mean "{by_lower_case[close[0]]}"?' if close else ""

@@ -1,0 +1,94 @@
+"""Fetch a task's artifact, check it, and put it where Nomad would."""
+
+import hashlib
+import re
+import threading
+from typing import IO
+
+from ...formats.artifact_source import (
+    ARCHIVES,
+    ArtifactSource,
+    Checksum,
+    parse_checksum,
+    parse_source,
+)
+from ...formats.job_parts import Artifact
+from . import download as downloads
+from .confined import Confined
+from .download import Download, download
+from .environment import Environment
+from .errors import FAILED_ARTIFACT, PrepareError, Refused
+from .unpack import Unpacker
+
+_MAX_CHECKSUM_LIST_BYTES = 1 << 20
+_LISTED = re.compile(
+    r"(?P<digest>[0-9a-fA-F]+)(?:\s+\*?(?P<name>.+))?|\w+ \((?P<bsd_name>.+)\) = (?P<bsd>\w+)"
+)
+
+
+def shown_source(source: str) -> str:
+    """Without its login and its query, which may be secrets."""
+    return re.sub(r"(?<=//)[^/]*@", "", source).partition("?")[0]
+
+
+def fetch_artifact(
+    artifact: Artifact, environment: Environment, files: Confined, cancelled: threading.Event
+) -> None:
+    fill = environment.fill
+    try:
+        options = {key: fill(value) for key, value in artifact.options.items()}
+        source = parse_source(fill(artifact.source), options)
+        destination = _destination(artifact, source, fill(artifact.destination))
+        parts = files.locate(destination)
+    except (ValueError, Refused) as error:
+        message = f'artifact "{shown_source(artifact.source)}": {error}'
+        raise PrepareError(message, False, FAILED_ARTIFACT) from None
+    headers = {key: fill(value) for key, value in artifact.headers.items()}
+    checksum = source.checksum
+    if source.checksum_url:
+        wanted = Download(source.checksum_url, headers, _MAX_CHECKSUM_LIST_BYTES)
+        with download(wanted, files.alloc_dir, cancelled) as listing:
+            checksum = _listed_checksum(listing.read().decode(errors="replace"), source.filename)
+    wanted = Download(source.url, headers, downloads.MAX_DOWNLOAD_BYTES)
+    with download(wanted, files.alloc_dir, cancelled) as content:
+        if checksum:
+            _verify(content, checksum)
+        if source.packing in ARCHIVES and artifact.mode != "file":
+            Unpacker(files, cancelled).tree(content, source.packing, parts, source.subdirectory)
+        else:
+            Unpacker(files, cancelled).one_file(content, source.packing, parts)
+
+
+def _destination(artifact: Artifact, source: ArtifactSource, stated: str) -> str:
+    """A directory for an archive, otherwise the file itself."""
+    if stated and artifact.mode == "file":
+        return stated
+    if source.packing in ARCHIVES and artifact.mode != "file":
+        return stated or "local"
+    if artifact.mode == "dir":
+        raise ValueError('mode = "dir" needs an archive')
+    name = source.filename.removesuffix(f".{source.packing}") if source.packing else source.filename
+    if name in ("", ".", "..") or "/" in name:
+        raise ValueError('the source names no file; give a destination and mode = "file"')
+    return f"{stated or 'local'}/{name}"
+
+
+def _listed_checksum(listing: str, filename: str) -> Checksum:
+    """From the output of `sha256sum` and its like."""
+    for line in filter(None, map(_LISTED.fullmatch, map(str.strip, listing.splitlines()))):
+        if (line["name"] or line["bsd_name"] or filename).rpartition("/")[2] == filename:
+            try:
+                return parse_checksum(line["digest"] or line["bsd"])
+            except ValueError:
+                continue
+    raise Refused(f'the checksum file has no line for "{filename}"')
+
+
+def _verify(content: IO[bytes], checksum: Checksum) -> None:
+    digest = hashlib.new(checksum.algorithm)
+    while chunk := content.read(1 << 20):
+        digest.update(chunk)
+    if digest.hexdigest() != checksum.digest:
+        found = digest.hexdigest()
+        raise Refused(f"checksums did not match: expected {checksum.digest}, got {found}")
+    content.seek(0)

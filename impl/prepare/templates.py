@@ -1,0 +1,39 @@
+"""Render a task's templates. Nothing that they read can change, so each is rendered once."""
+
+from ...formats.env_file import parse_env
+from ...formats.go_text import MAX_TEXT_LENGTH
+from ...formats.job_parts import Template
+from .confined import Confined
+from .environment import Environment
+from .errors import Refused
+
+
+def render_template(
+    template: Template, environment: Environment, files: Confined
+) -> dict[str, str]:
+    """Write the file, and return the variables that it sets."""
+    destination = files.locate(environment.fill(template.destination))
+    text = _read(environment.fill(template.source), files) if template.source else template.data
+    try:
+        if template.left_delimiter in text:
+            from ...formats.go_template import render
+
+            text = render(template, text, environment.lookup)
+        variables = parse_env(text) if template.env else {}
+        mode = int(template.perms, 8)
+    except ValueError as error:
+        raise Refused(str(error)) from None
+    uid, gid = (None if own is None or own < 0 else own for own in (template.uid, template.gid))
+    files.write(destination, [text.encode(errors="surrogateescape")], mode, ids=(uid, gid))
+    return variables
+
+
+def _read(source: str, files: Confined) -> str:
+    try:
+        with files.open(files.locate(source)) as file:
+            content = file.read(MAX_TEXT_LENGTH + 1)
+    except FileNotFoundError:
+        raise Refused(f'its source "{source}" is not in the task\'s directory') from None
+    if len(content) > MAX_TEXT_LENGTH:
+        raise Refused(f'its source "{source}" is larger than {MAX_TEXT_LENGTH >> 20} MiB')
+    return content.decode(errors="surrogateescape")
