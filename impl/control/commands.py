@@ -1,0 +1,195 @@
+"""What the agent does for each request."""
+
+import asyncio
+import base64
+import signal
+from collections.abc import Awaitable, Callable, Collection
+from typing import Any
+
+from pydantic import ValidationError, validate_call
+
+from ...formats.errors import InputError
+from ...formats.job import Job
+from ...model.events import Event, On
+from ...model.status import client_status
+from ..embedded.plane import EmbeddedPlane
+from ..plane import Plane, Site
+from ..ports import Held
+from ..prepare.layout import log_dir
+from . import views
+
+_GC_PATIENCE = 30.0
+_NAMED_MATCHES = 5
+
+
+class Commands:
+    def __init__(self, site: Site, plane: Plane) -> None:
+        self._site, self._agent, self._plane = site, site.agent, plane
+        self._checked: dict[str, Callable[..., Awaitable[object]]] = {}
+
+    async def handle(self, command: str, arguments: dict[str, Any]) -> object:
+        if command not in self._checked:
+            if not hasattr(self, f"do_{command}"):
+                raise InputError(f"the agent knows no command {command!r}")
+            self._checked[command] = validate_call(getattr(self, f"do_{command}"))
+        try:
+            return await self._checked[command](**arguments)
+        except ValidationError as error:
+            first = error.errors()[0]
+            where = ".".join(map(str, first["loc"]))
+            raise InputError(f"bad {command} request: {where}: {first['msg']}") from None
+
+    async def do_job_run(self, job: str) -> object:
+        return self._embedded().submit(Job.from_json(job))._asdict()
+
+    async def do_job_stop(self, name: str) -> object:
+        plane = self._embedded()
+        job_id = _one("job", name, _matching(name, plane.ledger.jobs))
+        return {"job": job_id, "stopping": plane.stop_job(job_id)}
+
+    async def do_job_dispatch(self, name: str, meta: dict[str, str], payload: str) -> object:
+        plane = self._embedded()
+        job_id = _one("job", name, _matching(name, plane.ledger.jobs))
+        return plane.dispatch(job_id, meta, base64.b64decode(payload))._asdict()
+
+    async def do_status(self, name: str | None, whole: bool) -> object:
+        """Of everything, or of the one job or allocation that `name` is, or else begins."""
+        held = list(self._agent.held.values())
+        plane = self._plane
+        jobs = views.jobs(plane.ledger) if isinstance(plane, EmbeddedPlane) else []
+        subject = "node"
+        if name is not None:
+            job_ids = {job["ID"] for job in jobs} | {_job_of(h).id for h in held if h.assignment}
+            found = _matching(name, job_ids)
+            allocations = [] if name in job_ids else self._allocation_ids(name)
+            chosen = _one("job or allocation", name, found + allocations)
+            if allocations:
+                subject, jobs, held, whole = "allocation", [], [self._held(chosen)], True
+            else:
+                subject = "job"
+                jobs = [job for job in jobs if chosen in (job["ID"], job["ParentID"])]
+                held = [h for h in held if chosen in (_job_of(h).id, _job_of(h).parent_id)]
+        return {
+            "subject": subject,
+            "jobs": jobs,
+            "allocations": self._views(held, whole),
+            "store_error": self._agent.store_error,
+        }
+
+    async def do_alloc_logs(self, alloc: str, task: str | None) -> object:
+        """Say where they are. The command reads them itself, so that no reader holds up the loop."""
+        held = self._find(alloc)
+        if held.assignment is None:
+            raise InputError(f"allocation {held.id[:8]} has been collected, with its logs")
+        names = [task.name for task in held.assignment.group.tasks]
+        if task is None and len(names) > 1:
+            raise InputError(f"name one of the allocation's tasks: {', '.join(names)}")
+        _check_task(held, task)
+        return {
+            "alloc": held.id,
+            "task": task or names[0],
+            "folder": str(log_dir(self._site.data_dir / "alloc" / held.id)),
+            "finished": client_status(held.entry).is_terminal,
+        }
+
+    async def do_alloc_signal(self, alloc: str, task: str | None, name: str) -> object:
+        canonical = "SIG" + name.upper().removeprefix("SIG")
+        if canonical not in signal.Signals.__members__:
+            raise InputError(f"there is no signal {name!r}; write a name such as SIGHUP")
+        return await self._request(alloc, Event(On.SIGNAL, task, text=canonical))
+
+    async def do_alloc_restart(self, alloc: str, task: str | None, all_tasks: bool) -> object:
+        if task is not None and all_tasks:
+            raise InputError("name a task or give --all-tasks, not both")
+        return await self._request(alloc, Event(On.RESTART_ALL if all_tasks else On.RESTART, task))
+
+    async def do_alloc_stop(self, alloc: str) -> object:
+        alloc_id = self._find(alloc).id
+        await self._plane.stop_allocation(alloc_id)
+        return {"alloc": alloc_id}
+
+    async def do_gc(self) -> object:
+        """Ask for all: the machine refuses those that are not finished."""
+        held = self._agent.held
+        answers = {alloc_id: self._post(alloc_id, Event(On.COLLECT)) for alloc_id in held}
+        going = [alloc_id for alloc_id, answer in answers.items() if await answer is None]
+        loop = asyncio.get_running_loop()
+        deadline = loop.time() + _GC_PATIENCE
+        while (left := sum(alloc_id in held for alloc_id in going)) and loop.time() < deadline:
+            await asyncio.sleep(0.005)
+        if self._agent.store_error:
+            raise InputError(self._agent.store_error)
+        return {"collected": len(going) - left, "left": left}
+
+    def _embedded(self) -> EmbeddedPlane:
+        if not isinstance(self._plane, EmbeddedPlane):
+            raise InputError("this agent takes its jobs from Nomad's servers: use `nomad job`")
+        return self._plane
+
+    def _views(self, held: list[Held], whole: bool) -> list[dict[str, Any]]:
+        wanted, node = self._plane.is_wanted, self._site.node
+        rows = [
+            views.whole(h, wanted(h.id), node) if whole else views.summary(h, wanted(h.id))
+            for h in held
+        ]
+        return sorted(rows, key=lambda row: (row["JobID"], row["CreateTime"]))
+
+    def _allocation_ids(self, prefix: str) -> list[str]:
+        found = _matching(prefix, self._agent.held)
+        if found or not prefix or not prefix.isascii():
+            return found
+        return self._site.store.tombstone_ids(prefix, _NAMED_MATCHES + 1)
+
+    def _held(self, alloc_id: str) -> Held:
+        held = self._agent.held.get(alloc_id) or self._site.store.tombstone(alloc_id)
+        if held is None:
+            raise InputError(f"there is no allocation {alloc_id!r}")
+        return held
+
+    def _find(self, prefix: str) -> Held:
+        return self._held(_one("allocation", prefix, self._allocation_ids(prefix)))
+
+    async def _request(self, prefix: str, event: Event) -> object:
+        held = self._find(prefix)
+        _check_task(held, event.task)
+        if refusal := await self._post(held.id, event):
+            raise InputError(f"allocation {held.id[:8]}: {refusal}")
+        return {"alloc": held.id}
+
+    def _post(self, alloc_id: str, event: Event) -> asyncio.Future[str | None]:
+        answer: asyncio.Future[str | None] = asyncio.get_running_loop().create_future()
+
+        def reply(refusal: str | None) -> None:
+            if not answer.done():
+                answer.set_result(refusal)
+
+        self._agent.post(alloc_id, event, reply)
+        return answer
+
+
+def _job_of(held: Held) -> Job:
+    assert held.assignment is not None, "only a tombstone has no assignment"
+    return held.assignment.job
+
+
+def _check_task(held: Held, task: str | None) -> None:
+    if task is not None and task not in held.histories:
+        raise InputError(
+            f"allocation {held.id[:8]} has no task {task!r}; it has {', '.join(held.histories)}"
+        )
+
+
+def _matching(prefix: str, names: Collection[str]) -> list[str]:
+    if prefix in names:
+        return [prefix]
+    return sorted(name for name in names if prefix and name.startswith(prefix))
+
+
+def _one(what: str, prefix: str, matches: list[str]) -> str:
+    if not matches:
+        raise InputError(f"no {what} matches {prefix!r}")
+    if len(matches) > 1:
+        more = "\n  ..." if len(matches) > _NAMED_MATCHES else ""
+        named = "".join(f"\n  {match}" for match in matches[:_NAMED_MATCHES])
+        raise InputError(f"{prefix!r} matches more than one {what}:{named}{more}")
+    return matches[0]

@@ -1,0 +1,60 @@
+"""The lock that allows one agent in a data directory, and tells commands where it listens.
+
+A stranger may have taken the last agent's socket, and is left alone, so sockets are numbered. The
+number is given by the length of the locked range: that needs no room on the disk, and it is gone
+the moment the agent is.
+"""
+
+import fcntl
+import os
+import struct
+
+from ...formats.errors import InputError
+
+STARTING = 0
+"""In place of a socket's number, while the agent has none."""
+
+_FILE_NAME = "agent.lock"
+_FLOCK = struct.Struct("hhqqi0q")  # type, whence, start, length, pid
+
+
+class AlreadyRunning(InputError):
+    pass
+
+
+def socket_name(number: int) -> str:
+    return f"agent.{number}.sock"
+
+
+def _range(length: int) -> bytes:
+    return _FLOCK.pack(fcntl.F_WRLCK, os.SEEK_SET, 0, length, 0)
+
+
+class Lock:
+    def __init__(self, data_dir: str | os.PathLike[str]) -> None:
+        path = os.path.join(data_dir, _FILE_NAME)
+        self._file = os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
+        try:
+            self.announce(STARTING)
+        except BlockingIOError:
+            self.close()
+            raise AlreadyRunning(f"another agent is already running in {data_dir}") from None
+
+    def announce(self, number: int) -> None:
+        fcntl.fcntl(self._file, fcntl.F_OFD_SETLK, _range(number + 1))
+
+    def close(self) -> None:
+        os.close(self._file)
+
+
+def announced(data_dir: str) -> int | None:
+    """The number of the running agent's socket, or None if no agent runs."""
+    try:
+        file = os.open(os.path.join(data_dir, _FILE_NAME), os.O_RDONLY)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    try:
+        kind, _, _, length, _ = _FLOCK.unpack(fcntl.fcntl(file, fcntl.F_OFD_GETLK, _range(1)))
+    finally:
+        os.close(file)
+    return None if kind == fcntl.F_UNLCK else length - 1

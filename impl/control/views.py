@@ -1,0 +1,77 @@
+"""Jobs and allocations in the shape of Nomad's API."""
+
+from typing import Any
+
+from ...formats.assignment import Assignment, NodeInfo
+from ...formats.history import task_states
+from ...model.status import DESCRIPTIONS, client_status
+from ..embedded.children import is_parameterized, launch_due
+from ..embedded.ledger import Ledger
+from ..ports import Held
+
+
+def summary(held: Held, wanted: bool) -> dict[str, Any]:
+    """What a row of a list needs. A tombstone no longer knows its job."""
+    placed = held.assignment
+    return {
+        "ID": held.id,
+        "Name": placed.name if placed else "",
+        "JobID": placed.job.id if placed else "",
+        "JobVersion": placed.job.version if placed else 0,
+        "TaskGroup": placed.group_name if placed else "",
+        "DesiredStatus": "run" if wanted else "stop",
+        "ClientStatus": str(client_status(held.entry)),
+        "CreateTime": placed.create_time if placed else 0,
+        "ModifyTime": held.modified,
+    }
+
+
+def whole(held: Held, wanted: bool, node: NodeInfo) -> dict[str, Any]:
+    placed = held.assignment
+    return summary(held, wanted) | {
+        "NodeID": node.id,
+        "NodeName": node.name,
+        "ClientDescription": DESCRIPTIONS.get(client_status(held.entry), ""),
+        "Collected": placed is None,
+        **(_placement(placed) if placed else {}),
+        "TaskStates": task_states(held.entry, held.histories),
+    }
+
+
+def _placement(placed: Assignment) -> dict[str, Any]:
+    ports = [
+        {"Label": port.label, "Value": port.port, "To": port.to, "HostIP": port.ip}
+        for port in placed.ports
+    ]
+    return {
+        "Namespace": placed.job.namespace,
+        "JobType": placed.job.type,
+        "PreviousAllocation": placed.previous_id or "",
+        "AllocatedResources": {"Shared": {"Ports": ports}},
+    }
+
+
+def jobs(ledger: Ledger) -> list[dict[str, Any]]:
+    return [_job(ledger, job_id) for job_id in sorted(ledger.jobs)]
+
+
+def _job(ledger: Ledger, job_id: str) -> dict[str, Any]:
+    registration = ledger.jobs[job_id]
+    job = registration.job
+    occupants = ledger.slots_of(job_id).values()
+    unfinished = [occupant.assignment for occupant in occupants if not occupant.ended]
+    waits = [occupant.due for occupant in occupants if occupant.due]
+    return {
+        "ID": job_id,
+        "ParentID": job.parent_id,
+        "Type": job.type,
+        "Version": job.version,
+        "Status": "dead" if ledger.is_dead(job_id) else "running",
+        "Stop": registration.stopped,
+        "Periodic": job.periodic is not None and job.periodic.enabled,
+        "ParameterizedJob": is_parameterized(job),
+        "SubmitTime": registration.submitted,
+        "NextLaunch": launch_due(registration),
+        "NextReschedule": min(waits, default=None),
+        "WaitingForPorts": sum(not ledger.holds_its_ports(placed) for placed in unfinished),
+    }

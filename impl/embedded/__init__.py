@@ -1,0 +1,1 @@
+"""The control plane for this node alone."""

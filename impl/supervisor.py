@@ -1,0 +1,119 @@
+"""The supervisor, put together: lock, store, host, control plane, control socket and event log."""
+
+import contextlib
+import os
+import random
+import time
+from collections.abc import AsyncIterator, Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ..formats import event_log
+from ..formats.assignment import NodeInfo
+from ..formats.errors import InputError
+from ..model.machine import SOUND, Machine
+from . import fingerprint
+from .agent import MAX_FINISHED, Agent
+from .control.commands import Commands
+from .control.lock import Lock
+from .control.server import serving
+from .embedded.plane import EmbeddedPlane
+from .event_files import EventFiles
+from .linux.host import LinuxHost
+from .plane import Plane, Site
+from .ports import Clock, Host, Store, StoreError
+from .runner import Runner
+from .store.sqlite import SqliteStore
+
+
+@dataclass(frozen=True)
+class Settings:
+    data_dir: Path
+    name: str | None = None  # None: the host's
+    datacenter: str = "dc1"
+    region: str = "global"
+    node_class: str = ""
+    meta: Mapping[str, str] = field(default_factory=dict)
+    max_finished: int = MAX_FINISHED
+    enforce_memory: bool = True
+
+
+class Supervisor:
+    def __init__(self, site: Site, host: LinuxHost, plane: Plane) -> None:
+        self.agent, self.node, self.store = site.agent, site.node, site.store
+        self.host, self.plane = host, plane
+        self._runner = Runner(site.agent)
+
+    async def run(self) -> None:
+        """Drive the agent until `stop`. With a clock of your own, call `agent.turn` instead."""
+        await self._runner.run()
+
+    def stop(self) -> None:
+        """Stop supervising. Tasks run on."""
+        self._runner.stop()
+
+
+@contextlib.asynccontextmanager
+async def assemble(
+    settings: Settings,
+    *,
+    make_plane: Callable[[Site], Plane] = EmbeddedPlane,
+    plane_name: str = "embedded",
+    machine: Machine = SOUND,
+    clock: Clock = time,
+    jitter: Callable[[], float] = random.random,
+    wrap_store: Callable[[SqliteStore], Store] = lambda store: store,
+    wrap_host: Callable[[LinuxHost], Host] = lambda host: host,
+) -> AsyncIterator[Supervisor]:
+    """A supervisor that is ready for its first turn. Raises InputError if it cannot be had."""
+    data_dir = settings.data_dir.absolute()
+    async with contextlib.AsyncExitStack() as stack:
+        try:
+            _make_data_dir(data_dir)
+            lock = stack.enter_context(contextlib.closing(Lock(data_dir)))
+            store = SqliteStore(data_dir, plane=plane_name, machine=machine)
+            stack.callback(store.close)
+            events = stack.enter_context(contextlib.closing(EventFiles(data_dir)))
+            agent = Agent(
+                wrap_store(store),
+                clock,
+                machine=machine,
+                max_finished=settings.max_finished,
+                jitter=jitter,
+                write_log=events.write,
+            )
+            site = Site(agent, _node(store.node_id, settings), data_dir, store, clock)
+            host = LinuxHost(agent, data_dir, site.node, enforce_memory=settings.enforce_memory)
+            plane = make_plane(site)
+            await host.start()
+            stack.push_async_callback(host.close)
+            agent.start(wrap_host(host), plane)
+            events.write(event_log.agent_started(clock.time_ns(), store.node_id))
+            await plane.start()
+            stack.push_async_callback(plane.close)
+            await stack.enter_async_context(serving(data_dir, lock, Commands(site, plane).handle))
+        except StoreError as error:
+            raise InputError(str(error)) from None
+        except OSError as error:
+            cause = error.strerror or error
+            raise InputError(f"cannot use {data_dir} as the data directory: {cause}") from None
+        yield Supervisor(site, host, plane)
+
+
+def _make_data_dir(data_dir: Path) -> None:
+    """A task of another user must be able to pass through it, and no more."""
+    if not data_dir.is_dir():
+        data_dir.mkdir(parents=True, exist_ok=True)
+        data_dir.chmod(0o711)
+
+
+def _node(node_id: str, settings: Settings) -> NodeInfo:
+    return NodeInfo(
+        node_id,
+        settings.name or os.uname().nodename,
+        settings.datacenter,
+        settings.region,
+        settings.node_class,
+        dict(settings.meta),
+        fingerprint.attributes(),
+    )
