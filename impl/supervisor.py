@@ -20,6 +20,7 @@ from .control.server import serving
 from .embedded.plane import EmbeddedPlane
 from .event_files import EventFiles
 from .linux.host import LinuxHost
+from .linux.keeper_link import KeeperError
 from .plane import Plane, Site
 from .ports import Clock, Host, Store, StoreError
 from .runner import Runner
@@ -92,7 +93,7 @@ async def assemble(
             await plane.start()
             stack.push_async_callback(plane.close)
             await stack.enter_async_context(serving(data_dir, lock, Commands(site, plane).handle))
-        except StoreError as error:
+        except (StoreError, KeeperError) as error:
             raise InputError(str(error)) from None
         except OSError as error:
             cause = error.strerror or error

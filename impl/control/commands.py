@@ -15,7 +15,6 @@ from ...model.status import client_status
 from ..embedded.plane import EmbeddedPlane
 from ..plane import Plane, Site
 from ..ports import Held
-from ..prepare.layout import log_dir
 from . import views
 
 _GC_PATIENCE = 30.0
@@ -77,7 +76,7 @@ class Commands:
         }
 
     async def do_alloc_logs(self, alloc: str, task: str | None) -> object:
-        """Say where they are. The command reads them itself, so that no reader holds up the loop."""
+        """Say whose they are. The command reads them itself, so no reader holds up the loop."""
         held = self._find(alloc)
         if held.assignment is None:
             raise InputError(f"allocation {held.id[:8]} has been collected, with its logs")
@@ -88,7 +87,6 @@ class Commands:
         return {
             "alloc": held.id,
             "task": task or names[0],
-            "folder": str(log_dir(self._site.data_dir / "alloc" / held.id)),
             "finished": client_status(held.entry).is_terminal,
         }
 

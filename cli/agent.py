@@ -1,0 +1,71 @@
+"""`agent`: the supervisor, in the foreground. Tasks outlive it."""
+
+import argparse
+import asyncio
+import dataclasses
+import logging
+import signal
+from functools import partial
+
+from ..impl.agent import MAX_FINISHED
+from ..impl.cluster import options as cluster_options
+from ..impl.event_files import FOLDER
+from ..impl.supervisor import assemble
+from . import agent_options, exits
+from .plain import counted, printable, timestamp
+
+log = logging.getLogger("allocward")
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    agent_options.add_node_arguments(parser)
+    parser.add_argument(
+        "--max-finished",
+        type=agent_options.whole_number,
+        default=MAX_FINISHED,
+        metavar="N",
+        help=f"keep the logs of this many finished allocations (default: {MAX_FINISHED})",
+    )
+    cluster_options.add_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    start_logging(logging.INFO)
+    asyncio.run(_supervise(args))
+    return exits.HOLDS
+
+
+async def _supervise(args: argparse.Namespace) -> None:
+    settings = dataclasses.replace(
+        agent_options.settings(args), region=args.region, max_finished=args.max_finished
+    )
+    if cluster := cluster_options.cluster_of(args):
+        from ..impl.cluster.plane import ClusterPlane
+
+        join = partial(ClusterPlane, cluster=cluster)
+        assembly = assemble(settings, make_plane=join, plane_name="nomad")
+    else:
+        assembly = assemble(settings)
+    async with assembly as supervisor:
+        loop = asyncio.get_running_loop()
+        for number in (signal.SIGINT, signal.SIGTERM):
+            loop.add_signal_handler(number, supervisor.stop)
+        loop.add_signal_handler(signal.SIGHUP, log.info, "SIGHUP: there is nothing to reload")
+        restored = counted(len(supervisor.agent.held), "allocation")
+        log.info("agent started in %s with %s", settings.data_dir, restored)
+        log.info("task events go to %s", settings.data_dir / FOLDER)
+        await supervisor.run()
+    log.info("agent stopped; its tasks keep running")
+
+
+def start_logging(level: int) -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(_Formatter())
+    log.addHandler(handler)
+    log.setLevel(level)
+
+
+class _Formatter(logging.Formatter):
+    def formatMessage(self, record: logging.LogRecord) -> str:
+        when = timestamp(int(record.created * 1e9))
+        return f"{when} [{record.levelname}] {printable(record.message)}"

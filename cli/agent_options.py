@@ -1,0 +1,103 @@
+"""The flags that the supervisor's commands share. Quick to import."""
+
+import argparse
+import os
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from ..formats.errors import InputError
+
+if TYPE_CHECKING:
+    from ..impl.supervisor import Settings
+
+Parser = argparse.ArgumentParser
+Subcommand = tuple[str, Callable[[Parser], None], Callable[[argparse.Namespace], int]]
+
+
+def add_data_dir(parser: Parser) -> None:
+    parser.add_argument(
+        "-data-dir",
+        "--data-dir",
+        metavar="DIR",
+        help="where the agent keeps its state (default: $ALLOCWARD_DATA_DIR; else, for root, "
+        "/var/lib/allocward, and for others ~/.local/state/allocward)",
+    )
+
+
+def data_dir(args: argparse.Namespace) -> str:
+    if args.data_dir == "":
+        raise InputError("--data-dir is empty")
+    chosen: str = args.data_dir or os.environ.get("ALLOCWARD_DATA_DIR") or _default_data_dir()
+    return os.path.abspath(os.path.expanduser(chosen))
+
+
+def _default_data_dir() -> str:
+    if os.geteuid() == 0:
+        return "/var/lib/allocward"
+    return os.path.join(os.environ.get("XDG_STATE_HOME") or "~/.local/state", "allocward")
+
+
+def add_subcommands(parser: Parser, subcommands: dict[str, Subcommand]) -> None:
+    """Each is a summary, a `configure` and a `run`. The chosen `run` becomes `args.subcommand`."""
+    choices = parser.add_subparsers(metavar="COMMAND", required=True)
+    for name, (summary, configure, run) in subcommands.items():
+        description = f"{summary[0].upper()}{summary[1:]}."
+        chosen = choices.add_parser(name, help=summary, description=description)
+        configure(chosen)
+        chosen.set_defaults(subcommand=run)
+
+
+def add_node_arguments(parser: Parser) -> None:
+    add_data_dir(parser)
+    parser.add_argument(
+        "--no-memory-limits", action="store_true", help="do not enforce the memory that jobs state"
+    )
+    node = parser.add_argument_group("this node, as constraints and tasks see it")
+    node.add_argument("--name", help="(default: the host name)")
+    node.add_argument("--datacenter", default="dc1", metavar="NAME", help="(default: dc1)")
+    node.add_argument("--node-class", default="", metavar="NAME", help="(default: none)")
+    add_meta(node.add_argument, "gives ${meta.KEY}; may be repeated")
+
+
+def add_meta(add_argument: Callable[..., object], meaning: str) -> None:
+    add_argument(
+        "-meta",
+        "--meta",
+        action="append",
+        default=[],
+        type=_pair,
+        metavar="KEY=VALUE",
+        help=meaning,
+    )
+
+
+def settings(args: argparse.Namespace) -> "Settings":
+    from pathlib import Path
+
+    from ..impl.supervisor import Settings
+
+    return Settings(
+        Path(data_dir(args)),
+        name=args.name,
+        datacenter=args.datacenter,
+        node_class=args.node_class,
+        meta=dict(args.meta),
+        enforce_memory=not args.no_memory_limits,
+    )
+
+
+def whole_number(text: str) -> int:
+    if not (text.isascii() and text.isdecimal() and len(text) <= 18):
+        raise argparse.ArgumentTypeError("expected a whole number, 0 or more")
+    return int(text)
+
+
+def _pair(text: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not key or not equals:
+        raise argparse.ArgumentTypeError("expected KEY=VALUE")
+    try:
+        text.encode()
+    except UnicodeError:
+        raise argparse.ArgumentTypeError("is not UTF-8") from None
+    return key, value

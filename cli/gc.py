@@ -1,0 +1,21 @@
+"""`gc`: collect the finished allocations now."""
+
+import argparse
+
+from ..formats.errors import Inconclusive
+from ..impl.control.client import ask
+from . import exits
+from .agent_options import add_data_dir, data_dir
+from .plain import counted
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_data_dir(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    answer = ask(data_dir(args), "gc")
+    print(f"Collected {counted(answer['collected'], 'finished allocation')}.")
+    if answer["left"]:
+        raise Inconclusive(f"the files of {answer['left']} more are still being removed")
+    return exits.HOLDS

@@ -1,0 +1,110 @@
+"""`job`: run, stop, dispatch, show or validate a job."""
+
+import argparse
+import base64
+import sys
+from typing import Any
+
+from ..formats.errors import InputError
+from ..impl.control.client import ask
+from . import exits, job_options, job_validate, status
+from .agent_options import add_data_dir, add_meta, add_subcommands, data_dir
+from .plain import counted, print_json, printable, timestamp
+
+_LISTED_ALLOCATIONS = 10
+_MAX_READ = 1 << 20  # well over the agent's limit on a payload, which it states itself
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_subcommands(
+        parser,
+        {
+            "run": ("start a job, or change a running one", _configure_run, _run),
+            "stop": ("stop a job's allocations", _configure_stop, _stop),
+            "dispatch": ("launch a parameterized job", _configure_dispatch, _dispatch),
+            "status": ("show jobs and allocations", status.configure, status.run),
+            "validate": ("check a job file", job_validate.configure, job_validate.run),
+        },
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    return int(args.subcommand(args))
+
+
+def _add_common(parser: argparse.ArgumentParser) -> None:
+    add_data_dir(parser)
+    parser.add_argument("--json", action="store_true", help="print the outcome as one object")
+    # Scripts written for Nomad pass it. Here every request returns once it is stored.
+    parser.add_argument("-detach", "--detach", action="store_true", help=argparse.SUPPRESS)
+
+
+def _configure_run(parser: argparse.ArgumentParser) -> None:
+    job_options.add_job_arguments(parser)
+    _add_common(parser)
+
+
+def _run(args: argparse.Namespace) -> int:
+    job = job_options.load(args)
+    return _show(args, ask(data_dir(args), "job_run", job=job.to_json()), "registered")
+
+
+def _configure_stop(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("name", metavar="JOB", help="the job's ID, or the start of it")
+    parser.add_argument("-yes", "--yes", action="store_true", help=argparse.SUPPRESS)
+    _add_common(parser)
+
+
+def _stop(args: argparse.Namespace) -> int:
+    answer = ask(data_dir(args), "job_stop", name=args.name)
+    if args.json:
+        print_json(answer)
+    else:
+        stopping = counted(answer["stopping"], "allocation")
+        print(f'Job "{printable(answer["job"])}" is stopped: {stopping} stopping.')
+    return exits.HOLDS
+
+
+def _configure_dispatch(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("name", metavar="JOB", help="the job's ID, or the start of it")
+    parser.add_argument("payload", metavar="FILE", nargs="?", help="the payload; - is stdin")
+    add_meta(parser.add_argument, "a meta value that the job takes; may be repeated")
+    _add_common(parser)
+
+
+def _dispatch(args: argparse.Namespace) -> int:
+    payload = base64.b64encode(_payload(args.payload)).decode()
+    request = {"name": args.name, "meta": dict(args.meta), "payload": payload}
+    return _show(args, ask(data_dir(args), "job_dispatch", **request), "dispatched")
+
+
+def _payload(path: str | None) -> bytes:
+    if path is None:
+        return b""
+    try:
+        with sys.stdin.buffer if path == "-" else open(path, "rb") as file:
+            return file.read(_MAX_READ)
+    except OSError as error:
+        raise InputError(f"cannot read the payload {path}: {error.strerror}") from None
+
+
+def _show(args: argparse.Namespace, receipt: dict[str, Any], verb: str) -> int:
+    for note in receipt["notes"]:
+        print(f"note: {printable(note)}", file=sys.stderr)
+    name, placed = printable(receipt["job"]), receipt["placed"]
+    if args.json:
+        print_json(receipt)
+    elif not receipt["changed"]:
+        ended = " It has ended: to run it again, stop it first." if receipt["dead"] else ""
+        print(f'Job "{name}" is unchanged.{ended}')
+    else:
+        print(f'Job "{name}" is {verb}, as version {receipt["version"]}.')
+        for alloc_id in placed[:_LISTED_ALLOCATIONS]:
+            print(f"  Allocation {alloc_id[:8]} created")
+        if len(placed) > _LISTED_ALLOCATIONS:
+            print(f"  ... and {len(placed) - _LISTED_ALLOCATIONS:,} more")
+        if receipt["stopping"]:
+            print(f"  Stopping {counted(receipt['stopping'], 'older allocation')} first")
+        if receipt["next_launch"]:
+            print(f"  Next launch: {timestamp(receipt['next_launch'])}")
+    return exits.HOLDS

@@ -1,0 +1,48 @@
+"""Plain text for the supervisor's commands, which must start faster than rich can be imported."""
+
+import json
+import re
+import sys
+import time
+from collections.abc import Iterable, Sequence
+
+_CONTROL = r"(\x1b\[[0-9;]{0,32}m|\r\n)|[\x00-\x08\x0b-\x1f\x7f-\x9f]"
+
+
+def printable(text: str) -> str:
+    """Users' text, made unable to drive the terminal or to pass for another line."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+def tamed(output: str) -> str:
+    """A task's output for a terminal: it keeps its lines, tabs and colours, and no other control."""
+    return re.sub(_CONTROL, lambda match: match[1] or repr(match[0])[1:-1], output)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def columns(rows: Iterable[Sequence[object]], gap: str = "  ") -> str:
+    cells = [[printable(str(cell)) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join(gap.join(map(str.ljust, row, widths)).rstrip() for row in cells)
+
+
+def timestamp(nanoseconds: int) -> str:
+    text = time.strftime("%Y-%m-%dT%H:%M:%S%z", time.localtime(nanoseconds // 10**9))
+    return f"{text[:-2]}:{text[-2:]}".replace("+00:00", "Z")
+
+
+def ago(nanoseconds: int) -> str:
+    seconds = max(0, time.time_ns() - nanoseconds) // 10**9
+    for unit, size in (("d", 86400), ("h", 3600), ("m", 60)):
+        if seconds >= 2 * size:
+            return f"{seconds // size}{unit} ago"
+    return f"{seconds}s ago"
+
+
+def print_json(value: object) -> None:
+    print(json.dumps(value, indent=2 if sys.stdout.isatty() else None))

@@ -1,0 +1,154 @@
+"""`run`: the agent in the foreground, for as long as one job lasts."""
+
+import argparse
+import asyncio
+import contextlib
+import logging
+import signal
+from collections.abc import Callable, Iterable, Sequence
+
+from ..formats.errors import InputError
+from ..formats.job import Job
+from ..impl.control.lock import AlreadyRunning
+from ..impl.embedded.plane import EmbeddedPlane
+from ..impl.ports import Change, Held, Store, StoreError
+from ..impl.supervisor import Settings, Supervisor, assemble
+from ..model.events import ClientStatus
+from ..model.status import client_status
+from . import agent_options, exits, job_options
+from .agent import start_logging
+from .plain import counted, timestamp
+from .run_display import Display
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    job_options.add_job_arguments(parser)
+    agent_options.add_node_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    job = Job.from_json(job_options.load(args).to_json())  # as the store will give it back
+    start_logging(logging.WARNING)
+    try:
+        return asyncio.run(_supervise(job, agent_options.settings(args)))
+    except StoreError as error:
+        raise InputError(str(error)) from None
+    except AlreadyRunning as error:
+        raise InputError(
+            f"{error}. Give it the job with `allocward job run`, or use another --data-dir"
+        ) from None
+
+
+async def _supervise(job: Job, settings: Settings) -> int:
+    with contextlib.closing(Display(settings.data_dir)) as display:
+        watch = _Watch(job, display)
+        async with assemble(settings, wrap_store=lambda s: _Observed(s, watch.see)) as supervisor:
+            watch.begin(supervisor)
+            await supervisor.run()
+        ending = "has failed" if watch.failed else "is stopped" if watch.stopping else "has ended"
+        display.say(f'Job "{job.id}" {ending}.')
+    return exits.VIOLATED if watch.failed else exits.HOLDS
+
+
+class _Observed:
+    """A store that shows each change once it is committed."""
+
+    def __init__(self, store: Store, see: Callable[[Change], None]) -> None:
+        self._store, self._see = store, see
+
+    def load(self) -> Iterable[Held]:
+        return self._store.load()
+
+    def tombstone(self, alloc_id: str) -> Held | None:
+        return self._store.tombstone(alloc_id)
+
+    def commit(self, changes: Sequence[Change], *, durable: bool = True) -> None:
+        self._store.commit(changes, durable=durable)
+        for change in changes:
+            self._see(change)
+
+
+class _Watch:
+    """Follows one job, and the jobs launched from it, to their end."""
+
+    _supervisor: Supervisor
+    _plane: EmbeddedPlane
+
+    def __init__(self, job: Job, display: Display) -> None:
+        self.failed = self.stopping = False
+        self._job, self._display = job, display
+
+    def begin(self, supervisor: Supervisor) -> None:
+        assert isinstance(supervisor.plane, EmbeddedPlane)
+        self._supervisor, self._plane = supervisor, supervisor.plane
+        loop = asyncio.get_running_loop()
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            # Under nohup, a hang-up is to change nothing.
+            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
+                loop.add_signal_handler(number, self._stop)
+        self._display.on_closed = lambda: loop.call_soon_threadsafe(self._stop)
+        receipt = self._plane.submit(self._job, again=True)
+        say = self._display.say
+        for note in receipt.notes:
+            say(f"note: {note}")
+        say(f'Running job "{self._job.id}". Ctrl-C stops it.')
+        if receipt.next_launch:
+            say(f"Next launch: {timestamp(receipt.next_launch)}")
+        self._take_up(supervisor.agent.held.values())
+        self._plane.on_change = self._check
+        self._check()
+
+    def see(self, change: Change) -> None:
+        if self._is_ours(change.held):
+            status = client_status(change.held.entry)
+            self._display.show(change.held, change.events, finished=status.is_terminal)
+            self.failed |= self.stopping and status is ClientStatus.FAILED
+
+    def _take_up(self, allocations: Iterable[Held]) -> None:
+        others = 0
+        for held in allocations:
+            if client_status(held.entry).is_terminal:
+                continue
+            if self._is_ours(held):
+                self._display.say(f"Re-adopting allocation {held.id[:8]}.")
+                self._display.resume(held)
+            else:
+                others += 1
+        if others:
+            self._display.say(
+                f"Also supervising {counted(others, 'allocation')} of other jobs in this data "
+                "directory, which will keep running."
+            )
+
+    def _is_ours(self, held: Held) -> bool:
+        placed = held.assignment
+        return placed is not None and self._job.id in (placed.job.id, placed.job.parent_id)
+
+    def _family(self) -> list[str]:
+        ledger = self._plane.ledger
+        return [j for j in (self._job.id, *ledger.children_of(self._job.id)) if j in ledger.jobs]
+
+    def _has_failure(self) -> bool:
+        """Whether the newest allocation in any slot failed. One that was made good does not count."""
+        slots = (self._plane.ledger.slots_of(job_id) for job_id in self._family())
+        return any(o.ended is ClientStatus.FAILED for slot in slots for o in slot.values())
+
+    def _check(self) -> None:
+        if all(map(self._plane.ledger.is_dead, self._family())):
+            self.failed |= self._has_failure()
+            self._supervisor.stop()
+
+    def _stop(self) -> None:
+        if self.stopping:
+            self._display.say("Still stopping: a task has its shutdown_delay and kill_timeout.")
+            return
+        self._display.say(f'Stopping job "{self._job.id}".')
+        self.failed |= self._has_failure()
+        try:
+            for job_id in self._family():
+                if job_id in self._plane.ledger.jobs:
+                    self._plane.stop_job(job_id)
+        except StoreError as error:
+            self._display.say(f"The job is not stopped: {error}")
+        else:
+            self.stopping = True

@@ -1,0 +1,126 @@
+"""`status`: jobs and allocations, laid out as Nomad lays them out. Kept quick to start."""
+
+import argparse
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+from ..impl.control.client import ask
+from . import exits
+from .agent_options import add_data_dir, data_dir
+from .plain import ago, columns, counted, print_json, printable, timestamp
+
+View = dict[str, Any]
+
+_RECENT_EVENTS = 10
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "name", metavar="JOB|ALLOC", nargs="?", help="an ID, or the start of one (default: all)"
+    )
+    parser.add_argument(
+        "-json", "--json", action="store_true", help="print one object, shaped as Nomad's API"
+    )
+    parser.add_argument(
+        "-verbose", "--verbose", action="store_true", help="show whole IDs and every event"
+    )
+    add_data_dir(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    answer = ask(data_dir(args), "status", name=args.name, whole=args.json)
+    subject = answer.pop("subject")
+    if answer["store_error"]:
+        print(f"warning: {printable(answer['store_error'])}; changes are waiting", file=sys.stderr)
+    if args.json:
+        print_json(answer)
+    elif subject == "allocation":
+        print("\n\n".join(_allocation(answer["allocations"][0], args.verbose)))
+    else:
+        print("\n\n".join(_overview(answer["jobs"], answer["allocations"], args.verbose)))
+    return exits.HOLDS
+
+
+def _overview(jobs: list[View], allocations: list[View], verbose: bool) -> Iterator[str]:
+    if jobs:
+        rows = [(job["ID"], _kind(job), _job_status(job)) for job in jobs]
+        yield "Jobs\n" + columns([("ID", "Type", "Status"), *rows])
+    if allocations:
+        head = ("ID", "Name", "Version", "Desired", "Status", "Modified")
+        lines = (_row(allocation, verbose) for allocation in allocations)
+        yield "Allocations\n" + columns([head, *lines])
+    else:
+        yield "No allocations." if jobs else "No jobs."
+
+
+def _kind(job: View) -> str:
+    launcher = "/parameterized" if job["ParameterizedJob"] else "/periodic" * job["Periodic"]
+    return f"{job['Type']}{launcher}"
+
+
+def _job_status(job: View) -> str:
+    remarks = ["stopped"] if job["Stop"] else []
+    if job["NextLaunch"]:
+        remarks.append(f"next launch {timestamp(job['NextLaunch'])}")
+    if job["NextReschedule"]:
+        remarks.append(f"reschedules at {timestamp(job['NextReschedule'])}")
+    if job["WaitingForPorts"]:
+        remarks.append(f"{counted(job['WaitingForPorts'], 'allocation')} waiting for a port")
+    return f"{job['Status']} ({', '.join(remarks)})" if remarks else str(job["Status"])
+
+
+def _row(allocation: View, verbose: bool) -> tuple[object, ...]:
+    return (
+        allocation["ID"] if verbose else allocation["ID"][:8],
+        allocation["Name"],
+        allocation["JobVersion"],
+        allocation["DesiredStatus"],
+        allocation["ClientStatus"],
+        ago(allocation["ModifyTime"]),
+    )
+
+
+def _allocation(allocation: View, verbose: bool) -> Iterator[str]:
+    collected = allocation["Collected"]
+    yield _fields(
+        {
+            "ID": allocation["ID"],
+            "Name": allocation["Name"],
+            "Node Name": allocation["NodeName"],
+            "Job ID": allocation["JobID"],
+            "Job Version": "" if collected else allocation["JobVersion"],
+            "Client Status": allocation["ClientStatus"],
+            "Client Description": allocation["ClientDescription"],
+            "Desired Status": allocation["DesiredStatus"],
+            "Previous Alloc": allocation.get("PreviousAllocation", "")[: None if verbose else 8],
+            "Created": "" if collected else ago(allocation["CreateTime"]),
+            "Collected" if collected else "Modified": ago(allocation["ModifyTime"]),
+        }
+    )
+    if ports := [] if collected else allocation["AllocatedResources"]["Shared"]["Ports"]:
+        rows = [(port["Label"], f"{port['HostIP']}:{port['Value']}") for port in ports]
+        yield "Allocation Addresses\n" + columns([("Label", "Address"), *rows])
+    for name, task in allocation["TaskStates"].items():
+        yield from _task(name, task, verbose)
+
+
+def _task(name: str, task: View, verbose: bool) -> Iterator[str]:
+    summary = {
+        "Started At": _seconds(task["StartedAt"]),
+        "Finished At": _seconds(task["FinishedAt"]),
+        "Total Restarts": task["Restarts"],
+        "Last Restart": _seconds(task["LastRestart"]),
+    }
+    yield f'Task "{printable(name)}" is "{task["State"]}"\nTask Events:\n{_fields(summary)}'
+    events = task["Events"][::-1][: None if verbose else _RECENT_EVENTS]
+    rows = [(timestamp(e["Time"]), e["Type"], e["DisplayMessage"]) for e in events]
+    yield "Recent Events:\n" + columns([("Time", "Type", "Description"), *rows])
+
+
+def _seconds(rfc3339: str | None) -> str:
+    return rfc3339.partition(".")[0] + "Z" if rfc3339 else "N/A"
+
+
+def _fields(fields: View) -> str:
+    return columns(((name, value) for name, value in fields.items() if value != ""), " = ")
