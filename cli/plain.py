@@ -17,7 +17,7 @@ def printable(text: str) -> str:
 
 
 def tamed(output: str) -> str:
-    """A task's output for a terminal: it keeps its lines, tabs and colours, and no other control."""
+    """A task's output for a terminal: lines, tabs and colours stay, and no other control."""
     return re.sub(_CONTROL, lambda match: match[1] or repr(match[0])[1:-1], output)
 
 

@@ -129,7 +129,7 @@ class _Watch:
         return [j for j in (self._job.id, *ledger.children_of(self._job.id)) if j in ledger.jobs]
 
     def _has_failure(self) -> bool:
-        """Whether the newest allocation in any slot failed. One that was made good does not count."""
+        """Whether any slot's newest allocation failed. One that was made good does not count."""
         slots = (self._plane.ledger.slots_of(job_id) for job_id in self._family())
         return any(o.ended is ClientStatus.FAILED for slot in slots for o in slot.values())
 

@@ -1,16 +1,20 @@
 """What the supervisor gives a control plane, and what it needs of one beyond the agent's port."""
 
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from ..formats.assignment import NodeInfo
 from .agent import Agent
 from .ports import Clock, ControlPlane
 from .store.sqlite import SqliteStore
 
+if TYPE_CHECKING:
+    from .linux.host import LinuxHost
+
 
 class Site(NamedTuple):
     agent: Agent
+    host: "LinuxHost"
     node: NodeInfo
     data_dir: Path
     store: SqliteStore

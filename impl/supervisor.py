@@ -40,9 +40,9 @@ class Settings:
 
 
 class Supervisor:
-    def __init__(self, site: Site, host: LinuxHost, plane: Plane) -> None:
+    def __init__(self, site: Site, plane: Plane) -> None:
         self.agent, self.node, self.store = site.agent, site.node, site.store
-        self.host, self.plane = host, plane
+        self.host, self.plane = site.host, plane
         self._runner = Runner(site.agent)
 
     async def run(self) -> None:
@@ -83,8 +83,9 @@ async def assemble(
                 jitter=jitter,
                 write_log=events.write,
             )
-            site = Site(agent, _node(store.node_id, settings), data_dir, store, clock)
-            host = LinuxHost(agent, data_dir, site.node, enforce_memory=settings.enforce_memory)
+            node = _node(store.node_id, settings)
+            host = LinuxHost(agent, data_dir, node, enforce_memory=settings.enforce_memory)
+            site = Site(agent, host, node, data_dir, store, clock)
             plane = make_plane(site)
             await host.start()
             stack.push_async_callback(host.close)
@@ -98,7 +99,7 @@ async def assemble(
         except OSError as error:
             cause = error.strerror or error
             raise InputError(f"cannot use {data_dir} as the data directory: {cause}") from None
-        yield Supervisor(site, host, plane)
+        yield Supervisor(site, plane)
 
 
 def _make_data_dir(data_dir: Path) -> None:
