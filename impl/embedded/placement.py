@@ -18,7 +18,7 @@ def fit(job: Job, node: NodeInfo) -> tuple[dict[str, int], list[str]]:
     """How many allocations each group gets here, and why if that is not its count."""
     counts: dict[str, int] = {}
     notes = []
-    room = distinct_limit(job, Group(name=""))  # a job's own constraint spans its groups
+    room = distinct_limit(job, Group(name="any"))  # a job's own constraint spans its groups
     for group in job.groups:
         asked = min(group.count, 1) if job.type in ("system", "sysbatch") else group.count
         limits = (asked, distinct_limit(job, group), room)
