@@ -54,9 +54,9 @@ class Servers:
         except OSError as error:
             raise CallFailed(_cause(error)) from None
 
-    async def disconnected(self) -> None:
-        if self._session:
-            await self._session.closed.wait()
+    @property
+    def connected(self) -> bool:
+        return self._session is not None and not self._session.closed.is_set()
 
     def close(self) -> None:
         if self._session:
@@ -102,6 +102,17 @@ class Servers:
             writer.transport.abort()
             raise
         return Session(reader, writer, self._serve)
+
+
+async def together(*works: Awaitable[object]) -> None:
+    """Like a task group, but the first failure is raised as itself."""
+    tasks = [asyncio.ensure_future(work) for work in works]
+    try:
+        await asyncio.gather(*tasks)
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
 
 
 async def _exchange(session: Session, method: str, request: Message) -> tuple[str, Message]:

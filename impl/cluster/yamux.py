@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable
 WINDOW = 256 * 1024
 PING_SECONDS = 2.0
 MISSED_PINGS = 3  # A frozen or unplugged peer closes nothing, so silence has to end the session.
-MAX_STREAMS = 1024
+MAX_SERVED = 1024  # Streams that the peer has opened.
 
 _HEADER = struct.Struct(">BBHII")  # version, type, flags, stream, length
 _DATA, _CREDIT, _PING, _GO_AWAY = range(4)
@@ -140,7 +140,7 @@ class Session:
             stream.receive(flags, data, length if kind == _CREDIT else 0)
 
     def _accept(self, number: int) -> None:
-        if len(self.streams) >= MAX_STREAMS:
+        if len(self._tasks) >= MAX_SERVED:
             self.send(_CREDIT, _RESET, number, 0)
             return
         stream = self.streams[number] = Stream(self, number)

@@ -45,6 +45,12 @@ def fork_isolated(work: Callable[[], int]) -> int:
     return _fork(lambda: _warden(work))
 
 
+def enter_own_network() -> None:
+    """Give the calling thread, and all that it starts, a loopback of its own. Takes root."""
+    _libc("unshare", _NEW_NET)
+    _bring_loopback_up()
+
+
 @functools.cache
 def why_unavailable() -> str | None:
     """Why this kernel will not give us the namespaces, or None if it will."""
@@ -78,8 +84,8 @@ def _init(work: Callable[[], int]) -> int:
     with _refusal("mount a private /proc"):
         _mount(None, "/", None, _MS_REC | _MS_PRIVATE)
         _mount(b"proc", "/proc", b"proc", _MS_HARDENED)
-    with _refusal("bring loopback up"), socket.socket() as handle:
-        fcntl.ioctl(handle, _SET_FLAGS, _IFREQ.pack(b"lo", _interface_flags("lo") | _IFF_UP))
+    with _refusal("bring loopback up"):
+        _bring_loopback_up()
 
     def unblocked_work() -> int:
         signal.pthread_sigmask(signal.SIG_UNBLOCK, _FORWARDED)
@@ -147,6 +153,11 @@ def _first_readable(*descriptors: int) -> list[int]:
 def _exit_status(wait_status: int) -> int:
     code = os.waitstatus_to_exitcode(wait_status)
     return code if code >= 0 else 128 - code
+
+
+def _bring_loopback_up() -> None:
+    with socket.socket() as handle:
+        fcntl.ioctl(handle, _SET_FLAGS, _IFREQ.pack(b"lo", _interface_flags("lo") | _IFF_UP))
 
 
 def _interface_flags(name: str) -> int:

@@ -1,0 +1,91 @@
+"""Staying joined: connect, hear the servers out, tell them all, and begin again on any break."""
+
+import asyncio
+import logging
+import random
+from collections.abc import Awaitable, Callable
+
+from .membership import Membership, OutOfStep
+from .servers import CallFailed, Servers, together
+
+FIRST_PAUSE, LONGEST_PAUSE = 0.05, 2.0
+
+_HINTS = {
+    "closed the connection": "if the servers use TLS, they need a -client certificate",
+    "reset by peer": "if the servers use TLS, they need a -client certificate",
+    "No path to region": "see --region",
+    "secret ID does not match": "the servers know this node's ID with another secret; purge it",
+}
+
+log = logging.getLogger("allocward")
+
+
+class Link:
+    """Runs `exchange` anew after each break, and tells `reached` when contact comes and goes."""
+
+    def __init__(
+        self,
+        servers: Servers,
+        membership: Membership,
+        exchange: Callable[[], Awaitable[None]],
+        reached: Callable[[bool], None],
+    ) -> None:
+        self._servers, self._membership = servers, membership
+        self._exchange, self._reached = exchange, reached
+        self._in_contact = False
+        self._complaints: set[str] = set()
+
+    async def run(self) -> None:
+        self._reached(False)
+        clock, pause = asyncio.get_running_loop().time, FIRST_PAUSE
+        try:
+            while True:
+                began = clock()
+                try:
+                    await self._attempt()
+                except Exception as error:  # Another version may answer in a shape unknown to us.
+                    self._lose_contact(f"unexpected {error!r}")
+                lasted = self._in_contact and clock() > began + LONGEST_PAUSE
+                pause = FIRST_PAUSE if lasted else min(pause * 2, LONGEST_PAUSE)
+                await asyncio.sleep(random.uniform(pause / 2, pause))
+        finally:
+            self._servers.close()
+
+    async def _attempt(self) -> None:
+        try:
+            await self._join()
+        except CallFailed as failure:
+            self._lose_contact(str(failure))
+            return
+        try:
+            await together(self._membership.keep_beating(), self._exchange())
+        except OutOfStep:
+            pass
+        except CallFailed as failure:
+            self._complain(str(failure))
+
+    async def _join(self) -> None:
+        if not self._servers.connected:
+            await self._servers.connect()
+        await self._membership.join()
+        if not self._in_contact:
+            self._in_contact = True
+            self._complaints.clear()
+            self._reached(True)
+            log.info("joined the cluster through %s", self._servers.address)
+        await self._membership.warn_of_untested_servers()
+
+    def _lose_contact(self, cause: str) -> None:
+        self._servers.close()
+        hints = (f" ({hint})" for text, hint in _HINTS.items() if text in cause)
+        self._complain(f"{cause}{next(hints, '')}")
+        if self._in_contact:
+            self._in_contact = False
+            self._reached(False)
+
+    def _complain(self, cause: str) -> None:
+        """Once for each server and cause, however long the outage."""
+        complaint = f"server {self._servers.address}: {cause}"
+        if complaint not in self._complaints:
+            self._complaints.add(complaint)
+            log.warning("%s; trying again", complaint)

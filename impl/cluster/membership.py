@@ -1,0 +1,125 @@
+"""Being a node of the cluster: what it registers as, and its heartbeats."""
+
+import asyncio
+import contextlib
+import logging
+from importlib.metadata import version
+from pathlib import Path
+
+from ...formats.assignment import NodeInfo
+from ...formats.errors import InputError
+from .. import fingerprint
+from .options import Address
+from .servers import Refused, Servers
+from .wire import Message
+
+TESTED_VERSION = "1.6.3"
+BEAT_TIMEOUT = 8.0  # Above the 5 s for which a server holds a call while it has no leader.
+FIRST_BEAT_AFTER = 1.0  # A returning node becomes ready on the first beat after its reports.
+
+_UNKNOWN_NODE = ("node not found", "Permission denied")
+
+log = logging.getLogger("allocward")
+
+
+class OutOfStep(Exception):
+    """The servers have changed behind our back, so each side must hear the other out again."""
+
+
+class Membership:
+    def __init__(self, servers: Servers, node: NodeInfo, secret: str, data_dir: Path) -> None:
+        self._servers, self._node, self._secret, self._data_dir = servers, node, secret, data_dir
+        self._registered = False
+        self._ttl = 0.0
+        self._evaluation_wanted = asyncio.Event()
+        self._warnings: set[str] = set()
+
+    async def join(self) -> None:
+        """Show that the node is alive, registering it if the servers do not know it as it is."""
+        if self._registered:
+            try:
+                await self._beat()
+                return
+            except Refused as refusal:
+                if not any(text in str(refusal) for text in _UNKNOWN_NODE):
+                    raise
+        # Under ACLs, a secret that the servers do not know yet is refused as a token.
+        node = registration(self._node, self._data_dir) | {"SecretID": self._secret}
+        await self._servers.call("Node.Register", BEAT_TIMEOUT, Node=node, AuthToken="")
+        self._registered = True
+        await self._beat()
+
+    async def keep_beating(self) -> None:
+        pause = min(FIRST_BEAT_AFTER, self._ttl / 2)
+        while True:
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._evaluation_wanted.wait(), pause)
+            if self._evaluation_wanted.is_set():
+                await self._beat("initializing")
+                self._evaluation_wanted.clear()
+            if await self._beat():
+                raise OutOfStep
+            pause = self._ttl / 2
+
+    def ask_for_evaluation(self) -> None:
+        """Have the schedulers look at this node's jobs, as they do whenever it becomes ready."""
+        self._evaluation_wanted.set()
+
+    async def warn_of_untested_servers(self) -> None:
+        try:
+            members = (await self._servers.call("Status.Members")).get("Members") or ()
+        except Refused as refusal:
+            self._warn_once(f"the servers do not tell their version ({refusal})")
+            return
+        for tags in (member.get("Tags") or {} for member in members):
+            if tags.get("region") == self._node.region and tags.get("build") != TESTED_VERSION:
+                self._warn_once(f"a server runs Nomad {tags.get('build')}")
+
+    async def _beat(self, status: str = "ready") -> bool:
+        """Whether this beat changed the node's status."""
+        answer = await self._servers.call(
+            "Node.UpdateStatus", BEAT_TIMEOUT, NodeID=self._node.id, Status=status
+        )
+        self._ttl = max(answer.get("HeartbeatTTL", 0) / 1e9, 0.2)
+        with contextlib.suppress(InputError):
+            advertised = (server["RPCAdvertiseAddr"] for server in answer.get("Servers") or ())
+            self._servers.learn([Address.parse(address) for address in advertised])
+        return bool(answer.get("Index"))
+
+    def _warn_once(self, finding: str) -> None:
+        if finding not in self._warnings:
+            self._warnings.add(finding)
+            log.warning(
+                "%s; only %s is tested, and the protocol is internal to Nomad",
+                finding,
+                TESTED_VERSION,
+            )
+
+
+def registration(node: NodeInfo, data_dir: Path) -> Message:
+    """With no `HTTPAddr`, Nomad's command reaches the node through the servers."""
+    has, network = fingerprint.resources(data_dir), fingerprint.network()
+    # Schedulers and servers go by `nomad.version` for what a node can be asked.
+    versions = {"nomad.version": TESTED_VERSION, "allocward.version": version("allocward")}
+    networks = [{"Mode": "host", "Device": network.device, "CIDR": network.cidr, "IP": network.ip}]
+    address = {"Family": "ipv4", "Alias": "default", "Address": network.ip}
+    return {
+        "ID": node.id,
+        "Name": node.name,
+        "Datacenter": node.datacenter,
+        "NodeClass": node.node_class,
+        "Meta": dict(node.meta),
+        "Attributes": versions | dict(node.attributes),
+        "Drivers": {
+            "raw_exec": {"Detected": True, "Healthy": True, "HealthDescription": "Healthy"}
+        },
+        "NodeResources": {
+            "Cpu": {"CpuShares": has.cpu_mhz, "TotalCpuCores": has.cores},
+            "Memory": {"MemoryMB": has.memory_mb},
+            "Disk": {"DiskMB": has.disk_mb},
+            "Networks": networks,
+            "NodeNetworks": [{"Mode": "host", "Device": network.device, "Addresses": [address]}],
+        },
+        # `nomad node status` crashes without this older form.
+        "Resources": {"CPU": has.cpu_mhz, "MemoryMB": has.memory_mb, "DiskMB": has.disk_mb},
+    }

@@ -1,0 +1,179 @@
+"""The control-plane port, served by Nomad's servers. It carries facts in and reports out."""
+
+import asyncio
+import functools
+import logging
+from collections.abc import Collection
+
+from ...formats.assignment import Assignment
+from ...formats.errors import InputError
+from ...formats.job import Job
+from ...model.events import ClientStatus, Event, Notice, On
+from ...model.health import sign_of
+from ..linux.host import LinuxHost
+from ..plane import Site
+from ..ports import Held
+from . import shapes
+from .checks import checks_pass
+from .deployments import HealthWatch, health_rules
+from .link import Link
+from .membership import Membership
+from .options import Cluster
+from .outbox import Outbox
+from .requests import Requests
+from .secret import node_secret
+from .servers import Servers, together
+from .services import Services
+from .watch import Watch, until_ended
+from .wire import Message
+
+log = logging.getLogger("allocward")
+
+
+class ClusterPlane:
+    def __init__(self, site: Site, cluster: Cluster) -> None:
+        self._agent, self._node, self._data_dir = site.agent, site.node, site.data_dir
+        self._secret = node_secret(site.data_dir)
+        self._servers = Servers(cluster, self._secret, lambda stream: self._requests.serve(stream))
+        self._membership = Membership(self._servers, site.node, self._secret, site.data_dir)
+        self._outbox = Outbox(self._servers, self._delivered)
+        self._services = Services(self._servers, self._outbox, site.node, site.data_dir)
+        self._placements: dict[str, shapes.Placement] = {}
+        self._health: dict[str, HealthWatch] = {}
+        self._waits: dict[str, asyncio.Task[None]] = {}
+        self._changed: dict[str, Held] = {}
+
+    async def start(self) -> None:
+        host = self._agent.host
+        if not isinstance(host, LinuxHost):
+            raise TypeError("a cluster's node measures real processes, so it needs the Linux host")
+        self._host = host
+        self._requests: Requests = Requests(self._agent, host, self._data_dir)
+        host.check_listeners.append(self._observe_health)
+        link = Link(self._servers, self._membership, self._exchange, self._reached)
+        self._linking = asyncio.create_task(link.run())
+
+    async def close(self) -> None:
+        for alloc_id in {*self._health, *self._waits}:
+            self.buried(alloc_id)
+        self._linking.cancel()
+        await asyncio.wait([self._linking])
+
+    def is_wanted(self, alloc_id: str) -> bool:
+        return alloc_id not in self._placements or self._placements[alloc_id].wanted
+
+    async def stop_allocation(self, alloc_id: str) -> None:
+        raise InputError(
+            f"Nomad's servers decide what runs here: use `nomad alloc stop {alloc_id}`"
+        )
+
+    def report(self, held: Held) -> None:
+        self._changed[held.id] = held
+
+    def register(self, held: Held, task: str | None) -> None:
+        if held.assignment:
+            self._services.register(held.assignment, task, self._is_canary(held.id))
+
+    def deregister(self, held: Held, task: str | None) -> None:
+        if held.assignment:
+            self._services.deregister(held.assignment, task)
+
+    def await_previous(self, held: Held) -> None:
+        async def wait(previous_id: str) -> None:
+            await until_ended(self._servers, previous_id)
+            del self._waits[held.id]
+            self._agent.post(held.id, Event(On.CLEARED))
+
+        if held.assignment and held.assignment.previous_id and held.id not in self._waits:
+            self._waits[held.id] = asyncio.create_task(wait(held.assignment.previous_id))
+
+    def buried(self, alloc_id: str) -> None:
+        for pending in (self._health.pop(alloc_id, None), self._waits.pop(alloc_id, None)):
+            if pending:
+                pending.cancel()
+
+    def flush(self) -> None:
+        changed, self._changed = self._changed, {}
+        for held in changed.values():
+            self._outbox.report(shapes.report_of(held, self._node.id))
+            self._observe_health(held.id)
+
+    async def _exchange(self) -> None:
+        watch = Watch(self._servers, self._node.id, self._secret, self._offer, self._listed)
+        await watch.poll()  # Before any report, which would overwrite a status of `unknown`.
+        await asyncio.sleep(0)  # The agent's turn comes first.
+        strays = self._services.remove_strays(
+            {key: each.namespace for key, each in self._placements.items() if each.has_services}
+        )
+        await together(watch.keep_polling(), self._outbox.run(), strays)
+
+    def _reached(self, reached: bool) -> None:
+        self._agent.broadcast(Event(On.SERVERS_BACK if reached else On.SERVERS_LOST))
+
+    def _offer(self, copies: list[Message]) -> None:
+        jobs: dict[int, Job] = {}
+        for sent in copies:
+            if assignment := self._read(sent, jobs):
+                placement = shapes.placement_of(sent, assignment)
+                follow = functools.partial(self._follow, sent["ID"], placement)
+                self._agent.offer(sent["ID"], shapes.copy_of(sent, assignment), assignment, follow)
+
+    def _read(self, sent: Message, jobs: dict[int, Job]) -> Assignment | None:
+        """One job that cannot be read must not keep the node from the others."""
+        try:
+            return shapes.assignment_of(sent, jobs)
+        except (ValueError, LookupError, TypeError) as error:
+            cause = shapes.why_unreadable(error)
+        log.warning("allocation %s: %s", sent["ID"], cause)
+        if held := self._agent.held.get(sent["ID"]):
+            return held.assignment
+        if sent.get("ClientStatus") == ClientStatus.PENDING:
+            self._outbox.report(shapes.unreadable_report(sent, self._node.id, cause))
+        return None
+
+    def _listed(self, index: int, alloc_ids: Collection[str]) -> None:
+        self._agent.listed(index, alloc_ids)
+        self._outbox.listed(index, alloc_ids)
+        for alloc_id in self._placements.keys() - alloc_ids:
+            del self._placements[alloc_id]
+
+    def _follow(self, alloc_id: str, placement: shapes.Placement, _refusal: str | None) -> None:
+        """Take up the deployment and the services of a copy that the machine has judged."""
+        self._placements[alloc_id] = placement
+        held = self._agent.held.get(alloc_id)
+        if not held or not held.assignment or held.assignment.deployment_id != placement.deployment:
+            return
+        self._services.refresh(held.assignment, placement.canary)
+        watch = self._health.get(alloc_id)
+        if watch and watch.deployment_id == placement.deployment:
+            if not placement.judged:
+                self._pronounce(alloc_id, None)
+            return
+        if outdated := self._health.pop(alloc_id, None):
+            outdated.cancel()
+        if not placement.judged and (rules := health_rules(held.assignment)):
+            pronounce = functools.partial(self._pronounce, alloc_id)
+            self._health[alloc_id] = HealthWatch(rules, placement.deployment, pronounce)
+            self._observe_health(alloc_id)
+
+    def _observe_health(self, alloc_id: str) -> None:
+        held, watch = self._agent.held.get(alloc_id), self._health.get(alloc_id)
+        if watch and held and held.assignment and held.entry.allocation:
+            passing = not watch.heeds_checks or checks_pass(self._host, held.assignment)
+            watch.send(sign_of(held.entry.allocation, passing))
+
+    def _pronounce(self, alloc_id: str, notice: Notice | None) -> None:
+        held, healthy = self._agent.held[alloc_id], self._health[alloc_id].verdict
+        if healthy is not None:
+            self._outbox.report(shapes.report_of(held, self._node.id) | shapes.verdict(healthy))
+        if notice:
+            self._agent.post(alloc_id, Event(On.NOTICE, notice=notice))
+
+    def _delivered(self, report: Message) -> None:
+        """Servers replace a service that failed by themselves, but not one that merely ended."""
+        placement = self._placements.get(report["ID"])
+        if placement and placement.must_run and report["ClientStatus"] == ClientStatus.COMPLETE:
+            self._membership.ask_for_evaluation()
+
+    def _is_canary(self, alloc_id: str) -> bool:
+        return alloc_id in self._placements and self._placements[alloc_id].canary

@@ -1,0 +1,153 @@
+"""What the servers ask of this node on behalf of a user, whose rights they have already checked."""
+
+import asyncio
+import contextlib
+import signal
+import time
+from collections.abc import Iterable
+from pathlib import Path
+
+from ...formats.assignment import Assignment
+from ...model.events import Event, On
+from .. import fingerprint
+from ..agent import Agent
+from ..linux.host import LinuxHost
+from ..linux.usage import Usage
+from .checks import check_results
+from .host_stats import host_stats
+from .log_stream import stream_log
+from .wire import CALL, STREAMING, Channel, Message
+from .yamux import Stream
+
+_NO_FILES = "allocward nodes do not support `alloc fs`: use `alloc logs`, or read the node's disk"
+_REFUSALS = {
+    "Allocations.Exec": "allocward nodes do not support `alloc exec`: log in to the node",
+    "FileSystem.List": _NO_FILES,
+    "FileSystem.Stat": _NO_FILES,
+    "FileSystem.Stream": _NO_FILES,
+}
+
+
+class Declined(Exception):
+    """Nomad's command prints the message."""
+
+
+class Requests:
+    def __init__(self, agent: Agent, host: LinuxHost, data_dir: Path) -> None:
+        self._agent, self._host, self._data_dir = agent, host, data_dir.absolute()
+        resources = fingerprint.resources(data_dir)
+        self._core_mhz = resources.cpu_mhz / resources.cores
+
+    async def serve(self, stream: Stream) -> None:
+        """Answer one stream that a server opened. Requests hold users' tokens: none is logged."""
+        with contextlib.suppress(ConnectionError):
+            first = await stream.read()
+            channel = Channel(stream, first[1:])
+            if first.startswith(STREAMING):
+                await self._serve_stream(channel)
+            while first.startswith(CALL):
+                await self._serve_call(channel)
+
+    async def _serve_call(self, channel: Channel) -> None:
+        header, request = await channel.receive(), await channel.receive()
+        answer, error = {}, ""
+        try:
+            answer = await self._answer(header.get("ServiceMethod", ""), request)
+        except (Declined, OSError) as refusal:
+            error = str(refusal)
+        await channel.send(header | {"Error": error}, answer)
+
+    async def _answer(self, method: str, request: Message) -> Message:
+        match method:
+            case "ClientStats.Stats":
+                return {"HostStats": await host_stats(self._data_dir, self._core_mhz)}
+            case "Allocations.Stats":
+                return {"Stats": self._stats(request)}
+            case "Allocations.Checks":
+                return {"Results": check_results(self._host, self._assignment(request))}
+            case "Allocations.Signal":
+                name = _signal_name(request.get("Signal") or "SIGKILL")
+                await self._post(request, Event(On.SIGNAL, request.get("Task") or None, text=name))
+            case "Allocations.Restart":
+                await self._post(request, _restart(request))
+            case "Allocations.GarbageCollect":
+                await self._post(request, Event(On.COLLECT))
+            case "Allocations.GarbageCollectAll":
+                self._agent.broadcast(Event(On.COLLECT))
+            case _:
+                raise Declined(_refusal(method))
+        return {}
+
+    async def _serve_stream(self, channel: Channel) -> None:
+        method = (await channel.receive()).get("Method", "")
+        await channel.send({"Error": ""})
+        request = await channel.receive()
+        try:
+            if method != "FileSystem.Logs":
+                raise Declined(_refusal(method))
+            alloc_id = self._log_owner(request)
+            await stream_log(channel, self._data_dir, request, lambda: alloc_id in self._agent.held)
+        except (Declined, OSError) as refusal:
+            await channel.send({"Error": {"Message": str(refusal), "Code": 400}})
+
+    def _log_owner(self, request: Message) -> str:
+        name = request.get("Task") or ""
+        assignment = self._assignment(request, name)
+        if request.get("LogType") not in ("stdout", "stderr"):
+            raise Declined("the log's type must be stdout or stderr")
+        if assignment.group.task(name).logs.disabled:
+            raise Declined(f"the job disables the logs of task {name!r}")
+        return assignment.id
+
+    def _assignment(self, request: Message, task: str | None = None) -> Assignment:
+        held = self._agent.held.get(request.get("AllocID", ""))
+        if held is None or held.assignment is None:
+            # Nomad knows this error by its first words.
+            raise Declined(f'Unknown allocation "{request.get("AllocID")}"')
+        names = [each.name for each in held.assignment.group.tasks]
+        if task is not None and task not in names:
+            raise Declined(f"the allocation has no task {task!r}, only {', '.join(names)}")
+        return held.assignment
+
+    async def _post(self, request: Message, event: Event) -> None:
+        replies: asyncio.Queue[str | None] = asyncio.Queue()
+        self._agent.post(self._assignment(request, event.task).id, event, replies.put_nowait)
+        if refusal := await replies.get():
+            raise Declined(refusal)
+
+    def _stats(self, request: Message) -> Message:
+        only = request.get("Task") or None
+        usages = self._host.usage(self._assignment(request, only).id)
+        usages = {task: usage for task, usage in usages.items() if only in (None, task)}
+        tasks = {task: self._measured([usage]) for task, usage in usages.items()}
+        return self._measured(usages.values()) | {"Tasks": tasks}
+
+    def _measured(self, usages: Iterable[Usage]) -> Message:
+        percent, memory = 0.0, 0
+        for usage in usages:
+            percent, memory = percent + usage.cpu_percent, memory + usage.memory_bytes
+        cpu = {"Percent": percent, "TotalTicks": percent / 100 * self._core_mhz}
+        return {
+            "Timestamp": time.time_ns(),
+            "ResourceUsage": {
+                "CpuStats": cpu | {"Measured": ["Percent"]},
+                "MemoryStats": {"RSS": memory, "Measured": ["RSS"]},
+            },
+        }
+
+
+def _restart(request: Message) -> Event:
+    if request.get("AllTasks"):
+        return Event(On.RESTART_ALL)
+    return Event(On.RESTART, request.get("TaskName") or None)
+
+
+def _signal_name(given: str) -> str:
+    name = "SIG" + given.upper().removeprefix("SIG")
+    if name not in signal.Signals.__members__:
+        raise Declined(f"there is no signal {given!r}")
+    return name
+
+
+def _refusal(method: str) -> str:
+    return _REFUSALS.get(method, f"allocward nodes do not support {method}")

@@ -1,0 +1,46 @@
+"""The secret with which a node proves that it is the one that registered under its ID."""
+
+import json
+import os
+import uuid
+from pathlib import Path
+
+from ...formats.errors import InputError
+
+FILE_NAME = "node-secret.json"
+VERSION = 1
+
+
+def node_secret(data_dir: Path) -> str:
+    """Made on first use, and on disk before any server hears of it."""
+    path = data_dir / FILE_NAME
+    try:
+        if not path.exists():
+            _create(path)
+        path.chmod(0o600)  # A copy from a backup may have lost its mode.
+        saved = json.loads(path.read_bytes())
+        if saved["version"] != VERSION:
+            raise InputError(f"{path} was written by another version of allocward")
+        # Servers accept a secret that is no UUID, and then fail on it.
+        return str(uuid.UUID(saved["secret"]))
+    except OSError as error:
+        raise InputError(f"cannot keep the node's secret in {path}: {error.strerror}") from None
+    except (ValueError, LookupError, TypeError, AttributeError):
+        raise InputError(
+            f"{path} is damaged. Restore it, or remove it and purge this node from the servers"
+        ) from None
+
+
+def _create(path: Path) -> None:
+    draft = path.with_suffix(".new")
+    draft.unlink(missing_ok=True)
+    with open(draft, "x", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        json.dump({"version": VERSION, "secret": str(uuid.uuid4())}, file)
+        file.flush()
+        os.fsync(file.fileno())
+    draft.replace(path)
+    folder = os.open(path.parent, os.O_RDONLY)
+    try:
+        os.fsync(folder)
+    finally:
+        os.close(folder)

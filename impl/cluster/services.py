@@ -1,0 +1,80 @@
+"""Nomad's native services: the registrations that stand for a task's or a group's."""
+
+import asyncio
+import contextlib
+from pathlib import Path
+
+from ...formats.assignment import Assignment, NodeInfo
+from ..linux.task_logs import alloc_dir
+from ..prepare.services import resolve_services
+from .outbox import Outbox
+from .servers import Refused, Servers
+from .wire import Message
+
+STRAYS_AFTER = 3.0  # By then, a new agent has found its tasks and registered theirs again.
+
+
+class Services:
+    def __init__(self, servers: Servers, outbox: Outbox, node: NodeInfo, data_dir: Path) -> None:
+        self._servers, self._outbox, self._node, self._data_dir = servers, outbox, node, data_dir
+        self._registered: dict[str, dict[str | None, list[Message]]] = {}
+
+    def register(self, assignment: Assignment, task: str | None, canary: bool) -> None:
+        scopes = self._registered.setdefault(assignment.id, {})
+        before = scopes.get(task, [])
+        scopes[task] = now = self._registrations(assignment, task, canary)
+        for service in before[len(now) :]:
+            self._outbox.deregister(service)
+        for service in now:
+            if service not in before:
+                self._outbox.register(service)
+
+    def refresh(self, assignment: Assignment, canary: bool) -> None:
+        """Follow an update in place, or a canary's promotion."""
+        for task in list(self._registered.get(assignment.id, ())):
+            self.register(assignment, task, canary)
+
+    def deregister(self, assignment: Assignment, task: str | None) -> None:
+        """They may have been registered by the agent before this one."""
+        scopes = self._registered.get(assignment.id, {})
+        for service in scopes.pop(task, None) or self._registrations(assignment, task, False):
+            self._outbox.deregister(service)
+        if not scopes:
+            self._registered.pop(assignment.id, None)
+
+    async def remove_strays(self, namespaces: dict[str, str]) -> None:
+        """Withdraw what a crash, or a rollback of the servers, has left for these allocations."""
+        await asyncio.sleep(STRAYS_AFTER)
+        for alloc_id, namespace in namespaces.items():
+            with contextlib.suppress(Refused):
+                answer = await self._servers.call(
+                    "Alloc.GetServiceRegistrations", AllocID=alloc_id, Namespace=namespace
+                )
+                self._outbox.remove_strays(answer.get("Services") or ())
+
+    def _registrations(
+        self, assignment: Assignment, task: str | None, canary: bool
+    ) -> list[Message]:
+        resolved = resolve_services(
+            assignment,
+            assignment.group.task(task) if task else None,
+            self._node,
+            alloc_dir(self._data_dir, assignment.id),
+        )
+        scope = f"task-{task}" if task else "group"
+        native = (service for service in resolved if service.provider == "nomad")
+        return [
+            {
+                "ID": f"_nomad-task-{assignment.id}-{scope}-{position}",
+                "ServiceName": service.name,
+                "Namespace": assignment.job.namespace,
+                "NodeID": self._node.id,
+                "Datacenter": self._node.datacenter,
+                "JobID": assignment.job.id,
+                "AllocID": assignment.id,
+                "Tags": (canary and service.canary_tags) or service.tags,
+                "Address": service.address,
+                "Port": service.port,
+            }
+            for position, service in enumerate(native)
+        ]

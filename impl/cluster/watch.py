@@ -1,0 +1,87 @@
+"""Following the servers' list of this node's allocations. What to believe is the model's call."""
+
+import asyncio
+from collections.abc import Callable, Collection
+
+from ...model.events import ClientStatus
+from .membership import OutOfStep
+from .servers import CALL_SECONDS, CallFailed, Servers
+from .wire import Message
+
+POLL_SECONDS = 30
+FETCH_BATCH = 50
+RETRY_SECONDS = 0.5
+_SECOND = 1_000_000_000
+
+
+class Watch:
+    """Lasts until the connection or the servers' history breaks. A new one fetches all again."""
+
+    def __init__(
+        self,
+        servers: Servers,
+        node_id: str,
+        secret: str,
+        offer: Callable[[list[Message]], None],
+        listed: Callable[[int, Collection[str]], None],
+    ) -> None:
+        self._servers, self._offer, self._listed = servers, offer, listed
+        self._node = {"NodeID": node_id, "SecretID": secret}
+        self._offered: dict[str, int] = {}
+        self._index = 0
+
+    async def poll(self) -> None:
+        """Wait for a change, and pass on the copies that differ and then the list."""
+        answer = await _query(self._servers, "Node.GetClientAllocs", self._index, **self._node)
+        index, indexes = answer["Index"], answer.get("Allocs") or {}
+        if index < self._index:
+            raise OutOfStep  # After a collection or a restored snapshot: we cannot tell which.
+        changed = [key for key, at in indexes.items() if self._offered.get(key) != at]
+        for start in range(0, len(changed), FETCH_BATCH):
+            await self._fetch({key: indexes[key] for key in changed[start : start + FETCH_BATCH]})
+        self._offered = {key: at for key, at in self._offered.items() if key in indexes}
+        self._listed(index, indexes)
+        if all(self._offered.get(key, 0) >= indexes[key] for key in changed):
+            self._index = index
+        else:  # One was collected meanwhile, which voids its whole batch, or a copy was old.
+            self._index = 0
+            await asyncio.sleep(RETRY_SECONDS)
+
+    async def keep_polling(self) -> None:
+        while True:
+            await self.poll()
+
+    async def _fetch(self, indexes: dict[str, int]) -> None:
+        answer = await self._servers.call("Alloc.GetAllocs", AllocIDs=list(indexes))
+        copies = answer.get("Allocs") or []
+        self._offer(copies)
+        self._offered |= {copy["ID"]: copy["AllocModifyIndex"] for copy in copies}
+
+
+async def until_ended(servers: Servers, alloc_id: str) -> None:
+    """Return once the servers show this allocation of any node as ended, cut off or collected."""
+    index = 0
+    while True:
+        try:
+            answer = await _query(servers, "Alloc.GetAlloc", index, AllocID=alloc_id)
+        except CallFailed:
+            index = 0
+            await asyncio.sleep(RETRY_SECONDS)
+            continue
+        if not answer.get("Alloc"):
+            return
+        shown = ClientStatus(answer["Alloc"].get("ClientStatus", "pending"))
+        if shown.is_terminal or shown is ClientStatus.UNKNOWN:
+            return
+        index = answer["Index"]
+
+
+async def _query(servers: Servers, method: str, after: int, **arguments: str) -> Message:
+    """A blocking query. Without `AllowStale`, only a leader that has caught up answers it."""
+    return await servers.call(
+        method,
+        POLL_SECONDS + CALL_SECONDS,
+        MinQueryIndex=after,
+        MaxQueryTime=POLL_SECONDS * _SECOND,
+        **arguments,
+    )
