@@ -18,6 +18,7 @@ _NICKNAMES = {
 }
 _FIRST_YEAR, _LAST_YEAR = 1970, 2099
 _YEARS = re.compile(r"(?:\*|(\d{4})(?:-(\d{4}))?)(?:/([1-9]\d?))?")
+_NO_SUCH_DAY = re.compile(r" 3[01] (0?2|FEB) \*$")  # the usual way to say "never"
 _LONG_NAME = re.compile(
     r"\b(JAN|FEB|MAR|APR|MAY|JUN|JUL|AUG|SEP|OCT|NOV|DEC|SUN|MON|TUE|WED|THU|FRI|SAT)[A-Z]+"
 )
@@ -40,6 +41,8 @@ def _zone(name: str) -> tzinfo:
 def _next(expression: str, start: datetime) -> datetime | None:
     try:
         fields, years = _split(expression)
+        if _NO_SUCH_DAY.search(fields):
+            return None
         CronSim(fields, start)
     except (CronSimError, ValueError) as error:
         raise ValueError(f'bad cron expression "{expression}": {str(error).lower()}') from None
@@ -61,6 +64,8 @@ def _split(expression: str) -> tuple[str, set[int]]:
     if not 5 <= len(fields) <= 7:
         raise ValueError("it needs five to seven fields")
     years = _years(fields.pop() if len(fields) > 5 else "*")
+    if re.search(r"\dW", fields[-3]):
+        raise ValueError("the nearest weekday, as in 15w, is not supported")
     if "*" not in (fields[-3], fields[-1]):
         # Either kind of day will do; the library wants both if one is written `*/2`.
         fields[-3], fields[-1] = fields[-3].replace("*", "1-31"), fields[-1].replace("*", "0-6")

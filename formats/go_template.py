@@ -52,7 +52,8 @@ def template_faults(template: Template) -> list[str]:
 def _compile(
     template: Template, text: str, lookup: Lookup
 ) -> tuple[gotpl.Template | None, list[str]]:
-    functions, faults = _HELPERS | _reading(lookup), []
+    functions = _HELPERS | _reading(lookup)
+    faults: list[str] = []
     while len(faults) < _MAX_REFUSALS:
         try:
             return gotpl.Template(

@@ -54,7 +54,7 @@ _DEFAULT_RESCHEDULE: dict[str, dict[str, Any]] = {
 
 
 class Task(Part):
-    name: str
+    name: str = ""
     driver: str = ""
     config: dict[str, Any] = Field(default_factory=dict)
     user: str = ""
@@ -91,7 +91,7 @@ class Task(Part):
 
 
 class Group(Part):
-    name: str
+    name: str = ""
     count: int = 1
     tasks: tuple[Task, ...] = ()
     meta: dict[str, str] = Field(default_factory=dict)
@@ -110,6 +110,8 @@ class Group(Part):
 
     @classmethod
     def _inherit(cls, data: dict[str, Any]) -> dict[str, Any]:
+        if "Min" in (scaling := stated(data.get("Scaling"))):
+            data.setdefault("Count", scaling["Min"])
         restart = stated(data.get("RestartPolicy"))
         if "Tasks" in data:
             data["Tasks"] = [

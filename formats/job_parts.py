@@ -40,9 +40,9 @@ def stated(data: Any) -> dict[str, Any]:
 
 
 class Constraint(Part):
-    attribute: str = Field("", alias="LTarget")
-    operator: str = Field("=", alias="Operand")
-    value: str = Field("", alias="RTarget")
+    attribute: str = Field(default="", alias="LTarget")
+    operator: str = Field(default="=", alias="Operand")
+    value: str = Field(default="", alias="RTarget")
 
 
 class Restart(Part):
@@ -98,7 +98,7 @@ class Parameterized(Part):
 
 class PortRequest(Part):
     label: str
-    static: int = Field(0, alias="Value")  # 0 asks for a dynamic port
+    static: int = Field(default=0, alias="Value")  # 0 asks for a dynamic port
     to: int = 0
     host_network: str = "default"
 
@@ -114,10 +114,10 @@ class Network(Part):
 
 
 class Resources(Part):
-    cpu: int = Field(100, alias="CPU")
+    cpu: int = Field(default=100, alias="CPU")
     cores: int = 0
-    stated_memory_mb: int | None = Field(None, alias="MemoryMB")
-    memory_max_mb: int = Field(0, alias="MemoryMaxMB")
+    stated_memory_mb: int | None = Field(default=None, alias="MemoryMB")
+    memory_max_mb: int = Field(default=0, alias="MemoryMaxMB")
     networks: tuple[Network, ...] = ()
     devices: tuple[Any, ...] = ()
 
@@ -152,8 +152,8 @@ class Check(Part):
     timeout: int = 0
     initial_status: str = ""
     address_mode: str = ""
-    tls_server_name: str = Field("", alias="TLSServerName")
-    tls_skip_verify: bool = Field(False, alias="TLSSkipVerify")
+    tls_server_name: str = Field(default="", alias="TLSServerName")
+    tls_skip_verify: bool = Field(default=False, alias="TLSSkipVerify")
     task_name: str = ""
     success_before_passing: int = 0
     failures_before_critical: int = 0
@@ -183,7 +183,9 @@ class Service(Part):
 
 
 def _check_of(service: dict[str, Any], check: dict[str, Any]) -> dict[str, Any]:
-    inherited = {k: service[k] for k in ("PortLabel", "TaskName", "OnUpdate") if k in service}
+    inherited: dict[str, Any] = {
+        k: service[k] for k in ("PortLabel", "TaskName", "OnUpdate") if k in service
+    }
     inherited["Name"] = f'service: "{service.get("Name", "")}" check'
     # A zero limit cannot be told from an absent one, so it overrides nothing.
     own = {k: v for k, v in stated(check.get("CheckRestart")).items() if v or k == "Grace"}
@@ -207,35 +209,35 @@ class Lifecycle(Part):
 
 class Logs(Part):
     max_files: int = 10
-    max_file_size_mb: int = Field(10, alias="MaxFileSizeMB")
+    max_file_size_mb: int = Field(default=10, alias="MaxFileSizeMB")
     disabled: bool = False
 
 
 class EphemeralDisk(Part):
-    size_mb: int = Field(300, alias="SizeMB")
+    size_mb: int = Field(default=300, alias="SizeMB")
     sticky: bool = False
     migrate: bool = False
 
 
 class Template(Part):
-    source: str = Field("", alias="SourcePath")
-    destination: str = Field("", alias="DestPath")
-    data: str = Field("", alias="EmbeddedTmpl")
+    source: str = Field(default="", alias="SourcePath")
+    destination: str = Field(default="", alias="DestPath")
+    data: str = Field(default="", alias="EmbeddedTmpl")
     perms: str = "0644"
     uid: int | None = None
     gid: int | None = None
-    left_delimiter: str = Field("{{", alias="LeftDelim")
-    right_delimiter: str = Field("}}", alias="RightDelim")
-    env: bool = Field(False, alias="Envvars")
-    error_on_missing_key: bool = Field(False, alias="ErrMissingKey")
+    left_delimiter: str = Field(default="{{", alias="LeftDelim")
+    right_delimiter: str = Field(default="}}", alias="RightDelim")
+    env: bool = Field(default=False, alias="Envvars")
+    error_on_missing_key: bool = Field(default=False, alias="ErrMissingKey")
 
 
 class Artifact(Part):
-    source: str = Field("", alias="GetterSource")
+    source: str = Field(default="", alias="GetterSource")
     options: dict[str, str] = Field(default_factory=dict, alias="GetterOptions")
     headers: dict[str, str] = Field(default_factory=dict, alias="GetterHeaders")
-    mode: Literal["any", "file", "dir"] = Field("any", alias="GetterMode")
-    destination: str = Field("", alias="RelativeDest")  # empty: under local/
+    mode: Literal["any", "file", "dir"] = Field(default="any", alias="GetterMode")
+    destination: str = Field(default="", alias="RelativeDest")  # empty: under local/
 
 
 class DispatchPayload(Part):

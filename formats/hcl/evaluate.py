@@ -100,8 +100,7 @@ class Scope:
             case nodes.Operation():
                 return self._operation(node)
             case nodes.Conditional():
-                chosen = node.then if to_bool(self._value(node.condition)) else node.otherwise
-                return self._value(chosen)
+                return self._conditional(node)
             case nodes.Call():
                 return self._attempt(node) if node.name in ("try", "can") else self._call(node)
             case nodes.List():
@@ -124,6 +123,14 @@ class Scope:
                 written = f'"{key}"' if isinstance(key, str) else key
                 return f"{start}.{key}" if node.dotted else f"{start}[{written}]"
         return None
+
+    def _conditional(self, node: nodes.Conditional) -> Any:
+        branches = (node.then, node.otherwise)
+        chosen, other = branches if to_bool(self._value(node.condition)) else branches[::-1]
+        value = self._value(chosen)
+        # Both results have one type, so a number beside a string is a string.
+        beside_text = isinstance(other, nodes.Literal) and isinstance(other.value, str)
+        return to_text(value) if beside_text and isinstance(value, int | Decimal) else value
 
     def _splat(self, node: nodes.Splat) -> list[Any]:
         value = self._value(node.collection)

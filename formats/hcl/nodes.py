@@ -95,3 +95,12 @@ class Block:
     labels: tuple[str, ...]
     attributes: dict[str, Attribute]
     blocks: tuple["Block", ...]
+
+    def others(
+        self, attributes: tuple[str, ...] = (), blocks: tuple[str, ...] = ()
+    ) -> list["Attribute | Block"]:
+        """All that it holds besides the attributes and blocks of these names."""
+        return [
+            *(item for item in self.attributes.values() if item.name not in attributes),
+            *(item for item in self.blocks if item.name not in blocks),
+        ]

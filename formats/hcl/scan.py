@@ -115,7 +115,7 @@ class _Scanner:
         return assemble(Place(self.source, at), pieces, flush=bool(opening["flush"]))
 
     def quoted(self, at: int) -> list[Piece]:
-        pieces = []
+        pieces: list[Piece] = []
         while True:
             pieces += self.literal(_QUOTED_TEXT, _ESCAPE)
             if self.text.startswith('"', self.offset):
@@ -127,7 +127,7 @@ class _Scanner:
 
     def heredoc(self, at: int, marker: str) -> list[Piece]:
         closing = re.compile(rf"[^\S\n]*{re.escape(marker)}[^\S\n]*$", re.MULTILINE)
-        pieces = []
+        pieces: list[Piece] = []
         while self.offset < len(self.text):
             if self.text[self.offset - 1] == "\n" and (
                 end := closing.match(self.text, self.offset)

@@ -84,8 +84,7 @@ def _declared(file: nodes.Block, scope: Scope) -> Iterator[_Variable]:
 def _from_block(block: nodes.Block, scope: Scope) -> _Variable:
     if len(block.labels) != 1:
         raise SourceError(block.at, 'a variable needs one name, as in variable "port" {')
-    stray = [item for item in block.attributes.values() if item.name not in _SETTINGS]
-    for item in (*stray, *(rule for rule in block.blocks if rule.name != "validation")):
+    for item in block.others(_SETTINGS, ("validation",)):
         hint = suggestion(item.name, (*_SETTINGS, "validation"))
         raise SourceError(item.at, f'unknown "{item.name}" in variable{hint}')
     variable = _Variable(block.at, block.labels[0], rules=block.blocks)

@@ -24,8 +24,7 @@ _TOP_LEVEL = ("job", "variable", "variables", "locals")
 
 def job_from_hcl(source: Source, directory: Path, given: Given, findings: Findings) -> Located:
     file = read_body(source)
-    stray = [block for block in file.blocks if block.name not in _TOP_LEVEL]
-    for item in (*file.attributes.values(), *stray):
+    for item in file.others(blocks=_TOP_LEVEL):
         hint = suggestion(item.name, _TOP_LEVEL)
         raise SourceError(item.at, f'unexpected "{item.name}" outside the job block{hint}')
     jobs = [block for block in file.blocks if block.name == "job"]
@@ -67,7 +66,7 @@ class _Reader:
             self.findings.fault(at, f'unknown "{name}" in {parent}{suggestion(name, known)}')
 
     def attribute(self, into: Located, field: Field, given: nodes.Attribute, scope: Scope) -> None:
-        if isinstance(field, Child):
+        if not isinstance(field, Attribute | Pairs):
             self.findings.fault(
                 given.at, f'"{field.name}" is a block: write {field.name} {{ ... }}'
             )
@@ -98,7 +97,7 @@ class _Reader:
             self.findings.fault(block.at, f'"{name}" is already given at {into.places[field.key]}')
         elif isinstance(field, Pairs):
             into.state(field.key, self.pairs(block, field, scope), block.at)
-        else:
+        elif isinstance(field, Child):
             self.nested(into, field, block, scope)
 
     def nested(self, into: Located, field: Child, block: nodes.Block, scope: Scope) -> None:
@@ -120,8 +119,12 @@ class _Reader:
             self.attribute(result, Attribute(name, name, field.convert), attribute, scope)
         for inner, inner_scope in self.expanded(block, scope):
             if field.name in ("config", "policy"):  # free-form, so they may hold blocks
-                value = self.pairs(inner, field, inner_scope)
-                result.state(inner.name, [value], inner.at)
+                value: dict[str, Any] = self.pairs(inner, field, inner_scope)
+                for label in reversed(inner.labels):
+                    value = {label: [value]}
+                earlier = result.get(inner.name)
+                earlier = earlier if isinstance(earlier, list) else []
+                result.state(inner.name, [*earlier, value], inner.at)
             else:
                 self.findings.fault(inner.at, f"{field.name} takes only NAME = VALUE")
         return result

@@ -14,6 +14,12 @@ from .schema import Attribute, Child, Field, Located, Pairs
 
 _Scan = Callable[[str, int], tuple[Any, int]]
 
+# What servers add for a group's services. Here the services' checks run without either program.
+_IMPLIED = (
+    ("${attr.consul.version}", "semver"),
+    ("${attr.nomad.version}", "semver"),
+    ("${attr.nomad.service_discovery}", "="),
+)
 _ONLY_IN_HCL = {"job": ("Tasks", "Vault"), "group": ("Vault",)}
 _NEWER_REFUSED = ("schedule", "secrets", "numa", "cni", "getterinsecure", "identities")
 
@@ -23,7 +29,13 @@ def job_from_json(source: Source, findings: Findings) -> Located:
     job = next((value for key, value in document.items() if key.lower() == "job"), document)
     if not isinstance(job, Located) or not {"id", "name"} & {key.lower() for key in job}:
         raise SourceError(document.at, 'expected the API\'s JSON: a "Job" object with an "ID"')
-    return _object(job, Child("job", "Job", schema.JOB), findings)
+    result = _object(job, Child("job", "Job", schema.JOB), findings)
+    if result["CreateIndex"]:  # it has been through servers, as `nomad job inspect`'s output has
+        for group in result["TaskGroups"] or ():
+            rules = group["Constraints"] or ()
+            kept = [rule for rule in rules if (rule["LTarget"], rule["Operand"]) not in _IMPLIED]
+            group["Constraints"] = kept or None
+    return result
 
 
 def _object(given: Located, kind: Child, findings: Findings) -> Located:
@@ -64,6 +76,7 @@ def _value(value: Any, field: Field, findings: Findings) -> Any:
         pairs = to_object(value)
         pairs.update({key: field.convert(from_plain(item)) for key, item in pairs.items()})
         return pairs
+    assert isinstance(field, Child)
     items = [to_object(item) for item in to_list(value)] if field.many else [to_object(value)]
     if field.fields is not None:
         items = [_object(item, field, findings) for item in items if isinstance(item, Located)]

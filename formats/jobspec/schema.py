@@ -12,32 +12,29 @@ Conversion = Callable[[Any], Any]
 
 
 @dataclass(frozen=True, slots=True)
-class Attribute:
-    name: str  # empty if only the JSON has it
-    key: str
+class Field:
+    name: str  # in HCL; empty if only the JSON has it
+    key: str  # in JSON
+
+
+@dataclass(frozen=True, slots=True)
+class Attribute(Field):
     convert: Conversion
     unset: Any = None  # what `nomad job run -output` shows when it is not stated
 
 
 @dataclass(frozen=True, slots=True)
-class Pairs:
+class Pairs(Field):
     """A block whose attributes may have any name, such as `env`."""
 
-    name: str
-    key: str
     convert: Conversion  # for each value
 
 
 @dataclass(frozen=True, slots=True)
-class Child:
-    name: str
-    key: str
-    fields: "tuple[Field, ...] | None"  # None: the content is not read
+class Child(Field):
+    fields: tuple[Field, ...] | None  # None: the content is not read
     many: bool = False
     label: str = ""  # the key that takes the block's label
-
-
-Field = Attribute | Pairs | Child
 
 
 class Located(dict[str, Any]):
@@ -57,7 +54,7 @@ class Located(dict[str, Any]):
         at = self.at
         item: Any = self
         for step in where:
-            at = item.places.get(step, at) if isinstance(item, Located) else at
+            at = item.places.get(str(step), at) if isinstance(item, Located) else at
             try:
                 item = item[step]
             except (LookupError, TypeError):

@@ -33,8 +33,11 @@ class Environment:
     node: NodeInfo
 
     def lookup(self, name: str) -> str | None:
-        value = self.node.variable(name)
-        return self.variables.get(name) if value is None else value
+        if (value := self.node.variable(name)) is not None:
+            return value
+        if name.startswith("NOMAD_") and name not in self.variables:
+            name = _clean(name)  # the port "my-port" is also known as NOMAD_PORT_my-port
+        return self.variables.get(name)
 
     def fill(self, text: str) -> str:
         """Replace each known `${name}`. An unknown one stays as written."""

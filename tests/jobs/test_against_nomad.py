@@ -1,0 +1,160 @@
+"""Real Nomad is the reference for what a job file means."""
+
+import gzip
+import json
+import subprocess
+
+import pytest
+
+from allocward.formats.assignment import NodeInfo, Port
+from allocward.formats.errors import InputError
+from allocward.formats.job import Job
+from allocward.formats.jobfile import load_job
+from allocward.impl import fingerprint
+from allocward.properties.lab.nomad import NomadAgent, wait_for
+from support.jobs import ALLOC_ID, JOBS, Placed, job_text, load_text, serving, tar_of, zip_of
+from support.needs import ROOT
+
+pytestmark = pytest.mark.nomad
+
+FILES = sorted([*JOBS.glob("accepted/*.hcl"), *ROOT.glob("examples/*.nomad.hcl")])
+
+
+def nomad_output(path, *options):
+    command = ["nomad", "job", "run", "-output", *options, path.name]
+    return json.loads(subprocess.check_output(command, cwd=path.parent))["Job"]
+
+
+def test_files_parse_as_in_nomad():
+    for path in FILES:
+        assert load_job(path).api == nomad_output(path), path.name
+
+
+def test_variables_take_precedence_as_in_nomad(tmp_path, monkeypatch):
+    declared = "".join(f'variable "{name}" {{ default = "default" }}\n' for name in "abcd")
+    declared += 'variable "e" { type = list(number) }'
+    task = "env { ALL = jsonencode([var.a, var.b, var.c, var.d, var.e]) }"
+    (tmp_path / "vars.hcl").write_text('c = "file"\nd = "file"\n')
+    environ = {f"NOMAD_VAR_{name}": "environment" for name in "bcd"}
+    for name, value in environ.items():
+        monkeypatch.setenv(name, value)
+    loaded = load_text(
+        tmp_path,
+        job_text(top=declared, task=task),
+        variables={"d": "option", "e": '[1, "2"]'},
+        var_files=[tmp_path / "vars.hcl"],
+        environ=environ,
+    )
+    options = ("-var=d=option", "-var-file=vars.hcl", '-var=e=[1, "2"]')
+    assert loaded.api == nomad_output(tmp_path / "j.hcl", *options)
+
+
+def test_recorded_values_of_expressions_are_nomads(tmp_path):
+    rows = json.loads((JOBS / "expressions.json").read_text())["values"]
+    listed = "".join(f"{expression}\n,\n" for expression, _ in rows)
+    (tmp_path / "j.hcl").write_text(job_text(config=f"args = [{listed}]"))
+    task = nomad_output(tmp_path / "j.hcl")["TaskGroups"][0]["Tasks"][0]
+    assert task["Config"]["args"] == [value for _, value in rows]
+
+
+POLICIES = [
+    {"group": 'restart {\nattempts = 0\nmode = "delay"\n}'},
+    {"group": 'restart { interval = "4s" }'},
+    {"group": 'restart {\nattempts = 4\ninterval = "1m"\n}'},
+    {"group": 'restart {\nattempts = 5\ninterval = "1m"\n}'},
+    {"group": "reschedule { attempts = 3 }"},
+    {"group": "reschedule { attempts = 0 }"},
+    {"group": "reschedule { attempts = 3 }", "job": 'type = "batch"'},
+    {"group": "reschedule { unlimited = true }", "job": 'type = "batch"'},
+    {"group": "count = 2", "job": 'type = "system"'},
+    {"group": 'service { name = "a_b" }'},
+    {"task": 'service { port = "none" }'},
+    {"task": "logs { max_files = 29 }"},
+    {"task": "logs { max_files = 30 }"},
+    {"task": "logs { max_files = 31 }"},
+    {"task": "resources { memory = 9 }"},
+    {"task": "resources { memory_max = 200 }"},
+    {"task": 'template { destination = "local/a" }'},
+    {"job": 'periodic { cron = "@daily" }'},
+    {"job": 'type = "batch"\nperiodic { cron = "*/15 * * * * *" }'},
+    {"job": 'type = "batch"\nperiodic { cron = "0 0 L * ?" }'},
+    {"job": 'type = "batch"\nperiodic { cron = "5/10 0 * January sunday" }'},
+    {"job": 'type = "batch"\nperiodic { cron = "0 0 31 2 *" }'},
+    {"job": 'type = "batch"\nperiodic { cron = "61 * * * *" }'},
+    {"job": 'constraint { attribute = "${attr.cpu.arch}" }'},
+    {"job": 'constraint {\nattribute = "${attr.cpu.arch}"\noperator = "!="\nvalue = ""\n}'},
+    {"job": 'constraint {\nattribute = "${meta.a}"\noperator = "is_set"\nvalue = "true"\n}'},
+]
+
+
+@pytest.mark.slow
+def test_servers_refuse_and_complete_jobs_as_we_do(tmp_path):
+    with NomadAgent(tmp_path / "nomad", server=True) as nomad:
+        disagreements = [parts for parts in POLICIES if not _agree(nomad, tmp_path, parts)]
+        assert not disagreements, "\n".join(map(str, disagreements))
+        for path in FILES:
+            loaded = load_job(path)
+            nomad.api("/v1/jobs", {"Job": loaded.api | {"Namespace": None}})
+            completed = Job.model_validate(nomad.api(f"/v1/job/{loaded.job.id}"))
+            assert _policies(completed) == _policies(loaded.job), path.name
+
+
+def _agree(nomad, folder, parts):
+    try:
+        accepted = bool(load_text(folder, job_text(**parts)))
+    except InputError:
+        accepted = False
+    return accepted == (nomad.cli("job", "validate", folder / "j.hcl", check=False).returncode == 0)
+
+
+def _policies(job):
+    return [
+        (group.count, group.reschedule, task.restart, task.kill_timeout, task.logs, task.templates)
+        for group in job.groups
+        for task in group.tasks
+    ]
+
+
+@pytest.mark.slow
+def test_a_task_is_given_what_nomad_gives_it(tmp_path):
+    tree = {"top/page.tpl": b'on {{ env "NOMAD_DC" }}\n', "top/sub/deep/leaf.txt": b"leaf\n"}
+    pages = {
+        "/plain.txt": b"plain\n",
+        "/plain.txt.gz": gzip.compress(b"unzipped\n"),
+        "/tree.tar.gz": tar_of(tree),
+        "/tree.zip": zip_of(tree),
+    }
+    probe = JOBS / "probe.nomad.hcl"
+    with serving(pages) as server, NomadAgent(tmp_path / "n", server=True, client=True) as nomad:
+        nomad.cli("job", "run", "-detach", f"-var=server={server.url}", probe)
+        alloc = wait_for(lambda: _finished(nomad), "the probe to end")
+        assert alloc["ClientStatus"] == "complete", alloc["TaskStates"]["t"]["Events"]
+        alloc_dir = nomad.data_dir / "alloc" / alloc["ID"]
+        theirs = (alloc_dir / "alloc/logs/t.stdout.0").read_text()
+        attributes = nomad.api(f"/v1/node/{alloc['NodeID']}")["Attributes"]
+
+        ports = [Port("http", "127.0.0.1", 21001), Port("admin-ui", "127.0.0.1", 21002, to=80)]
+        node = NodeInfo("id", "name", attributes=fingerprint.attributes())
+        ours = Placed(tmp_path, load_job(probe, {"server": server.url}).job, ports, node)
+        plan = ours.prepare().plan()
+    said = subprocess.check_output(plan.argv, env=plan.env, cwd=plan.cwd, text=True)
+
+    theirs = theirs.replace(str(alloc_dir), str(ours.alloc_dir)).replace(alloc["ID"], ALLOC_ID)
+    # Nomad leaves a decompressed file writable by all, which is not worth copying.
+    theirs = theirs.replace("unzipped.txt 622", "unzipped.txt 644")
+    lines = theirs.replace(alloc["ID"][:8], ALLOC_ID[:8]).splitlines()
+    assert said.splitlines() == [line for line in lines if "NOMAD_PARENT_CGROUP" not in line]
+    same = (
+        "cpu.arch",
+        "kernel.name",
+        "kernel.version",
+        "kernel.arch",
+        "os.name",
+        "unique.hostname",
+    )
+    assert [node.attributes[name] for name in same] == [attributes[name] for name in same]
+
+
+def _finished(nomad):
+    allocations = nomad.api("/v1/job/probe/allocations")
+    return next((a for a in allocations if a["ClientStatus"] in ("complete", "failed")), None)
