@@ -48,7 +48,7 @@ class Store(Protocol):
     def tombstone(self, alloc_id: str) -> Held | None: ...
 
     def commit(self, changes: Sequence[Change], *, durable: bool = True) -> None:
-        """Store all or none. Unless `durable`, it has to outlast only the agent, not the machine."""
+        """Store all or none. Unless `durable`, it need outlast only the agent, not a reboot."""
 
 
 class Host(Protocol):

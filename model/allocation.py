@@ -63,7 +63,7 @@ STOP = section(
 
 REQUESTS = section(
     "requests",
-    move(SERVING, On.RESTART, PAUSING, when=[r.any_running],
+    move(SERVING, On.RESTART, PAUSING, when=[r.any_serving],
          do=[r.deregister_group, r.count_group_delay],
          why="A restart of the running tasks waits for the group's shutdown_delay."),
     move(SERVING, On.RESTART_ALL, PAUSING,
@@ -73,7 +73,7 @@ REQUESTS = section(
          why="The group's shutdown_delay has passed."),
     move(PAUSING, On.REVIEW, RESTARTING, unless=[r.owes_delay, r.must_end], do=[r.restart_tasks],
          why="There is no delay."),
-    move(SERVING, On.UNHEALTHY, RESTARTING, do=[r.deregister_group, r.tell_running_tasks],
+    move(SERVING, On.UNHEALTHY, RESTARTING, do=[r.deregister_group, r.tell_serving_tasks],
          why="A failing group check restarts every running task, without delay."),
     move(RESTARTING, On.REVIEW, PRESTART, when=[r.all_went_down], unless=[r.must_end],
          do=[r.register_group, r.start_prestart],

@@ -7,6 +7,7 @@ from .events import Event, EventType, Notice, On
 from .specs import Role, TaskSpec
 from .states import Allocation, Phase, Task, Wish
 from .table import Turn
+from .task_guards import is_serving
 
 AllocationTurn = Turn[Allocation, Event]
 
@@ -92,6 +93,10 @@ def any_running(t: AllocationTurn) -> bool:
     return any(_running(task) for task in t.state.tasks)
 
 
+def any_serving(t: AllocationTurn) -> bool:
+    return any(is_serving(task) for task in t.state.tasks)
+
+
 def all_went_down(t: AllocationTurn) -> bool:
     return all(task.wish is Wish.RUN for task in t.state.tasks)
 
@@ -127,6 +132,10 @@ def tell_live_tasks(t: AllocationTurn) -> None:
 
 def tell_running_tasks(t: AllocationTurn) -> None:
     _tell(t, t.event, _running)
+
+
+def tell_serving_tasks(t: AllocationTurn) -> None:
+    _tell(t, t.event, is_serving)
 
 
 def await_previous(t: AllocationTurn) -> None:
@@ -203,7 +212,7 @@ def restart_tasks(t: AllocationTurn) -> None:
     if t.state.all_tasks:
         _tell(t, Event(On.RESTART_ALL), _before_poststop)
     else:
-        _tell(t, Event(On.RESTART, text="User requested running tasks to restart"), _running)
+        _tell(t, Event(On.RESTART, text="User requested running tasks to restart"), is_serving)
     t.state = t.state._replace(all_tasks=False)
 
 

@@ -65,6 +65,12 @@ def pass_on(t: NodeTurn) -> None:
     t.emit(Tell(event=t.event))
 
 
+def pass_on_if_newer(t: NodeTurn) -> None:
+    """A stop may bring its own timings, as with `-no-shutdown-delay`."""
+    if copy_is_newer(t):
+        pass_on(t)
+
+
 def notify_if_reconnected(t: NodeTurn) -> None:
     if _copy(t).shown is ClientStatus.UNKNOWN:
         notice = Notice(EventType.RECONNECTED, "Client reconnected")

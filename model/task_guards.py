@@ -54,8 +54,13 @@ def owes_delay(t: TaskTurn) -> bool:
     return t.state.spec.shutdown_delay > 0 and t.state.wish is not Wish.REPLACE
 
 
+def is_serving(task: Task) -> bool:
+    return (task.resume or task.phase) is Phase.RUNNING and task.wish is Wish.RUN
+
+
 def undisturbed(t: TaskTurn) -> bool:
-    return t.state.wish is Wish.RUN
+    """It was running when last seen, and nothing has asked it to go down."""
+    return is_serving(t.state)
 
 
 def ending(t: TaskTurn) -> bool:

@@ -1,0 +1,96 @@
+"""Showing and saving counterexamples, for `simulate`, `check` and `verify`."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from ..formats.errors import InputError
+from ..model.invariants import Invariant
+from ..model.machine import SOUND, Machine
+from ..properties import story
+from ..properties.defects import DEFECTS
+from ..properties.play import Performance
+from ..properties.scenario import Scenario, step_json
+
+SAVE_DIR = "allocward-scenarios"
+
+
+def add_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--defect",
+        choices=DEFECTS,
+        metavar="NAME",
+        help=f"put one of Nomad's bugs back: {', '.join(DEFECTS)}",
+    )
+    parser.add_argument(
+        "--save-dir",
+        type=Path,
+        default=Path(SAVE_DIR),
+        metavar="DIR",
+        help="where counterexamples are saved (default: %(default)s)",
+    )
+    parser.add_argument("--json", action="store_true", help="write one JSON object")
+
+
+def machine_for(defect: str | None) -> Machine:
+    return DEFECTS[defect].machine if defect else SOUND
+
+
+def save(scenario: Scenario, folder: Path, name: str) -> Path:
+    """Never over a different scenario."""
+    text = scenario.to_json()
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        path, number = folder / f"{name}.json", 1
+        while path.exists() and path.read_bytes() != text.encode():
+            number += 1
+            path = folder / f"{name}-{number}.json"
+        path.write_bytes(text.encode())
+    except OSError as error:
+        raise InputError(
+            f"cannot save the counterexample in {folder}: {error.strerror}; choose another "
+            "folder with --save-dir"
+        ) from error
+    return path
+
+
+def violation_json(invariant: str, performance: Performance, path: Path) -> dict[str, Any]:
+    first = next((v for v in performance.violations if v.invariant == invariant), None)
+    scenario = performance.scenario
+    return {
+        "invariant": str(invariant),
+        "alloc": first and first.alloc,
+        "message": first and first.message,
+        "steps": [step_json(step) | {"text": story.describe_step(step)} for step in scenario.steps],
+        "loop_from": scenario.loop_from,
+        "scenario": str(path),
+    }
+
+
+def show_heading(console: Console, invariant: str) -> None:
+    sentence = Invariant(invariant).sentence if invariant in tuple(Invariant) else ""
+    console.print(Text.assemble("\n", (f"{invariant} is broken.", "bold red"), " ", sentence))
+
+
+def show_story(console: Console, performance: Performance, only: str | None = None) -> None:
+    """With `only`, violations of other invariants are left out."""
+    for placement in performance.scenario.placements:
+        console.print(Padding(Text(story.describe_placement(placement)), (0, 2), expand=False))
+    lines = Table.grid(padding=(0, 1))
+    lines.add_column(justify="right", min_width=5, style="dim")
+    lines.add_column(overflow="fold")
+    for paragraph in story.tell(performance):
+        wrongs = [v for v in paragraph.violations if only in (None, v.invariant)]
+        if paragraph.number is None and not wrongs:
+            continue
+        lines.add_row(f"{paragraph.number}." if paragraph.number else "", Text(paragraph.sentence))
+        for consequence in paragraph.consequences:
+            lines.add_row("", Padding(Text(consequence, "dim"), (0, 0, 0, 2), expand=False))
+        for wrong in wrongs:
+            lines.add_row(Text("!", "bold red"), Text(f"{wrong.invariant}: {wrong.message}", "red"))
+    console.print(lines)

@@ -1,0 +1,78 @@
+"""What the Hypothesis rules and the scenario runner need of a world, and the simulated one."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Protocol
+
+from ..model.machine import SOUND, Machine
+from .judging.court import Violation
+from .judging.facts import Fact
+from .sim import options
+from .sim.happenings import happen
+from .sim.hosted import HostedSupervisor
+from .sim.world import World
+from .steps import FAULTS, Do, Placement, Step
+
+Listener = Callable[[str, Fact], None]
+"""Told each fact, with the ID of its allocation."""
+
+
+class Arena(Protocol):
+    """One run: a supervisor in a world, with the judges looking on."""
+
+    violations: list[Violation]
+    hazards: Counter[str]  # by invariant
+    faults: Counter[str]  # by name, as they fired
+
+    def options(self, do: Do) -> list[Step]:
+        """The steps of this kind that are possible now."""
+
+    def take(self, step: Step) -> bool:
+        """Take the step and judge what comes of it. If it is not possible now, say so."""
+
+    def debts(self) -> frozenset[Violation]:
+        """What would be violated if nothing more ever happened."""
+
+    def close(self) -> None: ...
+
+
+OpenArena = Callable[[Sequence[Placement], Listener | None], Arena]
+
+
+class SimArena:
+    """The real agent in the simulated world."""
+
+    def __init__(
+        self,
+        placements: Sequence[Placement],
+        listener: Listener | None = None,
+        machine: Machine = SOUND,
+    ) -> None:
+        self.world = World(placements)
+        self.world.listener = listener
+        self.supervisor = HostedSupervisor(self.world, machine)
+        self.violations, self.hazards = self.world.violations, self.world.hazards
+        self.faults: Counter[str] = Counter()
+
+    def options(self, do: Do) -> list[Step]:
+        return options.options(self.world, do)
+
+    def take(self, step: Step) -> bool:
+        if not options.is_possible(self.world, step):
+            return False
+        happen(self.world, step)
+        if step.do in FAULTS:
+            self.faults[FAULTS[step.do]] += 1
+        if step.crash_after == self.world.acts_done and not self.world.node.agent_up:
+            self.faults[FAULTS[Do.CRASH_AGENT]] += 1
+        return True
+
+    def debts(self) -> frozenset[Violation]:
+        return self.world.debts()
+
+    def close(self) -> None:
+        """There is nothing outside this object."""
+
+
+def simulated(machine: Machine = SOUND) -> OpenArena:
+    return lambda placements, listener: SimArena(placements, listener, machine)

@@ -1,0 +1,186 @@
+"""Seven of Nomad's real bugs, each put back by replacing a few rows of the sound machine."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+from ..model import allocation_rules, node_rules
+from ..model import task_actions as a
+from ..model import task_guards as g
+from ..model import task_notes as n
+from ..model.allocation_rules import AllocationTurn
+from ..model.effects import Bury
+from ..model.events import Answer, Exit, On
+from ..model.invariants import Invariant
+from ..model.machine import SOUND, Machine
+from ..model.node_rules import NodeTurn
+from ..model.states import Entry, Phase, Stage, Standing
+from ..model.table import STAY, move
+from ..model.task import WITH_PROCESS
+from ..model.task_guards import TaskTurn
+
+
+@dataclass(frozen=True)
+class Defect:
+    name: str
+    report: int  # the number of the issue in Nomad's tracker
+    summary: str
+    breaks: Invariant
+    build: Callable[[], Machine]
+
+    @cached_property
+    def machine(self) -> Machine:
+        return self.build()
+
+
+def pid_is_taken(t: TaskTurn) -> bool:
+    return t.event.process is not None
+
+
+def _kills_saved_pid(when: Callable[[TaskTurn], bool], why: str) -> Machine:
+    gone = SOUND.task.find(Phase.PROBING, On.PROBED, uses="cancel_deadlines")
+    kills = gone.but(when=[when], do=[a.adopt, a.send_sigkill, *gone.do], why=why)
+    return SOUND.replacing(gone, kills, gone.but(unless=[*gone.unless, when]))
+
+
+def pid_taken_and_address_silent(t: TaskTurn) -> bool:
+    return pid_is_taken(t) and t.event.answer is Answer.NOBODY
+
+
+def pid_taken_and_handshake_fails(t: TaskTurn) -> bool:
+    return pid_is_taken(t) and t.event.answer is Answer.STRANGER
+
+
+def _pid_reuse() -> Machine:
+    return _kills_saved_pid(pid_taken_and_address_silent, "It does not answer, so it must be hung.")
+
+
+def _port_reuse() -> Machine:
+    why = "It answers with nonsense, so it must be broken."
+    return _kills_saved_pid(pid_taken_and_handshake_fails, why)
+
+
+def assume_exit(t: TaskTurn) -> None:
+    t.event = t.event._replace(exit=Exit(0))
+    for action in (n.note_terminated, a.keep_exit, a.cancel_deadlines, a.deregister):
+        action(t)
+
+
+def _lost_executor() -> Machine:
+    lost = SOUND.task.find(Phase.RUNNING, On.KEEPER_LOST)
+    started = WITH_PROCESS[1:]
+    why = "Its parent is gone, so it must be gone too."
+    end = [a.forget_run, a.close_window]
+    retry = [a.open_window, a.use_attempt, n.note_backoff, a.arm_backoff, a.forget_run]
+    # fmt: off
+    return SOUND.replacing(
+        lost,
+        lost.but(sources=[Phase.RELEASING]),
+        move(started, On.KEEPER_LOST, Phase.DEAD, when=[g.ending],
+             do=[assume_exit, n.note_killed_if_stopped, *end], why=why),
+        move(started, On.KEEPER_LOST, Phase.BACKOFF, when=[g.has_attempts_left],
+             unless=[g.ending], do=[assume_exit, *retry], why=why),
+        move(started, On.KEEPER_LOST, Phase.DEAD, unless=[g.ending, g.has_attempts_left],
+             do=[assume_exit, n.note_not_restarting, a.fail, *end], why=why),
+    )
+    # fmt: on
+
+
+def killed_from_outside(t: TaskTurn) -> bool:
+    return t.event.exit.oom
+
+
+def _missed_oom() -> Machine:
+    exited = SOUND.task.find(Phase.RUNNING, On.EXITED)
+    return SOUND.replacing(exited, exited.but(unless=[killed_from_outside]))
+
+
+WATCHER_QUEUE_CAPACITY = 1
+
+
+def overfills_watcher_queue(t: AllocationTurn) -> bool:
+    """Each task that the check watcher restarts puts a message on the watcher's own queue."""
+    return sum(map(g.is_serving, t.state.tasks)) > WATCHER_QUEUE_CAPACITY
+
+
+def _check_deadlock() -> Machine:
+    unhealthy = SOUND.allocation.find(Stage.UP, On.UNHEALTHY)
+    restore = SOUND.allocation.find(Stage.UP, On.RESTORE)
+    blocks = unhealthy.but(
+        to="blocked",
+        when=[overfills_watcher_queue],
+        do=[allocation_rules.deregister_group],
+        why="The watcher waits for room on a queue that only it drains. No stop gets past it.",
+    )
+    keeper_lost = move("blocked", On.KEEPER_LOST, STAY, why="It is blocked.")
+    revived = restore.but(sources=["blocked"], to=Stage.PRESTART, why="Only a new agent helps.")
+    sound = unhealthy.but(unless=[overfills_watcher_queue])
+    return SOUND.replacing(unhealthy, sound, blocks, keeper_lost, revived)
+
+
+def forget_index(t: NodeTurn) -> None:
+    t.state = t.state._replace(modify_index=0)
+
+
+def index_forgotten(t: NodeTurn) -> bool:
+    return t.state.modify_index == 0
+
+
+def forget_allocation(t: NodeTurn) -> None:
+    t.state = Entry()
+    t.emit(Bury())
+
+
+def _stale_read() -> Machine:
+    restore = SOUND.node.find(Standing.FINISHED, On.RESTORE)
+    removed = SOUND.node.find(Standing.COLLECTING, On.REMOVED)
+    believes = restore.but(do=[forget_index, *restore.do], why="The index was only in memory.")
+    forgets = removed.but(
+        to=Standing.UNKNOWN,
+        when=[index_forgotten],
+        do=[forget_allocation],
+        why="Nothing remembers that it ran.",
+    )
+    return SOUND.replacing(restore, believes).replacing(
+        removed, removed.but(unless=[index_forgotten]), forgets
+    )
+
+
+def kill_every_task(t: NodeTurn) -> None:
+    for task in t.state.allocation.tasks if t.state.allocation else ():
+        turn = TaskTurn(task, t.event)
+        n.note_killing(turn)
+        t.emit(*turn.effects)
+
+
+def _gc_kills_dead() -> Machine:
+    collect = SOUND.node.find(Standing.FINISHED, On.COLLECT)
+    why = "Collection begins with the stop sequence, whatever state the tasks are in."
+    return SOUND.replacing(collect, collect.but(do=[kill_every_task, node_rules.remove], why=why))
+
+
+# fmt: off
+DEFECTS = {defect.name: defect for defect in (
+    Defect("pid-reuse", 23969,
+           "Trusts a saved PID, and kills it when nothing answers at the saved address.",
+           Invariant.NO_FOREIGN_KILL, _pid_reuse),
+    Defect("port-reuse", 23969,
+           "The first fix: kills only when something answers but the handshake fails.",
+           Invariant.NO_FOREIGN_KILL, _port_reuse),
+    Defect("lost-executor", 5593,
+           "Takes the death of the task's parent for the death of the task.",
+           Invariant.NO_LEAK, _lost_executor),
+    Defect("missed-oom", 5395,
+           "Does not notice a kill from outside.",
+           Invariant.NO_PHANTOM, _missed_oom),
+    Defect("check-deadlock", 5395,
+           "A check restart blocks on a queue that only it drains.",
+           Invariant.STOP_COMPLETES, _check_deadlock),
+    Defect("stale-read", 10901,
+           "Believes an old view after a restart: collects the failed allocation, then runs it.",
+           Invariant.NO_RESURRECTION, _stale_read),
+    Defect("gc-kills-dead", 24630,
+           "Collection runs the stop sequence on a finished allocation.",
+           Invariant.NO_GHOST_EVENTS, _gc_kills_dead),
+)}
+# fmt: on

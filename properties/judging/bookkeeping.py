@@ -1,0 +1,268 @@
+"""How each fact changes the ledger. Nothing is judged here."""
+
+from ...model.events import EventType, On
+from ...model.specs import Role, TaskSpec
+from ...model.status import TaskState
+from . import facts as f
+from .ledger import (
+    End,
+    Ledger,
+    TaskLedger,
+    Terms,
+    is_asked_signal,
+    must_end,
+    pairs,
+    position,
+    restart_named_in,
+)
+
+START_FAILURES = frozenset(
+    (
+        EventType.DOWNLOAD_FAILED,
+        EventType.DRIVER_FAILURE,
+        EventType.FAILED_VALIDATION,
+        EventType.HOOK_FAILED,
+        EventType.SETUP_FAILURE,
+    )
+)
+
+
+def entered(terms: Terms, ledger: Ledger, fact: f.Fact) -> Ledger:
+    name = getattr(fact, "task", None)
+    if name is None or isinstance(fact, f.Asked):
+        return _for_allocation(terms, ledger, fact)
+    at = position(terms, name)
+    task = _for_task(terms, ledger, terms.group.tasks[at], ledger.tasks[at], fact)
+    received = ledger.received or isinstance(fact, f.Recorded)
+    tasks = (*ledger.tasks[:at], task, *ledger.tasks[at + 1 :])
+    return ledger._replace(tasks=tasks, received=received)
+
+
+def _for_allocation(terms: Terms, ledger: Ledger, fact: f.Fact) -> Ledger:
+    match fact:
+        case f.TurnEnded():
+            return _turn_ended(terms, ledger, granted=not fact.refused, certain=True)
+        case f.Reported():
+            return _reported(ledger, fact)
+        case f.Waited():
+            return _waited(ledger, fact.seconds)
+        case f.AgentDied():
+            return _agent_died(terms, ledger, fact.mid_turn)
+        case f.KeeperDied():
+            tasks = (t._replace(excused=True) if t.live or t.exit else t for t in ledger.tasks)
+            return ledger._replace(tasks=tuple(tasks))
+        case f.Offered():
+            return _offered(ledger, fact)
+        case f.Omitted() if not ledger.received:
+            return ledger
+        case f.Omitted() if fact.list_index > ledger.accepted:
+            return ledger._replace(told_to_stop=True, collectable=True)
+        case f.Omitted():
+            return ledger._replace(stale_omission=True)
+        case f.Asked():
+            return ledger._replace(asked=fact)
+        case f.Contact() if fact.reachable:
+            return ledger._replace(cut_off_left=None)
+        case f.Contact() if ledger.cut_off_left is None and ledger.received:
+            return ledger._replace(cut_off_left=terms.group.stop_after_disconnect)
+        case f.Accepted():
+            return ledger._replace(accepted=max(ledger.accepted, fact.modify_index))
+        case f.Registered():
+            return ledger._replace(
+                registered=True, restart_granted=None, delay_left=None, due=None, due_stands=False
+            )
+        case f.Deregistered():
+            return _group_deregistered(terms, ledger)
+        case f.Removed():
+            return ledger._replace(removed=True)
+    return ledger
+
+
+def _offered(ledger: Ledger, fact: f.Offered) -> Ledger:
+    if ledger.finished:
+        return ledger._replace(misinformed=not fact.shown_finished)
+    if fact.shown_finished and not ledger.wanted:
+        return ledger._replace(finished=True)
+    if fact.wanted:
+        return ledger._replace(wanted=True)
+    return ledger._replace(told_to_stop=True)
+
+
+def _group_deregistered(terms: Terms, ledger: Ledger) -> Ledger:
+    delay = terms.group.shutdown_delay
+    return ledger._replace(
+        registered=False,
+        delay_left=delay if ledger.delay_left is None else ledger.delay_left,
+        due=ledger.due if ledger.due_stands else delay + terms.slack,
+        due_stands=False,
+    )
+
+
+def _reported(ledger: Ledger, fact: f.Reported) -> Ledger:
+    tasks = tuple(
+        _buried(task) if shown is TaskState.DEAD else task._replace(shown=shown)
+        for task, shown in zip(ledger.tasks, fact.states, strict=True)
+    )
+    ledger = ledger._replace(tasks=tasks, misinformed=False)
+    if fact.status.is_terminal:
+        return ledger._replace(finished=True, cut_off_left=None, delay_left=None, due=None)
+    return ledger
+
+
+def _buried(task: TaskLedger) -> TaskLedger:
+    return TaskLedger(
+        live=task.live,
+        shown=TaskState.DEAD,
+        registered=task.registered,
+        over=True,
+        failed=task.failed,
+        may_start_in=None,
+    )
+
+
+def _turn_ended(terms: Terms, ledger: Ledger, granted: bool, certain: bool) -> Ledger:
+    asked = ledger.asked
+    if asked and granted:
+        if asked.request is On.COLLECT:
+            ledger = ledger._replace(collectable=ledger.collectable or ledger.finished)
+        elif asked.request is not On.SIGNAL:
+            ledger = _restart_granted(terms, ledger, asked, certain)
+    closing = ledger.told_to_stop or any(
+        task.failed or (spec.leader and task.shown is TaskState.DEAD)
+        for spec, task in pairs(terms, ledger)
+    )
+    return ledger._replace(asked=None, stale_omission=False, closing=closing)
+
+
+def _restart_granted(terms: Terms, ledger: Ledger, asked: f.Asked, certain: bool) -> Ledger:
+    if asked.task is None and asked.request is not On.UNHEALTHY:
+        earlier = ledger.restart_granted
+        keep = not certain and earlier is On.RESTART_ALL
+        ledger = ledger._replace(restart_granted=earlier if keep else asked.request)
+    if not certain:
+        return ledger
+    tasks = (
+        task._replace(doomed=True)
+        if task.live and task.shown is TaskState.RUNNING and asked.task in (None, spec.name)
+        else task
+        for spec, task in pairs(terms, ledger)
+    )
+    return ledger._replace(tasks=tuple(tasks))
+
+
+def _agent_died(terms: Terms, ledger: Ledger, mid_turn: bool) -> Ledger:
+    """A deadline stands across a crash, unless the crash may have come before it was stored."""
+    if mid_turn:
+        tasks = tuple(task._replace(due=None) for task in ledger.tasks)
+        ledger = ledger._replace(tasks=tasks, due=None, misinformed=False)
+        ledger = _turn_ended(terms, ledger, granted=True, certain=False)
+    return ledger._replace(due_stands=ledger.due is not None)
+
+
+def _waited(ledger: Ledger, seconds: float) -> Ledger:
+    def less(left: float | None) -> float | None:
+        return left and max(0, left - seconds)
+
+    def aged(task: TaskLedger) -> TaskLedger:
+        window_left = less(task.window_left) or None
+        return task._replace(
+            may_start_in=less(task.may_start_in),
+            restarts=task.restarts if window_left else 0,
+            window_left=window_left,
+            delay_left=less(task.delay_left),
+            grace_left=less(task.grace_left),
+            due=less(task.due),
+        )
+
+    cut_off_left = less(ledger.cut_off_left)
+    return ledger._replace(
+        tasks=tuple(map(aged, ledger.tasks)),
+        told_to_stop=ledger.told_to_stop or cut_off_left == 0,
+        cut_off_left=cut_off_left or None,
+        delay_left=less(ledger.delay_left),
+        due=less(ledger.due),
+    )
+
+
+def _for_task(
+    terms: Terms, ledger: Ledger, spec: TaskSpec, task: TaskLedger, fact: f.Fact
+) -> TaskLedger:
+    match fact:
+        case f.Recorded():
+            return _recorded(spec, task, fact)
+        case f.Started():
+            return task._replace(live=task.live + 1, ran=True, may_start_in=None, trouble=None)
+        case f.StartFailed():
+            return task._replace(trouble=End.FAILURE if fact.recoverable else End.FATAL)
+        case f.Exited():
+            stopped = task._replace(doomed=False, delay_left=None, grace_left=None, due=None)
+            return stopped._replace(live=task.live - 1, exit=fact.exit)
+        case f.Registered():
+            return task._replace(registered=True, delay_left=None)
+        case f.Deregistered() if task.live and task.grace_left is None:
+            for_check = task.down_for is On.UNHEALTHY and not must_end(terms, ledger)
+            due = (0 if for_check else spec.shutdown_delay) + terms.slack
+            return task._replace(
+                registered=False,
+                delay_left=spec.shutdown_delay if task.delay_left is None else task.delay_left,
+                due=due if task.due is None else task.due,
+            )
+        case f.Deregistered():
+            return task._replace(registered=False)
+        case f.Signalled() if not fact.foreign and not is_asked_signal(
+            ledger, spec.name, fact.name
+        ):
+            return _signalled(terms, spec, task, fact.name)
+    return task
+
+
+def _signalled(terms: Terms, spec: TaskSpec, task: TaskLedger, name: str) -> TaskLedger:
+    if task.grace_left is None:
+        task = task._replace(grace_left=spec.kill_timeout, due=None)
+    if name == "SIGKILL":
+        return task._replace(due=None)
+    return task._replace(due=spec.kill_timeout + terms.slack) if task.due is None else task
+
+
+def _recorded(spec: TaskSpec, task: TaskLedger, fact: f.Recorded) -> TaskLedger:
+    match fact.type:
+        case EventType.RECEIVED if spec.restart.attempts:
+            return task._replace(window_left=spec.restart.interval)
+        case EventType.STARTED:
+            return task._replace(announced=True)
+        case EventType.TERMINATED:
+            success = fact.exit is not None and fact.exit.code == 0
+            return task._replace(
+                announced=False,
+                exit=None,
+                excused=False,
+                end=End.SUCCESS if success else End.FAILURE,
+                over=success and spec.one_shot and task.down_for in (None, On.UNHEALTHY),
+            )
+        case EventType.RESTART_SIGNALED:
+            request, _ = restart_named_in(fact.message)
+            if request is On.RESTART_ALL and spec.role is not Role.POSTSTOP:
+                shown = TaskState.PENDING if task.shown is TaskState.DEAD else task.shown
+                task = task._replace(shown=shown, ran=False, over=False)
+                task = task._replace(restarts=0, window_left=None)
+            return task._replace(down_for=request)
+        case EventType.RESTARTING:
+            return _restarting(spec, task)._replace(end=None, down_for=None)
+        case EventType.NOT_RESTARTING:
+            return task._replace(over=True, failed=True)
+    if fact.type in START_FAILURES:
+        return task._replace(end=task.trouble, trouble=None, may_start_in=None)
+    return task
+
+
+def _restarting(spec: TaskSpec, task: TaskLedger) -> TaskLedger:
+    policy = spec.restart
+    if task.down_for in (On.RESTART, On.RESTART_ALL):
+        return task._replace(may_start_in=0)
+    if task.restarts >= policy.attempts:
+        return task._replace(may_start_in=task.window_left)
+    return task._replace(
+        may_start_in=policy.delay,
+        restarts=task.restarts + 1,
+        window_left=task.window_left or policy.interval,
+    )

@@ -1,0 +1,167 @@
+"""What a world tells the judges about one allocation, in the order in which it happened.
+
+Facts are tuples, to hash quickly. Each ends in a tag, so that two kinds never compare equal.
+"""
+
+from typing import NamedTuple
+
+from ...model.events import ClientStatus, EventType, Exit, On
+from ...model.status import TaskState
+
+# What the supervisor was given. These open the turn in which it deals with them.
+
+
+class Offered(NamedTuple):
+    modify_index: int
+    wanted: bool
+    shown_finished: bool
+    tag: str = "offered"
+
+
+class Omitted(NamedTuple):
+    """A list of the node's allocations lacked this one."""
+
+    list_index: int
+    tag: str = "omitted"
+
+
+class Asked(NamedTuple):
+    """RESTART, RESTART_ALL, SIGNAL or COLLECT from an operator, or UNHEALTHY from a check."""
+
+    request: On
+    task: str | None = None
+    signal: str = ""
+    tag: str = "asked"
+
+
+class Contact(NamedTuple):
+    """The servers were lost, or reached again."""
+
+    reachable: bool
+    tag: str = "contact"
+
+
+# What the supervisor did.
+
+
+class Accepted(NamedTuple):
+    """It stored the job that came with this copy."""
+
+    modify_index: int
+    tag: str = "accepted"
+
+
+class Recorded(NamedTuple):
+    task: str
+    type: EventType
+    message: str = ""
+    exit: Exit | None = None
+    tag: str = "recorded"
+
+
+class Rewritten(NamedTuple):
+    """The stored history no longer begins with what it held before."""
+
+    task: str
+    tag: str = "rewritten"
+
+
+class Erased(NamedTuple):
+    """It cut its record of the allocation down to a tombstone."""
+
+    tag: str = "erased"
+
+
+class Registered(NamedTuple):
+    task: str | None
+    tag: str = "registered"
+
+
+class Deregistered(NamedTuple):
+    task: str | None
+    tag: str = "deregistered"
+
+
+class Removed(NamedTuple):
+    """It deleted the allocation's directory."""
+
+    tag: str = "removed"
+
+
+class Reported(NamedTuple):
+    status: ClientStatus
+    states: tuple[TaskState, ...]  # in the order of the group's tasks
+    remains: tuple[str, ...] = ()  # the truth: tasks that still have a descendant or a cgroup
+    has_timers: bool = False
+    tag: str = "reported"
+
+
+class TurnEnded(NamedTuple):
+    refused: bool = False  # the request that opened it
+    tag: str = "turn ended"
+
+
+# What really happened.
+
+
+class Started(NamedTuple):
+    """The task's program began."""
+
+    task: str
+    beside_leftovers: bool = False  # descendants of an earlier run are alive
+    beside_previous: bool = False  # so is a process of the allocation that this one replaces
+    tag: str = "started"
+
+
+class StartFailed(NamedTuple):
+    task: str
+    recoverable: bool
+    tag: str = "start failed"
+
+
+class Exited(NamedTuple):
+    task: str
+    exit: Exit
+    left_children: bool = False
+    tag: str = "exited"
+
+
+class Signalled(NamedTuple):
+    """A live process got a signal that was meant for this task."""
+
+    task: str
+    name: str
+    foreign: bool = False
+    tag: str = "signalled"
+
+
+class StrangerMet(NamedTuple):
+    """The supervisor looked at a saved PID, and another process had it."""
+
+    task: str
+    tag: str = "stranger met"
+
+
+class Waited(NamedTuple):
+    seconds: float
+    attended: bool  # the agent was up, could write, and had heard of all that had happened
+    tag: str = "waited"
+
+
+class AgentDied(NamedTuple):
+    mid_turn: bool = False
+    tag: str = "agent died"
+
+
+class KeeperDied(NamedTuple):
+    """By itself or with the machine."""
+
+    tag: str = "keeper died"
+
+
+Fact = (
+    Offered | Omitted | Asked | Contact
+    | Accepted | Recorded | Rewritten | Erased | Registered | Deregistered | Removed | Reported
+    | TurnEnded
+    | Started | StartFailed | Exited | Signalled | StrangerMet | Waited | AgentDied | KeeperDied
+)  # fmt: skip

@@ -1,0 +1,154 @@
+"""The Hypothesis state machine: one rule for each fault, and a few for everyday life.
+
+The rules know only the arena's options. They cannot tell which machine they are attacking.
+"""
+
+from collections.abc import Callable, Sequence
+
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
+
+from ..model.specs import GroupSpec, Mode, RestartPolicy, Role, TaskSpec
+from .arena import Arena, OpenArena
+from .play import SETTLE, TICK, calm
+from .scenario import Scenario
+from .steps import TURNS, Do, Placement, Step
+
+PORT_POOL = 2
+PID_POOL = 4
+
+_POLICIES = st.sampled_from(
+    [
+        RestartPolicy(0, 6, 1, Mode.FAIL),
+        RestartPolicy(1, 6, 1, Mode.FAIL),
+        RestartPolicy(2, 4, 2, Mode.FAIL),
+        RestartPolicy(1, 4, 1, Mode.DELAY),
+        RestartPolicy(2, 5, 0, Mode.DELAY),
+    ]
+)
+_STOPS = st.sampled_from([("SIGINT", 2, 0), ("SIGINT", 1, 1), ("SIGTERM", 2, 2), ("SIGTERM", 1, 0)])
+_EXTRAS = (
+    TaskSpec("worker"),
+    TaskSpec("boss", leader=True),
+    TaskSpec("init", Role.PRESTART),
+    TaskSpec("proxy", Role.PRESTART, sidecar=True),
+    TaskSpec("warmup", Role.POSTSTART),
+    TaskSpec("logs", Role.POSTSTART, sidecar=True),
+    TaskSpec("cleanup", Role.POSTSTOP),
+)
+
+
+@st.composite
+def placements(draw: st.DrawFn) -> tuple[Placement, ...]:
+    made: list[Placement] = []
+    for alloc_id in "abc"[: draw(st.integers(1, 3))]:
+        batch = draw(st.booleans())
+        extras = draw(st.lists(st.sampled_from(_EXTRAS), max_size=3, unique=True))
+        tasks = []
+        for task in (TaskSpec("web"), *extras):
+            kill_signal, kill_timeout, shutdown_delay = draw(_STOPS)
+            stop = task._replace(kill_signal=kill_signal, kill_timeout=kill_timeout)
+            tasks.append(
+                stop._replace(batch=batch, restart=draw(_POLICIES), shutdown_delay=shutdown_delay)
+            )
+        timings = draw(st.sampled_from([(0, None), (1, None), (0, 2), (2, 3)]))
+        port = draw(st.integers(0, PORT_POOL))
+        ports = (("web", port),) if port < PORT_POOL else ()
+        previous = made[-1].id if made and draw(st.integers(0, 3)) == 3 else None
+        made.append(Placement(alloc_id, GroupSpec(tuple(tasks), *timings), ports, previous))
+    return tuple(made)
+
+
+# One small draw decides a rule: which of the options, and what follows.
+_CHOICES = 12
+_SEQUELS = 8
+_DRAW = st.integers(0, _CHOICES * _SEQUELS - 1)
+
+_MENDS = (Do.START_AGENT, Do.FREE_DISK, Do.SERVERS_BACK)
+# A busy machine hands out numbers again all the time, above all just after a boot.
+_MEANWHILE = (_MENDS, (Do.REUSE_PID, Do.REUSE_ADDRESS))
+
+
+def _rule_for(name: str, *kinds: Do) -> Callable[["Attack", int], None]:
+    def take_one(self: "Attack", draw: int) -> None:
+        self.choose(kinds, *divmod(draw, _SEQUELS))
+
+    take_one.__name__ = name
+    return rule(draw=_DRAW)(take_one)
+
+
+class Attack(RuleBasedStateMachine):
+    """One run. `report` is given its scenario and its arena, after the calm."""
+
+    arena: Arena
+
+    def __init__(self, open_arena: OpenArena, report: Callable[[Scenario, Arena], None]) -> None:
+        super().__init__()
+        self._open_arena, self._report = open_arena, report
+        self._placements: tuple[Placement, ...] = ()
+        self._steps: list[Step] = []
+
+    @initialize(placed=placements(), running=st.integers(0, 3))
+    def begin(self, placed: tuple[Placement, ...], running: int) -> None:
+        """Most runs begin with tasks running, since most faults need some."""
+        self.arena = self._open_arena(placed, None)
+        self._placements = placed
+        for placement in placed:
+            self._take(Step(Do.PLACE, placement.id))
+            if running < 3:
+                self._take(SETTLE)
+
+    reboot = _rule_for("reboot", Do.REBOOT)
+    pid_reuse = _rule_for("pid_reuse", Do.REUSE_PID)
+    port_reuse = _rule_for("port_reuse", Do.REUSE_ADDRESS, Do.TAKE_PORT)
+    stale_read = _rule_for("stale_read", Do.STALE_READ)
+    oom_kill = _rule_for("oom_kill", Do.OOM_KILL)
+    agent_crash = _rule_for("agent_crash", Do.CRASH_AGENT)
+    keeper_crash = _rule_for("keeper_crash", Do.CRASH_KEEPER)
+    ignored_signal = _rule_for("ignored_signal", Do.IGNORE_SIGNALS)
+    stray_child = _rule_for("stray_child", Do.LEAVE_CHILD)
+    failing_check = _rule_for("failing_check", Do.FAIL_CHECK)
+    failed_start = _rule_for("failed_start", Do.FAIL_PREPARATION, Do.FAIL_LAUNCH)
+    unreachable_server = _rule_for("unreachable_server", Do.SERVERS_AWAY)
+    failed_write = _rule_for("failed_write", Do.FILL_DISK)
+
+    task_exits = _rule_for("task_exits", Do.EXIT)
+    operator = _rule_for("operator", Do.RESTART, Do.RESTART_ALL, Do.SIGNAL)
+    collection = _rule_for("collection", Do.COLLECT)
+    servers = _rule_for("servers", Do.PLACE, Do.STOP, Do.UPDATE, Do.MARK_LOST, Do.PURGE)
+    recovery = _rule_for("recovery", *_MENDS)
+    one_event = _rule_for("one_event", Do.FIRE, Do.SYNC, Do.DELIVER, Do.DIE)
+    time_passes = _rule_for("time_passes", Do.WAIT)
+
+    def choose(self, kinds: Sequence[Do], choice: int, sequel: int) -> None:
+        """Take one of the possible steps. If there is none, life goes on in some other way."""
+        found = self._options(kinds) or self._options(_MEANWHILE[choice % len(_MEANWHILE)])
+        found = found or self._options(_MENDS) or [TICK]
+        step = found[choice % len(found)]
+        if sequel == 7 and step.do in TURNS:
+            self._take(step._replace(crash_after=choice % 3))
+            return
+        self._take(step)
+        if sequel == 6:
+            self._take(SETTLE._replace(crash_after=choice))
+        elif sequel == 5:
+            for event in self._options((Do.SYNC, Do.DELIVER)):
+                self._take(event._replace(pid=choice % PID_POOL))
+        elif sequel < 4:
+            self._take(SETTLE)
+
+    def teardown(self) -> None:
+        if not self._placements:
+            return
+        try:
+            self.arena.violations += sorted(calm(self.arena, self._placements))
+        finally:
+            self.arena.close()
+        self._report(Scenario(self._placements, tuple(self._steps)), self.arena)
+
+    def _options(self, kinds: Sequence[Do]) -> list[Step]:
+        return [step for do in kinds for step in self.arena.options(do)]
+
+    def _take(self, step: Step) -> None:
+        if self.arena.take(step):
+            self._steps.append(step)

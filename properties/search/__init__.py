@@ -1,0 +1,1 @@
+"""Exhaustive search: of any model, of the simulated world, and of mutants of the tables."""

@@ -1,0 +1,1 @@
+"""The simulated world, and the two ways to run the machine in it."""

@@ -1,0 +1,167 @@
+"""The real agent as the supervisor of the simulated world, which stands behind all of its ports."""
+
+from collections.abc import Iterable, Sequence
+from functools import cache
+
+from ...formats.assignment import Assignment
+from ...formats.job import Job
+from ...impl.agent import Agent, Reply
+from ...impl.ports import Change, Held, StoreError
+from ...model import effects as fx
+from ...model.events import Event, On
+from ...model.machine import Machine
+from ...model.states import Entry
+from ..judging import facts as f
+from ..judging.court import added_events
+from . import kernel
+from .bare import recorded
+from .world import Input, World
+
+EPOCH = 1_700_000_000 * 10**9
+
+
+class HostedSupervisor:
+    """It is the agent's store, clock, host and control plane."""
+
+    def __init__(self, world: World, machine: Machine) -> None:
+        self.stored: dict[str, Held] = {}
+        self.log: list[str] = []
+        """The agent's event log."""
+        self._tombstones: dict[str, Held] = {}
+        self._world, self._machine = world, machine
+        self._seconds = 0
+        world.supervisor = self
+        self.start()
+
+    # To the world.
+
+    def start(self) -> None:
+        self._agent = _WatchedAgent(
+            self, self, machine=self._machine, jitter=lambda: 0, write_log=self.log.append
+        )
+        self._agent.world = self._world
+        self._agent.start(self, self)
+
+    def entry(self, at: int) -> Entry:
+        alloc_id = self._world.placements[at].id
+        held = self.stored.get(alloc_id) or self._tombstones.get(alloc_id)
+        return held.entry if held else Entry()
+
+    def has_work(self) -> bool:
+        """An agent whose write has failed is taken to try again at once."""
+        due = self._agent.next_turn()
+        return due is not None and (due <= self._seconds or self._agent.has_put_back())
+
+    def has_timers(self) -> bool:
+        now = self.time_ns()
+        return any(d.at > now for held in self.stored.values() for d in held.deadlines.values())
+
+    def pass_second(self) -> None:
+        self._seconds += 1
+
+    def turn(self, inputs: Sequence[Input]) -> bool:
+        refusals: list[str | None] = []
+        for at, event in inputs:
+            self._post(at, event, refusals.append)
+        self._agent.turn()
+        return bool(refusals and refusals[-1])
+
+    def _post(self, at: int, event: Event, reply: Reply) -> None:
+        placement = self._world.placements[at]
+        if event.copy:
+            # The time of creation carries the index, to tell later which copy was stored.
+            assignment = Assignment(
+                placement.id,
+                placement.id,
+                0,
+                _any_job(),
+                "group",
+                previous_id=placement.previous,
+                create_time=event.copy.modify_index,
+            )
+            self._agent.offer(placement.id, event.copy, assignment, reply)
+        else:
+            self._agent.accept(placement.id, event, reply)
+
+    # The clock.
+
+    def monotonic(self) -> float:
+        return self._seconds
+
+    def time_ns(self) -> int:
+        return EPOCH + self._seconds * 10**9
+
+    # The store.
+
+    def load(self) -> Iterable[Held]:
+        return [self.stored[p.id] for p in self._world.placements if p.id in self.stored]
+
+    def tombstone(self, alloc_id: str) -> Held | None:
+        return self._tombstones.get(alloc_id)
+
+    def commit(self, changes: Sequence[Change], *, durable: bool = True) -> None:
+        if self._world.node.disk_full:
+            raise StoreError("the simulated disk is full")
+        for held, _, buried in changes:
+            before = self.stored.pop(held.id, None) or self._tombstones.pop(held.id, None)
+            (self._tombstones if buried else self.stored)[held.id] = held
+            self._world.facts[self._world.position[held.id]] += stored_facts(before, held, buried)
+
+    # The host and the control plane.
+
+    def perform(self, held: Held, act: fx.Act) -> None:
+        self._world.perform(self._world.position[held.id], act)
+
+    def report(self, held: Held) -> None:
+        self._world.report(self._world.position[held.id], held.entry, bool(held.deadlines))
+
+    def await_previous(self, held: Held) -> None:
+        self._agent.post(held.id, Event(On.CLEARED))
+
+    def _nothing_to_do(self, *_: object) -> None:
+        """The world keeps registrations with its host, and needs no word of the rest."""
+
+    updated = flush = register = deregister = buried = _nothing_to_do
+
+
+def stored_facts(before: Held | None, after: Held, buried: bool) -> list[f.Fact]:
+    """What a write to the store shows, by comparing it with what it replaces."""
+    facts: list[f.Fact] = []
+    if after.assignment and after.assignment is not (before and before.assignment):
+        facts.append(f.Accepted(after.assignment.create_time))
+    histories = before.histories if before else {}
+    for task in histories | after.histories:
+        old, new = histories.get(task), after.histories.get(task)
+        if old is new:
+            continue
+        added = added_events(old.events if old else (), new.events if new else ())
+        if added is None:
+            facts.append(f.Rewritten(task))
+        facts += (recorded(event.note) for event in added or ())
+    return facts + [f.Erased()] * buried
+
+
+class _WatchedAgent(Agent):
+    """Lets the world crash it before any act, and hold back what it posts to itself."""
+
+    world: World
+
+    def accept(self, alloc_id: str, event: Event, reply: Reply) -> None:
+        super().post(alloc_id, event, reply)
+
+    def post(self, alloc_id: str, event: Event, reply: Reply | None = None) -> None:
+        slot = self.world.slot[self.world.position[alloc_id], None]
+        self.world.places[slot] = kernel.told(self.world.places[slot], event)
+
+    def has_put_back(self) -> bool:
+        return self.store_error is not None
+
+    def _perform(self, held: Held, act: fx.Act) -> None:
+        self.world.begin_act()
+        super()._perform(held, act)
+
+
+@cache
+def _any_job() -> Job:
+    """The agent passes a job on to its host without reading it."""
+    return Job.model_construct()

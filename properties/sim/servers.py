@@ -1,0 +1,51 @@
+"""What the simulated servers hold of one allocation, and the views that they give of it."""
+
+from typing import NamedTuple
+
+from ...model.events import ClientStatus, Copy, Event, On
+from ...model.specs import GroupSpec
+from ..steps import Do, View
+
+
+class Record(NamedTuple):
+    views: tuple[int, ...] = (View.UNPLACED,)  # all that there have been, the present one last
+    marked: ClientStatus | None = None  # lost or unknown, over what the client last reported
+    unseen: bool = False  # the agent has yet to get the present view
+
+
+_VIEW_AFTER = {
+    Do.PLACE: View.PLACED,
+    Do.UPDATE: View.UPDATED,
+    Do.STOP: View.STOPPED,
+    Do.MARK_LOST: View.STOPPED,
+    Do.PURGE: View.PURGED,
+}
+CHANGES = tuple(_VIEW_AFTER)
+
+
+def allows(record: Record, change: Do) -> bool:
+    present = record.views[-1]
+    return (present == View.UNPLACED) == (change is Do.PLACE) and present < _VIEW_AFTER[change]
+
+
+def changed(record: Record, change: Do) -> Record:
+    marked = ClientStatus.LOST if change is Do.MARK_LOST else None
+    return Record((*record.views, _VIEW_AFTER[change]), marked, unseen=True)
+
+
+def reconnected(record: Record) -> Record:
+    """While the node was away, the servers marked what it should be running as unknown."""
+    if not allows(record, Do.UPDATE):
+        return record
+    return changed(record, Do.UPDATE)._replace(marked=ClientStatus.UNKNOWN)
+
+
+def present_view(record: Record, group: GroupSpec, finished: bool) -> Event:
+    reported = ClientStatus.COMPLETE if finished else ClientStatus.PENDING
+    return view(record.views[-1], group, record.marked or reported)
+
+
+def view(index: int, group: GroupSpec, shown: ClientStatus = ClientStatus.PENDING) -> Event:
+    if index in (View.UNPLACED, View.PURGED):
+        return Event(On.ABSENT, list_index=index)
+    return Event(On.COPY, copy=Copy(group, index, index != View.STOPPED, shown))

@@ -1,0 +1,239 @@
+"""The simulated world: one node with its kernel, keeper and servers, under the judges' eyes.
+
+All of it is in the hashable `Snapshot`. This module holds the state and performs the supervisor's
+acts; `happenings` has the steps of a scenario.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import lru_cache
+from typing import NamedTuple, Protocol
+
+from ...model import effects as fx
+from ...model.events import Answer, Event, Identity, On
+from ...model.states import Entry
+from ...model.status import TaskState, client_status, task_state
+from ..judging import court
+from ..judging import facts as f
+from ..judging.court import Violation
+from ..judging.facts import Fact
+from ..judging.ledger import Ledger, Terms, opened
+from ..steps import Placement
+from . import kernel, servers
+from .kernel import Life, Place
+
+Input = tuple[int, Event]  # for the allocation at this position
+Key = tuple[int, str | None]  # that position, and a task or None
+
+
+class Node(NamedTuple):
+    agent_up: bool = True
+    answer: Answer = Answer.KEEPER  # who is at the keeper's saved address
+    disk_full: bool = False
+    servers_away: bool = False
+    boot: int = 0
+    strangers: frozenset[Identity] = frozenset()
+    taken_ports: frozenset[int] = frozenset()
+
+
+class Snapshot(NamedTuple):
+    node: Node
+    places: tuple[Place, ...]
+    records: tuple[servers.Record, ...]
+    ledgers: tuple[Ledger, ...]
+
+
+class Crash(BaseException):
+    """Unwinds the agent from between two acts. No handler of its own may catch it."""
+
+
+class Supervisor(Protocol):
+    def start(self) -> None:
+        """Come up with what is stored. The next turn restores it."""
+
+    def turn(self, inputs: Sequence[Input]) -> bool:
+        """Deal with restores, due timers and `inputs`. Say whether a request was refused."""
+
+    def entry(self, at: int) -> Entry:
+        """As stored."""
+
+    def has_work(self) -> bool:
+        """A restore or a timer is due."""
+
+    def has_timers(self) -> bool: ...
+
+    def pass_second(self) -> None: ...
+
+
+class World:
+    supervisor: Supervisor
+
+    def __init__(self, placements: Sequence[Placement]) -> None:
+        self.placements = tuple(placements)
+        self.position = {placement.id: at for at, placement in enumerate(placements)}
+        self.terms = [Terms(placement.group) for placement in placements]
+        self.keys: list[Key] = [
+            (at, name)
+            for at, placement in enumerate(placements)
+            for name in (None, *(task.name for task in placement.group.tasks))
+        ]
+        self.slot = {key: slot for slot, key in enumerate(self.keys)}
+        self.slots_of = [
+            [slot for slot, (owner, name) in enumerate(self.keys) if owner == at and name]
+            for at in range(len(placements))
+        ]
+        self.port_of = {
+            self.slot[at, name]: port
+            for at, placement in enumerate(placements)
+            for name, port in placement.ports
+        }
+        self.node = Node()
+        self.places = [Place(name) for _, name in self.keys]
+        self.records = [servers.Record() for _ in placements]
+        self.ledgers = [opened(placement.group) for placement in placements]
+        self.facts: list[list[Fact]] = [[] for _ in placements]
+        self.violations: list[Violation] = []
+        self.hazards: Counter[str] = Counter()
+        self.listener: Callable[[str, Fact], None] | None = None
+        # Within one step:
+        self.acts_done = 0
+        self.crash_after: int | None = None
+        self.next_pid: int | None = None
+
+    def snapshot(self) -> Snapshot:
+        return Snapshot(self.node, tuple(self.places), tuple(self.records), tuple(self.ledgers))
+
+    def resume(self, snapshot: Snapshot) -> None:
+        self.node = snapshot.node
+        self.places[:], self.records[:], self.ledgers[:] = snapshot[1:]
+
+    def judge(self) -> None:
+        """Put the facts that have gathered before the judges."""
+        for at, facts in enumerate(self.facts):
+            if not facts:
+                continue
+            alloc = self.placements[at].id
+            ledger, wrongs, hazards = court.hear(self.terms[at], self.ledgers[at], tuple(facts))
+            self.ledgers[at] = ledger
+            for invariant, message in wrongs:
+                self.violations.append(Violation(invariant, alloc, message))
+            for hazard in hazards:
+                self.hazards[hazard] += 1
+            if self.listener:
+                for fact in facts:
+                    self.listener(alloc, fact)
+            facts.clear()
+
+    def debts(self) -> frozenset[Violation]:
+        """What would be violated if nothing more ever happened."""
+        return frozenset(
+            Violation(debt.invariant, placement.id, debt.message)
+            for at, placement in enumerate(self.placements)
+            for debt in court.debts(self.terms[at], self.ledgers[at], self._is_queued(at))
+        )
+
+    def tell_all(self, fact: Fact) -> None:
+        for facts in self.facts:
+            facts.append(fact)
+
+    def begin_act(self) -> None:
+        if self.acts_done == self.crash_after:
+            raise Crash
+        self.acts_done += 1
+
+    def report(self, at: int, entry: Entry, has_timers: bool) -> None:
+        remains = tuple(
+            place.task
+            for place in map(self.places.__getitem__, self.slots_of[at])
+            if place.cgroup or place.descendants
+        )
+        self.facts[at].append(_reported(entry, len(self.slots_of[at]), remains, has_timers))
+
+    def perform(self, at: int, act: fx.Act) -> None:
+        """Do what the real host would."""
+        slot = self.slot[at, act.task]
+        place, facts = self.places[slot], self.facts[at]
+        match act:
+            case fx.Register():
+                facts.append(f.Registered(act.task))
+                place = place._replace(checking=True)
+            case fx.Deregister():
+                facts.append(f.Deregistered(act.task))
+                place = place._replace(checking=False)
+            case fx.Sweep():
+                place = kernel.sweep(place, facts)
+            case fx.Probe():
+                occupant = self.occupants().get(act.process.pid)
+                place = kernel.probe(place, act.process, occupant, self.node.answer, facts)
+            case fx.Adopt():
+                place = kernel.adopt(place)
+            case fx.Signal():
+                lives = place.held in self.occupants().values()
+                place = kernel.signal(place, act.name, lives, facts)
+            case fx.Prepare():
+                place = kernel.told(place, Event(On.PREPARED, act.task))
+            case fx.Spawn():
+                place = kernel.spawn(place, self.newcomer(self._pid_for(slot)))
+            case fx.Release():
+                place = kernel.release(place, self.port_busy(slot), self._previous_runs(at), facts)
+            case fx.Remove():
+                facts.append(f.Removed())
+                place = kernel.told(place, Event(On.REMOVED))
+        self.places[slot] = place
+
+    def occupants(self) -> dict[int, Identity]:
+        """The process table."""
+        children = (place.child for place in self.places if place.life is not Life.GONE)
+        return {process.pid: process for process in (*self.node.strangers, *children) if process}
+
+    def saved(self) -> Iterator[Identity]:
+        """The identities that the supervisor has stored."""
+        for at in range(len(self.placements)):
+            if allocation := self.supervisor.entry(at).allocation:
+                yield from (task.process for task in allocation.tasks if task.process)
+
+    def mentioned(self) -> set[Identity]:
+        """Every identity that something on the node still names."""
+        named: Iterable[Identity | None] = (
+            process for place in self.places for process in (place.child, place.probed, place.held)
+        )
+        return {*self.saved(), *self.node.strangers, *filter(None, named)}
+
+    def newcomer(self, pid: int) -> Identity:
+        """A new process. Its start time repeats that of an earlier boot wherever it can."""
+        boot, mentioned = str(self.node.boot), self.mentioned()
+        starts = range(len(mentioned) + 1)
+        return next(new for n in starts if (new := Identity(boot, pid, n)) not in mentioned)
+
+    def port_busy(self, slot: int) -> bool:
+        port = self.port_of.get(slot)
+        return port in self.node.taken_ports or any(
+            theirs == port and self.places[other].life is Life.RUNNING
+            for other, theirs in self.port_of.items()
+        )
+
+    def _pid_for(self, slot: int) -> int:
+        """The step's choice if that is free. Else the task's usual PID, or the next free one."""
+        occupants = self.occupants()
+        if self.next_pid is not None and self.next_pid not in occupants:
+            return self.next_pid
+        usual = range(slot, slot + (len(occupants) + 1) * len(self.keys), len(self.keys))
+        return next(pid for pid in usual if pid not in occupants)
+
+    def _previous_runs(self, at: int) -> bool:
+        previous = self.placements[at].previous
+        slots = self.slots_of[self.position[previous]] if previous else ()
+        return any(self.places[slot].life is Life.RUNNING for slot in slots)
+
+    def _is_queued(self, at: int) -> bool:
+        previous = self.placements[at].previous
+        return previous is not None and not self.ledgers[self.position[previous]].finished
+
+
+@lru_cache(1 << 16)
+def _reported(entry: Entry, tasks: int, remains: tuple[str, ...], has_timers: bool) -> f.Reported:
+    status = client_status(entry)
+    states = (TaskState.DEAD if status.is_terminal else TaskState.PENDING,) * tasks
+    if entry.allocation:
+        states = tuple(map(task_state, entry.allocation.tasks))
+    return f.Reported(status, states, remains, has_timers)

@@ -1,0 +1,99 @@
+"""Hypothesis attacks an arena, and a shrunk scenario is kept for each invariant that breaks."""
+
+from collections import Counter
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+import hypothesis
+from hypothesis.stateful import run_state_machine_as_test
+
+from .arena import Arena, OpenArena
+from .play import Performance, play
+from .rules import Attack
+from .scenario import Scenario
+from .shrink import shrink
+
+STEPS_A_RUN = 50
+
+
+@dataclass
+class Campaign:
+    seed: int
+    runs: int = 0
+    steps: int = 0
+    faults: Counter[str] = field(default_factory=Counter)
+    hazards: Counter[str] = field(default_factory=Counter)
+    failures: dict[str, Scenario] = field(default_factory=dict)  # by invariant, as found
+    counterexamples: dict[str, Performance] = field(default_factory=dict)  # those, shrunk
+
+
+class _Enough(BaseException):
+    """Ends Hypothesis's search without its own shrinking and replays."""
+
+
+def simulate(
+    open_arena: OpenArena,
+    *,
+    seed: int,
+    examples: int,
+    steps: int = STEPS_A_RUN,
+    until: str | None = None,
+    shrink_runs: int = 3000,
+    on_run: Callable[[Campaign], None] | None = None,
+) -> Campaign:
+    """Make `examples` runs, or stop sooner once the invariant `until` is broken.
+
+    A run goes on past a violation, and so does the search: one defect can break several invariants.
+    """
+    campaign = Campaign(seed)
+
+    def report(scenario: Scenario, arena: Arena) -> None:
+        campaign.runs += 1
+        campaign.steps += len(scenario.steps)
+        campaign.faults += arena.faults
+        campaign.hazards += arena.hazards
+        for violation in arena.violations:
+            campaign.failures.setdefault(violation.invariant, scenario)
+        if on_run:
+            on_run(campaign)
+        if until in campaign.failures or campaign.runs >= examples:
+            raise _Enough
+
+    settings = hypothesis.settings(
+        max_examples=examples,
+        stateful_step_count=steps,
+        phases=[hypothesis.Phase.generate],
+        database=None,
+        deadline=None,
+        derandomize=False,
+        suppress_health_check=list(hypothesis.HealthCheck),
+        verbosity=hypothesis.Verbosity.quiet,
+    )
+
+    @hypothesis.seed(seed)
+    def attack() -> Attack:
+        return Attack(open_arena, report)
+
+    with suppress(_Enough):
+        run_state_machine_as_test(attack, settings=settings)  # type: ignore[arg-type]
+    for invariant, scenario in campaign.failures.items():
+        if until in (None, invariant):
+            campaign.counterexamples[invariant] = _shrunk(
+                scenario, invariant, open_arena, shrink_runs
+            )
+    return campaign
+
+
+def _shrunk(scenario: Scenario, invariant: str, open_arena: OpenArena, runs: int) -> Performance:
+    """A failure on a real kernel may not come again. It is still a failure."""
+    failing: dict[Scenario, Performance] = {}
+
+    def fails(candidate: Scenario) -> bool:
+        performance = play(candidate, open_arena)
+        if performance.breaks(invariant):
+            failing[candidate] = performance
+        return candidate in failing
+
+    smallest = shrink(scenario, fails, runs)
+    return failing.get(smallest) or play(smallest, open_arena)

@@ -1,0 +1,127 @@
+"""The vocabulary of scenarios: who is on the node, and what can happen to them."""
+
+from enum import StrEnum, auto
+from typing import NamedTuple
+
+from ..model.specs import GroupSpec
+
+
+class Placement(NamedTuple):
+    """One allocation of a scenario. Its durations are whole seconds."""
+
+    id: str
+    group: GroupSpec
+    ports: tuple[tuple[str, int], ...] = ()  # a task, and which port of the pool it listens on
+    previous: str | None = None  # the allocation that it replaces
+
+
+class Do(StrEnum):
+    # The servers.
+    PLACE = auto()
+    UPDATE = auto()
+    STOP = auto()
+    MARK_LOST = auto()
+    PURGE = auto()
+    # An operator.
+    RESTART = auto()
+    RESTART_ALL = auto()
+    SIGNAL = auto()
+    COLLECT = auto()
+    # A task. The value is its exit code.
+    EXIT = auto()
+    # Progress, which a fair world makes in the end.
+    SYNC = auto()  # the agent gets the servers' present view of one allocation
+    DELIVER = auto()  # the agent gets the host's next event about one task, or the allocation
+    FIRE = auto()  # the agent deals with the timers that are due
+    DIE = auto()  # a signalled process ends
+    WAIT = auto()  # the value is in seconds
+    SETTLE = auto()  # all of the above but WAIT, in batches, until nothing is left
+    START_AGENT = auto()
+    FREE_DISK = auto()
+    SERVERS_BACK = auto()
+    # Faults.
+    REBOOT = auto()
+    REUSE_PID = auto()
+    REUSE_ADDRESS = auto()
+    TAKE_PORT = auto()
+    STALE_READ = auto()  # the value is the index of the old view
+    OOM_KILL = auto()
+    CRASH_AGENT = auto()
+    CRASH_KEEPER = auto()
+    IGNORE_SIGNALS = auto()
+    LEAVE_CHILD = auto()
+    FAIL_CHECK = auto()
+    FAIL_PREPARATION = auto()
+    FAIL_LAUNCH = auto()
+    SERVERS_AWAY = auto()
+    FILL_DISK = auto()
+
+
+class Step(NamedTuple):
+    do: Do
+    alloc: str | None = None
+    task: str | None = None
+    value: int | None = None
+    crash_after: int | None = None  # the agent dies after its commit and this many acts
+    pid: int | None = None  # for the child that is spawned in this step
+
+
+class View:
+    """The indexes of an allocation's life on the servers."""
+
+    UNPLACED = 1
+    PLACED = 2
+    UPDATED = 3
+    STOPPED = 4
+    PURGED = 5
+
+
+FAULTS = {
+    Do.REBOOT: "reboot",
+    Do.REUSE_PID: "pid-reuse",
+    Do.REUSE_ADDRESS: "port-reuse",
+    Do.TAKE_PORT: "port-reuse",
+    Do.STALE_READ: "stale-read",
+    Do.OOM_KILL: "oom-kill",
+    Do.CRASH_AGENT: "agent-crash",
+    Do.CRASH_KEEPER: "keeper-crash",
+    Do.IGNORE_SIGNALS: "ignored-signal",
+    Do.LEAVE_CHILD: "stray-child",
+    Do.FAIL_CHECK: "failing-check",
+    Do.FAIL_PREPARATION: "failed-start",
+    Do.FAIL_LAUNCH: "failed-start",
+    Do.SERVERS_AWAY: "unreachable-server",
+    Do.FILL_DISK: "failed-write",
+}
+FAULT_NAMES = tuple(dict.fromkeys(FAULTS.values()))
+
+PROGRESS = (
+    Do.START_AGENT,
+    Do.FREE_DISK,
+    Do.SERVERS_BACK,
+    Do.FIRE,
+    Do.SYNC,
+    Do.DELIVER,
+    Do.DIE,
+    Do.WAIT,
+)
+
+TURNS = frozenset(
+    (
+        Do.RESTART,
+        Do.RESTART_ALL,
+        Do.SIGNAL,
+        Do.COLLECT,
+        Do.SYNC,
+        Do.DELIVER,
+        Do.FIRE,
+        Do.SETTLE,
+        Do.START_AGENT,
+        Do.STALE_READ,
+        Do.FAIL_CHECK,
+    )
+)
+"""The steps in which the agent acts, and so the ones that `crash_after` can cut short."""
+
+ASKED_SIGNAL = "SIGHUP"
+"""What an operator sends. Tasks note it and run on."""

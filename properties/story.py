@@ -1,0 +1,138 @@
+"""A run told in plain sentences: each step, and what came of it."""
+
+from typing import NamedTuple
+
+from ..model.events import EventType
+from ..model.specs import Role, TaskSpec
+from ..model.task_notes import exit_message
+from .judging import facts as f
+from .judging.court import Violation
+from .play import Performance, Scene
+from .steps import Do, Placement, Step, View
+
+_STEPS = {
+    Do.PLACE: "The servers place {alloc} on the node.",
+    Do.UPDATE: "The servers update {alloc} in place.",
+    Do.STOP: "The servers want {alloc} stopped.",
+    Do.MARK_LOST: "The servers give {alloc} up as lost.",
+    Do.PURGE: "The servers forget {alloc}.",
+    Do.RESTART: "An operator restarts {who}.",
+    Do.RESTART_ALL: "An operator restarts all tasks of {alloc}.",
+    Do.SIGNAL: "An operator sends SIGHUP to {who}.",
+    Do.COLLECT: "An operator asks to collect {alloc}.",
+    Do.EXIT: "The process of {who} exits with code {value}.",
+    Do.SYNC: "The agent hears what the servers now want of {alloc}.",
+    Do.DELIVER: "The agent gets its next event about {who}.",
+    Do.FIRE: "The agent deals with what is due.",
+    Do.DIE: "The process of {who} obeys its signal.",
+    Do.WAIT: "{value} s pass.",
+    Do.SETTLE: "Things take their course.",
+    Do.START_AGENT: "The agent starts again.",
+    Do.FREE_DISK: "The disk has room again.",
+    Do.SERVERS_BACK: "The servers can be reached again.",
+    Do.REBOOT: "The machine reboots.",
+    Do.REUSE_PID: "A stranger gets the PID that {who} had.",
+    Do.REUSE_ADDRESS: "A stranger listens on the keeper's saved address.",
+    Do.TAKE_PORT: "A stranger listens on the port of {who}.",
+    Do.STALE_READ: "A lagging server shows {alloc} as {view} (index {value}).",
+    Do.OOM_KILL: "The kernel kills {who} for lack of memory.",
+    Do.CRASH_AGENT: "The agent is killed.",
+    Do.CRASH_KEEPER: "The keeper is killed.",
+    Do.IGNORE_SIGNALS: "The process of {who} begins to ignore its kill_signal.",
+    Do.LEAVE_CHILD: "The process of {who} forks a child into a session of its own.",
+    Do.FAIL_CHECK: "A check of {who} fails often enough for check_restart.",
+    Do.FAIL_PREPARATION: "A download for {who} fails.",
+    Do.FAIL_LAUNCH: "The program of {who} goes missing.",
+    Do.SERVERS_AWAY: "The servers cannot be reached.",
+    Do.FILL_DISK: "The disk is full.",
+}
+_VIEWS = {
+    View.UNPLACED: "not yet placed",
+    View.PLACED: "pending",
+    View.UPDATED: "pending",
+    View.STOPPED: "to be stopped",
+    View.PURGED: "gone",
+}
+_ROUTINE = (EventType.RECEIVED, EventType.TASK_SETUP, EventType.DOWNLOADING)
+_CALM = "All is mended, and time passes."
+_LOOP = "The steps from number {} on repeat for ever."
+
+
+class Paragraph(NamedTuple):
+    number: int | None  # of the step in the scenario, from 1; None for the end
+    sentence: str
+    consequences: list[str]
+    violations: list[Violation]
+
+
+def describe_step(step: Step) -> str:
+    who = f"{step.alloc}/{step.task}" if step.task else step.alloc
+    view = _VIEWS.get(step.value or 0)
+    sentence = _STEPS[step.do].format(alloc=step.alloc, who=who, value=step.value or 0, view=view)
+    if step.crash_after is not None:
+        sentence += f" The agent is killed after its commit and {step.crash_after} of its acts."
+    return sentence
+
+
+def describe_placement(placement: Placement) -> str:
+    tasks = ", ".join(map(_describe_task, placement.group.tasks))
+    replaces = f" replaces {placement.previous} and" if placement.previous else ""
+    return f"Allocation {placement.id}{replaces} has {tasks}."
+
+
+def _describe_task(task: TaskSpec) -> str:
+    traits = [
+        "batch" * (task.batch and task.role is Role.MAIN),
+        task.role * (task.role is not Role.MAIN),
+        "sidecar" * task.sidecar,
+        "leader" * task.leader,
+        f"attempts = {task.restart.attempts}",
+    ]
+    return f"{task.name} ({', '.join(filter(None, traits))})"
+
+
+def tell(performance: Performance) -> list[Paragraph]:
+    """Deliveries that show nothing, and steps that were not possible, are left out."""
+    loop_from = performance.scenario.loop_from
+    paragraphs = []
+    for number, scene in enumerate(performance.scenes, 1):
+        consequences = _consequences(scene)
+        violations = list(dict.fromkeys(scene.violations))
+        step = scene.step
+        if step is None:
+            if violations:
+                ending = _CALM if loop_from is None else _LOOP.format(loop_from + 1)
+                paragraphs.append(Paragraph(None, ending, consequences, violations))
+        elif scene.taken and (consequences or violations or not _is_plumbing(step)):
+            paragraphs.append(Paragraph(number, describe_step(step), consequences, violations))
+    return paragraphs
+
+
+def _is_plumbing(step: Step) -> bool:
+    return step.do in (Do.DELIVER, Do.FIRE, Do.SETTLE) and step.crash_after is None
+
+
+def _consequences(scene: Scene) -> list[str]:
+    said = (describe_fact(alloc, fact) for alloc, fact in scene.facts)
+    return list(dict.fromkeys(filter(None, said)))
+
+
+def describe_fact(alloc: str, fact: f.Fact) -> str | None:
+    """None for what a reader has no need of."""
+    who = f"{alloc}/{getattr(fact, 'task', '')}"
+    match fact:
+        case f.Recorded(type=EventType.STARTED):
+            return None
+        case f.Recorded() if fact.type not in _ROUTINE:
+            return f"{who} records {fact.type}: {fact.message}"
+        case f.Started():
+            return f"{who} starts to run"
+        case f.Exited():
+            return f"{who} really ends ({exit_message(fact.exit)})"
+        case f.Signalled():
+            return f"{'a stranger' if fact.foreign else who} gets {fact.name}"
+        case f.Removed():
+            return f"{alloc} is collected"
+        case f.Reported() if fact.status.is_terminal:
+            return f"{alloc} is reported {fact.status}"
+    return None
