@@ -1,0 +1,123 @@
+"""Where the keeper listens, and how it is told from anyone else who might listen there.
+
+The keeper holds a POSIX lock for as long as it lives, even while stopped, and the kernel names the
+holder. Its socket is the highest-numbered `N.sock` in its directory.
+"""
+
+import contextlib
+import errno
+import fcntl
+import os
+import socket
+import stat
+import struct
+from collections.abc import Iterator
+
+_LOCK = "lock"
+_FLOCK = "hhqqi4x"
+_SUFFIX = ".sock"
+
+Directory = str | os.PathLike[str]
+
+
+def take_lock() -> bool:
+    """Lock the working directory for the life of this process. Children do not inherit it."""
+    lock = os.open(_LOCK, os.O_RDWR | os.O_CREAT, 0o600)
+    try:
+        fcntl.lockf(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except (BlockingIOError, PermissionError):
+        return False
+    return True
+
+
+def keeper_pid(directory: Directory) -> int | None:
+    """The keeper of this directory, if one lives. 0: it is in another PID namespace."""
+    try:
+        lock = os.open(os.path.join(directory, _LOCK), os.O_RDONLY)
+    except FileNotFoundError:
+        return None
+    try:
+        query = struct.pack(_FLOCK, fcntl.F_WRLCK, os.SEEK_SET, 0, 0, 0)
+        kind, _, _, _, pid = struct.unpack(_FLOCK, fcntl.fcntl(lock, fcntl.F_GETLK, query))
+    finally:
+        os.close(lock)
+    return None if kind == fcntl.F_UNLCK else max(pid, 0)
+
+
+def saved_address(directory: Directory) -> str | None:
+    """The name of the socket that the last keeper made."""
+    numbers = _numbers(directory)
+    return f"{max(numbers)}{_SUFFIX}" if numbers else None
+
+
+def _numbers(directory: Directory) -> list[int]:
+    stems = (name[: -len(_SUFFIX)] for name in os.listdir(directory) if name.endswith(_SUFFIX))
+    return [int(stem) for stem in stems if stem.isdecimal() and stem == str(int(stem))]
+
+
+@contextlib.contextmanager
+def _short_path(directory: Directory, name: str) -> Iterator[str]:
+    """A socket's path holds only 107 bytes."""
+    descriptor = os.open(directory, os.O_PATH | os.O_DIRECTORY)
+    try:
+        yield f"/proc/self/fd/{descriptor}/{name}"
+    finally:
+        os.close(descriptor)
+
+
+def connect(directory: Directory, name: str) -> socket.socket | None:
+    """Never waits. None if nobody listens; raises OSError if someone does but cannot be reached."""
+    connection = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM | socket.SOCK_NONBLOCK)
+    try:
+        with _short_path(directory, name) as path:
+            connection.connect(path)
+    except OSError as error:
+        connection.close()
+        if error.errno in (errno.ECONNREFUSED, errno.ENOENT):
+            return None
+        raise
+    return connection
+
+
+def peer_of(connection: socket.socket) -> tuple[int, int]:
+    """The PID and user ID at the other end."""
+    credentials = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
+    pid, uid, _ = struct.unpack("iII", credentials)
+    return pid, uid
+
+
+class Listener:
+    """A socket at a fresh address in the working directory. Only the lock's holder makes one."""
+
+    def __init__(self) -> None:
+        numbers = _numbers(".")
+        self._name = f"{max(numbers, default=0) + 1}{_SUFFIX}"
+        self.socket = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM | socket.SOCK_NONBLOCK)
+        os.fchmod(self.socket.fileno(), 0o600)
+        self.socket.bind(self._name)
+        self.socket.listen()
+        self._inode = os.lstat(self._name).st_ino
+        for number in numbers:
+            _remove_if_abandoned(f"{number}{_SUFFIX}")
+
+    def is_reachable(self) -> bool:
+        """Whether the saved address still leads here."""
+        try:
+            return saved_address(".") == self._name and os.lstat(self._name).st_ino == self._inode
+        except OSError:
+            return False
+
+    def close(self) -> None:
+        if self.is_reachable():
+            with contextlib.suppress(OSError):
+                os.unlink(self._name)
+        self.socket.close()
+
+
+def _remove_if_abandoned(name: str) -> None:
+    with contextlib.suppress(OSError):
+        if stat.S_ISSOCK(os.lstat(name).st_mode):
+            if connection := connect(".", name):
+                connection.close()
+            else:
+                os.unlink(name)

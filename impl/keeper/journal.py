@@ -1,0 +1,179 @@
+"""The record of every released task, on disk, so that it outlives the keeper.
+
+Each line is `CRC32 JSON`: a whole record, some changed fields of one, or its removal. Every write
+begins with a newline, so a torn line spoils only itself.
+"""
+
+import binascii
+import contextlib
+import fcntl
+import json
+import os
+import time
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from .logs import LogSpec
+from .processes import Process
+from .wire import Message, encode
+
+VERSION = 1
+NAME = "journal"
+SLACK_LINES = 1000
+"""The file is written anew when it has this many lines more than four for each record."""
+
+_STRAGGLER_SECONDS = 2
+
+
+class NewerJournal(Exception):
+    pass
+
+
+class Record(NamedTuple):
+    key: str
+    process: Process
+    logs: LogSpec | None = None
+    contained: bool = False  # in a cgroup
+    oom_counter: str | None = None  # the file that counts its cgroup's OOM kills
+    ooms_survived: int = 0  # kills of descendants, after which the process lived on
+    ran: bool = True  # false if the gate did not open after all
+    error: str | None = None  # why the program could not be started
+    recoverable: bool = False
+    ended: bool = False
+    code: int | None = None
+    signal: int = 0
+    oom: bool = False
+    at: int | None = None
+
+
+def record_from(fields: Message) -> Record:
+    record = Record(**{name: fields[name] for name in Record._fields if name in fields})
+    boot, pid, start, inode = record.process
+    logs = LogSpec(*record.logs) if record.logs else None
+    return record._replace(process=(boot, pid, start, inode), logs=logs)
+
+
+def line_of(entry: Message) -> bytes:
+    body = encode({"v": VERSION} | entry).encode()
+    return b"\n%08x %s" % (binascii.crc32(body), body)
+
+
+def change_line(key: str, pid: int, changes: Message) -> bytes:
+    return line_of({"key": key, "pid": pid, "set": changes})
+
+
+def read_records(path: str | os.PathLike[str]) -> dict[str, Record]:
+    records: dict[str, Record] = {}
+    with contextlib.suppress(FileNotFoundError), open(path, "rb") as file:
+        for line in file:
+            checksum, _, body = line.rstrip(b"\n\0").partition(b" ")
+            if body and checksum == b"%08x" % binascii.crc32(body):
+                _apply(records, json.loads(body))
+    return records
+
+
+def _apply(records: dict[str, Record], entry: Message) -> None:
+    if entry["v"] > VERSION:
+        raise NewerJournal(
+            f"the keeper's journal has format {entry['v']}, and this allocward reads {VERSION}"
+        )
+    key = entry["key"]
+    if "process" in entry:
+        records[key] = record_from(entry)
+    elif "set" not in entry:
+        records.pop(key, None)
+    elif key in records and records[key].process[1] == entry["pid"]:
+        records[key] = record_from(records[key]._asdict() | entry["set"])
+
+
+class Journal:
+    """The journal in the working directory. What the disk refuses is kept in memory."""
+
+    def __init__(self) -> None:
+        self.descriptor = _open_locked(NAME, 0)
+        self.records = read_records(NAME)
+        self.behind = False  # memory holds what the file does not
+        with open(NAME, "rb") as file:
+            self._lines = sum(1 for _ in file)
+        _sync_directory()
+
+    def add_durably(self, records: Iterable[Record]) -> None:
+        """If this raises OSError, the records are in memory and may or may not be on disk."""
+        added = {record.key: record for record in records}
+        self.records |= added
+        self._append([line_of(record._asdict()) for record in added.values()])
+        self.sync()
+
+    def change(self, key: str, **changes: Any) -> None:
+        record = self.records[key] = self.records[key]._replace(**changes)
+        with contextlib.suppress(OSError):
+            self._append([change_line(key, record.process[1], changes)])
+
+    def remove(self, key: str) -> None:
+        if self.records.pop(key, None):
+            with contextlib.suppress(OSError):
+                self._append([line_of({"key": key})])
+
+    def sync(self) -> None:
+        try:
+            os.fdatasync(self.descriptor)
+        except OSError:
+            self.behind = True
+            raise
+
+    def excess(self) -> int:
+        """How many lines it has beyond what its records can account for."""
+        return self._lines - 4 * len(self.records)
+
+    def rewrite(self) -> None:
+        """Replace the file by what is in memory. If this raises OSError, the old one stands."""
+        fresh = _open_locked(f"{NAME}.new", os.O_TRUNC)
+        try:
+            _write_all(fresh, b"".join(line_of(item._asdict()) for item in self.records.values()))
+            os.fdatasync(fresh)
+            os.rename(f"{NAME}.new", NAME)
+        except OSError:
+            os.close(fresh)
+            os.unlink(f"{NAME}.new")
+            raise
+        os.close(self.descriptor)
+        self.descriptor, self._lines, self.behind = fresh, len(self.records), False
+        _sync_directory()
+
+    def _append(self, lines: list[bytes]) -> None:
+        self._lines += len(lines)
+        try:
+            _write_all(self.descriptor, b"".join(lines))
+        except OSError:
+            self.behind = True
+            raise
+
+
+def _open_locked(name: str, flags: int) -> int:
+    """Children share this lock until they exec or die.
+
+    So a new keeper reads the journal only after the old one's children have said their last.
+    """
+    descriptor = os.open(name, os.O_WRONLY | os.O_APPEND | os.O_CREAT | flags, 0o600)
+    deadline = time.monotonic() + _STRAGGLER_SECONDS
+    while time.monotonic() < deadline:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            break
+        except BlockingIOError:
+            time.sleep(0.005)
+    return descriptor
+
+
+def _write_all(descriptor: int, data: bytes) -> None:
+    while data:
+        data = data[os.write(descriptor, data) :]
+
+
+def _sync_directory() -> None:
+    with contextlib.suppress(OSError):
+        directory = os.open(".", os.O_RDONLY)
+        try:
+            os.fsync(directory)
+        finally:
+            os.close(directory)

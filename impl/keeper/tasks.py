@@ -1,0 +1,199 @@
+"""What the keeper does for the agent's requests, and for tasks that end."""
+
+import contextlib
+import os
+import signal
+import time
+from collections.abc import Callable
+
+from .gates import Gates, Reply
+from .journal import SLACK_LINES, Journal, Record
+from .logs import Logs, LogSpec
+from .oom import OomWatch, died_of_oom
+from .poller import Poller
+from .processes import boot_id, code_and_signal, has_exited, open_process, same_process, wait_status
+from .wire import Message
+
+RETRY_DISK_SECONDS = 1
+
+
+class Tasks:
+    def __init__(self, poller: Poller, warn: Callable[[str], None]) -> None:
+        self._poller, self._warn, self._boot = poller, warn, boot_id()
+        self._journal = Journal()
+        self._logs = Logs(poller, warn)
+        self._gates = Gates(poller, self._journal, self._logs, self._boot)
+        self._children: dict[int, Record] = {}  # by PID, until they are reaped
+        self._doomed: dict[str, list[Reply]] = {}  # who waits for a child to be reaped
+        self._pids: dict[str, int] = {}
+        self._orphans: dict[str, int] = {}  # pidfds of an earlier keeper's children
+        self._oom_watches: dict[str, OomWatch] = {}
+        self._unsynced_exits = False
+        self._rewrite_failed = False
+        for record in list(self._journal.records.values()):
+            self._inherit(record)
+
+    def are_over(self) -> bool:
+        return not (self._children or self._orphans or self._logs.open or self._journal.behind)
+
+    def release_all(self, keys: list[str]) -> None:
+        self._gates.release(keys)
+
+    def handle(self, request: Message, reply: Reply) -> None:
+        key = request["key"]
+        match request["op"]:
+            case "spawn":
+                self._spawn(request, reply)
+            case "release" | "record":
+                self._tell_record(key, reply)
+            case "adopt":
+                self._logs.take(key, LogSpec(*request["logs"]))
+                reply({})
+            case "drop":
+                self._drop(key, reply)
+            case "forget":
+                self._forget(key)
+                reply({})
+            case unknown:
+                reply({"error": f"the keeper does not know the request {unknown!r}"})
+
+    def agent_left(self) -> None:
+        for gate in list(self._gates.by_key.values()):
+            if not gate.released:
+                self._gates.shut(gate)
+
+    def reap(self) -> None:
+        """Collect tasks, and the descendants that they have orphaned."""
+        with contextlib.suppress(ChildProcessError):
+            while found := os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT):
+                child = self._children.pop(found.si_pid, None)
+                if child and not child.contained:
+                    # Only while the zombie holds the number is this group sure to be the task's.
+                    with contextlib.suppress(OSError):
+                        os.killpg(found.si_pid, signal.SIGKILL)
+                _, status = os.waitpid(found.si_pid, 0)
+                if child:
+                    self._child_ended(child, status)
+
+    def save(self, attended: bool) -> None:
+        """End a turn. An agent stores exits durably itself; without one, the journal must."""
+        if self._unsynced_exits and not attended:
+            self._unsynced_exits = False
+            with contextlib.suppress(OSError):
+                self._journal.sync()
+        # A child at a gate would go on writing to the old file, so wait a while for none.
+        slack = SLACK_LINES * (10 if self._gates.by_key else 1)
+        if not self._rewrite_failed and (self._journal.behind or self._journal.excess() > slack):
+            self._rewrite()
+
+    def _rewrite(self) -> None:
+        self._rewrite_failed = False
+        try:
+            self._journal.rewrite()
+        except FileNotFoundError:  # the data directory was deleted, so nobody will ask
+            self._journal.behind, self._rewrite_failed = False, True
+        except OSError as error:
+            self._warn(f"the keeper holds exit statuses in memory only: {error.strerror}")
+            self._rewrite_failed = True
+            self._poller.later(RETRY_DISK_SECONDS, self._rewrite)
+
+    def _spawn(self, request: Message, reply: Reply) -> None:
+        key = request["key"]
+        if gate := self._gates.by_key.get(key):
+            self._gates.shut(gate)
+        self._forget(key)
+        record = self._gates.spawn(request, reply)
+        self._children[record.process[1]] = record
+        self._pids[key] = record.process[1]
+        if request["limited"]:
+            self._watch_memory(record)
+
+    def _tell_record(self, key: str, reply: Reply) -> None:
+        def tell() -> None:
+            record = self._journal.records.get(key)
+            reply({"record": record._asdict() if record else None})
+
+        self._check_orphan(key)
+        gate = self._gates.by_key.get(key)
+        if gate and gate.released:
+            gate.waiters.append(tell)
+        else:
+            tell()
+
+    def _drop(self, key: str, reply: Reply) -> None:
+        if gate := self._gates.by_key.get(key):
+            self._gates.shut(gate)
+        record = self._journal.records.get(key)
+        launched = record and record.ran and not record.error
+        if key in self._pids and not launched:
+            self._doomed.setdefault(key, []).append(reply)
+        else:
+            reply({})
+
+    def _forget(self, key: str) -> None:
+        self._logs.drain(key)
+        self._stop_watching(key)
+        self._journal.remove(key)
+
+    def _child_ended(self, child: Record, status: int) -> None:
+        key = child.key
+        if self._pids.get(key) != child.process[1]:
+            return
+        del self._pids[key]
+        gate = self._gates.by_key.get(key)
+        # The exit goes in first, since whoever waits at the gate is sent the record.
+        self._record_exit(key, status, time.time_ns())
+        if gate:
+            self._gates.hear_last(gate)
+        for reply in self._doomed.pop(key, ()):
+            reply({})
+
+    def _record_exit(self, key: str, status: int | None, at: int | None) -> None:
+        self._stop_watching(key)
+        if record := self._journal.records.get(key):
+            code, number = code_and_signal(status)
+            oom = died_of_oom(record, code)
+            self._journal.change(key, ended=True, code=code, signal=number, oom=oom, at=at)
+            self._unsynced_exits = True
+
+    def _inherit(self, record: Record) -> None:
+        """Take over a task of an earlier keeper."""
+        key, (boot, pid, _, _) = record.key, record.process
+        if boot != self._boot:
+            if record.logs and not os.path.isdir(record.logs.directory):
+                self._journal.remove(key)  # its removal had not reached the disk
+            return
+        with contextlib.suppress(OSError):
+            self._logs.take(key, record.logs)
+        if record.ended:
+            return
+        opened = open_process(boot, pid)
+        if opened and same_process(opened[1], record.process):
+            self._orphans[key] = opened[0]
+            self._poller.watch(opened[0], lambda: self._check_orphan(key))
+            self._check_orphan(key, unseen=True)
+            if key in self._orphans and (watch := self._watch_memory(record)):
+                watch.note_survival()
+        else:
+            if opened:
+                os.close(opened[0])
+            self._record_exit(key, None, None)
+
+    def _check_orphan(self, key: str, unseen: bool = False) -> None:
+        pidfd = self._orphans.get(key)
+        if pidfd is not None and has_exited(pidfd):
+            status = wait_status(pidfd, self._journal.records[key].process)
+            self._record_exit(key, status, None if unseen else time.time_ns())
+
+    def _watch_memory(self, record: Record) -> OomWatch | None:
+        if record.oom_counter:
+            with contextlib.suppress(OSError):
+                watch = OomWatch(self._poller, self._journal, record, record.oom_counter)
+                self._oom_watches[record.key] = watch
+        return self._oom_watches.get(record.key)
+
+    def _stop_watching(self, key: str) -> None:
+        if key in self._orphans:
+            self._poller.close(self._orphans.pop(key))
+        if key in self._oom_watches:
+            self._oom_watches.pop(key).close()

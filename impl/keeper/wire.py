@@ -1,0 +1,72 @@
+"""What the agent and the keeper say to each other: JSON objects, one a line.
+
+The agent sends `{"id", "op", "key", ...}`, where the key names a task of an allocation. The keeper
+answers `{"id", ...}`, with `error` if it failed. Every request may be put again to the next keeper.
+
+    hello    take over from the last agent              -> version
+    spawn    fork a child that waits at a gate          -> process
+    release  journal that it runs, then open the gate   -> record, once exec has succeeded or failed
+    record   reap whatever has exited                   -> record, or null if it was never released
+    adopt    read the task's FIFOs
+    drop     kill a child that has not reached exec, and reap it
+    forget   drain and close the logs, and drop the record
+
+Without an ID, the keeper sends `warning`, or before it gives up starting, `fatal` or `busy`.
+"""
+
+import contextlib
+import json
+import socket
+from typing import Any
+
+VERSION = 1
+MAX_LINE = 64 << 20
+
+Message = dict[str, Any]
+
+encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+
+
+class Wire:
+    """One end of a connection. It never blocks."""
+
+    def __init__(self, connection: socket.socket) -> None:
+        connection.setblocking(False)
+        self.socket = connection
+        self.ended = False  # the peer has gone, or does not speak this protocol
+        self._received = bytearray()
+        self._unsent = bytearray()
+
+    def send(self, message: Message) -> None:
+        self._unsent += f"{encode(message)}\n".encode()
+
+    def flush(self) -> bool:
+        """Whether all is sent. A peer that has gone is noticed by `receive`."""
+        try:
+            while self._unsent:
+                del self._unsent[: self.socket.send(self._unsent, socket.MSG_NOSIGNAL)]
+        except BlockingIOError:
+            return False
+        except OSError:
+            self._unsent.clear()
+        return True
+
+    def receive(self) -> list[Message]:
+        """Every whole message that has arrived."""
+        with contextlib.suppress(BlockingIOError):
+            while not self.ended and len(self._received) < MAX_LINE:
+                try:
+                    data = self.socket.recv(1 << 16)
+                except ConnectionError:
+                    data = b""
+                self._received += data
+                self.ended = not data
+        *lines, self._received = self._received.split(b"\n")
+        try:
+            messages = [json.loads(line) for line in lines]
+        except (ValueError, RecursionError):
+            messages = [None]
+        if len(self._received) >= MAX_LINE or not all(type(item) is dict for item in messages):
+            self.ended = True
+            return []
+        return messages

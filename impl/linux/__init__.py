@@ -1,0 +1,1 @@
+"""The agent's host on Linux: processes, cgroups, directories and checks."""

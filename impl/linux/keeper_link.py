@@ -1,0 +1,233 @@
+"""The agent's connection to the keeper. It finds one, or starts one, for as long as it is open."""
+
+import asyncio
+import itertools
+import logging
+import os
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from ...model.events import Answer
+from .. import keeper
+from ..keeper import address
+from ..keeper.server import ERRORS
+from ..keeper.wire import VERSION, Message, Wire
+
+START_PATIENCE = 2.0
+"""How long `start` waits for a keeper that lives but is silent. Requests wait without limit."""
+
+RETRY_SECONDS = 1.0
+_HELLO = 0
+_SCRIPT = Path(keeper.__file__).absolute().with_name("__main__.py")
+
+Callback = Callable[[Message], None]
+
+log = logging.getLogger("allocward")
+
+
+class KeeperError(Exception):
+    """There is no keeper that this agent can use. The message names the cause."""
+
+
+class KeeperLink:
+    def __init__(self, directory: Path, on_lost: Callable[[], None]) -> None:
+        self.directory = directory
+        self.answer = Answer.NOBODY
+        """Who was at the saved address when the link was started."""
+        self._on_lost = on_lost
+        self._numbers = itertools.count(_HELLO + 1)
+        self._pending: dict[int, tuple[Message, Callback]] = {}
+        self._wire: Wire | None = None  # once the keeper has said hello
+        self._flush_due = False
+        self._job: asyncio.Task[None] | None = None
+
+    async def start(self) -> None:
+        self._loop = asyncio.get_running_loop()
+        try:
+            self.directory.mkdir(0o700, parents=True, exist_ok=True)
+            self.answer, connection = self._call_saved_address()
+        except OSError as error:
+            raise KeeperError(f"cannot use {self.directory}: {error.strerror}") from None
+        if connection:
+            connection.close()
+        if self.answer is Answer.STRANGER:
+            log.warning("another program listens at the keeper's saved address; it is left alone")
+        self._first: asyncio.Future[KeeperError | None] = self._loop.create_future()
+        self._job = asyncio.create_task(self._stay_connected())
+        patience = START_PATIENCE if address.keeper_pid(self.directory) else None
+        await asyncio.wait([self._first], timeout=patience)
+        if not self._first.done():
+            log.warning("the keeper lives but does not answer; starts and exits wait for it")
+            self._first.set_result(None)
+        if failure := self._first.result():
+            await self.close()
+            raise failure
+
+    async def close(self) -> None:
+        if self._job:
+            self._flush()
+            self._job.cancel()
+            await asyncio.wait([self._job])
+        self._pending.clear()
+
+    def ask(self, op: str, key: str, callback: Callback, **fields: object) -> None:
+        """If the keeper dies, the next is asked. If none can be had, the answer is an `error`."""
+        number = next(self._numbers)
+        request = {"id": number, "op": op, "key": key, **fields}
+        self._pending[number] = request, callback
+        if self._wire:
+            self._wire.send(request)
+            if not self._flush_due:
+                self._flush_due = True
+                self._loop.call_soon(self._flush)
+
+    async def call(self, op: str, key: str) -> Message:
+        answer: asyncio.Future[Message] = self._loop.create_future()
+        self.ask(op, key, lambda message: None if answer.done() else answer.set_result(message))
+        return await answer
+
+    def _flush(self) -> None:
+        self._flush_due = False
+        if self._wire and not self._wire.flush():
+            self._loop.add_writer(self._wire.socket, self._writable)
+
+    def _writable(self) -> None:
+        if self._wire and self._wire.flush():
+            self._loop.remove_writer(self._wire.socket)
+
+    async def _stay_connected(self) -> None:
+        complaint = ""
+        while True:
+            began = time.monotonic()
+            try:
+                await self._converse_with_some_keeper()
+                complaint = ""
+            except KeeperError as error:
+                if not self._first.done():
+                    self._first.set_result(error)
+                    return
+                if str(error) != complaint:
+                    log.error("%s; tasks keep running, but none can start", error)
+                complaint = str(error)
+                self._fail_pending(complaint)
+                await asyncio.sleep(RETRY_SECONDS)
+            await asyncio.sleep(began + 0.05 - time.monotonic())
+
+    async def _converse_with_some_keeper(self) -> None:
+        try:
+            if address.keeper_pid(self.directory) is None:
+                await self._converse(await self._start_keeper(), started_here=True)
+            elif connection := self._call_saved_address()[1]:
+                await self._converse(connection, started_here=False)
+        except OSError as error:
+            raise KeeperError(f"cannot start the keeper: {error.strerror}") from None
+
+    def _call_saved_address(self) -> tuple[Answer, socket.socket | None]:
+        """The kernel says who listens, so a stranger is neither written to nor waited for."""
+        holder = address.keeper_pid(self.directory)
+        if holder == 0:
+            raise KeeperError(f"the keeper of {self.directory} runs in another PID namespace")
+        name = address.saved_address(self.directory)
+        try:
+            connection = address.connect(self.directory, name) if name else None
+        except OSError:
+            return Answer.KEEPER if holder else Answer.STRANGER, None
+        if connection is None:
+            return Answer.NOBODY, None
+        pid, uid = address.peer_of(connection)
+        if (pid, uid) == (holder, os.geteuid()):
+            return Answer.KEEPER, connection
+        connection.close()
+        if pid == holder:
+            raise KeeperError(f"the keeper of {self.directory} belongs to the user with ID {uid}")
+        return Answer.STRANGER, None
+
+    async def _start_keeper(self) -> socket.socket:
+        self.directory.mkdir(0o700, parents=True, exist_ok=True)
+        ours, theirs = socket.socketpair()
+        command = [sys.executable, "-I", "-S", str(_SCRIPT), str(self.directory)]
+        quiet = subprocess.DEVNULL
+        try:
+            with theirs:
+                starter = subprocess.Popen(
+                    command,
+                    stdin=theirs.fileno(),
+                    stdout=quiet,
+                    stderr=quiet,
+                    start_new_session=True,
+                )
+            while starter.poll() is None:  # It forks the keeper, and exits.
+                await asyncio.sleep(0.005)
+        except BaseException:
+            ours.close()
+            raise
+        if starter.returncode > 0:
+            ours.close()
+            raise KeeperError(f"`{' '.join(command)}` exited with status {starter.returncode}")
+        return ours
+
+    async def _converse(self, connection: socket.socket, *, started_here: bool) -> None:
+        """Until the connection ends."""
+        wire, readable = Wire(connection), asyncio.Event()
+        self._loop.add_reader(connection, readable.set)
+        try:
+            wire.send({"id": _HELLO, "op": "hello", "version": VERSION})
+            wire.flush()
+            while not wire.ended:
+                await readable.wait()
+                readable.clear()
+                for message in wire.receive():
+                    if "busy" in message:
+                        return
+                    self._take(wire, message)
+            if self._wire:
+                log.warning("the keeper has died; tasks keep running, and a new one takes over")
+                self._wire = None
+                self._on_lost()
+            elif started_here and self._crashed():
+                raise KeeperError(f"the keeper crashed: see {self.directory / ERRORS}")
+        finally:
+            self._wire = None
+            self._loop.remove_reader(connection)
+            self._loop.remove_writer(connection)
+            connection.close()
+
+    def _crashed(self) -> bool:
+        """Whether it has just left a traceback. One that was killed is simply started again."""
+        try:
+            errors = (self.directory / ERRORS).stat()
+        except FileNotFoundError:
+            return False
+        return errors.st_size > 0 and time.time() - errors.st_mtime < 10
+
+    def _take(self, wire: Wire, message: Message) -> None:
+        if "fatal" in message:
+            raise KeeperError(f"cannot start the keeper in {self.directory}: {message['fatal']}")
+        if "warning" in message:
+            log.warning("%s", message["warning"])
+        elif message["id"] == _HELLO:
+            self._greeted(wire, message["version"])
+        elif pending := self._pending.pop(message["id"], None):
+            self._loop.call_soon(pending[1], message)
+
+    def _greeted(self, wire: Wire, version: int) -> None:
+        if version != VERSION:
+            raise KeeperError(
+                f"the keeper (PID {address.keeper_pid(self.directory)}) is of another version of "
+                "allocward: kill it, which harms no task, and start the agent again"
+            )
+        self._wire = wire
+        for request, _ in self._pending.values():
+            wire.send(request)
+        self._flush()
+        if not self._first.done():
+            self._first.set_result(None)
+
+    def _fail_pending(self, reason: str) -> None:
+        pending, self._pending = self._pending, {}
+        for _, callback in pending.values():
+            self._loop.call_soon(callback, {"error": reason})

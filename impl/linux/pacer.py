@@ -1,0 +1,54 @@
+"""Spreads the work of many starts over turns of the loop, so that nothing else waits for it."""
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import Callable
+
+SLICE_SECONDS = 0.02
+
+MAX_SPAWNS_IN_FLIGHT = 48
+"""Enough to keep the keeper busy. More would only hold up the requests behind them."""
+
+Work = Callable[[], None]
+
+
+class Pacer:
+    """Spawns go before preparations, so that the keeper works while the agent does."""
+
+    def __init__(self) -> None:
+        self.preparations: deque[Work] = deque()
+        self.spawns: deque[Work] = deque()
+        """Each must lead to one call of `spawn_answered`."""
+        self._in_flight = 0
+        self._next: asyncio.Handle | None = None
+
+    def wake(self) -> None:
+        if self._next is None and (self.preparations or self._may_spawn()):
+            self._next = asyncio.get_running_loop().call_soon(self._work)
+
+    def spawn_answered(self) -> None:
+        self._in_flight -= 1
+        self.wake()
+
+    def close(self) -> None:
+        self.preparations.clear()
+        self.spawns.clear()
+
+    def _may_spawn(self) -> bool:
+        return bool(self.spawns) and self._in_flight < MAX_SPAWNS_IN_FLIGHT
+
+    def _work(self) -> None:
+        deadline = time.monotonic() + SLICE_SECONDS
+        try:
+            while time.monotonic() < deadline:
+                if self._may_spawn():
+                    self._in_flight += 1
+                    self.spawns.popleft()()
+                elif self.preparations:
+                    self.preparations.popleft()()
+                else:
+                    break
+        finally:
+            self._next = None
+            self.wake()

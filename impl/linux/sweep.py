@@ -1,0 +1,149 @@
+"""Ends what is left of a run. No process is signalled by a bare number."""
+
+import asyncio
+import contextlib
+import errno
+import logging
+import os
+import signal
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from ..keeper.processes import Process, open_pidfd, open_process, read_stat, same_process
+from .cgroup_layout import Cgroup, write
+
+_SIGNAL_PROCESS_GROUP = 4
+_BATCH = 256  # pidfds that are open at once
+
+log = logging.getLogger("allocward")
+
+
+def _pauses() -> Iterator[float]:
+    pause = 0.001
+    while True:
+        yield pause
+        pause = min(pause * 1.5, 0.25)
+
+
+async def destroy_cgroup(cgroup: Cgroup) -> None:
+    """The kernel removes only an empty cgroup, so its removal proves that all in it have gone."""
+    for directory in cgroup.directories:
+        pauses = _pauses()
+        try:
+            while not _remove(directory):
+                _kill_members(directory)
+                await asyncio.sleep(next(pauses))
+        except PermissionError as error:
+            log.warning("cannot clear the cgroup %s: %s", directory, error.strerror)
+
+
+def _remove(directory: str) -> bool:
+    with contextlib.suppress(OSError):
+        os.rmdir(directory)
+        return True
+    for nested, _, _ in os.walk(directory, topdown=False):  # a task may make cgroups of its own
+        try:
+            os.rmdir(nested)
+        except OSError as error:
+            if error.errno in (errno.EACCES, errno.EPERM, errno.EROFS):
+                _kill_members(directory)
+                if not _members(directory):
+                    raise PermissionError(error.errno, error.strerror) from None
+    return not os.path.isdir(directory)
+
+
+def _kill_members(directory: str) -> None:
+    try:
+        write(directory, "cgroup.kill", 1)
+    except OSError:  # cgroup v1, or a kernel before 5.14
+        _kill_listed(lambda: _members(directory))
+
+
+def _members(directory: str) -> set[int]:
+    members: set[int] = set()
+    for nested, _, _ in os.walk(directory):
+        with contextlib.suppress(OSError):
+            members.update(map(int, Path(nested, "cgroup.procs").read_bytes().split()))
+    return members - {0}  # which stands for a process in another PID namespace
+
+
+def _kill_listed(listing: Callable[[], set[int]]) -> None:
+    """A number that is still listed after its pidfd was opened has not passed to a stranger."""
+    listed = sorted(listing())
+    refused = 0
+    for start in range(0, len(listed), _BATCH):
+        with contextlib.ExitStack() as stack:
+            pidfds = {}
+            for pid in listed[start : start + _BATCH]:
+                if (pidfd := open_pidfd(pid)) is not None:
+                    stack.callback(os.close, pidfd)
+                    pidfds[pid] = pidfd
+            for pid in listing() & pidfds.keys():
+                try:
+                    signal.pidfd_send_signal(pidfds[pid], signal.SIGKILL)
+                except PermissionError:
+                    refused += 1
+                except ProcessLookupError:
+                    pass
+    if listed and refused == len(listed):
+        raise PermissionError(errno.EPERM, f"process {listed[0]} belongs to another user")
+
+
+async def destroy_group(process: Process, pidfd: int | None, marks: set[bytes]) -> None:
+    """Without a cgroup: end the process group that `process` led, in this boot.
+
+    Once its last member has gone the number may name a stranger's group, so it is killed through
+    the leader's `pidfd`, or else only on proof: the leader is still there, or a member has all
+    these `marks` in its environment.
+    """
+    group, pauses = process[1], _pauses()
+    if pidfd is not None:
+        with contextlib.suppress(OSError):  # kernels before 6.9 refuse the flag
+            signal.pidfd_send_signal(pidfd, signal.SIGKILL, None, _SIGNAL_PROCESS_GROUP)
+    try:
+        while _group_exists(group) and await asyncio.to_thread(_strike_group, process, marks):
+            await asyncio.sleep(next(pauses))
+    except PermissionError as error:
+        log.warning("cannot end the process group %d: %s", group, error.strerror)
+
+
+def _group_exists(group: int) -> bool:
+    try:
+        os.getpriority(os.PRIO_PGRP, group)
+    except ProcessLookupError:
+        return False
+    return True
+
+
+def _strike_group(process: Process, marks: set[bytes]) -> bool:
+    """Whether any member is left to wait for."""
+    boot, group, _, _ = process
+    members = _group_members(group)
+
+    def is_ours() -> bool:
+        if leader := open_process(boot, group):
+            os.close(leader[0])
+            return same_process(leader[1], process)
+        return any(marks <= _environment(pid) for pid in members)
+
+    def proved_members() -> set[int]:
+        still = {pid for pid in members if (stat := read_stat(pid)) and stat.group == group}
+        return still if is_ours() else set()
+
+    if members and is_ours():
+        _kill_listed(proved_members)
+        return True
+    return any(members.values())
+
+
+def _group_members(group: int) -> dict[int, bool]:
+    """The live ones, and whether each is already dying."""
+    stats = ((int(name), read_stat(int(name))) for name in os.listdir("/proc") if name.isdigit())
+    return {pid: s.dying for pid, s in stats if s and s.group == group and not s.zombie}
+
+
+def _environment(pid: int) -> set[bytes]:
+    try:
+        return set(Path(f"/proc/{pid}/environ").read_bytes().split(b"\0"))
+    except OSError:
+        return set()

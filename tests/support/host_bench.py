@@ -1,0 +1,189 @@
+"""Drives a real LinuxHost act by act, standing in for the agent. Use it in isolated tests only."""
+
+import asyncio
+import os
+import select
+import signal
+import time
+from pathlib import Path
+
+from allocward.formats.assignment import Assignment, NodeInfo
+from allocward.formats.job import Job
+from allocward.impl.keeper.address import keeper_pid
+from allocward.impl.keeper.processes import read_stat
+from allocward.impl.linux.host import LinuxHost
+from allocward.impl.linux.task_logs import LogReader, alloc_dir
+from allocward.impl.ports import Held
+from allocward.model import effects as fx
+from allocward.model.events import On
+from allocward.model.states import Entry
+
+PATIENCE = 60
+TASK = "t"
+
+
+def held_for(alloc_id, argv, group=None, **task):
+    config = {"command": argv[0], "args": list(argv[1:])}
+    tasks = [{"Name": TASK, "Driver": "raw_exec", "Config": config, **task}]
+    groups = [{"Name": "g", "Tasks": tasks, **(group or {})}]
+    job = Job.model_validate({"ID": "j", "Name": "j", "TaskGroups": groups})
+    return Held(alloc_id, Entry(), Assignment(alloc_id, "j.g[0]", 0, job, "g"), {}, {})
+
+
+def shell(script):
+    return ["/bin/sh", "-c", script]
+
+
+def lives(pid):
+    stat = read_stat(pid)
+    return stat is not None and not stat.zombie
+
+
+def kill(pid):
+    """And wait until it has died."""
+    pidfd = os.pidfd_open(pid)
+    signal.pidfd_send_signal(pidfd, signal.SIGKILL)
+    assert select.select([pidfd], [], [], PATIENCE)[0]
+    os.close(pidfd)
+
+
+class Bench:
+    def __init__(self, data_dir):
+        self.data_dir = Path(data_dir)
+        self.keeper_dir = self.data_dir / "keeper"
+        self.loop = asyncio.new_event_loop()
+        self.loop.set_exception_handler(lambda _, context: self.errors.append(context))
+        self.events, self.errors, self.held, self.saved = [], [], {}, {}
+        self.host = None
+
+    def post(self, alloc_id, event):
+        self.events.append((alloc_id, event))
+
+    def broadcast(self, event):
+        self.events.append((None, event))
+
+    def open(self, **options):
+        self.events.clear()
+        host = LinuxHost(self, self.data_dir, NodeInfo("node-id", "node"), **options)
+        self.loop.run_until_complete(host.start())
+        self.host = host
+
+    def close(self):
+        """To the keeper and the tasks, this is just what the agent's death is."""
+        if self.host:
+            self.loop.run_until_complete(self.host.close())
+            self.host = None
+
+    def reopen(self):
+        self.close()
+        self.open()
+
+    def call(self, function, *arguments):
+        async def inside():
+            return function(*arguments)
+
+        return self.loop.run_until_complete(inside())
+
+    def do(self, act, alloc="a"):
+        def perform():
+            self.host.perform(self.held[alloc], act)
+            self.host.flush()
+
+        self.call(perform)
+
+    def until(self, condition):
+        deadline = time.monotonic() + PATIENCE
+        while not (result := condition()):
+            assert not self.errors
+            assert time.monotonic() < deadline, f"timed out; events: {self.events}"
+            self.idle(0.002)
+        return result
+
+    def idle(self, seconds):
+        self.loop.run_until_complete(asyncio.sleep(seconds))
+
+    def expect(self, kind, alloc="a"):
+        """The allocation's next event, which must be of this kind."""
+        item = self.until(lambda: next((item for item in self.events if item[0] == alloc), None))
+        self.events.remove(item)
+        assert item[1].kind is kind, item[1]
+        return item[1]
+
+    def prepare(self, argv, alloc="a", **task):
+        self.held[alloc] = held_for(alloc, argv, **task)
+        self.do(fx.Prepare(TASK), alloc)
+        self.expect(On.PREPARED, alloc)
+
+    def spawn(self, argv, alloc="a", **task):
+        self.prepare(argv, alloc, **task)
+        self.do(fx.Spawn(TASK), alloc)
+        self.saved[alloc] = self.expect(On.SPAWNED, alloc).process
+        return self.saved[alloc]
+
+    def launch(self, argv, alloc="a", **task):
+        process = self.spawn(argv, alloc, **task)
+        self.do(fx.Release(TASK), alloc)
+        self.expect(On.LAUNCHED, alloc)
+        return process
+
+    def run(self, argv, alloc="a", **task):
+        """To its end, and swept."""
+        self.launch(argv, alloc, **task)
+        ending = self.expect(On.EXITED, alloc).exit
+        self.sweep(alloc)
+        return ending
+
+    def probe(self, alloc="a"):
+        self.do(fx.Probe(TASK, process=self.saved[alloc]), alloc)
+        return self.expect(On.PROBED, alloc)
+
+    def adopt(self, alloc="a"):
+        assert self.probe(alloc).process == self.saved[alloc]
+        self.do(fx.Adopt(TASK), alloc)
+
+    def signal(self, name, alloc="a"):
+        self.do(fx.Signal(TASK, name=name), alloc)
+
+    def sweep(self, alloc="a"):
+        self.do(fx.Sweep(TASK, process=self.saved.get(alloc)), alloc)
+        self.expect(On.SWEPT, alloc)
+
+    def task_dir(self, alloc="a"):
+        return alloc_dir(self.data_dir, alloc) / TASK
+
+    def output(self, alloc="a", stream="stdout"):
+        with LogReader(alloc_dir(self.data_dir, alloc), TASK, stream) as reader:
+            return b"".join(iter(reader.read, b"")).decode()
+
+    def wait_for_output(self, text, alloc="a"):
+        self.until(lambda: text in self.output(alloc))
+        return self.output(alloc)
+
+    def keeper(self):
+        return keeper_pid(self.keeper_dir)
+
+    def other_processes(self):
+        """All that lives in this PID namespace but its init, the test and the keeper."""
+        pids = (int(name) for name in os.listdir("/proc") if name.isdigit())
+        return [pid for pid in pids if pid not in (1, os.getpid(), self.keeper()) and lives(pid)]
+
+    def kill_keeper(self):
+        kill(self.keeper())
+        if self.host:
+            self.expect(On.KEEPER_LOST, None)
+
+    def cgroups(self, alloc="a"):
+        found = self.host._around.cgroups.find(f"{alloc}/{TASK}")
+        return [Path(path) for cgroup in found for path in cgroup.directories]
+
+    def cgroup_home(self):
+        return self.host._around.cgroups.home
+
+    def clear(self):
+        """Leave no cgroup behind, whatever state the test ended in."""
+        if pid := self.keeper():
+            kill(pid)
+        self.reopen()
+        for alloc in self.held:
+            self.sweep(alloc)
+        self.close()
