@@ -50,7 +50,7 @@ def _run(args: argparse.Namespace) -> int:
 
 
 def _configure_stop(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("name", metavar="JOB", help="the job's ID, or the start of it")
+    parser.add_argument("name", metavar="JOB", help="the job's whole ID")
     parser.add_argument("-yes", "--yes", action="store_true", help=argparse.SUPPRESS)
     _add_common(parser)
 
@@ -66,7 +66,7 @@ def _stop(args: argparse.Namespace) -> int:
 
 
 def _configure_dispatch(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("name", metavar="JOB", help="the job's ID, or the start of it")
+    parser.add_argument("name", metavar="JOB", help="the job's whole ID")
     parser.add_argument("payload", metavar="FILE", nargs="?", help="the payload; - is stdin")
     add_meta(parser.add_argument, "a meta value that the job takes; may be repeated")
     _add_common(parser)

@@ -6,7 +6,7 @@ import sys
 import time
 from collections.abc import Iterable, Sequence
 
-_CONTROL = r"(\x1b\[[0-9;]{0,32}m|\r\n)|[\x00-\x08\x0b-\x1f\x7f-\x9f]"
+_CONTROL = r"[\x00-\x08\x0b-\x1f\x7f-\x9f](?:(?<=\x1b)(\[[0-9;]{0,32}m)|(?<=\r)(\n))?"
 
 
 def printable(text: str) -> str:
@@ -18,7 +18,9 @@ def printable(text: str) -> str:
 
 def tamed(output: str) -> str:
     """A task's output for a terminal: lines, tabs and colours stay, and no other control."""
-    return re.sub(_CONTROL, lambda match: match[1] or repr(match[0])[1:-1], output)
+    return re.sub(
+        _CONTROL, lambda match: match[0] if match.lastindex else repr(match[0])[1:-1], output
+    )
 
 
 def counted(number: int, noun: str) -> str:

@@ -28,9 +28,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     job = Job.from_json(job_options.load(args).to_json())  # as the store will give it back
+    settings = agent_options.settings(args)
     start_logging(logging.WARNING)
     try:
-        return asyncio.run(_supervise(job, agent_options.settings(args)))
+        with contextlib.closing(Display(settings.data_dir)) as display:
+            return asyncio.run(_supervise(job, settings, display))
     except StoreError as error:
         raise InputError(str(error)) from None
     except AlreadyRunning as error:
@@ -39,14 +41,13 @@ def run(args: argparse.Namespace) -> int:
         ) from None
 
 
-async def _supervise(job: Job, settings: Settings) -> int:
-    with contextlib.closing(Display(settings.data_dir)) as display:
-        watch = _Watch(job, display)
-        async with assemble(settings, wrap_store=lambda s: _Observed(s, watch.see)) as supervisor:
-            watch.begin(supervisor)
-            await supervisor.run()
-        ending = "has failed" if watch.failed else "is stopped" if watch.stopping else "has ended"
-        display.say(f'Job "{job.id}" {ending}.')
+async def _supervise(job: Job, settings: Settings, display: Display) -> int:
+    watch = _Watch(job, display)
+    async with assemble(settings, wrap_store=lambda s: _Observed(s, watch.see)) as supervisor:
+        watch.begin(supervisor)
+        await supervisor.run()
+    ending = "has failed" if watch.failed else "is stopped" if watch.stopping else "has ended"
+    display.say(f'Job "{job.id}" {ending}.')
     return exits.VIOLATED if watch.failed else exits.HOLDS
 
 
@@ -122,11 +123,16 @@ class _Watch:
 
     def _is_ours(self, held: Held) -> bool:
         placed = held.assignment
-        return placed is not None and self._job.id in (placed.job.id, placed.job.parent_id)
+        return placed is not None and (
+            placed.job.id == self._job.id
+            or f"{placed.job.parent_id}/".startswith(f"{self._job.id}/")
+        )
 
     def _family(self) -> list[str]:
-        ledger = self._plane.ledger
-        return [j for j in (self._job.id, *ledger.children_of(self._job.id)) if j in ledger.jobs]
+        ledger, family = self._plane.ledger, [self._job.id]
+        for job_id in family:
+            family += ledger.children_of(job_id)
+        return [job_id for job_id in family if job_id in ledger.jobs]
 
     def _has_failure(self) -> bool:
         """Whether any slot's newest allocation failed. One that was made good does not count."""
@@ -143,6 +149,7 @@ class _Watch:
             self._display.say("Still stopping: a task has its shutdown_delay and kill_timeout.")
             return
         self._display.say(f'Stopping job "{self._job.id}".')
+        self._display.hurried = True
         self.failed |= self._has_failure()
         try:
             for job_id in self._family():

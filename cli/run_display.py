@@ -6,6 +6,7 @@ It writes from a thread of its own, so that a slow terminal or pipe never holds 
 import contextlib
 import os
 import queue
+import select
 import sys
 import threading
 import time
@@ -21,13 +22,14 @@ from .plain import printable, tamed
 _POLL = 0.1
 _LINES_ON_RESUME = 10
 _LONGEST_LINE = 64 << 10
+_READS_WHEN_HURRIED = 4
 
 
 class _Output:
     """One stream of one task."""
 
     def __init__(self, reader: LogReader, label: str) -> None:
-        self.reader, self._label = reader, label
+        self.reader, self._prefix = reader, f"{label} | "
         self._unfinished = b""
 
     def lines(self, *, to_the_end: bool) -> str | None:
@@ -35,18 +37,22 @@ class _Output:
         data = self.reader.read()
         if not data and not (to_the_end and self._unfinished):
             return None
-        *lines, self._unfinished = (self._unfinished + data).split(b"\n")
-        if not data or len(self._unfinished) > _LONGEST_LINE:
-            lines.append(self._unfinished)
-            self._unfinished = b""
-        texts = (tamed(line.decode(errors="replace").removesuffix("\r")) for line in lines)
-        return "".join(f"{self._label} | {text}\n" for text in texts)
+        pending = self._unfinished + data
+        if not data or len(pending) - pending.rfind(b"\n") > _LONGEST_LINE:
+            pending += b"\n"
+        whole, newline, self._unfinished = pending.rpartition(b"\n")
+        if not newline:
+            return ""
+        text = tamed((whole + newline).decode(errors="replace").replace("\r\n", "\n"))
+        return self._prefix + text[:-1].replace("\n", f"\n{self._prefix}") + "\n"
 
 
 class Display:
     def __init__(self, data_dir: Path) -> None:
         self.on_closed: Callable[[], object] = lambda: None
         """Called once, from the display's thread, if nobody reads the output any more."""
+        self.hurried = False
+        """If set, a long backlog of output is left in the logs instead of being shown."""
         self._data_dir = data_dir
         self._outputs: dict[str, list[_Output]] = {}
         self._work: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
@@ -111,8 +117,12 @@ class Display:
 
     def _finish(self, alloc_id: str) -> None:
         for output in self._outputs.pop(alloc_id):
+            reads = 0
             while self._copy(output, to_the_end=True):
-                pass
+                reads += 1
+                if self.hurried and reads > _READS_WHEN_HURRIED:
+                    self._write(f"==> The rest is in the logs of allocation {alloc_id[:8]}.\n")
+                    break
             output.reader.close()
 
     def _copy(self, output: _Output, *, to_the_end: bool = False) -> bool:
@@ -125,10 +135,14 @@ class Display:
         return text is not None
 
     def _write(self, text: str) -> None:
+        """Unbuffered: Python cannot exit while a thread is stuck in a buffered stream."""
+        data = text.encode(errors="replace")
         try:
-            sys.stdout.buffer.write(text.encode(errors="replace"))
-            sys.stdout.buffer.flush()
+            while data:
+                select.select([], [sys.stdout], [])  # It may have been made non-blocking.
+                data = data[os.write(sys.stdout.fileno(), data) :]
         except OSError:
+            self.hurried = True
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             with contextlib.suppress(RuntimeError):  # The loop may have ended.
                 self.on_closed()

@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import difflib
 import signal
 from collections.abc import Awaitable, Callable, Collection
 from typing import Any
@@ -43,12 +44,11 @@ class Commands:
 
     async def do_job_stop(self, name: str) -> object:
         plane = self._embedded()
-        job_id = _one("job", name, _matching(name, plane.ledger.jobs))
-        return {"job": job_id, "stopping": plane.stop_job(job_id)}
+        return {"job": name, "stopping": plane.stop_job(_exactly(name, plane.ledger.jobs))}
 
     async def do_job_dispatch(self, name: str, meta: dict[str, str], payload: str) -> object:
         plane = self._embedded()
-        job_id = _one("job", name, _matching(name, plane.ledger.jobs))
+        job_id = _exactly(name, plane.ledger.jobs)
         return plane.dispatch(job_id, meta, base64.b64decode(payload))._asdict()
 
     async def do_status(self, name: str | None, whole: bool) -> object:
@@ -175,6 +175,14 @@ def _check_task(held: Held, task: str | None) -> None:
         raise InputError(
             f"allocation {held.id[:8]} has no task {task!r}; it has {', '.join(held.histories)}"
         )
+
+
+def _exactly(name: str, job_ids: Collection[str]) -> str:
+    """A prefix will not do: once `web` is gone, stopping it again must not stop `web-db`."""
+    if name in job_ids:
+        return name
+    like = _matching(name, job_ids) or difflib.get_close_matches(name, list(job_ids))
+    raise InputError(f"there is no job {name!r}" + (f"; did you mean {like[0]!r}?" if like else ""))
 
 
 def _matching(prefix: str, names: Collection[str]) -> list[str]:

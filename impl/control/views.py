@@ -5,8 +5,9 @@ from typing import Any
 from ...formats.assignment import Assignment, NodeInfo
 from ...formats.history import task_states
 from ...model.status import DESCRIPTIONS, client_status
-from ..embedded.children import is_parameterized, launch_due
+from ..embedded.children import launch_due
 from ..embedded.ledger import Ledger
+from ..embedded.records import is_parameterized
 from ..ports import Held
 
 
@@ -68,7 +69,7 @@ def _job(ledger: Ledger, job_id: str) -> dict[str, Any]:
         "Version": job.version,
         "Status": "dead" if ledger.is_dead(job_id) else "running",
         "Stop": registration.stopped,
-        "Periodic": job.periodic is not None and job.periodic.enabled,
+        "Periodic": job.periodic is not None,
         "ParameterizedJob": is_parameterized(job),
         "SubmitTime": registration.submitted,
         "NextLaunch": launch_due(registration),

@@ -7,13 +7,9 @@ from ...formats.cron import next_launch
 from ...formats.errors import InputError
 from ...formats.job import Job
 from ...formats.job_parts import SECOND
-from .records import Registration
+from .records import Registration, is_parameterized
 
 MAX_PAYLOAD_BYTES = 16 << 10
-
-
-def is_parameterized(job: Job) -> bool:
-    return job.parameterized is not None and not job.dispatched
 
 
 def launch_due(registration: Registration) -> int | None:

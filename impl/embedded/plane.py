@@ -154,7 +154,7 @@ class EmbeddedPlane:
     def _store_news(self) -> None:
         plan, current = self._plan(), self.ledger.current
         stuck = set()
-        for alloc_id in [*self._ended, *self._due - self._ended.keys()]:
+        for alloc_id in [*self._ended, *(key for key in self._due if key not in self._ended)]:
             occupant = current.get(alloc_id)
             try:
                 if occupant and not occupant.ended:
@@ -169,13 +169,17 @@ class EmbeddedPlane:
         self._due &= stuck
 
     def _forget_dead_jobs(self) -> None:
-        """A job that has ended goes with the last of its allocations, which bounds the store."""
-        plan = self._plan()
-        for job_id in self._maybe_dead - self._held_of.keys():
-            if job_id in self.ledger.jobs and self.ledger.is_dead(job_id):
-                plan.forget(job_id)
-        self._commit(plan)
-        self._maybe_dead.clear()
+        """A job that has ended goes with its last allocation or child, which bounds the store."""
+        ledger = self.ledger
+        while self._maybe_dead:
+            plan, parents = self._plan(), set()
+            for job_id in self._maybe_dead:
+                in_use = job_id in self._held_of or ledger.children_of(job_id)
+                if job_id in ledger.jobs and ledger.is_dead(job_id) and not in_use:
+                    plan.forget(job_id)
+                    parents.add(ledger.jobs[job_id].job.parent_id)
+            self._commit(plan)
+            self._maybe_dead = parents
 
     def _track(self, held: Held) -> None:
         if held.assignment and held.id not in self._job_of:

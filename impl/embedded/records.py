@@ -58,8 +58,11 @@ class _SavedOccupant(NamedTuple):
 
 def is_template(job: Job) -> bool:
     """Whether the job runs only through the children that are launched from it."""
-    periodic = job.periodic is not None and job.periodic.enabled
-    return periodic or (job.parameterized is not None and not job.dispatched)
+    return job.periodic is not None or is_parameterized(job)
+
+
+def is_parameterized(job: Job) -> bool:
+    return job.parameterized is not None and not job.dispatched
 
 
 def key_of(assignment: Assignment) -> SlotKey:
