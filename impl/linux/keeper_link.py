@@ -184,12 +184,11 @@ class KeeperLink:
                     if "busy" in message:
                         return
                     self._take(wire, message)
-            if self._wire:
-                log.warning("the keeper has died; tasks keep running, and a new one takes over")
-                self._wire = None
-                self._on_lost()
-            elif started_here and self._crashed():
+            if started_here and not self._wire and self._crashed():
                 raise KeeperError(f"the keeper crashed: see {self.directory / ERRORS}")
+            if self._first.done():
+                log.warning("the keeper has died; tasks keep running, and a new one takes over")
+                self._on_lost()
         finally:
             self._wire = None
             self._loop.remove_reader(connection)

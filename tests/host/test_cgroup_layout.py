@@ -1,0 +1,29 @@
+"""Finding the agent's own cgroup, on layouts that this machine may not have."""
+
+import pytest
+
+from allocward.impl.linux.cgroup_layout import Cgroup, locate
+
+V2 = "30 25 0:26 {} {} rw,nosuid shared:4 - cgroup2 cgroup2 rw,nsdelegate\n"
+V1 = "31 25 0:27 / /sys/fs/cgroup/{0} rw shared:5 master:1 - cgroup cgroup rw,{0}\n"
+DISK = "25 1 8:1 / / rw - ext4 /dev/sda1 rw\n"
+
+
+@pytest.mark.parametrize(
+    ("memberships", "mounts", "found"),
+    [
+        ("0::/a:b.service", V2.format("/", "/cg"), Cgroup("/cg/a:b.service")),
+        ("0::/box/inner", V2.format("/box", r"/my\040cg"), Cgroup("/my cg/inner")),
+        ("0::/boxer", V2.format("/box", "/cg"), Cgroup()),
+        ("0::/../outside", V2.format("/", "/cg"), Cgroup()),
+        ("0::/", "", Cgroup()),
+        (
+            "4:memory:/m\n2:cpu,cpuacct:/c\n0::/",
+            V1.format("cpu,cpuacct") + V1.format("memory") + V2.format("/", "/cg/unified"),
+            Cgroup("/cg/unified", "/sys/fs/cgroup/memory/m"),
+        ),
+        ("4:memory:/m", V1.format("memory"), Cgroup(None, "/sys/fs/cgroup/memory/m")),
+    ],
+)
+def test_locate(memberships, mounts, found):
+    assert locate(memberships, DISK + mounts) == found
