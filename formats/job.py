@@ -79,6 +79,13 @@ class Task(Part):
     volume_mounts: tuple[Any, ...] = ()
     csi_plugin: Any = Field(None, alias="CSIPluginConfig")
 
+    @classmethod
+    def _inherit(cls, data: dict[str, Any]) -> dict[str, Any]:
+        if "Services" in data:
+            own = {"TaskName": data.get("Name")}
+            data["Services"] = [own | stated(service) for service in listed(data["Services"])]
+        return data
+
     @field_validator("kill_timeout")
     @classmethod
     def _capped(cls, timeout: int) -> int:

@@ -4,11 +4,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from hcl2.parser import parser
 from lark import Token, Tree, UnexpectedInput, UnexpectedToken
 
 from ..source import Place, Source, SourceError
 from . import nodes
+from .grammar import parser
 from .nodes import Expression
 from .values import to_number
 

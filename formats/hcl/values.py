@@ -45,7 +45,9 @@ def to_number(value: Any) -> Number:
     if isinstance(value, bool) or not isinstance(value, int | Decimal):
         raise ValueError(f"expected a number, not {describe(value)}")
     exact = Decimal(value)
-    if not exact.is_finite() or (exact and abs(exact.adjusted()) >= MAX_DIGITS):
+    if not exact.is_finite():
+        raise ValueError(f"expected a number, not {exact}")
+    if exact and abs(exact.adjusted()) >= MAX_DIGITS:
         raise ValueError(f"a number has more than {MAX_DIGITS} digits")
     return int(exact) if exact == int(exact) else exact
 

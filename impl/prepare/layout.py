@@ -11,7 +11,6 @@ reach those by path. Everything deeper goes through `confined`.
 import contextlib
 import os
 import shutil
-import stat
 from pathlib import Path
 
 from ...formats.names import RECORDS_DIR, SHARED_DIR
@@ -44,13 +43,11 @@ def make_directories(alloc_dir: Path, task: str, owner: Account | None) -> None:
 
 
 def _make(path: str, mode: int, children: dict[str, int], owner: Account | None) -> None:
-    """The directory is handed over last: until then it is private, which marks it unfinished."""
+    """Any part may be there already: from before a crash, or made by an earlier task."""
     with contextlib.suppress(FileExistsError):
         os.mkdir(path, 0o700)
     directory = os.open(path, DIRECTORY)
     try:
-        if stat.S_IMODE(os.fstat(directory).st_mode) == mode:
-            return
         for name, child_mode in children.items():
             with contextlib.suppress(FileExistsError):
                 os.mkdir(name, 0o700, dir_fd=directory)
@@ -63,8 +60,8 @@ def _make(path: str, mode: int, children: dict[str, int], owner: Account | None)
 def _settle_child(directory: int, name: str, mode: int, owner: Account | None) -> None:
     try:
         child = os.open(name, DIRECTORY, dir_fd=directory)
-    except NotADirectoryError:
-        return  # the task put a link or a file there, which is its own affair
+    except (NotADirectoryError, PermissionError):
+        return  # the task locked it, or put a link or a file there, which is its own affair
     try:
         _settle(child, mode, owner)
     finally:

@@ -5,6 +5,7 @@ import bz2
 import gzip
 import hashlib
 import os
+import ssl
 import stat
 import subprocess
 import tarfile
@@ -16,6 +17,7 @@ import pytest
 from allocward.impl.prepare import download, unpack
 from allocward.impl.prepare.errors import PrepareError
 from support.jobs import placed, serving, tar_of, zip_of
+from support.needs import need_program
 
 SCRIPT = b"#!/bin/sh\necho fetched\n"
 TREE = {"top/a.txt": b"a", "top/in/b.txt": b"b"}
@@ -129,6 +131,20 @@ def test_a_checksum_may_come_from_a_list(fetching, server):
     assert 'no line for "run.sh"' in failure(task)
     server.pages["/SUMS"] += f"{hashlib.sha256(SCRIPT).hexdigest()} *./run.sh\n".encode()
     assert files_in(task.prepare())
+
+
+def test_https_needs_a_trusted_certificate(tmp_path, fetching, monkeypatch):
+    pem = tmp_path / "server.pem"
+    request = "req -x509 -newkey ed25519 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    command = [need_program("openssl"), *request.split(), "-keyout", "-"]
+    pem.write_bytes(subprocess.run(command, check=True, capture_output=True).stdout)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(pem)
+    with serving({"/run.sh": SCRIPT}, tls) as secure:
+        task = fetching(f"{secure.url}/run.sh")
+        assert "certificate verify failed" in failure(task)
+        monkeypatch.setenv("SSL_CERT_FILE", str(pem))
+        assert files_in(task.prepare()) == {"local/run.sh": SCRIPT}
 
 
 def test_credentials_reach_their_server_alone(fetching, server):

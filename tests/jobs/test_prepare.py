@@ -52,8 +52,7 @@ def test_a_dispatch_brings_its_payload_and_meta(tmp_path):
 
 def test_the_layout_is_nomads_and_a_half_made_one_is_finished(tmp_path):
     task = placed(tmp_path)
-    task.alloc_dir.mkdir(parents=True)
-    task.home.mkdir(0o700)
+    (task.home / "local").mkdir(parents=True)
     task.prepare().prepare()
     made = {str(path.relative_to(task.alloc_dir)) for path in task.alloc_dir.glob("*/*")}
     assert made == {
