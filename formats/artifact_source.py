@@ -32,7 +32,6 @@ class ArtifactSource:
 def parse_source(source: str, options: Mapping[str, str]) -> ArtifactSource:
     """Raises ValueError. Options that are not the getter's own become part of the query."""
     url = urlsplit(_over_http(source))
-    path, _, subdirectory = url.path.partition("//")
     if not url.hostname:
         raise ValueError("the source has no host")
     pairs = [(word.partition("="), word) for word in url.query.split("&") if word]
@@ -41,6 +40,9 @@ def parse_source(source: str, options: Mapping[str, str]) -> ArtifactSource:
     # The rest stays as it was written: a signed address breaks if it is encoded anew.
     query = [word for (key, _, _), word in pairs if key not in _OUR_OPTIONS]
     query += [urlencode([pair]) for pair in options.items() if pair[0] not in _OUR_OPTIONS]
+    path, _, subdirectory = url.path.partition("//")
+    if _packing(path, ours.get("archive", "")) not in ARCHIVES:
+        path, subdirectory = url.path, ""  # only a doubled slash
     checksum = ours.get("checksum", "").strip()
     listed = checksum.startswith("file:")
     return ArtifactSource(

@@ -1,5 +1,6 @@
 """What a job may ask for that allocward cannot do."""
 
+import re
 from collections.abc import Iterator
 
 from .job import Group, Task
@@ -10,6 +11,9 @@ Found = Iterator[tuple[Where, str]]
 
 CHECK_TYPES = ("http", "tcp")
 CONFIG_KEYS = ("command", "args")
+
+# Nomad evaluates `config` again on the node, where an escaped call would come to life.
+_LATE_CALL = re.compile(r"(?<!\$)\$\{\s*(\w+)\(")
 
 
 def unsupported(group: Group, task: Task) -> list[str]:
@@ -28,9 +32,11 @@ def in_task(task: Task) -> Found:
     if task.driver != "raw_exec":
         yield ("Driver",), f'driver "{task.driver}" (only raw_exec runs here)'
     else:
-        for key in task.config:
+        for key, value in task.config.items():
             if key not in CONFIG_KEYS:
                 yield ("Config", key), f'raw_exec option "{key}"'
+            elif call := _LATE_CALL.search(str(value)):
+                yield ("Config", key), f'calling "{call[1]}" on the node, in config'
     if task.vault is not None:
         yield ("Vault",), "vault"
     if isinstance(task.identity, dict) and (task.identity.get("Env") or task.identity.get("File")):

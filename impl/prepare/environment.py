@@ -22,7 +22,7 @@ _WITHHELD = re.compile(
 )
 _REFERENCE = re.compile(r"\$\{([\w.-]+)\}", re.ASCII)
 _CONFIG_REFERENCE = re.compile(
-    r'\$\$\{|\$\{\s*(?P<name>[A-Za-z_][\w.-]*)(?:\["(?P<key>[^"]*)"\])?\s*\}', re.ASCII
+    r'\$\$\{|%%\{|\$\{\s*(?P<name>[A-Za-z_][\w.-]*)(?:\["(?P<key>[^"]*)"\])?\s*\}', re.ASCII
 )
 _NOT_IN_NAMES = re.compile(r"[^\w.]", re.ASCII)
 
@@ -45,7 +45,7 @@ class Environment:
 
     def fill_config(self, text: str) -> str:
         """As in Nomad's `config`, `$${` stands for `${`, and an unknown name is an error."""
-        return _substitute(_CONFIG_REFERENCE, text, self._known) if "${" in text else text
+        return _substitute(_CONFIG_REFERENCE, text, self._known) if "{" in text else text
 
     def _known_or_kept(self, match: re.Match[str]) -> str:
         value = self.lookup(match[1])
@@ -53,7 +53,7 @@ class Environment:
 
     def _known(self, match: re.Match[str]) -> str:
         if match["name"] is None:
-            return "${"
+            return match[0][1:]
         name = match["name"] if match["key"] is None else f"{match['name']}.{match['key']}"
         value = self.lookup(name.removeprefix("env."))
         if value is None:

@@ -93,12 +93,13 @@ def test_archives_are_unpacked(fetching, server, name, packed):
         ("/one.bz2", "options { archive = false }", {"local/one.bz2": bz2.compress(b"1")}),
         ("/one.zip", 'destination = "f" mode = "file"', {"f": b"1"}),
         ("/tree.zip//*/in", "", {"local/b.txt": b"b"}),
+        ("/d//e", "", {"local/e": b"1"}),
         ("/a b", "", {"local/a b": b"1"}),
     ],
 )
 def test_destinations(fetching, server, path, settings, files):
     server.pages |= {"/one.bz2": bz2.compress(b"1"), "/one.zip": zip_of({"d/1": b"1"})}
-    server.pages |= {"/tree.zip": zip_of(TREE), "/a%20b": b"1"}
+    server.pages |= {"/tree.zip": zip_of(TREE), "/a%20b": b"1", "/d//e": b"1"}
     assert files_in(fetching(path, settings).prepare()) == files
 
 

@@ -175,6 +175,7 @@ FAULTS = {
     ],
     "config": [
         ('command = "a" work_dir = "/"', 'not supported: raw_exec option "work_dir"'),
+        ('command = "$${upper(A)}"', 'not supported: calling "upper" on the node'),
         ('command = "a" args = "-v"', '"args" must be a list'),
     ],
 }

@@ -124,6 +124,7 @@ EOT
         args = [
           "${NOMAD_TASK_DIR}", "${node.datacenter}", "${PROBE_BEATEN}", "$${NOMAD_DC}",
           "$$${NOMAD_DC}", "$PLAIN", "${env["NOMAD_DC"]}", 7, 1.5, true,
+          "%%%{http_code}",
         ]
       }
     }
