@@ -4,7 +4,7 @@ import json
 import re
 
 _LINE = re.compile(r"(?:export\s+)?([A-Za-z_][\w./]*)\s*=\s*(.*)", re.ASCII)
-_PART = re.compile(r"""("(?:[^"\\]|\\.)*+")|'([^']*)'|(\s*#.*)|([^"'#\s]+|\s+)|.""")
+_PART = re.compile(r"""("(?:[^"\\]|\\.)*")|'([^']*)'|(\s*#.*)|([^"'#\s]+|\s+)|.""")
 
 
 def parse_env(text: str) -> dict[str, str]:

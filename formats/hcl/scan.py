@@ -21,10 +21,11 @@ _TOKEN = re.compile(
       | ~\} | .""",
     re.VERBOSE | re.DOTALL,
 )
-_FOR_OBJECT = re.compile(r"\{(?:\s|(?:#|//)[^\n]*)*+for\s+\w")
+# No possessive quantifiers: before 3.11.5, Python matches them wrongly around a lookahead.
+_FOR_OBJECT = re.compile(r"\{(?:\s|(?:#|//)[^\n]*\n)*for\s+\w")
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
-_QUOTED_TEXT = re.compile(r'(?:\$\$\{|%%\{|\\[^\n]|[^"\\\n$%]++|[$%](?!\{))*+')
-_HEREDOC_TEXT = re.compile(r"(?:\$\$\{|%%\{|[^\n$%]++|[$%](?!\{))*+\n?")
+_QUOTED_TEXT = re.compile(r'(?:\$\$\{|%%\{|\\[^\n]|[^"\\\n$%]+|[$%](?!\{))*')
+_HEREDOC_TEXT = re.compile(r"(?:\$\$\{|%%\{|[^\n$%]+|[$%](?!\{))*\n?")
 _ESCAPE = re.compile(r"\$(\$\{)|%(%\{)|\\(u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8}|.)")
 _HEREDOC_ESCAPE = re.compile(r"\$(\$\{)|%(%\{)")
 _ESCAPED = {"n": "\n", "r": "\r", "t": "\t", '"': '"', "\\": "\\"}
