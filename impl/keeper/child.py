@@ -14,7 +14,9 @@ import time
 from typing import NoReturn
 
 from .journal import change_line
-from .kernel import close_all_but, fork_into
+from .kernel import clone_arguments, close_all_but, fork_into
+from .log_names import STREAMS
+from .logs import LogSpec, open_for_task
 from .processes import TICKS_PER_SECOND
 from .wire import Message, encode
 
@@ -26,53 +28,66 @@ _MAX_ERROR = 1000
 
 
 class Launch:
-    """One spawn request, ready to be forked."""
+    """One spawn request, made ready to fork. What only the child needs is closed by `stack`."""
 
-    def __init__(self, request: Message, outputs: list[int], journal: int, outlive_tick: bool):
+    def __init__(
+        self, request: Message, journal: int, outlive_tick: bool, stack: contextlib.ExitStack
+    ) -> None:
         self._key: str = request["key"]
         self._argv = [_to_bytes(word) for word in request["argv"]]
         self._env = {_to_bytes(name): _to_bytes(value) for name, value in request["env"].items()}
         self._cwd = os.fsencode(request["cwd"])
         self._user: list[int] | None = request["user"]  # UID, GID, further groups
-        self._unified: str | None = request["unified"]
-        # Writing to `tasks` moves one thread, which spares the kernel a global lock.
-        self._joins = [f"{request['memory']}/tasks"] if request["memory"] else []
         hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
         self._descriptors = min(request["descriptors"], hard), hard
-        self._outputs, self._journal, self._outlive_tick = outputs, journal, outlive_tick
+        self._journal, self._outlive_tick = journal, outlive_tick
 
-    def fork(self, use_clone3: bool) -> tuple[int, socket.socket]:
-        """The child's PID, and the keeper's end of the gate."""
-        ours, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
-        with theirs:
-            gate = theirs.fileno()
-            kept = sorted((gate, self._journal))
-            pid = fork_into(self._unified) if self._unified and use_clone3 else None
-            if pid is None:
-                if self._unified:
-                    self._joins.append(f"{self._unified}/cgroup.procs")
+        def lent(descriptor: int) -> int:
+            stack.callback(os.close, descriptor)
+            return descriptor
+
+        self.logs = LogSpec(*request["logs"]) if request["logs"] else None
+        uid = self._user[0] if self._user else None
+        self._stdout, self._stderr = (lent(open_for_task(self.logs, s, uid)) for s in STREAMS)
+        self._unified: str | None = request["unified"]
+        self._clone = self._unified and clone_arguments(lent(os.open(self._unified, os.O_PATH)))
+        # Writing to `tasks` moves one thread, which spares the kernel a global lock.
+        self._joins = [f"{request['memory']}/tasks"] if request["memory"] else []
+        self.socket, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+        self.socket.setblocking(False)
+        self._gate = lent(theirs.detach())
+        self._kept = sorted((self._gate, journal))
+
+    def fork(self, use_clone3: bool) -> int | OSError:
+        """The child's PID, or why there is none."""
+        pid = fork_into(self._clone) if self._clone and use_clone3 else -1
+        if pid < 0:
+            if self._unified:
+                self._joins.append(f"{self._unified}/cgroup.procs")
+            try:
                 pid = os.fork()
-            if pid == 0:
-                self._become_task(gate, *kept)
-        ours.setblocking(False)
-        return pid, ours
+            except OSError as error:
+                return error
+        if pid == 0:
+            self._become_task()
+        return pid
 
-    def _become_task(self, gate: int, low: int, high: int) -> NoReturn:
+    def _become_task(self) -> NoReturn:
         try:
             try:
-                self._settle_in(low, high)
+                self._settle_in()
             except OSError as error:
-                os.write(gate, f"failed to set up the process: {error.strerror}".encode())
+                os.write(self._gate, f"failed to set up the process: {error.strerror}".encode())
             else:
-                self._pass_gate(gate)
+                self._pass_gate(self._gate)
         finally:
             os._exit(NEVER_RAN)
 
-    def _settle_in(self, low: int, high: int) -> None:
+    def _settle_in(self) -> None:
         os.setsid()
-        os.dup2(self._outputs[0], 1)
-        os.dup2(self._outputs[1], 2)
-        close_all_but(low, high)
+        os.dup2(self._stdout, 1)
+        os.dup2(self._stderr, 2)
+        close_all_but(*self._kept)
         for path in self._joins:
             os.write(os.open(path, os.O_WRONLY), b"0")
         if self._outlive_tick:

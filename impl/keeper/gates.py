@@ -10,13 +10,13 @@ from collections.abc import Callable
 from .child import GO, READY, Launch
 from .journal import Journal, Record, record_from
 from .kernel import has_unique_inode
-from .log_names import STREAMS
-from .logs import Logs, LogSpec, open_for_task
+from .logs import Logs
 from .poller import Poller
 from .processes import open_process
 from .wire import Message
 
 Reply = Callable[[Message], None]
+Order = tuple[Message, Reply]
 
 
 class Gate:
@@ -37,22 +37,17 @@ class Gates:
         self._outlive_tick = not has_unique_inode(own)
         os.close(own)
 
-    def spawn(self, request: Message, reply: Reply) -> Record:
-        """Replies once the child waits at its gate. Raises OSError if there is no child."""
-        key = request["key"]
-        pid, connection = self._fork(request)
-        try:
-            opened = open_process(self._boot, pid)
-        except OSError:
-            connection.close()
-            raise
-        assert opened, "a child keeps its PID until it is reaped"
-        os.close(opened[0])
-        contained = bool(request["unified"] or request["memory"])
-        record = record_from(request | {"process": opened[1], "contained": contained})
-        gate = self.by_key[key] = Gate(record, connection, reply)
-        self._poller.watch(connection.fileno(), lambda: self.listen(gate))
-        return record
+    def spawn(self, orders: list[Order]) -> list[Record]:
+        """Replies to each once its child waits at the gate, or with an error."""
+        with contextlib.ExitStack() as stack:
+            launches = [self._prepare(request, reply, stack) for request, reply in orders]
+            # Nothing comes between the forks, since after each one every write costs a page fault.
+            pids = [launch.fork(self._use_clone3) if launch else None for launch in launches]
+        records = []
+        for (request, reply), launch, pid in zip(orders, launches, pids, strict=True):
+            if launch and pid and (record := self._await_child(request, reply, launch, pid)):
+                records.append(record)
+        return records
 
     def release(self, keys: list[str]) -> None:
         """No gate opens before the journal says so on disk."""
@@ -109,19 +104,35 @@ class Gates:
         if self.by_key.get(gate.record.key) is gate:
             self._close(gate, "")
 
-    def _fork(self, request: Message) -> tuple[int, socket.socket]:
-        spec = LogSpec(*request["logs"]) if request["logs"] else None
-        uid = request["user"][0] if request["user"] else None
-        outputs: list[int] = []
+    def _prepare(
+        self, request: Message, reply: Reply, stack: contextlib.ExitStack
+    ) -> Launch | None:
         try:
-            for stream in STREAMS:
-                outputs.append(open_for_task(spec, stream, uid))
-            self._logs.take(request["key"], spec)
-            launch = Launch(request, outputs, self._journal.descriptor, self._outlive_tick)
-            return launch.fork(self._use_clone3)
-        finally:
-            for descriptor in outputs:
-                os.close(descriptor)
+            launch = Launch(request, self._journal.descriptor, self._outlive_tick, stack)
+            self._logs.take(request["key"], launch.logs)
+        except (OSError, ValueError) as error:
+            reply(_failure(error))
+            return None
+        return launch
+
+    def _await_child(
+        self, request: Message, reply: Reply, launch: Launch, pid: int | OSError
+    ) -> Record | None:
+        try:
+            if isinstance(pid, OSError):
+                raise pid
+            opened = open_process(self._boot, pid)
+        except OSError as error:
+            launch.socket.close()
+            reply(_failure(error))
+            return None
+        assert opened, "a child keeps its PID until it is reaped"
+        os.close(opened[0])
+        contained = bool(request["unified"] or request["memory"])
+        record = record_from(request | {"process": opened[1], "contained": contained})
+        gate = self.by_key[record.key] = Gate(record, launch.socket, reply)
+        self._poller.watch(launch.socket.fileno(), lambda: self.listen(gate))
+        return record
 
     def _close(self, gate: Gate, failure: str) -> None:
         del self.by_key[gate.record.key]
@@ -131,3 +142,7 @@ class Gates:
             gate.announce({"error": failure} if failure else {"process": None})
         for waiter in gate.waiters:
             waiter()
+
+
+def _failure(error: Exception) -> Message:
+    return {"error": f"failed to make the process: {getattr(error, 'strerror', None) or error}"}

@@ -2,7 +2,6 @@
 
 import contextlib
 import ctypes
-import errno
 import os
 import resource
 import signal
@@ -17,7 +16,7 @@ _LAST_DESCRIPTOR = 2**31 - 1
 _MAX_DESCRIPTORS = 1 << 20
 
 # PyDLL keeps the interpreter's lock during a call, so a cloned child is born holding it.
-_libc = ctypes.PyDLL(None, use_errno=True)
+_libc = ctypes.PyDLL(None)
 _syscall = _libc.syscall
 _syscall.argtypes = [ctypes.c_long, *[ctypes.c_void_p] * 4]
 
@@ -47,22 +46,19 @@ def reset_signals() -> None:
             _syscall(call, private, bytes(64), None, 8)
 
 
-def fork_into(cgroup: str) -> int | None:
-    """Fork straight into a v2 cgroup, or return None if the kernel cannot.
+def clone_arguments(cgroup: int) -> bytes:
+    """For `fork_into`, from a descriptor of a v2 cgroup's directory."""
+    return struct.pack("11Q", _CLONE_INTO_CGROUP, 0, 0, 0, signal.SIGCHLD, 0, 0, 0, 0, 0, cgroup)
+
+
+def fork_into(arguments: bytes) -> int:
+    """Fork straight into a cgroup. Negative if the kernel cannot.
 
     Moving a process afterwards waits for an RCU grace period, which takes several milliseconds.
     Only for a process with one thread: the C library is not told of this fork.
     """
-    directory = os.open(cgroup, os.O_PATH | os.O_DIRECTORY)
-    arguments = struct.pack("11Q", _CLONE_INTO_CGROUP, 0, 0, 0, signal.SIGCHLD, *[0] * 5, directory)
     pid: int = _syscall(_CLONE3, arguments, len(arguments), None, None)
-    if pid == 0:
-        return 0
-    code = ctypes.get_errno()
-    os.close(directory)
-    if pid < 0 and code in (errno.EAGAIN, errno.ENOMEM):
-        raise OSError(code, os.strerror(code))
-    return pid if pid > 0 else None
+    return pid
 
 
 def close_all_but(low: int, high: int) -> None:

@@ -2,6 +2,7 @@
 
 import contextlib
 import fcntl
+import functools
 import gc
 import os
 import select
@@ -12,6 +13,7 @@ import time
 
 from . import kernel
 from .address import Listener, peer_of, take_lock
+from .gates import Order
 from .journal import NewerJournal
 from .poller import Poller
 from .tasks import RETRY_DISK_SECONDS, Tasks
@@ -104,7 +106,7 @@ class Server:
         if not requests and not caller.ended:
             return
         self._callers.remove(caller)
-        if caller.ended or requests[0].get("op") != "hello":
+        if caller.ended or not _is_hello(requests):
             self._hang_up(caller)
             return
         self._serve()  # the last agent's last requests
@@ -120,26 +122,16 @@ class Server:
                 self._dismiss_agent()
 
     def _handle(self, agent: Wire, requests: list[Message]) -> None:
-        self._tasks.reap()
-        self._tasks.release_all([item["key"] for item in requests if item.get("op") == "release"])
+        def reply(request: Message, answer: Message) -> None:
+            agent.send({"id": request["id"]} | answer)
+
+        orders: list[Order] = []
         for request in requests:
-            self._handle_one(agent, request)
-
-    def _handle_one(self, agent: Wire, request: Message) -> None:
-        number = request.get("id")
-
-        def reply(answer: Message) -> None:
-            agent.send({"id": number} | answer)
-
-        try:
             if request["op"] == "hello":
-                reply({"version": VERSION})
+                reply(request, {"version": VERSION})
             else:
-                self._tasks.handle(request, reply)
-        except OSError as error:
-            reply({"error": f"failed to {request['op']} the process: {error.strerror}"})
-        except (LookupError, TypeError, ValueError) as error:
-            reply({"error": f"the keeper cannot use this request: {error}"})
+                orders.append((request, functools.partial(reply, request)))
+        self._tasks.handle(orders)
 
     def _dismiss_agent(self) -> None:
         if self._agent:
@@ -156,6 +148,11 @@ class Server:
         if self._agent and now >= self._warned.get(text, 0):
             self._warned[text] = now + WARN_AGAIN_SECONDS
             self._agent.send({"warning": text})
+
+
+def _is_hello(requests: list[Message]) -> bool:
+    """An agent says nothing more until it is answered."""
+    return len(requests) == 1 and requests[0].get("op") == "hello" and "id" in requests[0]
 
 
 def main(directory: str) -> None:

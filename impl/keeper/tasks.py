@@ -6,7 +6,7 @@ import signal
 import time
 from collections.abc import Callable
 
-from .gates import Gates, Reply
+from .gates import Gates, Order, Reply
 from .journal import SLACK_LINES, Journal, Record
 from .logs import Logs, LogSpec
 from .oom import OomWatch, died_of_oom
@@ -36,26 +36,17 @@ class Tasks:
     def are_over(self) -> bool:
         return not (self._children or self._orphans or self._logs.open or self._journal.behind)
 
-    def release_all(self, keys: list[str]) -> None:
-        self._gates.release(keys)
+    def handle(self, orders: list[Order]) -> None:
+        """Releases share one sync and spawns one run of forks, so both go first.
 
-    def handle(self, request: Message, reply: Reply) -> None:
-        key = request["key"]
-        match request["op"]:
-            case "spawn":
-                self._spawn(request, reply)
-            case "release" | "record":
-                self._tell_record(key, reply)
-            case "adopt":
-                self._logs.take(key, LogSpec(*request["logs"]))
-                reply({})
-            case "drop":
-                self._drop(key, reply)
-            case "forget":
-                self._forget(key)
-                reply({})
-            case unknown:
-                reply({"error": f"the keeper does not know the request {unknown!r}"})
+        That reorders nothing that matters: the agent asks for neither until all that it asked
+        earlier about the same task has been answered.
+        """
+        self.reap()
+        self._gates.release([request["key"] for request, _ in orders if request["op"] == "release"])
+        self._spawn([order for order in orders if order[0]["op"] == "spawn"])
+        for request, reply in orders:
+            self._handle_one(request, reply)
 
     def agent_left(self) -> None:
         for gate in list(self._gates.by_key.values()):
@@ -97,16 +88,32 @@ class Tasks:
             self._rewrite_failed = True
             self._poller.later(RETRY_DISK_SECONDS, self._rewrite)
 
-    def _spawn(self, request: Message, reply: Reply) -> None:
+    def _handle_one(self, request: Message, reply: Reply) -> None:
         key = request["key"]
-        if gate := self._gates.by_key.get(key):
-            self._gates.shut(gate)
-        self._forget(key)
-        record = self._gates.spawn(request, reply)
-        self._children[record.process[1]] = record
-        self._pids[key] = record.process[1]
-        if request["limited"]:
-            self._watch_memory(record)
+        match request["op"]:
+            case "release" | "record":
+                self._tell_record(key, reply)
+            case "adopt":
+                with contextlib.suppress(OSError):  # its FIFOs may have been deleted
+                    self._logs.take(key, LogSpec(*request["logs"]))
+                reply({})
+            case "drop":
+                self._drop(key, reply)
+            case "forget":
+                self._forget(key)
+                reply({})
+
+    def _spawn(self, orders: list[Order]) -> None:
+        for request, _ in orders:
+            if gate := self._gates.by_key.get(request["key"]):
+                self._gates.shut(gate)
+            self._forget(request["key"])
+        limited = {request["key"] for request, _ in orders if request["limited"]}
+        for record in self._gates.spawn(orders):
+            self._children[record.process[1]] = record
+            self._pids[record.key] = record.process[1]
+            if record.key in limited:
+                self._watch_memory(record)
 
     def _tell_record(self, key: str, reply: Reply) -> None:
         def tell() -> None:

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 from pathlib import Path
 from typing import Self
 
@@ -9,18 +10,16 @@ from ..keeper.log_names import kept_indexes
 from ..prepare.layout import log_dir
 
 _CHUNK = 1 << 16
+_UNSAFE = re.compile(r"[^A-Za-z0-9_-]")
 
 
 def path_safe(name: str) -> str:
     """A name that is one part of a path, whatever it holds. A UUID stays as it is."""
-    return "".join(
-        char if char.isascii() and (char.isalnum() or char in "-_") else f"%{ord(char):X}%"
-        for char in name
-    )
+    return _UNSAFE.sub(lambda match: f"%{ord(match[0]):X}%", name)
 
 
 def alloc_dir(data_dir: Path, alloc_id: str) -> Path:
-    return data_dir / "alloc" / (path_safe(alloc_id) or "%")
+    return data_dir.joinpath("alloc", path_safe(alloc_id) or "%")
 
 
 class LogReader:
