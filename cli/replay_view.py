@@ -1,0 +1,117 @@
+"""A replay's result in the terminal. Text from the input is never markup, nor a control code."""
+
+from rich.console import Console, RenderableType
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from ..traces.findings import Cite, Finding, Level
+from ..traces.result import ADVICE, Result, Verdict, counted
+from ..traces.wording import excerpt, printable, subject, what_was_read, where
+
+MAX_BUGS = 3
+MAX_LISTED = 8
+
+_COLOURS = {
+    Verdict.HOLDS: "green",
+    Verdict.VIOLATED: "red",
+    Verdict.SUSPECTED: "yellow",
+    Verdict.INCONCLUSIVE: "cyan",
+}
+
+
+def show(result: Result, console: Console) -> None:
+    verdict = (f"{result.verdict.upper()}  ", f"bold {_COLOURS[result.verdict]}")
+    _print(console, Text.assemble(verdict, result.headline))
+    for number, group in enumerate(result.groups(), 1):
+        _finding(number, group, console)
+    if result.verdict is Verdict.INCONCLUSIVE:
+        _heading(console, "Collect better evidence, and paste each command with its output")
+        for command, purpose in ADVICE:
+            _print(console, Text(command, "bold"), 2)
+            _print(console, Text(purpose, "dim"), 6)
+    if result.exposures:
+        _heading(console, f"Nomad {result.versions[0]} has bugs that a log need not show")
+        for match in result.exposures:
+            _print(console, Text(f"{match.bug.symptom}. {match.status}"), 2)
+            _print(console, Text(match.bug.url, "dim"), 6)
+    _list(console, "Missing from the evidence", result.damage)
+    _list(
+        console,
+        f"Read {what_was_read(result)}",
+        [_reading(*one) for one in result.read if one.observations],
+    )
+    unused = [
+        f"{one.file}: nothing about a lifecycle" for one in result.read if not one.observations
+    ]
+    _list(console, "Skipped", [f"{one.name}: {one.why}" for one in result.skipped] + unused)
+    if result.untested:
+        _heading(console, "This evidence could not test")
+        _print(console, Text(", ".join(result.untested), "dim"), 2)
+
+
+def _reading(file: str, lines: int, found: int, forms: tuple[str, ...], unknown: int) -> str:
+    passed = f"; {unknown:,} of prose or of no known form" if unknown else ""
+    size = f"{counted(found, 'observation')} in {counted(lines, 'line')}"
+    return f"{file}: {', '.join(forms)} ({size}{passed})"
+
+
+def _finding(number: int, group: list[Finding], console: Console) -> None:
+    first, count = group[0], sum(finding.count for finding in group)
+    colour = "red" if first.level is Level.VIOLATED else "yellow"
+    times = f", {count:,} times" if count > 1 else ""
+    console.print()
+    title = Text.assemble(
+        (f"{number}. {first.invariant} ", "bold"), (f"({first.level}{times})", colour)
+    )
+    _print(console, title + printable(f"  {subject(first)}"))
+    _print(console, Text(printable(first.sentence)), 3)
+    console.print()
+    for cite in first.evidence:
+        _cite(cite, colour, console)
+    console.print()
+    facts = Table.grid(padding=(0, 1))
+    facts.add_column(style="bold", no_wrap=True)
+    facts.add_column(overflow="fold")
+    facts.add_row("Rule", Text(first.invariant.sentence))
+    facts.add_row("Effect", Text(first.consequence))
+    if others := [subject(finding) or "unnamed" for finding in group[1:]]:
+        more = f"; and {len(others) - MAX_LISTED:,} more" * (len(others) > MAX_LISTED)
+        facts.add_row("Also in", Text(printable("; ".join(others[:MAX_LISTED]) + more)))
+    for at, match in enumerate(first.known_bugs[:MAX_BUGS]):
+        text = Text(f"{match.bug.symptom}. {match.status}\n") + Text(match.bug.url, "dim")
+        facts.add_row("" if at else "Like", text)
+    if (hidden := len(first.known_bugs) - MAX_BUGS) > 0:
+        facts.add_row("", Text(f"and {hidden} more, in --json and --html", "dim"))
+    _print(console, facts, 3)
+
+
+def _cite(cite: Cite, colour: str, console: Console) -> None:
+    style = colour if cite.guilty else ""
+    head = Text.assemble(
+        ("> " if cite.guilty else "  ", f"bold {colour}"), (printable(where(cite)), style or "dim")
+    )
+    _print(console, head, 3)
+    _print(console, Text(printable(excerpt(cite)), style), 7)
+
+
+def _heading(console: Console, text: str) -> None:
+    console.print()
+    _print(console, Text(printable(text), "bold"))
+
+
+def _list(console: Console, heading: str, items: list[str]) -> None:
+    if items:
+        _heading(console, heading)
+        for item in items[:MAX_LISTED]:
+            _print(console, Text(printable(item)), 2)
+        if len(items) > MAX_LISTED:
+            _print(console, Text(f"and {len(items) - MAX_LISTED:,} more", "dim"), 2)
+
+
+def _print(console: Console, renderable: RenderableType, indent: int = 0) -> None:
+    """Print line by line, so that no line ends in the spaces that pad it."""
+    for segments in console.render_lines(Padding(renderable, (0, 0, 0, indent)), pad=False):
+        line = Text.assemble(*((segment.text, segment.style or "") for segment in segments))
+        line.rstrip()
+        console.print(line, soft_wrap=True)

@@ -1,0 +1,281 @@
+"""Values from Nomad's API and event stream: allocations, task states, events, jobs and policies."""
+
+import json
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from ...model.durations import go_duration
+from ...model.events import EventType as T
+from ...model.specs import Mode, Role
+from ..observations import Observation, Settings, Snapshot, TaskRecord
+from .event_types import event_type
+from .json_text import MAX_DEPTH, Found
+from .log_messages import MAX_TEXT, restarting_text
+from .logs import LogReader
+from .sheet import Sheet
+
+Object = dict[str, Any]
+
+_OLD_TEXTS = ("Message", "KillReason", "KillError", "RestartReason", "DriverError", "SetupError",
+              "DriverMessage", "DownloadError", "ValidationError", "TaskSignalReason")  # fmt: skip
+
+
+class ApiReader:
+    """Looks through any JSON value for the shapes that it knows, however they are wrapped."""
+
+    def __init__(self, sheet: Sheet, logs: LogReader, read_line: Callable[[str], None]) -> None:
+        self.sheet = sheet
+        self._logs = logs
+        self._read_line = read_line
+        self._found = Found(None, "", 0, False)
+        self._at = self._line = 0
+        self._stream = sheet.fresh_source()
+        # A stream repeats each event and each job in every later record.
+        self._events: dict[tuple[str, str, str, float], Observation] = {}
+        self._settled: set[tuple[object, ...]] = set()
+
+    def take(self, found: Found) -> None:
+        value = found.value
+        if type(value) is dict and "@message" in value:
+            self._log_record(found)
+            return
+        self._found, self._at, self._line = found, 0, found.line
+        snapshots = self.sheet.evidence.snapshots
+        before = len(snapshots)
+        self._walk(value, "", 0)
+        if type(value) is list and all("ClientStatus" in _object(item) for item in value):
+            _age_by_newest(snapshots[before:])
+
+    def _log_record(self, found: Found) -> None:
+        sheet = self.sheet
+        if sheet.line == found.line:
+            self._logs.take_json(found.value, found.prefix)
+            return
+        current = sheet.line, sheet.text
+        sheet.line, sheet.text = found.line, " ".join(found.text.split())
+        self._logs.take_json(found.value)
+        sheet.line, sheet.text = current
+
+    def _walk(self, value: Any, name: str, depth: int) -> None:
+        if depth > MAX_DEPTH:
+            self.sheet.damaged(f"JSON is nested more than {MAX_DEPTH} deep", self._found.line)
+        elif type(value) is list:
+            if value and all(map(_is_event, value)):
+                self._fragment("", {"Events": value})
+                return
+            for item in value:
+                self._walk(item, "", depth + 1)
+        elif type(value) is dict and not self._known(value, name):
+            for key, item in value.items():
+                if type(item) in (dict, list):
+                    self._walk(item, key, depth + 1)
+
+    def _known(self, value: Object, name: str) -> bool:
+        wrapped = value.get("MESSAGE") or value.get("log") or value.get("line")
+        if "@message" in value:
+            self._logs.take_json(value)
+        elif type(wrapped) is str:
+            self._read_line(wrapped)
+        elif "TaskStates" in value or "ClientStatus" in value:
+            self._allocation(value)
+        elif any(map(_is_event, _list(value.get("Events")))):
+            self._fragment(name, value)
+        elif _is_event(value):
+            self._fragment("", {"Events": [value]})
+        elif "TaskGroups" in value or "Tasks" in value or "KillTimeout" in value:
+            self._job(value, "")
+        elif "Attempts" in value and "Mode" in value:
+            self._keep(_with_policy(self._blank("Attempts"), value))
+        else:
+            if "Drivers" in value or "nomad.version" in value:
+                self.sheet.version(str(value.get("Version") or value.get("nomad.version")))
+            return False
+        return True
+
+    def _place(self, needle: str) -> int:
+        """The line of some text within a value that spans lines. The search goes forward."""
+        text = self._found.text
+        if self.sheet.line == self._found.line:
+            return self._line
+        at = text.find(needle, self._at, self._at + (1 << 16))
+        if at >= 0:
+            self._line += text.count("\n", self._at, at)
+            self._at = at
+        return self._line
+
+    def _quote(self, value: Object, *keys: str) -> int:
+        shown = {key: value[key] for key in keys if type(value.get(key)) in (str, int, bool)}
+        return self.sheet.quotes.add(json.dumps(shown, ensure_ascii=False))
+
+    def _snapshot(self, value: Object) -> Snapshot:
+        quote = self._quote(value, "ID", "ClientStatus", "DesiredStatus", "ModifyIndex", "State")
+        line = self._place('"ClientStatus"') if "ClientStatus" in value else self._line
+        snapshot = Snapshot(self._stream, line, quote=quote)
+        self.sheet.evidence.snapshots.append(snapshot)
+        self.sheet.forms["API JSON"] = None
+        return snapshot
+
+    def _fragment(self, name: str, state: Object) -> None:
+        self._snapshot(state).tasks.append(self._task("", name, state))
+
+    def _allocation(self, value: Object) -> None:
+        snapshot, job = self._snapshot(value), _object(value.get("Job"))
+        snapshot.alloc, snapshot.job = _text(value, "ID"), _text(value, "JobID")
+        snapshot.client = _text(value, "ClientStatus")
+        snapshot.desired = _text(value, "DesiredStatus")
+        snapshot.job_version = _integer(value.get("JobVersion", job.get("Version")))
+        snapshot.index = _integer(value.get("ModifyIndex"))
+        snapshot.modified = _seconds(value.get("ModifyTime")) or None
+        snapshot.has_all_tasks = self._found.whole and bool(snapshot.alloc and snapshot.client)
+        lifecycles = _object(_object(value.get("AllocatedResources")).get("TaskLifecycles"))
+        for name, state in _object(value.get("TaskStates")).items():
+            snapshot.tasks.append(self._task(snapshot.alloc, name, _object(state)))
+            known = replace(self._blank(""), alloc=snapshot.alloc, task=name)
+            if name in lifecycles:
+                known = _with_lifecycle(known, lifecycles[name])
+            if snapshot.alloc and (name in lifecycles or "JobType" in value):
+                self._keep(replace(known, batch=_is_batch(value.get("JobType"))))
+        if job:
+            self._job(job, snapshot.alloc, _text(value, "TaskGroup"))
+
+    def _task(self, alloc: str, name: str, state: Object) -> TaskRecord:
+        whole = self._found.whole
+        task = TaskRecord(name[:128], _text(state, "State"), line=self._line)
+        task.has_newest = task.has_oldest = whole and "State" in state and "Events" in state
+        task.events = [
+            self._event(alloc, name, event)
+            for event in _list(state.get("Events"))
+            if _is_event(event)
+        ]
+        if task.events and task.events[0].time > task.events[-1].time + 1:
+            task.events.reverse()
+        if not whole and ("..." in self._found.text or "…" in self._found.text):
+            task.gaps = list(range(len(task.events)))
+        return task
+
+    def _event(self, alloc: str, task: str, event: Object) -> Observation:
+        what, time = event_type(event["Type"]), event["Time"] / 1e9
+        # Events of one instant differ in their text, or else are repeats that change nothing.
+        key = alloc, task, what + _text(event, "DisplayMessage"), time
+        if not (alloc and key in self._events):
+            quote = self._quote(event, "Type", "Time", "DisplayMessage")
+            line = self._place(str(event["Time"]))
+            text = _text(event, "DisplayMessage") or _old_text(what, event)
+            self._events[key] = Observation(what, time, self._stream, line, text=text, quote=quote)
+        return self._events[key]
+
+    def _blank(self, needle: str) -> Settings:
+        return Settings(self._stream, self._place(f'"{needle}"') if needle else self._line)
+
+    def _job(self, job: Object, alloc: str, group_name: str = "") -> None:
+        """Read a job, or what `jq` left of one."""
+        base = replace(self._blank(""), alloc=alloc, batch=_is_batch(job.get("Type")))
+        if "TaskGroups" in job or "ID" in job:
+            base = replace(base, job=_text(job, "ID"), job_version=_integer(job.get("Version")))
+        for group in map(_object, _list(job.get("TaskGroups")) or [job]):
+            if group_name and group.get("Name") not in (group_name, None):
+                continue
+            shared = _with_policy(base, group.get("RestartPolicy"))
+            if "Tasks" in group and "ShutdownDelay" in group:
+                shared.group_delay = _seconds(group["ShutdownDelay"]) or 0
+            for task in _list(group.get("Tasks")) or [group if "KillTimeout" in group else {}]:
+                self._keep(_with_task(shared, _object(task)))
+
+    def _keep(self, settings: Settings) -> None:
+        facts = {k: v for k, v in vars(settings).items() if k not in ("source", "line", "quote")}
+        key = tuple(facts.values())
+        if key not in self._settled:
+            self._settled.add(key)
+            shown = ", ".join(f"{k} = {v}" for k, v in facts.items() if v not in (None, ""))
+            settings.quote = self.sheet.quotes.add(shown)
+            self.sheet.evidence.settings.append(settings)
+            self.sheet.forms["job settings"] = None
+
+
+def _with_task(shared: Settings, task: Object) -> Settings:
+    settings = _with_policy(shared, task.get("RestartPolicy"))
+    if "Lifecycle" in task:
+        settings = _with_lifecycle(settings, task["Lifecycle"])
+    config = _object(task.get("Config"))
+    words = [_text(config, "command"), *map(str, _list(config.get("args")))]
+    return replace(
+        settings,
+        task=_text(task, "Name"),
+        leader=task["Leader"] is True if "Leader" in task else None,
+        kill_signal=_text(task, "KillSignal") or None,
+        kill_timeout=_seconds(task.get("KillTimeout")) or None,
+        shutdown_delay=_seconds(task.get("ShutdownDelay")),
+        command=" ".join(words).strip()[:MAX_TEXT] or None,
+    )
+
+
+def _with_policy(settings: Settings, value: Any) -> Settings:
+    policy = _object(value)
+    stated = {
+        "attempts": _integer(policy.get("Attempts")),
+        "interval": _seconds(policy.get("Interval")),
+        "mode": next((mode for mode in Mode if mode == policy.get("Mode")), None),
+    }
+    changes: Object = {name: value for name, value in stated.items() if value is not None}
+    return replace(settings, **changes)
+
+
+def _with_lifecycle(settings: Settings, value: Any) -> Settings:
+    lifecycle = _object(value)
+    role = next((role for role in Role if role == lifecycle.get("Hook")), Role.MAIN)
+    return replace(settings, role=role, sidecar=lifecycle.get("Sidecar") is True)
+
+
+def _old_text(what: str, event: Object) -> str:
+    """Events before 0.7 have no DisplayMessage."""
+    text = next(filter(None, (_text(event, key) for key in _OLD_TEXTS)), "")
+    timeout, delay = _seconds(event.get("KillTimeout")), _seconds(event.get("StartDelay"))
+    if what == T.TERMINATED and (code := _integer(event.get("ExitCode"))) is not None:
+        signal = f", Signal: {event['Signal']}" if _integer(event.get("Signal")) else ""
+        return f"Exit Code: {code}{signal}" + (f', Exit Message: "{text}"' if text else "")
+    if what == T.RESTARTING and delay is not None:
+        return restarting_text(text, go_duration(delay))
+    if what == T.KILLING and timeout and not text:
+        return f"Sent interrupt. Waiting {go_duration(timeout)} before force killing"
+    return text
+
+
+def _age_by_newest(snapshots: list[Snapshot]) -> None:
+    """A list was taken no earlier than its newest change."""
+    newest = max((snapshot.modified or 0 for snapshot in snapshots), default=0)
+    for snapshot in snapshots:
+        if snapshot.modified:
+            snapshot.modified_ago = newest - snapshot.modified
+
+
+def _is_batch(job_type: Any) -> bool | None:
+    return job_type in ("batch", "sysbatch") if type(job_type) is str else None
+
+
+def _is_event(value: Any) -> bool:
+    return (
+        type(value) is dict and type(value.get("Type")) is str and bool(_seconds(value.get("Time")))
+    )
+
+
+def _object(value: Any) -> Object:
+    return value if type(value) is dict else {}
+
+
+def _list(value: Any) -> list[Any]:
+    return value if type(value) is list else []
+
+
+def _text(value: Object, key: str) -> str:
+    text = value.get(key)
+    return text[:MAX_TEXT] if type(text) is str else ""
+
+
+def _integer(value: Any) -> int | None:
+    return value if type(value) is int and abs(value) < 2**64 else None
+
+
+def _seconds(nanoseconds: Any) -> float | None:
+    usable = type(nanoseconds) in (int, float) and 0 <= nanoseconds < 2**63
+    return nanoseconds / 1e9 if usable else None

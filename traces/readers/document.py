@@ -1,0 +1,231 @@
+"""One file, in which any forms may be mixed: each line goes to the reader that knows it."""
+
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from ...formats.errors import InputError
+from ..inputs import Document, Unreadable
+from ..observations import Clock, Command, Evidence, distinct_events
+from ..quotes import Quotes
+from ..times import DATED, moment
+from . import lines
+from .api import ApiReader
+from .hcl import HclReader
+from .host import HostReader
+from .json_text import JsonReader
+from .logs import LogReader, prefilter
+from .sheet import VERSION, Sheet
+from .status import StatusReader
+
+BULK = 1 << 19
+"""Past this many characters a file is a log and not a paste, and is read with the prefilter."""
+
+MAX_RECORD = 4000
+MAX_OBSERVATIONS = 10_000_000
+MAX_DAMAGE = 1000
+
+_PROMPT = re.compile(
+    r"(?:PS[^>]{0,80}>|[A-Z]:\\[^>]{0,80}>|(?:\S{1,80} ?){0,2}?[$#%\u276f\u279c]) +(\S.*)"
+)
+_TOOL = re.compile(
+    r"(?:sudo )?(?:\S*[/\\])?(?:nomad\S*|docker|podman|ps|date|curl|ls|cat|kill)(?: |$)"
+)
+_STATUS = re.compile(
+    r"\b(?:alloc[ -]status|nomad\S* status)(?: -\S+)* ([0-9a-f][0-9a-f-]{2,35})(?: |$)"
+)
+_STOP = re.compile(r"nomad\S* (?:job |alloc )?(?:stop|run|restart|node[ -]drain)\b")
+_GAP = re.compile(r"[\[(<]? ?(?:\.{3,}|…|snip) ?[\])>]?")
+_DATE = re.compile(DATED)
+_VERSION = re.compile(
+    rf"(?:\bNomad:? v?|\bnomad\.version\s*= |\bNomad [Vv]ersion:? +v?)({VERSION})"
+)
+_BANNER_VERSION = re.compile(rf"(?:^|: +)Version: ({VERSION})$")
+_VERSION_HEADING = re.compile(r"#* ?Nomad version:?", re.I)
+
+
+class Reading(NamedTuple):
+    """What came of one file."""
+
+    file: str
+    lines: int
+    observations: int
+    forms: tuple[str, ...]
+    unknown: int  # lines that are no record of any kind, such as prose
+
+
+def read_document(document: Document, evidence: Evidence, quotes: Quotes) -> Reading:
+    return _DocumentReader(Sheet(document.name, evidence, quotes)).read(document.blocks)
+
+
+class _DocumentReader:
+    def __init__(self, sheet: Sheet) -> None:
+        self.sheet = sheet
+        self.logs = LogReader(sheet)
+        self.json = JsonReader(sheet, ApiReader(sheet, self.logs, self._wrapped_line).take)
+        self.status = StatusReader(sheet)
+        self.hcl = HclReader(sheet)
+        self.host = HostReader(sheet)
+        self._unknown = 0
+        self._last_record = -1  # the line of the last log record
+        self._awaits = ""  # "date" or "version", if the next line should be one
+        self._in_banner = self._has_joined_records = self._in_wrapper = self._in_paste = False
+
+    def read(self, blocks: Iterable[str]) -> Reading:
+        sheet, evidence = self.sheet, self.sheet.evidence
+        size, snapshots = evidence.size(), len(evidence.snapshots)
+        seen = 0
+        try:
+            for block in blocks:
+                seen += len(block)
+                self._block(block, seen > BULK)
+        except Unreadable as error:
+            sheet.damaged(str(error), sheet.line + 1)
+        self._close()
+        found = evidence.size() - size + distinct_events(evidence.snapshots[snapshots:])
+        return Reading(sheet.file, sheet.line, found, tuple(sheet.forms), self._unknown)
+
+    def _block(self, block: str, large: bool) -> None:
+        sheet = self.sheet
+        if large and not self.logs.in_bulk and not self._has_joined_records:
+            sample = block[: BULK // 16].split("\n")
+            self._has_joined_records = any(len(lines.records(line)) > 1 for line in sample)
+            self.logs.in_bulk = not self._has_joined_records
+        if self.logs.in_bulk:
+            self._bulk(block)
+        else:
+            for line in block[:-1].split("\n"):
+                sheet.line += 1
+                self._line(line)
+        if sheet.evidence.size() > MAX_OBSERVATIONS:
+            raise InputError(
+                f"{sheet.file}: over {MAX_OBSERVATIONS:,} observations; replay less at a time"
+            )
+        if len(sheet.evidence.damage) > MAX_DAMAGE:
+            raise Unreadable(f"reading stopped after {MAX_DAMAGE:,} damaged lines")
+
+    def _bulk(self, block: str) -> None:
+        sheet, logs = self.sheet, self.logs
+        for found in prefilter(not logs.has_task_events).finditer(block):
+            start, end = found.span()
+            sheet.line += block.count("\n", start, end)
+            if not (line := found[1]):
+                continue
+            sheet.text = line = line.strip()
+            plain = not self._in_paste and len(line) < MAX_RECORD and "\x1b" not in line
+            take = self.json.take_record if line[-1:] == "}" else logs.take_usual
+            if not (plain and take(line)):
+                self._line(found[1])
+
+    def _wrapped_line(self, line: str) -> None:
+        """A log line that a collector has put inside JSON."""
+        if not self._in_wrapper:
+            self._in_wrapper = True
+            line = self.sheet.text = line.strip()
+            if not self.json.take_record(line):
+                self._log(line[:MAX_RECORD])
+            self._in_wrapper = False
+
+    def _line(self, raw: str) -> None:
+        indent = len(raw) - len(raw.lstrip())
+        self._in_paste = True
+        for line in lines.clean(raw):
+            self.sheet.text = line
+            if line == lines.FENCE:
+                self._end_block()
+            elif self.json.goes_on(line) or self.hcl.goes_on(line[:MAX_RECORD]):
+                pass
+            elif self.json.take(line):
+                self.status.end_block()
+                self._last_record = self.sheet.line
+            else:
+                records = lines.records(line)
+                self._has_joined_records |= len(records) > 2
+                for record in records:
+                    self.sheet.text = record = record[:MAX_RECORD]
+                    self._record(record, indent)
+        self._in_paste = self.sheet.line != self._last_record or self.json.is_open
+
+    def _log(self, line: str) -> bool:
+        if "==> " in line or self._in_banner:
+            self._in_banner = "Log data will stream" not in line
+            if found := _BANNER_VERSION.search(line):
+                self.sheet.version(found[1])
+        if self.logs.take_usual(line):
+            self._in_banner = False
+            return True
+        return self.logs.take(line)
+
+    def _record(self, line: str, indent: int) -> None:
+        if not line:
+            self.status.stray(line)
+        elif self._awaits and self._awaited(line):
+            pass
+        elif _GAP.fullmatch(line):
+            self.status.gap()
+            if self._last_record == self.sheet.line - 1:
+                self.sheet.damaged("lines were left out")
+        elif self.status.take(line):
+            self.host.close()
+        elif self._log(line):
+            self.status.end_block()
+            self._last_record = self.sheet.line
+        elif self._command(line) or self.hcl.take(line) or self.host.take(line, indent):
+            self.status.end_block()
+        else:
+            self._stray(line)
+
+    def _stray(self, line: str) -> None:
+        self._unknown += 1
+        self.status.stray(line)
+        self.host.stray(line)
+        if found := _VERSION.search(line):
+            if found.start() == 0:
+                self.sheet.version(found[1])
+        elif _VERSION_HEADING.fullmatch(line):
+            self._awaits = "version"
+        # Prose may lead from one node's log to another's; the rest of a log's value does not.
+        if not self.logs.in_bulk and line[0].isalpha() and line.count(" ") > 1:
+            self.sheet.part()
+
+    def _awaited(self, line: str) -> bool:
+        awaits, self._awaits = self._awaits, ""
+        if awaits == "version":
+            self.sheet.version(line)
+            return False
+        when = moment(line) if _DATE.fullmatch(line) else None
+        if when and when.clock is Clock.ZONED:
+            self._note("date", when.time)
+        return when is not None
+
+    def _command(self, line: str) -> bool:
+        prompt = _PROMPT.match(line[:300])
+        text = prompt[1] if prompt else line
+        if not _TOOL.match(text) or not (
+            prompt or text[0] in "./" or " -" in text or _STATUS.search(text)
+        ):
+            return False
+        status = _STATUS.search(text)
+        self.status.asked_for(status[1] if status else "")
+        self.host.command(text)
+        self.sheet.part()
+        if text.split()[0] == "date":
+            self._awaits = "date"
+        if _STOP.search(text):
+            self._note("skip-delay" if "-no-shutdown-delay" in text else "stop")
+        return True
+
+    def _note(self, action: str, time: float | None = None) -> None:
+        self.sheet.evidence.commands.append(Command(self.sheet.file, self.sheet.line, action, time))
+
+    def _end_block(self) -> None:
+        self.json.close()
+        self.hcl.close()
+        self.host.end_block()
+        self.status.end_block()
+        self.sheet.part()
+
+    def _close(self) -> None:
+        self._end_block()
+        self.host.close()
+        self.status.close()

@@ -1,0 +1,170 @@
+"""The timeouts and policies in pasted HCL.
+
+Pasted job files are abridged, use any driver and lack their variables, so the strict reader of
+`formats` would refuse most of them. This one takes the few literal values that it can trust.
+"""
+
+import re
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from ...model.specs import Mode, Role
+from ..observations import Settings
+from ..times import duration
+from .json_text import MAX_DEPTH
+from .sheet import Sheet
+
+_OPENS = re.compile(
+    r'(?:job|group|task) +"[^"]*" *\{|(?:restart|client) *=? *\{'
+    r'|(?:shutdown_delay|(?:max_)?kill_timeout) *= *"'
+)
+_STRING = r'"(?:[^"\\]++|\\.)*+"'
+_TOKEN = re.compile(
+    r"(?P<comment>#|//)|(?<![\w-])(?P<word>[\w-]++) *+"
+    rf"(?:(?P<label>{_STRING})? *+=? *+(?P<open>\{{)"
+    rf"|= *+(?:<<-?(?P<heredoc>\w+)|(?P<value>{_STRING}|\[[^\]]*+\]?|[\w.]*)))"
+    rf"|{_STRING}|(?P<brace>[{{}}])|(?P<gap>\.\.\.|…)"
+)
+_LOOKS_LIKE_HCL = re.compile(r'$|[}\]"#/*.…\[{$]|[\w.-]+ *(?:=|\{|")')
+
+
+@dataclass
+class _Block:
+    kind: str
+    label: str = ""
+    line: int = 0
+    values: dict[str, str] = field(default_factory=dict)
+    blocks: list["_Block"] = field(default_factory=list)
+    whole: bool = False  # closed, with nothing left out: what it does not say is the default
+    abridged: bool = False
+
+    def all(self, kind: str) -> list["_Block"]:
+        return [block for block in self.blocks if block.kind == kind]
+
+    def seconds(self, name: str, default: float | None = None) -> float | None:
+        if name not in self.values:
+            return default if self.whole else None
+        value = self.values[name]
+        return duration(value) if value[:1].isdigit() else None
+
+    def flag(self, name: str) -> bool | None:
+        default = "false" if self.whole else ""
+        return {"true": True, "false": False}.get(self.values.get(name, default))
+
+
+class HclReader:
+    def __init__(self, sheet: Sheet) -> None:
+        self.sheet = sheet
+        self._stack: list[_Block] = []
+        self._heredoc = ""
+
+    def take(self, line: str) -> bool:
+        if not _OPENS.match(line):
+            return False
+        self._stack = [_Block("", line=self.sheet.line)]
+        self._scan(line)
+        return True
+
+    def goes_on(self, line: str) -> bool:
+        if not self._stack:
+            return False
+        if self._heredoc:
+            self._heredoc = "" if line == self._heredoc else self._heredoc
+        elif _LOOKS_LIKE_HCL.match(line):
+            self._scan(line)
+        else:
+            self.close()
+            return False
+        return True
+
+    def close(self) -> None:
+        if self._stack:
+            root, self._stack, self._heredoc = self._stack[0], [], ""
+            self._read(root, Settings(self.sheet.fresh_source(), root.line))
+
+    def _scan(self, line: str) -> None:
+        for token in _TOKEN.finditer(line):
+            top = self._stack[-1]
+            if token["comment"]:
+                top.abridged |= "..." in line
+                break
+            if token["open"] or token["brace"] == "{":
+                label = (token["label"] or "").strip('"')
+                top.blocks.append(_Block(token["word"] or "", label, self.sheet.line))
+                self._stack.append(top.blocks[-1])
+            elif token["brace"] and len(self._stack) > 1:
+                self._stack.pop().whole = not top.abridged
+            elif token["word"]:
+                self._heredoc = token["heredoc"] or ""
+                top.values[token["word"]] = (token["value"] or "").strip('"')
+            elif token["gap"]:
+                top.abridged = True
+            if len(self._stack) > MAX_DEPTH:
+                break
+        if not 1 < len(self._stack) <= MAX_DEPTH:
+            self.close()
+
+    def _read(self, block: _Block, settings: Settings) -> None:
+        """Walk down from job to group to task. Each passes on what it says."""
+        settings = _with_policy(replace(settings, line=block.line), block)
+        if block.kind == "job":
+            job_type = block.values.get("type", "service" if block.whole else "")
+            batch = job_type.endswith("batch") if job_type.isalpha() else None
+            settings = replace(settings, job=block.label, batch=batch)
+        elif block.kind == "group":
+            settings.group_delay = block.seconds("shutdown_delay", 0)
+        inner = [b for b in block.blocks if b.kind in ("job", "group", "task", "client")]
+        for child in inner:
+            self._read(child, settings)
+        if block.kind == "task":
+            self._keep(_with_task(settings, block))
+        elif not inner:
+            bare = replace(settings, max_kill_timeout=block.seconds("max_kill_timeout"))
+            if not block.kind:
+                # A shutdown_delay with no block around it may be the group's or the task's.
+                bare.kill_timeout = block.seconds("kill_timeout")
+                bare.group_delay = block.seconds("shutdown_delay")
+            self._keep(bare)
+
+    def _keep(self, settings: Settings) -> None:
+        facts = list(vars(settings).items())[2:-1]
+        if shown := ", ".join(f"{name} = {v}" for name, v in facts if v not in (None, "")):
+            settings.quote = self.sheet.quotes.add(shown)
+            self.sheet.evidence.settings.append(settings)
+            self.sheet.forms["job settings"] = None
+
+
+def _with_policy(settings: Settings, block: _Block) -> Settings:
+    changes: dict[str, Any] = {}
+    for restart in block.all("restart"):
+        values = restart.values
+        if "attempts" in values:
+            attempts = values["attempts"]
+            changes["attempts"] = (
+                int(attempts) if attempts.isdecimal() and len(attempts) < 10 else None
+            )
+        if "interval" in values:
+            changes["interval"] = restart.seconds("interval")
+        if "mode" in values:
+            changes["mode"] = next((mode for mode in Mode if mode == values["mode"]), None)
+    return replace(settings, **changes)
+
+
+def _with_task(settings: Settings, task: _Block) -> Settings:
+    role, sidecar = (Role.MAIN, False) if task.whole else (None, None)
+    for lifecycle in task.all("lifecycle"):
+        role = next((role for role in Role if role == lifecycle.values.get("hook")), None)
+        sidecar = lifecycle.flag("sidecar")
+    config = next(iter(task.all("config")), _Block("")).values
+    words = [config.get("command", ""), *re.findall(r'"([^"]*)"', config.get("args", ""))]
+    return replace(
+        settings,
+        task=task.label,
+        role=role,
+        sidecar=sidecar,
+        leader=task.flag("leader"),
+        kill_signal=task.values.get("kill_signal"),
+        kill_timeout=task.seconds("kill_timeout", 5),
+        shutdown_delay=task.seconds("shutdown_delay", 0),
+        command=" ".join(words).strip().replace("\\\\", "\\") or None,
+    )

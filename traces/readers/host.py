@@ -1,0 +1,187 @@
+"""What the host shows: process lists and trees, containers, cgroups and Windows' event log."""
+
+import re
+
+from ..observations import Sighting, Sign, Source, Thing
+from ..times import DATED, Moment, duration, moment
+from .sheet import UUID, Sheet
+
+MAX_COMMAND = 400
+
+_NAME = r"[\w.-]{1,128}"
+_CONTAINER = re.compile(
+    rf"[0-9a-f]{{12,64}}\s.*?\s(?P<status>Up|Exited \(-?\d+\)|Dead)(?: (?P<age>.{{1,30}}? ago))?"
+    rf".*\s(?P<task>{_NAME})-(?P<alloc>{UUID})$"
+)
+_CONTAINER_EVENT = re.compile(
+    rf"(?P<time>{DATED})(?: m=\S+)? container (?P<action>kill|die|died) .*"
+    rf"[( ]name=(?P<task>{_NAME})-(?P<alloc>{UUID})(?:.*?signal=(?P<signal>\w+))?"
+)
+_ENDED_BY = re.compile(
+    r"The process '(?P<victim>[^']+)' was terminated by the process '[^']*nomad[^'\\]*'", re.I
+)
+_DRAINED = re.compile(rf"(?P<time>{DATED}):? +(?:All allocations on node|Drain complete)")
+_DRAINING = re.compile(rf'{DATED}:? +Alloc "(?P<alloc>{UUID})" (?:draining|marked for migration)')
+_TIME = re.compile(DATED)
+_CGROUP = re.compile(rf"(?:\S*/)?(?P<alloc>{UUID})\.(?P<task>{_NAME}?)(?:\.scope)?/?$")
+_ALLOC_PATH = re.compile(rf"[/\\](?P<alloc>{UUID})[/\\]+(?P<task>{_NAME})[/\\]")
+_TREE = re.compile(r"(?P<indent>[\s│├└─|`+\\_-]*)\((?P<pid>\d{1,8})\) +(?P<command>\S.*)")
+_PS_HEADER = re.compile(r"(?=.*\bPID\b)[A-Z%\s]+\b(?:CMD|COMMAND|ARGS)$")
+_PS_ROW = re.compile(
+    r"(?:[a-zA-Z_][\w.+-]* +)?(?P<pid>\d{1,8}) +(?P<second>\d{1,8} )?"
+    r"(?P<columns>.{0,120}?)(?<![^ ])(?P<command>(?:\\_ |[/\[]|[A-Za-z]:[\\/]|\./|nomad ).*)"
+)
+_PS_TIME = re.compile(r".*\d:\d\d(?:\.\d\d)? +(?:\d{4} +)?(?P<command>\S.*)")
+_EXECUTOR = re.compile(r"nomad\S* executor\b")
+_ONLOOKER = re.compile(
+    r"(?:sudo )?(?:\S*/)?(?:e?grep|tail|less|more|cat|vim?|nano|watch|ls|du|find|lsof|strace)\b"
+    r"|.*<defunct>|\S*nomad\S* (?:alloc|logs|fs)\b"
+)
+_LISTS = re.compile(
+    r"(?:sudo )?(?:(?P<containers>(?:docker|podman) (?:container )?(?:ps|ls))|ps)\b"
+)
+_FILTER = re.compile(
+    r"(?:grep(?: -[iEF])* |name=|label=\S*alloc_id=)['\"]?([\w./\[\]][\w./\[\]-]+)"
+)
+
+
+class HostReader:
+    def __init__(self, sheet: Sheet) -> None:
+        self.sheet = sheet
+        self._listing: Source | None = None
+        self._columns: list[str] = []
+        self._in_ps = False
+        self._ancestors: list[tuple[int, int]] = []  # the indent and PID of each
+        self._last: Sighting | None = None
+        self._search: Sighting | None = None  # stands if the command prints no row
+        self._time: Moment | None = None
+        self._draining: dict[str, None] = {}
+
+    def command(self, text: str) -> None:
+        self.close()
+        if lists := _LISTS.match(text):
+            self._in_ps = not lists["containers"]
+            if wanted := _FILTER.search(text):
+                word = re.sub(r"[\[\]]", "", wanted[1])
+                alloc = word if re.fullmatch(r"[0-9a-f]{8}[0-9a-f-]*", word) else ""
+                thing = Thing.PROCESS if self._in_ps else Thing.CONTAINER
+                self._search = self._sighting(thing, alloc, alive=False)
+                self._search.command = word
+
+    def end_block(self) -> None:
+        """A fence ends a listing, unless it only stands between a command and its output."""
+        if self._last or self._ancestors or not (self._search or self._in_ps):
+            self.close()
+
+    def close(self) -> None:
+        if self._search:
+            self.sheet.evidence.sightings.append(self._search)
+        self._listing = self._last = self._search = None
+        self._columns, self._in_ps, self._ancestors = [], False, []
+
+    def take(self, line: str, indent: int) -> bool:
+        if found := _CONTAINER.match(line):
+            self._container(found)
+        elif _PS_HEADER.match(line) and not line.startswith("CONTAINER"):
+            self.close()
+            self._columns, self._in_ps = line.split(), True
+        elif found := _TREE.fullmatch(line):
+            depth = indent + len(found["indent"])
+            self._process(int(found["pid"]), found["command"], depth, rooted=True)
+        elif (found := _CGROUP.match(line.rpartition(" ")[2])) and len(line.split()) in (1, 9):
+            self._add(self._sighting(Thing.CGROUP, found["alloc"], found["task"]), "cgroup list")
+        else:
+            return self._timed(line) or self._ps(line, indent) or line.startswith("CONTAINER ID")
+        return True
+
+    def stray(self, line: str) -> None:
+        """A line that no reader knows: the rest of a wrapped row, or the end of the listing."""
+        last = self._last
+        if last and last.thing is Thing.EXECUTOR and not last.alloc and line:
+            self._name(last, last.command + line)
+        elif line:
+            if self._search and (self._search.command in line or re.search("rror|denied", line)):
+                self._search = None
+            if not self._in_ps or line.endswith((".", ":")):
+                self.close()
+
+    def _timed(self, line: str) -> bool:
+        if found := _CONTAINER_EVENT.match(line):
+            what = Sign.CONTAINER_SIGNALLED if found["action"] == "kill" else Sign.CONTAINER_DIED
+            if when := moment(found["time"]):
+                self.sheet.observe(what, when, found["alloc"], found["task"], found["signal"] or "")
+            self.sheet.forms["container events"] = None
+        elif found := _DRAINING.match(line):
+            self._draining[found["alloc"]] = None
+        elif (found := _DRAINED.match(line)) and (when := moment(found["time"])):
+            if "All allocations" in line:
+                for alloc in self._draining:
+                    self.sheet.observe(Sign.DRAINED, when, alloc)
+                self._draining.clear()
+        elif found := _ENDED_BY.search(line):
+            times = _TIME.findall(line[: found.start()])
+            if when := moment(times[-1]) if times else self._time:
+                self.sheet.observe(Sign.OTHER_KILLED, when, text=found["victim"][:MAX_COMMAND])
+                self.sheet.forms["Windows event"] = None
+        else:
+            # Event Viewer can put the time on a line of its own, above the text.
+            if len(line) < 60 and (found := _TIME.search(line)):
+                self._time = moment(found[0])
+            return False
+        return True
+
+    def _container(self, row: re.Match[str]) -> None:
+        alive = row["status"] == "Up"
+        sighting = self._sighting(Thing.CONTAINER, row["alloc"], row["task"], alive)
+        sighting.gone_for = None if alive else duration(row["age"] or "")
+        self._search = None
+        self._add(sighting, "container list")
+
+    def _ps(self, line: str, indent: int) -> bool:
+        timed = _PS_TIME.match(line[:200])
+        row = _PS_ROW.match(line) or (_PS_ROW.match(f"{line} /") if timed else None)
+        if not row or not (self._in_ps or timed or _ALLOC_PATH.search(line)):
+            return False
+        at = row.start("command")
+        if timed and timed.start("command") < at:
+            at = timed.start("command")
+        command = line[at:].lstrip("\\_| ")
+        if not (self._in_ps or self._listing or "nomad" in command or _ALLOC_PATH.search(command)):
+            return False
+        # `ps -ef` has a user, then PID and PPID; `ps aux` has a fraction in that place.
+        has_parent = "PPID" in self._columns or (not self._columns and bool(row["second"]))
+        parent = int(row["second"]) if has_parent and row["second"] else None
+        pid = int(row["pid"])
+        if parent is not None and self._columns[:2] == ["PPID", "PID"]:
+            pid, parent = parent, pid
+        self._process(pid, command, line[: len(line) - len(command)].count("\\_") and at + indent)
+        if self._last and parent is not None:
+            self._last.parent = parent
+        return True
+
+    def _process(self, pid: int, command: str, depth: int, rooted: bool = False) -> None:
+        while self._ancestors and self._ancestors[-1][0] >= depth:
+            self._ancestors.pop()
+        parent = self._ancestors[-1][1] if self._ancestors else 1 if rooted else None
+        self._ancestors.append((depth, pid))
+        self._last = None
+        if not _ONLOOKER.match(command):
+            thing = Thing.EXECUTOR if _EXECUTOR.search(command) else Thing.PROCESS
+            self._search, self._last = None, self._sighting(thing, "")
+            self._last.pid, self._last.parent = pid, parent
+            self._name(self._last, command)
+            self._add(self._last, "process list")
+
+    def _name(self, sighting: Sighting, command: str) -> None:
+        sighting.command = command[:MAX_COMMAND]
+        if (found := _ALLOC_PATH.search(command)) and found["task"] != "alloc":
+            sighting.alloc, sighting.task = found["alloc"], found["task"]
+
+    def _sighting(self, thing: Thing, alloc: str, task: str = "", alive: bool = True) -> Sighting:
+        sheet = self.sheet
+        self._listing = self._listing or sheet.fresh_source()
+        return Sighting(self._listing, sheet.line, thing, alloc, task, alive, quote=sheet.quote())
+
+    def _add(self, sighting: Sighting, form: str) -> None:
+        self.sheet.evidence.sightings.append(sighting)
+        self.sheet.forms[form] = None

@@ -1,0 +1,134 @@
+"""JSON as it is pasted: on one line or many, joined, commented, abridged or cut off."""
+
+import json
+import re
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from pydantic_core import from_json
+
+from .sheet import Sheet
+
+MAX_DEPTH = 100
+MAX_VALUE = 128 << 20
+
+_OPENS = re.compile(r'[{\[]+\s*(?:$|"|\{)|"[^"]{1,80}"\s*:')
+_GOES_ON = re.compile(r'$|["{}\[\]…]|\.\.|//|#|(?:-?[\d.e+]+|true|false|null),?$')
+_STRING = r'"(?:[^"\\\n]++|\\.)*+"?'
+_NO_BRACKETS = re.compile(rf"{_STRING}|[^\"{{}}\[\]]+")
+_NOISE = re.compile(rf"({_STRING})|(?://|#)[^\n]*+|\[(?:\.{{3,}}|…)\],?|(?:\.{{2,}}|…),?")
+_STRAY_COMMA = re.compile(rf"({_STRING})|,(?=\s*+(?:[}}\],]|$))")
+_DECODER = json.JSONDecoder()
+
+
+class Found(NamedTuple):
+    value: Any
+    text: str
+    line: int  # on which the text begins
+    whole: bool  # nothing was left out of it
+    prefix: str = ""
+
+
+class JsonReader:
+    """Gathers lines until their brackets balance, and hands each value on."""
+
+    def __init__(self, sheet: Sheet, handle: Callable[[Found], None]) -> None:
+        self.sheet = sheet
+        self._handle = handle
+        self._lines: list[str] = []
+        self._first = self._depth = self._size = 0
+        self._members = False  # the paste begins inside an object
+
+    @property
+    def is_open(self) -> bool:
+        return bool(self._lines)
+
+    def take_record(self, line: str) -> bool:
+        """Read a JSON log record under any prefix, if the line is one."""
+        at = line.find('{"@')
+        return at >= 0 and self._one_line(line[at:], line[:at])
+
+    def take(self, line: str) -> bool:
+        """Begin a value, if this line does."""
+        if not _OPENS.match(line):
+            return self.take_record(line)
+        if line[0] != '"' and self._one_line(line, ""):
+            return True
+        self._first, self._members = self.sheet.line, line[0] == '"'
+        self._depth = int(self._members)
+        self._add(line)
+        return True
+
+    def goes_on(self, line: str) -> bool:
+        """Add the line to the value in progress, if there is one and the line fits it."""
+        if not self._lines:
+            return False
+        if not _GOES_ON.match(line) or line.startswith('{"@') or self._size > MAX_VALUE:
+            self.close()
+            return False
+        self._add(line)
+        return True
+
+    def close(self) -> None:
+        if not self._lines:
+            return
+        lines, self._lines, self._size = self._lines, [], 0
+        text = "{" * self._members + "\n".join(lines)
+        try:
+            self._handle(Found(from_json(text), text, self._first, not self._members))
+        except ValueError:
+            self._salvage(text)
+
+    def _add(self, line: str) -> None:
+        # Blank lines may have been passed over, and positions must still give line numbers.
+        self._lines += [""] * (self.sheet.line - self._first - len(self._lines))
+        self._lines.append(line)
+        self._size += len(line) + 64
+        brackets = _NO_BRACKETS.sub("", line)
+        self._depth += 2 * (brackets.count("{") + brackets.count("[")) - len(brackets)
+        if self._depth > MAX_DEPTH:
+            self._lines.clear()
+            self._too_deep()
+        elif self._depth <= 0:
+            self.close()
+
+    def _too_deep(self) -> None:
+        self.sheet.damaged(f"JSON is nested more than {MAX_DEPTH} deep", self._first)
+
+    def _one_line(self, text: str, prefix: str) -> bool:
+        try:
+            value = from_json(text)
+        except ValueError as error:
+            if "recursion" not in str(error):
+                return self._joined(text, prefix)
+            self._first = self.sheet.line
+            self._too_deep()
+        else:
+            self._handle(Found(value, text, self.sheet.line, True, prefix))
+        return True
+
+    def _joined(self, text: str, prefix: str) -> bool:
+        """Read values that share a line with each other, or with words after them."""
+        at = 0
+        while at >= 0:
+            try:
+                value, end = _DECODER.raw_decode(text, at)
+            except (ValueError, RecursionError):
+                if at or prefix:
+                    self.sheet.damaged("JSON is cut short or malformed")
+                return bool(at or prefix)
+            self.sheet.text = text[at:end]
+            self._handle(Found(value, self.sheet.text, self.sheet.line, True, prefix))
+            at = text.find('{"', end)
+        return True
+
+    def _salvage(self, text: str) -> None:
+        mended = _STRAY_COMMA.sub(r"\1", _NOISE.sub(r"\1", text))
+        try:
+            value = from_json(mended, allow_partial=True)
+        except ValueError:
+            value = None
+        if value is None or self._depth > self._members:
+            self.sheet.damaged("JSON is cut short or malformed", self._first)
+        if value:
+            self._handle(Found(value, text, self._first, whole=False))

@@ -1,0 +1,63 @@
+"""Undo what terminals, markdown and web pages do to a line."""
+
+import html
+import re
+
+from ..times import DATED, SYSLOG
+from .logs import LEVEL
+from .status import HEADING, TYPE
+
+FENCE = "```"
+
+_COLOUR = re.compile(r"(?:\x1b|\^\[|#033|\\x1b|␛)\[[0-9;?]{0,20}[A-Za-z]")
+_TAG = re.compile(r"</?(?:details|summary|pre|code|p|b|br|div|span)(?: [^<>]{0,200})?/?>")
+_ENTITY = re.compile(r"&(?:quot|amp|lt|gt|nbsp|#\d{2,3});")
+_LEAD = re.compile(r"(?:> ?)+|[+~] ")
+_FENCE = re.compile(r"(?:`{3,}|~{3,})(?:[a-z-]{1,15}$)?")
+_PLAIN = str.maketrans(
+    {"\u00a0": " ", "\u202f": " ", "\u201c": '"', "\u201d": '"', "\u2018": "'", "\u2019": "'"}
+    | dict.fromkeys("\0\ufeff\u200b")
+)
+_RECORD = (
+    rf"{SYSLOG} \S+ [\w.-]+(?:\[\d+\])?: +(?:{DATED} +{LEVEL})?"
+    rf"|{DATED}(?: \S+ [\w.-]+(?:\[\d+\])?: +{DATED})? +{LEVEL}"
+    rf"|{DATED}[\s|]+(?:{TYPE})\b"
+    rf"|{HEADING}|Recent Events:|==> Starting|(?<!Eval |Node )(?<!Job )(?<!ent )ID += "
+    r"|(?:(?:Eval|Node|Job|Deployment) ID|Node Name|Name|Job Version|Created|Modified"
+    r"|(?:Client|Desired) (?:Status|Description)) += "
+)
+_RECORD_START = re.compile(rf"(?<![^\s`])(?:{_RECORD})")
+_TWO_TIMES = re.compile(r"\d:\d\d:\d\d.{20,}?\d:\d\d:\d\d| = .* = |Recent Events: ")
+
+
+def clean(line: str) -> list[str]:
+    """The line without its dressing. A code fence within it becomes a piece of its own."""
+    if "[" in line:
+        line = _COLOUR.sub("", line)
+    if not line.isascii() or "\0" in line:
+        line = line.translate(_PLAIN)
+    line = line.strip()
+    if line[:1] in "{[" and line[-1:] in "}]":
+        return [line]
+    if "<" in line:
+        line = _TAG.sub("", line).strip()
+    if "&" in line:
+        line = _ENTITY.sub(lambda found: html.unescape(found[0]), line)
+    if lead := _LEAD.match(line):
+        line = line[lead.end() :]
+    line = line.replace("**", "")
+    if FENCE not in line and "~~~" not in line:
+        return [line.strip("` \t")]
+    pieces = [piece for part in _FENCE.split(line) for piece in (FENCE, part.strip())]
+    return [piece for piece in pieces[1:] if piece]
+
+
+def records(line: str) -> list[str]:
+    """The records of a line, where a web page has joined many into one."""
+    if not _TWO_TIMES.search(line[:4000]):
+        return [line]
+    starts = [found.start() for found in _RECORD_START.finditer(line)]
+    if len(starts) < 2:
+        return [line]
+    bounds = zip([0, *starts], [*starts, len(line)], strict=True)
+    return [line[start:end].strip() for start, end in bounds if start < end]
