@@ -126,6 +126,11 @@ class LinuxHost:
     def flush(self) -> None:
         self._pacer.wake()
 
+    def is_idle(self) -> bool:
+        """Whether a keeper is connected and every act has been answered. Checks do not count."""
+        busy = self._preparations or self._jobs
+        return not busy and self._pacer.is_idle() and self._keeper.is_idle()
+
     def usage(self, alloc_id: str) -> dict[str, Usage]:
         """Of each task that is running."""
         measured = {task: run.usage() for task, run in self._runs.get(alloc_id, {}).items()}

@@ -74,6 +74,9 @@ class KeeperLink:
             await asyncio.wait([self._job])
         self._pending.clear()
 
+    def is_idle(self) -> bool:
+        return self._wire is not None and not self._pending
+
     def ask(self, op: str, key: str, callback: Callback, **fields: object) -> None:
         """If the keeper dies, the next is asked. If none can be had, the answer is an `error`."""
         number = next(self._numbers)
@@ -210,8 +213,12 @@ class KeeperLink:
             log.warning("%s", message["warning"])
         elif message["id"] == _HELLO:
             self._greeted(wire, message["version"])
-        elif pending := self._pending.pop(message["id"], None):
-            self._loop.call_soon(pending[1], message)
+        else:
+            self._loop.call_soon(self._deliver, message["id"], message)
+
+    def _deliver(self, number: int, answer: Message) -> None:
+        if pending := self._pending.pop(number, None):
+            pending[1](answer)
 
     def _greeted(self, wire: Wire, version: int) -> None:
         if version != VERSION:
@@ -227,6 +234,5 @@ class KeeperLink:
             self._first.set_result(None)
 
     def _fail_pending(self, reason: str) -> None:
-        pending, self._pending = self._pending, {}
-        for _, callback in pending.values():
-            self._loop.call_soon(callback, {"error": reason})
+        for number in self._pending:
+            self._loop.call_soon(self._deliver, number, {"error": reason})

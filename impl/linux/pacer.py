@@ -31,6 +31,9 @@ class Pacer:
         self._in_flight -= 1
         self.wake()
 
+    def is_idle(self) -> bool:
+        return not (self.preparations or self.spawns)
+
     def close(self) -> None:
         self.preparations.clear()
         self.spawns.clear()

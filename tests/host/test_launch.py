@@ -26,7 +26,8 @@ def test_the_program_runs_only_once_it_is_released(bench):
     assert b"keeper" in Path(f"/proc/{process.pid}/cmdline").read_bytes()
     assert not read_records(bench.keeper_dir / "journal")
     bench.do(fx.Release(TASK))
-    bench.expect(On.LAUNCHED)
+    bench.until(bench.host.is_idle)
+    assert [event.kind for _, event in bench.events] == [On.LAUNCHED]
     assert read_records(bench.keeper_dir / "journal")["a/t"].process == process
     assert bench.wait_for_output("ran") == "ran\n"
 
