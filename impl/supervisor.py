@@ -60,6 +60,7 @@ async def assemble(
     *,
     make_plane: Callable[[Site], Plane] = EmbeddedPlane,
     plane_name: str = "embedded",
+    agent_class: type[Agent] = Agent,
     machine: Machine = SOUND,
     clock: Clock = time,
     jitter: Callable[[], float] = random.random,
@@ -75,7 +76,7 @@ async def assemble(
             store = SqliteStore(data_dir, plane=plane_name, machine=machine)
             stack.callback(store.close)
             events = stack.enter_context(contextlib.closing(EventFiles(data_dir)))
-            agent = Agent(
+            agent = agent_class(
                 wrap_store(store),
                 clock,
                 machine=machine,
@@ -90,6 +91,7 @@ async def assemble(
             await host.start()
             stack.push_async_callback(host.close)
             agent.start(wrap_host(host), plane)
+            events.catch_up(agent.held.values())
             events.write(event_log.agent_started(clock.time_ns(), store.node_id))
             await plane.start()
             stack.push_async_callback(plane.close)

@@ -45,6 +45,7 @@ _BODIES = (
     "UNION ALL SELECT body FROM allocations UNION ALL SELECT assignment FROM allocations"
 )
 _MAGIC = b"SQLite format 3\0"
+_LOG_MAGIC = b"\x37\x7f\x06"
 _NO_ROOM = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_WRITE)  # the second is how a quota shows
 _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
 
@@ -95,15 +96,17 @@ class Database:
             raise self._damaged(str(error).partition("\n")[0]) from None
 
     def write(self, statements: Sequence[Statement], *, durable: bool, urgent: bool) -> None:
-        """All or none. Only what is `urgent` may spend the reserve."""
+        """All or none. What is not `urgent` is refused on a full disk, even if it would fit."""
+        if not urgent and self._reserve.is_all_that_is_left():
+            raise StoreError(f"cannot write the store {self.path}: the disk is full")
         first = True
         while True:
             try:
                 self._transact(statements, durable)
                 break
             except sqlite3.Error as error:
-                may_retry = _code(error) in _NO_ROOM and urgent
-                if not may_retry or not (first or self._reserve.spend()):
+                no_room = _code(error) in _NO_ROOM
+                if not (no_room and (first or (urgent and self._reserve.spend()))):
                     raise self._failure("write", error) from None
             first = False
             with contextlib.suppress(sqlite3.Error):
@@ -149,9 +152,7 @@ class Database:
 
     def _inspect(self, plane: str) -> str:
         """Return the node's ID. Read-only, so that a store that is refused stays as it was."""
-        with self.path.open("rb") as file:
-            if file.read(len(_MAGIC)) != _MAGIC:
-                raise ValueError("it is not a SQLite database")
+        self._check_headers()
         with contextlib.closing(self._connect("mode=ro&vfs=unix-none")) as db:
             self._check_version(db)
             (verdict,) = db.execute("PRAGMA quick_check(1)").fetchone()
@@ -159,6 +160,7 @@ class Database:
                 raise ValueError(verdict.splitlines()[-1])
             for (body,) in db.execute(_BODIES):
                 unsealed(body)
+            self._check_not_behind(db)
             [(node_id, made_for)] = db.execute("SELECT id, plane FROM node")
         if made_for != plane:
             raise StoreError(
@@ -166,6 +168,26 @@ class Database:
                 "one. Give --servers as before, or not, or use another --data-dir"
             )
         return str(uuid.UUID(node_id))
+
+    def _check_headers(self) -> None:
+        """SQLite would take an empty file for a new one, and pass over a garbled log."""
+        with self.path.open("rb") as file:
+            if file.read(len(_MAGIC)) != _MAGIC:
+                raise ValueError("it is not a SQLite database")
+        with contextlib.suppress(FileNotFoundError), open(f"{self.path}-wal", "rb") as file:
+            if file.read(len(_LOG_MAGIC)).strip(b"\0") not in (b"", _LOG_MAGIC):
+                raise ValueError("its write-ahead log is garbled")
+
+    def _check_not_behind(self, db: sqlite3.Connection) -> None:
+        """An allocation is stored before its directory is made, so each directory is known."""
+        query = "SELECT 1 FROM allocations WHERE id = ? UNION SELECT 1 FROM tombstones WHERE id = ?"
+        for folder in (self.path.parent / "alloc").glob("????????-????-????-????-????????????"):
+            if not db.execute(query, (folder.name, folder.name)).fetchone():
+                raise StoreError(
+                    f"the store {self.path} is damaged, or is an old copy: it knows nothing of "
+                    f"{folder}, whose tasks may still run. Nothing was changed. End the tasks of "
+                    "such allocations and move their directories away"
+                )
 
     def _check_version(self, db: sqlite3.Connection) -> None:
         (application,) = db.execute("PRAGMA application_id").fetchone()

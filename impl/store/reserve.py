@@ -24,6 +24,15 @@ class Reserve:
                 os.posix_fallocate(file.fileno(), 0, wanted)
             self._whole = max(size, wanted) > RESERVE_BYTES - _STEP
 
+    def is_all_that_is_left(self) -> bool:
+        """Whether the disk has no room to speak of besides."""
+        try:
+            disk = os.statvfs(self._path.parent)
+        except OSError:
+            return False
+        blocks = disk.f_bfree if os.geteuid() == 0 else disk.f_bavail
+        return disk.f_blocks > 0 and blocks * disk.f_frsize <= _STEP
+
     def spend(self) -> bool:
         """Free some of it. False if there was none left."""
         self._whole = False

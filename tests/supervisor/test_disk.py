@@ -37,6 +37,7 @@ def test_a_full_disk_refuses_new_work_but_not_a_stop(small):
     [pid] = until(lambda: pids(*SLEEP))
     fill(small)
     assert "the disk is full" in small.submit(job("more", task("true")), status=2)
+    assert "the disk is full" in small.submit(job("web", task("changed")), status=2)
     assert pids(*SLEEP) == [pid]
     assert [each["ID"] for each in small.status()["jobs"]] == ["web"]
     small.cli("job", "stop", "web")

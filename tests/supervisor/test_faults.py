@@ -6,11 +6,12 @@ import signal
 import socket
 import subprocess
 import time
-import uuid
 from pathlib import Path
 
 import pytest
 
+from allocward.formats.job import Job
+from allocward.impl.control.client import ask
 from support.needs import need
 from support.supervised import (
     SECOND,
@@ -103,7 +104,7 @@ def test_a_killed_keeper_loses_and_doubles_nothing(node, tmp_path, agent_too):
 
 
 @pytest.mark.parametrize("reboot", [False, True])
-def test_strangers_on_every_saved_pid_socket_and_port_are_untouched(node, tmp_path, reboot):
+def test_strangers_on_every_saved_pid_socket_and_port_are_untouched(node, reboot):
     ports = {"Networks": [{"DynamicPorts": [{"Label": "http"}]}]}
     node.submit(job("web", SLEEPER, group=ONE_RESTART | ports))
     [before] = node.wait_for("running")
@@ -112,9 +113,7 @@ def test_strangers_on_every_saved_pid_socket_and_port_are_untouched(node, tmp_pa
     for pid in saved[1:]:
         kill(pid)
     if reboot:
-        (tmp_path / "boot_id").write_text(f"{uuid.uuid4()}\n")
-        bind = ["mount", "--bind", tmp_path / "boot_id", "/proc/sys/kernel/random/boot_id"]
-        subprocess.run(bind, check=True)
+        node.change_boot_id()
     strangers = [stranger_on(pid) for pid in saved]
     [port] = before["AllocatedResources"]["Shared"]["Ports"]
     listeners = [socket.create_server(("127.0.0.1", port["Value"]))]
@@ -179,7 +178,8 @@ def test_an_oom_kill_is_reported_as_one_and_another_kill_is_not(node):
     [pid] = until(lambda: pids(*SLEEP))
     need_cgroups(pid)
     kill(pid)
-    node.submit(job("hog", task("exec dd if=/dev/zero of=/dev/null bs=200M count=1", Resources={"MemoryMB": 16})))
+    greedy = "exec dd if=/dev/zero of=/dev/null bs=200M count=1"
+    node.submit(job("hog", task(greedy, Resources={"MemoryMB": 16})))
     hog, plain = (terminated(each)[0] for each in node.wait_for("failed", 2))
     assert (hog["Signal"], hog["Details"]["oom_killed"]) == (9, "true")
     assert (plain["Signal"], plain["Details"]["oom_killed"]) == (9, "false")
@@ -200,9 +200,6 @@ def test_a_stop_goes_on_after_a_crash(node):
 
 @pytest.mark.parametrize("rounds", [3, pytest.param(25, marks=pytest.mark.slow)])
 def test_kill_9_at_any_moment_runs_every_task_exactly_once(node, tmp_path, rounds):
-    from allocward.formats.job import Job
-    from allocward.impl.control.client import ask
-
     chance, runs, count = random.Random(rounds), tmp_path / "runs", 8
     script = f"echo $NOMAD_JOB_ID-$NOMAD_ALLOC_INDEX >> {runs}; exec sleep 3600"
     for number in range(rounds):
@@ -215,6 +212,20 @@ def test_kill_9_at_any_moment_runs_every_task_exactly_once(node, tmp_path, round
     until(lambda: len(pids(*SLEEP)) >= rounds * count)
     lines = runs.read_text().split()
     assert len(lines) == len(set(lines)) == len(pids(*SLEEP)) == rounds * count
+    logged = (node.data_dir / "events" / "000001.log").read_text()
+    assert logged.count('"type":"Started"') == rounds * count
+
+
+def test_events_that_a_crash_kept_from_the_log_are_written_by_the_next_agent(node):
+    node.submit(job("once", task("exit 7"), kind="batch"))
+    node.wait_for("failed")
+    node.crash()
+    log = node.data_dir / "events" / "000001.log"
+    lines = [line for line in log.read_text().splitlines(keepends=True) if "for GC" not in line]
+    log.write_text("".join(lines[:-3]))
+    node.start()
+    assert log.read_text().startswith("".join(lines))
+    assert log.read_text().count("Task event") == 5
 
 
 def test_a_flood_of_output_keeps_to_its_limits_and_starves_nobody(node):
@@ -253,7 +264,5 @@ def test_fifty_allocations_failing_their_checks_delay_no_command(node):
     node.wait_for("complete")
     node.cli("job", "stop", "sick")
     assert "Collected" in node.cli("gc")
-    # Whatever is left is waiting out an hour's delay, and still takes a signal.
-    for pid in pids(*SLEEP):
-        kill(pid)
+    # What is left is waiting out an hour's delay.
     until(lambda: [kill(pid) for pid in pids(*SLEEP)] == [] and not node.allocations("running"))

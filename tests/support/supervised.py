@@ -8,12 +8,14 @@ import signal
 import subprocess
 import sys
 import time
+import uuid
 from pathlib import Path
 
 import pytest
 
 from allocward.impl.control import lock
 from allocward.impl.control.client import ask
+from allocward.impl.keeper.address import keeper_pid
 
 ALLOCWARD = str(Path(sys.executable).with_name("allocward"))
 SECOND = 10**9
@@ -102,9 +104,12 @@ class Node:
         self.process.kill()
         self.process.wait()
 
-    def keeper(self):
-        from allocward.impl.keeper.address import keeper_pid
+    def change_boot_id(self):
+        file = self.folder / "boot_id"
+        file.write_text(f"{uuid.uuid4()}\n")
+        subprocess.run(["mount", "--bind", file, "/proc/sys/kernel/random/boot_id"], check=True)
 
+    def keeper(self):
         return keeper_pid(self.data_dir / "keeper")
 
     def cli(self, *words, status=0, **options):

@@ -1,0 +1,303 @@
+"""The embedded control plane, with the real agent and store, a scripted host and a set clock."""
+
+import asyncio
+import socket
+
+import pytest
+
+from allocward.formats.assignment import NodeInfo
+from allocward.formats.errors import InputError
+from allocward.formats.job import Job
+from allocward.impl.agent import Agent
+from allocward.impl.embedded import placement
+from allocward.impl.embedded.plane import EmbeddedPlane
+from allocward.impl.plane import Site
+from allocward.impl.ports import StoreError
+from allocward.impl.store.sqlite import SqliteStore
+from allocward.model import effects as fx
+from allocward.model.events import Event, Exit, Identity, On
+from support.supervised import SECOND, job, task
+
+NODE = NodeInfo("n", "oak", meta={"rack": "r1"})
+MIDNIGHT = 1_800_057_600  # UTC
+
+
+class Bench(asyncio.SelectorEventLoop):
+    """The host, the clock and the event loop of one node. Tasks end only when they are told to."""
+
+    def __init__(self, folder):
+        self.folder, self.now = folder, 0.0
+        self.running, self.starts = set(), []
+        self.store = None
+        super().__init__()
+        self.restart()
+
+    def time(self):
+        return self.now
+
+    monotonic = time
+
+    def time_ns(self):
+        return MIDNIGHT * SECOND + round(self.now * SECOND)
+
+    def restart(self, down_for=0):
+        if self.store:
+            self.run_until_complete(self.plane.close())
+            self.store.close()
+        self.now += down_for
+        self.store = SqliteStore(self.folder)
+        self.agent = Agent(self.store, self)
+        self.plane = EmbeddedPlane(Site(self.agent, self, NODE, self.folder, self.store, self))
+        self.agent.start(self, self.plane)
+        self.run_until_complete(self.plane.start())
+        self.wait()
+
+    def do(self, action, *args, settle=True, **options):
+        async def act():
+            return action(*args, **options)
+
+        result = self.run_until_complete(act())
+        if settle:
+            self.wait()
+        return result
+
+    def wait(self, seconds=0):
+        for step in (0, *[1] * seconds):
+            self.now += step
+            for _ in range(12):
+                self.do(self.agent.turn, settle=False)
+
+    def submit(self, spec, **options):
+        return self.do(self.plane.submit, Job.model_validate(spec), **options)
+
+    def end(self, code, *alloc_ids):
+        for alloc_id in alloc_ids or list(self.running):
+            self.running.remove(alloc_id)
+            self.agent.post(alloc_id, Event(On.EXITED, "main", exit=Exit(code)))
+        self.wait()
+
+    def collect(self):
+        self.agent.broadcast(Event(On.COLLECT))
+        self.wait()
+
+    def perform(self, held, act):
+        answers = {fx.Prepare: On.PREPARED, fx.Spawn: On.SPAWNED, fx.Release: On.LAUNCHED}
+        answers |= {fx.Probe: On.PROBED, fx.Sweep: On.SWEPT, fx.Remove: On.REMOVED}
+        if type(act) is fx.Release:
+            self.running.add(held.id)
+            self.starts.append(held.assignment)
+        if type(act) in answers:
+            self.agent.post(held.id, Event(answers[type(act)], act.task, Identity("b", 1, 1)))
+
+    def flush(self):
+        pass
+
+    def names(self):
+        return sorted(self.agent.held[alloc_id].assignment.name for alloc_id in self.running)
+
+
+@pytest.fixture
+def bench(tmp_path):
+    made = Bench(tmp_path)
+    yield made
+    made.store.close()
+    made.close()
+
+
+def web(name="web", script="a", kind="service", group=None, **fields):
+    return job(name, task(script), kind=kind, group=group, **fields)
+
+
+def static(port, **more):
+    return {"Networks": [{"ReservedPorts": [{"Label": "http", "Value": port}]}], **more}
+
+
+def periodic(**fields):
+    return web("tick", kind="batch", Periodic={"Spec": "*/10 * * * * * *", **fields})
+
+
+def test_a_stored_job_starts_once_whenever_the_agent_dies(bench):
+    bench.submit(web(group={"Count": 2}), settle=False)
+    bench.restart()
+    bench.restart()
+    assert [placed.name for placed in bench.starts] == ["web.g[0]", "web.g[1]"]
+
+
+def test_a_replacement_waits_for_the_old_allocation_and_takes_the_newest_version(bench):
+    bench.submit(web())
+    assert bench.submit(web(script="b")).stopping == 1
+    bench.submit(web(script="c"))
+    bench.restart()
+    assert len(bench.starts) == 1
+    assert not bench.plane.is_wanted(bench.starts[0].id)
+    bench.end(130)
+    assert [placed.job.version for placed in bench.starts] == [0, 2]
+
+
+def test_a_change_of_count_touches_only_the_slots_that_come_or_go(bench):
+    bench.submit(web(group={"Count": 2}))
+    assert len(bench.submit(web(group={"Count": 3})).placed) == 1
+    assert bench.submit(web(group={"Count": 1})).stopping == 2
+    assert [bench.plane.is_wanted(placed.id) for placed in bench.starts] == [True, False, False]
+
+
+def test_a_finished_job_runs_again_only_when_asked_to(bench):
+    bench.submit(web(kind="batch"))
+    bench.end(0)
+    bench.restart()
+    assert not bench.submit(web(kind="batch")).changed
+    assert bench.submit(web(kind="batch"), again=True).changed
+    assert not bench.submit(web(kind="batch"), again=True).changed
+    assert len(bench.starts) == 2
+
+
+def test_reschedules_keep_their_delay_and_their_count_across_restarts(bench):
+    policy = {"Attempts": 2, "Interval": 3600 * SECOND, "Delay": 5 * SECOND, "Unlimited": False}
+    bench.submit(web(group={"ReschedulePolicy": policy}))
+    for delay in (5, 10):
+        bench.end(1)
+        bench.restart(down_for=2)
+        bench.wait(delay - 3)
+        assert not bench.running
+        bench.wait(1)
+        assert bench.running
+    bench.end(1)
+    assert bench.plane.ledger.is_dead("web")
+    assert [placed.previous_id for placed in bench.starts[1:]] == [p.id for p in bench.starts[:2]]
+
+
+def test_a_stopped_job_is_not_rescheduled(bench):
+    bench.submit(web(group={"ReschedulePolicy": {"Delay": 5 * SECOND}}))
+    bench.end(1)
+    bench.do(bench.plane.stop_job, "web")
+    bench.wait(6)
+    assert len(bench.starts) == 1
+
+
+def test_a_static_port_is_refused_while_in_use_and_waited_for_while_it_is_stopping(bench):
+    bench.submit(web("old", group=static(8080)))
+    with pytest.raises(InputError, match=r'static port 8080, which allocation \w+ of job "old"'):
+        bench.submit(web("new", group=static(8080)))
+    bench.do(bench.plane.stop_job, "old")
+    bench.submit(web("brief", group=static(8080)))
+    bench.do(bench.plane.stop_job, "brief")
+    bench.submit(web("new", group=static(8080)))
+    bench.restart()
+    assert bench.names() == ["old.g[0]"]
+    bench.end(130)
+    assert [placed.name for placed in bench.starts] == ["old.g[0]", "new.g[0]"]
+
+
+def test_a_static_port_is_kept_for_a_reschedule_and_cannot_be_had_twice(bench):
+    bench.submit(web("old", group=static(8080, ReschedulePolicy={})))
+    bench.end(1)
+    with pytest.raises(InputError, match='which job "old" has'):
+        bench.submit(web("new", group=static(8080)))
+    with pytest.raises(InputError, match="more than once"):
+        bench.submit(web("pair", group=static(9090, Count=2)))
+
+
+def test_dynamic_ports_avoid_each_other_and_other_programs(bench, monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as stranger:
+        taken = stranger.getsockname()[1]
+        monkeypatch.setattr(placement, "DYNAMIC_PORTS", range(taken - 20, taken + 1))
+        group = {"Networks": [{"DynamicPorts": [{"Label": "a"}, {"Label": "b"}]}]}
+        with pytest.raises(InputError, match="no dynamic port is free"):
+            bench.submit(web(group=group | {"Count": 11}))
+        assert not bench.plane.ledger.jobs
+        bench.submit(web(group=group | {"Count": 5}))
+    ports = {port.port for placed in bench.starts for port in placed.ports}
+    assert len(ports - {taken}) == 10
+
+
+def test_constraints_choose_the_groups_that_run_here(bench):
+    def on_rack(rack):
+        return {"Constraints": [{"LTarget": "${meta.rack}", "RTarget": rack}]}
+
+    with pytest.raises(InputError, match=r'"\${meta.rack} = r2" is not met: this node has "r1"'):
+        bench.submit(web(group=on_rack("r2")))
+    spec = web(group=on_rack("r1"))
+    spec["TaskGroups"].append(spec["TaskGroups"][0] | on_rack("r2") | {"Name": "far"})
+    assert "far" in bench.submit(spec).notes[0]
+    bench.submit(web("apart", group={"Count": 3}, Constraints=[{"Operand": "distinct_hosts"}]))
+    bench.submit(web("sys", kind="system", group={"Count": 3}))
+    assert bench.names() == ["apart.g[0]", "sys.g[0]", "web.g[0]"]
+
+
+def test_a_periodic_launch_is_made_at_most_once_across_crashes_and_clock_changes(bench):
+    bench.submit(periodic())
+    bench.wait(10)
+    bench.end(0)
+    bench.collect()
+    bench.restart(down_for=-8)
+    bench.wait(17)
+    assert len(bench.starts) == 1
+    bench.restart(down_for=95)
+    bench.restart()
+    times = [int(placed.job.id.removeprefix("tick/periodic-")) for placed in bench.starts]
+    assert times == [MIDNIGHT + 10, MIDNIGHT + 20], "of the missed launches, one is made"
+
+
+@pytest.mark.parametrize(
+    ("fields", "launches"), [({}, 3), ({"ProhibitOverlap": True}, 1), ({"Enabled": False}, 0)]
+)
+def test_periodic_launches_overlap_unless_told_not_to(bench, fields, launches):
+    bench.submit(periodic(**fields))
+    bench.wait(30)
+    assert len(bench.starts) == launches
+
+
+def test_a_dispatch_is_checked_against_its_job(bench):
+    rules = {"Payload": "required", "MetaRequired": ["to"], "MetaOptional": ["cc"]}
+    bench.submit(web("mail", kind="batch", ParameterizedJob=rules))
+    for meta, payload, message in [
+        ({}, b"x", "needs --meta for to"),
+        ({"to": "a", "bcc": "b"}, b"x", "does not take the meta bcc"),
+        ({"to": "a"}, b"", "needs a payload"),
+        ({"to": "a"}, bytes(16385), "larger than 16 KiB"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            bench.do(bench.plane.dispatch, "mail", meta, payload)
+    assert not bench.starts
+    child = bench.do(bench.plane.dispatch, "mail", {"to": "a"}, b"\xff", settle=False).job
+    bench.restart()
+    assert [(p.job.id, p.job.meta, p.job.payload) for p in bench.starts] == [
+        (child, {"to": "a"}, b"\xff")
+    ]
+    with pytest.raises(InputError, match="not parameterized"):
+        bench.do(bench.plane.dispatch, child, {"to": "a"}, b"x")
+
+
+def test_a_dispatch_of_a_periodic_job_is_periodic(bench):
+    bench.submit(periodic() | {"ParameterizedJob": {"Payload": "optional"}})
+    bench.wait(10)
+    child = bench.do(bench.plane.dispatch, "tick", {}, b"").job
+    bench.wait(10)
+    assert [placed.job.parent_id for placed in bench.starts] == [child]
+
+
+def test_jobs_that_have_ended_are_forgotten_with_their_allocations(bench):
+    bench.submit(web("mail", kind="batch", ParameterizedJob={"Payload": "optional"}))
+    for _ in range(60):
+        bench.do(bench.plane.dispatch, "mail", {}, b"")
+    bench.end(0)
+    assert len(bench.plane.ledger.jobs) == 1 + 50
+    bench.do(bench.plane.stop_job, "mail")
+    bench.collect()
+    assert bench.store.records() == bench.plane.ledger.jobs == bench.agent.held == {}
+
+
+def test_a_failed_write_drops_a_request_and_keeps_news(bench, monkeypatch):
+    def full(*_, **__):
+        raise StoreError("full")
+
+    bench.submit(web(group={"ReschedulePolicy": {"Delay": SECOND}}))
+    with monkeypatch.context() as patch:
+        patch.setattr(bench.store, "put_records", full)
+        with pytest.raises(StoreError):
+            bench.submit(web("other"))
+        bench.end(1)
+        bench.wait(3)
+        assert not bench.running
+    bench.wait(2)
+    assert bench.names() == ["web.g[0]"]
