@@ -201,6 +201,7 @@ def count_group_delay(t: AllocationTurn) -> None:
 
 
 def cancel_group_delay(t: AllocationTurn) -> None:
+    """Needed when it has just fired too: a restore in the same commit would start it again."""
     t.emit(Disarm(timer=On.DELAY_OVER))
 
 

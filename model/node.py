@@ -75,8 +75,8 @@ RECOVERY = section(
          why="The last report may never have left."),
     move(FINISHED, On.RESTORE, STAY, do=[r.pass_on, r.retire, r.report],
          why="It stays finished. No saved PID is looked at."),
-    move(COLLECTING, On.RESTORE, STAY, do=[r.pass_on, r.retire, r.remove],
-         why="The removal may have been cut short."),
+    move(COLLECTING, On.RESTORE, STAY, do=[r.pass_on, r.retire, r.remove, r.report],
+         why="The removal may have been cut short, and so may the last report."),
     ignore(OTHERWISE, On.RESTORE, why="There is nothing to take up."),
 )
 # fmt: on
