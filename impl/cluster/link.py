@@ -10,9 +10,10 @@ from .servers import CallFailed, Servers, together
 
 FIRST_PAUSE, LONGEST_PAUSE = 0.05, 2.0
 
+# For a node that has yet to get in.
 _HINTS = {
     "closed the connection": "if the servers use TLS, they need a -client certificate",
-    "reset by peer": "if the servers use TLS, they need a -client certificate",
+    "gone silent": "is this the RPC port, usually 4647?",
     "No path to region": "see --region",
     "secret ID does not match": "the servers know this node's ID with another secret; purge it",
 }
@@ -32,7 +33,7 @@ class Link:
     ) -> None:
         self._servers, self._membership = servers, membership
         self._exchange, self._reached = exchange, reached
-        self._in_contact = False
+        self._in_contact = self._ever_joined = False
         self._complaints: set[str] = set()
 
     async def run(self) -> None:
@@ -62,14 +63,17 @@ class Link:
         except OutOfStep:
             pass
         except CallFailed as failure:
-            self._complain(str(failure))
+            if self._servers.connected:
+                self._complain(str(failure))
+            else:
+                self._lose_contact(str(failure))
 
     async def _join(self) -> None:
         if not self._servers.connected:
             await self._servers.connect()
         await self._membership.join()
         if not self._in_contact:
-            self._in_contact = True
+            self._in_contact = self._ever_joined = True
             self._complaints.clear()
             self._reached(True)
             log.info("joined the cluster through %s", self._servers.address)
@@ -78,7 +82,7 @@ class Link:
     def _lose_contact(self, cause: str) -> None:
         self._servers.close()
         hints = (f" ({hint})" for text, hint in _HINTS.items() if text in cause)
-        self._complain(f"{cause}{next(hints, '')}")
+        self._complain(cause if self._ever_joined else cause + next(hints, ""))
         if self._in_contact:
             self._in_contact = False
             self._reached(False)

@@ -23,7 +23,7 @@ log = logging.getLogger("allocward")
 
 
 class OutOfStep(Exception):
-    """The servers have changed behind our back, so each side must hear the other out again."""
+    """The servers may have changed behind our back, so each side must hear the other out again."""
 
 
 class Membership:
@@ -120,6 +120,7 @@ def registration(node: NodeInfo, data_dir: Path) -> Message:
             "Networks": networks,
             "NodeNetworks": [{"Mode": "host", "Device": network.device, "Addresses": [address]}],
         },
-        # `nomad node status` crashes without this older form.
+        # `nomad node status` crashes without these two older forms.
         "Resources": {"CPU": has.cpu_mhz, "MemoryMB": has.memory_mb, "DiskMB": has.disk_mb},
+        "Reserved": {"CPU": 0, "MemoryMB": 0, "DiskMB": 0},
     }

@@ -7,12 +7,15 @@ and one batch is in flight at a time. Services go first: a task that is reported
 import asyncio
 import itertools
 import logging
+import time
 from collections.abc import Callable, Collection, Iterable
 
 from .servers import Refused, Servers, together
 from .wire import Message
 
 BATCH = 200
+DOUBT_SECONDS = 3600
+SERVICE_RETRY_SECONDS = 10
 _VERDICT = "DeploymentStatus"
 
 log = logging.getLogger("allocward")
@@ -24,7 +27,7 @@ class Outbox:
         self._reports: dict[str, Message] = {}
         self._unsent: dict[str, None] = {}  # In order of arrival.
         # A report whose call failed can still land, after newer ones: a frozen server may wake.
-        self._in_doubt: set[str] = set()
+        self._in_doubt: dict[str, tuple[Message, float]] = {}
         self._acknowledged_index = 0
         self._listed_index = 0
         self._services: dict[str, Message] = {}
@@ -39,14 +42,16 @@ class Outbox:
         self._unsent[report["ID"]] = None
         self._wake.set()
 
+    def withdraw_verdict(self, alloc_id: str) -> None:
+        self._reports.get(alloc_id, {}).pop(_VERDICT, None)
+
     def register(self, service: Message) -> None:
-        self._services[service["ID"]] = self._changed_services[service["ID"]] = service
-        self._wake.set()
+        self._services[service["ID"]] = service
+        self._service_changed(service)
 
     def deregister(self, service: Message) -> None:
         self._services.pop(service["ID"], None)
-        self._changed_services[service["ID"]] = service
-        self._wake.set()
+        self._service_changed(service)
 
     def remove_strays(self, registered: Iterable[Message]) -> None:
         """Withdraw what the servers list for us and we do not hold, as after a crash."""
@@ -59,7 +64,7 @@ class Outbox:
         self._listed_index = index
         for alloc_id in self._reports.keys() - alloc_ids - self._unsent.keys():
             del self._reports[alloc_id]
-            self._in_doubt.discard(alloc_id)
+            self._in_doubt.pop(alloc_id, None)
         self._wake.set()
 
     async def run(self) -> None:
@@ -71,7 +76,7 @@ class Outbox:
             someone_else_wrote = self._listed_index > self._acknowledged_index
             batch = list(itertools.islice(self._unsent, BATCH))
             if batch or someone_else_wrote:
-                batch += self._in_doubt.difference(batch)
+                batch += self._maybe_overwritten().difference(batch)
             # Taken before the services, so that no report overtakes a change that came before it.
             reports = [self._reports[alloc_id] for alloc_id in batch]
             await self._send_services()
@@ -80,13 +85,19 @@ class Outbox:
             else:
                 await self._wake.wait()
 
+    def _maybe_overwritten(self) -> set[str]:
+        now = time.monotonic()
+        self._in_doubt = {key: each for key, each in self._in_doubt.items() if each[1] > now}
+        doubts = self._in_doubt.items()
+        return {key for key, (report, _) in doubts if self._reports.get(key, report) != report}
+
     async def _send_reports(self, reports: list[Message]) -> None:
         try:
             answer = await self._servers.call("Node.UpdateAlloc", Alloc=reports)
-        except Refused:
-            raise
         except BaseException:
-            self._in_doubt.update(r["ID"] for r in reports if r["ID"] in self._reports)
+            for report in reports:
+                oldest, _ = self._in_doubt.get(report["ID"], (report, 0))
+                self._in_doubt[report["ID"]] = oldest, time.monotonic() + DOUBT_SECONDS
             raise
         self._acknowledged_index = self._listed_index = answer["Index"]
         for report in reports:
@@ -95,6 +106,10 @@ class Outbox:
                 # Servers keep a verdict. Repeated, it would count for the next deployment too.
                 report.pop(_VERDICT, None)
                 self._delivered(report)
+
+    def _service_changed(self, service: Message) -> None:
+        self._changed_services[service["ID"]] = service
+        self._wake.set()
 
     async def _send_services(self) -> None:
         changes = list(self._changed_services.values())
@@ -114,5 +129,8 @@ class Outbox:
         except Refused as refusal:
             if "registration not found" not in str(refusal):
                 log.warning("the servers refuse service %r: %s", service["ServiceName"], refusal)
+                # Later, so that it holds up no report.
+                loop = asyncio.get_running_loop()
+                loop.call_later(SERVICE_RETRY_SECONDS, self._service_changed, service)
         if self._services.get(key) is wanted:
             del self._changed_services[key]

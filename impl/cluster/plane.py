@@ -7,10 +7,8 @@ from collections.abc import Collection
 
 from ...formats.assignment import Assignment
 from ...formats.errors import InputError
-from ...formats.job import Job
 from ...model.events import ClientStatus, Event, Notice, On
 from ...model.health import sign_of
-from ..linux.host import LinuxHost
 from ..plane import Site
 from ..ports import Held
 from . import shapes
@@ -32,9 +30,9 @@ log = logging.getLogger("allocward")
 
 class ClusterPlane:
     def __init__(self, site: Site, cluster: Cluster) -> None:
-        self._agent, self._node, self._data_dir = site.agent, site.node, site.data_dir
-        self._secret = node_secret(site.data_dir)
-        self._servers = Servers(cluster, self._secret, lambda stream: self._requests.serve(stream))
+        self._agent, self._host, self._node = site.agent, site.host, site.node
+        self._secret = node_secret(site.data_dir, site.node.id)
+        self._servers = Servers(cluster, self._secret, Requests(site).serve)
         self._membership = Membership(self._servers, site.node, self._secret, site.data_dir)
         self._outbox = Outbox(self._servers, self._delivered)
         self._services = Services(self._servers, self._outbox, site.node, site.data_dir)
@@ -42,14 +40,10 @@ class ClusterPlane:
         self._health: dict[str, HealthWatch] = {}
         self._waits: dict[str, asyncio.Task[None]] = {}
         self._changed: dict[str, Held] = {}
+        self._stirred: set[str] = set()  # A task that is adopted has nothing to report, yet is up.
 
     async def start(self) -> None:
-        host = self._agent.host
-        if not isinstance(host, LinuxHost):
-            raise TypeError("a cluster's node measures real processes, so it needs the Linux host")
-        self._host = host
-        self._requests: Requests = Requests(self._agent, host, self._data_dir)
-        host.check_listeners.append(self._observe_health)
+        self._host.check_listeners.append(self._observe_health)
         link = Link(self._servers, self._membership, self._exchange, self._reached)
         self._linking = asyncio.create_task(link.run())
 
@@ -71,6 +65,7 @@ class ClusterPlane:
         self._changed[held.id] = held
 
     def register(self, held: Held, task: str | None) -> None:
+        self._stirred.add(held.id)
         if held.assignment:
             self._services.register(held.assignment, task, self._is_canary(held.id))
 
@@ -93,10 +88,11 @@ class ClusterPlane:
                 pending.cancel()
 
     def flush(self) -> None:
-        changed, self._changed = self._changed, {}
-        for held in changed.values():
+        for held in self._changed.values():
             self._outbox.report(shapes.report_of(held, self._node.id))
-            self._observe_health(held.id)
+        for alloc_id in self._stirred.union(self._changed):
+            self._observe_health(alloc_id)
+        self._changed, self._stirred = {}, set()
 
     async def _exchange(self) -> None:
         watch = Watch(self._servers, self._node.id, self._secret, self._offer, self._listed)
@@ -111,14 +107,14 @@ class ClusterPlane:
         self._agent.broadcast(Event(On.SERVERS_BACK if reached else On.SERVERS_LOST))
 
     def _offer(self, copies: list[Message]) -> None:
-        jobs: dict[int, Job] = {}
+        jobs: shapes.Jobs = {}
         for sent in copies:
             if assignment := self._read(sent, jobs):
                 placement = shapes.placement_of(sent, assignment)
                 follow = functools.partial(self._follow, sent["ID"], placement)
                 self._agent.offer(sent["ID"], shapes.copy_of(sent, assignment), assignment, follow)
 
-    def _read(self, sent: Message, jobs: dict[int, Job]) -> Assignment | None:
+    def _read(self, sent: Message, jobs: shapes.Jobs) -> Assignment | None:
         """One job that cannot be read must not keep the node from the others."""
         try:
             return shapes.assignment_of(sent, jobs)
@@ -151,6 +147,7 @@ class ClusterPlane:
             return
         if outdated := self._health.pop(alloc_id, None):
             outdated.cancel()
+            self._outbox.withdraw_verdict(alloc_id)
         if not placement.judged and (rules := health_rules(held.assignment)):
             pronounce = functools.partial(self._pronounce, alloc_id)
             self._health[alloc_id] = HealthWatch(rules, placement.deployment, pronounce)

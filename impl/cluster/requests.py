@@ -5,14 +5,12 @@ import contextlib
 import signal
 import time
 from collections.abc import Iterable
-from pathlib import Path
 
 from ...formats.assignment import Assignment
 from ...model.events import Event, On
 from .. import fingerprint
-from ..agent import Agent
-from ..linux.host import LinuxHost
 from ..linux.usage import Usage
+from ..plane import Site
 from .checks import check_results
 from .host_stats import host_stats
 from .log_stream import stream_log
@@ -33,9 +31,9 @@ class Declined(Exception):
 
 
 class Requests:
-    def __init__(self, agent: Agent, host: LinuxHost, data_dir: Path) -> None:
-        self._agent, self._host, self._data_dir = agent, host, data_dir.absolute()
-        resources = fingerprint.resources(data_dir)
+    def __init__(self, site: Site) -> None:
+        self._agent, self._host, self._data_dir = site.agent, site.host, site.data_dir
+        resources = fingerprint.resources(site.data_dir)
         self._core_mhz = resources.cpu_mhz / resources.cores
 
     async def serve(self, stream: Stream) -> None:

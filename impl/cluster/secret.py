@@ -11,16 +11,18 @@ FILE_NAME = "node-secret.json"
 VERSION = 1
 
 
-def node_secret(data_dir: Path) -> str:
+def node_secret(data_dir: Path, node_id: str) -> str:
     """Made on first use, and on disk before any server hears of it."""
     path = data_dir / FILE_NAME
     try:
         if not path.exists():
-            _create(path)
+            _create(path, node_id)
         path.chmod(0o600)  # A copy from a backup may have lost its mode.
         saved = json.loads(path.read_bytes())
         if saved["version"] != VERSION:
             raise InputError(f"{path} was written by another version of allocward")
+        if saved["node"] != node_id:  # The state was removed, so this is a new node.
+            return _create(path, node_id)
         # Servers accept a secret that is no UUID, and then fail on it.
         return str(uuid.UUID(saved["secret"]))
     except OSError as error:
@@ -31,11 +33,12 @@ def node_secret(data_dir: Path) -> str:
         ) from None
 
 
-def _create(path: Path) -> None:
+def _create(path: Path, node_id: str) -> str:
+    secret = str(uuid.uuid4())
     draft = path.with_suffix(".new")
     draft.unlink(missing_ok=True)
     with open(draft, "x", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-        json.dump({"version": VERSION, "secret": str(uuid.uuid4())}, file)
+        json.dump({"version": VERSION, "node": node_id, "secret": secret}, file)
         file.flush()
         os.fsync(file.fileno())
     draft.replace(path)
@@ -44,3 +47,4 @@ def _create(path: Path) -> None:
         os.fsync(folder)
     finally:
         os.close(folder)
+    return secret

@@ -17,6 +17,8 @@ from .wire import Message, go_time
 
 REPORTED_EVENTS = 10  # As Nomad's client sends: every report is a write to the servers' log.
 
+Jobs = dict[tuple[str, str, int], Job]
+
 
 class Placement(NamedTuple):
     """What a copy says that is for this adapter and not for the machine."""
@@ -44,10 +46,10 @@ def placement_of(sent: Message, assignment: Assignment) -> Placement:
     )
 
 
-def assignment_of(sent: Message, jobs: dict[int, Job]) -> Assignment:
+def assignment_of(sent: Message, jobs: Jobs) -> Assignment:
     """`jobs` lets the allocations of one answer share a job. Raises ValueError or LookupError."""
-    key = sent["Job"]["JobModifyIndex"]
-    if key not in jobs or jobs[key].id != sent["JobID"]:
+    key = sent["Namespace"], sent["JobID"], sent["Job"]["JobModifyIndex"]
+    if key not in jobs:
         jobs[key] = Job.from_servers(sent["Job"])
     jobs[key].group(sent["TaskGroup"])
     index = re.search(r"\[(\d+)\]$", sent["Name"])
@@ -66,8 +68,12 @@ def assignment_of(sent: Message, jobs: dict[int, Job]) -> Assignment:
 
 
 def copy_of(sent: Message, assignment: Assignment) -> Copy:
+    spec = group_spec(assignment.job, assignment.group)
+    if (sent.get("DesiredTransition") or {}).get("NoShutdownDelay") and not _wanted(sent):
+        tasks = tuple(task._replace(shutdown_delay=0) for task in spec.tasks)
+        spec = spec._replace(shutdown_delay=0, tasks=tasks)
     return Copy(
-        group_spec(assignment.job, assignment.group),
+        spec,
         sent["AllocModifyIndex"],
         _wanted(sent),
         _shown(sent),

@@ -1,6 +1,7 @@
 """Following the servers' list of this node's allocations. What to believe is the model's call."""
 
 import asyncio
+import time
 from collections.abc import Callable, Collection
 
 from ...model.events import ClientStatus
@@ -8,7 +9,8 @@ from .membership import OutOfStep
 from .servers import CALL_SECONDS, CallFailed, Servers
 from .wire import Message
 
-POLL_SECONDS = 30
+POLL_SECONDS = 10  # A fall of the index wakes no poll, so it shows only when one times out.
+RESYNC_SECONDS = 600  # A later write hides the fall that a restored snapshot causes.
 FETCH_BATCH = 50
 RETRY_SECONDS = 0.5
 _SECOND = 1_000_000_000
@@ -48,8 +50,10 @@ class Watch:
             await asyncio.sleep(RETRY_SECONDS)
 
     async def keep_polling(self) -> None:
-        while True:
+        until = time.monotonic() + RESYNC_SECONDS
+        while time.monotonic() < until:
             await self.poll()
+        raise OutOfStep
 
     async def _fetch(self, indexes: dict[str, int]) -> None:
         answer = await self._servers.call("Alloc.GetAllocs", AllocIDs=list(indexes))

@@ -116,7 +116,7 @@ class Session:
         try:
             while True:
                 await self._read_frame()
-        except asyncio.IncompleteReadError:
+        except (asyncio.IncompleteReadError, ConnectionResetError, BrokenPipeError):
             self.close("the server closed the connection")
         except OSError as error:
             self.close(str(error))

@@ -1,0 +1,114 @@
+"""The flags, the node's secret, and what the agent says of servers that it cannot use."""
+
+import argparse
+import asyncio
+import socket
+import uuid
+
+import pytest
+
+from allocward.formats.assignment import NodeInfo
+from allocward.formats.errors import InputError
+from allocward.impl.cluster import membership, options, yamux
+from allocward.impl.cluster.options import Address, Cluster
+from allocward.impl.cluster.secret import FILE_NAME, node_secret
+from allocward.impl.cluster.servers import CallFailed, Servers
+from allocward.properties.lab.nomad import NomadAgent
+
+
+def cluster_of(*flags):
+    parser = argparse.ArgumentParser()
+    options.add_arguments(parser)
+    return options.cluster_of(parser.parse_args(flags))
+
+
+def test_addresses_are_read_as_people_write_them():
+    cluster = cluster_of("--servers", "a.example, 10.0.0.1:14647,[::1]:9,[::2],a.example:4647,")
+    assert [str(address) for address in cluster.servers] == [
+        "a.example:4647",
+        "10.0.0.1:14647",
+        "[::1]:9",
+        "[::2]:4647",
+    ]
+    assert cluster_of() is None
+
+
+TLS = ("--tls-ca", __file__, "--tls-cert", __file__)
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        (("--servers", " , "), "names no server"),
+        (("--servers", "http://a:4646"), "not a server's RPC address"),
+        (("--servers", "a:65536"), "not a server's RPC address"),
+        (("--servers", "a..b"), "not a server's RPC address"),
+        (("--servers", "a", "--region", ""), "not a region's name"),
+        (TLS, "need --servers"),
+        (("--servers", "a", *TLS), "--tls-key is missing"),
+        (("--servers", "a", *TLS, "--tls-key", "/no/such"), "--tls-key /no/such: No such file"),
+        (("--servers", "a", *TLS, "--tls-key", __file__), "holds no PEM certificate"),
+    ],
+)
+def test_bad_flags_are_named(flags, cause):
+    with pytest.raises(InputError, match=cause):
+        cluster_of(*flags)
+
+
+def test_a_secret_lasts_as_long_as_its_node_and_stays_private(tmp_path):
+    secret = node_secret(tmp_path, "a")
+    (tmp_path / FILE_NAME).chmod(0o644)
+    assert node_secret(tmp_path, "a") == secret
+    assert (tmp_path / FILE_NAME).stat().st_mode & 0o777 == 0o600
+    assert node_secret(tmp_path, "b") != secret
+
+
+@pytest.mark.parametrize(
+    "text", ["", "[]", '{"version": 2}', '{"version": 1, "node": "a", "secret": "hunter2"}']
+)
+def test_a_secret_that_cannot_be_used_is_neither_shown_nor_replaced(tmp_path, text):
+    (tmp_path / FILE_NAME).write_text(text)
+    with pytest.raises(InputError, match=FILE_NAME) as raised:
+        node_secret(tmp_path, "a")
+    assert "hunter2" not in str(raised.value)
+    assert (tmp_path / FILE_NAME).read_text() == text
+
+
+async def connected(port):
+    servers = Servers(Cluster((Address("127.0.0.1", port),)), str(uuid.uuid4()), None)
+    await servers.connect()
+    return servers
+
+
+@pytest.mark.parametrize(
+    ("answer", "cause"),
+    [(b"HTTP/1.1 400 Bad Request\r\n\r\n", "not Nomad's RPC"), (b"", "gone silent")],
+)
+def test_a_peer_that_is_no_nomad_server_is_given_up(answer, cause, monkeypatch):
+    if not answer:
+        monkeypatch.setattr(yamux, "PING_SECONDS", 0.01)
+
+    async def call(listener):
+        servers = await connected(listener.getsockname()[1])
+        with listener.accept()[0] as peer, pytest.raises(CallFailed, match=cause):
+            peer.sendall(answer)
+            await servers.call("Status.Ping")
+        assert not servers.connected
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        asyncio.run(call(listener))
+
+
+@pytest.mark.nomad
+def test_a_server_of_an_untested_version_is_named_once(tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr(membership, "TESTED_VERSION", "1.5.0")
+
+    async def look_twice(port):
+        member = membership.Membership(await connected(port), NodeInfo("id", "n"), "", tmp_path)
+        for _ in range(2):
+            await member.warn_of_untested_servers()
+
+    with NomadAgent(tmp_path, server=True) as nomad:
+        asyncio.run(look_twice(nomad.rpc_port))
+    [warning] = caplog.messages
+    assert warning.startswith("a server runs Nomad 1.6.3; only 1.5.0 is tested")
