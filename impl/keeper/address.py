@@ -20,14 +20,26 @@ _SUFFIX = ".sock"
 Directory = str | os.PathLike[str]
 
 
-def take_lock() -> bool:
-    """Lock the working directory for the life of this process. Children do not inherit it."""
-    lock = os.open(_LOCK, os.O_RDWR | os.O_CREAT, 0o600)
-    try:
-        fcntl.lockf(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except (BlockingIOError, PermissionError):
-        return False
-    return True
+class Lock:
+    """Makes this process the keeper of the working directory, or raises BlockingIOError.
+
+    A lock on the directory excludes others, since nobody can delete that from under it. A second
+    one, on a file, is of the kind whose holder the kernel will name.
+    """
+
+    def __init__(self) -> None:
+        fcntl.flock(os.open(".", os.O_RDONLY), fcntl.LOCK_EX | fcntl.LOCK_NB)
+        self._file = self._lock_file()
+
+    def renew(self) -> None:
+        if not os.fstat(self._file).st_nlink:
+            deleted, self._file = self._file, self._lock_file()
+            os.close(deleted)
+
+    def _lock_file(self) -> int:
+        file = os.open(_LOCK, os.O_RDWR | os.O_CREAT, 0o600)
+        fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        return file
 
 
 def keeper_pid(directory: Directory) -> int | None:

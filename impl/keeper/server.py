@@ -12,7 +12,7 @@ import sys
 import time
 
 from . import kernel
-from .address import Listener, peer_of, take_lock
+from .address import Listener, Lock, peer_of
 from .gates import Order
 from .journal import NewerJournal
 from .poller import Poller
@@ -28,8 +28,8 @@ WARN_AGAIN_SECONDS = 600
 
 
 class Server:
-    def __init__(self, agent: Wire) -> None:
-        self._poller = Poller()
+    def __init__(self, agent: Wire, lock: Lock) -> None:
+        self._poller, self._lock = Poller(), lock
         self._agent: Wire | None = agent
         self._callers: list[Wire] = []  # connected, but yet to say hello
         self._warned: dict[str, float] = {}
@@ -55,7 +55,7 @@ class Server:
         for number in (signal.SIGCHLD, signal.SIGIO, signal.SIGPIPE, signal.SIGXFSZ):
             signal.signal(number, lambda *_: None)
         self._poller.watch(self._signals, self._signalled)
-        with contextlib.suppress(OSError):  # SIGIO tells of anything that befalls the socket's name
+        with contextlib.suppress(OSError):  # SIGIO tells when a file here is made or deleted
             changes = fcntl.DN_CREATE | fcntl.DN_DELETE | fcntl.DN_RENAME | fcntl.DN_MULTISHOT
             fcntl.fcntl(os.open(".", os.O_RDONLY), fcntl.F_NOTIFY, changes)
 
@@ -67,21 +67,25 @@ class Server:
         self._tasks.reap()
 
     def _stay_reachable(self) -> None:
-        if self._listener and self._listener.is_reachable():
-            return
+        """Put back whatever has been deleted or replaced."""
+        self._tasks.check_journal()
+        try:
+            self._lock.renew()
+            if not (self._listener and self._listener.is_reachable()):
+                self._listen()
+        except FileNotFoundError:
+            pass  # the whole directory was deleted
+        except OSError as error:
+            self._warn(f"the keeper cannot make its socket: {error.strerror}")
+            self._poller.later(RETRY_DISK_SECONDS, self._stay_reachable)
+
+    def _listen(self) -> None:
         if self._listener:
             self._poller.ignore(self._listener.socket.fileno())
             self._listener.close()
             self._listener = None
-        try:
-            self._listener = Listener()
-        except FileNotFoundError:
-            return  # the data directory was deleted
-        except OSError as error:
-            self._warn(f"the keeper cannot make its socket: {error.strerror}")
-            self._poller.later(RETRY_DISK_SECONDS, self._stay_reachable)
-        else:
-            self._poller.watch(self._listener.socket.fileno(), self._accept)
+        self._listener = Listener()
+        self._poller.watch(self._listener.socket.fileno(), self._accept)
 
     def _accept(self) -> None:
         assert self._listener
@@ -174,7 +178,9 @@ def main(directory: str) -> None:
 
 def _start(directory: str, agent: Wire) -> Server | None:
     os.chdir(directory)
-    if not take_lock():
+    try:
+        lock = Lock()
+    except BlockingIOError:
         agent.send({"busy": True})
         return None
     _redirect(0, os.devnull, os.O_RDONLY)
@@ -185,7 +191,7 @@ def _start(directory: str, agent: Wire) -> Server | None:
     kernel.reset_signals()
     kernel.raise_descriptor_limit()
     kernel.become_subreaper(b"allocward-keep")
-    return Server(agent)
+    return Server(agent, lock)
 
 
 def _redirect(descriptor: int, path: str, flags: int) -> None:

@@ -34,7 +34,8 @@ class Tasks:
             self._inherit(record)
 
     def are_over(self) -> bool:
-        return not (self._children or self._orphans or self._logs.open or self._journal.behind)
+        unsaved = self._journal.behind and os.stat(".").st_nlink  # unless the directory is gone
+        return not (self._children or self._orphans or self._logs.open or unsaved)
 
     def handle(self, orders: list[Order]) -> None:
         """Releases share one sync and spawns one run of forks, so both go first.
@@ -77,12 +78,16 @@ class Tasks:
         if not self._rewrite_failed and (self._journal.behind or self._journal.excess() > slack):
             self._rewrite()
 
+    def check_journal(self) -> None:
+        if not os.fstat(self._journal.descriptor).st_nlink:
+            self._rewrite()
+
     def _rewrite(self) -> None:
         self._rewrite_failed = False
         try:
             self._journal.rewrite()
         except FileNotFoundError:  # the data directory was deleted, so nobody will ask
-            self._journal.behind, self._rewrite_failed = False, True
+            self._rewrite_failed = True
         except OSError as error:
             self._warn(f"the keeper holds exit statuses in memory only: {error.strerror}")
             self._rewrite_failed = True

@@ -3,7 +3,6 @@
 import contextlib
 import os
 import re
-from collections.abc import Collection
 from pathlib import Path
 from typing import NamedTuple
 
@@ -63,32 +62,40 @@ def _unescape(field: str) -> str:
     return re.sub(r"\\([0-7]{3})", lambda match: chr(int(match[1], 8)), field)
 
 
-def claim_own(movable: Collection[int]) -> Cgroup:
-    """The parts of the agent's cgroup that it can use. It may move these processes into LEAF."""
-    try:
-        texts = [Path("/proc/self", name).read_bytes() for name in ("cgroup", "mountinfo")]
-    except OSError:
-        return Cgroup()
-    unified, memory = locate(*map(os.fsdecode, texts))
+def claim_own(keeper: int | None) -> Cgroup:
+    """The parts of the agent's cgroup that it can use. It and the keeper may move to LEAF."""
+    unified, memory = _cgroup_of(os.getpid())
     if unified and os.path.basename(unified) == LEAF and _usable(os.path.dirname(unified)):
         unified = os.path.dirname(unified)
     unified, memory = (path if path and _usable(path) else None for path in (unified, memory))
+    # On v2 a keeper from elsewhere needs rights over all that lies between it and the task.
+    elsewhere = _cgroup_of(keeper).unified if keeper else None
+    if unified and elsewhere and not _usable(os.path.commonpath([unified, elsewhere])):
+        unified = None
     if unified and not memory:
         with contextlib.suppress(OSError):
-            memory = unified if _hand_out_memory(unified, movable) else None
+            memory = unified if _hand_out_memory(unified, {os.getpid(), keeper}) else None
     return Cgroup(unified, memory)
+
+
+def _cgroup_of(pid: int) -> Cgroup:
+    try:
+        texts = Path(f"/proc/{pid}/cgroup").read_bytes(), Path("/proc/self/mountinfo").read_bytes()
+    except OSError:
+        return Cgroup()
+    return locate(*map(os.fsdecode, texts))
 
 
 def _usable(directory: str) -> bool:
     return os.access(directory, os.W_OK) and os.access(f"{directory}/cgroup.procs", os.W_OK)
 
 
-def _hand_out_memory(own: str, movable: Collection[int]) -> bool:
+def _hand_out_memory(own: str, movable: set[int | None]) -> bool:
     if "memory" not in Path(own, "cgroup.controllers").read_text().split():
         return False
     if os.path.exists(f"{own}/cgroup.type"):  # which the root lacks; it alone may hold processes
         members = set(map(int, Path(own, "cgroup.procs").read_text().split()))
-        if not members <= set(movable):
+        if not members <= movable:
             return False
         for pid in members:
             os.makedirs(f"{own}/{LEAF}", exist_ok=True)

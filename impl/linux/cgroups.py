@@ -9,7 +9,6 @@ import hashlib
 import json
 import logging
 import os
-from collections.abc import Collection
 from pathlib import Path
 
 from ..keeper.oom import V1_COUNTER, V2_COUNTER
@@ -23,9 +22,9 @@ log = logging.getLogger("allocward")
 
 
 class Cgroups:
-    def __init__(self, directory: Path, movable: Collection[int]) -> None:
+    def __init__(self, directory: Path, keeper: int | None) -> None:
         owner = b"%s %d" % (bytes(directory), directory.stat().st_ino)
-        self.home = _tried(claim_own(movable).child(_PREFIX + _digest(owner)))
+        self.home = _tried(claim_own(keeper).child(_PREFIX + _digest(owner)))
         self._home_made = False
         self._file = directory / "cgroups.json"
         saved = self._load()

@@ -6,7 +6,7 @@ import logging
 import os
 import threading
 from collections.abc import Callable, Coroutine
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
@@ -52,6 +52,7 @@ class Listener(Protocol):
 
 class _Preparation(NamedTuple):
     cancelled: threading.Event
+    work: Future[Notice | None]
     done: asyncio.Future[Notice | None]
 
 
@@ -83,7 +84,7 @@ class LinuxHost:
         self._descriptor_limit = _original_descriptor_limit()
         await self._keeper.start()
         directory = self._keeper.directory
-        cgroups = Cgroups(directory, {os.getpid(), keeper_pid(directory) or os.getpid()})
+        cgroups = Cgroups(directory, keeper_pid(directory))
         if shortcomings := cgroups.shortcomings(self._enforce_memory):
             log.warning("%s", shortcomings)
         self._around = Surroundings(asyncio.get_running_loop(), self._keeper, cgroups, boot_id())
@@ -190,8 +191,9 @@ class LinuxHost:
         if task is None or is_quick(task):
             finish(work())
         else:
-            done = self._around.loop.run_in_executor(self._threads, work)
-            self._preparations[run] = _Preparation(cancelled, done)
+            submitted = self._threads.submit(work)
+            done = asyncio.wrap_future(submitted)
+            self._preparations[run] = _Preparation(cancelled, submitted, done)
             done.add_done_callback(lambda _: None if done.cancelled() else finish(done.result()))
 
     def _spawn(self, run: Run, assignment: Assignment, name: str) -> None:
@@ -235,8 +237,9 @@ class LinuxHost:
         return LogSpec(directory, task.name, files, megabytes * MIB)
 
     async def _sweep(self, run: Run, alloc_id: str, task: str, process: Identity | None) -> None:
-        if preparation := self._preparations.get(run):
+        if preparation := self._preparations.pop(run, None):
             preparation.cancelled.set()
+            preparation.work.cancel()  # It may still wait for a thread, behind long downloads.
             await asyncio.wait([preparation.done])
         marks = {f"NOMAD_ALLOC_ID={alloc_id}", f"NOMAD_TASK_NAME={task}"}
         while True:

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from ...model.events import EventType, Exit, Identity, Notice, On
 from ..keeper import journal, processes
 from ..keeper.journal import Record
+from ..keeper.log_names import STREAMS
 from ..keeper.logs import LogSpec
 from ..keeper.oom import died_of_oom
 from ..keeper.wire import Message
@@ -50,12 +51,14 @@ class Run:
         self._launched = False
         self._seen_to_end = False
         self._meter: Meter | None = None
+        self._fifos: list[int] = []
 
     def spawn(self, request: Message, answered: Callable[[], None]) -> None:
         def take(answer: Message) -> None:
             answered()
             if not self.silent:
                 self._spawned(answer)
+                self._hold_fifos(request["logs"])
 
         self._keeper.ask("spawn", self.key, take, **request)
 
@@ -88,6 +91,7 @@ class Run:
             self._hold(self._probed)
             self._probed, self._launched = None, True
         if logs:
+            self._hold_fifos(logs)
             self._keeper.ask("adopt", self.key, lambda _: None, logs=logs)
 
     def send_signal(self, name: str) -> None:
@@ -125,6 +129,15 @@ class Run:
         if self._probed:
             os.close(self._probed.pidfd)
             self._probed = None
+        while self._fifos:
+            os.close(self._fifos.pop())
+
+    def _hold_fifos(self, logs: LogSpec | None) -> None:
+        """Never read. They keep the last words of a task that ends between two keepers."""
+        if logs and not self._fifos:
+            with contextlib.suppress(OSError):
+                for stream in STREAMS:
+                    self._fifos.append(os.open(logs.fifo(stream), os.O_RDONLY | os.O_NONBLOCK))
 
     def _spawned(self, answer: Message) -> None:
         if "error" in answer:
@@ -206,13 +219,16 @@ class Run:
         self, process: Identity, record: Record | None, status: int | None, at: int | None
     ) -> Exit:
         """What the keeper recorded, or failing that, what the kernel told the agent."""
+        at = min(
+            filter(None, (at, record.at if record else None)), default=None
+        )  # whoever saw it first
         if record and record.code is not None:
-            return Exit(record.code, record.signal, record.oom, at=record.at or at)
+            return Exit(record.code, record.signal, record.oom, at=at)
         code, number = processes.code_and_signal(status)
         record = record or Record(self.key, process, oom_counter=oom_counter(self._cgroup()))
         this_boot = process.boot == self._around.boot
         oom = died_of_oom(record, code) if this_boot else record.oom
-        return Exit(code, number, oom, at=at or record.at)
+        return Exit(code, number, oom, at=at)
 
     def _ask(self, op: str, process: Identity, then: Callable[[Record | None], None]) -> None:
         """For the record of this very process. Without a keeper, the journal is read directly."""

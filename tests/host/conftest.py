@@ -35,6 +35,6 @@ def contained(bench):
 
 @pytest.fixture
 def uncontained(closed_bench, monkeypatch):
-    monkeypatch.setattr(cgroups, "claim_own", lambda movable: Cgroup())
+    monkeypatch.setattr(cgroups, "claim_own", lambda keeper: Cgroup())
     closed_bench.open()
     return closed_bench

@@ -72,7 +72,7 @@ def test_a_cgroup_is_found_after_the_agents_own_has_changed(contained, monkeypat
     contained.launch(shell(ESCAPES))
     contained.wait_for_output("up")
     made = contained.cgroups()
-    monkeypatch.setattr(cgroups, "claim_own", lambda movable: Cgroup())
+    monkeypatch.setattr(cgroups, "claim_own", lambda keeper: Cgroup())
     contained.reopen()
     contained.adopt()
     contained.signal("SIGKILL")
@@ -172,7 +172,8 @@ def unprivileged(monkeypatch):
     warm = Bench(folder / "warm")  # so that nothing is left to import from root's directories
     warm.open()
     warm.run(["/bin/true"])
-    warm.close()
+    warm.clear()
+    warm.until(lambda: not warm.other_processes() and not warm.keeper())
     bench = Bench(folder / "data")
 
     def become():
@@ -205,7 +206,7 @@ def survive_faults_and_stop(bench, script):
     process = bench.launch(shell(script))
     assert Path(f"/proc/{process.pid}").stat().st_uid == NOBODY
     bench.wait_for_output("up")
-    bench.kill_keeper()
+    bench.replace_keeper()
     bench.reopen()
     bench.adopt()
     bench.signal("SIGTERM")

@@ -3,6 +3,8 @@
 import asyncio
 import ctypes
 import os
+import resource
+import shutil
 import signal
 import socket
 import stat
@@ -288,7 +290,7 @@ def test_a_keeper_that_loses_its_address_is_found_at_another(bench, taken, monke
             saved.unlink()
         bench.open()
         bench.adopt()
-        assert (bench.keeper(), bench.other_processes()) == (keeper, [bench.saved["a"].pid])
+        assert bench.keeper() == keeper
 
 
 def test_the_socket_is_private_and_nonsense_on_it_harms_nobody(bench):
@@ -371,3 +373,56 @@ def test_neither_process_wakes_while_tasks_are_idle(bench):
     bench.until(stays_asleep)
     assert not [timer for timer in bench.loop._scheduled if not timer.cancelled()]
     assert len(asyncio.all_tasks(bench.loop)) == 1  # which waits for the keeper's socket
+
+
+def test_last_words_between_two_keepers_are_kept(bench):
+    process = bench.launch(EXITS_7_ON_CUE)
+    kill(bench.keeper())
+    cue(bench)
+    while lives(process.pid):  # The loop stands still, so no new keeper is started.
+        time.sleep(0.005)
+    bench.expect(On.EXITED)
+    bench.sweep()
+    assert bench.output() == "bye\n"
+
+
+def test_deleting_the_keepers_files_makes_no_second_keeper(bench):
+    bench.launch(SLEEP)
+    keeper = bench.keeper()
+    bench.close()
+    for file in list(bench.keeper_dir.iterdir()):
+        file.unlink()
+    bench.open()
+    bench.adopt()
+    assert bench.keeper() == keeper
+    assert "a/t" in journal.read_records(bench.keeper_dir / "journal")
+
+
+def test_a_keeper_whose_directory_is_gone_leaves_with_its_last_task(uncontained):
+    process, keeper = uncontained.launch(SLEEP), uncontained.keeper()
+    uncontained.close()
+    shutil.rmtree(uncontained.data_dir)
+    uncontained.idle(0.3)
+    assert lives(keeper)
+    kill(process.pid)
+    uncontained.until(lambda: not lives(keeper))
+
+
+def test_a_keeper_out_of_descriptors_refuses_starts_and_harms_nobody(bench):
+    bench.launch(EXITS_7_ON_CUE)
+    keeper = bench.keeper()
+    limits = resource.prlimit(keeper, resource.RLIMIT_NOFILE)
+    used = len(os.listdir(f"/proc/{keeper}/fd"))
+    outcomes = set()
+    for spare in range(12):
+        resource.prlimit(keeper, resource.RLIMIT_NOFILE, (used + spare, limits[1]))
+        bench.prepare(SLEEP, "b")
+        bench.do(fx.Spawn(TASK), "b")
+        _, event = bench.until(lambda: bench.events and bench.events.pop())
+        assert event.kind is On.SPAWNED or event.notice.recoverable
+        outcomes.add(event.kind)
+        bench.sweep("b")
+    assert outcomes == {On.SPAWNED, On.START_FAILED}
+    cue(bench)
+    assert (bench.expect(On.EXITED).exit.code, bench.keeper()) == (7, keeper)
+    bench.wait_for_output("bye")

@@ -172,6 +172,10 @@ class Bench:
         if self.host:
             self.expect(On.KEEPER_LOST, None)
 
+    def replace_keeper(self):
+        self.kill_keeper()
+        self.until(self.host.is_idle)
+
     def cgroups(self, alloc="a"):
         found = self.host._around.cgroups.find(f"{alloc}/{TASK}")
         return [Path(path) for cgroup in found for path in cgroup.directories]
