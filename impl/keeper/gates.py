@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 from .child import GO, READY, Launch
 from .journal import Journal, Record, record_from
-from .kernel import has_unique_inode
+from .kernel import has_unique_inode, pidfd_open
 from .logs import Logs
 from .poller import Poller
 from .processes import open_process
@@ -33,7 +33,7 @@ class Gates:
         self._poller, self._journal, self._logs, self._boot = poller, journal, logs, boot
         self.by_key: dict[str, Gate] = {}
         self._use_clone3 = True
-        own = os.pidfd_open(os.getpid())
+        own = pidfd_open(os.getpid())
         self._outlive_tick = not has_unique_inode(own)
         os.close(own)
 

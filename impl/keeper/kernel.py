@@ -1,4 +1,4 @@
-"""System calls that Python does not wrap. Each has a fallback for kernels that lack it."""
+"""System calls that Python does not wrap, or that builds for an old C library leave out."""
 
 import contextlib
 import ctypes
@@ -7,7 +7,8 @@ import resource
 import signal
 import struct
 
-_CLONE3, _CLOSE_RANGE = 435, 436  # the same on every architecture but alpha and MIPS
+# These numbers are the same on every architecture but alpha and MIPS.
+_PIDFD_SEND_SIGNAL, _PIDFD_OPEN, _CLONE3, _CLOSE_RANGE = 424, 434, 435, 436
 _RT_SIGACTION = {"x86_64": 13, "aarch64": 134, "riscv64": 134, "loongarch64": 134}
 _CLONE_INTO_CGROUP = 1 << 33
 _PR_SET_NAME, _PR_SET_CHILD_SUBREAPER = 15, 36
@@ -16,9 +17,24 @@ _LAST_DESCRIPTOR = 2**31 - 1
 _MAX_DESCRIPTORS = 1 << 20
 
 # PyDLL keeps the interpreter's lock during a call, so a cloned child is born holding it.
-_libc = ctypes.PyDLL(None)
+_libc = ctypes.PyDLL(None, use_errno=True)
 _syscall = _libc.syscall
 _syscall.argtypes = [ctypes.c_long, *[ctypes.c_void_p] * 4]
+
+
+def pidfd_open(pid: int) -> int:
+    return _checked(_syscall(_PIDFD_OPEN, pid, 0, None, None))
+
+
+def pidfd_send_signal(pidfd: int, number: int, flags: int = 0) -> None:
+    _checked(_syscall(_PIDFD_SEND_SIGNAL, pidfd, int(number), None, flags))
+
+
+def _checked(result: int) -> int:
+    if result < 0:
+        code = ctypes.get_errno()
+        raise OSError(code, os.strerror(code))
+    return result
 
 
 def become_subreaper(name: bytes) -> None:

@@ -9,7 +9,7 @@ import signal
 import struct
 from typing import NamedTuple
 
-from .kernel import has_unique_inode
+from .kernel import has_unique_inode, pidfd_open
 
 TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK")
 HIDDEN = -1
@@ -68,7 +68,7 @@ def read_stat(pid: int) -> Stat | None:
 def open_pidfd(pid: int) -> int | None:
     """None if the number is free or names a thread. A lack of descriptors is an error."""
     try:
-        return os.pidfd_open(pid)
+        return pidfd_open(pid)
     except OSError as error:
         if error.errno in (errno.ESRCH, errno.ENOENT, errno.EINVAL):
             return None

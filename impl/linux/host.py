@@ -78,8 +78,8 @@ class LinuxHost:
     async def start(self) -> None:
         """Find the keeper or start one. Raises KeeperError."""
         try:
-            os.close(os.pidfd_open(os.getpid()))
-        except (OSError, AttributeError):
+            os.close(kernel.pidfd_open(os.getpid()))
+        except OSError:
             raise KeeperError("running tasks needs pidfds, which came with Linux 5.3") from None
         self._descriptor_limit = _original_descriptor_limit()
         await self._keeper.start()

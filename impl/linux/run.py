@@ -12,6 +12,7 @@ from typing import NamedTuple
 from ...model.events import EventType, Exit, Identity, Notice, On
 from ..keeper import journal, processes
 from ..keeper.journal import Record
+from ..keeper.kernel import pidfd_send_signal
 from ..keeper.log_names import STREAMS
 from ..keeper.logs import LogSpec
 from ..keeper.oom import died_of_oom
@@ -99,7 +100,7 @@ class Run:
             return
         try:
             with contextlib.suppress(ProcessLookupError):
-                signal.pidfd_send_signal(self._held.pidfd, signal.Signals[name.upper()])
+                pidfd_send_signal(self._held.pidfd, signal.Signals[name.upper()])
         except (KeyError, OSError) as error:
             log.warning("cannot send %r to process %d: %s", name, self._held.process.pid, error)
 

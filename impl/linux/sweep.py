@@ -9,6 +9,7 @@ import signal
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from ..keeper.kernel import pidfd_send_signal
 from ..keeper.processes import Process, open_pidfd, open_process, read_stat, same_process
 from .cgroup_layout import Cgroup, write
 
@@ -80,7 +81,7 @@ def _kill_listed(listing: Callable[[], set[int]]) -> None:
                     pidfds[pid] = pidfd
             for pid in listing() & pidfds.keys():
                 try:
-                    signal.pidfd_send_signal(pidfds[pid], signal.SIGKILL)
+                    pidfd_send_signal(pidfds[pid], signal.SIGKILL)
                 except PermissionError:
                     refused += 1
                 except ProcessLookupError:
@@ -99,7 +100,7 @@ async def destroy_group(process: Process, pidfd: int | None, marks: set[bytes]) 
     group, pauses = process[1], _pauses()
     if pidfd is not None:
         with contextlib.suppress(OSError):  # kernels before 6.9 refuse the flag
-            signal.pidfd_send_signal(pidfd, signal.SIGKILL, None, _SIGNAL_PROCESS_GROUP)
+            pidfd_send_signal(pidfd, signal.SIGKILL, _SIGNAL_PROCESS_GROUP)
     try:
         while _group_exists(group) and await asyncio.to_thread(_strike_group, process, marks):
             await asyncio.sleep(next(pauses))

@@ -196,3 +196,11 @@ def test_remove_deletes_the_allocation_and_nothing_else(bench, alloc):
         bench.expect(On.REMOVED, alloc)
     assert os.listdir(bench.data_dir / "alloc") == []
     assert bench.keeper()
+
+
+def test_the_keeper_needs_only_the_standard_library(bench):
+    mapped = Path(f"/proc/{bench.keeper()}/maps").read_text()
+    arguments = Path(f"/proc/{bench.keeper()}/cmdline").read_text().split("\0")
+    assert arguments[1:3] == ["-I", "-S"]
+    assert "site-packages" not in mapped
+    assert os.getsid(bench.keeper()) == bench.keeper()
