@@ -47,6 +47,11 @@ def add_subcommands(parser: Parser, subcommands: dict[str, Subcommand]) -> None:
         chosen.set_defaults(subcommand=run)
 
 
+def add_optional_word(parser: Parser, name: str, metavar: str, meaning: str) -> None:
+    """With nargs="?", argparse would not find the word if a flag came just before it."""
+    parser.add_argument(name, metavar=f"[{metavar}]", help=meaning).required = False
+
+
 def add_node_arguments(parser: Parser) -> None:
     add_data_dir(parser)
     parser.add_argument(

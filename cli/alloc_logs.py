@@ -5,13 +5,13 @@ import codecs
 import contextlib
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from ..formats.errors import Inconclusive, InputError
 from ..impl.control.client import NoAgent, ask
 from . import exits
-from .agent_options import add_data_dir, data_dir, whole_number
+from .agent_options import add_data_dir, add_optional_word, data_dir, whole_number
 from .plain import tamed
 
 _POLL = 0.1
@@ -21,7 +21,7 @@ _TAIL_LINES = 10
 
 def add_target(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("alloc", metavar="ALLOC", help="the allocation's ID, or the start of it")
-    parser.add_argument("task_name", metavar="TASK", nargs="?", help="one of its tasks")
+    add_optional_word(parser, "task_name", "TASK", "one of its tasks")
     parser.add_argument("-task", "--task", help="the same as TASK")
     add_data_dir(parser)
 
@@ -90,7 +90,7 @@ def _writer(*, second: bool) -> Callable[[bytes], None]:
     return write
 
 
-def _copy(sources: list[tuple[Callable[[], bytes], Callable[[bytes], None]]]) -> bool:
+def _copy(sources: Sequence[tuple[Callable[[], bytes], Callable[[bytes], None]]]) -> bool:
     copied = False
     for read, write in sources:
         if data := read():

@@ -8,7 +8,7 @@ from typing import Any
 from ..formats.errors import InputError
 from ..impl.control.client import ask
 from . import exits, job_options, job_validate, status
-from .agent_options import add_data_dir, add_meta, add_subcommands, data_dir
+from .agent_options import add_data_dir, add_meta, add_optional_word, add_subcommands, data_dir
 from .plain import counted, print_json, printable, timestamp
 
 _LISTED_ALLOCATIONS = 10
@@ -34,7 +34,7 @@ def run(args: argparse.Namespace) -> int:
 
 def _add_common(parser: argparse.ArgumentParser) -> None:
     add_data_dir(parser)
-    parser.add_argument("--json", action="store_true", help="print the outcome as one object")
+    parser.add_argument("-json", "--json", action="store_true", help="print one object")
     # Scripts written for Nomad pass it. Here every request returns once it is stored.
     parser.add_argument("-detach", "--detach", action="store_true", help=argparse.SUPPRESS)
 
@@ -67,7 +67,7 @@ def _stop(args: argparse.Namespace) -> int:
 
 def _configure_dispatch(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("name", metavar="JOB", help="the job's whole ID")
-    parser.add_argument("payload", metavar="FILE", nargs="?", help="the payload; - is stdin")
+    add_optional_word(parser, "payload", "FILE", "the payload; - is standard input")
     add_meta(parser.add_argument, "a meta value that the job takes; may be repeated")
     _add_common(parser)
 

@@ -5,14 +5,18 @@ import asyncio
 import contextlib
 import logging
 import signal
+import time
 from collections.abc import Callable, Iterable, Sequence
 
+from ..formats.assignment import Assignment
 from ..formats.errors import InputError
 from ..formats.job import Job
 from ..impl.control.lock import AlreadyRunning
 from ..impl.embedded.plane import EmbeddedPlane
+from ..impl.embedded.records import Occupant
 from ..impl.ports import Change, Held, Store, StoreError
 from ..impl.supervisor import Settings, Supervisor, assemble
+from ..model.durations import go_duration
 from ..model.events import ClientStatus
 from ..model.status import client_status
 from . import agent_options, exits, job_options
@@ -97,10 +101,10 @@ class _Watch:
             say(f"Next launch: {timestamp(receipt.next_launch)}")
         self._take_up(supervisor.agent.held.values())
         self._plane.on_change = self._check
-        self._check()
+        self._check(self._plane.ledger.current.values())
 
     def see(self, change: Change) -> None:
-        if self._is_ours(change.held):
+        if self._is_ours(change.held.assignment):
             status = client_status(change.held.entry)
             self._display.show(change.held, change.events, finished=status.is_terminal)
             self.failed |= self.stopping and status is ClientStatus.FAILED
@@ -110,7 +114,7 @@ class _Watch:
         for held in allocations:
             if client_status(held.entry).is_terminal:
                 continue
-            if self._is_ours(held):
+            if self._is_ours(held.assignment):
                 self._display.say(f"Re-adopting allocation {held.id[:8]}.")
                 self._display.resume(held)
             else:
@@ -121,8 +125,7 @@ class _Watch:
                 "directory, which will keep running."
             )
 
-    def _is_ours(self, held: Held) -> bool:
-        placed = held.assignment
+    def _is_ours(self, placed: Assignment | None) -> bool:
         return placed is not None and (
             placed.job.id == self._job.id
             or f"{placed.job.parent_id}/".startswith(f"{self._job.id}/")
@@ -139,7 +142,14 @@ class _Watch:
         slots = (self._plane.ledger.slots_of(job_id) for job_id in self._family())
         return any(o.ended is ClientStatus.FAILED for slot in slots for o in slot.values())
 
-    def _check(self) -> None:
+    def _check(self, changed: Iterable[Occupant]) -> None:
+        for occupant in changed:
+            if occupant.due and self._is_ours(occupant.assignment):
+                wait = go_duration(max(0, round(occupant.due / 1e9 - time.time())))
+                self._display.say(
+                    f"Allocation {occupant.assignment.id[:8]} has failed. By the reschedule "
+                    f"policy, a new one takes its place in {wait}."
+                )
         if all(map(self._plane.ledger.is_dead, self._family())):
             self.failed |= self._has_failure()
             self._supervisor.stop()

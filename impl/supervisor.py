@@ -106,7 +106,7 @@ async def assemble(
 
 def _make_data_dir(data_dir: Path) -> None:
     """A task of another user must be able to pass through it, and no more."""
-    if not data_dir.is_dir():
+    if not data_dir.exists():
         data_dir.mkdir(parents=True, exist_ok=True)
         data_dir.chmod(0o711)
 

@@ -7,7 +7,7 @@ agent starts an ID at most once, so nothing is lost and nothing is doubled.
 import asyncio
 import logging
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import NamedTuple
 
@@ -47,8 +47,8 @@ class Receipt(NamedTuple):
 class EmbeddedPlane:
     def __init__(self, site: Site) -> None:
         self.ledger = Ledger()
-        self.on_change: Callable[[], None] = lambda: None
-        """Called after each stored change."""
+        self.on_change: Callable[[Iterable[Occupant]], None] = lambda changed: None
+        """Called after each stored change, with the slots that it leaves changed."""
         self._site, self._agent = site, site.agent
         self._ended: dict[str, ClientStatus] = {}  # this and the next two: news yet to be stored
         self._due: set[str] = set()  # allocations to reschedule
@@ -257,7 +257,7 @@ class EmbeddedPlane:
             if occupant := self.ledger.current.get(alloc_id):
                 self._follow(key_of(occupant.assignment), occupant)
         self._maybe_dead.update(plan.jobs, (key.job for key in plan.slots))
-        self.on_change()
+        self.on_change(filter(None, plan.slots.values()))
 
     def _follow(self, key: SlotKey, occupant: Occupant | None) -> None:
         """Bring the agent and the timers into line with one slot."""

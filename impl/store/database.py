@@ -155,7 +155,7 @@ class Database:
         self._check_headers()
         with contextlib.closing(self._connect("mode=ro&vfs=unix-none")) as db:
             self._check_version(db)
-            (verdict,) = db.execute("PRAGMA quick_check(1)").fetchone()
+            (verdict,) = db.execute("PRAGMA integrity_check(1)").fetchone()
             if verdict != "ok":
                 raise ValueError(verdict.splitlines()[-1])
             for (body,) in db.execute(_BODIES):

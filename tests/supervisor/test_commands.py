@@ -134,7 +134,7 @@ def test_logs_by_stream_task_and_tail_and_followed_to_the_end(node, tmp_path):
     until(lambda: node.logs(running, "-task", "main", "-stderr") == "oops\n")
     assert node.logs(running, "-task", "main", "-tail", "-n", "2") == "19\n20\n"
     assert node.logs(running, "-task", "main", "-c", "3") == "20\n"
-    command = [ALLOCWARD, "alloc", "logs", "-f", "-stdout", running["ID"], "main"]
+    command = [ALLOCWARD, "alloc", "logs", "-f", running["ID"], "-stdout", "main"]
     follower = subprocess.Popen(command, stdout=subprocess.PIPE, env=node.env, text=True)
     assert follower.stdout.readline() == "1\n"
     go.touch()
@@ -212,6 +212,14 @@ def test_run_exits_by_the_jobs_fate_and_runs_a_finished_job_again(idle_node):
     bad = idle_node.file(job("bad", task("echo no >&2; exit 3"), group=restart))
     output = idle_node.cli("run", bad, status=1)
     assert output.count("Exit Code: 3") == output.count("main | no") == 3
+
+
+def test_run_says_when_it_waits_to_reschedule_and_fails_if_stopped_then(idle_node):
+    file = idle_node.file(job("web", task("exit 3"), group={"ReschedulePolicy": {}}))
+    process = idle_node.launch("run", file)
+    until(lambda: "a new one takes its place in" in idle_node.log.read_text())
+    process.terminate()
+    assert process.wait(60) == 1
 
 
 def test_run_re_adopts_after_kill_9_and_stops_a_deaf_task_on_ctrl_c(idle_node):

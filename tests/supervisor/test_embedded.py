@@ -1,6 +1,8 @@
 """The embedded control plane, with the real agent and store, a scripted host and a set clock."""
 
 import asyncio
+import contextlib
+import random
 import socket
 
 import pytest
@@ -301,3 +303,56 @@ def test_a_failed_write_drops_a_request_and_keeps_news(bench, monkeypatch):
         assert not bench.running
     bench.wait(2)
     assert bench.names() == ["web.g[0]"]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_random_requests_exits_and_crashes_double_nothing_and_settle(bench, seed):
+    chance, plans = random.Random(seed), {}
+    policy = {"ReschedulePolicy": {"Delay": SECOND, "DelayFunction": "constant"}}
+
+    def submit(name):
+        port = chance.choice([None, 8080, 8081])
+        group = static(port) if port else {"Count": chance.randrange(4)}
+        spec = web(name, chance.choice("ab"), group=group | policy)
+        bench.submit(spec, settle=chance.random() < 0.5)
+        plans[name] = Job.model_validate(spec)
+
+    def stop(name):
+        if plans.pop(name, None):
+            bench.do(bench.plane.stop_job, name, settle=chance.random() < 0.5)
+
+    def evict(_):
+        for alloc_id in some_running():
+            bench.run_until_complete(bench.plane.stop_allocation(alloc_id))
+
+    def running():
+        return [placed for placed in bench.starts if placed.id in bench.running]
+
+    def some_running():
+        return [placed.id for placed in running() if chance.random() < 0.3]
+
+    def crash(_):
+        bench.restart()
+
+    def end(_):
+        if alloc_ids := some_running():
+            bench.end(1, *alloc_ids)
+
+    others = [lambda _: bench.collect(), lambda _: bench.wait(1)]
+    for _ in range(60):
+        with contextlib.suppress(InputError):
+            chance.choice([submit, submit, stop, evict, end, end, crash, *others])(
+                chance.choice("xyz")
+            )
+        ports = [port.port for placed in running() for port in placed.ports]
+        assert len(ports) == len(set(ports))
+        assert len(bench.names()) == len(set(bench.names()))
+    for _ in range(3):
+        bench.wait(1)
+        if stopping := [key for key in bench.running if not bench.plane.is_wanted(key)]:
+            bench.end(130, *stopping)
+    assert len({placed.id for placed in bench.starts}) == len(bench.starts)
+    assert bench.names() == sorted(
+        f"{name}.g[{n}]" for name, spec in plans.items() for n in range(spec.groups[0].count)
+    )
+    assert all(p.group.tasks == plans[p.job.id].groups[0].tasks for p in running())

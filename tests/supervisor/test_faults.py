@@ -214,6 +214,7 @@ def test_kill_9_at_any_moment_runs_every_task_exactly_once(node, tmp_path, round
     assert len(lines) == len(set(lines)) == len(pids(*SLEEP)) == rounds * count
     logged = (node.data_dir / "events" / "000001.log").read_text()
     assert logged.count('"type":"Started"') == rounds * count
+    assert "HOLDS" in node.cli("replay", node.data_dir / "events")
 
 
 def test_events_that_a_crash_kept_from_the_log_are_written_by_the_next_agent(node):

@@ -155,6 +155,7 @@ HARMS = {
     "overwritten": lambda data: data[:100] + b"\xaa" * (len(data) - 100),
     "another file": lambda data: b"hello\n" * 100,
     "another program's": lambda data: data[:68] + bytes(4) + data[72:],
+    "an index": lambda data: data.replace(b"\x03\x0f\x09a", b"\x03\x0f\x09b"),
     "one digit of a PID": lambda data: data.replace(b'"pid":7', b'"pid":8'),
 }
 
