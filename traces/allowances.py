@@ -70,9 +70,9 @@ ALLOWANCES = (
               "or in a system job."),
     Allowance((RESTORE_FAILED, Sign.RECOVERY_FAILED), _alive, AFRESH,
               "A task that cannot be recovered waits for the servers, then starts afresh."),
-    Allowance((T.RECEIVED,), _anywhere, STAY,
-              "Every agent start logs Received for every task that it restores. It also ends a "
-              "restart delay and resets the count of attempts, which are kept in memory only."),
+    Allowance((T.RECEIVED,), _anywhere, {"wish": Wish.RUN},
+              "Every agent start logs Received for every task that it restores. It also forgets "
+              "a kill in progress, a restart delay and the count of attempts."),
     Allowance((T.TASK_SETUP, T.DOWNLOADING, Sign.STARTING), _starting, STAY,
               "The hooks run again before every start."),
     Allowance((Sign.STARTING,), _has_process, STAY,

@@ -64,9 +64,10 @@ def _marked(task: TaskHistory, marks: list[Observation], alone: bool) -> Iterato
     for mark in marks[:2]:
         earlier = [step for step in ends if step.time <= mark.time]
         later = ends[len(earlier) :]
-        still_alive = later and later[0].what in (T.TERMINATED, T.KILLED)
+        has_died = bool(earlier) and earlier[-1].what in DEATHS
+        still_alive = not has_died and later and later[0].what in (T.TERMINATED, T.KILLED)
         may_be_to_come = not alone and task.known.may_be_poststop
-        if earlier and not still_alive and (not may_be_to_come or earlier[-1].what in DEATHS):
+        if earlier and not still_alive and (has_died or not may_be_to_come):
             yield Step(mark, mark.time)
 
 

@@ -116,7 +116,9 @@ def _name(snapshot: Snapshot, index: _Index, fresh: str) -> Snapshot:
     allocs = {owner[0] for owner in owners if owner}
     alloc = snapshot.alloc or (allocs.pop() if len(allocs) == 1 else fresh)
     tasks = [
-        replace(task, name=task.name or (owner[1] if owner and owner[0] == alloc else fresh))
+        replace(task, name=owner[1], is_matched=True)
+        if owner and owner[0] == alloc
+        else replace(task, name=task.name or fresh)
         for task, owner in zip(snapshot.tasks, owners, strict=True)
     ]
     return replace(snapshot, alloc=alloc, tasks=tasks)

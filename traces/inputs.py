@@ -9,6 +9,7 @@ import gzip
 import io
 import lzma
 import os
+import re
 import sys
 import tarfile
 import zipfile
@@ -114,17 +115,18 @@ class _Metered(io.RawIOBase):
     """A stream whose first bytes are known in advance, and whose every byte is counted."""
 
     def __init__(self, stream: IO[bytes], meter: _Meter, depth: int) -> None:
-        self._stream, self._meter, self._depth = stream, meter, depth
-        self.head = self._unread = self._take(_SNIFF)
+        self._meter, self._depth = meter, depth
+        self.head = self._unread = self._count(stream.read(_SNIFF))
+        # A decompressor that fills a whole block loses all of it if the file is cut short.
+        self._read_some: Callable[[int], bytes] = getattr(stream, "read1", stream.read)
 
     def read(self, size: int = -1, /) -> bytes:
         if not self._unread:
-            return self._take(size)
+            return self._count(self._read_some(size))
         data, self._unread = self._unread[:size], self._unread[size:]
         return data
 
-    def _take(self, size: int) -> bytes:
-        data = self._stream.read(size)
+    def _count(self, data: bytes) -> bytes:
         self._meter.add(self._depth, len(data))
         return data
 
@@ -202,7 +204,7 @@ def _encoding(head: bytes) -> str | None:
     if max(even, odd) > len(head) * 0.4 and min(even, odd) < len(head) * 0.02:
         return "utf-16-le" if odd > even else "utf-16-be"
     # A power cut leaves a run of zeros in a log, which is text all the same.
-    text = head.replace(b"\0" * 16, b"")
+    text = re.sub(rb"\0{64,}", b"", head)
     controls = len(text) - len(text.translate(None, _CONTROLS))
     return "utf-8-sig" if controls < len(text) * 0.02 else None
 

@@ -98,6 +98,7 @@ class TaskRecord:
     gaps: list[int] = field(default_factory=list)  # positions that follow left-out rows
     has_newest: bool = False  # no row was cut from the new end
     has_oldest: bool = False  # nor from the old end, except by Nomad's cap
+    is_matched: bool = False  # its allocation or name comes from events that it shares
     line: int = 0
     quote: int = -1
 

@@ -73,10 +73,14 @@ def _replay(inputs: Iterable[Document | Skipped]) -> Result:
             raise InputError(f"no room for a temporary file: {error.strerror}") from None
         result = judge(evidence)
         result.read, result.skipped = read, skipped
-        groups = [f.evidence for f in result.findings] + [lane.marks for lane in result.lanes]
-        for one in (one for group in groups for one in group):
-            one.quote = quotes.get(one.key)
+        quote_lines(result, quotes)
     return result
+
+
+def quote_lines(result: Result, quotes: Quotes) -> None:
+    groups = [f.evidence for f in result.findings] + [lane.marks for lane in result.lanes]
+    for one in (one for group in groups for one in group):
+        one.quote = quotes.get(one.key)
 
 
 @contextmanager

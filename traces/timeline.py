@@ -4,10 +4,11 @@ from bisect import bisect_left, insort
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
+from math import inf
 from operator import attrgetter
 
 from .observations import Clock, Observation, Sign, TaskRecord
-from .times import COARSE
+from .times import COARSE, FINE
 
 SAME_EVENT = 0.5
 """A log line can be written this long after the event that it tells of."""
@@ -48,7 +49,7 @@ def elapsed(earlier: Observation, later: Observation) -> float:
 def at_most(earlier: Observation, later: Observation) -> float:
     """The longest time that can have passed between two observations."""
     if earlier.source.clock is Clock.NONE or earlier.source.clock is not later.source.clock:
-        return float("inf")
+        return inf
     return later.time - earlier.time + max(earlier.source.resolution, later.source.resolution)
 
 
@@ -84,7 +85,11 @@ def _logged(log: list[Observation]) -> list[Step]:
     """A log can tell of one event on several lines, and can be given twice."""
     steps: list[Step] = []
     latest: dict[str, Step] = {}
+    instants: dict[tuple[str, str], float] = {}
     for seen in in_order(log):
+        if seen.time - instants.get((seen.what, seen.text), -inf) <= FINE:
+            continue
+        instants[seen.what, seen.text] = seen.time
         twin = latest.get(seen.what)
         if twin and _repeats(twin, seen, steps[-3:]):
             twin.seen = seen if len(seen.text) > len(twin.seen.text) else twin.seen
@@ -97,7 +102,7 @@ def _logged(log: list[Observation]) -> list[Step]:
 def _repeats(twin: Step, seen: Observation, recent: list[Step]) -> bool:
     if seen.time - twin.time > SAME_EVENT or twin not in recent:
         return False
-    return twin is recent[-1] or seen.source != twin.seen.source or seen.time == twin.time
+    return seen.text == twin.seen.text or not (seen.text and twin.seen.text) or twin is recent[-1]
 
 
 def _weave(
@@ -128,6 +133,7 @@ def _same_event(seen: Observation, known: list[Step], taken: set[Step]) -> Step 
     start = bisect_left(known, seen.time - SAME_EVENT, key=_time)
     end = bisect_left(known, seen.time + SAME_EVENT + coarse * COARSE, key=_time)
     free = [step for step in known[start : min(end, start + 64)] if step not in taken]
+    free = [step for step in free if step.seen.text == seen.text] or free
     if coarse:
         return next((step for step in free if step.time >= seen.time), free[-1] if free else None)
     return min(free, key=lambda step: abs(step.time - seen.time), default=None)

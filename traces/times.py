@@ -28,12 +28,12 @@ _ABBREVIATION = r"(?:UTC|[A-Z]{1,3}[TK])\b"
 _ISO = rf"\d{{4}}[-/]\d\d[-/]\d\d[T ]{_HMS}(?:[.,]\d+)?(?:Z| ?{_OFFSET})?(?: {_ABBREVIATION})?"
 _AMERICAN = rf"\d\d/\d\d/\d\d {_HMS}(?: (?:{_OFFSET}|{_ABBREVIATION}))?"
 _TIME_FIRST = rf"{_HMS} \d\d/\d\d/\d\d"
-_WEB = rf"[A-Z][a-z]{{2}} \d\d?, '?\d\d {_HMS}(?: {_OFFSET})?"
+WEB = rf"[A-Z][a-z]{{2}} \d\d?, '?\d\d {_HMS}(?: {_OFFSET})?"
 _DATE_COMMAND = (
     rf"[A-Z][a-z]{{2}} (?:[A-Z][a-z]{{2}} +\d\d? {_HMS}(?: [AP]M)?(?: \S+)? \d{{4}}"
     rf"|\d\d? [A-Z][a-z]{{2}} \d{{4}} {_HMS}(?: [AP]M)?(?: \S+)?)"
 )
-DATED = f"(?:{_ISO}|{_AMERICAN}|{_TIME_FIRST}|{_WEB}|{_DATE_COMMAND})"
+DATED = f"(?:{_ISO}|{_AMERICAN}|{_TIME_FIRST}|{WEB}|{_DATE_COMMAND})"
 SYSLOG = rf"[^\W\d]{{3,5}}\.? +\d\d? {_HMS}(?:\.\d+)?"
 
 _CLOCK = re.compile(r"(\d\d):(\d\d):(\d\d)(?:[.,](\d+))?(?: ([AP])M)? ?(Z|[+-][\d:]+|[A-Z]{3,4})?")
@@ -112,7 +112,7 @@ def duration(text: str) -> float | None:
 def span(seconds: float) -> str:
     """A length of time for a sentence: `2 ms`, `8 s`, `3 h 55 min`."""
     if seconds < 1:
-        return f"{seconds * 1000:.0f} ms" if seconds >= 0.001 else "under a second"
+        return f"{seconds * 1000:.0f} ms" if seconds >= 0.001 else "no time"
     if seconds < 100:
         return f"{seconds:.1f}".removesuffix(".0") + " s"
     minutes = round(seconds / 60)

@@ -18,6 +18,9 @@ from ..timeline import Step, elapsed
 from ..times import duration, span
 from .patience import GRACE, RACE, UNKNOWN_DELAY, delay_or_guess
 
+REPORT_TICK = 0.2
+"""A client sends its reports this often."""
+
 _REQUESTS = (T.KILLING, T.RECEIVED, T.RESTART_SIGNALED, T.SIGNALING, T.SHUTDOWN_DELAY)
 _LIFE = (T.TASK_SETUP, T.STARTED, T.RESTARTING, T.SETUP_FAILURE, Sign.STARTING, *DEATHS[:-1])
 
@@ -116,6 +119,18 @@ def _after_own_stop(seen: Observation, end: _End, slack: float = 0) -> bool:
     return bool(end.shown and end.last and elapsed(end.last, seen) > end.own_stop + slack)
 
 
+def _after_report(task: TaskHistory, step: Step) -> bool:
+    """A group that ends by itself is done with its stop before it reports that end."""
+    return any(
+        snapshot.has_all_tasks
+        and snapshot.desired == "run"
+        and snapshot.client in ENDED
+        and all(t.state == "dead" and t.events for t in snapshot.tasks)
+        and all(elapsed(t.events[-1], step.seen) > REPORT_TICK for t in snapshot.tasks)
+        for snapshot, _ in task.shown
+    )
+
+
 def _request(history: History, task: TaskHistory, step: Step, end: _End, docket: Docket) -> None:
     seen, last = step.seen, end.last
     if last and elapsed(seen, last) > 0:
@@ -128,7 +143,7 @@ def _request(history: History, task: TaskHistory, step: Step, end: _End, docket:
         guilty, proved = True, last is not None
     elif last and end.shown:
         received = step.what == T.RECEIVED and elapsed(last, seen) > 0
-        guilty, proved = received or _after_own_stop(seen, end), True
+        guilty, proved = received or _after_own_stop(seen, end) or _after_report(task, step), True
     else:
         guilty, proved = _looks_finished(task, step), False
     if not guilty or (step.what == T.RECEIVED and docket.has(Invariant.NO_RESURRECTION)):

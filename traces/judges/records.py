@@ -17,7 +17,8 @@ def judge(history: History, docket: Docket) -> None:
         shown = sorted(task.shown, key=lambda pair: (_newest(pair[0]), pair[0].index or 0))
         for (earlier, had), (later, has) in pairwise(shown):
             docket.tested(Invariant.HISTORY_APPEND_ONLY)
-            lost = [event for event in had.events if _is_lost(event, earlier, later, has)]
+            is_whole = has.has_oldest and has.has_newest and not (had.is_matched or has.is_matched)
+            lost = [e for e in had.events if _is_lost(e, earlier, later, has, is_whole)]
             if lost:
                 _report(task, lost, earlier, later, has, docket)
                 break
@@ -32,7 +33,9 @@ def _by_index(earlier: Snapshot, later: Snapshot) -> bool:
     return earlier.index is not None and later.index is not None and earlier.index < later.index
 
 
-def _is_lost(event: Observation, earlier: Snapshot, later: Snapshot, has: TaskRecord) -> bool:
+def _is_lost(
+    event: Observation, earlier: Snapshot, later: Snapshot, has: TaskRecord, is_whole: bool
+) -> bool:
     events = has.events
     if event.source.clock is Clock.NONE or has.gaps:
         return False
@@ -41,7 +44,7 @@ def _is_lost(event: Observation, earlier: Snapshot, later: Snapshot, has: TaskRe
     capped = len(events) >= EVENT_CAP or not has.has_oldest
     if events and capped and elapsed(events[0], event) <= 0:
         return False
-    if has.has_oldest and has.has_newest:
+    if is_whole:
         return _by_index(earlier, later) or _newest(later) > event.time + 2 * COARSE
     # Rows can be left out of a paste without a mark. A new Received shows that it began anew.
     return any(e.what == T.RECEIVED and elapsed(event, e) > 0 for e in events)

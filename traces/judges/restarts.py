@@ -9,15 +9,14 @@ from ..automaton import Letter
 from ..findings import Docket
 from ..follow import START_FAILURES
 from ..history import History, TaskHistory
+from ..nodes import first_between
 from ..observations import Sign
 from ..signatures import Signature
-from ..timeline import Step, at_most
+from ..timeline import Step, at_most, elapsed
 from ..times import span
 
-MIN_INTERVAL = 5
-"""Nomad now rejects a shorter one. Where it was taken, the window never held an attempt."""
-
 _AT_ONCE = 2
+_CUT = 10
 _TURNS = (T.RESTARTING, T.RESTART_SIGNALED, T.RECEIVED, T.STARTED, T.TERMINATED, Sign.STARTING)
 
 
@@ -32,26 +31,31 @@ def judge(history: History, docket: Docket) -> None:
 
 def _delays(history: History, task: TaskHistory, docket: Docket) -> None:
     early = []
+    requests = [step.seen for step in task.all(T.RESTART_SIGNALED)]
     for restart, start in pairwise(task.all(*_TURNS, *START_FAILURES)):
         delay = messages.wait(restart.seen) if restart.what == T.RESTARTING else None
-        if delay and start.what in (T.STARTED, Sign.STARTING):
-            waited = at_most(restart.seen, start.seen)
-            # The web page rounds the delay.
-            if waited < delay * 0.6 - 1 and not history.node.start_between(
-                restart.time, start.time + 1
-            ):
-                early.append((restart, start, delay))
+        if not delay or start.what not in (T.STARTED, Sign.STARTING):
+            continue
+        ended_for_a_reason = history.node.start_between(restart.time, start.time + 1) or (
+            first_between(requests, restart.time - 1, start.time + 1)
+        )
+        is_next = elapsed(restart.seen, start.seen) > 0 or (start.follows and not task.is_logged)
+        # The web page rounds the delay.
+        if (
+            is_next
+            and at_most(restart.seen, start.seen) < delay * 0.6 - 1
+            and not ended_for_a_reason
+        ):
+            early.append((restart, start, delay))
     for restart, start, delay in early:
         waited = max(start.time - restart.time, 0)
-        # An agent start ends the delay, and only a log would show one.
-        if len(early) > 1 or waited <= _AT_ONCE or (task.is_logged and not start.stored):
-            docket.find(
-                Signature.RESTARTED_EARLY,
-                task.name,
-                f"{{task}} was to restart in {span(delay)}, but started after {span(waited)}.",
-                start,
-                [restart],
+        # An agent start ends the delay, which only a log shows; a log can have lost a few lines.
+        is_plain = delay - waited > _CUT if task.is_logged else start.follows and waited <= _AT_ONCE
+        if len(early) > 1 or is_plain:
+            sentence = (
+                f"{{task}} was to restart in {span(delay)}, but started after {span(waited)}."
             )
+            docket.find(Signature.RESTARTED_EARLY, task.name, sentence, start, [restart])
 
 
 def _agent_runs(history: History, task: TaskHistory) -> list[tuple[list[Step], Step | None]]:
@@ -78,7 +82,8 @@ def _attempts(task: TaskHistory, restarts: list[Step], opened: Step | None, dock
     allowed, interval = task.known.facts.attempts, task.known.facts.interval
     if allowed is None or (allowed and interval is None):
         return
-    window = interval if interval and interval >= MIN_INTERVAL else float("inf")
+    # Nomad once took an interval of 0, and then never gave up.
+    window = interval or float("inf")
     granted = [step for step in restarts if not messages.beyond_policy(step.seen)]
     # A window is fixed, not sliding: a stretch of its length can touch two of them.
     spans = zip(granted, granted[2 * allowed :], strict=False)

@@ -84,7 +84,7 @@ def _delay_kept(task: TaskHistory, stop: Stop, docket: Docket) -> None:
         return
     # A task can also end of its own accord during the delay.
     signalled = messages.exit_signal(end.seen) in (2, 15)
-    at_once = at_most(request.seen, end.seen) < RACE and not announced
+    at_once = at_most(request.seen, end.seen) < RACE < delay and not announced
     is_stop = request.what == T.KILLING
     if (signalled or at_once) and (stop.killed or not is_stop):
         docket.find(

@@ -21,6 +21,13 @@ _OLD_TEXTS = ("Message", "KillReason", "KillError", "RestartReason", "DriverErro
               "DriverMessage", "DownloadError", "ValidationError", "TaskSignalReason")  # fmt: skip
 
 
+_KEPT = ("ID", "ModifyIndex", "ModifyTime", "ClientStatus", "DesiredStatus", "TaskGroup",
+         "TaskStates", "Job")  # fmt: skip
+_KEPT_OF_EVENTS = ("Type", "Time", "DisplayMessage")
+_KEPT_OF_TASKS = ("Name", "Lifecycle", "Leader", "RestartPolicy", "KillSignal", "KillTimeout",
+                  "ShutdownDelay")  # fmt: skip
+
+
 class ApiReader:
     """Looks through any JSON value for the shapes that it knows, however they are wrapped."""
 
@@ -191,6 +198,29 @@ class ApiReader:
             settings.quote = self.sheet.quotes.add(shown)
             self.sheet.evidence.settings.append(settings)
             self.sheet.forms["job settings"] = None
+
+
+def pare(allocation: Any) -> Object:
+    """An allocation with only what is read of it, for keeping."""
+    kept = _only(allocation, *_KEPT)
+    lifecycles = _only(_object(allocation).get("AllocatedResources"), "TaskLifecycles")
+    states = {
+        name: _only(state, "State")
+        | {"Events": [_only(e, *_KEPT_OF_EVENTS) for e in _list(_object(state).get("Events"))]}
+        for name, state in _object(kept.get("TaskStates")).items()
+    }
+    groups = [
+        _only(group, "Name", "ShutdownDelay", "RestartPolicy")
+        | {"Tasks": [_only(task, *_KEPT_OF_TASKS) for task in _list(group.get("Tasks"))]}
+        for group in map(_object, _list(_object(kept.get("Job")).get("TaskGroups")))
+        if group.get("Name") == kept.get("TaskGroup")
+    ]
+    job = _only(kept.pop("Job", None), "Type") | {"TaskGroups": groups}
+    return kept | {"AllocatedResources": lifecycles, "TaskStates": states, "Job": groups and job}
+
+
+def _only(value: Any, *keys: str) -> Object:
+    return {key: value[key] for key in keys if key in _object(value)}
 
 
 def _with_task(shared: Settings, task: Object) -> Settings:

@@ -24,6 +24,7 @@ BULK = 1 << 19
 MAX_RECORD = 4000
 MAX_OBSERVATIONS = 10_000_000
 MAX_DAMAGE = 1000
+MAX_UNKNOWN = 100_000
 
 _PROMPT = re.compile(
     r"(?:PS[^>]{0,80}>|[A-Z]:\\[^>]{0,80}>|(?:\S{1,80} ?){0,2}?[$#%\u276f\u279c]) +(\S.*)"
@@ -94,9 +95,10 @@ class _DocumentReader:
         if self.logs.in_bulk:
             self._bulk(block)
         else:
-            for line in block[:-1].split("\n"):
+            for line, previous in zip(parts := block[:-1].split("\n"), [" ", *parts], strict=False):
                 sheet.line += 1
-                self._line(line)
+                if line or previous:
+                    self._line(line)
         if sheet.evidence.size() > MAX_OBSERVATIONS:
             raise InputError(
                 f"{sheet.file}: over {MAX_OBSERVATIONS:,} observations; replay less at a time"
@@ -177,6 +179,8 @@ class _DocumentReader:
 
     def _stray(self, line: str) -> None:
         self._unknown += 1
+        if self._unknown > MAX_UNKNOWN and not self.sheet.forms:
+            raise Unreadable(f"its first {MAX_UNKNOWN:,} lines are of no form that replay knows")
         self.status.stray(line)
         self.host.stray(line)
         if found := _VERSION.search(line):

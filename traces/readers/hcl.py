@@ -18,7 +18,7 @@ _OPENS = re.compile(
     r'(?:job|group|task) +"[^"]*" *\{|(?:restart|client) *=? *\{'
     r'|(?:shutdown_delay|(?:max_)?kill_timeout) *= *"'
 )
-_STRING = r'"(?:[^"\\]++|\\.)*+"'
+_STRING = r'"(?>(?:[^"\\]++|\\.)*)"'
 _TOKEN = re.compile(
     r"(?P<comment>#|//)|(?<![\w-])(?P<word>[\w-]++) *+"
     rf"(?:(?P<label>{_STRING})? *+=? *+(?P<open>\{{)"

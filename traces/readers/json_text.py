@@ -14,7 +14,7 @@ MAX_VALUE = 128 << 20
 
 _OPENS = re.compile(r'[{\[]+\s*(?:$|"|\{)|"[^"]{1,80}"\s*:')
 _GOES_ON = re.compile(r'$|["{}\[\]…]|\.\.|//|#|(?:-?[\d.e+]+|true|false|null),?$')
-_STRING = r'"(?:[^"\\\n]++|\\.)*+"?'
+_STRING = r'"(?>(?:[^"\\\n]++|\\.)*)"?'
 _NO_BRACKETS = re.compile(rf"{_STRING}|[^\"{{}}\[\]]+")
 _NOISE = re.compile(rf"({_STRING})|(?://|#)[^\n]*+|\[(?:\.{{3,}}|…)\],?|(?:\.{{2,}}|…),?")
 _STRAY_COMMA = re.compile(rf"({_STRING})|,(?=\s*+(?:[}}\],]|$))")

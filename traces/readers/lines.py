@@ -37,7 +37,7 @@ def clean(line: str) -> list[str]:
     if not line.isascii() or "\0" in line:
         line = line.translate(_PLAIN)
     line = line.strip()
-    if line[:1] in "{[" and line[-1:] in "}]":
+    if line[:1] in "{[" and line[-1:] in "}]" and '"' in line:
         return [line]
     if "<" in line:
         line = _TAG.sub("", line).strip()

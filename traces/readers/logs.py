@@ -23,7 +23,7 @@ _TIME = re.compile(DATED)
 _SYSLOG_TIME = re.compile(SYSLOG)
 _HOST = re.compile(r"(?<!\S)(\S+) +(?:[\w.@/-]+(?:\[\d+\])?:|\[\w+ \d+\])(?: |$)|\[\S+ \W+ (\S+)\]")
 # Old releases leave inner quotes bare, so a value ends only at a quote that ends a word.
-_KEY = re.compile(r'(?<!\S)(\w+)=(?:"((?:[^"\\]++|\\.|"(?! +[@\w]+=|\s*$))*+)"?|(\S*))')
+_KEY = re.compile(r'(?<!\S)(\w+)=(?:"((?>(?:[^"\\]++|\\.|"(?! +[@\w]+=|\s*$))*))"?|(\S*))')
 _ID = re.compile(r"[\w<>\[\]-]{4,64}")
 _MENTION = re.compile(rf"alloc_id=({UUID})")
 _BANNER_VERSION = "Version: "
@@ -43,7 +43,10 @@ def prefilter(with_echoes: bool) -> re.Pattern[str]:
         r'[^{\n]*+\{(?:"@caller":"[^"\n]*+",)?"@level":"\w++","@message":"'
         rf'(?!{wanted}|allocation updates"[^\n]*"removed":[1-9])'
     )
-    return re.compile(rf"(?:(?:{text}|{json})[^\n]*+\n|\n)*+([^\n]*+)\n?")
+    other_service = r"[A-Z][a-z]{2} [ \d]\d [\d:]{8} (?![^\n]*(?:client|agent|Version|heck))"
+    idle = rf"(?:{text}|{json}|{other_service})[^\n]*+\n++|\n++"
+    # Python before 3.11.5 gets a possessive group wrong, but not an atomic one.
+    return re.compile(rf"(?>(?:{idle})*)([^\n]*+)\n?")
 
 
 def host_of(prefix: str) -> str:

@@ -6,7 +6,7 @@ from itertools import pairwise
 from ...model.events import EventType as T
 from ...model.specs import Role
 from ..observations import Clock, Observation, Settings, Snapshot, TaskRecord
-from ..times import COARSE, DATED, Moment, duration, moment
+from ..times import COARSE, DATED, WEB, Moment, duration, moment
 from .event_types import TYPES, event_type
 from .logs import iso_moment
 from .sheet import Sheet
@@ -30,6 +30,7 @@ _UNTIMED_ROW = re.compile(
     rf"\|? ?(?:(?P<age>{_AGE}){_GAP}(?:{_AGE}{_GAP})?)?(?P<type>{TYPE})"
     r"(?:(?: ?[|\t]| {2}|(?= (?:Task |Exit Code|Sent inter|Building)))(?P<text>.*)|(?(age)$|(?!)))"
 )
+_WEB_TIME = re.compile(WEB)
 _HEADING = re.compile(rf"(?:==> )?{HEADING}")
 _COLUMNS = re.compile(r"(?:==> )?Recent Events:?$|\|? ?Time[\s|]+Type[\s|]+Description")
 _FIELD = re.compile(r"([A-Z][A-Za-z ]{1,24}?) *= *(.*)")
@@ -68,7 +69,8 @@ class StatusReader:
         self._gaps: list[int] = []
         self._between: list[str] = []  # the lines since the last row
         self._asked_for = ""
-        self._has_columns = False
+        self._cell = ""  # a time that stood alone on its line
+        self._has_columns = self._awaits_text = False
         self._strays = 0
 
     def asked_for(self, alloc: str) -> None:
@@ -77,6 +79,18 @@ class StatusReader:
         self._asked_for = alloc
 
     def take(self, line: str) -> bool:
+        if _WEB_TIME.fullmatch(line):
+            self._cell, self._awaits_text = line, False
+            return True
+        # Some browsers copy each cell of a row to a line of its own.
+        cell, self._cell = self._cell, ""
+        if self._awaits_text and self._rows:
+            self._rows[-1].text, self._awaits_text = line, False
+            return True
+        if cell and (cells := _ROW.match(f"{cell} {line}")):
+            self._row(cells)
+            self._awaits_text = not cells["text"]
+            return True
         row = _ROW.match(line) or _UNTIMED_ROW.match(line)
         if row := row or (_NEWER_ROW.match(line) if self._rows or self._has_columns else None):
             self._row(row)
@@ -215,7 +229,7 @@ class StatusReader:
         when = (moment(written) if written else None) or Moment(-age, Clock.NONE, COARSE)
         if self._rows and not self._belongs(when):
             self.close()
-        elif self._between and not any(self._between):
+        elif self._is_parted():
             self._gaps.append(len(self._rows))
         self._finish_description()
         sheet = self.sheet
@@ -232,10 +246,15 @@ class StatusReader:
         first, last = self._rows[0], self._rows[-1]
         if when.clock is not last.source.clock:
             return False
-        if self._between and not any(self._between) and last.what == T.RECEIVED:
+        if self._is_parted() and last.what == T.RECEIVED:
             return False
         turn = (when.time - last.time) * (1 if last.time < first.time else -1)
         return first.time == last.time or turn <= 2 * COARSE
+
+    def _is_parted(self) -> bool:
+        """Whether a blank line came before this row, in a table that is not double-spaced."""
+        is_close_set = len(self._rows) > 1 and self._rows[1].line - self._rows[0].line < 2
+        return is_close_set and bool(self._between) and not any(self._between)
 
     def _finish_description(self) -> None:
         if self._rows and any(self._between) and self._continues_row_text():

@@ -1,0 +1,55 @@
+"""Replay's automaton and its order of tasks come from the machine."""
+
+from allocward.model.events import EventType as T
+from allocward.model.events import On
+from allocward.model.specs import Role
+from allocward.model.states import Phase
+from allocward.model.task import TASK
+from allocward.traces import automaton
+from allocward.traces.allowances import ALLOWANCES, nomad
+from allocward.traces.automaton import Automaton, Letter
+from allocward.traces.turns import Kind, Wait, waits
+
+MAIN, LEADER = Kind(Role.MAIN, False, False), Kind(Role.MAIN, False, True)
+INIT, PROXY = Kind(Role.PRESTART, False, False), Kind(Role.PRESTART, True, False)
+WARMUP, CLEANUP = Kind(Role.POSTSTART, False, False), Kind(Role.POSTSTOP, False, False)
+
+
+def explains(machine, *letters):
+    states = machine.anything
+    for letter in letters:
+        states = machine.after(states, (letter,), False)
+    return bool(states)
+
+
+def ours():
+    return Automaton(lambda _: iter(()))
+
+
+def test_our_machine_is_stricter_than_nomad():
+    for story in ([T.STARTED, T.STARTED], [T.NOT_RESTARTING, T.KILLING], [T.STARTED, T.RECEIVED]):
+        assert explains(nomad(), *story)
+        assert not explains(ours(), *story)
+
+
+def test_a_changed_row_changes_what_is_explained(monkeypatch):
+    story = T.NOT_RESTARTING, T.STARTED
+    assert explains(ours(), T.STARTED, Letter.CRASHED, T.NOT_RESTARTING)
+    assert not explains(nomad(), *story)
+    start = TASK.find(Phase.WAITING, On.START)
+    monkeypatch.setattr(automaton, "TASK", TASK.replacing(start, start.but(sources=list(Phase))))
+    assert explains(ours(), *story)
+
+
+def test_every_allowance_applies_somewhere():
+    for allowance in ALLOWANCES:
+        assert any(map(allowance.where, nomad().states)), allowance.why
+
+
+def test_who_waits_for_whom():
+    assert (
+        waits(MAIN, INIT) == waits(CLEANUP, WARMUP) == waits(CLEANUP, PROXY) == {Wait.START_FOR_END}
+    )
+    assert waits(MAIN, PROXY) == waits(WARMUP, MAIN) == {Wait.START_FOR_START}
+    assert waits(PROXY, MAIN) == waits(MAIN, LEADER) == {Wait.STOP_FOR_END}
+    assert waits(MAIN, MAIN) == waits(LEADER, MAIN) == waits(INIT, MAIN) == set()
