@@ -18,7 +18,7 @@ async def host_stats(data_dir: Path, mhz_per_core: float) -> Message:
         for name, times in _cpu_times().items()
         if name in before
     ]
-    disk = _disk(data_dir)
+    disk = disk_stats(data_dir)
     return {
         "Memory": _memory(),
         "CPU": cores,
@@ -60,7 +60,7 @@ def _memory() -> Message:
     return {"Total": total, "Available": available, "Free": free, "Used": total - available}
 
 
-def _disk(folder: Path) -> Message:
+def disk_stats(folder: Path) -> Message:
     mount = next(path for path in (folder, *folder.parents) if path.is_mount())
     rows = map(str.split, Path("/proc/self/mounts").read_text(errors="replace").splitlines())
     devices = {point: device for device, point, *_ in rows}

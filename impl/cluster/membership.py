@@ -9,6 +9,7 @@ from pathlib import Path
 from ...formats.assignment import NodeInfo
 from ...formats.errors import InputError
 from .. import fingerprint
+from .host_stats import disk_stats
 from .options import Address
 from .servers import Refused, Servers
 from .wire import Message
@@ -101,6 +102,7 @@ def registration(node: NodeInfo, data_dir: Path) -> Message:
     has, network = fingerprint.resources(data_dir), fingerprint.network()
     # Schedulers and servers go by `nomad.version` for what a node can be asked.
     versions = {"nomad.version": TESTED_VERSION, "allocward.version": version("allocward")}
+    volume = {"unique.storage.volume": disk_stats(data_dir)["Device"]}
     networks = [{"Mode": "host", "Device": network.device, "CIDR": network.cidr, "IP": network.ip}]
     address = {"Family": "ipv4", "Alias": "default", "Address": network.ip}
     return {
@@ -109,7 +111,7 @@ def registration(node: NodeInfo, data_dir: Path) -> Message:
         "Datacenter": node.datacenter,
         "NodeClass": node.node_class,
         "Meta": dict(node.meta),
-        "Attributes": versions | dict(node.attributes),
+        "Attributes": versions | volume | dict(node.attributes),
         "Drivers": {
             "raw_exec": {"Detected": True, "Healthy": True, "HealthDescription": "Healthy"}
         },

@@ -115,16 +115,16 @@ class ClusterPlane:
                 self._agent.offer(sent["ID"], shapes.copy_of(sent, assignment), assignment, follow)
 
     def _read(self, sent: Message, jobs: shapes.Jobs) -> Assignment | None:
-        """One job that cannot be read must not keep the node from the others."""
+        """One job that cannot be used must not keep the node from the others."""
         try:
             return shapes.assignment_of(sent, jobs)
-        except (ValueError, LookupError, TypeError) as error:
-            cause = shapes.why_unreadable(error)
-        log.warning("allocation %s: %s", sent["ID"], cause)
+        except shapes.UNUSABLE as error:
+            cause = shapes.why_unusable(error)
         if held := self._agent.held.get(sent["ID"]):
+            log.warning("allocation %s keeps its old job: %s", held.id, cause)
             return held.assignment
         if sent.get("ClientStatus") == ClientStatus.PENDING:
-            self._outbox.report(shapes.unreadable_report(sent, self._node.id, cause))
+            self._outbox.report(shapes.unusable_report(sent, self._node.id, cause))
         return None
 
     def _listed(self, index: int, alloc_ids: Collection[str]) -> None:

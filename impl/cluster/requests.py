@@ -114,8 +114,9 @@ class Requests:
             raise Declined(refusal)
 
     def _stats(self, request: Message) -> Message:
+        """An allocation that was collected here uses nothing, which is no error."""
         only = request.get("Task") or None
-        usages = self._host.usage(self._assignment(request, only).id)
+        usages = self._host.usage(request.get("AllocID", ""))
         usages = {task: usage for task, usage in usages.items() if only in (None, task)}
         tasks = {task: self._measured([usage]) for task, usage in usages.items()}
         return self._measured(usages.values()) | {"Tasks": tasks}

@@ -17,6 +17,8 @@ from .wire import Message, go_time
 
 REPORTED_EVENTS = 10  # As Nomad's client sends: every report is a write to the servers' log.
 
+UNUSABLE = (ValueError, LookupError, TypeError, NotImplementedError)
+
 Jobs = dict[tuple[str, str, int], Job]
 
 
@@ -47,11 +49,13 @@ def placement_of(sent: Message, assignment: Assignment) -> Placement:
 
 
 def assignment_of(sent: Message, jobs: Jobs) -> Assignment:
-    """`jobs` lets the allocations of one answer share a job. Raises ValueError or LookupError."""
+    """`jobs` lets the allocations of one answer share a job. Raises one of `UNUSABLE`."""
     key = sent["Namespace"], sent["JobID"], sent["Job"]["JobModifyIndex"]
     if key not in jobs:
         jobs[key] = Job.from_servers(sent["Job"])
-    jobs[key].group(sent["TaskGroup"])
+    disk = jobs[key].group(sent["TaskGroup"]).ephemeral_disk
+    if disk.sticky or disk.migrate:  # Run without it, each update would silently lose the data.
+        raise NotImplementedError("sticky or migrate in ephemeral_disk")
     index = re.search(r"\[(\d+)\]$", sent["Name"])
     preempted = sent.get("PreemptedAllocations") or [None]
     return Assignment(
@@ -80,8 +84,10 @@ def copy_of(sent: Message, assignment: Assignment) -> Copy:
     )
 
 
-def why_unreadable(error: Exception) -> str:
+def why_unusable(error: Exception) -> str:
     """Without the values, which may be a job's secrets."""
+    if isinstance(error, NotImplementedError):
+        return f"allocward does not support {error}"
     if isinstance(error, ValidationError):
         first = error.errors()[0]
         return f"allocward cannot read the job's {'.'.join(map(str, first['loc']))}: {first['msg']}"
@@ -130,8 +136,8 @@ def verdict(healthy: bool) -> Message:
     return {"DeploymentStatus": {"Healthy": healthy, "Timestamp": go_time(time.time_ns())}}
 
 
-def unreadable_report(sent: Message, node_id: str, cause: str) -> Message:
-    """The failure of an allocation whose job cannot be read, and so never reaches the machine."""
+def unusable_report(sent: Message, node_id: str, cause: str) -> Message:
+    """The failure of an allocation whose job cannot be used, and so never reaches the machine."""
     now = time.time_ns()
     event = {"Type": str(EventType.SETUP_FAILURE), "Time": now, "DisplayMessage": cause}
     state = {"State": "dead", "Failed": True, "FinishedAt": go_time(now), "Events": [event]}

@@ -23,7 +23,7 @@ REFUSED = 125  # The exit status when the namespaces cannot be made.
 _NEW_MOUNT, _NEW_USER, _NEW_PID, _NEW_NET = 0x20000, 0x10000000, 0x20000000, 0x40000000
 _MS_RDONLY, _MS_REMOUNT, _MS_BIND, _MS_REC, _MS_PRIVATE = 1, 32, 4096, 16384, 1 << 18
 _MS_HARDENED = os.ST_NOSUID | os.ST_NODEV | os.ST_NOEXEC  # The same bits as mount(2)'s.
-_PR_SET_PDEATHSIG = 1
+_PR_SET_PDEATHSIG, _SYS_PIDFD_OPEN = 1, 434
 _GET_FLAGS, _SET_FLAGS, _IFF_UP = 0x8913, 0x8914, 1
 _IFREQ = struct.Struct("16sH22x")
 _FORWARDED = {signal.SIGHUP, signal.SIGINT, signal.SIGTERM}
@@ -68,13 +68,19 @@ def other_interfaces() -> list[str]:
     return [name for name in names if _interface_flags(name) & _IFF_UP]
 
 
+def pidfd_open(pid: int) -> int:
+    """Some builds of Python lack `os.pidfd_open`."""
+    return _libc("syscall", _SYS_PIDFD_OPEN, pid, 0)
+
+
 def _warden(work: Callable[[], int]) -> int:
-    parent = os.pidfd_open(os.getppid())
+    with _refusal("open a pidfd, which takes Linux 5.3"):
+        parent = pidfd_open(os.getppid())
     signal.pthread_sigmask(signal.SIG_BLOCK, _FORWARDED)
     _unshare()
     init = _fork(lambda: _init(work))
     _forward_signals(init)
-    if parent in _first_readable(parent, os.pidfd_open(init)):
+    if parent in _first_readable(parent, pidfd_open(init)):
         os.kill(init, signal.SIGKILL)
     return _exit_status(os.waitpid(init, 0)[1])
 
@@ -102,17 +108,17 @@ def _init(work: Callable[[], int]) -> int:
 def _unshare() -> None:
     wanted = _NEW_MOUNT | _NEW_PID | _NEW_NET
     with contextlib.suppress(PermissionError):
-        return _libc("unshare", wanted)
+        _libc("unshare", wanted)
+        return
     maps = {"setgroups": "deny", "uid_map": f"0 {os.geteuid()} 1", "gid_map": f"0 {os.getegid()} 1"}
     with _refusal("make namespaces, which takes root or unprivileged user namespaces"):
         _libc("unshare", wanted | _NEW_USER)
         for name, text in maps.items():
             with open(f"/proc/self/{name}", "w") as file:
                 file.write(text)
-    return None
 
 
-def _make_cgroups_read_only() -> None:
+def make_cgroups_read_only() -> None:
     with open("/proc/self/mounts") as file:
         mounts = [line.split() for line in file]
     with _refusal("make cgroups read-only"):
@@ -170,9 +176,11 @@ def _mount(source: bytes | None, target: str, kind: bytes | None, flags: int) ->
     _libc("mount", source, os.fsencode(target), kind, ctypes.c_ulong(flags), None)
 
 
-def _libc(name: str, *arguments: object) -> None:
-    if getattr(ctypes.CDLL(None, use_errno=True), name)(*arguments) != 0:
+def _libc(name: str, *arguments: object) -> int:
+    result: int = getattr(ctypes.CDLL(None, use_errno=True), name)(*arguments)
+    if result < 0:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return result
 
 
 @contextlib.contextmanager
@@ -197,7 +205,7 @@ def _become(command: Sequence[str]) -> NoReturn:
 def _main(mode: str, *command: str) -> int:
     if mode == "isolated":
         return _warden(lambda: _become(command) if command else 0)
-    _make_cgroups_read_only()
+    make_cgroups_read_only()
     _become(command)
 
 

@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import functools
 import socket
 import uuid
 
@@ -9,11 +10,16 @@ import pytest
 
 from allocward.formats.assignment import NodeInfo
 from allocward.formats.errors import InputError
+from allocward.formats.job import Job
 from allocward.impl.cluster import membership, options, yamux
 from allocward.impl.cluster.options import Address, Cluster
+from allocward.impl.cluster.plane import ClusterPlane
 from allocward.impl.cluster.secret import FILE_NAME, node_secret
 from allocward.impl.cluster.servers import CallFailed, Servers
+from allocward.impl.supervisor import Settings, assemble
+from allocward.properties.lab import namespaces
 from allocward.properties.lab.nomad import NomadAgent
+from support.cluster import NEVER_RESCHEDULE, job, run, wait_allocations
 
 
 def cluster_of(*flags):
@@ -112,3 +118,33 @@ def test_a_server_of_an_untested_version_is_named_once(tmp_path, monkeypatch, ca
         asyncio.run(look_twice(nomad.rpc_port))
     [warning] = caplog.messages
     assert warning.startswith("a server runs Nomad 1.6.3; only 1.5.0 is tested")
+
+
+@pytest.mark.nomad
+@pytest.mark.slow
+def test_a_job_that_cannot_be_read_fails_alone(tmp_path, monkeypatch):
+    read = Job.from_servers
+
+    def as_from_a_later_version(sent):
+        return read(sent | {"Type": "new-kind"} if sent["ID"] == "strange" else sent)
+
+    def submit(nomad):
+        for name in ("strange", "plain"):
+            run(nomad, job(name, "true", kind="batch", group=NEVER_RESCHEDULE))
+        wait_allocations(nomad, "plain", "complete")
+        return wait_allocations(nomad, "strange", "failed")
+
+    async def supervise(nomad):
+        join = functools.partial(ClusterPlane, cluster=cluster_of("--servers", nomad.rpc_address))
+        async with assemble(Settings(tmp_path / "node"), make_plane=join) as supervisor:
+            work = asyncio.create_task(asyncio.to_thread(submit, nomad))
+            work.add_done_callback(lambda _: supervisor.stop())
+            await supervisor.run()
+            return await work
+
+    monkeypatch.setattr(Job, "from_servers", as_from_a_later_version)
+    namespaces.make_cgroups_read_only()
+    with NomadAgent(tmp_path / "server", server=True) as nomad:
+        [failed] = asyncio.run(supervise(nomad))
+    [event] = failed["TaskStates"]["main"]["Events"]
+    assert event["DisplayMessage"].startswith("allocward cannot read the job's Type")

@@ -49,6 +49,7 @@ def test_a_node_registers_runs_a_job_and_keeps_its_identity(nomad, tmp_path):
     shown = nomad.cli("node", "status", "-verbose", "-stats", node_id)
     for pattern in ("Class += small", "DC += east", "rack += r1", r"raw_exec +true +true", "cpu0"):
         assert re.search(pattern, shown.stdout), shown.stdout
+    assert re.search(r"Host Resource Utilization\s.*\s.*MHz.*iB/.*iB/", shown.stdout), shown.stdout
     assert not shown.stderr
     assert not re.search(r"^(consul|vault)", shown.stdout, re.MULTILINE)
 
@@ -176,14 +177,15 @@ def use_template_artifact_and_payload(nomad):
 
 
 def fail_what_is_unsupported(nomad):
-    for name, task in (
-        ("key", block("template", data='{{ key "a" }}', destination="local/a")),
-        ("identity", block("identity", env=True)),
+    for name, group, task in (
+        ("key", "", block("template", data='{{ key "a" }}', destination="local/a")),
+        ("identity", "", block("identity", env=True)),
+        ("sticky", block("ephemeral_disk", sticky=True), ""),
     ):
-        run(nomad, job(name, kind="batch", group=NEVER_RESCHEDULE, task=task))
+        run(nomad, job(name, kind="batch", group=NEVER_RESCHEDULE + group, task=task))
         [alloc] = wait_allocations(nomad, name, "failed")
         assert "Started" not in events(nomad, alloc)
-        assert name in alloc["TaskStates"]["main"]["Events"][-2]["DisplayMessage"]
+        assert any(name in e["DisplayMessage"] for e in alloc["TaskStates"]["main"]["Events"])
 
 
 def collect_and_go_on(nomad, node):

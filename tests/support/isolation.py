@@ -76,11 +76,11 @@ def _run_and_save(item, timeout, results):
 
 
 def _wait(pid, timeout):
-    pidfd = os.pidfd_open(pid)
+    pidfd = namespaces.pidfd_open(pid)
     try:
         select.select([pidfd], [], [], timeout)
     finally:
-        signal.pidfd_send_signal(pidfd, signal.SIGKILL)
+        os.kill(pid, signal.SIGKILL)  # It is our child, so the PID is its own until we wait.
         os.close(pidfd)
         _, status = os.waitpid(pid, 0)
     return os.waitstatus_to_exitcode(status)
