@@ -1,8 +1,11 @@
 """Cgroups, memory limits, and what is promised without them."""
 
+import ctypes
+import errno
 import os
 import shutil
 import signal
+import struct
 import subprocess
 import sys
 import tempfile
@@ -66,6 +69,39 @@ def test_without_cgroup_kill_even_a_forking_task_is_swept(contained, monkeypatch
     contained.expect(On.EXITED)
     contained.sweep()
     assert (contained.other_processes(), contained.cgroups()) == ([], [])
+
+
+def refuse_system_calls(*numbers):
+    """For this process and all that it starts, as an old kernel or a container runtime does."""
+    load_number, jump_if_equal, give, allow, fail = 0x20, 0x15, 0x06, 0x7FFF0000, 0x50000
+    program = [(load_number, 0, 0, 0)]
+    for number in numbers:
+        program += [(jump_if_equal, 0, 1, number), (give, 0, 0, fail | errno.ENOSYS)]
+    program.append((give, 0, 0, allow))
+    code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in program))
+    pr_set_seccomp, filter_mode = 22, 2
+    header = struct.pack("HP", len(program), ctypes.addressof(code))
+    assert ctypes.CDLL(None).prctl(pr_set_seccomp, ctypes.c_ulong(filter_mode), header) == 0
+
+
+def test_without_clone3_and_close_range(closed_bench):
+    refuse_system_calls(435, 436)
+    closed_bench.open()
+    pid = closed_bench.launch(["/bin/sleep", "600"]).pid
+    need(closed_bench.cgroups(), "a writable cgroup")
+    for cgroup in closed_bench.cgroups():
+        assert (cgroup / "cgroup.procs").read_text() == f"{pid}\n"
+    closed_bench.until(lambda: sorted(os.listdir(f"/proc/{pid}/fd")) == ["0", "1", "2"])
+
+
+def test_a_limit_too_low_for_any_child_uses_an_attempt(contained, monkeypatch):
+    limit_memory = cgroups._limit_memory
+    monkeypatch.setattr(cgroups, "_limit_memory", lambda cgroup, _: limit_memory(cgroup, 4096))
+    contained.prepare(["/bin/true"], Resources=SMALL)
+    contained.do(fx.Spawn(TASK))
+    notice = contained.expect(On.START_FAILED).notice
+    assert notice.recoverable
+    assert "memory" in notice.message
 
 
 def test_a_cgroup_is_found_after_the_agents_own_has_changed(contained, monkeypatch):
