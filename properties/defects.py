@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from importlib import resources
 
 from ..model import allocation_rules, node_rules
 from ..model import task_actions as a
@@ -18,6 +19,7 @@ from ..model.states import Entry, Phase, Stage, Standing
 from ..model.table import STAY, move
 from ..model.task import WITH_PROCESS
 from ..model.task_guards import TaskTurn
+from .scenario import Scenario, parse_scenario
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,12 @@ class Defect:
     @cached_property
     def machine(self) -> Machine:
         return self.build()
+
+    @property
+    def scenario(self) -> Scenario:
+        """A shrunk run, found by the simulator, in which this defect breaks its invariant."""
+        file = resources.files(__package__) / "scenarios" / f"{self.name}.json"
+        return parse_scenario(file.read_bytes(), file.name)
 
 
 def pid_is_taken(t: TaskTurn) -> bool:

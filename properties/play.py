@@ -66,8 +66,8 @@ def play(scenario: Scenario, open_arena: OpenArena) -> Performance:
         scenes.append(Scene(None))
         known = len(arena.violations)
         unpaid = looping or calm(arena, scenario.placements)
-        scenes[-1].violations = arena.violations[known:] + sorted(unpaid)
-        return Performance(scenario, scenes, arena.faults, arena.hazards)
+    scenes[-1].violations = arena.violations[known:] + sorted(unpaid)
+    return Performance(scenario, scenes, arena.faults, arena.hazards)
 
 
 def calm(arena: Arena, placements: Sequence[Placement]) -> frozenset[Violation]:

@@ -6,9 +6,11 @@ of scenarios, and takes far fewer runs: that counts when each run starts real pr
 
 from collections.abc import Callable, Iterator
 
-from ..model.specs import GroupSpec, TaskSpec
+from ..model.specs import GroupSpec, Role, TaskSpec
 from .scenario import Scenario
 from .steps import Placement
+
+MAIN_NAMES = ("web", "worker")
 
 
 def shrink(scenario: Scenario, fails: Callable[[Scenario], bool], max_runs: int = 3000) -> Scenario:
@@ -25,7 +27,7 @@ def shrink(scenario: Scenario, fails: Callable[[Scenario], bool], max_runs: int 
     before = None
     while scenario != before:
         before = scenario
-        for simplify in (_fewer_allocations, _fewer_steps, _plainer_steps, _plainer_groups):
+        for simplify in _SIMPLIFICATIONS:
             while smaller := first_to_fail(simplify(scenario)):
                 scenario = smaller
     return scenario
@@ -89,3 +91,31 @@ def _plainer_tasks(task: TaskSpec) -> Iterator[TaskSpec]:
     yield task._replace(shutdown_delay=0)
     yield task._replace(kill_signal=plain.kill_signal)
     yield task._replace(restart=task.restart._replace(attempts=0, mode=plain.restart.mode))
+
+
+def _plainer_names(scenario: Scenario) -> Iterator[Scenario]:
+    """A task that has lost its role should not keep a name such as `cleanup`."""
+    if len(scenario.placements) > 1:
+        return
+    (placement,) = scenario.placements
+    tasks = placement.group.tasks
+    mains = [task.name for task in tasks if task.role is Role.MAIN and not task.leader]
+    names = {task.name: task.name for task in tasks} | dict(zip(mains, MAIN_NAMES, strict=False))
+    if len(set(names.values())) < len(names):
+        return
+    group = placement.group._replace(tasks=tuple(t._replace(name=names[t.name]) for t in tasks))
+    ports = tuple((names[name], port) for name, port in placement.ports)
+    steps = tuple(
+        step._replace(alloc=step.alloc and "a", task=step.task and names[step.task])
+        for step in scenario.steps
+    )
+    yield Scenario((Placement("a", group, ports),), steps)
+
+
+_SIMPLIFICATIONS = (
+    _fewer_allocations,
+    _fewer_steps,
+    _plainer_steps,
+    _plainer_groups,
+    _plainer_names,
+)

@@ -20,6 +20,7 @@ class Do(StrEnum):
     PLACE = auto()
     UPDATE = auto()
     STOP = auto()
+    MARK_UNKNOWN = auto()
     MARK_LOST = auto()
     PURGE = auto()
     # An operator.

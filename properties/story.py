@@ -14,6 +14,7 @@ _STEPS = {
     Do.PLACE: "The servers place {alloc} on the node.",
     Do.UPDATE: "The servers update {alloc} in place.",
     Do.STOP: "The servers want {alloc} stopped.",
+    Do.MARK_UNKNOWN: "The servers mark {alloc} as unknown.",
     Do.MARK_LOST: "The servers give {alloc} up as lost.",
     Do.PURGE: "The servers forget {alloc}.",
     Do.RESTART: "An operator restarts {who}.",

@@ -54,7 +54,8 @@ def _for_allocation(terms: Terms, ledger: Ledger, fact: f.Fact) -> Ledger:
         case f.Offered():
             return _offered(ledger, fact)
         case f.Omitted() if not ledger.received:
-            return ledger
+            # Once the servers have forgotten what never ran, nobody waits for word of it.
+            return ledger._replace(finished=ledger.finished or ledger.told_to_stop)
         case f.Omitted() if fact.list_index > ledger.accepted:
             return ledger._replace(told_to_stop=True, collectable=True)
         case f.Omitted():
@@ -196,7 +197,7 @@ def _for_task(
             return task._replace(trouble=End.FAILURE if fact.recoverable else End.FATAL)
         case f.Exited():
             stopped = task._replace(doomed=False, delay_left=None, grace_left=None, due=None)
-            return stopped._replace(live=task.live - 1, exit=fact.exit)
+            return stopped._replace(live=task.live - 1, unhealthy=False, exit=fact.exit)
         case f.Registered():
             return task._replace(registered=True, delay_left=None)
         case f.Deregistered() if task.live and task.grace_left is None:
@@ -245,7 +246,8 @@ def _recorded(spec: TaskSpec, task: TaskLedger, fact: f.Recorded) -> TaskLedger:
                 shown = TaskState.PENDING if task.shown is TaskState.DEAD else task.shown
                 task = task._replace(shown=shown, ran=False, over=False)
                 task = task._replace(restarts=0, window_left=None)
-            return task._replace(down_for=request)
+            unhealthy = task.unhealthy or (request is On.UNHEALTHY and task.live > 0)
+            return task._replace(down_for=request, unhealthy=unhealthy)
         case EventType.RESTARTING:
             return _restarting(spec, task)._replace(end=None, down_for=None)
         case EventType.NOT_RESTARTING:

@@ -54,6 +54,12 @@ def _hear_one(terms: Terms, ledger: Ledger, fact: Fact) -> Hearing:
 debts = lru_cache(REMEMBERED_HEARINGS)(liveness.debts)
 
 
+def forget_hearings() -> None:
+    """Free the memory that a long search has filled."""
+    for remembered in (hear, _hear_one, debts):
+        remembered.cache_clear()
+
+
 def added_events(old: Sequence[TaskEvent], new: Sequence[TaskEvent]) -> Sequence[TaskEvent] | None:
     """The events that `new` adds to `old`, or None if it lost or changed any beyond the cap."""
     most_dropped = len(old) - 1 if len(new) == MAX_TASK_EVENTS else 0

@@ -44,6 +44,7 @@ class TaskLedger(NamedTuple):
     window_left: float | None = None
     # Its stop:
     down_for: On | None = None  # RESTART, RESTART_ALL or UNHEALTHY
+    unhealthy: bool = False  # a check has called for its restart, which has no delay
     doomed: bool = False  # a granted request calls for the end of this process
     delay_left: float | None = None  # from its deregistration
     grace_left: float | None = None  # from its kill_signal

@@ -109,7 +109,7 @@ def the_finished_are_left_alone(terms: Terms, ledger: Ledger, fact: f.Fact) -> W
             yield "a finished allocation still has a timer running"
 
 
-@judge(Invariant.NO_STALE_VIEW, f.Accepted, f.Removed, f.Deregistered, f.Started)
+@judge(Invariant.NO_STALE_VIEW, f.Accepted, f.Removed, f.Recorded, f.Started)
 def old_views_change_nothing(terms: Terms, ledger: Ledger, fact: f.Fact) -> Wrongs:
     collect_asked = ledger.asked is not None and ledger.asked.request is On.COLLECT
     match fact:
@@ -117,7 +117,7 @@ def old_views_change_nothing(terms: Terms, ledger: Ledger, fact: f.Fact) -> Wron
             yield f"a copy at index {fact.modify_index} replaced the one at {ledger.accepted}"
         case f.Removed() if ledger.stale_omission and not (ledger.collectable or collect_asked):
             yield "the allocation was collected for being absent from an old list"
-        case f.Deregistered(task=None) if ledger.stale_omission and ledger.registered:
+        case f.Recorded(type=EventType.KILLING) if ledger.stale_omission:
             if not must_end(terms, ledger):
                 yield "the allocation was stopped for being absent from an old list"
         case f.Started() if ledger.told_to_stop and ledger.closing and not ledger.finished:
@@ -176,7 +176,7 @@ def no_signal_comes_early(terms: Terms, ledger: Ledger, fact: f.Signalled) -> Wr
         yield f"{fact.task} got {fact.name} without having had {spec.kill_signal}"
     elif task.delay_left is None:
         yield f"{fact.task} got {fact.name} before its services were withdrawn"
-    elif task.delay_left > terms.slack and task.down_for is not On.UNHEALTHY:
+    elif task.delay_left > terms.slack and not task.unhealthy:
         yield f"{fact.task} got {fact.name} {task.delay_left:g} s before its shutdown_delay ended"
     elif not task.down_for and (ledger.delay_left is None or ledger.delay_left > terms.slack):
         yield f"{fact.task} got {fact.name} before the group's shutdown_delay ended"

@@ -16,7 +16,7 @@ from ...model.table import Row
 from ..judging import facts as f
 from ..judging.facts import Fact
 from . import kernel
-from .world import Input, World
+from .world import Crash, Input, World
 
 Timer = tuple[str | None, On, float]  # the task, the event to fire, and the seconds left
 
@@ -38,10 +38,14 @@ class Commit(NamedTuple):
 class BareSupervisor:
     def __init__(self, world: World, machine: Machine) -> None:
         self.stored = [Stored() for _ in world.placements]
-        self.fired: set[Row] = set()
+        self._fired: dict[int, Row] = {}  # by identity, since a row is slow to hash
         self._world, self._machine = world, machine
         self._commit = lru_cache(1 << 20)(self._work_out)
         world.supervisor = self
+
+    @property
+    def fired(self) -> set[Row]:
+        return set(self._fired.values())
 
     def start(self) -> None:
         self.stored[:] = (
@@ -77,10 +81,15 @@ class BareSupervisor:
         for at, commit in commits:
             self.stored[at] = commit.stored
             world.facts[at] += commit.facts
-        for at, commit in commits:
-            for act in commit.acts:
-                world.begin_act()
-                self._perform(at, act)
+        try:
+            for at, commit in commits:
+                for act in commit.acts:
+                    world.begin_act()
+                    self._perform(at, act)
+        except Crash:
+            for at, commit in commits:  # The agent stores its countdowns as the turn ends.
+                self.stored[at] = commit.stored
+            raise
         return any(commit.refused for _, commit in commits)
 
     def _work_out(self, stored: Stored, events: tuple[Event, ...]) -> Commit:
@@ -97,7 +106,7 @@ class BareSupervisor:
                     continue
                 del timers[event.task, event.kind]
             entry, theirs, rows = self._machine.explain(entry, event)
-            self.fired.update(rows)
+            self._fired.update((id(row), row) for row in rows)
             effects += theirs
             refused = any(type(effect) is fx.Refused for effect in theirs)
             for effect in theirs:

@@ -29,10 +29,17 @@ def happen(world: World, step: Step) -> None:
     """Take a step that is possible, and judge what comes of it."""
     world.acts_done, world.crash_after, world.next_pid = 0, step.crash_after, step.pid
     try:
-        _HAPPENINGS[step.do](world, step)
+        _apply(world, step)
     except Crash:
-        _lose_agent(world, mid_turn=True)
+        lose_agent(world, mid_turn=True)
     world.judge()
+
+
+def _apply(world: World, step: Step) -> None:
+    if override := world.overrides.get(step.do):
+        override(step)
+    else:
+        _HAPPENINGS[step.do](world, step)
 
 
 def opening_fact(event: Event) -> Fact | None:
@@ -78,7 +85,7 @@ def _change_servers(world: World, step: Step) -> None:
     world.records[at] = servers.changed(world.records[at], step.do)
 
 
-def _request(world: World, step: Step) -> None:
+def request(world: World, step: Step) -> None:
     at, _ = _locate(world, step)
     _turn(world, [(at, _REQUESTS[step.do]._replace(task=step.task))])
 
@@ -107,7 +114,7 @@ def _deliver(world: World, step: Step) -> None:
 
 def _let_die(world: World) -> None:
     for step in options(world, Do.DIE):
-        _HAPPENINGS[Do.DIE](world, step)
+        _apply(world, step)
 
 
 def _settle(world: World, step: Step) -> None:
@@ -142,6 +149,10 @@ def _wait(world: World, step: Step) -> None:
 def _start_agent(world: World, step: Step) -> None:
     world.node = world.node._replace(agent_up=True)
     world.supervisor.start()
+    for at, ledger in enumerate(world.ledgers):
+        # A new agent fetches every copy again. Only one that left no allocation can be news.
+        if ledger.told_to_stop and not ledger.received and not ledger.finished:
+            world.records[at] = world.records[at]._replace(unseen=True)
     _turn(world, [])
     _announce_contact(world)
 
@@ -169,7 +180,6 @@ def _servers_away(world: World, step: Step) -> None:
 
 def _servers_back(world: World, step: Step) -> None:
     world.node = world.node._replace(servers_away=False)
-    world.records[:] = map(servers.reconnected, world.records)
     _broadcast(world, On.SERVERS_BACK)
 
 
@@ -177,7 +187,7 @@ def _set_disk(world: World, step: Step) -> None:
     world.node = world.node._replace(disk_full=step.do is Do.FILL_DISK)
 
 
-def _lose_agent(world: World, mid_turn: bool = False) -> None:
+def lose_agent(world: World, mid_turn: bool = False) -> None:
     world.node = world.node._replace(agent_up=False)
     world.places[:] = map(kernel.lose_agent, world.places)
     world.tell_all(f.AgentDied(mid_turn))
@@ -220,7 +230,7 @@ _OOM = kernel.killed_by(kernel.SIGKILL, oom=True)
 
 _HAPPENINGS: dict[Do, Callable[[World, Step], None]] = {
     **dict.fromkeys(servers.CHANGES, _change_servers),
-    **dict.fromkeys(_REQUESTS, _request),
+    **dict.fromkeys(_REQUESTS, request),
     Do.EXIT: _at_place(lambda place, step, facts: kernel.end(place, Exit(step.value or 0), facts)),
     Do.SYNC: _sync,
     Do.DELIVER: _deliver,
@@ -237,7 +247,7 @@ _HAPPENINGS: dict[Do, Callable[[World, Step], None]] = {
     Do.TAKE_PORT: _take_port,
     Do.STALE_READ: _stale_read,
     Do.OOM_KILL: _at_place(lambda place, _, facts: kernel.end(place, _OOM, facts)),
-    Do.CRASH_AGENT: lambda world, _: _lose_agent(world),
+    Do.CRASH_AGENT: lambda world, _: lose_agent(world),
     Do.CRASH_KEEPER: _crash_keeper,
     Do.IGNORE_SIGNALS: _at_place(lambda place, *_: place._replace(stubborn=True)),
     Do.LEAVE_CHILD: _at_place(lambda place, *_: place._replace(descendants=True)),

@@ -16,10 +16,12 @@ class Record(NamedTuple):
 _VIEW_AFTER = {
     Do.PLACE: View.PLACED,
     Do.UPDATE: View.UPDATED,
+    Do.MARK_UNKNOWN: View.UPDATED,
     Do.STOP: View.STOPPED,
     Do.MARK_LOST: View.STOPPED,
     Do.PURGE: View.PURGED,
 }
+_MARKS = {Do.MARK_UNKNOWN: ClientStatus.UNKNOWN, Do.MARK_LOST: ClientStatus.LOST}
 CHANGES = tuple(_VIEW_AFTER)
 
 
@@ -29,15 +31,7 @@ def allows(record: Record, change: Do) -> bool:
 
 
 def changed(record: Record, change: Do) -> Record:
-    marked = ClientStatus.LOST if change is Do.MARK_LOST else None
-    return Record((*record.views, _VIEW_AFTER[change]), marked, unseen=True)
-
-
-def reconnected(record: Record) -> Record:
-    """While the node was away, the servers marked what it should be running as unknown."""
-    if not allows(record, Do.UPDATE):
-        return record
-    return changed(record, Do.UPDATE)._replace(marked=ClientStatus.UNKNOWN)
+    return Record((*record.views, _VIEW_AFTER[change]), _MARKS.get(change), unseen=True)
 
 
 def present_view(record: Record, group: GroupSpec, finished: bool) -> Event:

@@ -18,7 +18,7 @@ from ..judging import facts as f
 from ..judging.court import Violation
 from ..judging.facts import Fact
 from ..judging.ledger import Ledger, Terms, opened
-from ..steps import Placement
+from ..steps import Do, Placement, Step
 from . import kernel, servers
 from .kernel import Life, Place
 
@@ -95,6 +95,7 @@ class World:
         self.violations: list[Violation] = []
         self.hazards: Counter[str] = Counter()
         self.listener: Callable[[str, Fact], None] | None = None
+        self.overrides: dict[Do, Callable[[Step], None]] = {}  # for a world with real parts
         # Within one step:
         self.acts_done = 0
         self.crash_after: int | None = None

@@ -1,0 +1,143 @@
+"""The exhaustive check of a machine in one configuration, or in several."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from ...model.machine import SOUND, Machine
+from ..judging import court
+from ..judging.court import Violation
+from ..scenario import Scenario
+from .cycles import CycleSearch
+from .explore import INTERRUPTED, Enough, Exploration, Limits
+from .parallel import Progress, run_all
+from .space import Configuration, Move, Space, State, fair_action
+
+
+@dataclass
+class Search:
+    configuration: Configuration
+    states: int = 0
+    edges: int = 0
+    seconds: float = 0
+    cut_short: str | None = None
+    counterexamples: dict[str, Scenario] = field(default_factory=dict)  # by invariant
+    fired: set[str] = field(default_factory=set)  # the labels of rows
+    hazards: set[str] = field(default_factory=set)
+
+
+@dataclass
+class Check:
+    searches: list[Search]
+
+    @property
+    def complete(self) -> bool:
+        return all(search.cut_short is None for search in self.searches)
+
+    @property
+    def states(self) -> int:
+        return sum(search.states for search in self.searches)
+
+    @property
+    def edges(self) -> int:
+        return sum(search.edges for search in self.searches)
+
+    @property
+    def counterexamples(self) -> dict[str, Scenario]:
+        """For each broken invariant, the shortest of any configuration."""
+        found = [item for search in self.searches for item in search.counterexamples.items()]
+        shortest: dict[str, Scenario] = {}
+        for invariant, scenario in sorted(found, key=lambda item: len(item[1].steps)):
+            shortest.setdefault(invariant, scenario)
+        return shortest
+
+
+def check(
+    configurations: Sequence[Configuration],
+    machine: Machine = SOUND,
+    *,
+    limits: Limits | None = None,
+    on_progress: Progress | None = None,
+    jobs: int = 1,
+) -> Check:
+    """The time limit is for all of the configurations, and the limit of states for each."""
+    limits = limits or Limits()
+    deadline = None if limits.seconds is None else time.monotonic() + limits.seconds
+
+    def search_one(at: int, report: Callable[[int, int], None]) -> Search:
+        left = None if deadline is None else deadline - time.monotonic()
+        return search(configurations[at], machine, Limits(left, limits.states), report)
+
+    results, why_not = run_all(search_one, len(configurations), jobs, on_progress)
+    return Check(
+        [
+            result or Search(configuration, cut_short=why_not)
+            for configuration, result in zip(configurations, results, strict=True)
+        ]
+    )
+
+
+def search(
+    configuration: Configuration,
+    machine: Machine = SOUND,
+    limits: Limits | None = None,
+    on_progress: Callable[[int, int], None] | None = None,
+    *,
+    first_only: bool = False,
+    horizon: int | None = None,
+) -> Search:
+    """The search goes on past a violation, to find the others that follow, unless `first_only`."""
+    began = time.monotonic()
+    space = Space(configuration, machine, horizon)
+    exploration = Exploration(space.initial, space.successors)
+    cycles = CycleSearch(exploration, space.debts, fair_action)
+    first: dict[str, tuple[int, Move]] = {}
+
+    def on_edge(source: int, move: Move, target: int) -> None:
+        if not move.spends:
+            cycles.add_edge(source, move, target)
+        for violation in move.violations:
+            first.setdefault(violation.invariant, (source, move))
+        if first_only and first:
+            raise Enough("it found a violation")
+
+    def report(so_far: Exploration[State, Move]) -> None:
+        if on_progress:
+            on_progress(len(so_far.states), so_far.edges)
+
+    exploration.run(limits, on_edge, report)
+    result = Search(configuration, len(exploration.states), exploration.edges)
+    result.cut_short = exploration.cut_short
+    try:
+        result.counterexamples = _counterexamples(configuration, exploration, cycles, first)
+    except KeyboardInterrupt:
+        result.cut_short = INTERRUPTED
+    result.hazards = set(space.world.hazards)
+    fired = space.supervisor.fired
+    result.fired = {t.label(row) for t in machine.tables for row in t.rows if row in fired}
+    result.seconds = time.monotonic() - began
+    court.forget_hearings()
+    return result
+
+
+def _counterexamples(
+    configuration: Configuration,
+    exploration: Exploration[State, Move],
+    cycles: CycleSearch[State, Move, Violation],
+    first: dict[str, tuple[int, Move]],
+) -> dict[str, Scenario]:
+    def scenario(stem: list[Move], cycle: list[Move]) -> Scenario:
+        steps = tuple(step for move in stem + cycle for step in move.steps)
+        loop_from = sum(len(move.steps) for move in stem) if cycle else None
+        return Scenario(configuration.placements, steps, loop_from)
+
+    found = {
+        invariant: scenario([*exploration.path_to(source), move], [])
+        for invariant, (source, move) in first.items()
+    }
+    if exploration.cut_short != INTERRUPTED:
+        for debt, stem, cycle in cycles.lassos(lambda debt: debt.invariant):
+            unpaid, known = scenario(stem, cycle), found.get(debt.invariant)
+            if known is None or len(unpaid.steps) < len(known.steps):
+                found[debt.invariant] = unpaid
+    return found

@@ -1,0 +1,89 @@
+"""Cuts that shrink the search without hiding a violation.
+
+Most put off a step that nothing can notice yet until just before something can: any run can be
+reordered that way with the same verdict. They rest on how the world works, never on the rows.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+
+from ..sim.kernel import NEVER_RAN, SIGKILL, Life
+from ..sim.options import options
+from ..sim.servers import CHANGES
+from ..sim.world import Snapshot, World
+from ..steps import Do, Step
+
+_SERVER_CHANGES = frozenset(CHANGES) - {Do.PLACE}
+_CONTACT = (Do.SERVERS_AWAY, Do.SERVERS_BACK)
+_ENDS_A_PROCESS = (Do.EXIT, Do.DIE, Do.OOM_KILL)
+
+
+def _is_held_up(world: World) -> bool:
+    return not world.node.agent_up or world.node.disk_full
+
+
+def _group_news(world: World) -> list[Step]:
+    return [step for step in options(world, Do.DELIVER) if step.task is None]
+
+
+def _is_free_to_run(world: World) -> bool:
+    return world.node.agent_up and not world.supervisor.has_work()
+
+
+_PUT_OFF: dict[Do, Callable[[World], bool]] = {
+    # The servers do nothing to the node until the agent hears of it: see `sequel`.
+    **dict.fromkeys(_SERVER_CHANGES, lambda world: _is_held_up(world) or world.node.servers_away),
+    **dict.fromkeys(_CONTACT, lambda world: _is_held_up(world) or bool(_group_news(world))),
+    # These two come only as `preludes`.
+    Do.IGNORE_SIGNALS: lambda world: True,
+    Do.LEAVE_CHILD: lambda world: True,
+    # Only a restore looks at a saved PID. While the agent lives, it has pidfds.
+    Do.REUSE_PID: _is_free_to_run,
+    # Only a program that starts looks at its port.
+    Do.TAKE_PORT: lambda world: all(place.life is not Life.GATED for place in world.places),
+    # A full disk holds the agent up. Events can be late anyway; only timers and restores cannot.
+    Do.FILL_DISK: _is_free_to_run,
+}
+
+
+def worth_taking(world: World, do: Do) -> list[Step]:
+    put_off = _PUT_OFF.get(do)
+    return [] if put_off and put_off(world) else options(world, do)
+
+
+def sequel(world: World, taken: Sequence[Step], unmoved: bool) -> list[Step]:
+    """The step that follows at once, if any. `unmoved`: the stored state is as it was."""
+    last = taken[-1]
+    if last.do in _SERVER_CHANGES:
+        return [Step(Do.SYNC, last.alloc)]
+    if taken[0].do not in _CONTACT or not world.node.agent_up:
+        return []
+    if news := _group_news(world):
+        return news[:1]
+    # An absence that changed nothing only rules steps out, and could as well begin later.
+    counting = any(ledger.cut_off_left for ledger in world.ledgers)
+    return options(world, Do.SERVERS_BACK) if unmoved and not counting else []
+
+
+def preludes(world: World, before: Snapshot, steps: tuple[Step, ...]) -> Iterator[Step]:
+    """Faults that would have changed what `steps` have just done, had they come right before."""
+    first = steps[0]
+    if first.do in _ENDS_A_PROCESS:
+        yield Step(Do.LEAVE_CHILD, first.alloc, first.task)
+    for (at, task), old, new in zip(world.keys, before.places, world.places, strict=True):
+        if new.dying_of not in (0, SIGKILL, old.dying_of) and old.life is Life.RUNNING:
+            yield Step(Do.IGNORE_SIGNALS, world.placements[at].id, task)
+
+
+def forget(world: World) -> None:
+    """Drop the dead children, strangers and boots that nothing names any more."""
+    node, places = world.node, world.places
+    if not (node.boot or node.strangers or any(p.child and p.life is Life.GONE for p in places)):
+        return
+    named = {*world.saved(), *(process for p in places for process in (p.held, p.probed))}
+    for slot, place in enumerate(places):
+        if place.child and place.life is Life.GONE and place.child not in named:
+            places[slot] = place._replace(child=None, record=NEVER_RAN, launch_error=None)
+    if node.boot or node.strangers:
+        pids = {process.pid for process in (*named, *(p.child for p in places)) if process}
+        strangers = frozenset(stranger for stranger in node.strangers if stranger.pid in pids)
+        world.node = node._replace(strangers=strangers, boot=node.boot if pids else 0)

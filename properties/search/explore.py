@@ -1,0 +1,109 @@
+"""Breadth-first search of any model. It knows nothing of allocations."""
+
+import gc
+import time
+from array import array
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+S = TypeVar("S", bound=Hashable)
+L = TypeVar("L")
+
+CHECK_LIMITS_EVERY = 512  # states
+
+
+@dataclass
+class Limits:
+    seconds: float | None = None
+    states: int | None = None
+
+
+class Enough(Exception):
+    """Raised by `on_edge` to end the search. The message says why."""
+
+
+class Exploration(Generic[S, L]):
+    """States are numbered as they are found, so a lower number is never further from the start."""
+
+    def __init__(self, initial: S, successors: Callable[[S], Iterable[tuple[L, S]]]) -> None:
+        self.successors = successors
+        self.states = [initial]
+        self.numbers = {initial: 0}
+        self.edges = 0
+        self.expanded = 0
+        self.cut_short: str | None = "it has not run"
+        self._parents = array("L", [0])
+
+    def run(
+        self,
+        limits: Limits | None = None,
+        on_edge: Callable[[int, L, int], None] | None = None,
+        on_progress: Callable[["Exploration[S, L]"], None] | None = None,
+    ) -> "Exploration[S, L]":
+        """Afterwards `cut_short` is None, or says why the search proves nothing."""
+        limits = limits or Limits()
+        deadline = None if limits.seconds is None else time.monotonic() + limits.seconds
+        try:
+            with _collector_paused():
+                while self.expanded < len(self.states):
+                    if deadline is not None and time.monotonic() >= deadline:
+                        raise Enough("it reached its time limit")
+                    if limits.states is not None and len(self.states) > limits.states:
+                        raise Enough("it reached its limit of states, which bounds its memory")
+                    self._expand(CHECK_LIMITS_EVERY, on_edge)
+                    if on_progress:
+                        on_progress(self)
+            self.cut_short = None
+        except Enough as reason:
+            self.cut_short = str(reason)
+        except MemoryError:
+            self.cut_short = "it ran out of memory"
+        except KeyboardInterrupt:
+            self.cut_short = INTERRUPTED
+        return self
+
+    def _expand(self, most: int, on_edge: Callable[[int, L, int], None] | None) -> None:
+        states, numbers, parents = self.states, self.numbers, self._parents
+        for source in range(self.expanded, min(len(states), self.expanded + most)):
+            moves = list(self.successors(states[source]))
+            self.edges += len(moves)
+            for label, state in moves:
+                if state not in numbers:
+                    parents.append(source)
+                    numbers[state] = len(states)
+                    states.append(state)
+                if on_edge:
+                    on_edge(source, label, numbers[state])
+            self.expanded += 1
+
+    def moves_from(self, number: int) -> list[tuple[L, int]]:
+        """Of a state that has been expanded."""
+        moves = self.successors(self.states[number])
+        return [(label, self.numbers[state]) for label, state in moves]
+
+    def path_to(self, number: int) -> list[L]:
+        """The labels of a shortest path from the initial state."""
+        labels = []
+        while number:
+            parent, wanted = self._parents[number], self.states[number]
+            moves = self.successors(self.states[parent])
+            labels.append(next(label for label, state in moves if state == wanted))
+            number = parent
+        return labels[::-1]
+
+
+INTERRUPTED = "it was interrupted"
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """States form no cycles of references, and walking millions of them again and again is slow."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
