@@ -214,6 +214,7 @@ def test_run_exits_by_the_jobs_fate_and_runs_a_finished_job_again(idle_node):
     assert output.count("Exit Code: 3") == output.count("main | no") == 3
 
 
+@pytest.mark.slow
 def test_run_says_when_it_waits_to_reschedule_and_fails_if_stopped_then(idle_node):
     file = idle_node.file(job("web", task("exit 3"), group={"ReschedulePolicy": {}}))
     process = idle_node.launch("run", file)
@@ -239,6 +240,7 @@ def test_run_re_adopts_after_kill_9_and_stops_a_deaf_task_on_ctrl_c(idle_node):
     assert terminated(stopped)[0]["Signal"] == signal.SIGKILL
 
 
+@pytest.mark.slow
 def test_run_stops_its_job_when_nobody_reads_its_output(idle_node):
     file = idle_node.file(job("chat", task("exec yes chat")))
     command = [ALLOCWARD, "run", file]

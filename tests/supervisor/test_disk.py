@@ -45,7 +45,7 @@ def test_a_full_disk_refuses_new_work_but_not_a_stop(small):
     assert "Collected 1" in small.cli("gc")
 
 
-@pytest.mark.parametrize("end", ["kill", "terminate"])
+@pytest.mark.parametrize("end", ["kill", pytest.param("terminate", marks=pytest.mark.slow)])
 def test_an_agent_that_starts_on_a_full_disk_re_adopts(small, end):
     small.submit(WEB)
     [before] = small.wait_for("running")
@@ -85,6 +85,7 @@ def from_the_future(path):
         db.execute("PRAGMA user_version = 2")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("harm", "message"),
     [

@@ -103,7 +103,7 @@ def test_a_killed_keeper_loses_and_doubles_nothing(node, tmp_path, agent_too):
     assert not pids(*SLEEP)
 
 
-@pytest.mark.parametrize("reboot", [False, True])
+@pytest.mark.parametrize("reboot", [pytest.param(False, marks=pytest.mark.slow), True])
 def test_strangers_on_every_saved_pid_socket_and_port_are_untouched(node, reboot):
     ports = {"Networks": [{"DynamicPorts": [{"Label": "http"}]}]}
     node.submit(job("web", SLEEPER, group=ONE_RESTART | ports))

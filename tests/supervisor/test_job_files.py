@@ -22,6 +22,7 @@ def sample(name):
     return SAMPLES / f"{name}.nomad.hcl"
 
 
+@pytest.mark.slow
 def test_the_samples_run_or_are_refused_by_name(idle_node):
     node = idle_node.start("--name", "oak")
 
@@ -55,6 +56,7 @@ def test_dispatch_carries_meta_and_payload(node):
     assert payload.read_text() == "wish you were here"
 
 
+@pytest.mark.slow
 def test_no_periodic_launch_is_repeated_after_kill_9(node, tmp_path):
     runs = tmp_path / "runs"
     runs.touch()

@@ -16,6 +16,7 @@ import pytest
 from allocward.impl.control import lock
 from allocward.impl.control.client import ask
 from allocward.impl.keeper.address import keeper_pid
+from allocward.impl.keeper.kernel import pidfd_open, pidfd_send_signal
 
 ALLOCWARD = str(Path(sys.executable).with_name("allocward"))
 SECOND = 10**9
@@ -59,8 +60,8 @@ def pids(*argv):
 
 def kill(pid):
     """SIGKILL, and wait until it has ended."""
-    pidfd = os.pidfd_open(pid)
-    signal.pidfd_send_signal(pidfd, signal.SIGKILL)
+    pidfd = pidfd_open(pid)
+    pidfd_send_signal(pidfd, signal.SIGKILL)
     assert select.select([pidfd], [], [], PATIENCE)[0]
     os.close(pidfd)
 
