@@ -6,31 +6,66 @@ import logging
 import random
 import shlex
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from ..formats.errors import InputError
+from ..model.invariants import Invariant
 from ..properties.arena import OpenArena, simulated
 from ..properties.judging.hazards import HAZARDS
-from ..properties.play import play
+from ..properties.play import Performance, play
 from ..properties.scenario import load_scenario
-from ..properties.simulate import Campaign, simulate
+from ..properties.simulate import STEPS_A_RUN, Campaign, simulate
 from ..properties.steps import FAULT_NAMES
 from . import exits, stories
 from .progress import progress
 
-DEFAULT_EXAMPLES = 1000
+
+class _Effort(NamedTuple):
+    examples: int
+    steps: int  # a run
+    shrink_runs: int  # for each broken invariant
+
+
+_EFFORTS = {
+    "sim": _Effort(1000, STEPS_A_RUN, 3000),
+    "linux": _Effort(50, STEPS_A_RUN, 150),
+    "nomad": _Effort(20, 20, 20),
+}
+
+
+class _Ground(NamedTuple):
+    """Where the runs take place."""
+
+    open_arena: OpenArena
+    effort: _Effort
+    judged: Collection[Invariant] = tuple(Invariant)
+    notes: Sequence[str] = ()  # what is not tried or judged there
+    shorten: Callable[[Performance, str, OpenArena, int], Performance] | None = None  # its own way
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     stories.add_options(parser)
-    parser.add_argument("--seed", type=int, metavar="N", help="default: a random one, printed")
     parser.add_argument(
-        "--examples", type=_positive, metavar="N", help=f"runs (default: {DEFAULT_EXAMPLES})"
+        "--world",
+        choices=("sim", "linux"),
+        help="simulated (the default), or real processes in private namespaces",
+    )
+    parser.add_argument(
+        "--subject",
+        choices=("allocward", "nomad"),
+        default="allocward",
+        help="the supervisor to attack; nomad implies --world linux",
+    )
+    parser.add_argument("--seed", type=int, metavar="N", help="default: a random one, printed")
+    defaults = ", ".join(f"{effort.examples} for {name}" for name, effort in _EFFORTS.items())
+    parser.add_argument(
+        "--examples", type=_positive, metavar="N", help=f"runs (default: {defaults})"
     )
     parser.add_argument("--scenario", type=Path, metavar="FILE", help="run this one scenario")
 
@@ -38,8 +73,31 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     # The agent would log every simulated full disk.
     logging.getLogger("allocward").setLevel(logging.CRITICAL)
-    open_arena = simulated(stories.machine_for(args.defect))
-    return _run_scenario(args, open_arena) if args.scenario else _run_campaign(args, open_arena)
+    ground = _nomad(args) if args.subject == "nomad" else _allocward(args)
+    return _run_scenario(args, ground) if args.scenario else _run_campaign(args, ground)
+
+
+def _allocward(args: argparse.Namespace) -> _Ground:
+    machine = stories.machine_for(args.defect)
+    if args.world != "linux":
+        return _Ground(simulated(machine), _EFFORTS["sim"])
+    from ..properties.rig.arena import limits, on_linux
+
+    return _Ground(on_linux(machine), _EFFORTS["linux"], notes=limits())
+
+
+def _nomad(args: argparse.Namespace) -> _Ground:
+    if args.world == "sim":
+        raise InputError("Nomad runs only on a real kernel: leave out --world sim")
+    if args.defect:
+        raise InputError("--defect changes allocward's machine, and cannot be put into Nomad")
+    from ..properties.lab.nomad import find_nomad
+    from ..properties.rig.nomad_subject import NomadSubject
+    from ..properties.rig.outside import JUDGED, LIMITS, from_outside
+    from ..properties.rig.shorten import shortened
+
+    find_nomad()
+    return _Ground(from_outside(NomadSubject), _EFFORTS["nomad"], JUDGED, LIMITS, shortened)
 
 
 def _positive(text: str) -> int:
@@ -48,14 +106,14 @@ def _positive(text: str) -> int:
     return int(text)
 
 
-def _run_scenario(args: argparse.Namespace, open_arena: OpenArena) -> int:
-    performance = play(load_scenario(args.scenario), open_arena)
+def _run_scenario(args: argparse.Namespace, ground: _Ground) -> int:
+    performance = play(load_scenario(args.scenario), ground.open_arena)
     broken = list(dict.fromkeys(violation.invariant for violation in performance.violations))
     skipped = [n for n, scene in enumerate(performance.scenes, 1) if not scene.taken]
     taken = len(performance.scenario.steps) - len(skipped)
     if args.json:
         violations = [stories.violation_json(name, performance, args.scenario) for name in broken]
-        counts = _counts(taken, performance.faults, performance.hazards)
+        counts = _counts(taken, performance.faults, performance.hazards, ground)
         print(json.dumps(counts | {"skipped": skipped, "violations": violations}))
         return exits.VIOLATED if broken else exits.HOLDS
     console = Console(highlight=False)
@@ -66,21 +124,35 @@ def _run_scenario(args: argparse.Namespace, open_arena: OpenArena) -> int:
     stories.show_story(console, performance)
     if skipped:
         console.print(f"Not possible here, and passed over: step {', '.join(map(str, skipped))}.")
+    _show_notes(console, ground)
     return exits.VIOLATED if broken else exits.HOLDS
 
 
-def _run_campaign(args: argparse.Namespace, open_arena: OpenArena) -> int:
-    seed = random.randrange(1 << 32) if args.seed is None else args.seed
-    examples = args.examples or DEFAULT_EXAMPLES
+def _search(ground: _Ground, seed: int, examples: int) -> Campaign:
+    shrink_runs = ground.effort.shrink_runs
     with progress("simulating") as say:
         campaign = simulate(
-            open_arena,
+            ground.open_arena,
             seed=seed,
             examples=examples,
+            steps=ground.effort.steps,
+            shrink_runs=0 if ground.shorten else shrink_runs,
             on_run=lambda so_far: say(f"run {so_far.runs} of {examples}, {so_far.steps:,} steps"),
         )
+        for name, found in campaign.counterexamples.items():
+            if ground.shorten:
+                say(f"shortening the scenario for {name}")
+                shorter = ground.shorten(found, name, ground.open_arena, shrink_runs)
+                campaign.counterexamples[name] = shorter
+    return campaign
+
+
+def _run_campaign(args: argparse.Namespace, ground: _Ground) -> int:
+    seed = random.randrange(1 << 32) if args.seed is None else args.seed
+    campaign = _search(ground, seed, args.examples or ground.effort.examples)
+    subject = "nomad" if args.subject == "nomad" else args.defect or "sound"
     paths = {
-        name: stories.save(found.scenario, args.save_dir, f"{args.defect or 'sound'}.{name}")
+        name: stories.save(found.scenario, args.save_dir, f"{subject}.{name}")
         for name, found in campaign.counterexamples.items()
     }
     if args.json:
@@ -88,22 +160,32 @@ def _run_campaign(args: argparse.Namespace, open_arena: OpenArena) -> int:
             stories.violation_json(name, found, paths[name])
             for name, found in campaign.counterexamples.items()
         ]
-        counts = _counts(campaign.steps, campaign.faults, campaign.hazards)
+        counts = _counts(campaign.steps, campaign.faults, campaign.hazards, ground)
         print(json.dumps(counts | {"seed": seed, "runs": campaign.runs, "violations": violations}))
     else:
-        _show_campaign(args, campaign, paths)
+        _show_campaign(args, ground, campaign, paths)
     return exits.VIOLATED if campaign.failures else exits.HOLDS
 
 
-def _counts(steps: int, faults: Counter[str], hazards: Counter[str]) -> dict[str, Any]:
+def _counts(
+    steps: int, faults: Counter[str], hazards: Counter[str], ground: _Ground
+) -> dict[str, Any]:
     return {
         "steps": steps,
         "faults": {name: faults[name] for name in FAULT_NAMES},
-        "hazards": {str(invariant): hazards[invariant] for invariant in HAZARDS},
+        "hazards": {str(invariant): hazards[invariant] for invariant in ground.judged},
+        "notes": list(ground.notes),
     }
 
 
-def _show_campaign(args: argparse.Namespace, campaign: Campaign, paths: Mapping[str, Path]) -> None:
+def _show_notes(console: Console, ground: _Ground) -> None:
+    for note in ground.notes:
+        console.print(f"Note: {note}.", style="yellow")
+
+
+def _show_campaign(
+    args: argparse.Namespace, ground: _Ground, campaign: Campaign, paths: Mapping[str, Path]
+) -> None:
     console = Console(highlight=False)
     size = f"{campaign.runs:,} runs, {campaign.steps:,} steps, seed {campaign.seed}"
     if campaign.failures:
@@ -115,9 +197,10 @@ def _show_campaign(args: argparse.Namespace, campaign: Campaign, paths: Mapping[
     console.print("\nHazards reached", style="bold")
     hazards = Table.grid(padding=(0, 2))
     hazards.add_column(justify="right")
-    for invariant, hazard in HAZARDS.items():
-        hazards.add_row(f"{campaign.hazards[invariant]:,}", str(invariant), hazard)
+    for invariant in ground.judged:
+        hazards.add_row(f"{campaign.hazards[invariant]:,}", str(invariant), HAZARDS[invariant])
     console.print(hazards)
+    _show_notes(console, ground)
     for name, found in campaign.counterexamples.items():
         stories.show_heading(console, name)
         stories.show_story(console, found, only=name)
@@ -126,4 +209,8 @@ def _show_campaign(args: argparse.Namespace, campaign: Campaign, paths: Mapping[
 
 
 def _choices(args: argparse.Namespace) -> list[str]:
-    return ["--defect", args.defect] if args.defect else []
+    if args.subject == "nomad":
+        return ["--subject", "nomad"]
+    return ["--world", "linux"] * (args.world == "linux") + ["--defect", args.defect] * bool(
+        args.defect
+    )

@@ -1,0 +1,1 @@
+"""The Linux world: real supervisors and real processes, in private namespaces."""
