@@ -1,12 +1,11 @@
 """Showing and saving counterexamples, for `simulate`, `check` and `verify`."""
 
 import argparse
+import textwrap
 from pathlib import Path
 from typing import Any
 
 from rich.console import Console
-from rich.padding import Padding
-from rich.table import Table
 from rich.text import Text
 
 from ..formats.errors import InputError
@@ -74,23 +73,33 @@ def violation_json(invariant: str, performance: Performance, path: Path) -> dict
 
 def show_heading(console: Console, invariant: str) -> None:
     sentence = Invariant(invariant).sentence if invariant in tuple(Invariant) else ""
-    console.print(Text.assemble("\n", (f"{invariant} is broken.", "bold red"), " ", sentence))
+    console.print(Text(f"\n{invariant} is broken.", "bold red"))
+    if sentence:
+        hanging(console, "  ", sentence, "italic")
 
 
 def show_story(console: Console, performance: Performance, only: str | None = None) -> None:
     """With `only`, violations of other invariants are left out."""
     for placement in performance.scenario.placements:
-        console.print(Padding(Text(story.describe_placement(placement)), (0, 2), expand=False))
-    lines = Table.grid(padding=(0, 1))
-    lines.add_column(justify="right", min_width=5, style="dim")
-    lines.add_column(overflow="fold")
+        hanging(console, "  ", story.describe_placement(placement))
+    number = 0
     for paragraph in story.tell(performance):
         wrongs = [v for v in paragraph.violations if only in (None, v.invariant)]
         if paragraph.number is None and not wrongs:
             continue
-        lines.add_row(f"{paragraph.number}." if paragraph.number else "", Text(paragraph.sentence))
+        number += 1
+        hanging(console, f"{number:>4}. ", paragraph.sentence)
         for consequence in paragraph.consequences:
-            lines.add_row("", Padding(Text(consequence, "dim"), (0, 0, 0, 2), expand=False))
+            hanging(console, " " * 8, consequence, "dim")
         for wrong in wrongs:
-            lines.add_row(Text("!", "bold red"), Text(f"{wrong.invariant}: {wrong.message}", "red"))
-    console.print(lines)
+            hanging(console, "      ! ", f"{wrong.invariant}: {wrong.message}", "red")
+
+
+def hanging(console: Console, lead: str, text: str, style: str = "") -> None:
+    """Wrap `text` beside `lead`, with no spaces at the ends of lines."""
+    width = max(console.width, len(lead) + 20)
+    indent = " " * len(lead)
+    lines = textwrap.fill(
+        text, width, initial_indent=lead, subsequent_indent=indent, break_on_hyphens=False
+    )
+    console.print(Text(lines, style), soft_wrap=True)

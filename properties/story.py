@@ -26,7 +26,7 @@ _STEPS = {
     Do.DELIVER: "The agent gets its next event about {who}.",
     Do.FIRE: "The agent deals with what is due.",
     Do.DIE: "The process of {who} obeys its signal.",
-    Do.WAIT: "{value} s pass.",
+    Do.WAIT: "Time passes ({value} s).",
     Do.SETTLE: "Things take their course.",
     Do.START_AGENT: "The agent starts again.",
     Do.FREE_DISK: "The disk has room again.",
@@ -56,7 +56,8 @@ _VIEWS = {
 }
 _ROUTINE = (EventType.RECEIVED, EventType.TASK_SETUP, EventType.DOWNLOADING)
 _CALM = "All is mended, and time passes."
-_LOOP = "The steps from number {} on repeat for ever."
+_LOOP_BEGINS = "From here on, a loop:"
+_LOOP_ENDS = "The loop repeats for ever."
 
 
 class Paragraph(NamedTuple):
@@ -100,9 +101,11 @@ def tell(performance: Performance) -> list[Paragraph]:
         consequences = _consequences(scene)
         violations = list(dict.fromkeys(scene.violations))
         step = scene.step
+        if number - 1 == loop_from:
+            paragraphs.append(Paragraph(number, _LOOP_BEGINS, [], []))
         if step is None:
             if violations:
-                ending = _CALM if loop_from is None else _LOOP.format(loop_from + 1)
+                ending = _CALM if loop_from is None else _LOOP_ENDS
                 paragraphs.append(Paragraph(None, ending, consequences, violations))
         elif scene.taken and (consequences or violations or not _is_plumbing(step)):
             paragraphs.append(Paragraph(number, describe_step(step), consequences, violations))

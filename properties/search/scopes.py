@@ -41,45 +41,72 @@ def _roles(faults: int, requests: int = 0) -> tuple[Configuration, ...]:
     )
 
 
-ONE_SERVICE = Configuration(
-    "service", "one service task with a restart and a shutdown delay", _alone(SERVICE), 3, 1
+SERVICE_TASK = Configuration(
+    "service", "one service task with a restart and a shutdown delay", _alone(SERVICE), faults=3
 )
-ONE_BATCH = Configuration(
+BATCH_TASK = Configuration(
     "batch",
     "one batch task in mode delay, in a group with a shutdown delay and a disconnect timeout",
     _alone(BATCH._replace(restart=ENDLESS), delay=1, cut_off=1),
-    3,
-    1,
+    faults=3,
 )
 ALL_ROLES = Configuration(
-    "all-roles", "a main task and every role, without restarts", _alone(BATCH, *ROLES.values()), 0
+    "all-roles",
+    "a leader and a task of every lifecycle role, without restarts",
+    _alone(*ROLES.values()),
+    faults=0,
 )
 NEIGHBOURS = Configuration(
     "neighbours",
     "two one-task allocations that share PIDs and a port",
     _pair(),
-    2,
-    share_pids=True,
+    faults=2,
     left_alone=("b",),
+    share_pids=True,
 )
-SUCCESSOR = Configuration("successor", "an allocation and its replacement", _pair("a"), 1)
+SUCCESSOR = Configuration(
+    "successor", "an allocation and its replacement", _pair("a"), faults=1, left_alone=("b",)
+)
 REUSE = Configuration(
     "reuse",
     "one task without restarts",
     _alone(PLAIN),
-    3,
+    faults=3,
     fault_kinds=(Do.REBOOT, Do.REUSE_PID, Do.REUSE_ADDRESS, Do.STALE_READ),
 )
 GROUP_CHECK = Configuration(
     "group-check",
     "two main tasks without restarts",
     _alone(PLAIN, PLAIN._replace(name="worker")),
-    1,
+    faults=1,
     fault_kinds=(Do.FAIL_CHECK,),
 )
 
+
+def _operated(base: Configuration, faults: int, requests: int) -> Configuration:
+    return replace(base, name=f"{base.name}-requests", faults=faults, requests=requests)
+
+
+# The largest come first, so that side by side they end at about the same time.
 SCOPES = {
-    "small": (replace(ONE_SERVICE, faults=1, requests=0), REUSE, GROUP_CHECK),
-    "default": (ONE_SERVICE, ONE_BATCH, *_roles(2), ALL_ROLES, NEIGHBOURS, SUCCESSOR),
-    "large": (),
+    "small": (replace(SERVICE_TASK, faults=1), REUSE, GROUP_CHECK),
+    "default": (
+        NEIGHBOURS,
+        *_roles(faults=2),
+        ALL_ROLES,
+        SERVICE_TASK,
+        BATCH_TASK,
+        _operated(SERVICE_TASK, faults=1, requests=2),
+        _operated(BATCH_TASK, faults=1, requests=2),
+        SUCCESSOR,
+        GROUP_CHECK,
+    ),
+    "large": (
+        replace(NEIGHBOURS, left_alone=()),
+        *_roles(faults=2, requests=1),
+        replace(SERVICE_TASK, faults=4, requests=1),
+        replace(BATCH_TASK, faults=3, requests=2),
+        replace(ALL_ROLES, requests=1),
+        replace(SUCCESSOR, faults=2),
+    ),
 }

@@ -1,0 +1,150 @@
+"""`allocward check`: every interleaving within a scope's bounds."""
+
+import argparse
+import json
+import logging
+import os
+import shlex
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from ..properties.arena import simulated
+from ..properties.play import Performance, play
+from ..properties.search.check import Check, Search, check
+from ..properties.search.explore import Limits
+from ..properties.search.scopes import SCOPES
+from . import exits, stories
+from .arguments import positive
+from .progress import progress
+
+BYTES_A_STATE = 2500
+MAX_JOBS = 8
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--scope",
+        choices=SCOPES,
+        default="default",
+        help="small takes seconds, default some minutes, large up to half an hour",
+    )
+    stories.add_options(parser)
+    parser.add_argument(
+        "--time-limit", type=positive, metavar="SECONDS", help="give up as inconclusive after this"
+    )
+    parser.add_argument(
+        "--max-states",
+        type=positive,
+        metavar="N",
+        help="likewise, in any one configuration (default: as many as fit in memory)",
+    )
+    parser.add_argument(
+        "--jobs",
+        type=positive,
+        default=min(os.cpu_count() or 1, MAX_JOBS),
+        metavar="N",
+        help="configurations to search side by side (default: %(default)s)",
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    logging.getLogger("allocward").setLevel(logging.CRITICAL)
+    machine, configurations = stories.machine_for(args.defect), SCOPES[args.scope]
+    with progress(f"searching scope {args.scope}") as say:
+        result = check(
+            configurations,
+            machine,
+            limits=Limits(args.time_limit, args.max_states or _states_that_fit(args.jobs)),
+            jobs=args.jobs,
+            on_progress=lambda done, states, edges: say(
+                f"{done} of {len(configurations)} configurations done; "
+                f"{states:,} states, {edges:,} edges"
+            ),
+        )
+    found = {
+        name: (
+            play(scenario, simulated(machine)),
+            stories.save(scenario, args.save_dir, f"{args.defect or 'sound'}.{name}"),
+        )
+        for name, scenario in result.counterexamples.items()
+    }
+    if args.json:
+        print(json.dumps(_as_json(args.scope, result, found)))
+    else:
+        _show(args, result, found)
+    if found:
+        return exits.VIOLATED
+    return exits.HOLDS if result.complete else exits.INCONCLUSIVE
+
+
+def _states_that_fit(jobs: int) -> int | None:
+    try:
+        memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    except (AttributeError, ValueError):  # Windows
+        return None
+    return memory * 3 // 4 // jobs // BYTES_A_STATE
+
+
+def _as_json(scope: str, result: Check, found: dict[str, tuple[Performance, Path]]) -> Any:
+    return {
+        "scope": scope,
+        "complete": result.complete,
+        "states": result.states,
+        "edges": result.edges,
+        "configurations": [
+            {
+                "name": search.configuration.name,
+                "bounds": search.configuration.bounds,
+                "complete": search.cut_short is None,
+                "cut_short": search.cut_short,
+                "states": search.states,
+                "edges": search.edges,
+                "seconds": round(search.seconds, 2),
+            }
+            for search in result.searches
+        ],
+        "violations": [stories.violation_json(name, *pair) for name, pair in found.items()],
+    }
+
+
+def _show(
+    args: argparse.Namespace, result: Check, found: dict[str, tuple[Performance, Path]]
+) -> None:
+    console = Console(highlight=False)
+    size = f"scope {args.scope}, {result.states:,} states, {result.edges:,} edges"
+    if found:
+        console.print(f"Violated: {', '.join(found)} ({size}).", style="bold red")
+    elif result.complete:
+        console.print(f"All invariants hold ({size}).", style="bold green")
+    else:
+        console.print(f"Inconclusive: the search was cut short ({size}).", style="bold yellow")
+    _show_bounds(console, result)
+    for name, (performance, path) in found.items():
+        stories.show_heading(console, name)
+        stories.show_story(console, performance, only=name)
+        defect = ["--defect", args.defect] if args.defect else []
+        again = shlex.join(["allocward", "simulate", *defect, "--scenario", str(path)])
+        console.print(Text(f"  Run it again: {again}"), soft_wrap=True)
+
+
+def _show_bounds(console: Console, result: Check) -> None:
+    table = Table(box=None, pad_edge=False)
+    table.add_column("Configuration", no_wrap=True)
+    table.add_column("States", justify="right", no_wrap=True)
+    table.add_column("Bounds")
+    for search in result.searches:
+        table.add_row(search.configuration.name, f"{search.states:,}", _bounds(search))
+    console.print()
+    console.print(table)
+    console.print("Exits, a stop, collection and the passing of time are not bounded.")
+
+
+def _bounds(search: Search) -> Text:
+    text = Text(search.configuration.bounds)
+    if search.cut_short:
+        text.append(f". Not finished: {search.cut_short}.", "yellow")
+    return text
