@@ -57,8 +57,8 @@ STOP = section(
     move(POSTSTOP, On.REVIEW, FINISHED, when=[r.all_dead], do=[r.cancel_disconnect],
          why="Every task is dead."),
     ignore(OTHERWISE, (On.STOP, On.DISCONNECT_TIMEOUT), why="It is already ending."),
-    ignore(OTHERWISE, On.DELAY_OVER, why="The wait that this timer measured is over."),
-    ignore(OTHERWISE, On.REVIEW, why="Nothing is owed."),
+    ignore(OTHERWISE, (On.REVIEW, On.DELAY_OVER, On.UNHEALTHY, On.NOTICE, On.KEEPER_LOST),
+           why="Nothing is owed, or the news comes after what it was about."),
 )
 
 REQUESTS = section(
@@ -86,7 +86,6 @@ REQUESTS = section(
            why="The allocation has no running task, or is already restarting or stopping."),
     refuse(OTHERWISE, On.SIGNAL, Invariant.NO_FOREIGN_KILL,
            why="No task is running, so there is no process to signal."),
-    ignore(OTHERWISE, (On.UNHEALTHY, On.NOTICE), why="Its services are not registered."),
 )
 
 SERVERS = section(
@@ -117,7 +116,6 @@ RECOVERY = section(
          why="Likewise, if it went all the way in one step."),
     move(UNFINISHED, On.KEEPER_LOST, STAY, do=[r.tell_every_task],
          why="Every task's parent is gone."),
-    ignore(FINISHED, On.KEEPER_LOST, why="It has no process."),
 )
 # fmt: on
 

@@ -53,7 +53,7 @@ LIFE = section(
          why="Its logs and history stay until it is collected."),
     refuse(OTHERWISE, On.INWARD, Invariant.NO_GHOST_EVENTS,
            why="The allocation has finished, or is not on this node."),
-    ignore(OTHERWISE, On.REVIEW, why="Nothing is owed."),
+    ignore(OTHERWISE, (On.REVIEW, On.RESTORE), why="Nothing is owed."),
 )
 
 COLLECTION = section(
@@ -77,7 +77,6 @@ RECOVERY = section(
          why="It stays finished. No saved PID is looked at."),
     move(COLLECTING, On.RESTORE, STAY, do=[r.pass_on, r.retire, r.remove, r.report],
          why="The removal may have been cut short, and so may the last report."),
-    ignore(OTHERWISE, On.RESTORE, why="There is nothing to take up."),
 )
 # fmt: on
 

@@ -13,6 +13,7 @@ from .table import OTHERWISE, STAY, Table, ignore, move, refuse, section
 
 STOPPING = (DRAINING, SIGNALLED, KILLING)
 WITH_PROCESS = (RELEASING, RUNNING, *STOPPING)
+TIMERS = (On.BACKOFF_OVER, On.WINDOW_OVER, On.DELAY_OVER, On.KILL_TIMEOUT)
 NOT_DEAD = tuple(phase for phase in Phase if phase is not DEAD)
 
 # fmt: off
@@ -71,8 +72,6 @@ EXIT = section(
     move([phase for phase in NOT_DEAD if phase is not HELD], On.WINDOW_OVER, STAY,
          do=[a.close_window],
          why="The window is fixed, not sliding. The next failure opens the next one."),
-    ignore(OTHERWISE, (On.BACKOFF_OVER, On.WINDOW_OVER, On.DELAY_OVER, On.KILL_TIMEOUT),
-           why="The wait that this timer measured is over."),
 )
 
 STOP = section(
@@ -103,8 +102,9 @@ STOP = section(
     move(SWEEPING, On.SWEPT, DEAD, when=[g.ending],
          do=[n.note_killed_if_stopped, a.forget_run, a.close_window],
          why="It is reported dead only now that nothing of it is left. A stop is no failure."),
-    ignore(OTHERWISE, (On.END, On.KILL), why="It has no process, and will get none."),
-    ignore(OTHERWISE, On.REVIEW, why="Nothing is owed."),
+    ignore(OTHERWISE, (On.END, On.KILL, On.NOTICE),
+           why="It has no process and will get none. A dead task gets no events."),
+    ignore(OTHERWISE, (On.REVIEW, *TIMERS), why="Nothing is owed, and it waits for no such timer."),
 )
 
 REQUESTS = section(
@@ -138,7 +138,6 @@ REQUESTS = section(
            why="The task is not running, or is already on its way down."),
     refuse(OTHERWISE, On.SIGNAL, Invariant.NO_FOREIGN_KILL,
            why="The task is not running, so there is no process to signal."),
-    refuse(DEAD, On.NOTICE, Invariant.NO_GHOST_EVENTS, why="A dead task gets no events."),
     ignore(OTHERWISE, (On.UNHEALTHY, On.RESTART_ALL),
            why="It is not running, or is already on its way down."),
 )
