@@ -46,7 +46,7 @@ class Link:
                     await self._attempt()
                 except Exception as error:  # Another version may answer in a shape unknown to us.
                     self._lose_contact(f"unexpected {error!r}")
-                lasted = self._in_contact and clock() > began + LONGEST_PAUSE
+                lasted = clock() > began + LONGEST_PAUSE
                 pause = FIRST_PAUSE if lasted else min(pause * 2, LONGEST_PAUSE)
                 await asyncio.sleep(random.uniform(pause / 2, pause))
         finally:

@@ -109,8 +109,9 @@ def read_logs_and_usage(nomad, alloc_id):
 
 
 def signal_while_following(nomad, alloc_id):
-    command = ["nomad", "alloc", "logs", "-f", "-stdout", alloc_id]
-    with subprocess.Popen(command, env=nomad.environment(), stdout=subprocess.PIPE) as follower:
+    command = ["nomad", "alloc", "logs", "-f", alloc_id]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen(command, env=nomad.environment(), **pipes) as follower:
         for name in ("SIGHUP", "hup"):
             nomad.cli("alloc", "signal", "-s", name, alloc_id)
             assert follower.stdout.readline() == b"hup\n"
