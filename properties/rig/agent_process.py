@@ -15,6 +15,7 @@ from multiprocessing.connection import Connection
 from typing import Any, NamedTuple
 
 from ...formats.assignment import Assignment
+from ...formats.history import TaskHistory
 from ...impl.agent import Agent, Reply
 from ...impl.plane import Site
 from ...impl.ports import Change, Held, Store
@@ -44,7 +45,8 @@ class Order(NamedTuple):
 
 
 class Stored(NamedTuple):
-    held: Held  # without its assignment, which the rig has
+    held: Held  # without its assignment, or the histories that are as the rig has them
+    same_histories: list[str]
     modify_index: int | None  # of that assignment
     buried: bool
 
@@ -115,6 +117,7 @@ class _Harness:
         self._link, self._assignments = link, assignments
         self._order = Order(seconds, disk_full=False)
         self._acts = 0
+        self._sent: dict[str, dict[str, TaskHistory]] = {}
         self._postponed: list[tuple[Held, fx.Act]] = []
         self._refusals: list[str | None] = []
 
@@ -209,7 +212,7 @@ class _Harness:
         """In the scenario's order, so that a number of acts means the same in either world."""
         order = [alloc_id for alloc_id, _ in self._assignments]
         found = sorted(self._store.load(), key=lambda held: order.index(held.id))
-        self.notes += (_stored(Change(held)) for held in found)
+        self.notes += (self._stored(Change(held)) for held in found)
         return found
 
     def tombstone(self, alloc_id: str) -> Held | None:
@@ -218,7 +221,15 @@ class _Harness:
     def commit(self, changes: Sequence[Change], *, durable: bool = True) -> None:
         with _no_file_writes() if self._order.disk_full else contextlib.nullcontext():
             self._store.commit(changes, durable=durable)
-        self.notes += map(_stored, changes)
+        self.notes += map(self._stored, changes)
+
+    def _stored(self, change: Change) -> Stored:
+        held, sent = change.held, self._sent.get(change.held.id, {})
+        self._sent[held.id] = held.histories
+        same = [task for task, history in held.histories.items() if history is sent.get(task)]
+        changed = {task: history for task, history in held.histories.items() if task not in same}
+        index = held.assignment.create_time if held.assignment else None
+        return Stored(held._replace(assignment=None, histories=changed), same, index, change.buried)
 
     # The control plane. The rig learns of reports and registrations from the acts.
 
@@ -242,12 +253,6 @@ class _Harness:
 
     report = flush = register = deregister = buried = _nothing_to_do
     start = close = stop_allocation = _nothing_to_await
-
-
-def _stored(change: Change) -> Stored:
-    assignment = change.held.assignment
-    index = assignment.create_time if assignment else None
-    return Stored(change.held._replace(assignment=None), index, change.buried)
 
 
 @contextlib.contextmanager

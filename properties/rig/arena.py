@@ -8,7 +8,6 @@ from ...formats.job import Job
 from ...impl import fingerprint
 from ...impl.linux.cgroup_layout import Cgroup
 from ...model.machine import SOUND, Machine
-from ...traces.replay import replay_paths
 from ..arena import Listener, OpenArena
 from ..judging.court import Violation
 from ..sim import options
@@ -18,13 +17,13 @@ from ..steps import FAULTS, TURNS, Do, Placement, Step
 from . import box, cgroups
 from .agent_process import DATA_DIR
 from .conformance import CONFORMANCE, Difference, Twin
+from .log_check import replay_findings
 from .physical import Physical
 from .processes import Stuck
 from .remote import RemoteArena
 from .steered import Blow
 from .world import LinuxWorld
 
-REPLAY = "clean-replay"
 _AS_SIMULATED = Blow()
 
 
@@ -108,11 +107,8 @@ class LinuxArena:
         return frozenset() if self._stuck else self._world.debts()
 
     def close(self) -> None:
-        """The log of a sound agent must replay with no finding."""
-        if self._replays and not self._stuck and self._world.supervisor.stored:
-            for finding in replay_paths([DATA_DIR / "events"]).findings:
-                message = f"replay finds {finding.invariant} {finding.level}: {finding.sentence}"
-                self.violations.append(Violation(REPLAY, finding.alloc or "", message))
+        if self._replays and not self._stuck:
+            self.violations += replay_findings(DATA_DIR / "events")
 
     def _can(self, do: Do) -> bool:
         return not self._stuck and (self._has_memory or do is not Do.OOM_KILL)

@@ -51,6 +51,7 @@ class Twin(HostedSupervisor):
         self._real = real
         self._real_turns: deque[Sequence[Input]] = deque()
         self._keeper_died = False
+        self._compared: dict[int, tuple[Held | None, Held | None]] = {}
         real.supervisor.on_turn = self._real_turns.append
 
     def follow(self, step: Step) -> None:
@@ -116,7 +117,12 @@ class Twin(HostedSupervisor):
     def _compare(self, at: int, placement: Placement) -> None:
         real = self._real.supervisor.stored.get(placement.id)
         simulated = self.stored.get(placement.id) or self.tombstone(placement.id)
-        theirs, ours = dict(_aspects(real)), dict(_aspects(simulated))
+        last_real, last_simulated = self._compared.get(at, (None, None))
+        self._compared[at] = real, simulated
+        theirs: dict[str, object] = {}
+        ours: dict[str, object] = {}
+        if real is not last_real or simulated is not last_simulated:
+            theirs, ours = dict(_aspects(real)), dict(_aspects(simulated))
         for slot in self._world.slots_of[at]:
             what = f"the process of {self._world.keys[slot][1]}"
             theirs[what], ours[what] = _life(self._real, slot), _life(self._world, slot)
@@ -155,7 +161,7 @@ def _aspects(held: Held | None) -> Iterator[tuple[str, object]]:
         return
     entry, allocation = held.entry, held.entry.allocation
     for name, history in held.histories.items():
-        yield f"the events of {name}", [(e.note.type.value, e.note.message) for e in history.events]
+        yield f"the events of {name}", [(e.note.type, e.note.message) for e in history.events]
         yield f"the times and counts of {name}", history
     for task in allocation.tasks if allocation else ():
         yield f"the state of {task.spec.name}", (task[1:3], bool(task.process), task[4:])

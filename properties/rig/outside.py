@@ -80,7 +80,8 @@ class OutsideArena:
         return list(self._options(do))
 
     def take(self, step: Step) -> bool:
-        if step.do is not Do.WAIT and step[:3] not in [each[:3] for each in self._options(step.do)]:
+        offered = step.do is Do.WAIT or step[:3] in [each[:3] for each in self._options(step.do)]
+        if not offered or step.crash_after is not None:  # Its acts cannot be counted from outside.
             return False
         self._happen(step)
         if step.do in FAULTS:

@@ -6,7 +6,7 @@ import os
 import signal
 import traceback
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 from typing import NamedTuple
@@ -17,15 +17,17 @@ from ..arena import Arena, Listener
 from ..judging.court import Violation
 from ..judging.facts import Fact
 from ..lab import namespaces
-from ..steps import Do, Placement, Step
+from ..steps import PROGRESS, Do, Placement, Step
 from . import box, cgroups
 
 OpenInside = Callable[[Sequence[Placement], Listener | None, Cgroup], Arena]
 """Called within the namespaces, with the cgroup of the run."""
 
+_ALL_OPTIONS, _CLOSE = "all options", "close"
+
 
 class _News(NamedTuple):
-    """All that can be asked before the next step, so that a step takes one exchange."""
+    """What is most often asked before the next step, so that a step takes one exchange."""
 
     taken: bool
     facts: list[tuple[str, Fact]]
@@ -61,6 +63,8 @@ class RemoteArena:
             self._cleanup = stack.pop_all()
 
     def options(self, do: Do) -> list[Step]:
+        if do not in self._news.options:
+            self._ask(_ALL_OPTIONS)
         return self._news.options.get(do, [])
 
     def take(self, step: Step) -> bool:
@@ -72,14 +76,14 @@ class RemoteArena:
 
     def close(self) -> None:
         with self._cleanup:
-            self._ask(None)
+            self._ask(_CLOSE)
 
-    def _ask(self, step: Step | None) -> None:
+    def _ask(self, question: Step | str) -> None:
         if self._link.closed:
             self._news = self._news._replace(taken=False, options={}, debts=frozenset())
             return
         try:
-            self._link.send(step)
+            self._link.send(question)
             self._hear()
         except BaseException:
             self._cleanup.close()
@@ -132,15 +136,15 @@ def _serve(
 def _answer_steps(link: Connection, arena: Arena, facts: list[tuple[str, Fact]]) -> None:
     told = 0
 
-    def tell(taken: bool) -> None:
+    def tell(taken: bool, kinds: Iterable[Do] = PROGRESS) -> None:
         nonlocal told
         fresh, told = arena.violations[told:], len(arena.violations)
-        options = {do: found for do in Do if (found := arena.options(do))}
+        options = {do: arena.options(do) for do in kinds}
         link.send(_News(taken, facts, fresh, arena.hazards, arena.faults, options, arena.debts()))
         facts.clear()
 
     tell(True)
-    while step := link.recv():
-        tell(arena.take(step))
+    while (question := link.recv()) != _CLOSE:
+        tell(True, Do) if question == _ALL_OPTIONS else tell(arena.take(question))
     arena.close()
     tell(True)

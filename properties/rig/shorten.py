@@ -1,6 +1,9 @@
 """Shrinking for a subject on the real clock, where every try takes seconds."""
 
+from collections.abc import Iterator
+
 from ..arena import OpenArena
+from ..judging.court import Violation
 from ..play import SETTLE, Performance, play
 from ..scenario import Scenario
 from ..shrink import shrink
@@ -17,40 +20,30 @@ def shortened(found: Performance, invariant: str, open_arena: OpenArena, runs: i
         best = performance if performance.breaks(invariant) else best
         return best is performance
 
-    steps = tuple(step for step in found.scenario.steps if step.do is not SETTLE.do)
-    guesses = (guess for guess in _guesses(found, invariant) if fails(guess))
-    shrink(next(guesses, Scenario(found.scenario.placements, steps)), fails, runs)
+    if found.breaks(invariant):
+        whole, harm = _up_to_harm(found, invariant)
+        shrink(next(filter(fails, _guesses(whole, harm)), whole), fails, runs)
     return best
 
 
-def _guesses(found: Performance, invariant: str) -> list[Scenario]:
-    """Only the steps up to the harm, for the allocation that came to it, and then for one task."""
-    for number, scene in enumerate(found.scenes, 1):
-        for violation in scene.violations:
-            if violation.invariant == invariant:
-                return _for_allocation(found, violation.alloc, number, violation.message)
-    return []
+def _up_to_harm(found: Performance, invariant: str) -> tuple[Scenario, Violation]:
+    harm = next(violation for violation in found.violations if violation.invariant == invariant)
+    last = next(n for n, scene in enumerate(found.scenes) if harm in scene.violations)
+    taken = (scene.step for scene in found.scenes[: last + 1] if scene.taken)
+    steps = tuple(step for step in taken if step and step.do is not SETTLE.do)
+    return Scenario(found.scenario.placements, steps), harm
 
 
-def _for_allocation(found: Performance, alloc: str, scenes: int, message: str) -> list[Scenario]:
-    placement = next(each for each in found.scenario.placements if each.id == alloc)
+def _guesses(whole: Scenario, harm: Violation) -> Iterator[Scenario]:
+    """The task that the violation names, alone; then its allocation alone."""
+    placement = next(each for each in whole.placements if each.id == harm.alloc)
     placement = placement._replace(previous=None)
-    steps = tuple(
-        scene.step._replace(crash_after=None, pid=None)
-        for scene in found.scenes[:scenes]
-        if scene.taken and scene.step and scene.step.alloc in (None, alloc)
-        if scene.step.do is not SETTLE.do
-    )
-    words = message.replace(",", " ").split()
-    lone = [
-        Scenario(
-            (placement._replace(group=placement.group._replace(tasks=(task,)), ports=()),),
-            tuple(step for step in steps if step.task in (None, task.name)),
-        )
-        for task in placement.group.tasks
-        if task.name in words
-    ]
-    return [*lone, Scenario((placement,), steps)]
+    steps = tuple(step for step in whole.steps if step.alloc in (None, harm.alloc))
+    for task in placement.group.tasks:
+        if task.name in harm.message.replace(",", " ").split():
+            alone = placement._replace(group=placement.group._replace(tasks=(task,)), ports=())
+            yield Scenario((alone,), tuple(s for s in steps if s.task in (None, task.name)))
+    yield Scenario((placement,), steps)
 
 
 def _with_settling(scenario: Scenario) -> Scenario:

@@ -1,0 +1,200 @@
+"""allocward on a real kernel: the faults are real, the rig can fail, and it leaves nothing."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from allocward.cli.main import main
+from allocward.impl.linux.cgroup_layout import Cgroup
+from allocward.model.events import EventType, Exit
+from allocward.model.machine import SOUND
+from allocward.model.specs import GroupSpec, RestartPolicy, TaskSpec
+from allocward.properties.defects import DEFECTS
+from allocward.properties.judging import facts as f
+from allocward.properties.lab import namespaces
+from allocward.properties.play import SETTLE, TICK, play
+from allocward.properties.rig import cgroups
+from allocward.properties.rig.arena import on_linux
+from allocward.properties.scenario import Scenario
+from allocward.properties.simulate import simulate
+from allocward.properties.steps import FAULT_NAMES, Do, Placement, Step, View
+from support.isolation import need_namespaces
+from support.needs import need
+from support.supervised import ALLOCWARD, until
+
+
+@pytest.fixture(autouse=True)
+def _namespaces():
+    need_namespaces()
+
+
+def web(do, value=None):
+    return Step(do, "a", "web", value)
+
+
+def scenario(*steps, attempts=9):
+    task = TaskSpec("web", restart=RestartPolicy(attempts, 600, 0), kill_timeout=1)
+    placement = Placement("a", GroupSpec((task,)), (("web", 0),))
+    return Scenario((placement,), (Step(Do.PLACE, "a"), SETTLE, *steps))
+
+
+def facts_of(performance, kind):
+    return [fact for scene in performance.scenes for _, fact in scene.facts if type(fact) is kind]
+
+
+def told_exits(performance):
+    return [fact.exit[:3] for fact in facts_of(performance, f.Recorded) if fact.exit]
+
+
+def need_memory_cgroup():
+    need(cgroups.own().memory, "a memory cgroup to make others beneath")
+
+
+def run_cgroups():
+    return {path for own in cgroups.own().directories for path in Path(own).glob("allocward-rig-*")}
+
+
+def test_every_fault_but_oom_fires_and_nothing_breaks():
+    deliver = web(Do.DELIVER)
+    # fmt: off
+    performance = play(scenario(
+        web(Do.LEAVE_CHILD), web(Do.IGNORE_SIGNALS), web(Do.FAIL_CHECK), TICK, SETTLE,
+        Step(Do.CRASH_KEEPER), Step(Do.CRASH_AGENT), Step(Do.START_AGENT), SETTLE,
+        Step(Do.FILL_DISK), web(Do.EXIT, 7), SETTLE, Step(Do.FREE_DISK), SETTLE,
+        Step(Do.STALE_READ, "a", value=View.UNPLACED), Step(Do.SERVERS_AWAY),
+        Step(Do.REBOOT), web(Do.REUSE_PID), Step(Do.REUSE_ADDRESS), web(Do.TAKE_PORT),
+        Step(Do.START_AGENT), deliver, deliver, Step(Do.FIRE), web(Do.FAIL_PREPARATION),
+        deliver, deliver, Step(Do.FIRE), deliver, deliver, deliver, deliver, deliver,
+        Step(Do.FIRE), deliver, web(Do.FAIL_LAUNCH), SETTLE,
+    ), on_linux())
+    # fmt: on
+    assert performance.violations == []
+    assert [scene.step for scene in performance.scenes if not scene.taken] == []
+    assert set(performance.faults) == set(FAULT_NAMES) - {"oom-kill"}
+    assert facts_of(performance, f.StrangerMet)
+    codes = [fact.exit.code for fact in facts_of(performance, f.Exited)]
+    assert codes == [137, 7, 137, 1]  # for its check, by itself, in the reboot, for its port
+    last, _ = facts_of(performance, f.Recorded)[-2:]
+    assert last.type is EventType.DRIVER_FAILURE
+    assert "no such file" in last.message
+
+
+@pytest.mark.parametrize("absent", [(), (Step(Do.CRASH_AGENT),)])
+def test_the_kernel_kills_for_memory_and_the_agent_says_so(absent):
+    need_memory_cgroup()
+    steps = (*absent, web(Do.OOM_KILL), Step(Do.START_AGENT), SETTLE)
+    performance = play(scenario(*steps), on_linux())
+    assert performance.violations == []
+    assert told_exits(performance) == [Exit(137, 9, True)[:3]]
+
+
+def test_without_cgroups_it_says_what_it_did_not_try(monkeypatch, tmp_path, capsys):
+    monkeypatch.setattr(cgroups, "own", Cgroup)
+    path = tmp_path / "oom.json"
+    path.write_text(scenario(web(Do.OOM_KILL)).to_json())
+    assert main(["simulate", "--world", "linux", "--scenario", str(path), "--json"]) == 0
+    result = json.loads(capsys.readouterr().out)
+    assert (result["skipped"], result["faults"]["oom-kill"]) == ([3], 0)
+    assert any("OOM kills were not tried" in note for note in result["notes"])
+
+
+def test_an_agent_that_departs_from_the_model_does_not_conform():
+    steps = web(Do.EXIT, 1), SETTLE, Step(Do.COLLECT, "a")
+    open_arena = on_linux(DEFECTS["gc-kills-dead"].machine, model=SOUND)
+    performance = play(scenario(*steps, attempts=0), open_arena)
+    [difference] = [v for v in performance.violations if v.invariant == "conformance"]
+    assert "the events of web" in difference.message
+    assert "Killing" in difference.message
+
+
+def test_a_log_that_replay_faults_fails_the_run():
+    steps = web(Do.EXIT, 1), SETTLE, Step(Do.WAIT, value=600), Step(Do.COLLECT, "a"), SETTLE
+    machine = DEFECTS["gc-kills-dead"].machine
+    performance = play(scenario(*steps, attempts=0), on_linux(machine, model=machine))
+    assert {v.invariant for v in performance.violations} == {"no-ghost-events", "clean-replay"}
+
+
+HARM = {
+    "pid-reuse": lambda p: any(fact.foreign for fact in facts_of(p, f.Signalled)),
+    "port-reuse": lambda p: any(fact.foreign for fact in facts_of(p, f.Signalled)),
+    "lost-executor": lambda p: len(facts_of(p, f.Started)) > len(facts_of(p, f.Exited)),
+    "missed-oom": lambda p: facts_of(p, f.Exited)[-1].exit.oom and not told_exits(p),
+    "stale-read": lambda p: len(facts_of(p, f.Started)) == 2,
+    "gc-kills-dead": lambda p: facts_of(p, f.Recorded)[-1].type is EventType.KILLING,
+}
+
+
+@pytest.mark.parametrize("name", HARM)
+def test_a_defect_does_real_harm_where_the_sound_agent_does_none(name):
+    if name == "missed-oom":
+        need_memory_cgroup()
+    defect = DEFECTS[name]
+    performance = play(defect.scenario, on_linux(defect.machine))
+    assert performance.breaks(defect.breaks)
+    assert HARM[name](performance)
+    assert play(defect.scenario, on_linux()).violations == []
+
+
+def test_refused_namespaces_are_inconclusive(monkeypatch, capsys):
+    monkeypatch.setattr(namespaces, "why_unavailable", lambda: "the kernel refuses to make them")
+    assert main(["simulate", "--world", "linux", "--examples", "1"]) == 3
+    assert "the kernel refuses to make them" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("more", [["--world", "sim"], ["--defect", "pid-reuse"]])
+def test_nomad_takes_neither_a_simulated_world_nor_a_defect(more, capsys):
+    assert main(["simulate", "--subject", "nomad", *more]) == 2
+    assert more[0] in capsys.readouterr().err
+
+
+def test_without_nomad_it_says_how_to_install_it():
+    command = [ALLOCWARD, "simulate", "--subject", "nomad"]
+    done = subprocess.run(command, env=os.environ | {"PATH": ""}, capture_output=True, text=True)
+    assert done.returncode == 3
+    assert "nomad=1.6.3" in done.stderr
+
+
+KILLED_RUN = """
+import sys
+from allocward.properties.rig.arena import on_linux
+from allocward.properties.scenario import load_scenario
+scenario = load_scenario(sys.argv[1])
+arena = on_linux()(scenario.placements, None)
+print(all([arena.take(step) for step in scenario.steps]), flush=True)
+sys.stdin.read()
+"""
+
+
+def test_a_killed_run_leaves_no_process_and_the_next_sweeps_its_cgroups(tmp_path):
+    need(cgroups.own().directories, "a cgroup to make others beneath")
+    path = tmp_path / "running.json"
+    path.write_text(scenario(web(Do.LEAVE_CHILD)).to_json())
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", KILLED_RUN, path], **pipes) as run:
+        assert run.stdout.readline() == b"True\n"
+        held = (fd.readlink() for fd in Path(f"/proc/{run.pid}/fd").iterdir())
+        its_own = set(held) & run_cgroups()
+        play(scenario(), on_linux())
+        assert its_own and its_own <= run_cgroups()
+        run.kill()
+
+    def are_swept():
+        with cgroups.for_one_run():
+            return not its_own & run_cgroups()
+
+    until(are_swept, "the cgroups to be removed, which the kernel allows only once they are empty")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", [1, 2])
+def test_a_seeded_share_of_the_campaign_holds(seed):
+    campaign = simulate(on_linux(), seed=seed, examples=25, shrink_runs=40)
+    found = {
+        name: (p.violations, p.scenario.to_json()) for name, p in campaign.counterexamples.items()
+    }
+    assert found == {}
+    assert campaign.faults.total() >= 250

@@ -1,0 +1,82 @@
+"""The agent, and then the keeper, is killed at every boundary between effects."""
+
+import pytest
+
+from allocward.model.specs import GroupSpec, RestartPolicy, TaskSpec
+from allocward.properties.arena import SimArena
+from allocward.properties.judging import facts as f
+from allocward.properties.play import SETTLE, TICK, play
+from allocward.properties.rig.arena import on_linux
+from allocward.properties.rig.steered import Blow
+from allocward.properties.scenario import Scenario
+from allocward.properties.steps import TURNS, Do, Placement, Step
+from support.isolation import need_namespaces
+
+WEB = TaskSpec("web", restart=RestartPolicy(1, 60, 1), kill_timeout=1, shutdown_delay=1)
+PLACEMENTS = (Placement("a", GroupSpec((WEB,), shutdown_delay=1)),)
+PLACE, STOP, CHILD = Step(Do.PLACE, "a"), Step(Do.STOP, "a"), Step(Do.LEAVE_CHILD, "a", "web")
+RUNNING = (PLACE, SETTLE, CHILD)
+TIME = (SETTLE, TICK) * 4 + (SETTLE,)
+
+# What comes before, what sets it off, and then how often the task must have started and ended.
+EPISODES = {
+    "start": ((), (PLACE,), 1, 0),
+    "restart": (RUNNING, (Step(Do.EXIT, "a", "web", 3),), 2, 1),
+    "stop": ((*RUNNING, Step(Do.IGNORE_SIGNALS, "a", "web")), (STOP,), 1, 1),
+    "restore": ((*RUNNING, Step(Do.CRASH_AGENT)), (Step(Do.START_AGENT),), 1, 0),
+    "collection": ((*RUNNING, STOP, *TIME), (Step(Do.COLLECT, "a"),), 1, 1),
+}
+BLOWS = {
+    "agent": Blow(),
+    "agent-with-acts-on-their-way": Blow(patient=False),
+    "keeper": Blow(keeper=True),
+    "keeper-with-acts-on-their-way": Blow(keeper=True, patient=False),
+}
+
+
+def event_by_event(before, causes):
+    """The episode's steps, one turn each, and how many acts each has in the simulated world."""
+    arena = SimArena(PLACEMENTS)
+    assert all(arena.take(step) for step in before)
+    waiting = list(causes)
+    for _ in range(100):
+        progress = (Do.SYNC, Do.FIRE, Do.DIE, Do.DELIVER, Do.WAIT)
+        step, *_ = waiting + [step for do in progress for step in arena.options(do)] or [None]
+        if step is None or (step.do is Do.WAIT and not arena.debts()):
+            return
+        assert arena.take(step)
+        del waiting[:1]
+        yield step, arena.world.acts_done if step.do in TURNS else 0
+    raise AssertionError("the episode does not end")
+
+
+def cuts(episode, blow):
+    before, causes, _, _ = EPISODES[episode]
+    done = tuple(before)
+    for step, acts in event_by_event(before, causes):
+        # With no act before it, it makes no difference whether acts have had their effect.
+        for count in range(0 if blow.patient else 1, acts):
+            yield (*done, step._replace(crash_after=count))
+        done += (step,)
+        if blow.patient:
+            yield (*done, Step(Do.CRASH_KEEPER if blow.keeper else Do.CRASH_AGENT))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("blow", BLOWS)
+@pytest.mark.parametrize("episode", EPISODES)
+def test_a_crash_at_any_boundary_does_no_harm(episode, blow):
+    need_namespaces()
+    blow, (before, _, starts, ends) = BLOWS[blow], EPISODES[episode]
+    fault = "keeper-crash" if blow.keeper else "agent-crash"
+    earlier = not blow.keeper and Step(Do.CRASH_AGENT) in before
+    all_cuts = list(cuts(episode, blow))
+    assert all_cuts or (episode, blow.patient) == ("collection", False)
+    for steps in all_cuts:
+        scenario = Scenario(PLACEMENTS, (*steps, Step(Do.START_AGENT), *TIME))
+        performance = play(scenario, on_linux(blow=blow))
+        facts = [type(fact) for scene in performance.scenes for _, fact in scene.facts]
+        assert performance.violations == [], scenario.to_json()
+        assert performance.faults[fault] == 1 + earlier, scenario.to_json()
+        assert (facts.count(f.Started), facts.count(f.Exited)) == (starts, ends), scenario.to_json()
+        assert (f.Erased in facts) == (episode == "collection"), scenario.to_json()
