@@ -32,7 +32,10 @@ START = section(
 
 STOP = section(
     "stop",
-    move((QUEUED, *ACTIVE), (On.STOP, On.DISCONNECT_TIMEOUT), DRAINING, do=BEGIN_STOP,
+    move(QUEUED, (On.STOP, On.DISCONNECT_TIMEOUT), FINISHED,
+         do=[r.end_every_task, r.cancel_disconnect],
+         why="It never began, so not even a poststop task runs."),
+    move(ACTIVE, (On.STOP, On.DISCONNECT_TIMEOUT), DRAINING, do=BEGIN_STOP,
          why="The servers ask for a stop, or have been away for stop_after_client_disconnect."),
     move(ACTIVE, On.REVIEW, DRAINING, when=[r.a_task_failed],
          do=[r.notify_sibling_failed, *BEGIN_STOP],

@@ -175,6 +175,10 @@ def end_tasks(t: AllocationTurn) -> None:
     _tell(t, Event(On.END), _before_poststop)
 
 
+def end_every_task(t: AllocationTurn) -> None:
+    _tell(t, Event(On.END), lambda _: True)
+
+
 def kill_leader(t: AllocationTurn) -> None:
     _tell(t, Event(On.KILL), _leader)
 

@@ -35,6 +35,10 @@ def shown_finished(t: NodeTurn) -> bool:
     return _copy(t).shown.is_terminal
 
 
+def shown_as_it_ended(t: NodeTurn) -> bool:
+    return _copy(t).shown is client_status(t.state)
+
+
 def copy_is_newer(t: NodeTurn) -> bool:
     return _copy(t).modify_index > t.state.modify_index
 

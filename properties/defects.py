@@ -11,7 +11,7 @@ from ..model import task_guards as g
 from ..model import task_notes as n
 from ..model.allocation_rules import AllocationTurn
 from ..model.effects import Bury
-from ..model.events import Answer, Exit, On
+from ..model.events import Answer, ClientStatus, Exit, On
 from ..model.invariants import Invariant
 from ..model.machine import SOUND, Machine
 from ..model.node_rules import NodeTurn
@@ -134,6 +134,14 @@ def index_forgotten(t: NodeTurn) -> bool:
     return t.state.modify_index == 0
 
 
+def take_for_unplaced(t: NodeTurn) -> None:
+    t.state = t.state._replace(final=ClientStatus.PENDING)
+
+
+def taken_for_unplaced(t: NodeTurn) -> bool:
+    return t.state.final is ClientStatus.PENDING
+
+
 def forget_allocation(t: NodeTurn) -> None:
     t.state = Entry()
     t.emit(Bury())
@@ -141,16 +149,24 @@ def forget_allocation(t: NodeTurn) -> None:
 
 def _stale_read() -> Machine:
     restore = SOUND.node.find(Standing.FINISHED, On.RESTORE)
+    absent = SOUND.node.find(Standing.FINISHED, On.ABSENT)
     removed = SOUND.node.find(Standing.COLLECTING, On.REMOVED)
-    believes = restore.but(do=[forget_index, *restore.do], why="The index was only in memory.")
+    restores = restore.but(do=[forget_index, *restore.do], why="The index was only in memory.")
+    believes = absent.but(
+        when=[index_forgotten],
+        do=[take_for_unplaced, *absent.do],
+        why="The first list after a restart is believed, however old it is.",
+    )
     forgets = removed.but(
         to=Standing.UNKNOWN,
-        when=[index_forgotten],
+        when=[taken_for_unplaced],
         do=[forget_allocation],
         why="Nothing remembers that it ran.",
     )
-    return SOUND.replacing(restore, believes).replacing(
-        removed, removed.but(unless=[index_forgotten]), forgets
+    return (
+        SOUND.replacing(restore, restores)
+        .replacing(absent, absent.but(unless=[index_forgotten]), believes)
+        .replacing(removed, removed.but(unless=[taken_for_unplaced]), forgets)
     )
 
 

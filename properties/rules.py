@@ -64,6 +64,8 @@ _CHOICES = 12
 _SEQUELS = 8
 _DRAW = st.integers(0, _CHOICES * _SEQUELS - 1)
 
+_EVENTS_TO_A_START = 6
+
 _MENDS = (Do.START_AGENT, Do.FREE_DISK, Do.SERVERS_BACK)
 # A busy machine hands out numbers again all the time, above all just after a boot.
 _MEANWHILE = (_MENDS, (Do.REUSE_PID, Do.REUSE_ADDRESS))
@@ -87,6 +89,7 @@ class Attack(RuleBasedStateMachine):
         self._open_arena, self._report = open_arena, report
         self._placements: tuple[Placement, ...] = ()
         self._steps: list[Step] = []
+        self._ambush: Do | None = None
 
     @initialize(placed=placements(), running=st.integers(0, 3))
     def begin(self, placed: tuple[Placement, ...], running: int) -> None:
@@ -108,7 +111,6 @@ class Attack(RuleBasedStateMachine):
     ignored_signal = _rule_for("ignored_signal", Do.IGNORE_SIGNALS)
     stray_child = _rule_for("stray_child", Do.LEAVE_CHILD)
     failing_check = _rule_for("failing_check", Do.FAIL_CHECK)
-    failed_start = _rule_for("failed_start", Do.FAIL_PREPARATION, Do.FAIL_LAUNCH)
     unreachable_server = _rule_for("unreachable_server", Do.SERVERS_AWAY)
     failed_write = _rule_for("failed_write", Do.FILL_DISK)
 
@@ -120,6 +122,11 @@ class Attack(RuleBasedStateMachine):
     recovery = _rule_for("recovery", *_MENDS)
     one_event = _rule_for("one_event", Do.FIRE, Do.SYNC, Do.DELIVER, Do.DIE)
     time_passes = _rule_for("time_passes", Do.WAIT)
+
+    @rule(how=st.sampled_from((Do.FAIL_PREPARATION, Do.FAIL_LAUNCH)))
+    def failed_start(self, how: Do) -> None:
+        """A start is over in a moment, so this fault lies in wait for the next one."""
+        self._ambush = how
 
     def choose(self, kinds: Sequence[Do], choice: int, sequel: int) -> None:
         """Take one of the possible steps. If there is none, life goes on in some other way."""
@@ -136,7 +143,18 @@ class Attack(RuleBasedStateMachine):
             for event in self._options((Do.SYNC, Do.DELIVER)):
                 self._take(event._replace(pid=choice % PID_POOL))
         elif sequel < 4:
+            self._spring_ambush()
             self._take(SETTLE)
+
+    def _spring_ambush(self) -> None:
+        for _ in range(_EVENTS_TO_A_START):
+            if self._ambush is None:
+                return
+            if victims := self._options((self._ambush,)):
+                self._take(victims[0])
+                self._ambush = None
+            for event in self._options((Do.FIRE, Do.SYNC, Do.DIE, Do.DELIVER))[:1]:
+                self._take(event)
 
     def teardown(self) -> None:
         if not self._placements:

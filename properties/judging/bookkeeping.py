@@ -69,9 +69,8 @@ def _for_allocation(terms: Terms, ledger: Ledger, fact: f.Fact) -> Ledger:
         case f.Accepted():
             return ledger._replace(accepted=max(ledger.accepted, fact.modify_index))
         case f.Registered():
-            return ledger._replace(
-                registered=True, restart_granted=None, delay_left=None, due=None, due_stands=False
-            )
+            serving = ledger._replace(began=True, registered=True, restart_granted=None)
+            return serving._replace(delay_left=None, due=None, due_stands=False)
         case f.Deregistered():
             return _group_deregistered(terms, ledger)
         case f.Removed():

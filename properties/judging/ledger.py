@@ -56,6 +56,7 @@ class Ledger(NamedTuple):
     accepted: int = 0
     wanted: bool = False
     received: bool = False
+    began: bool = False  # its services were registered
     told_to_stop: bool = False
     closing: bool = False  # it has had to end since an earlier turn
     finished: bool = False

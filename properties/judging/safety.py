@@ -236,7 +236,7 @@ def tasks_stop_in_order(terms: Terms, ledger: Ledger, fact: f.Signalled) -> Wron
 @judge(Invariant.LIFECYCLE_ORDER, f.Reported)
 def poststop_tasks_run(terms: Terms, ledger: Ledger, fact: f.Reported) -> Wrongs:
     for spec, task in _newly_dead(terms, ledger, fact):
-        if spec.role is Role.POSTSTOP and not task.over:
+        if spec.role is Role.POSTSTOP and not task.over and ledger.began:
             yield f"{spec.name} (poststop) was ended before it had done its work"
 
 

@@ -72,7 +72,8 @@ class CycleSearch(Generic[S, L, D]):
             if max(source, target) < len(owed) and not owed[source].isdisjoint(owed[target])
         )
         for debt in sorted({debt for source, _ in edges for debt in owed[source]}, key=str):
-            graph = nx.DiGraph([(a, b) for a, b in edges if debt in owed[a] and debt in owed[b]])
+            graph: nx.DiGraph[int] = nx.DiGraph()
+            graph.add_edges_from((a, b) for a, b in edges if debt in owed[a] and debt in owed[b])
             components = (c for c in nx.strongly_connected_components(graph) if len(c) > 1)
             for component in sorted(components, key=min):
                 if cycle := self._fair_cycle(graph.subgraph(component)):

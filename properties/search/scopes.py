@@ -32,7 +32,7 @@ def _pair(previous: str | None = None) -> tuple[Placement, ...]:
     return first, first._replace(id="b", previous=previous)
 
 
-def _roles(faults: int, requests: int = 0) -> tuple[Configuration, ...]:
+def roles(faults: int, requests: int = 0) -> tuple[Configuration, ...]:
     return tuple(
         Configuration(
             name, f"a {name} task beside a main task", _alone(BATCH, task), faults, requests
@@ -81,6 +81,12 @@ GROUP_CHECK = Configuration(
     faults=1,
     fault_kinds=(Do.FAIL_CHECK,),
 )
+STOP_ORDER = Configuration(
+    "stop-order",
+    "a leader, a main task and a sidecar, in a group with a shutdown delay",
+    _alone(ROLES["leader"], BATCH, ROLES["poststart-sidecar"], delay=1),
+    faults=0,
+)
 
 
 def _operated(base: Configuration, faults: int, requests: int) -> Configuration:
@@ -92,18 +98,19 @@ SCOPES = {
     "small": (replace(SERVICE_TASK, faults=1), REUSE, GROUP_CHECK),
     "default": (
         NEIGHBOURS,
-        *_roles(faults=2),
+        *roles(faults=2),
         ALL_ROLES,
         SERVICE_TASK,
         BATCH_TASK,
         _operated(SERVICE_TASK, faults=1, requests=2),
         _operated(BATCH_TASK, faults=1, requests=2),
         SUCCESSOR,
+        STOP_ORDER,
         GROUP_CHECK,
     ),
     "large": (
         replace(NEIGHBOURS, left_alone=()),
-        *_roles(faults=2, requests=1),
+        *roles(faults=2, requests=1),
         replace(SERVICE_TASK, faults=4, requests=1),
         replace(BATCH_TASK, faults=3, requests=2),
         replace(ALL_ROLES, requests=1),

@@ -1,0 +1,169 @@
+"""`allocward verify`: the main job. All that it shows is worked out in this run."""
+
+import argparse
+import json
+import logging
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
+
+from rich.console import Console
+from rich.text import Text
+
+from ..properties import story
+from ..properties.arena import simulated
+from ..properties.defects import DEFECTS, Defect
+from ..properties.judging.facts import Started
+from ..properties.judging.hazards import HAZARDS
+from ..properties.play import Performance, play
+from ..properties.search.check import check, search
+from ..properties.search.scopes import SCOPES
+from ..properties.simulate import simulate
+from ..properties.steps import FAULT_NAMES, Do
+from ..traces.reports import load_reports
+from . import exits
+from .progress import progress
+from .stories import hanging
+
+SEED = 1
+RUNS = 300
+
+Say = Callable[[str], None]
+
+
+class Item(NamedTuple):
+    name: str
+    ok: bool | None  # None: it could not be tried here
+    text: str
+    steps: tuple[str, ...] = ()
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="write one JSON object")
+
+
+def run(args: argparse.Namespace) -> int:
+    logging.getLogger("allocward").setLevel(logging.CRITICAL)
+    console = Console(highlight=False, quiet=args.json)
+    results: dict[str, list[Item]] = {}
+    for number, (key, title, work) in enumerate(_PARTS, 1):
+        console.print(f"{number}/{len(_PARTS)} {title}", style="bold")
+        with progress(title) as say:
+            results[key] = list(work(say))
+        for item in results[key]:
+            _show(console, item)
+        console.print()
+    oks = {item.ok for items in results.values() for item in items}
+    if False in oks:
+        status, verdict = exits.VIOLATED, Text("Something is not as it should be.", "bold red")
+    elif None in oks:
+        status, verdict = exits.INCONCLUSIVE, Text("Not all could be tried here.", "bold yellow")
+    else:
+        status, verdict = exits.HOLDS, Text("All is as it should be.", "bold green")
+    console.print(verdict)
+    if args.json:
+        parts = {key: [item._asdict() for item in items] for key, items in results.items()}
+        print(json.dumps({"ok": status == exits.HOLDS} | parts))
+    return status
+
+
+def _show(console: Console, item: Item) -> None:
+    mark, style = {True: ("ok", ""), False: ("FAIL", "red"), None: ("skip", "yellow")}[item.ok]
+    hanging(console, f"  {mark:<5}", f"{item.name}: {item.text}", style)
+    for number, step in enumerate(item.steps, 1):
+        hanging(console, f"{number:>10}. ", step, "dim")
+
+
+def _sound_machine(say: Say) -> Iterator[Item]:
+    campaign = simulate(
+        simulated(), seed=SEED, examples=RUNS, on_run=lambda c: say(f"run {c.runs} of {RUNS}")
+    )
+    missed = [name for name in FAULT_NAMES if not campaign.faults[name]]
+    missed += [hazard for invariant, hazard in HAZARDS.items() if not campaign.hazards[invariant]]
+    text = (
+        f"{campaign.runs} runs of the real agent, {campaign.steps:,} steps, "
+        f"{campaign.faults.total():,} faults of {len(campaign.faults)} kinds; "
+        f"{len(campaign.hazards)} of {len(HAZARDS)} hazards reached; {_broken(campaign.failures)}."
+    )
+    yield Item(
+        "simulate",
+        not campaign.failures and not missed,
+        text + (f" Never reached: {', '.join(missed)}." if missed else ""),
+        _steps_of(next(iter(campaign.counterexamples.values()), None)),
+    )
+    result = check(SCOPES["small"], on_progress=lambda _, states, __: say(f"{states:,} states"))
+    if not result.complete and not result.counterexamples:
+        raise KeyboardInterrupt  # Nothing else cuts short a search without limits.
+    text = f"all {result.states:,} states of scope small; {_broken(result.counterexamples)}."
+    scenario = next(iter(result.counterexamples.values()), None)
+    steps = _steps_of(play(scenario, simulated()) if scenario else None)
+    yield Item("check", not result.counterexamples, text, steps)
+
+
+def _broken(invariants: Iterable[str]) -> str:
+    return f"{', '.join(invariants) or 'no invariant'} broken"
+
+
+def _real_supervisor(say: Say) -> Iterator[Item]:
+    if sys.platform != "linux":
+        yield Item("drill", None, "the supervisor runs on Linux only.")
+        return
+    from ..properties.drill import DrillFailed, drill
+
+    names = iter(("run", "re-adopt", "stop"))
+    try:
+        for seen in drill():
+            yield Item(next(names), True, seen)
+    except DrillFailed as error:
+        yield Item(next(names, "drill"), False, str(error))
+
+
+def _defects(say: Say) -> Iterator[Item]:
+    for defect in DEFECTS.values():
+        say(f"searching for {defect.name}")
+        yield _caught(defect)
+
+
+def _caught(defect: Defect) -> Item:
+    """The checker finds it. The real agent must then show it, and be safe without it."""
+    name = f"{defect.name} (#{defect.report})"
+    for configuration in sorted(SCOPES["small"], key=lambda c: len(c.fault_kinds)):
+        result = search(configuration, defect.machine)
+        if scenario := result.counterexamples.get(defect.breaks):
+            shown = play(scenario, simulated(defect.machine))
+            ok = shown.breaks(defect.breaks) and not play(scenario, simulated()).violations
+            harm = next((v.message for v in shown.violations if v.invariant == defect.breaks), "")
+            return Item(name, ok, f"breaks {defect.breaks}: {harm}.", _steps_of(shown))
+        if result.cut_short:
+            raise KeyboardInterrupt
+    return Item(name, False, f"no run was found in which it breaks {defect.breaks}.")
+
+
+def _steps_of(performance: Performance | None) -> tuple[str, ...]:
+    """Without the agent's everyday turns, but with the starts that come of them."""
+    told = []
+    for scene in performance.scenes if performance else ():
+        step = scene.step
+        if step and (step.do not in _EVERYDAY or step.crash_after is not None):
+            told.append(story.describe_step(step))
+        told += [f"{a}/{fact.task} runs." for a, fact in scene.facts if isinstance(fact, Started)]
+    return tuple(told)
+
+
+_EVERYDAY = (Do.DELIVER, Do.SYNC, Do.FIRE, Do.SETTLE, Do.DIE)
+
+
+def _reports(say: Say) -> Iterator[Item]:
+    for report in load_reports():
+        result = report.judge()
+        found = dict.fromkeys(f"{f.invariant} {f.level}" for f in result.findings)
+        text = f"{', '.join(found) or result.verdict}, from {result.observations} observations."
+        yield Item(f"#{report.number}", report.is_confirmed_by(result), f"{text} {report.summary}")
+
+
+_PARTS: tuple[tuple[str, str, Callable[[Say], Iterator[Item]]], ...] = (
+    ("machine", "The sound machine, under every fault", _sound_machine),
+    ("supervisor", "The real supervisor, on a real process", _real_supervisor),
+    ("defects", "Seven of Nomad's bugs, put back and caught", _defects),
+    ("reports", "Five reports from Nomad's tracker, replayed", _reports),
+)
