@@ -8,6 +8,7 @@ from ...model.machine import SOUND, Machine
 from ..judging import court
 from ..judging.court import Violation
 from ..scenario import Scenario
+from ..sim.world import OwnJudge
 from .cycles import CycleSearch
 from .explore import INTERRUPTED, Enough, Exploration, Limits
 from .parallel import Progress, run_all
@@ -59,6 +60,7 @@ def check(
     limits: Limits | None = None,
     on_progress: Progress | None = None,
     jobs: int = 1,
+    own_judge: OwnJudge | None = None,
 ) -> Check:
     """The time limit is for all of the configurations, and the limit of states for each."""
     limits = limits or Limits()
@@ -66,7 +68,8 @@ def check(
 
     def search_one(at: int, report: Callable[[int, int], None]) -> Search:
         left = None if deadline is None else deadline - time.monotonic()
-        return search(configurations[at], machine, Limits(left, limits.states), report)
+        own_limits = Limits(left, limits.states)
+        return search(configurations[at], machine, own_limits, report, own_judge=own_judge)
 
     results, why_not = run_all(search_one, len(configurations), jobs, on_progress)
     return Check(
@@ -85,10 +88,12 @@ def search(
     *,
     first_only: bool = False,
     horizon: int | None = None,
+    own_judge: OwnJudge | None = None,
 ) -> Search:
     """The search goes on past a violation, to find the others that follow, unless `first_only`."""
     began = time.monotonic()
     space = Space(configuration, machine, horizon)
+    space.world.own_judge = own_judge
     exploration = Exploration(space.initial, space.successors)
     cycles = CycleSearch(exploration, space.debts, fair_action)
     first: dict[str, tuple[int, Move]] = {}

@@ -65,6 +65,10 @@ class Supervisor(Protocol):
     def pass_second(self) -> None: ...
 
 
+OwnJudge = Callable[["World"], Iterable[Violation]]
+"""A user's own invariants, asked after every step."""
+
+
 class World:
     supervisor: Supervisor
 
@@ -96,6 +100,7 @@ class World:
         self.hazards: Counter[str] = Counter()
         self.listener: Callable[[str, Fact], None] | None = None
         self.overrides: dict[Do, Callable[[Step], None]] = {}  # for a world with real parts
+        self.own_judge: OwnJudge | None = None
         # Within one step:
         self.acts_done = 0
         self.crash_after: int | None = None
@@ -124,6 +129,8 @@ class World:
                 for fact in facts:
                     self.listener(alloc, fact)
             facts.clear()
+        if self.own_judge:
+            self.violations += self.own_judge(self)
 
     def debts(self) -> frozenset[Violation]:
         """What would be violated if nothing more ever happened."""
