@@ -1,0 +1,1 @@
+"""The tables as a document: described once as data, then written in each format."""
