@@ -45,6 +45,7 @@ class History:
     snapshots: list[Snapshot]
     tasks: list[TaskHistory] = field(default_factory=list)
     sightings: list[Sighting] = field(default_factory=list)
+    collection: Observation | None = None  # the first, by whichever clock
 
     def all(self, what: str) -> list[Observation]:
         return [sign for sign in self.signs if sign.what == what]
@@ -78,9 +79,12 @@ def histories(evidence: Evidence) -> Iterator[History]:
     nodes = Nodes(evidence, logs)
     settings = SettingsIndex(evidence.settings, ids, _task_names(evidence))
     for alloc in sorted({*logs, *snapshots, *sightings} - {""}):
-        for number, (log, shown) in enumerate(_by_clock(logs.pop(alloc, []), snapshots[alloc])):
+        whole_log = logs.pop(alloc, [])
+        collection = next((seen for seen in whole_log if seen.what == Sign.COLLECTING), None)
+        for number, (log, shown) in enumerate(_by_clock(whole_log, snapshots[alloc])):
             history = _history(alloc, log, shown, nodes, settings)
             history.sightings = [] if number else sightings[alloc]
+            history.collection = collection
             yield history
 
 

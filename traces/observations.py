@@ -174,12 +174,20 @@ class Sighting:
     quote: int = -1
 
 
+class Action(StrEnum):
+    STOP = auto()
+    STOP_AT_ONCE = auto()  # with -no-shutdown-delay
+    CHANGE = auto()  # any other request that can end a task
+    COLLECT = auto()
+    DATE = auto()  # its output tells the time
+
+
 class Command(NamedTuple):
     """A command of the operator's that changes what a later line means."""
 
     file: str
     line: int
-    action: str  # "stop", "skip-delay" or "date"
+    action: Action
     time: float | None = None
 
 

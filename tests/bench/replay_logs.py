@@ -2,7 +2,7 @@
 
 The lines are those of the healthy recordings of real Nomad, under new IDs, times and indexes. Each
 allocation is followed by the lines that an agent writes while it idles, up to its share of the
-size; about one line in seven is then one that replay must read.
+size.
 """
 
 import argparse

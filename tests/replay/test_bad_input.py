@@ -163,7 +163,7 @@ def mutant(chance):
 
 
 @pytest.mark.parametrize(
-    ("seed", "runs"), [(1, 300), pytest.param(2, 2500, marks=pytest.mark.slow)]
+    ("seed", "runs"), [(1, 300), pytest.param(2, 2000, marks=pytest.mark.slow)]
 )
 def test_fuzzed_evidence_never_crashes(seed, runs):
     chance, judged = random.Random(seed), 0

@@ -158,6 +158,7 @@ def shapes_of_json():
         "events alone": json.dumps(whole["TaskStates"]["web"]["Events"], indent=1),
         "no messages": bare,
         "rounded by jq": re.sub(r"(\d)(\d{9})0{9}", r"\1.\2e+18", json.dumps(whole)),
+        "times in quotes": re.sub(r"(\d{19})", r'"\1"', json.dumps(whole)),
         "cut off": json.dumps(whole, indent=2).rstrip("}] \n"),
     }
 

@@ -82,6 +82,10 @@ def drain(ends):
     return told + status("complete", "stop", task(BORN + stopped(50, 25, LONG_KILL)))
 
 
+STOPPED_LATER = rows(BORN + stopped(900))
+APP = f"{DIRECTORY}/local/app"
+NOT_FOUND = f'No allocation(s) with prefix or id "{ID[:8]}" found\n'
+COLLECTED_BY_0_8 = old(25, f"client.gc: garbage collecting allocation {ID} due to disk usage of 91")
 SUPERVISED = process(40, 1, "/bin/nomad agent") + process(50, 40, EXECUTOR) + process(51, 50, "app")
 IN_WINDOWS = tree("(4) C:/nomad.exe", "└── (5) C:/nomad.exe", "    └── (6) C:/app/web.exe")
 
@@ -156,6 +160,11 @@ KINDS = {
         "ghost",
         task([*DONE, (9000, "Killing")]),
         task([*DONE, (9000, "Killing")], role="prestart"),
+    ),
+    "Received on a dead task": (
+        "ghost",
+        task([*DONE, (900, "Received")], role="prestart"),
+        status("running", "run", task([*DONE, (900, "Received")], role="prestart")),
     ),
     "collection waits for a delay": (
         "ghost",
@@ -437,6 +446,61 @@ KINDS = {
             allocation("pending", "run", 5, {"web": ("pending", LOOP[:5])}),
             allocation("pending", "run", 9, {"web": ("pending", LOOP)}),
         ),
+    ),
+    "its status shows it emptied": (
+        "events-lost ghost",
+        group(
+            "complete",
+            "run",
+            DONE,
+            [(0, "Received"), (9, "Started"), (9, "Terminated")],
+            "poststop",
+        )
+        + group("complete", "run", [*DONE, (900, "Killing")], [], "poststop", state="pending"),
+        group("running", "run", BORN, [], "poststop", state="pending")
+        + group(
+            "complete",
+            "run",
+            DONE,
+            [(0, "Received"), (9, "Started"), (9, "Terminated")],
+            "poststop",
+        ),
+    ),
+    "a check's restart skips the delay": (
+        "restarted-early",
+        rows([(4, "Restart Signaled", "healthcheck"), *crashed(5), (6, "Started")]),
+        rows(
+            [
+                *crashed(5),
+                (6, "Restart Signaled", "User requested all tasks to restart"),
+                (6, "Restarting", "Task restarting in 0s"),
+                (6, "Started"),
+            ]
+        ),
+    ),
+    "word of a stop comes late": (
+        "stop-late",
+        f"$ date; nomad job stop shop\n{when(20, '%a %b %d %H:%M:%S UTC %Y')}\n{STOPPED_LATER}",
+        f"$ nomad job stop shop\n==> {when(899)}: Monitoring evaluation\n{STOPPED_LATER}",
+    ),
+    "two copies in one listing": (
+        "two-copies process-left",
+        PS + process(50, 1, EXECUTOR) + process(51, 50, APP) + process(33, 1, APP),
+        PS + process(50, 1, EXECUTOR) + process(51, 50, APP) + process(52, 51, APP),
+    ),
+    "the servers collect a running allocation": (
+        "collected-alive process-left",
+        listed("stop", "running", "9s")
+        + "$ nomad system gc\n"
+        + NOT_FOUND
+        + PS
+        + process(51, 50, APP),
+        listed("stop", "running", "9s") + "$ nomad system gc\n" + NOT_FOUND,
+    ),
+    "a client collects one, by a log with no zone": (
+        "collected-alive",
+        COLLECTED_BY_0_8 + listed("stop", "running", "9s"),
+        listed("stop", "running", "9s") + COLLECTED_BY_0_8,
     ),
     "a stopping task is collected": (
         "collected-alive",

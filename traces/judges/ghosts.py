@@ -39,9 +39,9 @@ def judge(history: History, docket: Docket) -> None:
     if end.shown or end.collection:
         docket.tested(Invariant.NO_GHOST_EVENTS)
     for task in history.tasks:
-        for step in task.steps:
+        for at, step in enumerate(task.steps):
             if step.what in _REQUESTS and step.before & nomad().dead:
-                _request(history, task, step, end, docket)
+                _request(history, task, at, end, docket)
     for sign in history.signs:
         if sign.what == Sign.GROUP_DELAY and _during_collection(sign, end):
             sentence = "Collection waited out the shutdown_delay of an allocation that had ended."
@@ -131,7 +131,8 @@ def _after_report(task: TaskHistory, step: Step) -> bool:
     )
 
 
-def _request(history: History, task: TaskHistory, step: Step, end: _End, docket: Docket) -> None:
+def _request(history: History, task: TaskHistory, at: int, end: _End, docket: Docket) -> None:
+    step = task.steps[at]
     seen, last = step.seen, end.last
     if last and elapsed(seen, last) > 0:
         return
@@ -145,7 +146,7 @@ def _request(history: History, task: TaskHistory, step: Step, end: _End, docket:
         received = step.what == T.RECEIVED and elapsed(last, seen) > 0
         guilty, proved = received or _after_own_stop(seen, end) or _after_report(task, step), True
     else:
-        guilty, proved = _looks_finished(task, step), False
+        guilty, proved = _looks_finished(task, at), False
     if not guilty or (step.what == T.RECEIVED and docket.has(Invariant.NO_RESURRECTION)):
         return
     after = f"{span(seen.time - last.time)} after" if last and elapsed(last, seen) > 0 else "after"
@@ -162,11 +163,13 @@ def _request(history: History, task: TaskHistory, step: Step, end: _End, docket:
     )
 
 
-def _looks_finished(task: TaskHistory, step: Step) -> bool:
+def _looks_finished(task: TaskHistory, at: int) -> bool:
     """With one task's events alone: is it unlikely that the rest of its group still runs?"""
-    earlier = task.steps[: task.steps.index(step)][-20:]
+    step, earlier = task.steps[at], task.steps[max(at - 20, 0) : at]
     life = [other for other in earlier if _is_life(other)]
     if not life or life[-1].what not in DEATHS or life[-1].letters == (Letter.CRASHED,):
+        return False
+    if any(s.client == ClientStatus.RUNNING and step.seen in r.events for s, r in task.shown):
         return False
     death = life[-1]
     since = [other for other in earlier if other.time > death.time]

@@ -10,7 +10,7 @@ from ..allowances import nomad
 from ..findings import Citable, Docket
 from ..follow import DEATHS
 from ..history import ENDED, History, TaskHistory
-from ..observations import Command, Sighting, Sign, Snapshot, Source, Thing
+from ..observations import Action, Command, Sighting, Sign, Snapshot, Source, Thing
 from ..readers.status import GONE
 from ..signatures import Signature
 from ..times import span
@@ -38,6 +38,7 @@ def judge(history: History, loose: list[Sighting], commands: list[Command], dock
         docket.tested(Invariant.NO_LEAK, Invariant.NO_PHANTOM, Invariant.SINGLE_INSTANCE)
         if sighting.alive:
             _left_behind(history, task, sighting, snapshot, docket)
+            _forgotten_alive(history, sighting, snapshot, commands, docket)
         elif snapshot and not any(s.alive and s.task in ("", name) for s in history.sightings):
             _phantom(task, sighting, snapshot, docket)
     _two_executors(history, docket)
@@ -65,7 +66,7 @@ def _beside(
 ) -> Snapshot | None:
     """The snapshot of the same moment: the nearest in its file, with no stop in between."""
     file, line = sighting.source.file, sighting.line
-    stops = [c.line for c in commands if c.file == file and c.action != "date"]
+    stops = [c.line for c in commands if c.file == file and c.action is not Action.DATE]
     near = [
         s
         for s in snapshots
@@ -118,6 +119,26 @@ def _left_behind(
             f"but its {sighting.thing} is still there.",
             sighting,
             [*deaths, proof],
+        )
+
+
+def _forgotten_alive(
+    history: History,
+    sighting: Sighting,
+    gone: Snapshot | None,
+    commands: list[Command],
+    docket: Docket,
+) -> None:
+    """Shown as running, then collected by hand, then unknown to the servers, and alive still."""
+    if not gone or gone.client != GONE or any(s.client in ENDED for s in history.snapshots):
+        return
+    file = gone.source.file
+    running = [s for s in history.snapshots if s.client == "running" and s.source.file == file]
+    lines = [c.line for c in commands if c.file == file and c.action is Action.COLLECT]
+    if running and any(running[0].line < line < gone.line for line in lines):
+        sentence = "{task} was still running when its allocation was collected."
+        docket.find(
+            Signature.COLLECTED_ALIVE, sighting.task, sentence, gone, [running[0], sighting]
         )
 
 
@@ -185,8 +206,14 @@ def judge_orphans(sightings: list[Sighting], tested: set[Invariant]) -> list[Doc
         copies = {rows[pid].command: rows[pid] for pid in watched}
         for pid, row in rows.items():
             executor = supervised.pop((source.file, pid, row.command), None)
-            if executor and row.parent == INIT and executor.pid not in rows:
-                dockets.append(_orphan(row, executor, copies.get(row.command), tested))
+            twin = copies.get(row.command)
+            if row.parent != INIT:
+                continue
+            if executor and executor.pid not in rows:
+                dockets.append(_orphan(row, executor, twin, tested))
+            elif row.alloc and twin and twin.parent == watched[twin.pid or 0].pid:
+                # It runs the task's very command, from the task's own directory.
+                dockets.append(_orphan(row, None, twin, tested))
         supervised |= {(source.file, pid, rows[pid].command): up for pid, up in watched.items()}
     return dockets
 
@@ -209,9 +236,10 @@ def _is_nomad(row: Sighting) -> bool:
 
 
 def _orphan(
-    row: Sighting, executor: Sighting, twin: Sighting | None, tested: set[Invariant]
+    row: Sighting, executor: Sighting | None, twin: Sighting | None, tested: set[Invariant]
 ) -> Docket:
-    docket, task = Docket(row.alloc or executor.alloc, tested), row.task or executor.task
+    named = executor if executor and not row.alloc else row
+    docket, task = Docket(named.alloc, tested), named.task
     sentence = f"{{task}} lost its executor, and its process {row.pid} runs on without one."
     docket.find(Signature.PROCESS_LEFT, task, sentence, row, [executor])
     if twin:

@@ -79,11 +79,15 @@ def _dropped_whole(history: History, task: TaskHistory, docket: Docket) -> None:
                 and later.tasks
                 and all(t.name != task.name for t in later.tasks)
             )
-            if lacks and _by_index(earlier, later):
+            emptied = had.state == "dead" and any(
+                (t.name, t.state, t.events) == (task.name, "pending", []) for t in later.tasks
+            )
+            is_later = _by_index(earlier, later) or _newest(later) > _newest(earlier) + COARSE
+            if (lacks or emptied) and is_later:
                 sentence = (
                     "{task} and all its events are missing from a later copy of the allocation."
                 )
                 docket.find(
-                    Signature.EVENTS_LOST, task.name, sentence, later, had.events[-2:], True
+                    Signature.EVENTS_LOST, task.name, sentence, later, had.events[-2:], bool(lacks)
                 )
                 return

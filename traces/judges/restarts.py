@@ -31,7 +31,7 @@ def judge(history: History, docket: Docket) -> None:
 
 def _delays(history: History, task: TaskHistory, docket: Docket) -> None:
     early = []
-    requests = [step.seen for step in task.all(T.RESTART_SIGNALED)]
+    requests = [step.seen for step in task.steps if Letter.RESTART_ALL in step.letters]
     for restart, start in pairwise(task.all(*_TURNS, *START_FAILURES)):
         delay = messages.wait(restart.seen) if restart.what == T.RESTARTING else None
         if not delay or start.what not in (T.STARTED, Sign.STARTING):

@@ -11,7 +11,7 @@ from .. import messages
 from ..allowances import nomad
 from ..findings import Docket
 from ..history import History, TaskHistory
-from ..observations import Command, Sign, Snapshot
+from ..observations import Action, Clock, Command, Sign, Snapshot
 from ..readers.event_types import SKIPPING_DELAY
 from ..signatures import Signature
 from ..timeline import Step, at_most, elapsed
@@ -34,7 +34,7 @@ class Stop(NamedTuple):
 
 
 def judge(history: History, commands: list[Command], docket: Docket) -> None:
-    skips = any(command.action == "skip-delay" for command in commands)
+    skips = any(command.action is Action.STOP_AT_ONCE for command in commands)
     for task in history.tasks:
         for stop in stops(task):
             docket.tested(Invariant.KILL_GRACE, Invariant.STOP_COMPLETES)
@@ -46,6 +46,7 @@ def judge(history: History, commands: list[Command], docket: Docket) -> None:
     for snapshot in history.snapshots:
         if snapshot.desired in ("stop", "evict") and snapshot.client in ("running", "pending"):
             _stuck(history, snapshot, commands, docket)
+    _told_late(history, commands, docket)
     _unasked(history, docket)
     _drained_early(history, docket)
 
@@ -167,6 +168,27 @@ def _longest_stop(tasks: list[TaskHistory]) -> float:
         total += announced.get(T.SHUTDOWN_DELAY) or facts.shutdown_delay or 0
     unknown = any(task.known.facts.shutdown_delay is None for task in tasks)
     return total + delay_or_guess(tasks[0].known.facts.group_delay) + unknown * delay_or_guess(None)
+
+
+def _told_late(history: History, commands: list[Command], docket: Docket) -> None:
+    """A transcript with one `job stop` and the time beside it shows how long word took."""
+    changes = [c for c in commands if c.action not in (Action.DATE, Action.COLLECT)]
+    if [change.action for change in changes] != [Action.STOP] or len(history.tasks) != 1:
+        return
+    stop, [task] = changes[0], history.tasks
+    times = [
+        c.time for c in commands if c.time and c.file == stop.file and abs(c.line - stop.line) < 3
+    ]
+    for step in task.all(T.KILLING)[:1] if times else ():
+        # Up to 0.8 there was no group delay, and a task's own came before its Killing.
+        facts, is_old = task.known.facts, any(s.ageless for s in history.snapshots)
+        delay = facts.shutdown_delay or 0 if is_old else delay_or_guess(facts.group_delay)
+        is_alive = step.seen.source.clock is Clock.ZONED and not step.before & nomad().dead
+        if is_alive and step.time - max(times) > delay + GRACE:
+            sentence = (
+                f"{{task}} was told to stop {span(step.time - max(times))} after its job was."
+            )
+            docket.find(Signature.STOP_LATE, task.name, sentence, step)
 
 
 def _unasked(history: History, docket: Docket) -> None:

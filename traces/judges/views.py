@@ -1,5 +1,7 @@
 """What the servers showed a client, and what the client collected."""
 
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator
 from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
@@ -25,12 +27,13 @@ class Fall(NamedTuple):
     newer: View | None
     older: View
     restart: Observation | None
+    undone_since: float = 0  # when the servers last stood where they went back to
 
 
 def judge(history: History, docket: Docket) -> None:
     if len(history.node.views) > 1:
         docket.tested(Invariant.NO_STALE_VIEW)
-    fall = next((fall for fall in _falls(history.node) if _touches(fall, history)), None)
+    fall = next((fall for fall in _falls_near(history) if _touches(fall, history)), None)
     if fall:
         was = (
             f" after one at index {fall.newer.index}"
@@ -47,6 +50,7 @@ def judge(history: History, docket: Docket) -> None:
         )
     else:
         _rolled_back(history, docket)
+    _collected_while_stopping(history, docket)
     for collection in history.all(Sign.COLLECTING)[:1]:
         docket.tested(Invariant.GC_ONLY_TERMINAL)
         for task in history.tasks:
@@ -62,20 +66,31 @@ def _falls(node: Node) -> list[Fall]:
     """
     if node.is_mixed or not node.views or node.views[0].source.clock is Clock.NONE:
         return []
-    falls = []
-    if node.views[0].index == 1:
-        falls.append(Fall(None, node.views[0], None))
-    has_shrunk = True
-    for newer, view in pairwise(node.views):
+    views, falls = node.views, []
+    if views[0].index == 1:
+        falls.append(Fall(None, views[0], None))
+    has_shrunk, rising_from = True, 0
+    for at, (newer, view) in enumerate(pairwise(views), 1):
         if newer.total is None or view.total is None:
             continue
         if view.index < newer.index and view.time - newer.time > view.source.resolution:
             same_length = view.total == newer.total and not has_shrunk
             if view.total == 0 or view.total > newer.total or same_length:
-                falls.append(Fall(newer, view, node.start_between(newer.time, view.time + RACE)))
+                stood = bisect_right(views, view.index, rising_from, at, key=lambda v: v.index) - 1
+                restart = node.start_between(newer.time, view.time + RACE)
+                falls.append(Fall(newer, view, restart, views[max(stood, rising_from)].time))
         if view.index != newer.index:
             has_shrunk = view.total < newer.total
-    return falls[:100]
+        rising_from = at if view.index < newer.index else rising_from
+    return falls
+
+
+def _falls_near(history: History) -> Iterator[Fall]:
+    """The first few that come after each mark or collection of the allocation."""
+    falls = _falls(history.node)
+    for sign in history.signs[:20] if falls else ():
+        at = bisect_left(falls, sign.time - RACE, key=lambda fall: fall.older.time)
+        yield from falls[at : at + 3]
 
 
 def _acts(fall: Fall, history: History) -> list[Observation]:
@@ -99,13 +114,8 @@ def _touches(fall: Fall, history: History) -> bool:
         return True
     if not (fall.newer and fall.restart and fall.older.total):
         return False
-    undone = [
-        view
-        for view in history.node.views
-        if view.time <= fall.newer.time and view.index <= fall.older.index
-    ]
-    since = undone[-1].time if undone else 0
-    return any(since < mark.time < fall.older.time for mark in finishing_marks(history))
+    marks = finishing_marks(history)
+    return any(fall.undone_since < mark.time < fall.older.time for mark in marks)
 
 
 def _rolled_back(history: History, docket: Docket) -> None:
@@ -129,6 +139,19 @@ def _rolled_back(history: History, docket: Docket) -> None:
                 again[0],
                 [end],
             )
+
+
+def _collected_while_stopping(history: History, docket: Docket) -> None:
+    """Without a common clock: a collection, and below it a status in which the stop goes on."""
+    collection, snapshots = history.collection, history.snapshots
+    if not collection or messages.is_forced(collection) or not snapshots:
+        return
+    last = snapshots[-1]
+    is_below = last.source.file == collection.source.file and last.line > collection.line
+    has_ended = any(snapshot.client in ENDED for snapshot in snapshots)
+    if is_below and not has_ended and (last.client, last.desired) == ("running", "stop"):
+        sentence = "The allocation was collected, and is still shown as stopping."
+        docket.find(Signature.COLLECTED_ALIVE, "", sentence, collection, [last])
 
 
 def _collected_alive(

@@ -129,8 +129,8 @@ class ApiReader:
     def _allocation(self, value: Object) -> None:
         snapshot, job = self._snapshot(value), _object(value.get("Job"))
         snapshot.alloc, snapshot.job = _text(value, "ID"), _text(value, "JobID")
-        snapshot.client = _text(value, "ClientStatus")
-        snapshot.desired = _text(value, "DesiredStatus")
+        snapshot.client = _word(value, "ClientStatus")
+        snapshot.desired = _word(value, "DesiredStatus")
         snapshot.job_version = _integer(value.get("JobVersion", job.get("Version")))
         snapshot.index = _integer(value.get("ModifyIndex"))
         snapshot.modified = _seconds(value.get("ModifyTime")) or None
@@ -148,7 +148,7 @@ class ApiReader:
 
     def _task(self, alloc: str, name: str, state: Object) -> TaskRecord:
         whole = self._found.whole
-        task = TaskRecord(name[:128], _text(state, "State"), line=self._line)
+        task = TaskRecord(name[:128], _word(state, "State"), line=self._line)
         task.has_newest = task.has_oldest = whole and "State" in state and "Events" in state
         task.events = [
             self._event(alloc, name, event)
@@ -162,7 +162,7 @@ class ApiReader:
         return task
 
     def _event(self, alloc: str, task: str, event: Object) -> Observation:
-        what, time = event_type(event["Type"]), event["Time"] / 1e9
+        what, time = event_type(event["Type"].strip()), _seconds(event["Time"]) or 0
         # Events of one instant differ in their text, or else are repeats that change nothing.
         key = alloc, task, what + _text(event, "DisplayMessage"), time
         if not (alloc and key in self._events):
@@ -302,10 +302,17 @@ def _text(value: Object, key: str) -> str:
     return text[:MAX_TEXT] if type(text) is str else ""
 
 
+def _word(value: Object, key: str) -> str:
+    return _text(value, key).strip().lower()
+
+
 def _integer(value: Any) -> int | None:
     return value if type(value) is int and abs(value) < 2**64 else None
 
 
 def _seconds(nanoseconds: Any) -> float | None:
+    # Tools that fear for 64-bit numbers put them in quotes.
+    if type(nanoseconds) is str and nanoseconds.isdecimal() and len(nanoseconds) < 20:
+        nanoseconds = int(nanoseconds)
     usable = type(nanoseconds) in (int, float) and 0 <= nanoseconds < 2**63
     return nanoseconds / 1e9 if usable else None

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ...formats.errors import InputError
 from ..inputs import Document, Unreadable
-from ..observations import Clock, Command, Evidence, distinct_events
+from ..observations import Action, Clock, Command, Evidence, distinct_events
 from ..quotes import Quotes
 from ..times import DATED, moment
 from . import lines
@@ -30,12 +30,18 @@ _PROMPT = re.compile(
     r"(?:PS[^>]{0,80}>|[A-Z]:\\[^>]{0,80}>|(?:\S{1,80} ?){0,2}?[$#%\u276f\u279c]) +(\S.*)"
 )
 _TOOL = re.compile(
-    r"(?:sudo )?(?:\S*[/\\])?(?:nomad\S*|docker|podman|ps|date|curl|ls|cat|kill)(?: |$)"
+    r"(?:sudo )?(?:\S*[/\\])?(?:nomad\S*|docker|podman|ps|date|curl|ls|cat|kill)(?:[ ;]|$)"
 )
 _STATUS = re.compile(
     r"\b(?:alloc[ -]status|nomad\S* status)(?: -\S+)* ([0-9a-f][0-9a-f-]{2,35})(?: |$)"
 )
-_STOP = re.compile(r"nomad\S* (?:job |alloc )?(?:stop|run|restart|node[ -]drain)\b")
+_ACTIONS = (
+    (re.compile(r"-no-shutdown-delay"), Action.STOP_AT_ONCE),
+    (re.compile(r"nomad\S* (?:job )?stop\b"), Action.STOP),
+    (re.compile(r"nomad\S* (?:job |alloc )?(?:stop|run|restart|node[ -]drain)\b"), Action.CHANGE),
+    (re.compile(r"system[ /]gc|/client/\S*gc"), Action.COLLECT),
+)
+_MONITORING = re.compile(rf"==> ({DATED}): Monitoring evaluation")
 _GAP = re.compile(r"[\[(<]? ?(?:\.{3,}|…|snip) ?[\])>]?")
 _DATE = re.compile(DATED)
 _VERSION = re.compile(
@@ -186,6 +192,8 @@ class _DocumentReader:
         if found := _VERSION.search(line):
             if found.start() == 0:
                 self.sheet.version(found[1])
+        elif found := _MONITORING.match(line):
+            self._date(found[1])
         elif _VERSION_HEADING.fullmatch(line):
             self._awaits = "version"
         # Prose may lead from one node's log to another's; the rest of a log's value does not.
@@ -197,9 +205,12 @@ class _DocumentReader:
         if awaits == "version":
             self.sheet.version(line)
             return False
-        when = moment(line) if _DATE.fullmatch(line) else None
+        return bool(_DATE.fullmatch(line)) and self._date(line)
+
+    def _date(self, text: str) -> bool:
+        when = moment(text)
         if when and when.clock is Clock.ZONED:
-            self._note("date", when.time)
+            self._note(Action.DATE, when.time)
         return when is not None
 
     def _command(self, line: str) -> bool:
@@ -213,13 +224,13 @@ class _DocumentReader:
         self.status.asked_for(status[1] if status else "")
         self.host.command(text)
         self.sheet.part()
-        if text.split()[0] == "date":
+        if re.search(r"(?:^|[;&] *)date\b", text):
             self._awaits = "date"
-        if _STOP.search(text):
-            self._note("skip-delay" if "-no-shutdown-delay" in text else "stop")
+        if action := next((action for pattern, action in _ACTIONS if pattern.search(text)), None):
+            self._note(action)
         return True
 
-    def _note(self, action: str, time: float | None = None) -> None:
+    def _note(self, action: Action, time: float | None = None) -> None:
         self.sheet.evidence.commands.append(Command(self.sheet.file, self.sheet.line, action, time))
 
     def _end_block(self) -> None:

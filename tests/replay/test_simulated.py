@@ -1,0 +1,83 @@
+"""Simulated runs in Nomad's formats: a sound one gives no finding, and a defective one its own."""
+
+import random
+
+import hypothesis
+import pytest
+from hypothesis.stateful import run_state_machine_as_test
+
+from allocward.model.machine import SOUND
+from allocward.properties.arena import simulated
+from allocward.properties.defects import DEFECTS
+from allocward.properties.rules import Attack
+from allocward.properties.scenario import Scenario
+from allocward.properties.steps import Do, Step
+from allocward.traces.replay import replay_text
+from support.filming import Film
+
+FORMATS = (Film.json_log, Film.text_log, Film.stream, Film.statuses, Film.host)
+LINE_BY_LINE = FORMATS[:3]
+
+
+def sound_films(seed, runs):
+    scenarios = []
+
+    @hypothesis.seed(seed)
+    def attack():
+        return Attack(simulated(), lambda scenario, _: scenarios.append(scenario))
+
+    settings = hypothesis.settings(
+        max_examples=runs,
+        stateful_step_count=40,
+        database=None,
+        deadline=None,
+        suppress_health_check=list(hypothesis.HealthCheck),
+    )
+    run_state_machine_as_test(attack, settings=settings)
+    return [Film.of(scenario, SOUND, number) for number, scenario in enumerate(scenarios)]
+
+
+def mangled(film, other, chance):
+    """Each format whole, cut, reordered and merged with another run; then all formats at once."""
+    for write in FORMATS:
+        text = write(film)
+        lines = text.splitlines(keepends=True)
+        start, end = sorted(chance.randint(0, len(lines)) for _ in "ab")
+        yield from (text, "".join(lines[start:]), text + write(other))
+        if write is not Film.host:  # A listing that is cut off shows a process to be missing.
+            yield from ("".join(lines[:end]), "".join(lines[start:end]))
+        if write in LINE_BY_LINE:
+            yield "".join(lines[:start] + lines[end:])
+            yield "".join(lines[::-1])
+            both = lines + write(other).splitlines(keepends=True)
+            yield "".join(chance.sample(both, len(both)))
+    yield "\n".join(write(film) for write in chance.sample(FORMATS, len(FORMATS)))
+
+
+@pytest.mark.parametrize(("seed", "runs"), [(1, 20), pytest.param(2, 100, marks=pytest.mark.slow)])
+def test_a_sound_run_gives_no_finding(seed, runs):
+    films, chance = sound_films(seed, runs), random.Random(seed)
+    followed = 0
+    for film, other in zip(films, films[1:] + films[:1], strict=True):
+        for text in filter(None, mangled(film, other, chance)):
+            result = replay_text(text)
+            assert not result.findings, f"{result.findings[0]}\n{text}"
+            followed += result.followed
+    assert followed > 20 * runs
+
+
+@pytest.mark.parametrize("name", DEFECTS)
+def test_a_defective_run_gives_its_own_finding(name):
+    defect = DEFECTS[name]
+
+    # A supervisor that has hung shows it only once someone asks it for a stop.
+    stops = tuple(Step(Do.STOP, placement.id) for placement in defect.scenario.placements)
+    then_stopped = Scenario(defect.scenario.placements, (*defect.scenario.steps, *stops))
+
+    def invariants(machine):
+        films = [Film.of(scenario, machine) for scenario in (defect.scenario, then_stopped)]
+        texts = [f"{film.text_log()}\n{film.stream()}\n{film.host()}" for film in films]
+        return {finding.invariant for text in texts for finding in replay_text(text).findings}
+
+    assert defect.breaks in invariants(defect.machine)
+    assert invariants(SOUND) == set()

@@ -1,0 +1,162 @@
+"""Simulated runs, written out as Nomad and the host would have shown them."""
+
+import json
+import uuid
+from collections import Counter, defaultdict
+
+from allocward.model.allocation import FINISHED, STOPPING
+from allocward.model.status import client_status, task_state
+from allocward.properties.arena import SimArena
+from allocward.properties.judging import facts
+from allocward.properties.play import play
+from allocward.properties.steps import Do
+from support import pastes
+
+LOOKED_AFTER = "2h ago"
+"""A run ends once it has settled, so all that is shown then would be shown for ever."""
+
+
+class Film(SimArena):
+    """An arena that keeps every status which the agent stored, and what really ran."""
+
+    def __init__(self, placements, machine, take_number):
+        super().__init__(placements, self._hear, machine)
+        self._groups = {placement.id: placement.group for placement in placements}
+        self.ids = {
+            name: str(uuid.uuid5(uuid.NAMESPACE_OID, f"{take_number}{name}"))
+            for name in self._groups
+        }
+        self.copies = defaultdict(list)
+        self._unwanted, self._given_up = set(), set()
+        self._alive, self._strangers = Counter(), []
+
+    @classmethod
+    def of(cls, scenario, machine, take_number=0):
+        film = cls(scenario.placements, machine, take_number)
+        play(scenario, lambda *_: film)
+        return film
+
+    def _hear(self, name, fact):
+        match fact:
+            case facts.Offered(wanted=False):
+                self._unwanted.add(name)
+            case facts.Omitted() | facts.Contact(reachable=False):
+                self._given_up.add(name)
+            case facts.Started(task):
+                self._alive[name, task] += 1
+            case facts.Exited(task):
+                self._alive[name, task] -= 1
+            case facts.Signalled(task, foreign=True):
+                self._strangers.append((self.supervisor.monotonic(), name, task))
+
+    def take(self, step):
+        if step.do is Do.COLLECT and not self.supervisor.has_timers():
+            # Simulated time stands still unless something waits, but real time does not.
+            self.supervisor.pass_second()
+        taken = super().take(step)
+        for name, held in self.supervisor.stored.items():
+            tasks = {
+                task.spec.name: (task_state(task), _events(held.histories.get(task.spec.name)))
+                for task in held.entry.allocation.tasks
+            }
+            if name in self._given_up and held.entry.allocation.phase in (*STOPPING, FINISHED):
+                self._unwanted.add(name)
+            copy = client_status(held.entry), "stop" if name in self._unwanted else "run", tasks
+            if self.copies[name][-1:] != [copy]:
+                self.copies[name].append(copy)
+        return taken
+
+    def json_log(self):
+        records = [json.loads(line) for line in "".join(self.supervisor.log).splitlines()]
+        for record in records:
+            for key, names in (
+                ("alloc_id", self.ids),
+                ("node_id", defaultdict(lambda: self.ids["a"])),
+            ):
+                if key in record:
+                    record[key] = names[record[key]]
+        return "".join(json.dumps(record, separators=(",", ":")) + "\n" for record in records)
+
+    def text_log(self):
+        lines = []
+        for record in map(json.loads, self.json_log().splitlines()):
+            pairs = " ".join(f"{k}={json.dumps(v)}" for k, v in record.items() if k[0] != "@")
+            time = record["@timestamp"][:23]
+            lines.append(f"{time}Z [INFO]  {record['@module']}: {record['@message']}: {pairs}\n")
+        return "".join(lines)
+
+    def stream(self):
+        copies = [
+            pastes.allocation(
+                *copy[:2], index, copy[2], self.ids[name], Job=_job(self._groups[name])
+            )
+            for name, history in self.copies.items()
+            for index, copy in enumerate(history)
+        ]
+        return "".join(
+            json.dumps({"Events": [{"Payload": {"Allocation": c}}]}) + "\n" for c in copies
+        )
+
+    def statuses(self):
+        return "\n".join(self._status(name) for name in self.copies)
+
+    def host(self):
+        """The status of each allocation that is still there, beside a search for its processes."""
+        parts = [self._kill_record(*stranger) for stranger in self._strangers]
+        for name in self.supervisor.stored:
+            tasks = [
+                task for (owner, task), count in self._alive.items() if owner == name and count > 0
+            ]
+            parts += [self._status(name, LOOKED_AFTER), f"$ ps -ef | grep {self.ids[name]}\n"]
+            parts += [
+                f"root 9{n} 2 0 10:00 ? 00:00:01 /a/{self.ids[name]}/{task}/run\n"
+                for n, task in enumerate(tasks)
+            ]
+        return "".join(parts)
+
+    def _status(self, name, modified="0s ago"):
+        client, desired, tasks = self.copies[name][-1]
+        blocks = [
+            pastes.task(tasks[s.name][1], tasks[s.name][0], s.name, _role(s))
+            for s in self._groups[name].tasks
+        ]
+        return pastes.status(client, desired, *blocks, alloc=self.ids[name], modified=modified)
+
+    def _kill_record(self, at, name, task):
+        failure = pastes.line(
+            at, "failed to reattach to executor", task_id=f"{self.ids[name]}/{task}/0a1b"
+        )
+        ended = r"The process 'C:\other.exe' was terminated by the process 'C:\nomad.exe'"
+        return f"{failure}{pastes.when(at, '%Y-%m-%d %H:%M:%S')} {ended}\n"
+
+
+def _events(history):
+    events = history.events if history else ()
+    return [(e.time / 1e9 - pastes.EPOCH, str(e.note.type), e.note.message) for e in events]
+
+
+def _role(spec):
+    return "" if spec.role == "main" else f"{spec.role}{' sidecar' * spec.sidecar}"
+
+
+def _job(group):
+    tasks = [
+        {
+            "Name": spec.name,
+            "Leader": spec.leader,
+            "Lifecycle": {"Hook": spec.role, "Sidecar": spec.sidecar},
+            "KillTimeout": spec.kill_timeout * 10**9,
+            "ShutdownDelay": spec.shutdown_delay * 10**9,
+            "RestartPolicy": {
+                "Attempts": spec.restart.attempts,
+                "Interval": spec.restart.interval * 10**9,
+                "Mode": spec.restart.mode,
+            },
+        }
+        for spec in group.tasks
+    ]
+    kind = "batch" if group.tasks[0].batch else "service"
+    return {
+        "Type": kind,
+        "TaskGroups": [{"ShutdownDelay": group.shutdown_delay * 10**9, "Tasks": tasks}],
+    }
