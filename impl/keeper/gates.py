@@ -92,7 +92,7 @@ class Gates:
         if word and gate.released:
             self._journal.change(gate.record.key, **json.loads(word))
         if not word and gate.announce:
-            # Some kernels kill a child that is cloned out of a cgroup that was once killed.
+            # If clone3 is to blame, the start would be retried for ever. A fork is only slower.
             self._use_clone3 = False
         self._close(gate, word.decode(errors="replace"))
         return False

@@ -63,9 +63,10 @@ class Tasks:
                     # Only while the zombie holds the number is this group sure to be the task's.
                     with contextlib.suppress(OSError):
                         os.killpg(found.si_pid, signal.SIGKILL)
-                _, status = os.waitpid(found.si_pid, 0)
-                if child:
-                    self._child_ended(child, status)
+                if child:  # before the reaping, so that the status is always somewhere
+                    exited = found.si_code == os.CLD_EXITED
+                    self._child_ended(child, found.si_status << 8 if exited else found.si_status)
+                os.waitpid(found.si_pid, 0)
 
     def save(self, attended: bool) -> None:
         """End a turn. An agent stores exits durably itself; without one, the journal must."""
