@@ -4,16 +4,16 @@ BIN := $(VENV)/bin
 FOLDERS := api cli formats impl model properties traces
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: verify test test-all lint clean
+.PHONY: docs notebooks verify test test-slow lint clean
 
 verify: $(VENV)/.has-runtime
 	$(BIN)/allocward verify
 
 test: $(VENV)/.has-test
-	$(BIN)/pytest -n 2 -m "not slow"
+	$(BIN)/pytest -n 2 --dist worksteal -m "not slow"
 
-test-all: $(VENV)/.has-test
-	$(BIN)/pytest -n 2
+test-slow: $(VENV)/.has-test
+	$(BIN)/pytest -n 2 --dist worksteal -m slow
 
 lint: $(VENV)/.has-lint
 	$(BIN)/ruff check .
@@ -22,6 +22,12 @@ lint: $(VENV)/.has-lint
 	mkdir -p build/typing/allocward
 	for folder in $(FOLDERS); do ln -sfn ../../../$$folder build/typing/allocward/$$folder; done
 	$(BIN)/mypy
+
+docs: $(VENV)/.has-runtime
+	$(BIN)/allocward spec > docs/spec.md
+
+notebooks: $(VENV)/.has-test
+	$(BIN)/python tests/support/notebooks.py
 
 clean:
 	rm -rf $(VENV) build dist *.egg-info
