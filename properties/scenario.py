@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 
 from ..formats.errors import InputError
 from ..model.specs import GroupSpec, Mode, RestartPolicy, Role, TaskSpec
-from .steps import Do, Placement, Step
+from .steps import NODE_WIDE, Do, Placement, Step
 
 FORMAT_VERSION = 1
 MAX_BYTES = 1 << 20
@@ -150,6 +150,8 @@ class _File(_Part):
                 raise ValueError(f"allocation {allocation.id} has more than one leader")
             tasks[allocation.id] = names
         for number, step in enumerate(self.steps, 1):
+            if step.alloc is None and step.do not in NODE_WIDE:
+                raise ValueError(f"step {number} ({step.do}) needs an allocation")
             if step.alloc and step.alloc not in tasks:
                 raise ValueError(f"step {number} names an unknown allocation, {step.alloc}")
             if step.task and step.task not in tasks.get(step.alloc, ()):

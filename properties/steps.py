@@ -107,6 +107,24 @@ PROGRESS = (
     Do.WAIT,
 )
 
+NODE_WIDE = frozenset(
+    (
+        Do.FIRE,
+        Do.WAIT,
+        Do.SETTLE,
+        Do.START_AGENT,
+        Do.FREE_DISK,
+        Do.SERVERS_BACK,
+        Do.REBOOT,
+        Do.REUSE_ADDRESS,
+        Do.CRASH_AGENT,
+        Do.CRASH_KEEPER,
+        Do.SERVERS_AWAY,
+        Do.FILL_DISK,
+    )
+)
+"""The steps that name no allocation."""
+
 TURNS = frozenset(
     (
         Do.RESTART,

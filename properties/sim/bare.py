@@ -33,6 +33,7 @@ class Commit(NamedTuple):
     facts: tuple[Fact, ...]
     acts: tuple[fx.Act, ...]
     refused: bool
+    writes: bool
 
 
 class BareSupervisor:
@@ -70,14 +71,14 @@ class BareSupervisor:
 
     def turn(self, inputs: Sequence[Input]) -> bool:
         world = self._world
-        if world.node.disk_full:
-            return False
         events: dict[int, tuple[Event, ...]] = {
             at: () for at, stored in enumerate(self.stored) if _has_work(stored)
         }
         for at, event in inputs:
             events[at] = (*events.get(at, ()), event)
         commits = [(at, self._commit(self.stored[at], theirs)) for at, theirs in events.items()]
+        if world.node.disk_full and any(commit.writes for _, commit in commits):
+            return False
         for at, commit in commits:
             self.stored[at] = commit.stored
             world.facts[at] += commit.facts
@@ -113,7 +114,9 @@ class BareSupervisor:
                 _record(effect, event, timers, facts)
         kept = tuple((task, on, left) for (task, on), left in timers.items())
         acts = tuple(effect for effect in fx.combined(effects) if isinstance(effect, fx.Act))
-        return Commit(Stored(entry, kept, False, stored.awaiting), tuple(facts), acts, refused)
+        writes = bool(facts) or (entry, kept) != stored[:2]
+        after = Stored(entry, kept, False, stored.awaiting)
+        return Commit(after, tuple(facts), acts, refused, writes)
 
     def _perform(self, at: int, act: fx.Act) -> None:
         world, stored = self._world, self.stored[at]

@@ -63,7 +63,7 @@ def _turn(world: World, inputs: Sequence[Input]) -> None:
     for facts in world.facts:
         if facts:
             facts.append(f.TurnEnded(True) if refused else _TURN_ENDED)
-    if world.node.answer is not Answer.KEEPER and not world.node.disk_full:
+    if world.node.answer is not Answer.KEEPER and not world.supervisor.has_work():
         world.node = world.node._replace(answer=Answer.KEEPER)
 
 
@@ -123,7 +123,7 @@ def _settle(world: World, step: Step) -> None:
         if not world.node.agent_up:
             return
         if world.node.disk_full:
-            world.supervisor.turn([])  # It tries, and its write fails.
+            _turn(world, [])  # It tries, and its write fails.
             return
         syncs = options(world, Do.SYNC)
         inputs = [_take_view(world, _locate(world, sync)[0]) for sync in syncs]

@@ -1,0 +1,108 @@
+import json
+import signal
+import subprocess
+import sys
+from dataclasses import replace
+
+import pytest
+
+from allocward.cli.main import main
+from allocward.model import task_actions
+from allocward.model.events import On
+from allocward.model.machine import SOUND
+from allocward.model.states import Phase
+from allocward.properties import story
+from allocward.properties.arena import simulated
+from allocward.properties.defects import DEFECTS
+from allocward.properties.play import play
+from allocward.properties.search import scopes
+from allocward.properties.search.check import check, search
+from allocward.properties.search.scopes import SCOPES
+from allocward.properties.steps import Do
+
+every_defect = pytest.mark.parametrize("defect", DEFECTS.values(), ids=DEFECTS)
+
+
+@every_defect
+def test_each_defect_is_found_in_small_and_the_real_agent_shows_it(defect):
+    result = check(SCOPES["small"], defect.machine)
+    assert result.complete
+    assert defect.breaks in result.counterexamples
+    for invariant, scenario in result.counterexamples.items():
+        performance = play(scenario, simulated(defect.machine))
+        assert all(scene.taken for scene in performance.scenes)
+        assert performance.breaks(invariant)
+        assert play(scenario, simulated()).violations == []
+
+
+def test_port_reuse_needs_both_reuses():
+    machine = DEFECTS["port-reuse"].machine
+    steps = search(scopes.REUSE, machine).counterexamples["no-foreign-kill"].steps
+    assert {Do.REUSE_PID, Do.REUSE_ADDRESS} <= {step.do for step in steps}
+    for missing in (Do.REUSE_ADDRESS, Do.REUSE_PID):
+        without = [
+            replace(c, fault_kinds=tuple(do for do in c.fault_kinds if do is not missing))
+            for c in SCOPES["small"]
+        ]
+        result = check(without, machine)
+        assert (result.complete, result.counterexamples) == (True, {})
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("defect", [None, *DEFECTS])
+@pytest.mark.parametrize("configuration", SCOPES["small"], ids=lambda c: c.name)
+def test_the_cuts_change_no_verdict(configuration, defect):
+    machine = DEFECTS[defect].machine if defect else SOUND
+    cut, uncut = search(configuration, machine), search(configuration, machine, horizon=1)
+    assert (cut.cut_short, uncut.cut_short) == (None, None)
+    assert uncut.states > 2 * cut.states
+    assert cut.counterexamples.keys() == uncut.counterexamples.keys()
+
+
+def test_a_livelock_is_shown_as_stem_and_cycle():
+    spawned = SOUND.task.find(Phase.SPAWNING, On.SPAWNED)
+    again = spawned.but(to=Phase.SWEEPING, do=[task_actions.keep_never_ran, task_actions.sweep])
+    machine = SOUND.replacing(spawned, again)
+    quiet = replace(scopes.REUSE, faults=0)
+    scenario = search(quiet, machine).counterexamples["start-completes"]
+    assert 0 < scenario.loop_from < len(scenario.steps)
+    performance = play(scenario, simulated(machine))
+    assert performance.breaks("start-completes")
+    assert "loop" in " ".join(paragraph.sentence for paragraph in story.tell(performance))
+
+
+def test_small_holds_and_prints_its_bounds(capsys):
+    assert main(["check", "--scope", "small", "--jobs", "1"]) == 0
+    printed = capsys.readouterr().out
+    assert printed.startswith("All invariants hold")
+    assert "any 1 fault" in " ".join(printed.split())
+
+
+def test_a_counterexample_is_saved_for_simulate(tmp_path, capsys):
+    words = ["--defect", "missed-oom", "--json", "--save-dir", str(tmp_path)]
+    assert main(["check", "--scope", "small", "--jobs", "1", *words]) == 1
+    found = {v["invariant"]: v for v in json.loads(capsys.readouterr().out)["violations"]}
+    assert main(["simulate", *words, "--scenario", found["no-phantom"]["scenario"]]) == 1
+
+
+@pytest.mark.parametrize("limit", [["--max-states", "100"], ["--time-limit", "1"]])
+def test_a_search_that_is_cut_short_is_inconclusive(limit):
+    command = [sys.executable, "-m", "allocward.cli", "check", "--json", "--jobs", "2", *limit]
+    done = subprocess.run(command, capture_output=True)
+    assert (done.returncode, json.loads(done.stdout)["complete"]) == (3, False)
+
+
+@pytest.mark.isolated
+@pytest.mark.parametrize("jobs", ["1", "2"])
+def test_ctrl_c_is_inconclusive(jobs):
+    program = (
+        "import signal, sys; from allocward.cli import main, progress; progress.PIPED_EVERY = 0;"
+        "signal.signal(signal.SIGINT, signal.default_int_handler); sys.exit(main.main())"
+    )
+    command = [sys.executable, "-c", program, "check", "--json", "--jobs", jobs]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        assert b"configurations done" in process.stderr.readline()
+        process.send_signal(signal.SIGINT)
+        out, errors = process.communicate()
+    assert (process.returncode, json.loads(out)["complete"]) == (3, False)
+    assert b"Traceback" not in errors

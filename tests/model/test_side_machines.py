@@ -1,0 +1,71 @@
+import pytest
+
+from allocward.model import checks, health, slots
+from allocward.model.events import On
+from allocward.model.specs import RestartPolicy, TaskSpec
+from support.driven import Driven
+
+
+def drive(table, state, events):
+    effects = []
+    for event in events:
+        state, theirs, _ = table.apply(state, event)
+        effects += theirs
+    return effects
+
+
+@pytest.mark.parametrize(
+    ("limit", "results", "fires"),
+    [(2, "GFF", 1), (2, "FFGF", 0), (2, "GFPF", 0), (2, "GFFFF", 1), (0, "GFFF", 0)],
+)
+def test_a_check_restarts_after_its_limit_of_failures_in_a_row(limit, results, fires):
+    seen = {"G": checks.Seen.GRACE_OVER, "P": checks.Seen.PASSED, "F": checks.Seen.FAILED}
+    events = [checks.CheckEvent(seen[letter]) for letter in results]
+    assert len(drive(checks.CHECK, checks.CheckWatch(limit), events)) == fires
+
+
+@pytest.mark.parametrize(
+    ("signs", "verdicts"),
+    [
+        ("up min_healthy_time task_failed", [True]),
+        ("up down min_healthy_time healthy_deadline", [False]),
+        ("up task_failed", [False]),
+        ("up stopping healthy_deadline", []),
+    ],
+)
+def test_health_is_pronounced_at_most_once(signs, verdicts):
+    events = [health.HealthEvent(health.Sign(sign)) for sign in signs.split()]
+    effects = drive(health.HEALTH, health.Health(), events)
+    assert [e.healthy for e in effects if isinstance(e, health.Pronounce)] == verdicts
+
+
+def test_the_signs_of_health_follow_the_allocation():
+    run = Driven(TaskSpec("web", restart=RestartPolicy(0)))
+    assert health.sign_of(run.entry.allocation, True) is health.Sign.DOWN
+    run.launch("web")
+    assert health.sign_of(run.entry.allocation, True) is health.Sign.UP
+    assert health.sign_of(run.entry.allocation, False) is health.Sign.DOWN
+    run.send(On.UNHEALTHY, "web", text="alive").end("web", 130)
+    assert health.sign_of(run.entry.allocation, True) is health.Sign.TASK_FAILED
+
+
+@pytest.mark.parametrize(
+    ("function", "delays"),
+    [
+        ("constant", [5, 5, 5, 5, 5, 5]),
+        ("exponential", [5, 10, 20, 30, 30, 30]),
+        ("fibonacci", [5, 5, 10, 15, 25, 30]),
+    ],
+)
+def test_reschedule_delays(function, delays):
+    policy = slots.ReschedulePolicy(delay=5, delay_function=function, max_delay=30, unlimited=True)
+    fail_again = [slots.SlotEvent(slots.Change.FAILED, policy), slots.SlotEvent("reschedule_due")]
+    effects = drive(slots.SLOT, slots.Slot(slots.FILLED), fail_again * 6)
+    assert [e.delay for e in effects if isinstance(e, slots.Reschedule)] == delays
+
+
+def test_a_replacement_is_placed_only_after_the_old_allocation_ends():
+    changed = [slots.SlotEvent(slots.Change.WANTED)] * 3
+    assert drive(slots.SLOT, slots.Slot(slots.FILLED), changed) == [slots.AskStop()]
+    ended = [*changed, slots.SlotEvent(slots.Change.COMPLETED)]
+    assert drive(slots.SLOT, slots.Slot(slots.FILLED), ended) == [slots.AskStop(), slots.Place()]

@@ -1,0 +1,68 @@
+"""Which folder may import which."""
+
+import ast
+import sys
+
+import pytest
+
+from support.needs import ROOT
+
+MAY_IMPORT = {
+    "model": set(),
+    "formats": {"model"},
+    "impl": {"model", "formats"},
+    "traces": {"model", "formats"},
+    "properties": {"model", "formats", "impl", "traces"},
+    "api": {"model", "formats", "impl", "traces", "properties"},
+    "cli": {"model", "formats", "impl", "traces", "properties", "api"},
+}
+PURE = {"collections", "dataclasses", "enum", "itertools", "transitions", "typing"}
+
+
+def imports(path, text=None):
+    """The absolute name of each module, or name in a module, that the file imports."""
+    package = ["allocward", *path.relative_to(ROOT).parts[:-1]]
+    for node in ast.walk(ast.parse(text or path.read_text())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name.split(".") for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            base = package[: len(package) - node.level + 1] if node.level else []
+            module = node.module.split(".") if node.module else []
+            yield from ([*base, *module, alias.name] for alias in node.names)
+
+
+def imports_under(folder):
+    found = [(path.name, name) for path in (ROOT / folder).rglob("*.py") for name in imports(path)]
+    assert found
+    return found
+
+
+@pytest.mark.parametrize("folder", MAY_IMPORT)
+def test_a_folder_imports_only_those_beneath_it(folder):
+    allowed = {folder, *MAY_IMPORT[folder]}
+    found = imports_under(folder)
+    assert [
+        (f, name) for f, name in found if name[0] == "allocward" and name[1] not in allowed
+    ] == []
+    assert [(f, name) for f, name in found if name[0] in MAY_IMPORT] == []
+
+
+def test_the_model_has_no_io_clock_or_randomness():
+    assert {name[0] for _, name in imports_under("model")} <= {"allocward", *PURE}
+
+
+def test_the_keeper_needs_only_the_standard_library():
+    for file, name in imports_under("impl/keeper"):
+        assert name[0] in sys.stdlib_module_names or name[1:3] == ["impl", "keeper"], (file, name)
+
+
+def test_judges_and_rules_cannot_tell_which_defect_is_on():
+    names = [name for _, name in imports_under("properties/judging")]
+    assert {name[2] for name in names if name[1:2] == ["properties"]} == {"judging"}
+    names += imports(ROOT / "properties" / "rules.py")
+    assert not [name for name in names if "defects" in name or "machine" in name]
+
+
+def test_a_relative_import_is_resolved():
+    found = imports(ROOT / "model" / "x.py", "from ..impl.agent import Agent")
+    assert list(found) == [["allocward", "impl", "agent", "Agent"]]

@@ -1,0 +1,93 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from allocward.cli.main import main
+from allocward.formats.errors import InputError
+from allocward.properties.arena import simulated
+from allocward.properties.defects import DEFECTS
+from allocward.properties.play import play
+from allocward.properties.scenario import load_scenario, parse_scenario
+from allocward.properties.steps import Do
+
+DATA = Path(__file__).parents[1] / "data" / "scenarios"
+SAMPLE = DEFECTS["port-reuse"].scenario
+
+
+def test_version_1_opens_whole():
+    """The sample has every field and every kind of step. It is never to be changed."""
+    path = DATA / "version-1.json"
+    scenario = load_scenario(path)
+    assert scenario.to_json() == path.read_text()
+    assert {step.do for step in scenario.steps} >= set(map(Do, VERSION_1_STEPS.split()))
+    assert play(scenario, simulated()).violations == []
+
+
+VERSION_1_STEPS = """
+    place update stop mark_unknown mark_lost purge restart restart_all signal collect exit sync
+    deliver fire die wait settle start_agent free_disk servers_back reboot reuse_pid reuse_address
+    take_port stale_read oom_kill crash_agent crash_keeper ignore_signals leave_child fail_check
+    fail_preparation fail_launch servers_away fill_disk
+"""
+
+
+@pytest.mark.parametrize("path", sorted(DATA.glob("mended-*.json")), ids=lambda path: path.stem)
+def test_a_fault_that_was_found_in_the_machine_stays_mended(path):
+    performance = play(load_scenario(path), simulated())
+    assert all(scene.taken for scene in performance.scenes)
+    assert performance.violations == []
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_file_saved_on_windows_reads_the_same(encoding):
+    data = SAMPLE.to_json().replace("\n", "\r\n").encode(encoding)
+    assert parse_scenario(data, "s.json") == SAMPLE
+
+
+def edited(change):
+    raw = json.loads(SAMPLE.to_json())
+    change(raw)
+    return json.dumps(raw).encode()
+
+
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [
+        (b"", "not JSON"),
+        (b"\xff\x00\xfe", "not JSON"),
+        (b"[" * 100_000, "not JSON"),
+        (b"[]", "valid dictionary"),
+        (edited(lambda raw: raw.update(version=2)), "needs a newer allocward"),
+        (edited(lambda raw: raw["steps"][1].update(do="rebot")), "steps.1.do"),
+        (edited(lambda raw: raw["steps"][0].update(alloc="z")), "unknown allocation, z"),
+        (edited(lambda raw: raw["steps"][0].update(task="z")), "unknown task, z"),
+        (edited(lambda raw: raw["steps"][0].pop("alloc")), "step 1 .* needs an allocation"),
+        (edited(lambda raw: raw["steps"][0].update(tsak="web")), "tsak"),
+        (edited(lambda raw: raw["allocations"].append(raw["allocations"][0])), "named twice"),
+        (edited(lambda raw: raw.update(loop_from=99)), "past the last step"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_bad_file_is_refused_with_the_cause(data, cause):
+    with pytest.raises(InputError, match=cause):
+        parse_scenario(data, "s.json")
+
+
+def test_a_failure_is_told_saved_and_run_again(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    assert main(["simulate", "--defect", "pid-reuse", "--seed", "1", "--examples", "150"]) == 1
+    told = capsys.readouterr().out
+    assert "The machine reboots." in told or "The keeper is killed." in told
+    assert "a stranger gets SIGKILL" in told
+    again = told.split("Run it again: allocward ")[1].split()
+    assert main([*again, "--json"]) == 1
+    report = json.loads(capsys.readouterr().out)
+    assert [violation["invariant"] for violation in report["violations"]] == ["no-foreign-kill"]
+    assert report["faults"]["pid-reuse"] == 1
+    assert main(["simulate", *again[-2:]]) == 0
+
+
+def test_a_missing_scenario_is_bad_input(tmp_path, capsys):
+    assert main(["simulate", "--scenario", str(tmp_path / "none.json")]) == 2
+    assert "No such file" in capsys.readouterr().err

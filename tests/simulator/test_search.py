@@ -1,0 +1,42 @@
+"""Hypothesis finds each defect by its own search, and nothing in the sound machine."""
+
+import pytest
+
+from allocward.model.invariants import Invariant
+from allocward.properties.arena import simulated
+from allocward.properties.defects import DEFECTS
+from allocward.properties.play import play
+from allocward.properties.simulate import simulate
+from allocward.properties.steps import FAULT_NAMES
+
+SEEDS = [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 10))]
+every_defect = pytest.mark.parametrize("defect", DEFECTS.values(), ids=DEFECTS)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_the_sound_machine_survives_every_fault_and_hazard(seed):
+    campaign = simulate(simulated(), seed=seed, examples=300)
+    assert {name: run.scenario.to_json() for name, run in campaign.counterexamples.items()} == {}
+    assert [name for name in FAULT_NAMES if not campaign.faults[name]] == []
+    assert [invariant for invariant in Invariant if not campaign.hazards[invariant]] == []
+
+
+@every_defect
+@pytest.mark.parametrize("seed", SEEDS)
+def test_each_defect_is_found_and_shrunk(defect, seed):
+    campaign = simulate(simulated(defect.machine), seed=seed, examples=2000, until=defect.breaks)
+    found = campaign.counterexamples[defect.breaks]
+    assert found.breaks(defect.breaks)
+    assert len(found.scenario.steps) <= 20
+    assert play(found.scenario, simulated()).violations == []
+
+
+@every_defect
+def test_the_kept_scenario_breaks_only_the_defective_machine(defect):
+    assert play(defect.scenario, simulated(defect.machine)).breaks(defect.breaks)
+    assert play(defect.scenario, simulated()).violations == []
+
+
+def test_a_seed_repeats_its_runs():
+    first, again, other = (simulate(simulated(), seed=seed, examples=15) for seed in (1, 1, 2))
+    assert first.faults == again.faults != other.faults
