@@ -24,6 +24,7 @@ _NEW_MOUNT, _NEW_USER, _NEW_PID, _NEW_NET = 0x20000, 0x10000000, 0x20000000, 0x4
 _MS_RDONLY, _MS_REMOUNT, _MS_BIND, _MS_REC, _MS_PRIVATE = 1, 32, 4096, 16384, 1 << 18
 _MS_HARDENED = os.ST_NOSUID | os.ST_NODEV | os.ST_NOEXEC  # The same bits as mount(2)'s.
 _PR_SET_PDEATHSIG, _SYS_PIDFD_OPEN = 1, 434
+_PLAIN_USER = 1000
 _GET_FLAGS, _SET_FLAGS, _IFF_UP = 0x8913, 0x8914, 1
 _IFREQ = struct.Struct("16sH22x")
 _FORWARDED = {signal.SIGHUP, signal.SIGINT, signal.SIGTERM}
@@ -110,12 +111,25 @@ def _unshare() -> None:
     with contextlib.suppress(PermissionError):
         _libc("unshare", wanted)
         return
-    maps = {"setgroups": "deny", "uid_map": f"0 {os.geteuid()} 1", "gid_map": f"0 {os.getegid()} 1"}
     with _refusal("make namespaces, which takes root or unprivileged user namespaces"):
-        _libc("unshare", wanted | _NEW_USER)
-        for name, text in maps.items():
-            with open(f"/proc/self/{name}", "w") as file:
-                file.write(text)
+        _unshare_as(0, wanted)
+
+
+def _unshare_as(user: int, wanted: int) -> None:
+    uids, gids = f"{user} {os.geteuid()} 1", f"{user} {os.getegid()} 1"
+    _libc("unshare", wanted | _NEW_USER)
+    for name, text in {"setgroups": "deny", "uid_map": uids, "gid_map": gids}.items():
+        with open(f"/proc/self/{name}", "w") as file:
+            file.write(text)
+
+
+def _stop_passing_for_root() -> None:
+    """As root, Nomad gives directories to `nobody`, whom a namespace of one user does not know."""
+    with open("/proc/self/uid_map") as file:
+        is_alone = file.read().split()[2:] == ["1"]
+    if is_alone and os.geteuid() == 0:
+        with _refusal("nest a user namespace"):
+            _unshare_as(_PLAIN_USER, 0)
 
 
 def make_cgroups_read_only() -> None:
@@ -206,6 +220,7 @@ def _main(mode: str, *command: str) -> int:
     if mode == "isolated":
         return _warden(lambda: _become(command) if command else 0)
     make_cgroups_read_only()
+    _stop_passing_for_root()
     _become(command)
 
 

@@ -86,6 +86,7 @@ class NomadSubject:
         if not all(self._is_current(allocation["ID"], *item) for item in states.items()):
             return None
         for state in states.values():
+            _refuse_if_never_started(state)
             state["Events"] = [e for e in state["Events"] if not self._is_routine(job, e["Type"])]
         return {"ClientStatus": allocation["ClientStatus"], "TaskStates": states}
 
@@ -116,3 +117,11 @@ class NomadSubject:
         if entry["type"] != "Received":  # On a restore, that is logged and never reported.
             at = datetime.fromisoformat(entry["@timestamp"]).timestamp()
             self._logged[entry["alloc_id"], entry["task"]] = entry["type"], at
+
+
+def _refuse_if_never_started(state: dict[str, Any]) -> None:
+    """The rig makes no start fail here, and a run in which nothing runs would prove nothing."""
+    kinds = [event["Type"] for event in state["Events"]]
+    for event in state["Events"] if "Started" not in kinds and not state["Restarts"] else ():
+        if event["Type"] in ("Setup Failure", "Driver Failure"):
+            raise Inconclusive(f"Nomad cannot start a task here: {event['DisplayMessage']}")

@@ -20,6 +20,8 @@ from allocward.properties.play import SETTLE, TICK, play
 from allocward.properties.rig import cgroups
 from allocward.properties.rig.arena import on_linux
 from allocward.properties.scenario import Scenario
+from allocward.properties.search.check import check
+from allocward.properties.search.scopes import SCOPES
 from allocward.properties.simulate import simulate
 from allocward.properties.steps import FAULT_NAMES, Do, Placement, Step, View
 from support.isolation import need_namespaces
@@ -137,6 +139,21 @@ def test_a_defect_does_real_harm_where_the_sound_agent_does_none(name):
     assert performance.breaks(defect.breaks)
     assert HARM[name](performance)
     assert play(defect.scenario, on_linux()).violations == []
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", DEFECTS)
+def test_the_checkers_counterexample_does_its_harm_here_too(name):
+    if name == "missed-oom":
+        need_memory_cgroup()
+    defect = DEFECTS[name]
+    searches = check(SCOPES["small"], defect.machine).searches
+    found = [
+        s.counterexamples[defect.breaks] for s in searches if defect.breaks in s.counterexamples
+    ]
+    performance = play(found[0], on_linux(defect.machine))
+    assert performance.breaks(defect.breaks)
+    assert all(scene.taken for scene in performance.scenes)
 
 
 def test_refused_namespaces_are_inconclusive(monkeypatch, capsys):
