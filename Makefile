@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 FOLDERS := api cli formats impl model properties traces
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: docs notebooks verify test test-slow lint clean
+.PHONY: bench docs notebooks verify test test-slow lint clean
 
 verify: $(VENV)/.has-runtime
 	$(BIN)/allocward verify
@@ -22,6 +22,9 @@ lint: $(VENV)/.has-lint
 	mkdir -p build/typing/allocward
 	for folder in $(FOLDERS); do ln -sfn ../../../$$folder build/typing/allocward/$$folder; done
 	$(BIN)/mypy
+
+bench: $(VENV)/.has-bench
+	PYTHONPATH=tests $(BIN)/python -m bench $(BENCH)
 
 docs: $(VENV)/.has-runtime
 	$(BIN)/allocward spec > docs/spec.md

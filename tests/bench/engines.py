@@ -1,0 +1,137 @@
+"""One run of replay, the search or the simulator, or of its peer. Each returns figures by name."""
+
+import json
+import os
+import re
+import subprocess
+import time
+from pathlib import Path
+
+MODEL = Path(__file__).with_name("two_phase.pml")
+MEGABYTE = 1_000_000
+
+
+def replay(log, folder):
+    with (folder / "result.json").open("w+") as output:
+        figures = _whole_process(["allocward", "replay", "--json", log], output)
+        output.seek(0)
+        if (verdict := json.load(output)["verdict"]) != "holds":
+            raise RuntimeError(f"the healthy log {log} was judged {verdict}")
+    return figures
+
+
+def jq(log, folder):
+    """Without its peak, which would be that of this process before the exec."""
+    return {"time": _whole_process(["jq", "-c", ".", log], subprocess.DEVNULL)["time"]}
+
+
+def _whole_process(command, output):
+    began = time.perf_counter()
+    process = subprocess.Popen(command, stdout=output)
+    _, status, usage = os.wait4(process.pid, 0)
+    seconds = time.perf_counter() - began
+    process.returncode = os.waitstatus_to_exitcode(status)
+    if process.returncode:
+        raise subprocess.CalledProcessError(process.returncode, command)
+    return {"time": seconds, "peak": usage.ru_maxrss * 1024 / MEGABYTE}
+
+
+def two_phase(managers, folder):
+    from allocward.properties.search.explore import Exploration
+    from support.two_phase import two_phase
+
+    began = time.perf_counter()
+    search = Exploration(*two_phase(managers)).run()
+    seconds = time.perf_counter() - began
+    if search.cut_short:
+        raise RuntimeError(f"the search is not complete: {search.cut_short}")
+    return {"time": seconds, "states": len(search.states), "edges": search.edges}
+
+
+def spin(managers, folder):
+    """Its time includes compilation. Its rate, which our own machine is held to, does not."""
+
+    def run(*command):
+        return subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True)
+
+    began = time.perf_counter()
+    run("spin", f"-DN={managers}", "-a", MODEL)
+    run("gcc", "-O2", "-w", "-DNOREDUCE", "-DSAFETY", "-o", "pan", "pan.c")
+    compiled = time.perf_counter()
+    report = run("./pan").stdout
+    ended = time.perf_counter()
+    if "errors: 0" not in report or "too small" in report:
+        raise RuntimeError(f"spin's search is not complete:\n{report}")
+    states = int(re.search(r"(\d+) states, stored", report)[1])
+    edges = states - 1 + int(float(re.search(r"(\S+) states, matched", report)[1]))
+    rate = edges / (ended - compiled)
+    return {"time": ended - began, "states": states, "edges": edges, "rate": rate}
+
+
+def own_machine(name, folder):
+    """One configuration of the default scope, in one process, with every judge and cycle search."""
+    from allocward.properties.search.check import search
+    from allocward.properties.search.scopes import SCOPES
+
+    configuration = next(found for found in SCOPES["default"] if found.name == name)
+    began = time.process_time()
+    result = search(configuration)
+    seconds = time.process_time() - began
+    if result.cut_short or result.counterexamples:
+        raise RuntimeError(f"`{name}` fails: {result.cut_short or list(result.counterexamples)}")
+    return {"rate": result.edges / seconds, "edges": result.edges}
+
+
+def simulator(runs, folder):
+    from allocward.properties.arena import simulated
+    from allocward.properties.rules import Attack
+    from allocward.properties.simulate import simulate
+
+    return _rule_rate(Attack, lambda: simulate(simulated(), seed=0, examples=runs))
+
+
+def empty_rules(runs, folder):
+    import hypothesis
+    from hypothesis.stateful import RuleBasedStateMachine, rule, run_state_machine_as_test
+
+    from allocward.properties.simulate import STEPS_A_RUN
+
+    class Empty(RuleBasedStateMachine):
+        @rule()
+        def one(self):
+            pass
+
+        @rule()
+        def two(self):
+            pass
+
+        @rule()
+        def three(self):
+            pass
+
+    settings = hypothesis.settings(
+        max_examples=runs,
+        stateful_step_count=STEPS_A_RUN,
+        database=None,
+        deadline=None,
+        derandomize=True,
+        suppress_health_check=list(hypothesis.HealthCheck),
+    )
+    return _rule_rate(Empty, lambda: run_state_machine_as_test(Empty, settings=settings))
+
+
+def _rule_rate(machine, work):
+    """Rule executions a CPU second. Hypothesis checks invariants at the start and after each."""
+    executions = 0
+    check_invariants = machine.check_invariants
+
+    def counting(self, *arguments):
+        nonlocal executions
+        executions += hasattr(self, "has_begun")
+        self.has_begun = True
+        check_invariants(self, *arguments)
+
+    machine.check_invariants = counting
+    began = time.process_time()
+    work()
+    return {"rate": executions / (time.process_time() - began)}
