@@ -116,7 +116,7 @@ class Run(Judged):
     def _title(self) -> str:
         names = [self._about] if self._about else self.broken
         said = (f"{name} is broken. {sentence(name, self._own)}".strip() for name in names)
-        return " ".join(said) or "Every invariant holds."
+        return " ".join(said) or "Every invariant holds in this run."
 
     def _cast(self) -> list[str]:
         return [story.describe_placement(one) for one in self._scenario.placements]

@@ -128,6 +128,7 @@ def _legend(y: int) -> Iterator[str]:
         yield _rect(x, y, width, LINE, fill, radius=4)
         yield _label(x + width // 2, y + 12, text, INK)
         x += width + GAP
+    yield _label(x + 120, y + 12, "Steps that show nothing are left out.", DIM)
 
 
 def _wrapped(

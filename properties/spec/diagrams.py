@@ -11,6 +11,11 @@ MOST_ARROWS_A_ROW = 3
 """A row with more source states, or with several that nothing leads to, starts from one box."""
 
 LABEL_WIDTH = 30
+MOST_LABEL_LINES = 8
+MOST_INCHES = 8.5  # across, to fit a notebook
+
+_LEFT_TO_RIGHT = ("task: recovery", "slot: placement")
+"""Their arrows fan out, and drawn downwards their labels would overlap."""
 
 _FILLS = {"running": "#d3f0d8", "pending": "#fff3cd", "final": "#dcdfe3", "other": "#e3ecfa"}
 
@@ -29,14 +34,15 @@ class Drawing(NamedTuple):
 
 def draw(machine: MachineText, part: str) -> Drawing:
     boxes: dict[tuple[str, ...], int] = {}
-    arrows: dict[tuple[int, int], list[str]] = {}
+    along: dict[tuple[int, int], list[RowText]] = {}
     moves = [(row, row.to) for row in machine.rows_of(part) if row.to]
     reached = {to for _, to in moves}
     for row, to in moves:
         apart = 0 < len(row.states) <= MOST_ARROWS_A_ROW and reached >= set(row.states)
         for source in [(state,) for state in row.states] if apart else [row.states]:
             ends = boxes.setdefault(source, len(boxes)), boxes.setdefault((to,), len(boxes))
-            arrows.setdefault(ends, []).extend(_label(row))
+            along.setdefault(ends, []).append(row)
+    arrows = {ends: _label(rows) for ends, rows in along.items()}
     start = boxes.get((machine.states[0].name,)) if part == machine.parts[0] else None
     return Drawing(f"{machine.name}: {part}", [_box(machine, one) for one in boxes], arrows, start)
 
@@ -46,7 +52,15 @@ def drawings(machines: Sequence[MachineText], part: str | None) -> list[Drawing]
     return [drawing for drawing in every if drawing.arrows]
 
 
-def _label(row: RowText) -> list[str]:
+def _label(rows: list[RowText]) -> list[str]:
+    """A crowded arrow leaves the guards of all but its first row to the table."""
+    lines = [line for row in rows for line in _lines(row)]
+    if len(lines) <= MOST_LABEL_LINES:
+        return lines
+    return [*_lines(rows[0]), *(f"{row.number} {', '.join(row.events)} [...]" for row in rows[1:])]
+
+
+def _lines(row: RowText) -> list[str]:
     guards = ", ".join(guard.replace(" ", "\0") for guard in row.guards)
     text = f"{row.number}\0{', '.join(row.events)}" + (f" [{guards}]" if guards else "")
     lines = textwrap.wrap(text, LABEL_WIDTH, subsequent_indent="    ", break_long_words=False)
@@ -88,6 +102,8 @@ def mermaid(parts: Sequence[Drawing]) -> str:
 def _mermaid_body(drawing: Drawing, prefix: str) -> list[str]:
     boxes = list(enumerate(drawing.boxes))
     lines = [f'  state "{"<br>".join(box.lines)}" as {prefix}{at}' for at, box in boxes]
+    if drawing.title in _LEFT_TO_RIGHT:
+        lines.insert(0, "  direction LR")
     if drawing.start is not None:
         lines.append(f"  [*] --> {prefix}{drawing.start}")
     for (source, target), label in drawing.arrows.items():
@@ -109,6 +125,9 @@ def dot(parts: Sequence[Drawing]) -> str:
         body = _dot_body(drawing, f"p{at}s")
         if len(parts) > 1:
             body = [f"  subgraph cluster_{at} {{", *(f"  {line}" for line in body), "  }"]
+        else:
+            body.append(f'  size="{MOST_INCHES},100"')
+            body.append(f"  rankdir={'LR' if drawing.title in _LEFT_TO_RIGHT else 'TB'}")
         lines += body
     return "\n".join([*lines, "}"]) + "\n"
 
@@ -124,6 +143,6 @@ def _dot_body(drawing: Drawing, prefix: str) -> list[str]:
         lines.append(f'  {prefix} [shape=point, width=0.12, fillcolor="#57606a"]')
         lines.append(f"  {prefix} -> {prefix}{drawing.start}")
     for (source, target), label in drawing.arrows.items():
-        text = "".join(rf" {line}\l" for line in label)
+        text = "".join(rf"&#160;{line}&#160;\l".replace("  ", "&#160;") for line in label)
         lines.append(f'  {prefix}{source} -> {prefix}{target} [label="{text}"]')
     return lines

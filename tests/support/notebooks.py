@@ -2,6 +2,7 @@
 
 import shutil
 import sys
+import tempfile
 from pathlib import Path
 
 import nbformat
@@ -16,10 +17,14 @@ def stored(path):
 def executed(path, folder):
     """Without what differs from one machine or minute to the next."""
     from nbclient import NotebookClient
+    from traitlets.config import Config
 
     notebook = stored(path)
     metadata = nbformat.from_dict(notebook.metadata)
-    NotebookClient(notebook, record_timing=False, startup_timeout=300).execute(cwd=str(folder))
+    with tempfile.TemporaryDirectory() as sockets:
+        config = Config(KernelManager={"transport": "ipc", "ip": f"{sockets}/kernel"})
+        client = NotebookClient(notebook, config=config, record_timing=False, startup_timeout=300)
+        client.execute(cwd=str(folder))
     notebook.metadata = metadata
     return notebook
 

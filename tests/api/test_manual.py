@@ -1,0 +1,37 @@
+import dataclasses
+import re
+
+import pytest
+
+from allocward import api
+from support.needs import ROOT
+
+PAGE = (ROOT / "docs/api.md").read_text()
+
+
+def test_the_public_names_are_those_of_all():
+    assert {name for name in vars(api) if not name.startswith("_")} == set(api.__all__)
+
+
+@pytest.mark.parametrize("name", api.__all__)
+def test_each_public_name_and_member_is_in_the_manual(name):
+    thing = getattr(api, name)
+    assert thing.__doc__
+    members = [] if name == "InputError" else [one for one in dir(thing) if one[0] != "_"]
+    if dataclasses.is_dataclass(thing):
+        members += (field.name for field in dataclasses.fields(thing))
+    for word in (name, *members):
+        assert re.search(rf"`(\w+\.)?{word}[`(]", PAGE), word
+
+
+@pytest.mark.slow
+def test_the_examples_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "logs").symlink_to(ROOT / "tests/data/recordings/service-stop")
+    names = {}
+    for example in re.findall(r"(?s)```python\n(.*?)```", PAGE):
+        exec(example, names)
+    tests = [test for name, test in names.items() if name.startswith("test_")]
+    assert len(tests) == 3
+    for test in tests:
+        test()
