@@ -27,7 +27,6 @@ START = section(
          why="Main tasks wait for prestart sidecars to run, and for other prestart tasks to end."),
     move(MAIN, On.REVIEW, UP, when=[r.mains_started], unless=[r.must_end], do=[r.start_poststart],
          why="Poststart tasks wait until no main task is pending."),
-    ignore(OTHERWISE, (On.RECEIVE, On.CLEARED), why="It is past its start."),
 )
 
 STOP = section(
@@ -60,7 +59,9 @@ STOP = section(
     move(POSTSTOP, On.REVIEW, FINISHED, when=[r.all_dead], do=[r.cancel_disconnect],
          why="Every task is dead."),
     ignore(OTHERWISE, (On.STOP, On.DISCONNECT_TIMEOUT), why="It is already ending."),
-    ignore(OTHERWISE, (On.REVIEW, On.DELAY_OVER, On.UNHEALTHY, On.NOTICE, On.KEEPER_LOST),
+    ignore(OTHERWISE,
+           (On.REVIEW, On.RECEIVE, On.CLEARED, On.DELAY_OVER, On.UNHEALTHY, On.NOTICE,
+            On.KEEPER_LOST),
            why="Nothing is owed, or the news comes after what it was about."),
 )
 

@@ -84,7 +84,9 @@ def _offered(ledger: Ledger, fact: f.Offered) -> Ledger:
     if fact.shown_finished and not ledger.wanted:
         return ledger._replace(finished=True)
     if fact.wanted:
-        return ledger._replace(wanted=True)
+        newer = fact.modify_index > ledger.accepted and not ledger.told_to_stop
+        newer_copy = max(ledger.newer_copy, fact.modify_index * newer)
+        return ledger._replace(wanted=True, misinformed=ledger.received, newer_copy=newer_copy)
     return ledger._replace(told_to_stop=True)
 
 
@@ -131,7 +133,7 @@ def _turn_ended(terms: Terms, ledger: Ledger, granted: bool, certain: bool) -> L
         task.failed or (spec.leader and task.shown is TaskState.DEAD)
         for spec, task in pairs(terms, ledger)
     )
-    return ledger._replace(asked=None, stale_omission=False, closing=closing)
+    return ledger._replace(asked=None, stale_omission=False, newer_copy=0, closing=closing)
 
 
 def _restart_granted(terms: Terms, ledger: Ledger, asked: f.Asked, certain: bool) -> Ledger:
@@ -247,6 +249,10 @@ def _recorded(spec: TaskSpec, task: TaskLedger, fact: f.Recorded) -> TaskLedger:
                 task = task._replace(restarts=0, window_left=None)
             unhealthy = task.unhealthy or (request is On.UNHEALTHY and task.live > 0)
             return task._replace(down_for=request, unhealthy=unhealthy)
+        case EventType.KILLING:
+            return task._replace(told_killing=bool(task.live or task.exit))
+        case EventType.KILLED:
+            return task._replace(told_killing=False)
         case EventType.RESTARTING:
             return _restarting(spec, task)._replace(end=None, down_for=None)
         case EventType.NOT_RESTARTING:

@@ -45,6 +45,7 @@ class TaskLedger(NamedTuple):
     # Its stop:
     down_for: On | None = None  # RESTART, RESTART_ALL or UNHEALTHY
     unhealthy: bool = False  # a check has called for its restart, which has no delay
+    told_killing: bool = False  # Killing is recorded, and Killed is not
     doomed: bool = False  # a granted request calls for the end of this process
     delay_left: float | None = None  # from its deregistration
     grace_left: float | None = None  # from its kill_signal
@@ -60,7 +61,7 @@ class Ledger(NamedTuple):
     told_to_stop: bool = False
     closing: bool = False  # it has had to end since an earlier turn
     finished: bool = False
-    misinformed: bool = False  # servers show it unfinished, although it has finished
+    misinformed: bool = False  # a server has shown an old status, and awaits a report
     collectable: bool = False
     removed: bool = False
     cut_off_left: float | None = None
@@ -73,6 +74,7 @@ class Ledger(NamedTuple):
     # Within one turn:
     asked: Asked | None = None
     stale_omission: bool = False
+    newer_copy: int = 0  # its index, until it is accepted
 
 
 def opened(group: GroupSpec) -> Ledger:

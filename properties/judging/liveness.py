@@ -26,7 +26,7 @@ def _phantoms(terms: Terms, ledger: Ledger) -> Iterator[Debt]:
         if task.shown is TaskState.RUNNING and not task.live:
             yield Debt(Invariant.NO_PHANTOM, f"{spec.name} stays reported as running, but is gone")
     if ledger.misinformed:
-        yield Debt(Invariant.NO_PHANTOM, "the servers go on showing a finished allocation as live")
+        yield Debt(Invariant.NO_PHANTOM, "servers that show an old status are never corrected")
 
 
 def _stops(terms: Terms, ledger: Ledger) -> Iterator[Debt]:

@@ -125,6 +125,24 @@ def old_views_change_nothing(terms: Terms, ledger: Ledger, fact: f.Fact) -> Wron
                 yield f"{fact.task} was started after the order to stop"
 
 
+@judge(Invariant.NO_STALE_VIEW, f.TurnEnded)
+def newer_copies_are_taken(terms: Terms, ledger: Ledger, fact: f.TurnEnded) -> Wrongs:
+    if ledger.newer_copy > ledger.accepted and not (ledger.finished or must_end(terms, ledger)):
+        yield f"the copy at index {ledger.accepted} was kept over the one at {ledger.newer_copy}"
+
+
+@judge(Invariant.HISTORY_APPEND_ONLY, f.Signalled, f.Reported)
+def stops_leave_their_events(terms: Terms, ledger: Ledger, fact: f.Fact) -> Wrongs:
+    if isinstance(fact, f.Signalled) and _is_stop_signal(ledger, fact):
+        _, task = task_of(terms, ledger, fact.task)
+        if must_end(terms, ledger) and not (task.told_killing or task.down_for):
+            yield f"{fact.task} got {fact.name}, and its history has no Killing"
+    elif isinstance(fact, f.Reported):
+        for spec, task in _newly_dead(terms, ledger, fact):
+            if task.told_killing:
+                yield f"{spec.name} was stopped, and its history has no Killed"
+
+
 @judge(Invariant.HISTORY_APPEND_ONLY, f.Rewritten, f.Erased, f.Recorded)
 def history_only_grows(terms: Terms, ledger: Ledger, fact: f.Fact) -> Wrongs:
     match fact:

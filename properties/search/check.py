@@ -69,7 +69,9 @@ def check(
     def search_one(at: int, report: Callable[[int, int], None]) -> Search:
         left = None if deadline is None else deadline - time.monotonic()
         own_limits = Limits(left, limits.states)
-        return search(configurations[at], machine, own_limits, report, own_judge=own_judge)
+        result = search(configurations[at], machine, own_limits, report, own_judge=own_judge)
+        court.forget_hearings()
+        return result
 
     results, why_not = run_all(search_one, len(configurations), jobs, on_progress)
     return Check(
@@ -121,7 +123,6 @@ def search(
     fired = space.supervisor.fired
     result.fired = {t.label(row) for t in machine.tables for row in t.rows if row in fired}
     result.seconds = time.monotonic() - began
-    court.forget_hearings()
     return result
 
 

@@ -89,11 +89,18 @@ class Space:
         self.supervisor = BareSupervisor(self.world, machine)
         self._cores: list[Core] = []
         self._numbers: dict[Core, int] = {}
-        self._budgets: list[list[State]] = []
+        self._budgets: list[tuple[State, ...]] = []
         self._debts: list[frozenset[Violation]] = []
         self._clock = 0
         self._crashes = Do.CRASH_AGENT in configuration.fault_kinds
         self.initial = self._state(configuration.faults, configuration.requests)
+
+    def with_machine(self, machine: Machine) -> "Space":
+        """A space that knows the states of this one by the same numbers."""
+        other = Space(self.configuration, machine, self._horizon)
+        other._cores, other._numbers = self._cores.copy(), self._numbers.copy()
+        other._budgets, other._debts = self._budgets.copy(), self._debts.copy()
+        return other
 
     def debts(self, state: State) -> frozenset[Violation]:
         return self._debts[state[0]]
@@ -185,12 +192,12 @@ class Space:
         number = self._numbers.setdefault(core, len(self._cores))
         if number == len(self._cores):
             self._cores.append(core)
-            self._budgets.append([])
+            self._budgets.append(())
             self._debts.append(self.world.debts())
         state = number, faults, requests
         if self._horizon is None:
             for known in self._budgets[number]:
                 if known[1] >= faults and known[2] >= requests:
                     return known
-            self._budgets[number].append(state)
+            self._budgets[number] += (state,)
         return state

@@ -4,7 +4,7 @@ It keeps to the agent's order (restores, timers, events; records, then acts) wit
 small value. A test holds the two to the same results.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -41,7 +41,8 @@ class BareSupervisor:
         self.stored = [Stored() for _ in world.placements]
         self._fired: dict[int, Row] = {}  # by identity, since a row is slow to hash
         self._world, self._machine = world, machine
-        self._commit = lru_cache(1 << 20)(self._work_out)
+        self.commit: Callable[[Stored, tuple[Event, ...]], Commit]
+        self.commit = lru_cache(1 << 20)(self.work_out)
         world.supervisor = self
 
     @property
@@ -76,7 +77,7 @@ class BareSupervisor:
         }
         for at, event in inputs:
             events[at] = (*events.get(at, ()), event)
-        commits = [(at, self._commit(self.stored[at], theirs)) for at, theirs in events.items()]
+        commits = [(at, self.commit(self.stored[at], theirs)) for at, theirs in events.items()]
         if world.node.disk_full and any(commit.writes for _, commit in commits):
             return False
         for at, commit in commits:
@@ -93,7 +94,7 @@ class BareSupervisor:
             raise
         return any(commit.refused for _, commit in commits)
 
-    def _work_out(self, stored: Stored, events: tuple[Event, ...]) -> Commit:
+    def work_out(self, stored: Stored, events: tuple[Event, ...]) -> Commit:
         entry = stored.entry
         timers = {(task, on): left for task, on, left in stored.timers}
         due = [Event(on, task) for (task, on), left in timers.items() if not left]
