@@ -216,7 +216,8 @@ class World:
     def port_busy(self, slot: int) -> bool:
         port = self.port_of.get(slot)
         return port in self.node.taken_ports or any(
-            theirs == port and self.places[other].life is Life.RUNNING
+            theirs == port
+            and (self.places[other].life is Life.RUNNING or self.places[other].forgotten)
             for other, theirs in self.port_of.items()
         )
 
