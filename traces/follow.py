@@ -98,24 +98,29 @@ def _follow(task: TaskHistory) -> None:
     anything = machine.anything
     if one_shot is not None:
         anything &= machine.one_shot if one_shot else ~machine.one_shot
-    states, sealed, unbroken = anything, False, False
+    states, sealed = anything, False
+    unbroken = False  # no event can hide between the last step and this one
+    was_noise = False  # the last event was passed over, so following it proves nothing
     last: Step | None = None
     for step in task.steps:
         step.letters, step.before, step.sealed = letters(step.seen), states, sealed
         if step.is_event:
+            step.follows &= not was_noise
             unbroken &= step.follows
         if step.letters:
             reached = machine.after(states, step.letters, not unbroken and step.what not in _SHOWN)
-            if sealed and Letter.RESTART_ALL in step.letters:
-                reached = 0
-            step.explained = bool(reached)
-            if not reached and _runs_again(step, last):
-                reached, sealed = machine.after(anything, step.letters, True), False
-            states = reached or states
+            step.explained = bool(reached) and not (sealed and Letter.RESTART_ALL in step.letters)
             if step.explained:
-                sealed |= step.what in SEALS or not states & ~machine.failed
+                sealed |= step.what in SEALS or not reached & ~machine.failed
+            elif _runs_again(step, last):
+                reached, sealed = machine.after(anything, step.letters, True), False
+            else:
+                reached = 0
             if reached and step.what not in (T.RECEIVED, *_SHOWN):
                 last = step
+            if step.is_event:
+                was_noise = not reached and not step.follows
+            states = reached or states
             unbroken = step.is_event or (unbroken and step.what in _SHOWN)
         step.after = states
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from ..model.events import EventType
+from .messages import exit_code
 from .observations import Clock, Observation, Snapshot, TaskRecord
 
 UNNAMED = "?"
@@ -13,7 +14,7 @@ UNNAMED = "?"
 
 _MAX_CANDIDATES = 50
 
-_Mark = tuple[int, str]
+_Mark = tuple[int, str, int]
 _Key = tuple[str, str]
 
 
@@ -55,7 +56,8 @@ def _fullest_first(snapshot: Snapshot) -> tuple[object, ...]:
 
 
 def _marks(events: list[Observation]) -> set[_Mark]:
-    return {(int(e.time), e.what) for e in events if e.source.clock is not Clock.NONE}
+    timed = (event for event in events if event.source.clock is not Clock.NONE)
+    return {(int(event.time), event.what, exit_code(event) or 0) for event in timed}
 
 
 class _Index:
@@ -86,39 +88,32 @@ class _Index:
         return fits[0] if len(fits) == 1 else None
 
 
-def _same_task(one: set[_Mark], other: set[_Mark]) -> bool:
-    """Siblings are often received in the same second, so two shared events are not enough.
+def _same_task(table: set[_Mark], known: set[_Mark]) -> bool:
+    """Siblings often start in the same second, so a shared beginning is not enough.
 
-    The two must also agree wherever they overlap, unless one was received anew after the other.
+    The table must add nothing, or else one of the two was received anew after the other's end.
     """
-    if len(one & other) < 2:
-        return False
-    start, end = max(min(one), min(other))[0], min(max(one), max(other))[0]
-    if not any(start < time < end for time, _ in one ^ other) and _ends_agree(one, other, end):
-        return True
-    return _received_anew(one, other) or _received_anew(other, one)
-
-
-def _ends_agree(one: set[_Mark], other: set[_Mark], end: int) -> bool:
-    first, second = sorted((one, other), key=max)
-    return (
-        all(mark in second for mark in first if mark[0] == end) or max(first)[0] == max(second)[0]
+    return len(table & known) > 1 and (
+        table <= known or _received_anew(table, known) or _received_anew(known, table)
     )
 
 
 def _received_anew(later: set[_Mark], earlier: set[_Mark]) -> bool:
-    first = min((time for time, _ in later - earlier), default=0)
-    return first > max(earlier)[0] and (first, EventType.RECEIVED) in later
+    first = min((time for time, _, _ in later - earlier), default=0)
+    return first > max(earlier)[0] and (first, EventType.RECEIVED, 0) in later
 
 
 def _name(snapshot: Snapshot, index: _Index, fresh: str) -> Snapshot:
     owners = [index.owner(snapshot.alloc, task) for task in snapshot.tasks]
-    allocs = {owner[0] for owner in owners if owner}
+    allocs = {owner[0] if owner else fresh for owner in owners}
     alloc = snapshot.alloc or (allocs.pop() if len(allocs) == 1 else fresh)
-    tasks = [
-        replace(task, name=owner[1], is_matched=True)
-        if owner and owner[0] == alloc
-        else replace(task, name=task.name or fresh)
-        for task, owner in zip(snapshot.tasks, owners, strict=True)
-    ]
-    return replace(snapshot, alloc=alloc, tasks=tasks)
+    named = replace(snapshot, alloc=alloc, tasks=[])
+    for task, owner in zip(snapshot.tasks, owners, strict=True):
+        if not owner or owner[0] != alloc:
+            named.tasks.append(replace(task, name=task.name or fresh))
+            continue
+        named.tasks.append(replace(task, name=owner[1], is_matched=True))
+        if not snapshot.alloc and _marks(task.events) < index.marks[owner]:
+            # A sibling can share every event so far. Only its events are sure to be true of both.
+            named.tasks[-1].state = named.client = named.desired = ""
+    return named

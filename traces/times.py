@@ -111,7 +111,7 @@ def duration(text: str) -> float | None:
 
 def span(seconds: float) -> str:
     """A length of time for a sentence: `2 ms`, `8 s`, `3 h 55 min`."""
-    if seconds < 1:
+    if seconds < 0.9995:
         return f"{seconds * 1000:.0f} ms" if seconds >= 0.001 else "no time"
     if seconds < 100:
         return f"{seconds:.1f}".removesuffix(".0") + " s"

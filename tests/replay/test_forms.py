@@ -136,6 +136,7 @@ TABLES = {
     "markdown": each_line(rows(GHOSTLY, gap=" | "), lambda line: f"| {line} |"),
     "tabs": rows(GHOSTLY, "%b %d, '%y %H:%M:%S +0200", "\t"),
     "a cell a line": rows(GHOSTLY, "%b %d, '%y %H:%M:%S +0200", "\n"),
+    "no times": each_line(rows(GHOSTLY, gap=" | "), lambda line: line.partition(" | ")[2]),
     "oldest first": "\n".join(rows(GHOSTLY).splitlines()[::-1]),
     "on one line": " ".join(status("complete", "run", task(GHOSTLY)).split()),
     "interrupted": status("complete", "run", "\nCouldn't retrieve stats: EOF\n", task(GHOSTLY)),

@@ -563,6 +563,16 @@ def test_siblings_received_in_the_same_second_are_not_taken_for_one_task():
     assert found(f"{rows(FAILED)}\nand the other:\n{rows([*BORN[:2], (30, 'Started')])}") == set()
 
 
+def test_nor_are_siblings_that_part_within_one_second():
+    restarted = status("running", "run", task([*BORN, *crashed(9), (25, "Started")], "running"))
+    assert found(f"{restarted}\nand its sibling:\n{task(FAILED)}") == set()
+
+
+def test_executors_may_outlive_the_agent():
+    left = "nomad.service: Unit process 1859 (nomad) remains running after unit stopped."
+    assert found(f"Nov 14 22:13:20 h1 systemd[1]: {left}") == set()
+
+
 def test_a_later_table_does_not_inherit_an_allocation():
     assert (
         found(f"{STOPPED}\nA healthy start looks like this:\n{rows([(900, 'Started')])}") == set()

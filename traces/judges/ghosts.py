@@ -174,7 +174,7 @@ def _looks_finished(task: TaskHistory, at: int) -> bool:
     death = life[-1]
     since = [other for other in earlier if other.time > death.time]
     if any(s.what == T.RECEIVED and s.stored for s in (*since, step)):
-        return elapsed(death.seen, step.seen) > 0
+        return elapsed(death.seen, step.seen) > 0 or step.seen.source.clock is Clock.NONE
     if step.what != T.KILLING:
         return not step.explained and elapsed(death.seen, step.seen) > GRACE
     # A task that is done early gets its first Killing whenever the group stops, which is routine.

@@ -57,7 +57,7 @@ def stops(task: TaskHistory) -> Iterator[Stop]:
     for at, step in enumerate(task.steps):
         if step.what in (T.KILLING, T.RESTART_SIGNALED):
             if not request or request.what == T.RESTART_SIGNALED:
-                request, between = step, []
+                request, between = step, [request] if request else []
                 continue
         elif step.what in (T.STARTED, T.RESTARTING):
             request = None
@@ -81,13 +81,16 @@ def _delay_kept(task: TaskHistory, stop: Stop, docket: Docket) -> None:
     delay = announced or task.known.facts.shutdown_delay
     if not delay or end.what != T.TERMINATED or at_most(request.seen, end.seen) >= delay * 0.9:
         return
-    if any(step.what == SKIPPING_DELAY for step in stop.between) or messages.by_check(request.seen):
+    excused = any(step.what in (SKIPPING_DELAY, T.RESTART_SIGNALED) for step in stop.between)
+    if excused or messages.by_check(request.seen):
         return
     # A task can also end of its own accord during the delay.
     signalled = messages.exit_signal(end.seen) in (2, 15)
     at_once = at_most(request.seen, end.seen) < RACE < delay and not announced
     is_stop = request.what == T.KILLING
-    if (signalled or at_once) and (stop.killed or not is_stop):
+    # The signal may also be that of a restart, just before the stop, on a line that is missing.
+    is_plain = stop.killed and (request.follows or delay > RACE) if is_stop else True
+    if (signalled or at_once) and is_plain:
         docket.find(
             Signature.DELAY_SKIPPED if is_stop else Signature.RESTART_DELAY_SKIPPED,
             task.name,

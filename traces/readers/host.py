@@ -13,6 +13,7 @@ _CONTAINER = re.compile(
     rf"[0-9a-f]{{12,64}}\s.*?\s(?P<status>Up|Exited \(-?\d+\)|Dead)(?: (?P<age>.{{1,30}}? ago))?"
     rf".*\s(?P<task>{_NAME})-(?P<alloc>{UUID})$"
 )
+_CONTAINER_NAME = re.compile(rf"-{UUID}$")
 _CONTAINER_EVENT = re.compile(
     rf"(?P<time>{DATED})(?: m=\S+)? container (?P<action>kill|die|died) .*"
     rf"[( ]name=(?P<task>{_NAME})-(?P<alloc>{UUID})(?:.*?signal=(?P<signal>\w+))?"
@@ -80,7 +81,7 @@ class HostReader:
         self._columns, self._in_ps, self._ancestors = [], False, []
 
     def take(self, line: str, indent: int) -> bool:
-        if found := _CONTAINER.match(line):
+        if _CONTAINER_NAME.search(line[-40:]) and (found := _CONTAINER.match(line)):
             self._container(found)
         elif _PS_HEADER.match(line) and not line.startswith("CONTAINER"):
             self.close()

@@ -25,6 +25,8 @@ _HOST = re.compile(r"(?<!\S)(\S+) +(?:[\w.@/-]+(?:\[\d+\])?:|\[\w+ \d+\])(?: |$)
 # Old releases leave inner quotes bare, so a value ends only at a quote that ends a word.
 _KEY = re.compile(r'(?<!\S)(\w+)=(?:"((?>(?:[^"\\]++|\\.|"(?! +[@\w]+=|\s*$))*))"?|(\S*))')
 _ID = re.compile(r"[\w<>\[\]-]{4,64}")
+# Executors outlive the agent on purpose, so this shows its stop and no leak.
+_LEFT_RUNNING = re.compile(r"nomad\.service: Unit process \d+ \S+ remains running")
 _MENTION = re.compile(rf"alloc_id=({UUID})")
 _BANNER_VERSION = "Version: "
 
@@ -86,6 +88,12 @@ class LogReader:
             host = host_of(line[:at])
             self.sheet.part(host)
             self._banners[host] = self.sheet.line, self.sheet.quote()
+            return True
+        if _LEFT_RUNNING.search(line):
+            times = _TIME.findall(line) or _SYSLOG_TIME.findall(line)
+            stopped = moment(times[-1]) if times else None
+            self.sheet.observe(Sign.AGENT_STOPPED, stopped or self._untimed())
+            self.sheet.forms["systemd log"] = None
             return True
         found = _MODULE.search(line)
         if not found:

@@ -34,7 +34,7 @@ _WEB_TIME = re.compile(WEB)
 _HEADING = re.compile(rf"(?:==> )?{HEADING}")
 _COLUMNS = re.compile(r"(?:==> )?Recent Events:?$|\|? ?Time[\s|]+Type[\s|]+Description")
 _FIELD = re.compile(r"([A-Z][A-Za-z ]{1,24}?) *= *(.*)")
-_RULE = re.compile(r"[|: ]*-[-|: ]*\|[-|: ]*$")
+_RULE = re.compile(r"(?=.*-)(?=.*\|)[-|: ]++$")
 _ID = r"[0-9a-f]{8}(?:-[0-9a-f-]{27})?"
 _LISTED = re.compile(
     rf"(?P<id>{_ID})\s+(?:{_ID}\s+)?(?:\S+\s+){{1,4}}?(?:(?P<version>\d{{1,9}})\s+)?"
