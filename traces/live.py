@@ -12,7 +12,7 @@ from .history import ENDED
 from .inputs import text_document
 from .judges.patience import GRACE
 from .quotes import Quotes
-from .readers.api import pare
+from .readers.json_values import pare
 from .replay import judge, observe, quote_lines
 from .signatures import Signature
 

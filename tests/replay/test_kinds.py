@@ -65,6 +65,10 @@ def copies(*allocations):
     return "\n".join(map(json.dumps, allocations))
 
 
+def states(tasks):
+    return f'"TaskStates": {json.dumps(allocation("", "", 0, tasks)["TaskStates"], indent=2)}'
+
+
 def listed(desired, client, modified):
     return f"{ID[:8]}  0a0b0c0d  g  3  {desired}  {client}  2d ago  {modified} ago\n"
 
@@ -160,6 +164,11 @@ KINDS = {
         "ghost",
         task([*DONE, (9000, "Killing")]),
         task([*DONE, (9000, "Killing")], role="prestart"),
+    ),
+    "Killing long after a group's only task": (
+        "ghost",
+        states({"web": ("dead", [*DONE, (9000, "Killing")])}),
+        states({"web": ("dead", [*DONE, (9000, "Killing")]), "b": ("dead", BORN + stopped(9000))}),
     ),
     "Received on a dead task": (
         "ghost",

@@ -11,21 +11,13 @@ from ...model.specs import Mode, Role
 from ..observations import Observation, Settings, Snapshot, TaskRecord
 from .event_types import event_type
 from .json_text import MAX_DEPTH, Found
+from .json_values import Object, as_integer, as_list, as_object, as_seconds, text_at, word_at
 from .log_messages import MAX_TEXT, restarting_text
 from .logs import LogReader
 from .sheet import Sheet
 
-Object = dict[str, Any]
-
 _OLD_TEXTS = ("Message", "KillReason", "KillError", "RestartReason", "DriverError", "SetupError",
               "DriverMessage", "DownloadError", "ValidationError", "TaskSignalReason")  # fmt: skip
-
-
-_KEPT = ("ID", "ModifyIndex", "ModifyTime", "ClientStatus", "DesiredStatus", "TaskGroup",
-         "TaskStates", "Job")  # fmt: skip
-_KEPT_OF_EVENTS = ("Type", "Time", "DisplayMessage")
-_KEPT_OF_TASKS = ("Name", "Lifecycle", "Leader", "RestartPolicy", "KillSignal", "KillTimeout",
-                  "ShutdownDelay")  # fmt: skip
 
 
 class ApiReader:
@@ -51,7 +43,7 @@ class ApiReader:
         snapshots = self.sheet.evidence.snapshots
         before = len(snapshots)
         self._walk(value, "", 0)
-        if type(value) is list and all("ClientStatus" in _object(item) for item in value):
+        if type(value) is list and all("ClientStatus" in as_object(item) for item in value):
             _age_by_newest(snapshots[before:])
 
     def _log_record(self, found: Found) -> None:
@@ -86,7 +78,7 @@ class ApiReader:
             self._read_line(wrapped)
         elif "TaskStates" in value or "ClientStatus" in value:
             self._allocation(value)
-        elif any(map(_is_event, _list(value.get("Events")))):
+        elif any(map(_is_event, as_list(value.get("Events")))):
             self._fragment(name, value)
         elif _is_event(value):
             self._fragment("", {"Events": [value]})
@@ -127,48 +119,56 @@ class ApiReader:
         self._snapshot(state).tasks.append(self._task("", name, state))
 
     def _allocation(self, value: Object) -> None:
-        snapshot, job = self._snapshot(value), _object(value.get("Job"))
-        snapshot.alloc, snapshot.job = _text(value, "ID"), _text(value, "JobID")
-        snapshot.client = _word(value, "ClientStatus")
-        snapshot.desired = _word(value, "DesiredStatus")
-        snapshot.job_version = _integer(value.get("JobVersion", job.get("Version")))
-        snapshot.index = _integer(value.get("ModifyIndex"))
-        snapshot.modified = _seconds(value.get("ModifyTime")) or None
+        snapshot, job = self._snapshot(value), as_object(value.get("Job"))
+        snapshot.alloc, snapshot.job = text_at(value, "ID"), text_at(value, "JobID")
+        snapshot.client = word_at(value, "ClientStatus")
+        snapshot.desired = word_at(value, "DesiredStatus")
+        snapshot.job_version = as_integer(value.get("JobVersion", job.get("Version")))
+        snapshot.index = as_integer(value.get("ModifyIndex"))
+        snapshot.modified = as_seconds(value.get("ModifyTime")) or None
         snapshot.has_all_tasks = self._found.whole and bool(snapshot.alloc and snapshot.client)
-        lifecycles = _object(_object(value.get("AllocatedResources")).get("TaskLifecycles"))
-        for name, state in _object(value.get("TaskStates")).items():
-            snapshot.tasks.append(self._task(snapshot.alloc, name, _object(state)))
+        lifecycles = as_object(as_object(value.get("AllocatedResources")).get("TaskLifecycles"))
+        for name, state in as_object(value.get("TaskStates")).items():
+            snapshot.tasks.append(self._task(snapshot.alloc, name, as_object(state)))
             known = replace(self._blank(""), alloc=snapshot.alloc, task=name)
             if name in lifecycles:
                 known = _with_lifecycle(known, lifecycles[name])
             if snapshot.alloc and (name in lifecycles or "JobType" in value):
                 self._keep(replace(known, batch=_is_batch(value.get("JobType"))))
+        if len(snapshot.tasks) == 1 and not (lifecycles or job or self._is_abridged()):
+            # A group's only task is a main task.
+            only = replace(self._blank(""), alloc=snapshot.alloc, task=snapshot.tasks[0].name)
+            self._keep(_with_lifecycle(only, None))
         if job:
-            self._job(job, snapshot.alloc, _text(value, "TaskGroup"))
+            self._job(job, snapshot.alloc, text_at(value, "TaskGroup"))
 
     def _task(self, alloc: str, name: str, state: Object) -> TaskRecord:
         whole = self._found.whole
-        task = TaskRecord(name[:128], _word(state, "State"), line=self._line)
+        task = TaskRecord(name[:128], word_at(state, "State"), line=self._line)
         task.has_newest = task.has_oldest = whole and "State" in state and "Events" in state
         task.events = [
             self._event(alloc, name, event)
-            for event in _list(state.get("Events"))
+            for event in as_list(state.get("Events"))
             if _is_event(event)
         ]
         if task.events and task.events[0].time > task.events[-1].time + 1:
             task.events.reverse()
-        if not whole and ("..." in self._found.text or "…" in self._found.text):
+        if self._is_abridged():
             task.gaps = list(range(len(task.events)))
         return task
 
+    def _is_abridged(self) -> bool:
+        text = self._found.text
+        return not self._found.whole and ("..." in text or "…" in text)
+
     def _event(self, alloc: str, task: str, event: Object) -> Observation:
-        what, time = event_type(event["Type"].strip()), _seconds(event["Time"]) or 0
+        what, time = event_type(event["Type"].strip()), as_seconds(event["Time"]) or 0
         # Events of one instant differ in their text, or else are repeats that change nothing.
-        key = alloc, task, what + _text(event, "DisplayMessage"), time
+        key = alloc, task, what + text_at(event, "DisplayMessage"), time
         if not (alloc and key in self._events):
             quote = self._quote(event, "Type", "Time", "DisplayMessage")
             line = self._place(str(event["Time"]))
-            text = _text(event, "DisplayMessage") or _old_text(what, event)
+            text = text_at(event, "DisplayMessage") or _old_text(what, event)
             self._events[key] = Observation(what, time, self._stream, line, text=text, quote=quote)
         return self._events[key]
 
@@ -179,15 +179,15 @@ class ApiReader:
         """Read a job, or what `jq` left of one."""
         base = replace(self._blank(""), alloc=alloc, batch=_is_batch(job.get("Type")))
         if "TaskGroups" in job or "ID" in job:
-            base = replace(base, job=_text(job, "ID"), job_version=_integer(job.get("Version")))
-        for group in map(_object, _list(job.get("TaskGroups")) or [job]):
+            base = replace(base, job=text_at(job, "ID"), job_version=as_integer(job.get("Version")))
+        for group in map(as_object, as_list(job.get("TaskGroups")) or [job]):
             if group_name and group.get("Name") not in (group_name, None):
                 continue
             shared = _with_policy(base, group.get("RestartPolicy"))
             if "Tasks" in group and "ShutdownDelay" in group:
-                shared.group_delay = _seconds(group["ShutdownDelay"]) or 0
-            for task in _list(group.get("Tasks")) or [group if "KillTimeout" in group else {}]:
-                self._keep(_with_task(shared, _object(task)))
+                shared.group_delay = as_seconds(group["ShutdownDelay"]) or 0
+            for task in as_list(group.get("Tasks")) or [group if "KillTimeout" in group else {}]:
+                self._keep(_with_task(shared, as_object(task)))
 
     def _keep(self, settings: Settings) -> None:
         facts = {k: v for k, v in vars(settings).items() if k not in ("source", "line", "quote")}
@@ -200,51 +200,28 @@ class ApiReader:
             self.sheet.forms["job settings"] = None
 
 
-def pare(allocation: Any) -> Object:
-    """An allocation with only what is read of it, for keeping."""
-    kept = _only(allocation, *_KEPT)
-    lifecycles = _only(_object(allocation).get("AllocatedResources"), "TaskLifecycles")
-    states = {
-        name: _only(state, "State")
-        | {"Events": [_only(e, *_KEPT_OF_EVENTS) for e in _list(_object(state).get("Events"))]}
-        for name, state in _object(kept.get("TaskStates")).items()
-    }
-    groups = [
-        _only(group, "Name", "ShutdownDelay", "RestartPolicy")
-        | {"Tasks": [_only(task, *_KEPT_OF_TASKS) for task in _list(group.get("Tasks"))]}
-        for group in map(_object, _list(_object(kept.get("Job")).get("TaskGroups")))
-        if group.get("Name") == kept.get("TaskGroup")
-    ]
-    job = _only(kept.pop("Job", None), "Type") | {"TaskGroups": groups}
-    return kept | {"AllocatedResources": lifecycles, "TaskStates": states, "Job": groups and job}
-
-
-def _only(value: Any, *keys: str) -> Object:
-    return {key: value[key] for key in keys if key in _object(value)}
-
-
 def _with_task(shared: Settings, task: Object) -> Settings:
     settings = _with_policy(shared, task.get("RestartPolicy"))
     if "Lifecycle" in task:
         settings = _with_lifecycle(settings, task["Lifecycle"])
-    config = _object(task.get("Config"))
-    words = [_text(config, "command"), *map(str, _list(config.get("args")))]
+    config = as_object(task.get("Config"))
+    words = [text_at(config, "command"), *map(str, as_list(config.get("args")))]
     return replace(
         settings,
-        task=_text(task, "Name"),
+        task=text_at(task, "Name"),
         leader=task["Leader"] is True if "Leader" in task else None,
-        kill_signal=_text(task, "KillSignal") or None,
-        kill_timeout=_seconds(task.get("KillTimeout")) or None,
-        shutdown_delay=_seconds(task.get("ShutdownDelay")),
+        kill_signal=text_at(task, "KillSignal") or None,
+        kill_timeout=as_seconds(task.get("KillTimeout")) or None,
+        shutdown_delay=as_seconds(task.get("ShutdownDelay")),
         command=" ".join(words).strip()[:MAX_TEXT] or None,
     )
 
 
 def _with_policy(settings: Settings, value: Any) -> Settings:
-    policy = _object(value)
+    policy = as_object(value)
     stated = {
-        "attempts": _integer(policy.get("Attempts")),
-        "interval": _seconds(policy.get("Interval")),
+        "attempts": as_integer(policy.get("Attempts")),
+        "interval": as_seconds(policy.get("Interval")),
         "mode": next((mode for mode in Mode if mode == policy.get("Mode")), None),
     }
     changes: Object = {name: value for name, value in stated.items() if value is not None}
@@ -252,17 +229,17 @@ def _with_policy(settings: Settings, value: Any) -> Settings:
 
 
 def _with_lifecycle(settings: Settings, value: Any) -> Settings:
-    lifecycle = _object(value)
+    lifecycle = as_object(value)
     role = next((role for role in Role if role == lifecycle.get("Hook")), Role.MAIN)
     return replace(settings, role=role, sidecar=lifecycle.get("Sidecar") is True)
 
 
 def _old_text(what: str, event: Object) -> str:
     """Events before 0.7 have no DisplayMessage."""
-    text = next(filter(None, (_text(event, key) for key in _OLD_TEXTS)), "")
-    timeout, delay = _seconds(event.get("KillTimeout")), _seconds(event.get("StartDelay"))
-    if what == T.TERMINATED and (code := _integer(event.get("ExitCode"))) is not None:
-        signal = f", Signal: {event['Signal']}" if _integer(event.get("Signal")) else ""
+    text = next(filter(None, (text_at(event, key) for key in _OLD_TEXTS)), "")
+    timeout, delay = as_seconds(event.get("KillTimeout")), as_seconds(event.get("StartDelay"))
+    if what == T.TERMINATED and (code := as_integer(event.get("ExitCode"))) is not None:
+        signal = f", Signal: {event['Signal']}" if as_integer(event.get("Signal")) else ""
         return f"Exit Code: {code}{signal}" + (f', Exit Message: "{text}"' if text else "")
     if what == T.RESTARTING and delay is not None:
         return restarting_text(text, go_duration(delay))
@@ -285,34 +262,7 @@ def _is_batch(job_type: Any) -> bool | None:
 
 def _is_event(value: Any) -> bool:
     return (
-        type(value) is dict and type(value.get("Type")) is str and bool(_seconds(value.get("Time")))
+        type(value) is dict
+        and type(value.get("Type")) is str
+        and bool(as_seconds(value.get("Time")))
     )
-
-
-def _object(value: Any) -> Object:
-    return value if type(value) is dict else {}
-
-
-def _list(value: Any) -> list[Any]:
-    return value if type(value) is list else []
-
-
-def _text(value: Object, key: str) -> str:
-    text = value.get(key)
-    return text[:MAX_TEXT] if type(text) is str else ""
-
-
-def _word(value: Object, key: str) -> str:
-    return _text(value, key).strip().lower()
-
-
-def _integer(value: Any) -> int | None:
-    return value if type(value) is int and abs(value) < 2**64 else None
-
-
-def _seconds(nanoseconds: Any) -> float | None:
-    # Tools that fear for 64-bit numbers put them in quotes.
-    if type(nanoseconds) is str and nanoseconds.isdecimal() and len(nanoseconds) < 20:
-        nanoseconds = int(nanoseconds)
-    usable = type(nanoseconds) in (int, float) and 0 <= nanoseconds < 2**63
-    return nanoseconds / 1e9 if usable else None
