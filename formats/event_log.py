@@ -5,11 +5,11 @@ import json
 from .history import TaskEvent, rfc3339
 
 FORMAT_VERSION = 1
+_VERSION = {"allocward_log": FORMAT_VERSION}  # on every line, since logs are rotated and cut
 
 
 def agent_started(time: int, node_id: str) -> str:
-    """Opens each run of the agent, and says whose log this is and in which version."""
-    return _line(time, "client", "started client", node_id=node_id, allocward_log=FORMAT_VERSION)
+    return _line(time, "client", "started client", node_id=node_id)
 
 
 def task_event(alloc_id: str, event: TaskEvent) -> str:
@@ -36,4 +36,4 @@ def collected(time: int, alloc_id: str) -> str:
 
 def _line(time: int, module: str, message: str, **keys: object) -> str:
     head = {"@level": "info", "@message": message, "@module": module, "@timestamp": rfc3339(time)}
-    return json.dumps(head | keys, separators=(",", ":")) + "\n"
+    return json.dumps(head | keys | _VERSION, separators=(",", ":")) + "\n"

@@ -118,7 +118,9 @@ class Attack(RuleBasedStateMachine):
     operator = _rule_for("operator", Do.RESTART, Do.RESTART_ALL, Do.SIGNAL)
     collection = _rule_for("collection", Do.COLLECT)
     servers = _rule_for("servers", Do.PLACE, Do.STOP)
-    servers_decide = _rule_for("servers_decide", Do.UPDATE, Do.MARK_UNKNOWN, Do.MARK_LOST, Do.PURGE)
+    servers_decide = _rule_for(
+        "servers_decide", Do.UPDATE, Do.MARK_UNKNOWN, Do.STOP_ROLLED_BACK, Do.MARK_LOST, Do.PURGE
+    )
     recovery = _rule_for("recovery", *_MENDS)
     one_event = _rule_for("one_event", Do.FIRE, Do.SYNC, Do.DELIVER, Do.DIE)
     time_passes = _rule_for("time_passes", Do.WAIT)

@@ -20,6 +20,7 @@ class Do(StrEnum):
     PLACE = auto()
     UPDATE = auto()
     STOP = auto()
+    STOP_ROLLED_BACK = auto()  # from servers whose indexes have gone back
     MARK_UNKNOWN = auto()
     MARK_LOST = auto()
     PURGE = auto()
@@ -73,8 +74,9 @@ class View:
     UNPLACED = 1
     PLACED = 2
     UPDATED = 3
-    STOPPED = 4
-    PURGED = 5
+    UNKNOWN = 4
+    STOPPED = 5
+    PURGED = 6
 
 
 FAULTS = {

@@ -14,6 +14,7 @@ _STEPS = {
     Do.PLACE: "The servers place {alloc} on the node.",
     Do.UPDATE: "The servers update {alloc} in place.",
     Do.STOP: "The servers want {alloc} stopped.",
+    Do.STOP_ROLLED_BACK: "The servers, rolled back to an old index, want {alloc} stopped.",
     Do.MARK_UNKNOWN: "The servers mark {alloc} as unknown.",
     Do.MARK_LOST: "The servers give {alloc} up as lost.",
     Do.PURGE: "The servers forget {alloc}.",
@@ -51,6 +52,7 @@ _VIEWS = {
     View.UNPLACED: "not yet placed",
     View.PLACED: "pending",
     View.UPDATED: "pending",
+    View.UNKNOWN: "pending",
     View.STOPPED: "to be stopped",
     View.PURGED: "gone",
 }

@@ -75,6 +75,8 @@ def _for_allocation(terms: Terms, ledger: Ledger, fact: f.Fact) -> Ledger:
             return _group_deregistered(terms, ledger)
         case f.Removed():
             return ledger._replace(removed=True)
+        case f.Erased():
+            return ledger._replace(erased=True)
     return ledger
 
 

@@ -64,6 +64,7 @@ class Ledger(NamedTuple):
     misinformed: bool = False  # a server has shown an old status, and awaits a report
     collectable: bool = False
     removed: bool = False
+    erased: bool = False
     cut_off_left: float | None = None
     # The group's services:
     registered: bool = False

@@ -33,6 +33,8 @@ def _stops(terms: Terms, ledger: Ledger) -> Iterator[Debt]:
     for spec, task in pairs(terms, ledger):
         if task.doomed:
             yield Debt(Invariant.STOP_COMPLETES, f"{spec.name} is never stopped for its restart")
+    if ledger.collectable and ledger.finished and not ledger.erased:
+        yield Debt(Invariant.STOP_COMPLETES, "the allocation is to be collected, and never is")
     # A poststop task may take as long as it likes.
     in_poststop = any(
         spec.role is Role.POSTSTOP and (task.live or task.shown is TaskState.RUNNING)

@@ -19,6 +19,7 @@ REQUESTS = (
     Do.SIGNAL,
     Do.UPDATE,
     Do.MARK_UNKNOWN,
+    Do.STOP_ROLLED_BACK,
     Do.MARK_LOST,
     Do.PURGE,
 )

@@ -22,6 +22,7 @@ TINY = 300
 
 _CRASHES = (Do.CRASH_AGENT, Do.CRASH_KEEPER, Do.REBOOT, Do.REUSE_PID, Do.FAIL_LAUNCH)
 _SLOW_STOPS = (Do.CRASH_AGENT, Do.IGNORE_SIGNALS)
+_VIEWS = (Do.UPDATE, Do.MARK_UNKNOWN, Do.MARK_LOST, Do.PURGE)
 _RESTARTS = (Do.RESTART, Do.RESTART_ALL)
 
 
@@ -47,7 +48,7 @@ BATTERY = (
     _service(0, 2),
     *(replace(role, request_kinds=_RESTARTS) for role in scopes.roles(faults=0, requests=1)[:2]),
     _service(2, fault_kinds=_SLOW_STOPS),
-    _batch(1, 1, fault_kinds=(Do.STALE_READ,), request_kinds=(Do.UPDATE, Do.MARK_LOST, Do.PURGE)),
+    replace(scopes.REUSE, faults=1, requests=2, fault_kinds=(Do.STALE_READ,), request_kinds=_VIEWS),
     _batch(1, 1, fault_kinds=(Do.CRASH_AGENT,), request_kinds=(*_RESTARTS, Do.PURGE)),
     replace(scopes.SUCCESSOR, fault_kinds=(Do.CRASH_AGENT,)),
     scopes.STOP_ORDER,

@@ -11,13 +11,15 @@ class Record(NamedTuple):
     views: tuple[int, ...] = (View.UNPLACED,)  # all that there have been, the present one last
     marked: ClientStatus | None = None  # lost or unknown, over what the client last reported
     unseen: bool = False  # the agent has yet to get the present view
+    rolled_back: bool = False  # that view has an index that the agent has seen before
 
 
 _VIEW_AFTER = {
     Do.PLACE: View.PLACED,
     Do.UPDATE: View.UPDATED,
-    Do.MARK_UNKNOWN: View.UPDATED,
+    Do.MARK_UNKNOWN: View.UNKNOWN,
     Do.STOP: View.STOPPED,
+    Do.STOP_ROLLED_BACK: View.STOPPED,
     Do.MARK_LOST: View.STOPPED,
     Do.PURGE: View.PURGED,
 }
@@ -31,11 +33,14 @@ def allows(record: Record, change: Do) -> bool:
 
 
 def changed(record: Record, change: Do) -> Record:
-    return Record((*record.views, _VIEW_AFTER[change]), _MARKS.get(change), unseen=True)
+    views = (*record.views, _VIEW_AFTER[change])
+    return Record(views, _MARKS.get(change), True, change is Do.STOP_ROLLED_BACK)
 
 
 def present_view(record: Record, group: GroupSpec, finished: bool) -> Event:
     reported = ClientStatus.COMPLETE if finished else ClientStatus.PENDING
+    if record.rolled_back:
+        return Event(On.COPY, copy=Copy(group, View.PLACED, False, reported))
     return view(record.views[-1], group, record.marked or reported)
 
 
