@@ -48,7 +48,7 @@ class Machine:
 
     def table(self, table: str, part: str | None = None) -> Figure:
         """One table's rows with their reasons, or those of one part of it."""
-        return Figure(markdown.rows_table(describe(table, self._real).rows_of(part)))
+        return Figure(markdown.rows_table(describe(table, self._real), part))
 
     def diagram(self, table: str, part: str | None = None) -> Figure:
         """The rows of one part that change state, drawn. The default is the normal path."""

@@ -7,7 +7,7 @@ from typing import Any
 
 from ..formats.errors import InputError
 from ..properties.spec.markdown import escaped, table
-from ..traces.findings import Cite, Finding
+from ..traces.findings import Cite, Finding, shown_name
 from ..traces.replay import replay_paths
 from ..traces.replay import replay_text as _replay_text
 from ..traces.reports import load_report
@@ -43,15 +43,25 @@ class Replay(Judged):
         return plain
 
     def evidence(self) -> Figure:
-        """What was read about each task, in order: at most 200 observations, the guilty first."""
-        lanes = sorted(self._result.lanes, key=lambda lane: not any(m.guilty for m in lane.marks))
+        """The events read about each allocation, those with findings first: at most 200."""
+        marks: dict[str, list[tuple[str, Cite]]] = {}
+        for lane in sorted(
+            self._result.lanes, key=lambda one: not any(m.guilty for m in one.marks)
+        ):
+            marks.setdefault(lane.alloc, []).extend((lane.task, cite) for cite in lane.marks)
+        for finding in self._result.findings:  # What a host showed is in no lane.
+            if (theirs := marks.get(finding.alloc)) is not None:
+                lines = {(cite.file, cite.line) for _, cite in theirs}
+                theirs += (("", c) for c in finding.evidence if (c.file, c.line) not in lines)
         rows = []
-        for lane in lanes:
-            alloc = "(unnamed)" if lane.alloc.startswith("?") else lane.alloc[:8]
-            who = _cell(" ".join(dict.fromkeys((alloc, lane.task))))
-            rows += [["" if at else who, *_cells(cite)] for at, cite in enumerate(lane.marks)]
+        for alloc, theirs in marks.items():
+            if all(cite.time for _, cite in theirs):
+                theirs.sort(key=lambda mark: mark[1].time or 0)
+            name = _cell(shown_name(alloc)[:8] or "(unnamed)")
+            for at, (task, cite) in enumerate(theirs):
+                rows.append(["" if at else name, _cell(task), *_cells(cite)])
         cut = f"\n\nand {len(rows) - MOST_LINES:,} more" * (len(rows) > MOST_LINES)
-        shown = table(("Allocation, task", "Line", "Time", "Read as"), rows[:MOST_LINES])
+        shown = table(("Allocation", "Task", "Line", "Time", "Read as"), rows[:MOST_LINES])
         return Figure(f"{_cell(what_was_read(self._result))}.\n\n{shown}{cut}")
 
     def __str__(self) -> str:

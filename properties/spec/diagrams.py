@@ -53,11 +53,13 @@ def drawings(machines: Sequence[MachineText], part: str | None) -> list[Drawing]
 
 
 def _label(rows: list[RowText]) -> list[str]:
-    """A crowded arrow leaves the guards of all but its first row to the table."""
+    """A crowded arrow gives its first row in brief, and the others by number."""
     lines = [line for row in rows for line in _lines(row)]
     if len(lines) <= MOST_LABEL_LINES:
         return lines
-    return [*_lines(rows[0]), *(f"{row.number} {', '.join(row.events)} [...]" for row in rows[1:])]
+    first = rows[0]
+    brief = f"{first.number} {', '.join(first.events)} [{', '.join([*first.guards[:1], '...'])}]"
+    return [brief, f"or {', '.join(str(row.number) for row in rows[1:])}"]
 
 
 def _lines(row: RowText) -> list[str]:

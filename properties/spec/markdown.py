@@ -66,8 +66,15 @@ def row_cells(row: RowText) -> list[str]:
     ]
 
 
-def rows_table(rows: Iterable[RowText]) -> str:
-    return table(ROW_HEADINGS, map(row_cells, rows))
+def rows_table(machine: MachineText, part: str | None) -> str:
+    lines = []
+    for row in machine.rows_of(part):
+        number, states, *rest = row_cells(row)
+        others = [state.name for state in machine.states if state.name not in row.states]
+        if 0 < 3 * len(others) < len(row.states):
+            states = f"*all but* {', '.join(others)}"
+        lines.append([number, states, *rest])
+    return table(ROW_HEADINGS, lines)
 
 
 def states_table(machine: MachineText) -> str:
@@ -100,7 +107,7 @@ def _chapter(machine: MachineText, only: str | None) -> Iterable[str]:
         yield f"### {title}: {part}"
         if (drawing := draw(machine, part)).arrows:
             yield f"```mermaid\n{mermaid([drawing])}```"
-        yield rows_table(machine.rows_of(part))
+        yield rows_table(machine, part)
     yield f"### {title}: events, guards and actions"
     rows = machine.rows_of(only)
     used = {name for row in rows for name in (*row.events, *row.when, *row.unless, *row.do)}

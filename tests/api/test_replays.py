@@ -62,6 +62,10 @@ def test_it_agrees_with_the_command(tmp_path, capsys):
     assert "no-resurrection" in api.replay(path).broken
 
 
+def test_the_evidence_has_what_the_host_showed():
+    assert "**Nomad ended a process" in str(api.report(23969).evidence())
+
+
 def test_the_inputs_text_stays_text():
     result = api.replay_text(RERUN)
     assert "\x1b" not in str(result)

@@ -80,7 +80,7 @@ def test_the_drawings_have_each_move_and_no_other(machine):
         assert len(drawing.arrows) <= 16, f"{drawing.title} is too full to read"
         for (source, target), label in drawing.arrows.items():
             states = " ".join(drawing.boxes[source].lines).removeprefix("any of ").split(", ")
-            numbers = [int(line.split()[0]) for line in label if line[0].isdigit()]
+            numbers = [int(number) for number in re.findall(r"\d+", " ".join(label))]
             drawn |= {(n, s, *drawing.boxes[target].lines) for n in numbers for s in states}
     assert drawn == {(r.number, s, r.to) for r in machine.rows if r.to for s in r.states}
 
