@@ -1,9 +1,9 @@
 """The simulated world takes each step after the real one, and the two must agree.
 
-The real host may differ from the simulated one in three ways, in which the twin follows it:
+The real host may differ from the simulated one in four ways, in which the twin follows it:
 it need not answer about a run that it is already sweeping; once a keeper has died it may know more
-or less of an exit status, which `true-exit-status` judges; and of two tasks that want one port
-either may get it.
+or less of an exit status, which `true-exit-status` judges; of two tasks that want one port either
+may get it; and SIGKILL acts at once.
 """
 
 from collections import deque

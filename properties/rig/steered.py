@@ -147,5 +147,5 @@ def _assignments(placements: Sequence[Placement]) -> Assignments:
             each.id, each.id, 0, job, GROUP, previous_id=each.previous, create_time=index
         )
         for each, job in zip(placements, jobs, strict=True)
-        for index in (View.PLACED, View.UPDATED, View.STOPPED)
+        for index in range(View.PLACED, View.PURGED)
     }
