@@ -3,6 +3,7 @@
 import argparse
 import asyncio
 import dataclasses
+import gc
 import logging
 import signal
 from functools import partial
@@ -54,6 +55,7 @@ async def _supervise(args: argparse.Namespace) -> None:
         restored = counted(len(supervisor.agent.held), "allocation")
         log.info("agent started in %s with %s", settings.data_dir, restored)
         log.info("task events go to %s", settings.data_dir / FOLDER)
+        gc.freeze()  # or a full collection would walk every module, and hold up a restart
         await supervisor.run()
     log.info("agent stopped; its tasks keep running")
 

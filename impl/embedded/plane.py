@@ -62,6 +62,7 @@ class EmbeddedPlane:
             self.ledger.load(*from_records(site.store.records()))
 
     async def start(self) -> None:
+        Job.model_rebuild()  # now, so that the first job does not wait for its validator
         for held in self._agent.held.values():
             self._track(held)
         for occupant in self.ledger.current.values():

@@ -88,7 +88,6 @@ class Run:
 
     def adopt(self, logs: LogSpec | None) -> None:
         if self._probed:
-            self._let_go()
             self._hold(self._probed)
             self._probed, self._launched = None, True
         if logs:
@@ -258,6 +257,7 @@ class Run:
         return Handle(opened[0], Identity(*opened[1])) if opened else None
 
     def _hold(self, handle: Handle) -> None:
+        self._let_go()
         self._held = handle
         self._around.loop.add_reader(handle.pidfd, self._process_ended)
 

@@ -1,6 +1,7 @@
 """Reads a task's rotated logs from its allocation's directory. It needs no agent."""
 
 import contextlib
+import functools
 import os
 import re
 from pathlib import Path
@@ -18,6 +19,7 @@ def path_safe(name: str) -> str:
     return _UNSAFE.sub(lambda match: f"%{ord(match[0]):X}%", name)
 
 
+@functools.lru_cache(maxsize=1024)  # Each start asks several times, and pathlib is slow.
 def alloc_dir(data_dir: Path, alloc_id: str) -> Path:
     return data_dir.joinpath("alloc", path_safe(alloc_id) or "%")
 

@@ -1,5 +1,6 @@
 """A task's environment, and `${...}` in the parts of a job that are filled in on the node."""
 
+import functools
 import graphlib
 import os
 import re
@@ -90,7 +91,7 @@ def environment_of(
     user: Account | None = None,
 ) -> Environment:
     """Rising precedence: the agent's own variables, `NOMAD_*`, then `env`. No task: the group's."""
-    variables = {name: value for name, value in os.environ.items() if not _WITHHELD.fullmatch(name)}
+    variables = dict(inherited_variables())
     if user:
         variables |= {"USER": user.name, "LOGNAME": user.name, "HOME": user.home}
     own = _identity(assignment, node, alloc_dir) | _ports(assignment, task)
@@ -105,6 +106,12 @@ def environment_of(
         for name in _in_order_of_need(task.env):
             variables[name] = environment.fill(task.env[name])
     return environment
+
+
+@functools.cache
+def inherited_variables() -> Mapping[str, str]:
+    """Read once: decoding and filtering them was a tenth of the agent's work for each start."""
+    return {name: value for name, value in os.environ.items() if not _WITHHELD.fullmatch(name)}
 
 
 def _identity(assignment: Assignment, node: NodeInfo, alloc_dir: Path) -> dict[str, str]:
@@ -172,6 +179,8 @@ def _clean(name: str) -> str:
 
 def _in_order_of_need(env: Mapping[str, str]) -> list[str]:
     """Entries may refer to each other. One that names itself means the inherited value."""
+    if not any("${" in value for value in env.values()):
+        return list(env)
     needs = {
         name: [other for other in _REFERENCE.findall(value) if other in env and other != name]
         for name, value in env.items()

@@ -24,7 +24,7 @@ _IN_TASK = {"local": 0o755, "private": 0o700, "secrets": 0o700, "tmp": 0o1777}
 
 
 def log_dir(alloc_dir: Path) -> Path:
-    return alloc_dir / SHARED_DIR / "logs"
+    return alloc_dir / f"{SHARED_DIR}/logs"
 
 
 def task_dir(alloc_dir: Path, task: str) -> Path:

@@ -41,12 +41,11 @@ def tasks():
 
 def have_started(count):
     """A condition: that this many tasks are running."""
-    found = set()
+    before, found = newest_pid(), set()
 
     def all_running():
-        others = pids() - found
-        if len(found) + len(others) >= count:
-            found.update(pid for pid in others if name_of(pid) == TASK)
+        if newest_pid() - before >= count:
+            found.update(pid for pid in pids() - found if name_of(pid) == TASK)
         return len(found) >= count
 
     return all_running

@@ -106,7 +106,10 @@ class Allocward(Supervisor):
 
     def __enter__(self):
         self._data = str(self.folder / "data")
-        self.submit = self._command("job", "run", self.write_job())
+        job = self.write_job()
+        # The first parse after an install builds the grammar's cache, which takes seconds.
+        subprocess.run(["allocward", "job", "validate", job], capture_output=True, check=True)
+        self.submit = self._command("job", "run", job)
         self.stop = self._command("job", "stop", "load")
         self.status = self._command("status")
         self.restart()

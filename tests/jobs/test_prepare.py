@@ -12,6 +12,7 @@ from allocward.formats.assignment import Port
 from allocward.formats.env_file import parse_env
 from allocward.formats.job import Job
 from allocward.formats.jobfile import load_job
+from allocward.impl.prepare.environment import inherited_variables
 from allocward.impl.prepare.errors import PrepareError
 from allocward.impl.prepare.layout import remove_alloc_dir
 from allocward.impl.prepare.services import resolve_services
@@ -74,7 +75,9 @@ def test_removal_copes_with_what_tasks_leave(tmp_path):
     assert stat.S_IMODE((tmp_path / "kept").stat().st_mode) == 0o500
 
 
-def test_the_environment_is_layered(tmp_path, monkeypatch):
+def test_the_environment_is_layered(tmp_path, monkeypatch, request):
+    inherited_variables.cache_clear()
+    request.addfinalizer(inherited_variables.cache_clear)
     for name in ("INHERITED", "NOMAD_DC", "VAULT_TOKEN", "NOMAD_VAR_password"):
         monkeypatch.setenv(name, "agent")
     own = 'env { A = "${Z}!" Z = "${INHERITED}" INHERITED = "${INHERITED}+" U = "${NO}" }'
