@@ -8,10 +8,8 @@ import logging
 import signal
 from functools import partial
 
-from ..impl.agent import MAX_FINISHED
 from ..impl.cluster import options as cluster_options
-from ..impl.event_files import FOLDER
-from ..impl.supervisor import assemble
+from ..impl.defaults import MAX_FINISHED
 from . import agent_options, exits
 from .plain import counted, printable, timestamp
 
@@ -31,12 +29,16 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    agent_options.collect_less_often()
     start_logging(logging.INFO)
     asyncio.run(_supervise(args))
     return exits.HOLDS
 
 
 async def _supervise(args: argparse.Namespace) -> None:
+    from ..impl.event_files import FOLDER
+    from ..impl.supervisor import assemble
+
     settings = dataclasses.replace(
         agent_options.settings(args), region=args.region, max_finished=args.max_finished
     )

@@ -1,6 +1,7 @@
 """The flags that the supervisor's commands share. Quick to import."""
 
 import argparse
+import gc
 import os
 from collections.abc import Callable
 from typing import TYPE_CHECKING
@@ -12,6 +13,11 @@ if TYPE_CHECKING:
 
 Parser = argparse.ArgumentParser
 Subcommand = tuple[str, Callable[[Parser], None], Callable[[argparse.Namespace], int]]
+
+
+def collect_less_often() -> None:
+    """Call it before the large imports, which would spend a fifth of their time in collections."""
+    gc.set_threshold(25_000)
 
 
 def add_data_dir(parser: Parser) -> None:

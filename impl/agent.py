@@ -16,12 +16,10 @@ from ..model.events import Copy, Event, On
 from ..model.machine import SOUND, Machine
 from ..model.node_rules import over_limit
 from ..model.states import Entry
+from .defaults import MAX_FINISHED
 from .draft import Draft, after
 from .ports import Change, Clock, ControlPlane, Held, Host, Store, StoreError
 from .timers import Timers
-
-MAX_FINISHED = 50
-"""How many finished allocations keep their logs and history, unless the agent is told otherwise."""
 
 RETRY_COMMIT_AFTER = 1.0
 

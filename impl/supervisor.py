@@ -13,10 +13,11 @@ from ..formats.assignment import NodeInfo
 from ..formats.errors import InputError
 from ..model.machine import SOUND, Machine
 from . import fingerprint
-from .agent import MAX_FINISHED, Agent
+from .agent import Agent
 from .control.commands import Commands
 from .control.lock import Lock
 from .control.server import serving
+from .defaults import MAX_FINISHED
 from .embedded.plane import EmbeddedPlane
 from .event_files import EventFiles
 from .linux.host import LinuxHost
