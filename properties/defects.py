@@ -100,7 +100,8 @@ def killed_from_outside(t: TaskTurn) -> bool:
 
 def _missed_oom() -> Machine:
     exited = SOUND.task.find(Phase.RUNNING, On.EXITED)
-    return SOUND.replacing(exited, exited.but(unless=[killed_from_outside]))
+    why = "Only an exit that the task made itself is noticed."
+    return SOUND.replacing(exited, exited.but(unless=[killed_from_outside], why=why))
 
 
 WATCHER_QUEUE_CAPACITY = 1

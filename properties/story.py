@@ -11,19 +11,19 @@ from .play import Performance, Scene
 from .steps import Do, Placement, Step, View
 
 _STEPS = {
-    Do.PLACE: "The servers place {alloc} on the node.",
-    Do.UPDATE: "The servers update {alloc} in place.",
-    Do.STOP: "The servers want {alloc} stopped.",
-    Do.STOP_ROLLED_BACK: "The servers, rolled back to an old index, want {alloc} stopped.",
-    Do.MARK_UNKNOWN: "The servers mark {alloc} as unknown.",
-    Do.MARK_LOST: "The servers give {alloc} up as lost.",
-    Do.PURGE: "The servers forget {alloc}.",
+    Do.PLACE: "The servers place allocation {alloc} on the node.",
+    Do.UPDATE: "The servers update allocation {alloc} in place.",
+    Do.STOP: "The servers want allocation {alloc} stopped.",
+    Do.STOP_ROLLED_BACK: "Rolled-back servers want allocation {alloc} stopped.",
+    Do.MARK_UNKNOWN: "The servers mark allocation {alloc} as unknown.",
+    Do.MARK_LOST: "The servers give allocation {alloc} up as lost.",
+    Do.PURGE: "The servers forget allocation {alloc}.",
     Do.RESTART: "An operator restarts {who}.",
-    Do.RESTART_ALL: "An operator restarts all tasks of {alloc}.",
+    Do.RESTART_ALL: "An operator restarts all tasks of allocation {alloc}.",
     Do.SIGNAL: "An operator sends SIGHUP to {who}.",
-    Do.COLLECT: "An operator asks to collect {alloc}.",
+    Do.COLLECT: "An operator asks to collect allocation {alloc}.",
     Do.EXIT: "The process of {who} exits with code {value}.",
-    Do.SYNC: "The agent hears what the servers now want of {alloc}.",
+    Do.SYNC: "The agent hears what the servers now want of allocation {alloc}.",
     Do.DELIVER: "The agent gets its next event about {who}.",
     Do.FIRE: "The agent deals with what is due.",
     Do.DIE: "The process of {who} obeys its signal.",
@@ -36,7 +36,7 @@ _STEPS = {
     Do.REUSE_PID: "A stranger gets the PID that {who} had.",
     Do.REUSE_ADDRESS: "A stranger listens on the keeper's saved address.",
     Do.TAKE_PORT: "A stranger listens on the port of {who}.",
-    Do.STALE_READ: "A lagging server shows {alloc} as {view} (index {value}).",
+    Do.STALE_READ: "A lagging server shows allocation {alloc} as {view} (index {value}).",
     Do.OOM_KILL: "The kernel kills {who} for lack of memory.",
     Do.CRASH_AGENT: "The agent is killed.",
     Do.CRASH_KEEPER: "The keeper is killed.",
@@ -70,7 +70,7 @@ class Paragraph(NamedTuple):
 
 
 def describe_step(step: Step) -> str:
-    who = f"{step.alloc}/{step.task}" if step.task else step.alloc
+    who = f"{step.alloc}/{step.task}" if step.task else f"allocation {step.alloc}"
     view = _VIEWS.get(step.value or 0)
     sentence = _STEPS[step.do].format(alloc=step.alloc, who=who, value=step.value or 0, view=view)
     if step.crash_after is not None:
@@ -138,7 +138,7 @@ def describe_fact(alloc: str, fact: f.Fact) -> str | None:
         case f.Signalled():
             return f"{'a stranger' if fact.foreign else who} gets {fact.name}"
         case f.Removed():
-            return f"{alloc} is collected"
+            return f"allocation {alloc} is collected"
         case f.Reported() if fact.status.is_terminal:
-            return f"{alloc} is reported {fact.status}"
+            return f"allocation {alloc} is reported {fact.status}"
     return None

@@ -35,6 +35,13 @@ def entered(terms: Terms, ledger: Ledger, fact: f.Fact) -> Ledger:
     task = _for_task(terms, ledger, terms.group.tasks[at], ledger.tasks[at], fact)
     received = ledger.received or isinstance(fact, f.Recorded)
     tasks = (*ledger.tasks[:at], task, *ledger.tasks[at + 1 :])
+    if ledger.asked and ledger.asked.request is On.SIGNAL:
+        recorded = isinstance(fact, f.Recorded) and fact.type is EventType.SIGNALING
+        sent = isinstance(fact, f.Signalled) and fact.name == ledger.asked.signal
+        ledger = ledger._replace(
+            signal_recorded=ledger.signal_recorded or recorded,
+            signal_sent=ledger.signal_sent or sent,
+        )
     return ledger._replace(tasks=tasks, received=received)
 
 
@@ -135,7 +142,14 @@ def _turn_ended(terms: Terms, ledger: Ledger, granted: bool, certain: bool) -> L
         task.failed or (spec.leader and task.shown is TaskState.DEAD)
         for spec, task in pairs(terms, ledger)
     )
-    return ledger._replace(asked=None, stale_omission=False, newer_copy=0, closing=closing)
+    return ledger._replace(
+        asked=None,
+        signal_recorded=False,
+        signal_sent=False,
+        stale_omission=False,
+        newer_copy=0,
+        closing=closing,
+    )
 
 
 def _restart_granted(terms: Terms, ledger: Ledger, asked: f.Asked, certain: bool) -> Ledger:
@@ -156,11 +170,20 @@ def _restart_granted(terms: Terms, ledger: Ledger, asked: f.Asked, certain: bool
 
 def _agent_died(terms: Terms, ledger: Ledger, mid_turn: bool) -> Ledger:
     """A deadline stands across a crash, unless the crash may have come before it was stored."""
+    tasks = (
+        task._replace(tended=False, due=None if mid_turn and _is_fresh(task) else task.due)
+        for task in ledger.tasks
+    )
+    ledger = ledger._replace(tasks=tuple(tasks))
     if mid_turn:
-        tasks = tuple(task._replace(due=None) for task in ledger.tasks)
-        ledger = ledger._replace(tasks=tasks, due=None, misinformed=False)
+        ledger = ledger._replace(due=None, misinformed=False)
         ledger = _turn_ended(terms, ledger, granted=True, certain=False)
     return ledger._replace(due_stands=ledger.due is not None)
+
+
+def _is_fresh(task: TaskLedger) -> bool:
+    """A kill_timeout that has run out was stored long ago."""
+    return task.grace_left != 0
 
 
 def _waited(ledger: Ledger, seconds: float) -> Ledger:
@@ -191,6 +214,8 @@ def _waited(ledger: Ledger, seconds: float) -> Ledger:
 def _for_task(
     terms: Terms, ledger: Ledger, spec: TaskSpec, task: TaskLedger, fact: f.Fact
 ) -> TaskLedger:
+    if isinstance(fact, f.Deregistered):
+        task = task._replace(registered=False, tended=False)
     match fact:
         case f.Recorded():
             return _recorded(spec, task, fact)
@@ -202,17 +227,14 @@ def _for_task(
             stopped = task._replace(doomed=False, delay_left=None, grace_left=None, due=None)
             return stopped._replace(live=task.live - 1, unhealthy=False, exit=fact.exit)
         case f.Registered():
-            return task._replace(registered=True, delay_left=None)
+            return task._replace(registered=True, tended=True, delay_left=None)
         case f.Deregistered() if task.live and task.grace_left is None:
             for_check = task.down_for is On.UNHEALTHY and not must_end(terms, ledger)
             due = (0 if for_check else spec.shutdown_delay) + terms.slack
             return task._replace(
-                registered=False,
                 delay_left=spec.shutdown_delay if task.delay_left is None else task.delay_left,
                 due=due if task.due is None else task.due,
             )
-        case f.Deregistered():
-            return task._replace(registered=False)
         case f.Signalled() if not fact.foreign and not is_asked_signal(
             ledger, spec.name, fact.name
         ):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ...formats.history import TaskEvent
 from ...model.invariants import Invariant
 from ...model.node_rules import MAX_TASK_EVENTS
-from . import hazards, liveness
+from . import hazards, liveness, process_judges, record_judges, start_judges, stop_judges  # noqa: F401 (they enlist)
 from .bookkeeping import entered
 from .facts import Fact
 from .ledger import Ledger, Terms

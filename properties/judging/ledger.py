@@ -28,6 +28,7 @@ class TaskLedger(NamedTuple):
     live: int = 0  # copies of its program
     shown: TaskState = TaskState.PENDING
     registered: bool = False
+    tended: bool = False  # registered by the agent that is up now
     # Since it arrived, or since all tasks were restarted:
     ran: bool = False
     over: bool = False  # its work is done, or it has failed
@@ -75,6 +76,8 @@ class Ledger(NamedTuple):
     # Within one turn:
     asked: Asked | None = None
     stale_omission: bool = False
+    signal_recorded: bool = False
+    signal_sent: bool = False
     newer_copy: int = 0  # its index, until it is accepted
 
 

@@ -81,6 +81,28 @@ GROUP_CHECK = Configuration(
     faults=1,
     fault_kinds=(Do.FAIL_CHECK,),
 )
+LAST_WORDS = Configuration(
+    "last-words",
+    "a main task, a sidecar and a poststop task, in a group with a shutdown delay",
+    _alone(BATCH, ROLES["poststart-sidecar"], ROLES["poststop"], delay=1),
+    faults=0,
+)
+QUEUE = Configuration(
+    "queue",
+    "an allocation and its replacement, which has a disconnect timeout",
+    (SUCCESSOR.placements[0], Placement("b", GroupSpec((PLAIN,), 0, 1), previous="a")),
+    faults=1,
+    fault_kinds=(Do.SERVERS_AWAY,),
+)
+LONG_DELAY = Configuration(
+    "long-delay",
+    "one task, in a group whose shutdown delay and disconnect timeout outlast a crash",
+    _alone(PLAIN, delay=2, cut_off=2),
+    faults=2,
+    requests=1,
+    fault_kinds=(Do.CRASH_AGENT, Do.SERVERS_AWAY),
+    request_kinds=(Do.RESTART,),
+)
 STOP_ORDER = Configuration(
     "stop-order",
     "a leader, a main task and a sidecar, in a group with a shutdown delay",
@@ -105,7 +127,10 @@ SCOPES = {
         _operated(SERVICE_TASK, faults=1, requests=2),
         _operated(BATCH_TASK, faults=1, requests=2),
         SUCCESSOR,
+        LONG_DELAY,
         STOP_ORDER,
+        LAST_WORDS,
+        QUEUE,
         GROUP_CHECK,
     ),
     "large": (

@@ -51,7 +51,13 @@ BATTERY = (
     replace(scopes.REUSE, faults=1, requests=2, fault_kinds=(Do.STALE_READ,), request_kinds=_VIEWS),
     _batch(1, 1, fault_kinds=(Do.CRASH_AGENT,), request_kinds=(*_RESTARTS, Do.PURGE)),
     replace(scopes.SUCCESSOR, fault_kinds=(Do.CRASH_AGENT,)),
+    replace(scopes.SUCCESSOR, faults=0, requests=1, request_kinds=(Do.PURGE,)),
+    replace(scopes.roles(faults=1)[4], fault_kinds=(Do.FAIL_LAUNCH,)),
+    replace(scopes.roles(faults=1)[0], fault_kinds=(Do.CRASH_AGENT,)),
+    scopes.QUEUE,
+    scopes.LAST_WORDS,
     scopes.STOP_ORDER,
+    scopes.LONG_DELAY,
     _service(2, fault_kinds=_CRASHES),
 )
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from ...model import effects as fx
 from ...model.events import Event, On
 from ...model.machine import Machine
-from ...model.states import Entry, Standing
+from ...model.states import Entry
 from ...model.table import Row
 from ..judging import facts as f
 from ..judging.facts import Fact
@@ -26,6 +26,7 @@ class Stored(NamedTuple):
     timers: tuple[Timer, ...] = ()
     unrestored: bool = False
     awaiting: bool = False  # the allocation that it replaces
+    retired: bool = False
 
 
 class Commit(NamedTuple):
@@ -51,7 +52,7 @@ class BareSupervisor:
 
     def start(self) -> None:
         self.stored[:] = (
-            stored._replace(unrestored=stored.entry.allocation is not None, awaiting=False)
+            Stored(stored.entry, stored.timers, unrestored=stored.entry.allocation is not None)
             for stored in self.stored
         )
 
@@ -116,7 +117,9 @@ class BareSupervisor:
         kept = tuple((task, on, left) for (task, on), left in timers.items())
         acts = tuple(effect for effect in fx.combined(effects) if isinstance(effect, fx.Act))
         writes = bool(facts) or (entry, kept) != stored[:2]
-        after = Stored(entry, kept, False, stored.awaiting)
+        after = Stored(
+            entry, kept, False, stored.awaiting, stored.retired and entry.allocation is not None
+        )
         return Commit(after, tuple(facts), acts, refused, writes)
 
     def _perform(self, at: int, act: fx.Act) -> None:
@@ -129,9 +132,10 @@ class BareSupervisor:
                 self.stored[at] = stored._replace(timers=timers)
         elif type(act) is fx.AwaitPrevious:
             previous = world.placements[at].previous
-            standing = self.entry(world.position[previous]).phase if previous else None
-            self._set_awaiting(at, standing in (Standing.LIVE, Standing.DROPPED))
+            theirs = self.stored[world.position[previous]] if previous else Stored()
+            self._set_awaiting(at, theirs.entry.allocation is not None and not theirs.retired)
         elif type(act) is fx.Retire:
+            self.stored[at] = stored._replace(retired=True)
             for other, placement in enumerate(world.placements):
                 if placement.previous == world.placements[at].id and self.stored[other].awaiting:
                     self._set_awaiting(other, False)
