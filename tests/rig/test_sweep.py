@@ -62,16 +62,19 @@ def cuts(episode, blow):
             yield (*done, Step(Do.CRASH_KEEPER if blow.keeper else Do.CRASH_AGENT))
 
 
+# No turn of a collection has two acts, so none can be on its way when another begins.
+SWEEPS = [(e, b) for e in EPISODES for b in BLOWS if e != "collection" or BLOWS[b].patient]
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize("blow", BLOWS)
-@pytest.mark.parametrize("episode", EPISODES)
+@pytest.mark.parametrize(("episode", "blow"), SWEEPS)
 def test_a_crash_at_any_boundary_does_no_harm(episode, blow):
     need_namespaces()
     blow, (before, _, starts, ends) = BLOWS[blow], EPISODES[episode]
     fault = "keeper-crash" if blow.keeper else "agent-crash"
     earlier = not blow.keeper and Step(Do.CRASH_AGENT) in before
     all_cuts = list(cuts(episode, blow))
-    assert all_cuts or (episode, blow.patient) == ("collection", False)
+    assert all_cuts
     for steps in all_cuts:
         scenario = Scenario(PLACEMENTS, (*steps, Step(Do.START_AGENT), *TIME))
         performance = play(scenario, on_linux(blow=blow))
