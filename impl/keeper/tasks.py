@@ -43,7 +43,8 @@ class Tasks:
         That reorders nothing that matters: the agent asks for neither until all that it asked
         earlier about the same task has been answered.
         """
-        self.reap()
+        if any(request["op"] in ("record", "drop") for request, _ in orders):
+            self.reap()  # The rest can wait for SIGCHLD: the kernel walks every child to answer.
         self._gates.release([request["key"] for request, _ in orders if request["op"] == "release"])
         self._spawn([order for order in orders if order[0]["op"] == "spawn"])
         for request, reply in orders:

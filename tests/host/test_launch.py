@@ -107,8 +107,13 @@ def test_a_sweep_silences_a_spawn_in_flight(bench, turns):
     bench.do(fx.Spawn(TASK))
     for _ in range(turns):
         bench.idle(0)
-    bench.events.clear()
-    bench.sweep()
+
+    def sweep():  # In one turn of the loop, or the spawn could be answered between the two.
+        bench.events.clear()
+        bench.host.perform(bench.held["a"], fx.Sweep(TASK, process=None))
+
+    bench.call(sweep)
+    bench.expect(On.SWEPT)
     bench.idle(0.02)
     assert not bench.events
     assert bench.other_processes() == []
