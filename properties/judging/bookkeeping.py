@@ -182,8 +182,8 @@ def _agent_died(terms: Terms, ledger: Ledger, mid_turn: bool) -> Ledger:
 
 
 def _is_fresh(task: TaskLedger) -> bool:
-    """A kill_timeout that has run out was stored long ago."""
-    return task.grace_left != 0
+    """A kill_timeout that a whole turn set, and that has since run out, is surely stored."""
+    return task.grace_left is None or task.due != 0
 
 
 def _waited(ledger: Ledger, seconds: float) -> Ledger:

@@ -46,9 +46,14 @@ def _hear_one(terms: Terms, ledger: Ledger, fact: Fact) -> Hearing:
         for invariant, judge in JUDGES.get(type(fact), ())
         for message in judge(terms, ledger, fact)
     )
-    return Hearing(
-        entered(terms, ledger, fact), wrongs, tuple(hazards.reached(terms, ledger, fact))
-    )
+    after = _shared(entered(terms, ledger, fact))
+    return Hearing(after, wrongs, tuple(hazards.reached(terms, ledger, fact)))
+
+
+@lru_cache(REMEMBERED_HEARINGS)
+def _shared(ledger: Ledger) -> Ledger:
+    """Equal ledgers become one object, which saves memory and makes comparing them quick."""
+    return ledger
 
 
 debts = lru_cache(REMEMBERED_HEARINGS)(liveness.debts)
@@ -56,7 +61,7 @@ debts = lru_cache(REMEMBERED_HEARINGS)(liveness.debts)
 
 def forget_hearings() -> None:
     """Free the memory that a long search has filled."""
-    for remembered in (hear, _hear_one, debts):
+    for remembered in (hear, _hear_one, _shared, debts):
         remembered.cache_clear()
 
 

@@ -6,6 +6,7 @@ reordered that way with the same verdict. They rest on how the world works, neve
 
 from collections.abc import Callable, Iterator, Sequence
 
+from ...model.events import Identity
 from ..sim.kernel import NEVER_RAN, SIGKILL, Life
 from ..sim.options import options
 from ..sim.servers import CHANGES
@@ -14,6 +15,7 @@ from ..steps import Do, Step
 
 _SERVER_CHANGES = frozenset(CHANGES) - {Do.PLACE}
 _CONTACT = (Do.SERVERS_AWAY, Do.SERVERS_BACK)
+HAS_SEQUEL = _SERVER_CHANGES | set(_CONTACT)
 _ENDS_A_PROCESS = (Do.EXIT, Do.DIE, Do.OOM_KILL)
 
 
@@ -77,12 +79,21 @@ def preludes(world: World, before: Snapshot, steps: tuple[Step, ...]) -> Iterato
 def forget(world: World) -> None:
     """Drop the dead children, strangers and boots that nothing names any more."""
     node, places = world.node, world.places
-    if not (node.boot or node.strangers or any(p.child and p.life is Life.GONE for p in places)):
+    # While the agent holds a pidfd on a dead child, it is named in any case.
+    loose = [
+        slot
+        for slot, place in enumerate(places)
+        if place.child != place.held and place.child and place.life is Life.GONE
+    ]
+    if not (loose or node.boot or node.strangers):
         return
-    named = {*world.saved(), *(process for p in places for process in (p.held, p.probed))}
-    for slot, place in enumerate(places):
-        if place.child and place.life is Life.GONE and place.child not in named:
-            places[slot] = place._replace(child=None, record=NEVER_RAN, launch_error=None)
+    named: set[Identity | None] = {*world.saved()}
+    for place in places:
+        named.add(place.held)
+        named.add(place.probed)
+    for slot in loose:
+        if places[slot].child not in named:
+            places[slot] = places[slot]._replace(child=None, record=NEVER_RAN, launch_error=None)
     if node.boot or node.strangers:
         pids = {process.pid for process in (*named, *(p.child for p in places)) if process}
         strangers = frozenset(stranger for stranger in node.strangers if stranger.pid in pids)

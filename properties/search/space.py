@@ -1,9 +1,9 @@
 """The simulated world as a model to search: its states, its moves, and the cuts that shrink it."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from ...model.events import On
+from ...model.events import Event, On
 from ...model.machine import Machine
 from ..judging.court import Violation
 from ..sim.bare import BareSupervisor, Stored
@@ -25,6 +25,8 @@ REQUESTS = (
 )
 _BY_OPERATOR = (Do.STOP, Do.COLLECT)
 ALWAYS = (Do.PLACE, Do.EXIT, *_BY_OPERATOR)
+
+_COLLECT = (Event(On.COLLECT),)
 
 Steps = tuple[Step, ...]
 
@@ -89,7 +91,8 @@ class Space:
         self.world = World(configuration.placements)
         self.supervisor = BareSupervisor(self.world, machine)
         self._cores: list[Core] = []
-        self._numbers: dict[Core, int] = {}
+        self._numbers: dict[tuple[Any, ...], int] = {}
+        self._shared: dict[Any, Any] = {}  # one object for each part that many cores have
         self._budgets: list[tuple[State, ...]] = []
         self._debts: list[frozenset[Violation]] = []
         self._clock = 0
@@ -135,7 +138,7 @@ class Space:
         choices: list[tuple[Steps, int, int]] = []
         for do in (*PROGRESS, *ALWAYS):
             for step in offered(world, do):
-                if do not in _BY_OPERATOR or step.alloc not in configuration.left_alone:
+                if do not in _BY_OPERATOR or not self._is_pointless(step):
                     choices.append(((step,), 0, 0))
                 if do is Do.DELIVER:
                     choices += (((step._replace(pid=pid),), 0, 0) for pid in self._pids(step))
@@ -144,6 +147,16 @@ class Space:
         for do in configuration.fault_kinds if may_fault else ():
             choices += (((step,), 1, 0) for step in offered(world, do))
         return choices
+
+    def _is_pointless(self, step: Step) -> bool:
+        """Out of bounds; or a collection that the machine refuses, with nothing else to do."""
+        if step.alloc in self.configuration.left_alone:
+            return True
+        if step.do is not Do.COLLECT or self._horizon is not None or self.supervisor.has_work():
+            return False
+        stored = self.supervisor.stored[self.world.position[step.alloc or ""]]
+        commit = self.supervisor.commit(stored, _COLLECT)
+        return commit.refused and not commit.writes and not commit.acts
 
     def _pids(self, step: Step) -> list[int]:
         """PIDs that nobody has saved are all alike, so the task's usual one stands for them."""
@@ -167,7 +180,7 @@ class Space:
             acts.append(world.acts_done)
             if self._horizon is not None:
                 self._clock = min(self._clock + (step.do is Do.WAIT), self._horizon)
-            elif len(acts) == len(taken):
+            elif len(acts) == len(taken) and not cuts.HAS_SEQUEL.isdisjoint((taken[0].do, step.do)):
                 unmoved = tuple(self.supervisor.stored) == core.stored
                 taken += cuts.sequel(world, taken, unmoved)
         return tuple(taken), acts
@@ -187,14 +200,25 @@ class Space:
         self.supervisor.stored[:] = core.stored
         self._clock = core.clock
 
+    def _add(self, parts: tuple[Any, ...], stored: tuple[Stored, ...]) -> int:
+        share = self._shared.setdefault
+        snapshot = Snapshot._make([share(part, part) for part in parts])
+        core = Core(snapshot, share(stored, stored), self._clock)
+        self._numbers[core] = len(self._cores)
+        self._cores.append(core)
+        self._budgets.append(())
+        self._debts.append(self.world.debts())
+        return len(self._cores) - 1
+
     def _state(self, faults: int, requests: int) -> State:
         """A state with as much budget or more can do all that this one can, so it stands in."""
-        core = Core(self.world.snapshot(), tuple(self.supervisor.stored), self._clock)
-        number = self._numbers.setdefault(core, len(self._cores))
-        if number == len(self._cores):
-            self._cores.append(core)
-            self._budgets.append(())
-            self._debts.append(self.world.debts())
+        # Plain tuples equal the named ones, and most lookups need no more.
+        world = self.world
+        parts = world.node, tuple(world.places), tuple(world.records), tuple(world.ledgers)
+        stored = tuple(self.supervisor.stored)
+        number = self._numbers.get((parts, stored, self._clock))
+        if number is None:
+            number = self._add(parts, stored)
         state = number, faults, requests
         if self._horizon is None:
             for known in self._budgets[number]:
