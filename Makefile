@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 FOLDERS := api cli formats impl model properties traces
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: bench docs notebooks verify test test-slow lint clean
+.PHONY: bench docs notebooks verify test test-slow lint clean mutants
 
 verify: $(VENV)/.has-runtime
 	$(BIN)/allocward verify
@@ -14,6 +14,9 @@ test: $(VENV)/.has-test
 
 test-slow: $(VENV)/.has-test
 	$(BIN)/pytest -n 2 --dist worksteal -m slow
+
+mutants: $(VENV)/.has-runtime
+	$(BIN)/python tests/support/mutation.py
 
 lint: $(VENV)/.has-lint
 	$(BIN)/ruff check .
