@@ -4,7 +4,6 @@ A command's module has `configure(parser)` and `run(args) -> exit status`.
 """
 
 import argparse
-import gc
 import importlib
 import os
 import sys
@@ -30,7 +29,6 @@ COMMANDS = {
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    gc.set_threshold(25_000)  # Imports make many objects and no garbage.
     words = list(sys.argv[1:] if argv is None else argv)
     args = _parser(words[0] if words else "").parse_args(words)
     try:
