@@ -136,9 +136,11 @@ SCOPES = {
     "large": (
         replace(NEIGHBOURS, left_alone=()),
         *roles(faults=2, requests=1),
-        replace(SERVICE_TASK, faults=4, requests=1),
-        replace(BATCH_TASK, faults=3, requests=2),
         replace(ALL_ROLES, requests=1),
+        _operated(BATCH_TASK, faults=3, requests=1),
+        _operated(SERVICE_TASK, faults=3, requests=1),
+        replace(BATCH_TASK, faults=1, requests=2),
+        replace(SERVICE_TASK, faults=4),
         replace(SUCCESSOR, faults=2),
     ),
 }
