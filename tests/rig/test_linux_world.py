@@ -12,7 +12,7 @@ from allocward.cli.main import main
 from allocward.impl.linux.cgroup_layout import Cgroup
 from allocward.model.events import EventType, Exit
 from allocward.model.machine import SOUND
-from allocward.model.specs import GroupSpec, RestartPolicy, TaskSpec
+from allocward.model.specs import GroupSpec, RestartPolicy, Role, TaskSpec
 from allocward.properties.defects import DEFECTS
 from allocward.properties.judging import facts as f
 from allocward.properties.lab import namespaces
@@ -154,6 +154,15 @@ def test_the_checkers_counterexample_does_its_harm_here_too(name):
     performance = play(found[0], on_linux(defect.machine))
     assert performance.breaks(defect.breaks)
     assert all(scene.taken for scene in performance.scenes)
+
+
+def test_a_replacement_that_is_stopped_while_it_waits_runs_nothing():
+    cleanup = GroupSpec((TaskSpec("cleanup", Role.POSTSTOP),))
+    first = scenario(Step(Do.PLACE, "b"), SETTLE, Step(Do.STOP, "b"), SETTLE)
+    both = (*first.placements, Placement("b", cleanup, previous="a"))
+    performance = play(first._replace(placements=both), on_linux())
+    assert performance.violations == []
+    assert [fact.task for fact in facts_of(performance, f.Started)] == ["web"]
 
 
 def test_refused_namespaces_are_inconclusive(monkeypatch, capsys):
