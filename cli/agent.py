@@ -11,6 +11,7 @@ from functools import partial
 from ..impl.cluster import options as cluster_options
 from ..impl.defaults import MAX_FINISHED
 from . import agent_options, exits
+from .arguments import whole_number
 from .plain import counted, printable, timestamp
 
 log = logging.getLogger("allocward")
@@ -20,7 +21,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     agent_options.add_node_arguments(parser)
     parser.add_argument(
         "--max-finished",
-        type=agent_options.whole_number,
+        type=whole_number,
         default=MAX_FINISHED,
         metavar="N",
         help=f"keep the logs of this many finished allocations (default: {MAX_FINISHED})",
@@ -29,7 +30,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    agent_options.collect_less_often()
     start_logging(logging.INFO)
     asyncio.run(_supervise(args))
     return exits.HOLDS

@@ -1,7 +1,6 @@
 """The flags that the supervisor's commands share. Quick to import."""
 
 import argparse
-import gc
 import os
 from collections.abc import Callable
 from typing import TYPE_CHECKING
@@ -13,11 +12,6 @@ if TYPE_CHECKING:
 
 Parser = argparse.ArgumentParser
 Subcommand = tuple[str, Callable[[Parser], None], Callable[[argparse.Namespace], int]]
-
-
-def collect_less_often() -> None:
-    """Call it before the large imports, which would spend a fifth of their time in collections."""
-    gc.set_threshold(25_000)
 
 
 def add_data_dir(parser: Parser) -> None:
@@ -95,12 +89,6 @@ def settings(args: argparse.Namespace) -> "Settings":
         meta=dict(args.meta),
         enforce_memory=not args.no_memory_limits,
     )
-
-
-def whole_number(text: str) -> int:
-    if not (text.isascii() and text.isdecimal() and len(text) <= 18):
-        raise argparse.ArgumentTypeError("expected a whole number, 0 or more")
-    return int(text)
 
 
 def _pair(text: str) -> tuple[str, str]:

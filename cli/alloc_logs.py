@@ -11,7 +11,8 @@ from pathlib import Path
 from ..formats.errors import Inconclusive, InputError
 from ..impl.control.client import NoAgent, ask
 from . import exits
-from .agent_options import add_data_dir, add_optional_word, data_dir, whole_number
+from .agent_options import add_data_dir, add_optional_word, data_dir
+from .arguments import whole_number
 from .plain import tamed
 
 _POLL = 0.1

@@ -8,14 +8,7 @@ from typing import Any
 from ..formats.errors import InputError
 from ..impl.control.client import ask
 from . import exits, job_options, job_validate, status
-from .agent_options import (
-    add_data_dir,
-    add_meta,
-    add_optional_word,
-    add_subcommands,
-    collect_less_often,
-    data_dir,
-)
+from .agent_options import add_data_dir, add_meta, add_optional_word, add_subcommands, data_dir
 from .plain import counted, print_json, printable, timestamp
 
 _LISTED_ALLOCATIONS = 10
@@ -36,7 +29,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    collect_less_often()
     return int(args.subcommand(args))
 
 

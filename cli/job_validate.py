@@ -5,12 +5,13 @@ import json
 
 from . import exits
 from .job_options import add_job_arguments, load_file
+from .plain import counted, printable
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_job_arguments(parser)
     parser.add_argument(
-        "--json", action="store_true", help="print the job as `nomad job run -output` does"
+        "-json", "--json", action="store_true", help="print the job as `nomad job run -output` does"
     )
 
 
@@ -21,10 +22,6 @@ def run(args: argparse.Namespace) -> int:
     else:
         job = loaded.job
         tasks = sum(len(group.tasks) for group in job.groups)
-        shape = f"{_counted(len(job.groups), 'group')}, {_counted(tasks, 'task')}"
-        print(f'Job "{job.id}" is valid: {job.type}, {shape}.')
+        shape = f"{counted(len(job.groups), 'group')}, {counted(tasks, 'task')}"
+        print(f'Job "{printable(job.id)}" is valid: {job.type}, {shape}.')
     return exits.HOLDS
-
-
-def _counted(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"

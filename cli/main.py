@@ -11,6 +11,7 @@ from collections.abc import Sequence
 
 from ..formats.errors import Inconclusive, InputError
 from . import exits
+from .plain import printable
 
 COMMANDS = {
     "verify": "check the machine, the supervisor, the defects and the reports",
@@ -21,16 +22,20 @@ COMMANDS = {
     "spec": "print the machines and the invariants",
     "run": "run one job in the foreground",
     "agent": "run the supervisor in the foreground",
-    "job": "run, stop, dispatch or validate a job",
+    "job": "run, stop, dispatch, show or validate a job",
     "status": "show jobs and allocations",
-    "alloc": "read logs of, signal, restart or stop an allocation",
+    "alloc": "show, signal, restart or stop an allocation, or read its logs",
     "gc": "collect finished allocations now",
 }
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
-    args = _parser(words[0] if words else "").parse_args(words)
+    parser = _parser(words[0] if words else "")
+    if not words:
+        parser.print_help(sys.stderr)
+        return exits.BAD_INPUT
+    args = parser.parse_args(words)
     try:
         status: int = args.handler(args)
         sys.stdout.flush()
@@ -77,6 +82,6 @@ class _Version(argparse.Action):
 
 def _fail(error: Exception, status: int) -> int:
     # The message may quote a user's file, which must not drive the terminal.
-    text = "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in str(error))
+    text = "\n".join(map(printable, str(error).split("\n")))
     print(f"allocward: {text}", file=sys.stderr)
     return status
