@@ -28,7 +28,7 @@ job "lifecycle" {
     task "watch" {
       driver = "raw_exec"
       lifecycle {
-        hook    = "prestart"
+        hook    = "poststart"
         sidecar = true
       }
       config {
