@@ -59,10 +59,12 @@ def sequel(world: World, taken: Sequence[Step], unmoved: bool) -> list[Step]:
         return [Step(Do.SYNC, last.alloc)]
     if taken[0].do not in _CONTACT or not world.node.agent_up:
         return []
+    counting = any(ledger.cut_off_left for ledger in world.ledgers)
+    if counting and last.do is Do.SERVERS_BACK:
+        return []  # A copy can overtake the news, while the disconnect timer still runs.
     if news := _group_news(world):
         return news[:1]
     # An absence that changed nothing only rules steps out, and could as well begin later.
-    counting = any(ledger.cut_off_left for ledger in world.ledgers)
     return options(world, Do.SERVERS_BACK) if unmoved and not counting else []
 
 

@@ -7,7 +7,7 @@ from allocward.model.durations import go_duration
 from allocward.model.events import ClientStatus, Copy, EventType, Exit, Notice, On
 from allocward.model.node_rules import over_limit
 from allocward.model.specs import Mode, RestartPolicy, Role, TaskSpec
-from allocward.model.states import Phase, Standing
+from allocward.model.states import Entry, Phase, Standing
 from allocward.model.status import client_status
 from support.driven import OURS, Driven
 
@@ -128,6 +128,14 @@ def test_a_refusal_names_the_invariant_and_changes_nothing(kind, task, invariant
     before = run.entry
     (refusal,) = run.send(kind, task).effects
     assert (refusal.invariant, run.entry) == (invariant, before)
+
+
+def test_an_allocation_that_ended_before_we_heard_of_it_is_never_started():
+    run = Driven(WEB)
+    run.entry = Entry()
+    for shown in (ClientStatus.FAILED, ClientStatus.PENDING):
+        run.send(On.COPY, copy=Copy(run.spec, 5, wanted=True, shown=shown))
+        assert (run.entry.allocation, run.entry.final) == (None, ClientStatus.FAILED)
 
 
 def test_a_missing_program_is_not_tried_again():
