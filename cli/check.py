@@ -20,6 +20,7 @@ from ..properties.search.scopes import SCOPES
 from . import exits, stories
 from .arguments import positive
 from .progress import progress
+from .terminal import Terminal
 
 BYTES_A_STATE = 2500
 MAX_JOBS = 8
@@ -114,7 +115,7 @@ def _as_json(scope: str, result: Check, found: dict[str, tuple[Performance, Path
 def _show(
     args: argparse.Namespace, result: Check, found: dict[str, tuple[Performance, Path]]
 ) -> None:
-    console = Console(highlight=False)
+    console = Terminal(highlight=False)
     size = f"scope {args.scope}, {result.states:,} states, {result.edges:,} edges"
     if found:
         console.print(f"Violated: {', '.join(found)} ({size}).", style="bold red")

@@ -4,7 +4,10 @@ A command's module has `configure(parser)` and `run(args) -> exit status`.
 """
 
 import argparse
+import errno
+import gc
 import importlib
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -30,6 +33,9 @@ COMMANDS = {
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    gc.set_threshold(25_000)  # Imports make many objects and no garbage.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # Its encoding may not be UTF-8.
     words = list(sys.argv[1:] if argv is None else argv)
     parser = _parser(words[0] if words else "")
     if not words:
@@ -46,10 +52,19 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return exits.INTERRUPTED
     except BrokenPipeError:
-        # Python flushes standard output once more as it exits.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _drop_output()
         return exits.INCONCLUSIVE
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        _drop_output()
+        return _fail(error, exits.INCONCLUSIVE)
     return status
+
+
+def _drop_output() -> None:
+    """Python flushes standard output once more as it exits, and would fail again."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _parser(chosen: str) -> argparse.ArgumentParser:

@@ -42,11 +42,10 @@ def run(args: argparse.Namespace) -> int:
     if args.json:
         print(json.dumps(result.to_json(), indent=2))
     else:
-        from rich.console import Console
-
         from .replay_view import show
+        from .terminal import Terminal
 
-        show(result, Console())
+        show(result, Terminal())
     return EXIT_STATUS[result.verdict]
 
 

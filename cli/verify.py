@@ -24,6 +24,7 @@ from ..traces.reports import load_reports
 from . import exits
 from .progress import progress
 from .stories import hanging
+from .terminal import Terminal
 
 SEED = 1
 RUNS = 300
@@ -44,7 +45,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     logging.getLogger("allocward").setLevel(logging.CRITICAL)
-    console = Console(highlight=False, quiet=args.json)
+    console = Terminal(highlight=False, quiet=args.json)
     results: dict[str, list[Item]] = {}
     for number, (key, title, work) in enumerate(_PARTS, 1):
         console.print(f"{number}/{len(_PARTS)} {title}", style="bold")

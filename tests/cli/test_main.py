@@ -1,12 +1,23 @@
 """What every command shares: help, and errors that are safe to print."""
 
-from pathlib import Path
+import os
+import subprocess
+import sys
 
 import pytest
 
 from allocward.cli.main import COMMANDS, main
+from support.needs import ROOT, need
 
-HELLO = str(Path(__file__).parents[2] / "examples/hello.nomad.hcl")
+HELLO = str(ROOT / "examples/hello.nomad.hcl")
+RECORDINGS = ROOT / "tests/data/recordings"
+
+
+def replay(recording, stdout, **environment):
+    command = [sys.executable, "-m", "allocward.cli", "replay", RECORDINGS / recording]
+    return subprocess.run(
+        command, stdout=stdout, stderr=subprocess.PIPE, env=os.environ | environment, check=False
+    )
 
 
 def test_with_no_command_it_lists_them(capsys):
@@ -36,3 +47,25 @@ def test_an_error_cannot_drive_the_terminal(capsys, tmp_path):
 def test_validate_takes_one_dash_or_two_as_the_other_job_commands_do(flag, capsys):
     assert main(["job", "validate", flag, HELLO]) == 0
     assert '"ID": "hello"' in capsys.readouterr().out
+
+
+def test_a_closed_pipe_is_not_taken_for_a_violation():
+    reading, writing = os.pipe()
+    os.close(reading)
+    with open(writing, "wb") as pipe:
+        done = replay("batch-success", pipe)
+    assert (done.returncode, done.stderr) == (3, b"")
+
+
+def test_a_full_disk_is_not_taken_for_a_violation():
+    need(os.path.exists("/dev/full"), "/dev/full")
+    with open("/dev/full", "wb") as full:
+        done = replay("batch-success", full)
+    assert done.returncode == 3
+    assert done.stderr == b"allocward: [Errno 28] No space left on device\n"
+
+
+def test_output_that_is_not_utf8_is_still_whole():
+    done = replay("gc-max-allocs", subprocess.PIPE, PYTHONIOENCODING="ascii")
+    assert (done.returncode, done.stderr) == (1, b"")
+    assert b"This evidence could not test" in done.stdout
