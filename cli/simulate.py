@@ -24,6 +24,7 @@ from ..properties.simulate import STEPS_A_RUN, Campaign, simulate
 from ..properties.steps import FAULT_NAMES
 from . import exits, stories
 from .progress import progress
+from .terminal import Terminal
 
 
 class _Effort(NamedTuple):
@@ -116,7 +117,7 @@ def _run_scenario(args: argparse.Namespace, ground: _Ground) -> int:
         counts = _counts(taken, performance.faults, performance.hazards, ground)
         print(json.dumps(counts | {"skipped": skipped, "violations": violations}))
         return exits.VIOLATED if broken else exits.HOLDS
-    console = Console(highlight=False)
+    console = Terminal(highlight=False)
     if broken:
         console.print(f"Violated: {', '.join(broken)}.", style="bold red")
     else:
@@ -186,7 +187,7 @@ def _show_notes(console: Console, ground: _Ground) -> None:
 def _show_campaign(
     args: argparse.Namespace, ground: _Ground, campaign: Campaign, paths: Mapping[str, Path]
 ) -> None:
-    console = Console(highlight=False)
+    console = Terminal(highlight=False)
     size = f"{campaign.runs:,} runs, {campaign.steps:,} steps, seed {campaign.seed}"
     if campaign.failures:
         console.print(f"Violated: {', '.join(campaign.failures)} ({size}).", style="bold red")
