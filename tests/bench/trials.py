@@ -34,7 +34,7 @@ class Trial(NamedTuple):
 
 
 def tasks(options):
-    """Nomad is spared the larger size, at which its helper processes would take 28 GiB."""
+    """Nomad is spared the larger size, at which its helper processes would take 26 GiB."""
     for size, count in zip(("few", "many"), options.tasks, strict=True):
         for kind in (Allocward, Nomad, Supervisord, S6):
             if kind is not Nomad or size == "few":
