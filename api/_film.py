@@ -1,8 +1,6 @@
 """A scenario played in the simulated world, with the state after each step."""
 
-import logging
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from typing import NamedTuple
 
 from ..model.machine import Machine
@@ -85,8 +83,7 @@ def film(scenario: Scenario, machine: Machine, own: dict[str, OwnInvariant]) -> 
         arenas.append(_FilmedArena(placements, listener, trial, len(scenario.steps)))
         return arenas[0]
 
-    with _quiet_agent():
-        scenes = play(scenario, open_arena).scenes
+    scenes = play(scenario, open_arena).scenes
     (arena,) = arenas
     afters = [*arena.stills[1:], arena.still()]
     return Film(list(_frames(scenario, scenes, afters)), arena.stills, arena.last_options)
@@ -109,15 +106,3 @@ def _frames(scenario: Scenario, scenes: list[Scene], afters: list[Still]) -> Ite
             looped = loop is not None and wrongs and not scene.facts
             sentence = _LOOP.format((loop or 0) + 1, number - 1) if looped else _CALM
             yield Frame(None, sentence, True, False, consequences, wrongs, after)
-
-
-@contextmanager
-def _quiet_agent() -> Iterator[None]:
-    """The simulated agent would warn of its simulated disk."""
-    log = logging.getLogger("allocward")
-    level = log.level
-    log.setLevel(logging.CRITICAL)
-    try:
-        yield
-    finally:
-        log.setLevel(level)

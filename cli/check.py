@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import logging
 import os
 import shlex
 from pathlib import Path
@@ -53,7 +52,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    logging.getLogger("allocward").setLevel(logging.CRITICAL)
     machine, configurations = stories.machine_for(args.defect), SCOPES[args.scope]
     with progress(f"searching scope {args.scope}") as say:
         result = check(

@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import logging
 import random
 import shlex
 from collections import Counter
@@ -72,8 +71,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    # The agent would log every simulated full disk.
-    logging.getLogger("allocward").setLevel(logging.CRITICAL)
     ground = _nomad(args) if args.subject == "nomad" else _allocward(args)
     return _run_scenario(args, ground) if args.scenario else _run_campaign(args, ground)
 

@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import logging
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
@@ -44,7 +43,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    logging.getLogger("allocward").setLevel(logging.CRITICAL)
     console = Terminal(highlight=False, quiet=args.json)
     results: dict[str, list[Item]] = {}
     for number, (key, title, work) in enumerate(_PARTS, 1):

@@ -26,8 +26,6 @@ RETRY_COMMIT_AFTER = 1.0
 Reply = Callable[[str | None], None]
 """Called with None once a request is stored and acted on, or else with the reason why not."""
 
-log = logging.getLogger("allocward")
-
 
 class _Input(NamedTuple):
     alloc_id: str
@@ -39,6 +37,7 @@ class _Input(NamedTuple):
 class Agent:
     host: Host
     plane: ControlPlane
+    logger = logging.getLogger("allocward")
 
     def __init__(
         self,
@@ -184,13 +183,15 @@ class Agent:
 
     def _store_failed(self, error: StoreError) -> None:
         if self.store_error is None:
-            log.error("%s; tasks keep running, and changes wait until it can be written", error)
+            self.logger.error(
+                "%s; tasks keep running, and changes wait until it can be written", error
+            )
         self.store_error = str(error)
         self._retry_at = self._clock.monotonic() + RETRY_COMMIT_AFTER
 
     def _store_works(self) -> None:
         if self.store_error is not None:
-            log.warning("the store can be written again")
+            self.logger.warning("the store can be written again")
         self.store_error, self._retry_at = None, 0.0
 
     def _adopt(self, changes: dict[str, Change]) -> None:

@@ -1,5 +1,6 @@
 """The real agent as the supervisor of the simulated world, which stands behind all of its ports."""
 
+import logging
 from collections.abc import Iterable, Sequence
 from functools import cache
 
@@ -145,6 +146,7 @@ class _WatchedAgent(Agent):
     """Lets the world crash it before any act, and hold back what it posts to itself."""
 
     world: World
+    logger = logging.Logger("simulated", logging.CRITICAL)  # Its full disks are nobody's concern.
 
     def accept(self, alloc_id: str, event: Event, reply: Reply) -> None:
         super().post(alloc_id, event, reply)

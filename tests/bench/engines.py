@@ -1,7 +1,6 @@
 """One run of replay, the search or the simulator, or of its peer. Each returns figures by name."""
 
 import json
-import logging
 import os
 import re
 import subprocess
@@ -88,7 +87,6 @@ def simulator(runs, folder):
     from allocward.properties.rules import Attack
     from allocward.properties.simulate import simulate
 
-    logging.disable()  # The agent would report each simulated full disk.
     return _rule_rate(Attack, lambda: simulate(simulated(), seed=0, examples=runs))
 
 

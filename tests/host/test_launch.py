@@ -173,8 +173,9 @@ def test_many_tasks_start_together(bench):
 def test_a_task_runs_as_its_user(bench):
     everyone = int(Path("/proc/self/uid_map").read_text().split()[2]) > 65534
     need(everyone, "real root")
-    for directory in bench.data_dir.parents[:3]:
-        directory.chmod(directory.stat().st_mode | 0o011)
+    for directory in bench.data_dir.parents:
+        if "pytest-" in str(directory):  # pytest's own, of which xdist makes one more
+            directory.chmod(directory.stat().st_mode | 0o011)
     assert bench.run(shell("id -u >/dev/stdout; id -G"), User="nobody").code == 0
     nobody = pwd.getpwnam("nobody")
     assert bench.output().split() == [str(nobody.pw_uid), str(nobody.pw_gid)]
