@@ -260,6 +260,7 @@ def _recorded(spec: TaskSpec, task: TaskLedger, fact: f.Recorded) -> TaskLedger:
             success = fact.exit is not None and fact.exit.code == 0
             return task._replace(
                 announced=False,
+                owes_killed=task.told_killing,
                 exit=None,
                 excused=False,
                 end=End.SUCCESS if success else End.FAILURE,
@@ -274,9 +275,9 @@ def _recorded(spec: TaskSpec, task: TaskLedger, fact: f.Recorded) -> TaskLedger:
             unhealthy = task.unhealthy or (request is On.UNHEALTHY and task.live > 0)
             return task._replace(down_for=request, unhealthy=unhealthy)
         case EventType.KILLING:
-            return task._replace(told_killing=bool(task.live or task.exit))
+            return task._replace(told_killing=True)
         case EventType.KILLED:
-            return task._replace(told_killing=False)
+            return task._replace(owes_killed=False)
         case EventType.RESTARTING:
             return _restarting(spec, task)._replace(end=None, down_for=None)
         case EventType.NOT_RESTARTING:

@@ -46,7 +46,8 @@ class TaskLedger(NamedTuple):
     # Its stop:
     down_for: On | None = None  # RESTART, RESTART_ALL or UNHEALTHY
     unhealthy: bool = False  # a check has called for its restart, which has no delay
-    told_killing: bool = False  # Killing is recorded, and Killed is not
+    told_killing: bool = False
+    owes_killed: bool = False  # Terminated followed Killing, and Killed has not
     doomed: bool = False  # a granted request calls for the end of this process
     delay_left: float | None = None  # from its deregistration
     grace_left: float | None = None  # from its kill_signal

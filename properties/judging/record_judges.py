@@ -65,7 +65,7 @@ def stops_leave_their_events(terms: Terms, ledger: Ledger, fact: f.Fact) -> Wron
             yield f"{fact.task} got {fact.name}, and its history has no Killing"
     elif isinstance(fact, f.Reported):
         for spec, task in newly_dead(terms, ledger, fact):
-            if task.told_killing:
+            if task.owes_killed:
                 yield f"{spec.name} was stopped, and its history has no Killed"
 
 

@@ -33,7 +33,7 @@ VERSION_1_STEPS = """
 
 
 @pytest.mark.parametrize("path", sorted(DATA.glob("mended-*.json")), ids=lambda path: path.stem)
-def test_a_fault_that_was_found_in_the_machine_stays_mended(path):
+def test_a_fault_that_was_found_in_the_machine_or_a_judge_stays_mended(path):
     performance = play(load_scenario(path), simulated())
     assert all(scene.taken for scene in performance.scenes)
     assert performance.violations == []
