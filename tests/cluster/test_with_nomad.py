@@ -109,13 +109,16 @@ def read_logs_and_usage(nomad, alloc_id):
 
 
 def signal_while_following(nomad, alloc_id):
-    command = ["nomad", "alloc", "logs", "-f", alloc_id]
+    # Without -stdout it would begin at the end, which may already be past the first line.
+    command = ["nomad", "alloc", "logs", "-f", "-stdout", alloc_id]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
     with subprocess.Popen(command, env=nomad.environment(), **pipes) as follower:
-        for name in ("SIGHUP", "hup"):
-            nomad.cli("alloc", "signal", "-s", name, alloc_id)
-            assert follower.stdout.readline() == b"hup\n"
-        follower.kill()
+        try:
+            for name in ("SIGHUP", "hup"):
+                nomad.cli("alloc", "signal", "-s", name, alloc_id)
+                assert follower.stdout.readline() == b"hup\n"
+        finally:
+            follower.kill()
 
 
 def see_refusals(nomad, alloc_id):
