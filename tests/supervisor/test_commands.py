@@ -110,7 +110,7 @@ def test_status_shows_jobs_allocations_and_events(node):
     assert max(map(len, overview.splitlines())) <= 80
     assert json.loads(node.cli("status", "--json", "web"))["allocations"] == running
     assert (failed["JobID"], failed["DesiredStatus"]) == ("weekly", "run")
-    detail = node.cli("status", failed["ID"][:6])
+    detail = node.cli("status", failed["ID"][:12])
     assert 'Task "main" is "dead"' in detail
     assert "Exit Code: 3" in detail
     assert "more than one" in node.cli("status", "we", status=2)
