@@ -15,7 +15,7 @@ WITNESSES = {
     "no-leak": "task releasing end: redirect dead",
     "no-ghost-events": "task waiting end: drop-row",
     "no-stale-view": "task releasing end: drop-row",
-    "history-append-only": "task releasing kill: redirect dead",
+    "history-append-only": "task sweeping swept ending: drop-effect note_killed_if_stopped",
     "restart-policy": "task waiting window_over: drop-row",
     "kill-grace": "task releasing kill: drop-row",
     "lifecycle-order": "task releasing end: drop-row",
