@@ -7,6 +7,7 @@ from collections.abc import Collection
 
 from ...formats.assignment import Assignment
 from ...formats.errors import InputError
+from ...model.cluster import Unusable, fate_of_unusable, needs_evaluation
 from ...model.events import ClientStatus, Event, Notice, On
 from ...model.health import sign_of
 from ..plane import Site
@@ -22,7 +23,7 @@ from .requests import Requests
 from .secret import node_secret
 from .servers import Servers, together
 from .services import Services
-from .watch import Watch, until_ended
+from .watch import Watch, until_cleared
 from .wire import Message
 
 log = logging.getLogger("allocward")
@@ -75,7 +76,7 @@ class ClusterPlane:
 
     def await_previous(self, held: Held) -> None:
         async def wait(previous_id: str) -> None:
-            await until_ended(self._servers, previous_id)
+            await until_cleared(self._servers, previous_id)
             del self._waits[held.id]
             self._agent.post(held.id, Event(On.CLEARED))
 
@@ -120,11 +121,13 @@ class ClusterPlane:
             return shapes.assignment_of(sent, jobs)
         except shapes.UNUSABLE as error:
             cause = shapes.why_unusable(error)
-        if held := self._agent.held.get(sent["ID"]):
-            log.warning("allocation %s keeps its old job: %s", held.id, cause)
-            return held.assignment
-        if sent.get("ClientStatus") == ClientStatus.PENDING:
-            self._outbox.report(shapes.unusable_report(sent, self._node.id, cause))
+        held = self._agent.held
+        match fate_of_unusable(shapes.shown_status(sent), is_held=sent["ID"] in held):
+            case Unusable.KEEP_OLD_JOB:
+                log.warning("allocation %s keeps its old job: %s", sent["ID"], cause)
+                return held[sent["ID"]].assignment
+            case Unusable.FAIL:
+                self._outbox.report(shapes.unusable_report(sent, self._node.id, cause))
         return None
 
     def _listed(self, index: int, alloc_ids: Collection[str]) -> None:
@@ -167,9 +170,9 @@ class ClusterPlane:
             self._agent.post(alloc_id, Event(On.NOTICE, notice=notice))
 
     def _delivered(self, report: Message) -> None:
-        """Servers replace a service that failed by themselves, but not one that merely ended."""
         placement = self._placements.get(report["ID"])
-        if placement and placement.must_run and report["ClientStatus"] == ClientStatus.COMPLETE:
+        reported = ClientStatus(report["ClientStatus"])
+        if placement and needs_evaluation(reported, counted_on=placement.counted_on):
             self._membership.ask_for_evaluation()
 
     def _is_canary(self, alloc_id: str) -> bool:

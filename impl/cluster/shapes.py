@@ -10,6 +10,7 @@ from ...formats.assignment import Assignment, Port
 from ...formats.group_spec import group_spec
 from ...formats.history import task_states
 from ...formats.job import Job
+from ...model.cluster import is_counted_on
 from ...model.events import ClientStatus, Copy, EventType
 from ...model.status import DESCRIPTIONS, client_status
 from ..ports import Held
@@ -31,7 +32,7 @@ class Placement(NamedTuple):
     deployment: str | None
     canary: bool
     judged: bool  # The servers hold a verdict on its health.
-    must_run: bool  # The servers count on it as a live instance of a service.
+    counted_on: bool
 
 
 def placement_of(sent: Message, assignment: Assignment) -> Placement:
@@ -44,7 +45,7 @@ def placement_of(sent: Message, assignment: Assignment) -> Placement:
         sent.get("DeploymentID"),
         bool(health.get("Canary")),
         health.get("Healthy") is not None,
-        job.type == "service" and _wanted(sent) and not _shown(sent).is_terminal,
+        is_counted_on(shown_status(sent), is_service=job.type == "service", wanted=_wanted(sent)),
     )
 
 
@@ -76,12 +77,11 @@ def copy_of(sent: Message, assignment: Assignment) -> Copy:
     if (sent.get("DesiredTransition") or {}).get("NoShutdownDelay") and not _wanted(sent):
         tasks = tuple(task._replace(shutdown_delay=0) for task in spec.tasks)
         spec = spec._replace(shutdown_delay=0, tasks=tasks)
-    return Copy(
-        spec,
-        sent["AllocModifyIndex"],
-        _wanted(sent),
-        _shown(sent),
-    )
+    return Copy(spec, sent["AllocModifyIndex"], _wanted(sent), shown_status(sent))
+
+
+def shown_status(sent: Message) -> ClientStatus:
+    return ClientStatus(sent.get("ClientStatus", "pending"))
 
 
 def why_unusable(error: Exception) -> str:
@@ -96,10 +96,6 @@ def why_unusable(error: Exception) -> str:
 
 def _wanted(sent: Message) -> bool:
     return sent.get("DesiredStatus") == "run"
-
-
-def _shown(sent: Message) -> ClientStatus:
-    return ClientStatus(sent.get("ClientStatus", "pending"))
 
 
 def _ports(resources: Message) -> tuple[Port, ...]:

@@ -4,9 +4,10 @@ import asyncio
 import time
 from collections.abc import Callable, Collection
 
-from ...model.events import ClientStatus
+from ...model.cluster import clears_successor
 from .membership import OutOfStep
 from .servers import CALL_SECONDS, CallFailed, Servers
+from .shapes import shown_status
 from .wire import Message
 
 POLL_SECONDS = 10  # A fall of the index wakes no poll, so it shows only when one times out.
@@ -62,8 +63,8 @@ class Watch:
         self._offered |= {copy["ID"]: copy["AllocModifyIndex"] for copy in copies}
 
 
-async def until_ended(servers: Servers, alloc_id: str) -> None:
-    """Return once the servers show this allocation of any node as ended, cut off or collected."""
+async def until_cleared(servers: Servers, alloc_id: str) -> None:
+    """Return once this allocation, of any node, lets its replacement start."""
     index = 0
     while True:
         try:
@@ -72,10 +73,8 @@ async def until_ended(servers: Servers, alloc_id: str) -> None:
             index = 0
             await asyncio.sleep(RETRY_SECONDS)
             continue
-        if not answer.get("Alloc"):
-            return
-        shown = ClientStatus(answer["Alloc"].get("ClientStatus", "pending"))
-        if shown.is_terminal or shown is ClientStatus.UNKNOWN:
+        sent = answer.get("Alloc")
+        if clears_successor(shown_status(sent) if sent else None):
             return
         index = answer["Index"]
 

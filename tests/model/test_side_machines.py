@@ -1,7 +1,7 @@
 import pytest
 
-from allocward.model import checks, health, slots
-from allocward.model.events import On
+from allocward.model import checks, cluster, health, slots
+from allocward.model.events import ClientStatus, On
 from allocward.model.specs import RestartPolicy, TaskSpec
 from support.driven import Driven
 
@@ -69,3 +69,33 @@ def test_a_replacement_is_placed_only_after_the_old_allocation_ends():
     assert drive(slots.SLOT, slots.Slot(slots.FILLED), changed) == [slots.AskStop()]
     ended = [*changed, slots.SlotEvent(slots.Change.COMPLETED)]
     assert drive(slots.SLOT, slots.Slot(slots.FILLED), ended) == [slots.AskStop(), slots.Place()]
+
+
+def test_a_replacement_waits_only_while_its_predecessor_is_shown_live():
+    waits = [shown for shown in (*ClientStatus, None) if not cluster.clears_successor(shown)]
+    assert waits == ["pending", "running"]
+
+
+def test_an_unusable_job_fails_only_an_allocation_that_has_not_begun():
+    for shown in ClientStatus:
+        assert cluster.fate_of_unusable(shown, is_held=True) == "keep_old_job"
+        fate = cluster.fate_of_unusable(shown, is_held=False)
+        assert fate == ("fail" if shown == "pending" else "pass_over")
+
+
+@pytest.mark.parametrize(
+    ("shown", "is_service", "wanted", "reported", "asks"),
+    [
+        ("running", True, True, "complete", True),
+        ("unknown", True, True, "complete", True),
+        ("running", True, True, "failed", False),
+        ("running", True, False, "complete", False),
+        ("running", False, True, "complete", False),
+        ("lost", True, True, "complete", False),
+    ],
+)
+def test_the_servers_are_asked_to_replace_only_what_they_would_miss(
+    shown, is_service, wanted, reported, asks
+):
+    counted_on = cluster.is_counted_on(ClientStatus(shown), is_service=is_service, wanted=wanted)
+    assert cluster.needs_evaluation(ClientStatus(reported), counted_on=counted_on) == asks

@@ -1,0 +1,41 @@
+"""The rules of a cluster's node for which `step` has no allocation, or no longer has a say."""
+
+from enum import StrEnum, auto
+
+from .events import ClientStatus
+
+
+class Unusable(StrEnum):
+    """What becomes of a copy whose job cannot be read, and so cannot be put to `step`."""
+
+    KEEP_OLD_JOB = auto()
+    FAIL = auto()
+    PASS_OVER = auto()
+
+
+def fate_of_unusable(shown: ClientStatus, *, is_held: bool) -> Unusable:
+    """A running allocation must still hear a stop. One that waits for us is failed, so that the
+    servers place it again. Any other status was reached without us, and is not ours to change.
+    """
+    if is_held:
+        return Unusable.KEEP_OLD_JOB
+    return Unusable.FAIL if shown is ClientStatus.PENDING else Unusable.PASS_OVER
+
+
+def clears_successor(shown: ClientStatus | None) -> bool:
+    """Whether an allocation of another node lets its replacement start. None: it is collected.
+
+    `unknown` does, though its tasks may still run: the servers replace it for the very reason
+    that its node may never come back.
+    """
+    return shown is None or shown.is_terminal or shown is ClientStatus.UNKNOWN
+
+
+def is_counted_on(shown: ClientStatus, *, is_service: bool, wanted: bool) -> bool:
+    """Whether the servers take it for a live instance of a service."""
+    return is_service and wanted and not shown.is_terminal
+
+
+def needs_evaluation(reported: ClientStatus, *, counted_on: bool) -> bool:
+    """Servers replace a service that failed by themselves, but not one that merely ended."""
+    return counted_on and reported is ClientStatus.COMPLETE
