@@ -2,11 +2,12 @@
 
 import asyncio
 import contextlib
-import signal
 import time
 from collections.abc import Iterable
 
 from ...formats.assignment import Assignment
+from ...formats.errors import InputError
+from ...formats.signals import signal_name
 from ...model.events import Event, On
 from .. import fingerprint
 from ..linux.usage import Usage
@@ -26,11 +27,9 @@ _REFUSALS = {
 }
 
 
-class Declined(Exception):
-    """Nomad's command prints the message."""
-
-
 class Requests:
+    """An `InputError` goes back to Nomad's command, which prints it."""
+
     def __init__(self, site: Site) -> None:
         self._agent, self._host, self._data_dir = site.agent, site.host, site.data_dir
         resources = fingerprint.resources(site.data_dir)
@@ -51,7 +50,7 @@ class Requests:
         answer, error = {}, ""
         try:
             answer = await self._answer(header.get("ServiceMethod", ""), request)
-        except (Declined, OSError) as refusal:
+        except (InputError, OSError) as refusal:
             error = str(refusal)
         await channel.send(header | {"Error": error}, answer)
 
@@ -64,7 +63,7 @@ class Requests:
             case "Allocations.Checks":
                 return {"Results": check_results(self._host, self._assignment(request))}
             case "Allocations.Signal":
-                name = _signal_name(request.get("Signal") or "SIGKILL")
+                name = signal_name(request.get("Signal") or "SIGKILL")
                 await self._post(request, Event(On.SIGNAL, request.get("Task") or None, text=name))
             case "Allocations.Restart":
                 await self._post(request, _restart(request))
@@ -73,7 +72,7 @@ class Requests:
             case "Allocations.GarbageCollectAll":
                 self._agent.broadcast(Event(On.COLLECT))
             case _:
-                raise Declined(_refusal(method))
+                raise InputError(_refusal(method))
         return {}
 
     async def _serve_stream(self, channel: Channel) -> None:
@@ -82,36 +81,36 @@ class Requests:
         request = await channel.receive()
         try:
             if method != "FileSystem.Logs":
-                raise Declined(_refusal(method))
+                raise InputError(_refusal(method))
             alloc_id = self._log_owner(request)
             await stream_log(channel, self._data_dir, request, lambda: alloc_id in self._agent.held)
-        except (Declined, OSError) as refusal:
+        except (InputError, OSError) as refusal:
             await channel.send({"Error": {"Message": str(refusal), "Code": 400}})
 
     def _log_owner(self, request: Message) -> str:
         name = request.get("Task") or ""
         assignment = self._assignment(request, name)
         if request.get("LogType") not in ("stdout", "stderr"):
-            raise Declined("the log's type must be stdout or stderr")
+            raise InputError("the log's type must be stdout or stderr")
         if assignment.group.task(name).logs.disabled:
-            raise Declined(f"the job disables the logs of task {name!r}")
+            raise InputError(f"the job disables the logs of task {name!r}")
         return assignment.id
 
     def _assignment(self, request: Message, task: str | None = None) -> Assignment:
         held = self._agent.held.get(request.get("AllocID", ""))
         if held is None or held.assignment is None:
             # Nomad knows this error by its first words.
-            raise Declined(f'Unknown allocation "{request.get("AllocID")}"')
+            raise InputError(f'Unknown allocation "{request.get("AllocID")}"')
         names = [each.name for each in held.assignment.group.tasks]
         if task is not None and task not in names:
-            raise Declined(f"the allocation has no task {task!r}, only {', '.join(names)}")
+            raise InputError(f"the allocation has no task {task!r}, only {', '.join(names)}")
         return held.assignment
 
     async def _post(self, request: Message, event: Event) -> None:
         replies: asyncio.Queue[str | None] = asyncio.Queue()
         self._agent.post(self._assignment(request, event.task).id, event, replies.put_nowait)
         if refusal := await replies.get():
-            raise Declined(refusal)
+            raise InputError(refusal)
 
     def _stats(self, request: Message) -> Message:
         """An allocation that was collected here uses nothing, which is no error."""
@@ -139,13 +138,6 @@ def _restart(request: Message) -> Event:
     if request.get("AllTasks"):
         return Event(On.RESTART_ALL)
     return Event(On.RESTART, request.get("TaskName") or None)
-
-
-def _signal_name(given: str) -> str:
-    name = "SIG" + given.upper().removeprefix("SIG")
-    if name not in signal.Signals.__members__:
-        raise Declined(f"there is no signal {given!r}")
-    return name
 
 
 def _refusal(method: str) -> str:
