@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..formats.errors import InputError
+from ..formats.phrases import printable
 from ..properties.spec.markdown import escaped, table
 from ..traces.findings import Cite, Finding, shown_name
 from ..traces.replay import replay_paths
@@ -13,7 +14,7 @@ from ..traces.replay import replay_text as _replay_text
 from ..traces.reports import load_report
 from ..traces.result import ADVICE, Result, Verdict
 from ..traces.times import stamp
-from ..traces.wording import excerpt, printable, subject, what_was_read, where
+from ..traces.wording import excerpt, subject, what_was_read, where
 from ._figures import Figure
 from ._verdicts import Judged
 

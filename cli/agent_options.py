@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from ..formats.errors import InputError
+from .arguments import pair
 
 if TYPE_CHECKING:
     from ..impl.supervisor import Settings
@@ -70,7 +71,7 @@ def add_meta(add_argument: Callable[..., object], meaning: str) -> None:
         "--meta",
         action="append",
         default=[],
-        type=_pair,
+        type=pair,
         metavar="KEY=VALUE",
         help=meaning,
     )
@@ -89,14 +90,3 @@ def settings(args: argparse.Namespace) -> "Settings":
         meta=dict(args.meta),
         enforce_memory=not args.no_memory_limits,
     )
-
-
-def _pair(text: str) -> tuple[str, str]:
-    key, equals, value = text.partition("=")
-    if not key or not equals:
-        raise argparse.ArgumentTypeError("expected KEY=VALUE")
-    try:
-        text.encode()
-    except UnicodeError:
-        raise argparse.ArgumentTypeError("is not UTF-8") from None
-    return key, value

@@ -3,13 +3,22 @@
 import argparse
 
 
-def whole_number(text: str) -> int:
-    if not (text.isascii() and text.isdecimal() and len(text) <= 18):
-        raise argparse.ArgumentTypeError("expected a whole number, 0 or more")
+def whole_number(text: str, least: int = 0) -> int:
+    if not (text.isascii() and text.isdecimal() and len(text) <= 18) or int(text) < least:
+        raise argparse.ArgumentTypeError(f"expected a whole number, {least} or more")
     return int(text)
 
 
 def positive(text: str) -> int:
-    if not text.isdecimal() or not int(text):
-        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
-    return int(text)
+    return whole_number(text, least=1)
+
+
+def pair(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not name or not equals:
+        raise argparse.ArgumentTypeError("expected a name, = and a value")
+    try:
+        text.encode()
+    except UnicodeError:
+        raise argparse.ArgumentTypeError("is not UTF-8") from None
+    return name, value

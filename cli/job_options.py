@@ -6,6 +6,9 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from .arguments import pair
+from .plain import printable
+
 if TYPE_CHECKING:
     from ..formats.job import Job
     from ..formats.jobfile import JobFile
@@ -18,7 +21,7 @@ def add_job_arguments(parser: argparse.ArgumentParser) -> None:
         "--var",
         action="append",
         default=[],
-        type=_assignment,
+        type=pair,
         metavar="NAME=VALUE",
         help="set a variable; overrides -var-file and NOMAD_VAR_NAME",
     )
@@ -43,13 +46,5 @@ def load_file(args: argparse.Namespace) -> "JobFile":
 
     loaded = load_job(args.file, dict(args.var), args.var_file, os.environ)
     for note in loaded.notes:
-        shown = "".join(c if c.isprintable() else repr(c)[1:-1] for c in note)
-        print(f"note: {shown}", file=sys.stderr)
+        print(f"note: {printable(note)}", file=sys.stderr)
     return loaded
-
-
-def _assignment(text: str) -> tuple[str, str]:
-    name, equals, value = text.partition("=")
-    if not name or not equals:
-        raise argparse.ArgumentTypeError("expected NAME=VALUE")
-    return name, value

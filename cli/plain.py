@@ -6,14 +6,11 @@ import sys
 import time
 from collections.abc import Iterable, Sequence
 
+from ..formats.phrases import counted, printable
+
+__all__ = ["ago", "columns", "counted", "print_json", "printable", "tamed", "timestamp"]
+
 _CONTROL = r"[\x00-\x08\x0b-\x1f\x7f-\x9f](?:(?<=\x1b)(\[[0-9;]{0,32}m)|(?<=\r)(\n))?"
-
-
-def printable(text: str) -> str:
-    """Users' text, made unable to drive the terminal or to pass for another line."""
-    if text.isprintable():
-        return text
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
 def tamed(output: str) -> str:
@@ -21,10 +18,6 @@ def tamed(output: str) -> str:
     return re.sub(
         _CONTROL, lambda match: match[0] if match.lastindex else repr(match[0])[1:-1], output
     )
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def columns(rows: Iterable[Sequence[object]], gap: str = "  ") -> str:

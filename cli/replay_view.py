@@ -5,9 +5,11 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
+from ..formats.phrases import counted, printable
 from ..traces.findings import Cite, Finding, Level
-from ..traces.result import ADVICE, Result, Verdict, counted
-from ..traces.wording import excerpt, printable, subject, what_was_read, where
+from ..traces.result import ADVICE, Result, Verdict
+from ..traces.times import stamp
+from ..traces.wording import excerpt, subject, what_was_read, where
 
 MAX_BUGS = 3
 MAX_LISTED = 8
@@ -88,9 +90,14 @@ def _finding(number: int, group: list[Finding], console: Console) -> None:
 
 def _cite(cite: Cite, colour: str, console: Console) -> None:
     style = colour if cite.guilty else ""
-    head = Text.assemble(
-        ("> " if cite.guilty else "  ", f"bold {colour}"), (printable(where(cite)), style or "dim")
-    )
+    place = printable(where(cite))
+    if len(place) > console.width - 5:  # The time goes on a line of its own, not half of it.
+        line = printable(f"{cite.file}:{cite.line}")
+        place = f"{line}\n{stamp(cite.time, cite.clock)}".rstrip()
+    head = Table.grid()
+    head.add_column(width=2, style=f"bold {colour}")
+    head.add_column(overflow="fold", style=style or "dim")
+    head.add_row(">" if cite.guilty else "", Text(place))
     _print(console, head, 3)
     _print(console, Text(printable(excerpt(cite)), style), 7)
 

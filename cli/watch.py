@@ -10,12 +10,13 @@ import time
 from collections.abc import Iterator
 
 from ..formats.errors import Inconclusive
+from ..formats.phrases import printable
 from ..traces.cluster import Broken, Cluster
 from ..traces.findings import Finding
 from ..traces.live import Watcher
 from ..traces.result import finding_json
 from ..traces.times import stamp
-from ..traces.wording import printable, subject
+from ..traces.wording import subject
 from . import exits
 
 FIRST_PAUSE, LONGEST_PAUSE = 0.5, 15

@@ -5,13 +5,14 @@ from collections import defaultdict
 from collections.abc import Iterable
 from importlib.resources import files
 
+from ..formats.phrases import counted, printable
 from ..model.events import EventType as T
 from .findings import Cite, Finding, shown_name
 from .known_bugs import Match
 from .observations import Clock
-from .result import ADVICE, Lane, Result, Verdict, counted
+from .result import ADVICE, Lane, Result, Verdict
 from .times import span, stamp
-from .wording import excerpt, printable, subject, what_was_read
+from .wording import excerpt, subject, what_was_read
 
 MAX_PER_KIND = 20
 MAX_LISTED = 200

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum, auto
 from typing import Any, NamedTuple
 
+from ..formats.phrases import counted
 from ..model.invariants import Invariant
 from .findings import Cite, Finding, Level
 from .inputs import Skipped
@@ -100,10 +101,6 @@ class Result:
             "skipped": [{"file": skipped.name, "why": skipped.why} for skipped in self.skipped],
             "advice": [command for command, _ in ADVICE] * (self.verdict is Verdict.INCONCLUSIVE),
         }
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def finding_json(finding: Finding) -> dict[str, Any]:

@@ -2,9 +2,10 @@
 
 import re
 
+from ..formats.phrases import counted
 from .findings import Cite, Finding
 from .readers.logs import LEVEL
-from .result import Result, counted
+from .result import Result
 from .times import stamp
 
 MAX_EXCERPT = 220
@@ -12,11 +13,6 @@ MAX_EXCERPT = 220
 _UP_TO_MESSAGE = re.compile(rf".*?{LEVEL} +(?:\S+: )+?(?=[A-Za-z]+ )")
 _LONG_ID = re.compile(r"\b([0-9a-f]{8})-[0-9a-f-]{27}\b")
 _JSON_PREAMBLE = re.compile(r'"@(?:level|module|timestamp|caller)": ?"[^"]*",? ?')
-
-
-def printable(text: str) -> str:
-    """Spell out whatever could drive a terminal or turn the text around."""
-    return "".join(c if c.isprintable() else " " if c == "\t" else ascii(c)[1:-1] for c in text)
 
 
 def subject(finding: Finding) -> str:
