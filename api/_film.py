@@ -1,22 +1,17 @@
 """A scenario played in the simulated world, with the state after each step."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..model.machine import Machine
 from ..model.table import Row
 from ..properties import story
 from ..properties.arena import Listener, SimArena
-from ..properties.judging.court import Violation
-from ..properties.play import Scene, play
+from ..properties.play import play
 from ..properties.scenario import Scenario
 from ..properties.steps import Do, Placement, Step
 from ._trials import WELL_FORMED, OwnInvariant, Trial
-from ._views import Allocation, ingredients, view
-
-_CALM = "From here on nothing more goes wrong, and time passes."
-_LOOP = "Steps {} to {} repeat for ever."
-_ROUTINE = (Do.DELIVER, Do.FIRE, Do.SETTLE)
+from ._views import Allocation, view
 
 
 class Still(NamedTuple):
@@ -26,12 +21,7 @@ class Still(NamedTuple):
 
 
 class Frame(NamedTuple):
-    number: int | None  # None: what follows the last step
-    sentence: str
-    taken: bool
-    routine: bool  # it shows nothing that a story needs
-    consequences: list[str]
-    violations: list[Violation]  # that no earlier frame has
+    told: story.Paragraph
     after: Still
 
 
@@ -42,7 +32,7 @@ class Film(NamedTuple):
 
     @property
     def broken(self) -> tuple[str, ...]:
-        names = {str(wrong.invariant) for frame in self.frames for wrong in frame.violations}
+        names = {str(wrong.invariant) for frame in self.frames for wrong in frame.told.violations}
         return (WELL_FORMED,) if WELL_FORMED in names else tuple(sorted(names))
 
 
@@ -64,7 +54,7 @@ class _FilmedArena(SimArena):
         return taken
 
     def still(self) -> Still:
-        allocations = tuple(view(*arguments) for arguments in ingredients(self.world))
+        allocations = tuple(view(*case) for case in self.world.cases())
         return Still(allocations, self.world.node.agent_up, tuple(self._fired or ()))
 
     def _shoot(self) -> None:
@@ -83,26 +73,8 @@ def film(scenario: Scenario, machine: Machine, own: dict[str, OwnInvariant]) -> 
         arenas.append(_FilmedArena(placements, listener, trial, len(scenario.steps)))
         return arenas[0]
 
-    scenes = play(scenario, open_arena).scenes
+    paragraphs = story.tell(play(scenario, open_arena))
     (arena,) = arenas
     afters = [*arena.stills[1:], arena.still()]
-    return Film(list(_frames(scenario, scenes, afters)), arena.stills, arena.last_options)
-
-
-def _frames(scenario: Scenario, scenes: list[Scene], afters: list[Still]) -> Iterator[Frame]:
-    known: set[Violation] = set()
-    for number, (scene, after) in enumerate(zip(scenes, afters, strict=True), 1):
-        said = (story.describe_fact(alloc, fact) for alloc, fact in scene.facts)
-        consequences = list(dict.fromkeys(filter(None, said)))
-        wrongs = [wrong for wrong in dict.fromkeys(scene.violations) if wrong not in known]
-        known.update(wrongs)
-        if step := scene.step:
-            plain = step.do in _ROUTINE and step.crash_after is None
-            routine = plain and not consequences and not wrongs
-            sentence = story.describe_step(step)
-            yield Frame(number, sentence, scene.taken, routine, consequences, wrongs, after)
-        else:
-            loop = scenario.loop_from
-            looped = loop is not None and wrongs and not scene.facts
-            sentence = _LOOP.format((loop or 0) + 1, number - 1) if looped else _CALM
-            yield Frame(None, sentence, True, False, consequences, wrongs, after)
+    frames = [Frame(*pair) for pair in zip(paragraphs, afters, strict=True)]
+    return Film(frames, arena.stills, arena.last_options)

@@ -13,7 +13,7 @@ from ..properties.spec import markdown
 from ..properties.spec.describe import describe_row, one_of
 from ..properties.steps import TURNS, Do, Step
 from ._figures import Figure
-from ._film import Frame, film
+from ._film import Frame, Still, film
 from ._timeline import NOT_POSSIBLE, timeline
 from ._trials import OwnInvariant, sentence
 from ._verdicts import HOLDS, VIOLATED, Judged
@@ -78,7 +78,7 @@ class Run(Judged):
 
     def timeline(self) -> Figure:
         """A picture of the whole run, with what the node believes beside what is true."""
-        return Figure(str(self), svg=timeline(self._title(), self._cast(), self._told()))
+        return Figure(str(self), svg=timeline(self._title(), self._cast(), self._story()))
 
     def to_json(self) -> dict[str, Any]:
         """The run as a scenario file holds it, for `Machine.play` or `allocward simulate`."""
@@ -87,11 +87,10 @@ class Run(Judged):
 
     def __str__(self) -> str:
         lines = [self._title(), *(f"  {line}" for line in self._cast())]
-        for frame in self._told():
-            number = f"{frame.number}." if frame.number else "..."
-            lines.append(f"{number:>5} {frame.sentence}" + f" {NOT_POSSIBLE}" * (not frame.taken))
-            lines += (f"        {consequence}" for consequence in frame.consequences)
-            lines += (f"      ! {one.invariant}: {one.message}" for one in frame.violations)
+        for told, _ in self._story():
+            lines.append(f"{told.label:>5} {told.sentence}" + f" {NOT_POSSIBLE}" * (not told.taken))
+            lines += (f"        {consequence}" for consequence in told.consequences)
+            lines += (f"      ! {one.invariant}: {one.message}" for one in told.violations)
         return "\n".join(lines)
 
     def _choose(self, wanted: Step) -> Step:
@@ -121,16 +120,16 @@ class Run(Judged):
     def _cast(self) -> list[str]:
         return [story.describe_placement(one) for one in self._scenario.placements]
 
-    def _told(self) -> list[Frame]:
+    def _story(self) -> list[Frame]:
         """A counterexample shows its own invariant alone, and ends where that is broken."""
-        told = []
-        for frame in self._film.frames:
-            wrongs = [one for one in frame.violations if self._about in (None, one.invariant)]
-            if not frame.routine:
-                told.append(frame._replace(violations=wrongs))
+        frames = []
+        for told, after in self._film.frames:
+            wrongs = [one for one in told.violations if self._about in (None, one.invariant)]
+            if not told.routine:
+                frames.append(Frame(told._replace(violations=wrongs), after))
             if wrongs and self._about:
                 break
-        return told
+        return frames
 
     def _repr_markdown_(self) -> str:
         return "\n\n".join(self._last_step())
@@ -139,24 +138,24 @@ class Run(Judged):
         if not self._scenario.steps:
             yield from map(markdown.escaped, self._cast())
             return
-        frame = self._film.frames[-2]
-        yield f"**{frame.number}. {markdown.escaped(frame.sentence)}**"
-        if rows := list(self._fired(frame)):
+        told, after = self._film.frames[-2]
+        yield f"**{told.label} {markdown.escaped(told.sentence)}**"
+        if rows := list(self._fired(after)):
             yield markdown.table(("Row", "On", "To", "Do", "Why"), rows)
         wrongs = (
-            f"**{one.invariant}: {markdown.escaped(one.message)}**" for one in frame.violations
+            f"**{one.invariant}: {markdown.escaped(one.message)}**" for one in told.violations
         )
-        yield "\n".join(f"- {one}" for one in (*map(markdown.escaped, frame.consequences), *wrongs))
-        yield " ".join(markdown.escaped(_standing(one)) for one in frame.after.allocations)
+        yield "\n".join(f"- {one}" for one in (*map(markdown.escaped, told.consequences), *wrongs))
+        yield " ".join(markdown.escaped(_standing(one)) for one in after.allocations)
 
-    def _fired(self, frame: Frame) -> Iterator[list[str]]:
+    def _fired(self, after: Still) -> Iterator[list[str]]:
         """Without the rows that only pass an event down, or find that nothing is owed."""
         places = {
             id(row): (table.name, number)
             for table in self._machine.tables
             for number, row in enumerate(table.rows, 1)
         }
-        for row in frame.after.fired:
+        for row in after.fired:
             if (row.kind, On.REVIEW in row.events) == ("ignore", True):
                 continue
             if (row.kind, On.INWARD in row.events) != ("move", True):

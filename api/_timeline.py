@@ -6,6 +6,7 @@ from html import escape
 from itertools import groupby
 from typing import NamedTuple
 
+from ..properties.story import Paragraph
 from ._film import Frame, Still
 
 LINE, PAD, MARGIN, GAP = 17, 6, 12, 4
@@ -43,8 +44,8 @@ def timeline(title: str, notes: Sequence[str], frames: Sequence[Frame]) -> str:
     tops = [MARGIN + LINE * (len(head) + 2) + 2 * PAD]
     body = [*_lines(head, MARGIN, MARGIN), *_headings(grid[0], tops[0] - PAD)]
     for frame in frames:
-        lines = _story(frame)
-        body += _band(frame, lines, tops[-1], text_x, width)
+        lines = _story(frame.told)
+        body += _band(frame.told, lines, tops[-1], text_x, width)
         tops.append(tops[-1] + LINE * len(lines) + 2 * PAD)
     x = MARGIN
     for lane in zip(*grid, strict=True):
@@ -92,23 +93,23 @@ def _headings(cells: Sequence[_Cell], y: int) -> Iterator[str]:
             yield _rect(left, y - LINE + 4, x - left - GAP, 1, DIM)
 
 
-def _story(frame: Frame) -> list[_Line]:
-    if not frame.taken:
-        return _wrapped(f"{frame.sentence} {NOT_POSSIBLE}", DIM, TEXT_COLUMNS)
-    lines = _wrapped(frame.sentence, INK, TEXT_COLUMNS)
-    for consequence in frame.consequences:
+def _story(told: Paragraph) -> list[_Line]:
+    if not told.taken:
+        return _wrapped(f"{told.sentence} {NOT_POSSIBLE}", DIM, TEXT_COLUMNS)
+    lines = _wrapped(told.sentence, INK, TEXT_COLUMNS)
+    for consequence in told.consequences:
         lines += _wrapped(consequence, DIM, TEXT_COLUMNS, indent=14)
-    for wrong in frame.violations:
+    for wrong in told.violations:
         text = f"{wrong.invariant}: {wrong.message}"
         lines += _wrapped(text, RED, TEXT_COLUMNS - 4, indent=14, bold=True)
     return lines
 
 
-def _band(frame: Frame, lines: list[_Line], top: int, text_x: int, width: int) -> Iterator[str]:
-    if frame.violations:
+def _band(told: Paragraph, lines: list[_Line], top: int, text_x: int, width: int) -> Iterator[str]:
+    if told.violations:
         yield _rect(0, top, width, LINE * len(lines) + 2 * PAD, RED_BAND)
     yield _rect(0, top, width, 1, RULE)
-    yield _label(text_x - 16, top + PAD + 13, str(frame.number or "…"), DIM)
+    yield _label(text_x - 16, top + PAD + 13, str(told.number or "…"), DIM)
     yield from _lines(lines, text_x, top + PAD)
 
 

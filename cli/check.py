@@ -3,7 +3,6 @@
 import argparse
 import json
 import os
-import shlex
 from pathlib import Path
 from typing import Any
 
@@ -123,11 +122,7 @@ def _show(
         console.print(f"Inconclusive: the search was cut short ({size}).", style="bold yellow")
     _show_bounds(console, result)
     for name, (performance, path) in found.items():
-        stories.show_heading(console, name)
-        stories.show_story(console, performance, only=name)
-        defect = ["--defect", args.defect] if args.defect else []
-        again = shlex.join(["allocward", "simulate", *defect, "--scenario", str(path)])
-        console.print(Text(f"  Run it again: {again}"), soft_wrap=True)
+        stories.show_counterexample(console, name, performance, path, defect=args.defect)
 
 
 def _show_bounds(console: Console, result: Check) -> None:

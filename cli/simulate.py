@@ -3,7 +3,6 @@
 import argparse
 import json
 import random
-import shlex
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
@@ -11,7 +10,6 @@ from typing import Any, NamedTuple
 
 from rich.console import Console
 from rich.table import Table
-from rich.text import Text
 
 from ..formats.errors import InputError
 from ..model.invariants import Invariant
@@ -22,6 +20,7 @@ from ..properties.scenario import load_scenario
 from ..properties.simulate import STEPS_A_RUN, Campaign, simulate
 from ..properties.steps import FAULT_NAMES
 from . import exits, stories
+from .arguments import positive
 from .progress import progress
 from .terminal import Terminal
 
@@ -65,7 +64,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--seed", type=int, metavar="N", help="default: a random one, printed")
     defaults = ", ".join(f"{effort.examples} for {name}" for name, effort in _EFFORTS.items())
     parser.add_argument(
-        "--examples", type=_positive, metavar="N", help=f"runs (default: {defaults})"
+        "--examples", type=positive, metavar="N", help=f"runs (default: {defaults})"
     )
     parser.add_argument("--scenario", type=Path, metavar="FILE", help="run this one scenario")
 
@@ -96,12 +95,6 @@ def _nomad(args: argparse.Namespace) -> _Ground:
 
     find_nomad()
     return _Ground(from_outside(NomadSubject), _EFFORTS["nomad"], JUDGED, LIMITS, shortened)
-
-
-def _positive(text: str) -> int:
-    if not text.isdecimal() or not int(text):
-        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
-    return int(text)
 
 
 def _run_scenario(args: argparse.Namespace, ground: _Ground) -> int:
@@ -200,15 +193,12 @@ def _show_campaign(
     console.print(hazards)
     _show_notes(console, ground)
     for name, found in campaign.counterexamples.items():
-        stories.show_heading(console, name)
-        stories.show_story(console, found, only=name)
-        again = ["allocward", "simulate", *_choices(args), "--scenario", str(paths[name])]
-        console.print(Text(f"  Run it again: {shlex.join(again)}"), soft_wrap=True)
+        stories.show_counterexample(
+            console, name, found, paths[name], defect=args.defect, where=_world_flags(args)
+        )
 
 
-def _choices(args: argparse.Namespace) -> list[str]:
+def _world_flags(args: argparse.Namespace) -> list[str]:
     if args.subject == "nomad":
         return ["--subject", "nomad"]
-    return ["--world", "linux"] * (args.world == "linux") + ["--defect", args.defect] * bool(
-        args.defect
-    )
+    return ["--world", "linux"] if args.world == "linux" else []

@@ -1,7 +1,9 @@
 """Showing and saving counterexamples, for `simulate`, `check` and `verify`."""
 
 import argparse
+import shlex
 import textwrap
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -71,24 +73,33 @@ def violation_json(invariant: str, performance: Performance, path: Path) -> dict
     }
 
 
-def show_heading(console: Console, invariant: str) -> None:
-    sentence = Invariant(invariant).sentence if invariant in tuple(Invariant) else ""
+def show_counterexample(
+    console: Console,
+    invariant: str,
+    performance: Performance,
+    path: Path,
+    *,
+    defect: str | None,
+    where: Sequence[str] = (),
+) -> None:
+    """`where` holds the flags of `simulate` that choose the world."""
     console.print(Text(f"\n{invariant} is broken.", "bold red"))
-    if sentence:
-        hanging(console, "  ", sentence, "italic")
+    if invariant in tuple(Invariant):
+        hanging(console, "  ", Invariant(invariant).sentence, "italic")
+    show_story(console, performance, only=invariant)
+    flags = [*where, *(["--defect", defect] if defect else []), "--scenario", str(path)]
+    console.print(Text(f"  Run it again: allocward simulate {shlex.join(flags)}"), soft_wrap=True)
 
 
 def show_story(console: Console, performance: Performance, only: str | None = None) -> None:
     """With `only`, violations of other invariants are left out."""
     for placement in performance.scenario.placements:
         hanging(console, "  ", story.describe_placement(placement))
-    number = 0
     for paragraph in story.tell(performance):
         wrongs = [v for v in paragraph.violations if only in (None, v.invariant)]
-        if paragraph.number is None and not wrongs:
+        if paragraph.routine or not paragraph.taken or not (paragraph.number or wrongs):
             continue
-        number += 1
-        hanging(console, f"{number:>4}. ", paragraph.sentence)
+        hanging(console, f"{paragraph.label:>5} ", paragraph.sentence)
         for consequence in paragraph.consequences:
             hanging(console, " " * 8, consequence, "dim")
         for wrong in wrongs:

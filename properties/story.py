@@ -57,16 +57,21 @@ _VIEWS = {
     View.PURGED: "gone",
 }
 _ROUTINE = (EventType.RECEIVED, EventType.TASK_SETUP, EventType.DOWNLOADING)
-_CALM = "All is mended, and time passes."
-_LOOP_BEGINS = "From here on, a loop:"
-_LOOP_ENDS = "The loop repeats for ever."
+_CALM = "From here on nothing more goes wrong, and time passes."
+_LOOP = "Steps {} to {} are a loop, which repeats for ever."
 
 
 class Paragraph(NamedTuple):
-    number: int | None  # of the step in the scenario, from 1; None for the end
+    number: int | None  # of the step in the scenario, from 1; None for what follows the last
     sentence: str
     consequences: list[str]
-    violations: list[Violation]
+    violations: list[Violation]  # that no earlier paragraph has
+    taken: bool = True
+    routine: bool = False  # it shows nothing that a story needs
+
+    @property
+    def label(self) -> str:
+        return f"{self.number}." if self.number else "..."
 
 
 def describe_step(step: Step) -> str:
@@ -96,21 +101,23 @@ def _describe_task(task: TaskSpec) -> str:
 
 
 def tell(performance: Performance) -> list[Paragraph]:
-    """Deliveries that show nothing, and steps that were not possible, are left out."""
+    """One paragraph for each step, and one for the end."""
     loop_from = performance.scenario.loop_from
     paragraphs = []
+    known: set[Violation] = set()
     for number, scene in enumerate(performance.scenes, 1):
         consequences = _consequences(scene)
-        violations = list(dict.fromkeys(scene.violations))
-        step = scene.step
-        if number - 1 == loop_from:
-            paragraphs.append(Paragraph(number, _LOOP_BEGINS, [], []))
-        if step is None:
-            if violations:
-                ending = _CALM if loop_from is None else _LOOP_ENDS
-                paragraphs.append(Paragraph(None, ending, consequences, violations))
-        elif scene.taken and (consequences or violations or not _is_plumbing(step)):
-            paragraphs.append(Paragraph(number, describe_step(step), consequences, violations))
+        wrongs = [wrong for wrong in dict.fromkeys(scene.violations) if wrong not in known]
+        known.update(wrongs)
+        if step := scene.step:
+            routine = _is_plumbing(step) and not consequences and not wrongs
+            sentence = describe_step(step)
+            told = Paragraph(number, sentence, consequences, wrongs, scene.taken, routine)
+        elif loop_from is not None and wrongs and not scene.facts:  # No calm was needed to tell.
+            told = Paragraph(None, _LOOP.format(loop_from + 1, number - 1), consequences, wrongs)
+        else:
+            told = Paragraph(None, _CALM, consequences, wrongs)
+        paragraphs.append(told)
     return paragraphs
 
 
