@@ -11,6 +11,7 @@ import io
 import os
 import sys
 from collections.abc import Sequence
+from typing import Any
 
 from ..formats.errors import Inconclusive, InputError
 from . import exits
@@ -67,8 +68,23 @@ def _drop_output() -> None:
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
+class _Parser(argparse.ArgumentParser):
+    """Of every command and subcommand too: argparse makes those of the same class."""
+
+    def __init__(self, **settings: Any) -> None:
+        # A script that shortened a flag would break once a later release added a similar one.
+        super().__init__(allow_abbrev=False, **settings)
+
+    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
+        """Refuse unknown words here, where the usage is that of the command that got them."""
+        parsed, unknown = super().parse_known_args(args, namespace)
+        if unknown:
+            self.error(f"unrecognized arguments: {printable(' '.join(unknown))}")
+        return parsed, unknown
+
+
 def _parser(chosen: str) -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
+    parser = _Parser(
         prog="allocward",
         description="One state machine for Nomad allocations: checked, simulated, replayed, run.",
         epilog="Exit status: 0 all holds; 1 something is violated or suspected, or the job "

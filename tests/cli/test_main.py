@@ -36,6 +36,22 @@ def test_help_fits_80_columns(command, capsys, monkeypatch):
     assert max(map(len, capsys.readouterr().out.splitlines())) <= 80
 
 
+@pytest.mark.parametrize("command", ["check", "gc", "job stop web", "alloc stop web"])
+def test_an_unknown_flag_gets_the_usage_of_its_command(command, capsys):
+    with pytest.raises(SystemExit) as ending:
+        main([*command.split(), "--nonsense"])
+    err = capsys.readouterr().err
+    assert ending.value.code == 2
+    assert err.startswith(f"usage: allocward {command.removesuffix(' web')} [-h]")
+    assert "unrecognized arguments: --nonsense" in err
+
+
+def test_a_flag_cannot_be_shortened(capsys):
+    with pytest.raises(SystemExit):
+        main(["spec", "--form=json"])
+    assert "unrecognized arguments: --form=json" in capsys.readouterr().err
+
+
 def test_an_error_cannot_drive_the_terminal(capsys, tmp_path):
     assert main(["job", "validate", str(tmp_path / "a\x1b[2Jb")]) == 2
     err = capsys.readouterr().err
