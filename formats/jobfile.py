@@ -55,7 +55,7 @@ def read_job(
     """Only read the file, without judging the job."""
     source = read_source(path)
     try:
-        if source.text.lstrip().startswith("{"):
+        if _is_json(source.text):
             from .jobspec.from_json import job_from_json
 
             if variables or var_files:
@@ -75,6 +75,13 @@ def read_job(
     if size > MAX_JOB_BYTES:
         raise InputError(f"{source.name}: the job grows beyond {MAX_JOB_BYTES >> 20} MiB")
     return api
+
+
+def _is_json(text: str) -> bool:
+    """Also beneath comments, so that the error is about those and not about HCL."""
+    lines = (line.strip() for line in text.split("\n"))
+    code = (line for line in lines if line and not line.startswith(("#", "//")))
+    return next(code, "").startswith("{")
 
 
 def _modelled(api: Located, findings: Findings) -> Job:

@@ -23,6 +23,10 @@ _TOKEN = re.compile(
 )
 # No possessive quantifiers: before 3.11.5, Python matches them wrongly around a lookahead.
 _FOR_OBJECT = re.compile(r"\{(?:\s|(?:#|//)[^\n]*\n)*for\s+\w")
+_PASTED = {
+    "`": "a backtick is not HCL; if this is a Markdown fence, remove its lines",
+    "\x1b": "a terminal's colour code is not HCL; save the file as plain text",
+}
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 _QUOTED_TEXT = re.compile(r'(?:\$\$\{|%%\{|\\[^\n]|[^"\\\n$%]+|[$%](?!\{))*')
 _HEREDOC_TEXT = re.compile(r"(?:\$\$\{|%%\{|[^\n$%]+|[$%](?!\{))*\n?")
@@ -79,6 +83,8 @@ class _Scanner:
                 continue
             if token["open_comment"]:
                 raise self.error(at, "this comment is never closed")
+            if text in _PASTED:
+                raise self.error(at, _PASTED[text])
             if text == '"' or token["heredoc"]:
                 strings[at] = self.string(token, self.depth + len(opened))
                 text = '""'.ljust(self.offset - at)

@@ -112,10 +112,20 @@ def _parsed(source: Source) -> Located:
     try:
         document: Located = decoder.decode(source.text)
     except json.JSONDecodeError as error:
-        raise SourceError(Place(source, error.pos), f"not valid JSON: {error.msg}") from None
+        raise SourceError(Place(source, error.pos), f"not valid JSON: {_cause(error)}") from None
     except (RecursionError, ValueError):
         raise SourceError(Place(source, 0), "a list is too deep or a number too long") from None
     return document
+
+
+def _cause(error: json.JSONDecodeError) -> str:
+    """Python says only what it expected, even for the two usual slips."""
+    rest = error.doc[error.pos :]
+    if rest.startswith(("#", "//", "/*")):
+        return "it cannot hold comments"
+    if rest.startswith(("}", "]")) and error.doc[: error.pos].rstrip().endswith(","):
+        return f"remove the comma before this {rest[0]}"
+    return error.msg
 
 
 _PARSE_OBJECT: Callable[..., tuple[list[tuple[str, Any]], int]] = vars(json.decoder)["JSONObject"]

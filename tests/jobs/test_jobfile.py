@@ -200,6 +200,10 @@ def test_a_tasks_name_cannot_be_a_path(tmp_path, name):
     ("text", "message"),
     [
         ('{"Job":\n{"ID": "a",}}', "j.hcl:2: not valid JSON"),
+        ('{"TaskGroups": [1,]}', "comma"),
+        ('// web\n{"ID": "a"}', "j.hcl:1: not valid JSON: it cannot hold comments"),
+        ('```hcl\njob "a" {}\n```', "j.hcl:1: a backtick is not HCL"),
+        ('\n\x1b[32mjob\x1b[0m "a" {}', "j.hcl:2: a terminal's colour code"),
         ('{"ID": "a",\n"ID": "b"}', 'j.hcl:2: "ID" is already set at j.hcl:1'),
         ('{"ID": "a",\n"TaskGroup": [1]}', 'j.hcl:2: unknown key "TaskGroup"; did you mean'),
         ('{"ID": "a",\n"TaskGroups": [1]}', "j.hcl:2: TaskGroups: expected an object, not 1"),
@@ -209,7 +213,7 @@ def test_a_tasks_name_cannot_be_a_path(tmp_path, name):
         ('{"ID": "\\ud800"}', "not valid Unicode"),
         ("", "needs exactly one block of the form job"),
     ],
-    ids=range(9),
+    ids=range(13),
 )
 def test_what_is_no_job_is_explained(tmp_path, text, message):
     assert message in refusal(tmp_path, text)
