@@ -1,11 +1,26 @@
 """The agent's event log: JSON lines in the shape of Nomad's own, so that one reader serves both."""
 
 import json
+from collections.abc import Mapping
 
+from .errors import InputError
 from .history import TaskEvent, rfc3339
 
 FORMAT_VERSION = 1
-_VERSION = {"allocward_log": FORMAT_VERSION}  # on every line, since logs are rotated and cut
+VERSION_KEY = "allocward_log"  # on every line, since logs are rotated and cut
+
+
+def check_version(record: Mapping[str, object], place: str) -> None:
+    """A line of a later format may look like ours, and mean something else."""
+    version = str(record[VERSION_KEY]).removesuffix(".0")  # Collectors change numbers' types.
+    if version == str(FORMAT_VERSION):
+        return
+    if not version.isdecimal() or not version.strip("0"):
+        raise InputError(f"{place}: {VERSION_KEY} is {version[:20]!r}, which is no format version")
+    raise InputError(
+        f"{place}: the event log has format version {version[:20]}, and this allocward reads "
+        f"version {FORMAT_VERSION}: it needs a newer allocward"
+    )
 
 
 def agent_started(time: int, node_id: str) -> str:
@@ -36,4 +51,4 @@ def collected(time: int, alloc_id: str) -> str:
 
 def _line(time: int, module: str, message: str, **keys: object) -> str:
     head = {"@level": "info", "@message": message, "@module": module, "@timestamp": rfc3339(time)}
-    return json.dumps(head | keys | _VERSION, separators=(",", ":")) + "\n"
+    return json.dumps(head | keys | {VERSION_KEY: FORMAT_VERSION}, separators=(",", ":")) + "\n"

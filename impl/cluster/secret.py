@@ -19,8 +19,11 @@ def node_secret(data_dir: Path, node_id: str) -> str:
             _create(path, node_id)
         path.chmod(0o600)  # A copy from a backup may have lost its mode.
         saved = json.loads(path.read_bytes())
-        if saved["version"] != VERSION:
-            raise InputError(f"{path} was written by another version of allocward")
+        if saved["version"] > VERSION:
+            raise InputError(
+                f"{path} has format version {saved['version']}, from a newer allocward; "
+                f"this one reads version {VERSION}"
+            )
         if saved["node"] != node_id:  # The state was removed, so this is a new node.
             return _create(path, node_id)
         # Servers accept a secret that is no UUID, and then fail on it.

@@ -1,16 +1,26 @@
 """The small files of a data directory, as version 1 wrote them. The samples never change."""
 
+import json
+import re
 import shutil
+from pathlib import Path
 
 import pytest
 
-from allocward.impl.cluster.secret import node_secret
+from allocward.formats import event_log
+from allocward.formats.errors import InputError
+from allocward.impl.cluster import secret
 from allocward.impl.keeper import journal
+from allocward.impl.linux import cgroups
 from allocward.impl.prepare import records
-from allocward.traces.replay import replay_paths
+from allocward.impl.store import database
+from allocward.properties import scenario
+from allocward.traces.readers import document
+from allocward.traces.replay import replay_paths, replay_text
 from support.needs import ROOT
 
 DATA = ROOT / "tests" / "data"
+EVENTS = (DATA / "store-v1/events/000001.log").read_text()
 
 
 @pytest.fixture
@@ -29,9 +39,73 @@ def test_a_preparation_record(folder):
 
 
 def test_the_node_secret(folder):
-    assert node_secret(folder, "n") == "00000000-0000-4000-8000-000000000000"
+    assert secret.node_secret(folder, "n") == "00000000-0000-4000-8000-000000000000"
+
+
+def test_a_newer_node_secret_is_refused_and_kept(folder):
+    (folder / secret.FILE_NAME).write_text('{"version": 99}')
+    with pytest.raises(InputError, match="format version 99, from a newer allocward"):
+        secret.node_secret(folder, "n")
+    assert (folder / secret.FILE_NAME).read_text() == '{"version": 99}'
+
+
+def test_the_list_of_cgroups(folder, monkeypatch):
+    """The sample's paths are relative, so that plain folders can stand in for cgroups."""
+    monkeypatch.chdir(folder)
+    monkeypatch.setattr(cgroups, "claim_own", lambda keeper: cgroups.Cgroup())
+    run = "unified/allocward-0123456789ab/a.web"
+    Path(run).mkdir(parents=True)
+    assert [found.unified for found in cgroups.Cgroups(folder, None).find("a/web")] == [run]
 
 
 def test_the_event_log():
     result = replay_paths([DATA / "store-v1" / "events"])
     assert (result.verdict, result.observations > 10) == ("holds", True)
+
+
+NEWER = EVENTS.replace('"allocward_log":1', '"allocward_log":99')
+NEWER_LOGS = {
+    "as it is": NEWER,
+    "with other keys": NEWER.replace('"@', '"'),
+    "under a prefix": "".join(f"host allocward[1]: {line}" for line in NEWER.splitlines(True)),
+    "in a collector's JSON": "\n".join(json.dumps({"log": line}) for line in NEWER.splitlines()),
+    "as a list": json.dumps(list(map(json.loads, NEWER.splitlines())), indent=2),
+}
+
+
+@pytest.mark.parametrize("shape", NEWER_LOGS)
+def test_a_newer_event_log_is_refused(shape):
+    with pytest.raises(InputError, match=r"pasted:\d+: .* version 99.* needs a newer allocward"):
+        replay_text(NEWER_LOGS[shape])
+
+
+def test_a_version_is_read_however_a_collector_has_typed_it():
+    for spelling in ('"1"', "1.0"):
+        assert replay_text(NEWER.replace(":99}", f":{spelling}}}")).verdict == "holds"
+    with pytest.raises(InputError, match="allocward_log is 'n/a', which is no format version"):
+        replay_text(NEWER.replace(":99}", ':"n/a"}'))
+
+
+def test_newer_lines_are_noticed_deep_in_a_large_log(monkeypatch):
+    monkeypatch.setattr(document, "BULK", 0)
+    with pytest.raises(InputError, match=f"pasted:{len(EVENTS.splitlines()) + 1}: "):
+        replay_text(EVENTS + NEWER)
+
+
+@pytest.mark.parametrize(
+    ("name", "version"),
+    [
+        ("`state.db`", database.FORMAT_VERSION),
+        ("`keeper/journal`", journal.VERSION),
+        ("`node-secret.json`", secret.VERSION),
+        ("`events/`", event_log.FORMAT_VERSION),
+        ("Scenarios", scenario.FORMAT_VERSION),
+        ("`.prepared/`", records.VERSION),
+        ("`keeper/cgroups.json`", cgroups.VERSION),
+    ],
+)
+def test_the_manual_names_each_version_and_its_sample(name, version):
+    page = (ROOT / "docs/api.md").read_text()
+    row = re.search(rf"(?m)^\|[^|]*{re.escape(name)}[^|]*\| (\d+) \|.*`(.*)` \|$", page)
+    assert int(row[1]) == version
+    assert (DATA / row[2]).exists()

@@ -99,6 +99,13 @@ def test_healthy_evidence_that_is_cut_does_not_hold(name, tmp_path):
     assert (result.verdict, bool(result.damage)) == ("inconclusive", True)
 
 
+def test_a_status_that_is_not_known_does_not_hold(tmp_path):
+    text = (RECORDINGS / "gc-max-allocs/alloc.json").read_bytes()
+    result = replay_bytes(tmp_path, text.replace(b'"complete"', b'"complete."'))
+    assert result.verdict == "inconclusive"
+    assert result.damage == [f"{tmp_path / 'input'}:1: 'complete.' is no known ClientStatus"]
+
+
 def test_a_finding_survives_damage_after_it(tmp_path):
     log = (RECORDINGS / "gc-system/agent.log").read_bytes()
     result = replay_bytes(tmp_path, gzip.compress(log + LOG)[:-20])

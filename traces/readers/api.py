@@ -5,7 +5,9 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+from ...formats.event_log import VERSION_KEY
 from ...model.durations import go_duration
+from ...model.events import ClientStatus
 from ...model.events import EventType as T
 from ...model.specs import Mode, Role
 from ..observations import Observation, Settings, Snapshot, TaskRecord
@@ -18,6 +20,7 @@ from .sheet import Sheet
 
 _OLD_TEXTS = ("Message", "KillReason", "KillError", "RestartReason", "DriverError", "SetupError",
               "DriverMessage", "DownloadError", "ValidationError", "TaskSignalReason")  # fmt: skip
+_STATUSES = {"", "dead", *ClientStatus}  # The oldest releases say "dead" for "complete".
 
 
 class ApiReader:
@@ -36,7 +39,7 @@ class ApiReader:
 
     def take(self, found: Found) -> None:
         value = found.value
-        if type(value) is dict and "@message" in value:
+        if type(value) is dict and _is_log_record(value):
             self._log_record(found)
             return
         self._found, self._at, self._line = found, 0, found.line
@@ -72,7 +75,7 @@ class ApiReader:
 
     def _known(self, value: Object, name: str) -> bool:
         wrapped = value.get("MESSAGE") or value.get("log") or value.get("line")
-        if "@message" in value:
+        if _is_log_record(value):
             self._logs.take_json(value)
         elif type(wrapped) is str:
             self._read_line(wrapped)
@@ -122,6 +125,8 @@ class ApiReader:
         snapshot, job = self._snapshot(value), as_object(value.get("Job"))
         snapshot.alloc, snapshot.job = text_at(value, "ID"), text_at(value, "JobID")
         snapshot.client = word_at(value, "ClientStatus")
+        if snapshot.client not in _STATUSES:
+            self.sheet.damaged(f"{snapshot.client[:40]!r} is no known ClientStatus", snapshot.line)
         snapshot.desired = word_at(value, "DesiredStatus")
         snapshot.job_version = as_integer(value.get("JobVersion", job.get("Version")))
         snapshot.index = as_integer(value.get("ModifyIndex"))
@@ -258,6 +263,10 @@ def _age_by_newest(snapshots: list[Snapshot]) -> None:
 
 def _is_batch(job_type: Any) -> bool | None:
     return job_type in ("batch", "sysbatch") if type(job_type) is str else None
+
+
+def _is_log_record(value: Object) -> bool:
+    return "@message" in value or VERSION_KEY in value
 
 
 def _is_event(value: Any) -> bool:

@@ -4,6 +4,7 @@ import re
 from datetime import datetime
 from functools import cache
 
+from ...formats import event_log
 from ..observations import Clock, Sign, Source, View
 from ..times import COARSE, DATED, FINE, SYSLOG, Moment, moment
 from . import log_messages as known
@@ -110,8 +111,10 @@ class LogReader:
         return True
 
     def take_json(self, record: Keys, prefix: str = "") -> None:
+        if event_log.VERSION_KEY in record:
+            event_log.check_version(record, f"{self.sheet.file}:{self.sheet.line}")
         self.sheet.forms["JSON log"] = None
-        message, stamp = str(record["@message"]).strip(), str(record.get("@timestamp"))
+        message, stamp = str(record.get("@message")).strip(), str(record.get("@timestamp"))
         if message.startswith(_BANNER_VERSION):
             self.sheet.version(message.removeprefix(_BANNER_VERSION))
         elif message in MESSAGES:
