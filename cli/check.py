@@ -18,7 +18,7 @@ from ..properties.search.scopes import SCOPES
 from . import exits, stories
 from .arguments import positive
 from .progress import progress
-from .terminal import Terminal
+from .terminal import Terminal, put
 
 BYTES_A_STATE = 2500
 MAX_JOBS = 8
@@ -115,11 +115,11 @@ def _show(
     console = Terminal(highlight=False)
     size = f"scope {args.scope}, {result.states:,} states, {result.edges:,} edges"
     if found:
-        console.print(f"Violated: {', '.join(found)} ({size}).", style="bold red")
+        put(console, f"Violated: {', '.join(found)} ({size}).", style="bold red")
     elif result.complete:
-        console.print(f"All invariants hold ({size}).", style="bold green")
+        put(console, f"All invariants hold ({size}).", style="bold green")
     else:
-        console.print(f"Inconclusive: the search was cut short ({size}).", style="bold yellow")
+        put(console, f"Inconclusive: the search was cut short ({size}).", style="bold yellow")
     _show_bounds(console, result)
     for name, (performance, path) in found.items():
         stories.show_counterexample(console, name, performance, path, defect=args.defect)
@@ -133,8 +133,8 @@ def _show_bounds(console: Console, result: Check) -> None:
     for search in result.searches:
         table.add_row(search.configuration.name, f"{search.states:,}", _bounds(search))
     console.print()
-    console.print(table)
-    console.print("Exits, a stop, collection and the passing of time are not bounded.")
+    put(console, table)
+    put(console, "Exits, a stop, collection and the passing of time are not bounded.")
 
 
 def _bounds(search: Search) -> Text:

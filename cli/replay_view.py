@@ -1,7 +1,6 @@
 """A replay's result in the terminal. Text from the input is never markup, nor a control code."""
 
-from rich.console import Console, RenderableType
-from rich.padding import Padding
+from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
@@ -10,6 +9,7 @@ from ..traces.findings import Cite, Finding, Level
 from ..traces.result import ADVICE, Result, Verdict
 from ..traces.times import stamp
 from ..traces.wording import excerpt, subject, what_was_read, where
+from .terminal import put
 
 MAX_BUGS = 3
 MAX_LISTED = 8
@@ -24,19 +24,19 @@ _COLOURS = {
 
 def show(result: Result, console: Console) -> None:
     verdict = (f"{result.verdict.upper()}  ", f"bold {_COLOURS[result.verdict]}")
-    _print(console, Text.assemble(verdict, result.headline))
+    put(console, Text.assemble(verdict, result.headline))
     for number, group in enumerate(result.groups(), 1):
         _finding(number, group, console)
     if result.verdict is Verdict.INCONCLUSIVE:
         _heading(console, "Collect better evidence, and paste each command with its output")
         for command, purpose in ADVICE:
-            _print(console, Text(command, "bold"), 2)
-            _print(console, Text(purpose, "dim"), 6)
+            put(console, Text(command, "bold"), 2)
+            put(console, Text(purpose, "dim"), 6)
     if result.exposures:
         _heading(console, f"Nomad {result.versions[0]} has bugs that a log need not show")
         for match in result.exposures:
-            _print(console, Text(f"{match.bug.symptom}. {match.status}"), 2)
-            _print(console, Text(match.bug.url, "dim"), 6)
+            put(console, Text(f"{match.bug.symptom}. {match.status}"), 2)
+            put(console, Text(match.bug.url, "dim"), 6)
     _list(console, "Missing from the evidence", result.damage)
     _list(
         console,
@@ -49,7 +49,7 @@ def show(result: Result, console: Console) -> None:
     _list(console, "Skipped", [f"{one.name}: {one.why}" for one in result.skipped] + unused)
     if result.untested:
         _heading(console, "This evidence could not test")
-        _print(console, Text(", ".join(result.untested), "dim"), 2)
+        put(console, Text(", ".join(result.untested), "dim"), 2)
 
 
 def _reading(file: str, lines: int, found: int, forms: tuple[str, ...], unknown: int) -> str:
@@ -66,8 +66,8 @@ def _finding(number: int, group: list[Finding], console: Console) -> None:
     title = Text.assemble(
         (f"{number}. {first.invariant} ", "bold"), (f"({first.level}{times})", colour)
     )
-    _print(console, title + printable(f"  {subject(first)}"))
-    _print(console, Text(printable(first.sentence)), 3)
+    put(console, title + printable(f"  {subject(first)}"))
+    put(console, Text(printable(first.sentence)), 3)
     console.print()
     for cite in first.evidence:
         _cite(cite, colour, console)
@@ -85,7 +85,7 @@ def _finding(number: int, group: list[Finding], console: Console) -> None:
         facts.add_row("" if at else "Like", text)
     if (hidden := len(first.known_bugs) - MAX_BUGS) > 0:
         facts.add_row("", Text(f"and {hidden} more, in --json and --html", "dim"))
-    _print(console, facts, 3)
+    put(console, facts, 3)
 
 
 def _cite(cite: Cite, colour: str, console: Console) -> None:
@@ -98,27 +98,19 @@ def _cite(cite: Cite, colour: str, console: Console) -> None:
     head.add_column(width=2, style=f"bold {colour}")
     head.add_column(overflow="fold", style=style or "dim")
     head.add_row(">" if cite.guilty else "", Text(place))
-    _print(console, head, 3)
-    _print(console, Text(printable(excerpt(cite)), style), 7)
+    put(console, head, 3)
+    put(console, Text(printable(excerpt(cite)), style), 7)
 
 
 def _heading(console: Console, text: str) -> None:
     console.print()
-    _print(console, Text(printable(text), "bold"))
+    put(console, Text(printable(text), "bold"))
 
 
 def _list(console: Console, heading: str, items: list[str]) -> None:
     if items:
         _heading(console, heading)
         for item in items[:MAX_LISTED]:
-            _print(console, Text(printable(item)), 2)
+            put(console, Text(printable(item)), 2)
         if len(items) > MAX_LISTED:
-            _print(console, Text(f"and {len(items) - MAX_LISTED:,} more", "dim"), 2)
-
-
-def _print(console: Console, renderable: RenderableType, indent: int = 0) -> None:
-    """Print line by line, so that no line ends in the spaces that pad it."""
-    for segments in console.render_lines(Padding(renderable, (0, 0, 0, indent)), pad=False):
-        line = Text.assemble(*((segment.text, segment.style or "") for segment in segments))
-        line.rstrip()
-        console.print(line, soft_wrap=True)
+            put(console, Text(f"and {len(items) - MAX_LISTED:,} more", "dim"), 2)

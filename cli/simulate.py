@@ -22,7 +22,7 @@ from ..properties.steps import FAULT_NAMES
 from . import exits, stories
 from .arguments import positive
 from .progress import progress
-from .terminal import Terminal
+from .terminal import Terminal, put
 
 
 class _Effort(NamedTuple):
@@ -109,12 +109,12 @@ def _run_scenario(args: argparse.Namespace, ground: _Ground) -> int:
         return exits.VIOLATED if broken else exits.HOLDS
     console = Terminal(highlight=False)
     if broken:
-        console.print(f"Violated: {', '.join(broken)}.", style="bold red")
+        put(console, f"Violated: {', '.join(broken)}.", style="bold red")
     else:
-        console.print(f"All invariants hold over {taken} steps.", style="bold green")
+        put(console, f"All invariants hold over {taken} steps.", style="bold green")
     stories.show_story(console, performance)
     if skipped:
-        console.print(f"Not possible here, and passed over: step {', '.join(map(str, skipped))}.")
+        put(console, f"Not possible here, and passed over: step {', '.join(map(str, skipped))}.")
     _show_notes(console, ground)
     return exits.VIOLATED if broken else exits.HOLDS
 
@@ -171,7 +171,7 @@ def _counts(
 
 def _show_notes(console: Console, ground: _Ground) -> None:
     for note in ground.notes:
-        console.print(f"Note: {note}.", style="yellow")
+        put(console, f"Note: {note}.", style="yellow")
 
 
 def _show_campaign(
@@ -180,17 +180,17 @@ def _show_campaign(
     console = Terminal(highlight=False)
     size = f"{campaign.runs:,} runs, {campaign.steps:,} steps, seed {campaign.seed}"
     if campaign.failures:
-        console.print(f"Violated: {', '.join(campaign.failures)} ({size}).", style="bold red")
+        put(console, f"Violated: {', '.join(campaign.failures)} ({size}).", style="bold red")
     else:
-        console.print(f"All invariants hold ({size}).", style="bold green")
-    console.print("\nFaults fired", style="bold")
-    console.print(", ".join(f"{name} {campaign.faults[name]:,}" for name in FAULT_NAMES))
-    console.print("\nHazards reached", style="bold")
+        put(console, f"All invariants hold ({size}).", style="bold green")
+    put(console, "\nFaults fired", style="bold")
+    put(console, ", ".join(f"{name} {campaign.faults[name]:,}" for name in FAULT_NAMES))
+    put(console, "\nHazards reached", style="bold")
     hazards = Table.grid(padding=(0, 2))
     hazards.add_column(justify="right")
     for invariant in ground.judged:
         hazards.add_row(f"{campaign.hazards[invariant]:,}", str(invariant), HAZARDS[invariant])
-    console.print(hazards)
+    put(console, hazards)
     _show_notes(console, ground)
     for name, found in campaign.counterexamples.items():
         stories.show_counterexample(

@@ -1,6 +1,7 @@
 """What every command shares: help, and errors that are safe to print."""
 
 import os
+import shutil
 import subprocess
 import sys
 
@@ -50,6 +51,28 @@ def test_a_flag_cannot_be_shortened(capsys):
     with pytest.raises(SystemExit):
         main(["spec", "--form=json"])
     assert "unrecognized arguments: --form=json" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "words", ["simulate --seed 1 --examples 2", "check --scope small --max-states 1 --jobs 1"]
+)
+def test_piped_tables_fit_80_columns_without_padding(words, capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    main(words.split())
+    lines = capsys.readouterr().out.splitlines()
+    assert len(lines) > 5
+    assert [line for line in lines if len(line) > 80 or line != line.rstrip()] == []
+
+
+def test_the_finding_in_the_readme_is_real(tmp_path, capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(RECORDINGS / "gc-max-allocs/alloc-status.txt", "status.txt")
+    assert main(["replay", "status.txt"]) == 1
+    printed = capsys.readouterr().out
+    shown = (ROOT / "README.md").read_text().split("replay status.txt\n")[1].split("```")[0]
+    for part in shown.split("   ...\n"):
+        assert part in printed
 
 
 def test_an_error_cannot_drive_the_terminal(capsys, tmp_path):
