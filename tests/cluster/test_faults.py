@@ -146,24 +146,26 @@ def stale_list(server, node, alloc):
 def test_a_node_is_cut_off_and_its_agent_is_killed(servers, nodes):
     nomad, (one, two) = servers[0], nodes
     with watched(nomad):
-        nomad.cli("node", "eligibility", "-disable", wait_node(nomad, two)["ID"])
-        run(nomad, job("plain", group=QUICK_UPDATE))
-        run(nomad, job("wary", group=f'stop_after_client_disconnect = "1s"\n{QUICK_UPDATE}'))
-        for name in ("plain", "wary"):
-            wait_deployment(nomad, name, "successful")
-        [plain], [wary] = allocations(nomad, "plain"), allocations(nomad, "wary")
-        nomad.cli("node", "eligibility", "-enable", wait_node(nomad, two)["ID"])
         patient = f'max_client_disconnect = "1h"\n{QUICK_UPDATE}'
         service = block("service", name="patient", provider="nomad")
         run(nomad, job("patient", on="two", group=patient + service))
         wait_deployment(nomad, "patient", "successful")
         [patient] = allocations(nomad, "patient")
+        # Until the servers miss both nodes, or a replacement could be placed on it and lost too.
+        two_id = wait_node(nomad, two)["ID"]
+        nomad.cli("node", "eligibility", "-disable", two_id)
+        run(nomad, job("plain", group=QUICK_UPDATE))
+        run(nomad, job("wary", group=f'stop_after_client_disconnect = "1s"\n{QUICK_UPDATE}'))
+        for name in ("plain", "wary"):
+            wait_deployment(nomad, name, "successful")
+        [plain], [wary] = allocations(nomad, "plain"), allocations(nomad, "wary")
         running = processes(plain), processes(patient)
 
         one.cut_off()
         two.cut_off()
         wait_node(nomad, one, "down")
         wait_node(nomad, two, "disconnected")
+        nomad.cli("node", "eligibility", "-enable", two_id)
         wait_allocations(nomad, "plain", "lost")
         wait_allocations(nomad, "patient", "unknown")
         wait_for(lambda: not processes(wary), "stop_after_client_disconnect")
