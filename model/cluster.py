@@ -1,4 +1,4 @@
-"""The rules of a cluster's node for which `step` has no allocation, or no longer has a say."""
+"""The rules of a cluster's node about what `step` never sees: other nodes, and the servers."""
 
 from enum import StrEnum, auto
 

@@ -16,7 +16,6 @@ _PLUGINS_SINCE = (0, 9, 0)
 class Bug(NamedTuple):
     url: str
     seen_in: str
-    fix: str  # a pull request's number, or "unknown"
     fixed_in: tuple[str, ...]  # the first release with the fix, then backports; empty if unknown
     signatures: tuple[str, ...]
     silent: bool
@@ -63,7 +62,6 @@ def catalogue() -> tuple[Bug, ...]:
         Bug(
             row["url"],
             row["seen_in"],
-            row["fix"],
             () if row["fixed_in"] == UNKNOWN else tuple(row["fixed_in"].split()),
             tuple(row["signatures"].split()),
             row["silent"] == "yes",

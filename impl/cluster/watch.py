@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable, Collection
 
+from ...formats.job_parts import SECOND
 from ...model.cluster import clears_successor
 from .membership import OutOfStep
 from .servers import CALL_SECONDS, CallFailed, Servers
@@ -14,7 +15,6 @@ POLL_SECONDS = 10  # A fall of the index wakes no poll, so it shows only when on
 RESYNC_SECONDS = 600  # A later write hides the fall that a restored snapshot causes.
 FETCH_BATCH = 50
 RETRY_SECONDS = 0.5
-_SECOND = 1_000_000_000
 
 
 class Watch:
@@ -85,6 +85,6 @@ async def _query(servers: Servers, method: str, after: int, **arguments: str) ->
         method,
         POLL_SECONDS + CALL_SECONDS,
         MinQueryIndex=after,
-        MaxQueryTime=POLL_SECONDS * _SECOND,
+        MaxQueryTime=POLL_SECONDS * SECOND,
         **arguments,
     )
