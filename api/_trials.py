@@ -1,7 +1,7 @@
 """A machine on trial, with the user's own invariants beside the sixteen."""
 
 import inspect
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
 from functools import lru_cache
@@ -16,8 +16,8 @@ from ..model.states import Entry
 from ..model.table import Row, Undecided
 from ..properties.judging.court import Violation
 from ..properties.judging.ledger import Ledger
-from ..properties.sim.world import World
-from ._views import Allocation, ingredients, view
+from ..properties.sim.world import Case
+from ._views import Allocation, view
 
 OwnInvariant = Callable[[Allocation], bool]
 _Explained = tuple[Entry, tuple[Effect, ...], tuple[Row, ...]]
@@ -87,12 +87,12 @@ class Trial:
         self._own = own
         self._broken = lru_cache(_REMEMBERED_VIEWS)(self._ask)
 
-    def judge(self, world: World) -> list[Violation]:
+    def judge(self, cases: Sequence[Case]) -> list[Violation]:
         faults = self.machine.faults
         found = [Violation(WELL_FORMED, "", fault) for fault in faults]
         faults.clear()
-        for arguments in ingredients(world) if self._own else ():
-            found += self._broken(*arguments)
+        for case in cases if self._own else ():
+            found += self._broken(*case)
         return found
 
     def _ask(self, alloc: str, group: GroupSpec, entry: Entry, ledger: Ledger) -> list[Violation]:

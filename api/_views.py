@@ -8,7 +8,6 @@ from ..model.specs import GroupSpec
 from ..model.states import Entry
 from ..model.status import client_status, task_state
 from ..properties.judging.ledger import Ledger
-from ..properties.sim.world import World
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,11 +68,3 @@ def view(alloc_id: str, group: GroupSpec, entry: Entry, ledger: Ledger) -> Alloc
         shown=str(client_status(entry)),
         tasks=MappingProxyType(tasks),
     )
-
-
-def ingredients(world: World) -> list[tuple[str, GroupSpec, Entry, Ledger]]:
-    """The arguments of `view` for each allocation. They are hashable."""
-    return [
-        (placement.id, placement.group, world.supervisor.entry(at), world.ledgers[at])
-        for at, placement in enumerate(world.placements)
-    ]

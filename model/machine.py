@@ -51,6 +51,9 @@ class Machine:
             run.effects.append(Report())
         return after, combined(run.effects), tuple(run.rows)
 
+    def unsettled(self, table: str, phase: str) -> None:
+        raise Unsettled(f"the {table} machine does not come to rest in {phase}")
+
     def replacing(self, old: Row, *new: Row) -> "Machine":
         """A machine with `new` rows where `old` stood. With none, `old` is dropped."""
         for table in self.tables:
@@ -135,7 +138,8 @@ class _Run:
             if reviewed is state:
                 return state
             state = reviewed
-        raise Unsettled(f"the {table.name} machine does not come to rest in {state.phase}")
+        self.machine.unsettled(table.name, state.phase)
+        return state
 
 
 def _nothing_below(task: Task, event: Event) -> Task:

@@ -1,19 +1,18 @@
 """Puts facts before every judge. This is all that a world needs to call."""
 
-from collections.abc import Sequence
-from functools import lru_cache
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from ...formats.history import TaskEvent
 from ...model.invariants import Invariant
 from ...model.node_rules import MAX_TASK_EVENTS
-from . import hazards, liveness, process_judges, record_judges, start_judges, stop_judges  # noqa: F401 (they enlist)
+from . import hazards, process_judges, record_judges, start_judges, stop_judges  # noqa: F401 (they enlist)
 from .bookkeeping import entered
 from .facts import Fact
 from .ledger import Ledger, Terms
 from .safety import JUDGES
 
-REMEMBERED_HEARINGS = 1 << 20
+Wrong = tuple[Invariant, str]
 
 
 class Violation(NamedTuple):
@@ -24,45 +23,27 @@ class Violation(NamedTuple):
 
 class Hearing(NamedTuple):
     ledger: Ledger
-    wrongs: tuple[tuple[Invariant, str], ...]
-    hazards: tuple[Invariant, ...]
+    wrongs: list[Wrong]
+    hazards: list[Invariant]
 
 
-@lru_cache(REMEMBERED_HEARINGS)
-def hear(terms: Terms, ledger: Ledger, facts: tuple[Fact, ...]) -> Hearing:
-    wrongs: list[tuple[Invariant, str]] = []
+def hear(terms: Terms, ledger: Ledger, facts: Iterable[Fact]) -> Hearing:
+    wrongs: list[Wrong] = []
     reached: list[Invariant] = []
     for fact in facts:
-        ledger, fact_wrongs, fact_hazards = _hear_one(terms, ledger, fact)
-        wrongs += fact_wrongs
-        reached += fact_hazards
-    return Hearing(ledger, tuple(wrongs), tuple(reached))
+        reached += hazards.reached(terms, ledger, fact)
+        ledger, more = hear_one(terms, ledger, fact)
+        wrongs += more
+    return Hearing(ledger, wrongs, reached)
 
 
-@lru_cache(REMEMBERED_HEARINGS)
-def _hear_one(terms: Terms, ledger: Ledger, fact: Fact) -> Hearing:
-    wrongs = tuple(
+def hear_one(terms: Terms, ledger: Ledger, fact: Fact) -> tuple[Ledger, list[Wrong]]:
+    wrongs = [
         (invariant, message)
         for invariant, judge in JUDGES.get(type(fact), ())
         for message in judge(terms, ledger, fact)
-    )
-    after = _shared(entered(terms, ledger, fact))
-    return Hearing(after, wrongs, tuple(hazards.reached(terms, ledger, fact)))
-
-
-@lru_cache(REMEMBERED_HEARINGS)
-def _shared(ledger: Ledger) -> Ledger:
-    """Equal ledgers become one object, which saves memory and makes comparing them quick."""
-    return ledger
-
-
-debts = lru_cache(REMEMBERED_HEARINGS)(liveness.debts)
-
-
-def forget_hearings() -> None:
-    """Free the memory that a long search has filled."""
-    for remembered in (hear, _hear_one, _shared, debts):
-        remembered.cache_clear()
+    ]
+    return entered(terms, ledger, fact), wrongs
 
 
 def added_events(old: Sequence[TaskEvent], new: Sequence[TaskEvent]) -> Sequence[TaskEvent] | None:

@@ -81,6 +81,22 @@ class Ledger(NamedTuple):
     signal_sent: bool = False
     newer_copy: int = 0  # its index, until it is accepted
 
+    @property
+    def is_cut_off(self) -> bool:
+        return bool(self.cut_off_left)
+
+    @property
+    def is_counting(self) -> bool:
+        """Whether the passing of time can change this ledger, or break a deadline in it."""
+        return bool(self.cut_off_left or self.delay_left or self.due is not None) or any(
+            task.may_start_in
+            or task.window_left
+            or task.delay_left
+            or task.grace_left
+            or task.due is not None
+            for task in self.tasks
+        )
+
 
 def opened(group: GroupSpec) -> Ledger:
     return Ledger((TaskLedger(),) * len(group.tasks))
@@ -125,15 +141,3 @@ def restart_named_in(message: str) -> tuple[On, bool]:
 def is_asked_signal(ledger: Ledger, task: str, name: str) -> bool:
     asked = ledger.asked
     return asked is not None and asked.signal == name and asked.task in (None, task)
-
-
-def is_counting(ledger: Ledger) -> bool:
-    """Whether the passing of time can change this ledger, or break a deadline in it."""
-    return bool(ledger.cut_off_left or ledger.delay_left or ledger.due is not None) or any(
-        task.may_start_in
-        or task.window_left
-        or task.delay_left
-        or task.grace_left
-        or task.due is not None
-        for task in ledger.tasks
-    )

@@ -10,7 +10,7 @@ from typing import Any
 from ...impl.linux.cgroup_layout import Cgroup
 from ...model.invariants import Invariant
 from ..arena import Listener, OpenArena
-from ..judging import court
+from ..judging import court, liveness
 from ..judging import facts as f
 from ..judging.court import Violation
 from ..judging.facts import Fact
@@ -94,7 +94,7 @@ class OutsideArena:
         return frozenset(
             Violation(debt.invariant, alloc, debt.message)
             for alloc, ledger in self._ledgers.items()
-            for debt in court.debts(Terms(self._placements[alloc].group), ledger)
+            for debt in liveness.debts(Terms(self._placements[alloc].group), ledger)
             if debt.invariant in LIVENESS
         )
 

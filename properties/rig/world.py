@@ -12,7 +12,7 @@ from ...model.machine import Machine
 from ..judging import facts as f
 from ..sim import kernel
 from ..sim.kernel import Life
-from ..sim.world import World
+from ..sim.world import World, reported
 from ..steps import Placement
 from . import box, cgroups, jobs
 from .agent_process import DATA_DIR
@@ -54,7 +54,8 @@ class LinuxWorld(World):
         match act:
             case fx.Report():
                 held = self.supervisor.stored.get(self.placements[at].id)
-                self.report(at, self.supervisor.entry(at), bool(held and held.deadlines))
+                tasks, has_timers = len(self.slots_of[at]), bool(held and held.deadlines)
+                self.report(at, reported(self.supervisor.entry(at), tasks, has_timers))
             case fx.Register():
                 facts.append(f.Registered(act.task))
                 self.places[slot] = place._replace(checking=slot not in self.silenced_checks)

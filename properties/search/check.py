@@ -1,18 +1,22 @@
 """The exhaustive check of a machine in one configuration, or in several."""
 
+import gc
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from operator import attrgetter
 
 from ...model.machine import SOUND, Machine
-from ..judging import court
 from ..judging.court import Violation
 from ..scenario import Scenario
 from ..sim.world import OwnJudge
+from .configuration import Configuration
 from .cycles import CycleSearch
-from .explore import INTERRUPTED, Enough, Exploration, Limits
+from .explore import INTERRUPTED, Enough, Exploration, Limits, collector_paused
+from .moves import Move
 from .parallel import Progress, run_all
-from .space import Configuration, Move, Space, State, fair_action
+from .space import Edge, Space, State
+from .stage import Stage
 
 
 @dataclass
@@ -24,7 +28,6 @@ class Search:
     cut_short: str | None = None
     counterexamples: dict[str, Scenario] = field(default_factory=dict)  # by invariant
     fired: set[str] = field(default_factory=set)  # the labels of rows
-    hazards: set[str] = field(default_factory=set)
 
 
 @dataclass
@@ -69,9 +72,8 @@ def check(
     def search_one(at: int, report: Callable[[int, int], None]) -> Search:
         left = None if deadline is None else deadline - time.monotonic()
         own_limits = Limits(left, limits.states)
-        result = search(configurations[at], machine, own_limits, report, own_judge=own_judge)
-        court.forget_hearings()
-        return result
+        gc.collect()  # The tables of the search before refer to each other.
+        return search(configurations[at], machine, own_limits, report, own_judge=own_judge)
 
     results, why_not = run_all(search_one, len(configurations), jobs, on_progress)
     return Check(
@@ -88,23 +90,37 @@ def search(
     limits: Limits | None = None,
     on_progress: Callable[[int, int], None] | None = None,
     *,
-    first_only: bool = False,
     horizon: int | None = None,
     own_judge: OwnJudge | None = None,
 ) -> Search:
+    space = Space(Stage(configuration, horizon), machine, own_judge)
+    with collector_paused():
+        return search_in(space, limits, on_progress)
+
+
+def search_in(
+    space: Space,
+    limits: Limits | None = None,
+    on_progress: Callable[[int, int], None] | None = None,
+    *,
+    first_only: bool = False,
+) -> Search:
     """The search goes on past a violation, to find the others that follow, unless `first_only`."""
-    began = time.monotonic()
-    space = Space(configuration, machine, horizon)
-    space.world.own_judge = own_judge
+    began, configuration = time.monotonic(), space.stage.configuration
     exploration = Exploration(space.initial, space.successors)
-    cycles = CycleSearch(exploration, space.debts, fair_action)
+    cycles = CycleSearch(exploration, attrgetter("debts"), attrgetter("fair_action"))
     first: dict[str, tuple[int, Move]] = {}
 
-    def on_edge(source: int, move: Move, target: int) -> None:
-        if not move.spends:
-            cycles.add_edge(source, move, target)
-        for violation in move.violations:
-            first.setdefault(violation.invariant, (source, move))
+    def on_expanded(source: int, edges: Sequence[Edge]) -> None:
+        repeatable = []
+        for edge in edges:
+            move = edge[0]
+            if not move.spends:
+                repeatable.append(edge)
+            if move.violations:
+                for violation in move.violations:
+                    first.setdefault(violation.invariant, (source, move))
+        cycles.add_edges(source, repeatable)
         if first_only and first:
             raise Enough("it found a violation")
 
@@ -112,16 +128,14 @@ def search(
         if on_progress:
             on_progress(len(so_far.states), so_far.edges)
 
-    exploration.run(limits, on_edge, report)
+    exploration.run(limits, on_expanded, report)
     result = Search(configuration, len(exploration.states), exploration.edges)
     result.cut_short = exploration.cut_short
     try:
         result.counterexamples = _counterexamples(configuration, exploration, cycles, first)
     except KeyboardInterrupt:
         result.cut_short = INTERRUPTED
-    result.hazards = set(space.world.hazards)
-    fired = space.supervisor.fired
-    result.fired = {t.label(row) for t in machine.tables for row in t.rows if row in fired}
+    result.fired = space.supervisor.fired()
     result.seconds = time.monotonic() - began
     return result
 

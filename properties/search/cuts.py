@@ -7,10 +7,10 @@ reordered that way with the same verdict. They rest on how the world works, neve
 from collections.abc import Callable, Iterator, Sequence
 
 from ...model.events import Identity
-from ..sim.kernel import NEVER_RAN, SIGKILL, Life
+from ..sim.kernel import NEVER_RAN, SIGKILL, Life, Place
 from ..sim.options import options
 from ..sim.servers import CHANGES
-from ..sim.world import Snapshot, World
+from ..sim.world import World
 from ..steps import Do, Step
 
 _SERVER_CHANGES = frozenset(CHANGES) - {Do.PLACE}
@@ -52,29 +52,29 @@ def worth_taking(world: World, do: Do) -> list[Step]:
     return [] if put_off and put_off(world) else options(world, do)
 
 
-def sequel(world: World, taken: Sequence[Step], unmoved: bool) -> list[Step]:
-    """The step that follows at once, if any. `unmoved`: the stored state is as it was."""
-    last = taken[-1]
+def sequel(world: World, first: Do, last: Step, unmoved: bool) -> Step | None:
+    """The step that follows at once, if any. `unmoved`: the move has stored nothing."""
     if last.do in _SERVER_CHANGES:
-        return [Step(Do.SYNC, last.alloc)]
-    if taken[0].do not in _CONTACT or not world.node.agent_up:
-        return []
-    counting = any(ledger.cut_off_left for ledger in world.ledgers)
+        return Step(Do.SYNC, last.alloc)
+    if first not in _CONTACT or not world.node.agent_up:
+        return None
+    counting = any(ledger.is_cut_off for ledger in world.ledgers)
     if counting and last.do is Do.SERVERS_BACK:
-        return []  # A copy can overtake the news, while the disconnect timer still runs.
+        return None  # A copy can overtake the news, while the disconnect timer still runs.
     if news := _group_news(world):
-        return news[:1]
+        return news[0]
     # An absence that changed nothing only rules steps out, and could as well begin later.
-    return options(world, Do.SERVERS_BACK) if unmoved and not counting else []
+    return Step(Do.SERVERS_BACK) if world.node.servers_away and unmoved and not counting else None
 
 
-def preludes(world: World, before: Snapshot, steps: tuple[Step, ...]) -> Iterator[Step]:
-    """Faults that would have changed what `steps` have just done, had they come right before."""
-    first = steps[0]
-    if first.do in _ENDS_A_PROCESS:
-        yield Step(Do.LEAVE_CHILD, first.alloc, first.task)
-    for (at, task), old, new in zip(world.keys, before.places, world.places, strict=True):
-        if new.dying_of not in (0, SIGKILL, old.dying_of) and old.life is Life.RUNNING:
+def preludes(world: World, before: Sequence[Place], step: Step) -> Iterator[Step]:
+    """Faults that would have changed what `step` has just done, had they come right before."""
+    for (at, task), old, new in zip(world.keys, before, world.places, strict=True):
+        if old is new or old.life is not Life.RUNNING:
+            continue
+        if step.do in _ENDS_A_PROCESS and not old.descendants:
+            yield Step(Do.LEAVE_CHILD, step.alloc, step.task)
+        elif new.dying_of not in (0, SIGKILL, old.dying_of):
             yield Step(Do.IGNORE_SIGNALS, world.placements[at].id, task)
 
 

@@ -3,9 +3,9 @@
 Fairness is weak: an action that stays possible is taken in the end.
 """
 
-from array import array
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from itertools import pairwise
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from itertools import chain, pairwise
 from typing import Generic, NamedTuple, TypeVar
 
 import networkx as nx
@@ -22,7 +22,10 @@ class Lasso(NamedTuple, Generic[L, D]):
 
 
 class CycleSearch(Generic[S, L, D]):
-    """Give `add_edge` every edge that can repeat without bound, then ask for `lassos`."""
+    """Give `add_edges` the edges of each state that can repeat without bound.
+
+    Then ask for `lassos`.
+    """
 
     def __init__(
         self,
@@ -31,46 +34,49 @@ class CycleSearch(Generic[S, L, D]):
         fair_action: Callable[[L], Hashable | None],
     ) -> None:
         self._exploration, self._debts, self._fair_action = exploration, debts, fair_action
-        self._sources, self._targets = array("L"), array("L")
-        self._can_progress = bytearray()
+        self._after: dict[int, list[int]] = {}  # the edges on which some debt stays open
+        self._stuck: list[int] = []
 
-    def add_edge(self, source: int, label: L, target: int) -> None:
-        if source == target:
+    def add_edges(self, source: int, edges: Iterable[tuple[L, S]]) -> None:
+        debts, numbers = self._debts, self._exploration.numbers
+        here = self._exploration.states[source]
+        owed = debts(here)
+        if not owed:
             return
-        self._sources.append(source)
-        self._targets.append(target)
-        if self._fair_action(label) is not None:
-            self._can_progress.extend(bytes(max(0, source + 1 - len(self._can_progress))))
-            self._can_progress[source] = 1
+        is_stuck, targets = True, []
+        for label, state in edges:
+            if state != here:
+                is_stuck = is_stuck and self._fair_action(label) is None
+                if not owed.isdisjoint(debts(state)):
+                    targets.append(numbers[state])
+        if targets:
+            self._after[source] = targets
+        if is_stuck:
+            self._stuck.append(source)
 
     def lassos(self, kind: Callable[[D], Hashable]) -> list[Lasso[L, D]]:
         """For each kind of debt, the shortest deadlock or loop that was found."""
-        exploration = self._exploration
-        owed = [self._debts(state) for state in exploration.states[: exploration.expanded]]
         best: dict[Hashable, Lasso[L, D]] = {}
-        for lasso in (*self._deadlocks(owed, kind), *self._loops(owed)):
+        for lasso in (*self._deadlocks(kind), *self._loops()):
             known = best.get(kind(lasso.debt))
             if known is None or _length(lasso) < _length(known):
                 best[kind(lasso.debt)] = lasso
         return list(best.values())
 
-    def _deadlocks(
-        self, owed: Sequence[frozenset[D]], kind: Callable[[D], Hashable]
-    ) -> Iterator[Lasso[L, D]]:
-        seen = set()
-        for number, debts in enumerate(owed):
-            if debts and not any(self._can_progress[number : number + 1]):
-                for debt in sorted(debts, key=str):
-                    if kind(debt) not in seen:
-                        seen.add(kind(debt))
-                        yield Lasso(debt, self._exploration.path_to(number), [])
+    def _owed(self, number: int) -> frozenset[D]:
+        return self._debts(self._exploration.states[number])
 
-    def _loops(self, owed: Sequence[frozenset[D]]) -> Iterator[Lasso[L, D]]:
-        edges = _on_or_after_cycles(
-            (source, target)
-            for source, target in zip(self._sources, self._targets, strict=True)
-            if max(source, target) < len(owed) and not owed[source].isdisjoint(owed[target])
-        )
+    def _deadlocks(self, kind: Callable[[D], Hashable]) -> Iterator[Lasso[L, D]]:
+        seen = set()
+        for number in self._stuck:
+            for debt in sorted(self._owed(number), key=str):
+                if kind(debt) not in seen:
+                    seen.add(kind(debt))
+                    yield Lasso(debt, self._exploration.path_to(number), [])
+
+    def _loops(self) -> Iterator[Lasso[L, D]]:
+        edges = _on_or_after_cycles(self._after)
+        owed = {number: self._owed(number) for edge in edges for number in edge}
         for debt in sorted({debt for source, _ in edges for debt in owed[source]}, key=str):
             graph: nx.DiGraph[int] = nx.DiGraph()
             graph.add_edges_from((a, b) for a, b in edges if debt in owed[a] and debt in owed[b])
@@ -118,17 +124,13 @@ def _length(lasso: Lasso[L, D]) -> int:
     return len(lasso.stem) + len(lasso.cycle)
 
 
-def _on_or_after_cycles(edges: Iterable[tuple[int, int]]) -> list[tuple[int, int]]:
+def _on_or_after_cycles(after: dict[int, list[int]]) -> list[tuple[int, int]]:
     """Peel off what no cycle leads to. That is nearly all, and too much for networkx to hold."""
-    after: dict[int, list[int]] = {}
-    entering: dict[int, int] = {}
-    for source, target in edges:
-        after.setdefault(source, []).append(target)
-        entering[target] = entering.get(target, 0) + 1
+    entering = dict(Counter(chain.from_iterable(after.values())))
     free = [node for node in after if node not in entering]
-    while free:
-        for target in after.pop(free.pop(), ()):
-            entering[target] -= 1
-            if not entering[target]:
+    for node in free:
+        for target in after.pop(node, ()):
+            entering[target] = left = entering[target] - 1
+            if not left:
                 free.append(target)
     return [(source, target) for source, targets in after.items() for target in targets]

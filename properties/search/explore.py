@@ -3,7 +3,7 @@
 import gc
 import time
 from array import array
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Generic, TypeVar
@@ -21,7 +21,7 @@ class Limits:
 
 
 class Enough(Exception):
-    """Raised by `on_edge` to end the search. The message says why."""
+    """Raised by `on_expanded` to end the search. The message says why."""
 
 
 class Exploration(Generic[S, L]):
@@ -39,20 +39,20 @@ class Exploration(Generic[S, L]):
     def run(
         self,
         limits: Limits | None = None,
-        on_edge: Callable[[int, L, int], None] | None = None,
+        on_expanded: Callable[[int, Sequence[tuple[L, S]]], None] | None = None,
         on_progress: Callable[["Exploration[S, L]"], None] | None = None,
     ) -> "Exploration[S, L]":
         """Afterwards `cut_short` is None, or says why the search proves nothing."""
         limits = limits or Limits()
         deadline = None if limits.seconds is None else time.monotonic() + limits.seconds
         try:
-            with _collector_paused():
+            with collector_paused():
                 while self.expanded < len(self.states):
                     if deadline is not None and time.monotonic() >= deadline:
                         raise Enough("it reached its time limit")
                     if limits.states is not None and len(self.states) > limits.states:
                         raise Enough("it reached its limit of states, which bounds its memory")
-                    self._expand(CHECK_LIMITS_EVERY, on_edge)
+                    self._expand(CHECK_LIMITS_EVERY, on_expanded)
                     if on_progress:
                         on_progress(self)
             self.cut_short = None
@@ -64,18 +64,20 @@ class Exploration(Generic[S, L]):
             self.cut_short = INTERRUPTED
         return self
 
-    def _expand(self, most: int, on_edge: Callable[[int, L, int], None] | None) -> None:
+    def _expand(
+        self, most: int, on_expanded: Callable[[int, Sequence[tuple[L, S]]], None] | None
+    ) -> None:
         states, numbers, parents = self.states, self.numbers, self._parents
         for source in range(self.expanded, min(len(states), self.expanded + most)):
             moves = list(self.successors(states[source]))
             self.edges += len(moves)
-            for label, state in moves:
+            for _, state in moves:
                 if state not in numbers:
                     parents.append(source)
                     numbers[state] = len(states)
                     states.append(state)
-                if on_edge:
-                    on_edge(source, label, numbers[state])
+            if on_expanded:
+                on_expanded(source, moves)
             self.expanded += 1
 
     def moves_from(self, number: int) -> list[tuple[L, int]]:
@@ -98,7 +100,7 @@ INTERRUPTED = "it was interrupted"
 
 
 @contextmanager
-def _collector_paused() -> Iterator[None]:
+def collector_paused() -> Iterator[None]:
     """States form no cycles of references, and walking millions of them again and again is slow."""
     was_enabled = gc.isenabled()
     gc.disable()

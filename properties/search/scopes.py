@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from ...model.specs import GroupSpec, Mode, RestartPolicy, Role, TaskSpec
 from ..steps import Do, Placement
-from .space import Configuration
+from .configuration import Configuration
 
 NO_RESTARTS = RestartPolicy(attempts=0, interval=1, delay=1)
 ONE_RESTART = RestartPolicy(attempts=1, interval=2, delay=1)

@@ -1,228 +1,151 @@
-"""The simulated world as a model to search: its states, its moves, and the cuts that shrink it."""
+"""A machine in the simulated world, under the judges, as a model to search."""
 
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from collections.abc import Iterable
+from functools import partial
 
-from ...model.events import Event, On
 from ...model.machine import Machine
 from ..judging.court import Violation
-from ..sim.bare import BareSupervisor, Stored
-from ..sim.happenings import happen
-from ..sim.options import options
-from ..sim.world import Snapshot, World
-from ..steps import FAULTS, PROGRESS, Do, Placement, Step
-from . import cuts
+from ..sim.world import Case, OwnJudge
+from ..steps import Step
+from . import bare
+from .bare import Bare, Store, Stored
+from .memo import Memo, Numbering
+from .moves import Move
+from .stage import Choice, Outlook, Stage
 
-REQUESTS = (
-    Do.RESTART,
-    Do.RESTART_ALL,
-    Do.SIGNAL,
-    Do.UPDATE,
-    Do.MARK_UNKNOWN,
-    Do.STOP_ROLLED_BACK,
-    Do.MARK_LOST,
-    Do.PURGE,
-)
-_BY_OPERATOR = (Do.STOP, Do.COLLECT)
-ALWAYS = (Do.PLACE, Do.EXIT, *_BY_OPERATOR)
-
-_COLLECT = (Event(On.COLLECT),)
-
-Steps = tuple[Step, ...]
+Position = tuple[int, int, int, int]
+"""The numbers of the host, the servers' records, the supervisor's store and the judges' page."""
 
 
-@dataclass(frozen=True)
-class Configuration:
-    """The bounds of one search. Exits, a stop, collection and time are never bounded."""
+class State:
+    """A position, with the faults and requests that are left. Each is made once."""
 
-    name: str
-    summary: str
-    placements: tuple[Placement, ...]
-    faults: int
-    requests: int = 0
-    fault_kinds: tuple[Do, ...] = tuple(FAULTS)
-    request_kinds: tuple[Do, ...] = REQUESTS
-    left_alone: tuple[str, ...] = ()  # allocations that nobody stops or collects
-    share_pids: bool = False  # a child may get a PID that another task has saved
+    __slots__ = ("debts", "faults", "position", "requests", "twin")
 
-    @property
-    def bounds(self) -> str:
-        faults = _up_to(self.faults, "fault", self.fault_kinds, tuple(FAULTS))
-        requests = _up_to(self.requests, "request", self.request_kinds, REQUESTS)
-        alone = "".join(f"; {alloc} is never stopped or collected" for alloc in self.left_alone)
-        return f"{self.summary}; {faults}; {requests}{alone}"
+    def __init__(
+        self, position: Position, faults: int, requests: int, debts: frozenset[Violation]
+    ) -> None:
+        self.position, self.faults, self.requests, self.debts = position, faults, requests, debts
+        self.twin: State | None = None  # the next one found at this position
 
 
-def _up_to(count: int, noun: str, kinds: tuple[Do, ...], every: tuple[Do, ...]) -> str:
-    if not count:
-        return f"no {noun}s"
-    nouns = f"{count} {noun}{'s' * (count > 1)}"
-    return f"any {nouns}" if kinds == every else f"{nouns} of {', '.join(kinds)}"
-
-
-class Core(NamedTuple):
-    world: Snapshot
-    stored: tuple[Stored, ...]
-    clock: int = 0  # only without the cuts
-
-
-State = tuple[int, int, int]  # the number of a core, and the faults and requests that are left
-
-
-class Move(NamedTuple):
-    steps: tuple[Step, ...]  # one, or one with what `cuts` has tied to it
-    violations: tuple[Violation, ...]
-    spends: bool  # a fault or a request, so it is on no cycle
-
-
-def fair_action(move: Move) -> Step | None:
-    step = move.steps[0]
-    return step._replace(pid=None) if step.do in PROGRESS and not move.spends else None
+Edge = tuple[Move, State]
 
 
 class Space:
-    """With `horizon`, no cut is made: every PID of a pool is tried, nothing is forgotten, a clock
-    runs for that many seconds, and each budget makes its own state. That is to test the cuts."""
+    def __init__(self, stage: Stage, machine: Machine, own_judge: OwnJudge | None = None) -> None:
+        configuration = stage.configuration
+        self.stage, self._own_judge = stage, own_judge
+        self.supervisor = Bare(configuration.placements, machine)
+        self._stores: Numbering[Store] = Numbering()
+        self._responses: Memo[int, Memo[int, tuple[int, int, int]]]
+        self._responses = Memo(lambda call: Memo(partial(self._respond, call)))
+        self._outlooks = Memo(self._outlook)
+        self._states: dict[Position, State] = {}
+        store = self._stores[(Stored(),) * len(configuration.placements)]
+        position = stage.first_host, stage.first_records, store, stage.docket.first_page
+        self.initial = self._state(position, configuration.faults, configuration.requests)
 
-    def __init__(
-        self, configuration: Configuration, machine: Machine, horizon: int | None = None
+    def successors(self, state: State) -> list[Edge]:
+        host, records, store, page = position = state.position
+        stage, faults, requests = self.stage, state.faults, state.requests
+        known = stage.docket.known[page]
+        menu = stage.host_menus[host, self._outlooks[store, known], faults > 0]
+        menu += stage.book_menus[host, records, known, faults > 0, requests > 0]
+        edges: list[Edge] = []
+        self._follow(edges, menu, position, faults, requests, store)
+        return edges
+
+    def cases(self, position: Position) -> list[Case]:
+        placements, store = self.stage.configuration.placements, self._stores.listed[position[2]]
+        ledgers = self.stage.docket.ledgers(position[3])
+        return [
+            Case(placement.id, placement.group, stored.entry, ledger)
+            for placement, stored, ledger in zip(placements, store, ledgers, strict=True)
+        ]
+
+    def _follow(
+        self,
+        edges: list[Edge],
+        choices: Iterable[Choice],
+        position: Position,
+        faults: int,
+        requests: int,
+        first_store: int,
+        so_far: Move | None = None,
+        put_off: tuple[Step, ...] = (),
     ) -> None:
-        self.configuration, self._horizon = configuration, horizon
-        self.world = World(configuration.placements)
-        self.supervisor = BareSupervisor(self.world, machine)
-        self._cores: list[Core] = []
-        self._numbers: dict[tuple[Any, ...], int] = {}
-        self._shared: dict[Any, Any] = {}  # one object for each part that many cores have
-        self._budgets: list[tuple[State, ...]] = []
-        self._debts: list[frozenset[Violation]] = []
-        self._clock = 0
-        self._crashes = Do.CRASH_AGENT in configuration.fault_kinds
-        self.initial = self._state(configuration.faults, configuration.requests)
-
-    def with_machine(self, machine: Machine) -> "Space":
-        """A space that knows the states of this one by the same numbers."""
-        other = Space(self.configuration, machine, self._horizon)
-        other._cores, other._numbers = self._cores.copy(), self._numbers.copy()
-        other._budgets, other._debts = self._budgets.copy(), self._debts.copy()
-        return other
-
-    def debts(self, state: State) -> frozenset[Violation]:
-        return self._debts[state[0]]
-
-    def successors(self, state: State) -> list[tuple[Move, State]]:
-        number, faults, requests = state
-        core, world = self._cores[number], self.world
-        self._resume(core)
-        moves = []
-        pending = self._choices(faults > 0, requests > 0)
-        for chosen, fault, request in pending:
-            left = faults - fault, requests - request
-            steps, acts = self._take(core, chosen)
-            moves.append(self._outcome(steps, *left, bool(fault or request)))
-            if not left[0]:
+        """Add the edges that go on from `so_far` with one of `choices`, then those `put_off`."""
+        _, records, store, page = position
+        responses, states, stage = self._responses, self._states, self.stage
+        for choice in choices:
+            done, crashed, script = responses[choice.call][store]
+            outcome = choice[script]
+            if outcome is None:
                 continue
-            if self._horizon is None:
-                for prelude in cuts.preludes(world, core.world, steps):
-                    if prelude.do in self.configuration.fault_kinds:
-                        pending.append(((prelude, *chosen), fault + 1, request))
-            for at, step in enumerate(steps if self._crashes else ()):
-                for done in range(acts[at]):
-                    cut, _ = self._take(core, (*steps[:at], step._replace(crash_after=done)))
-                    moves.append(self._outcome(cut, left[0] - 1, left[1], True))
-        return moves
+            next_page, violations = outcome.hearings[page]
+            next_records = outcome.records or records
+            after = outcome.host, next_records, crashed if choice.crashes else done, next_page
+            if self._own_judge:
+                violations += tuple(self._own_judge(self.cases(after)))
+            move = choice.move._replace(violations=violations) if violations else choice.move
+            left, asks = faults - choice.faults, requests - choice.requests
+            sequel = None
+            if so_far or choice.has_sequel:
+                move = so_far.then(move) if so_far else move
+                sequel = self._sequel(move, after, put_off, first_store)
+            if sequel is not None:
+                self._follow(edges, (sequel,), after, left, asks, first_store, move, put_off[1:])
+            else:
+                state = states.get(after)
+                if state is None or state.faults != left or state.requests != asks:
+                    state = self._state(after, left, asks)
+                edges.append((move, state))
+            if left and outcome.has_variants:
+                crashes, preludes = outcome.variants or stage.variants(choice, outcome)
+                self._follow(edges, crashes, position, faults, requests, first_store, so_far)
+                if preludes:
+                    later = (choice.step, *put_off)
+                    self._follow(
+                        edges, preludes, position, faults, requests, first_store, so_far, later
+                    )
 
-    def _choices(self, may_fault: bool, may_request: bool) -> list[tuple[Steps, int, int]]:
-        """The first step of each move, with the faults and requests that it spends."""
-        world, configuration = self.world, self.configuration
-        offered = cuts.worth_taking if self._horizon is None else options
-        choices: list[tuple[Steps, int, int]] = []
-        for do in (*PROGRESS, *ALWAYS):
-            for step in offered(world, do):
-                if do not in _BY_OPERATOR or not self._is_pointless(step):
-                    choices.append(((step,), 0, 0))
-                if do is Do.DELIVER:
-                    choices += (((step._replace(pid=pid),), 0, 0) for pid in self._pids(step))
-        for do in configuration.request_kinds if may_request else ():
-            choices += (((step,), 0, 1) for step in offered(world, do))
-        for do in configuration.fault_kinds if may_fault else ():
-            choices += (((step,), 1, 0) for step in offered(world, do))
-        return choices
+    def _sequel(
+        self, move: Move, position: Position, put_off: tuple[Step, ...], first_store: int
+    ) -> Choice | None:
+        host, records, store, page = position
+        stage = self.stage
+        books = records, stage.docket.known[page]
+        if put_off:
+            return stage.choice(host, put_off[0], books)
+        return stage.sequels[host, books, move.steps[0].do, move.steps[-1], store == first_store]
 
-    def _is_pointless(self, step: Step) -> bool:
-        """Out of bounds; or a collection that the machine refuses, with nothing else to do."""
-        if step.alloc in self.configuration.left_alone:
-            return True
-        if step.do is not Do.COLLECT or self._horizon is not None or self.supervisor.has_work():
-            return False
-        stored = self.supervisor.stored[self.world.position[step.alloc or ""]]
-        commit = self.supervisor.commit(stored, _COLLECT)
-        return commit.refused and not commit.writes and not commit.acts
+    def _respond(self, call: int, store: int) -> tuple[int, int, int]:
+        stage, stores = self.stage, self._stores
+        response = self.supervisor.respond(stores.listed[store], stage.calls.listed[call])
+        done = stores[response.done]
+        crashed = done if response.crashed == response.done else stores[response.crashed]
+        return done, crashed, stage.scripts[response.script]
 
-    def _pids(self, step: Step) -> list[int]:
-        """PIDs that nobody has saved are all alike, so the task's usual one stands for them."""
-        world = self.world
-        if not self.configuration.share_pids and self._horizon is None:
-            return []
-        slot = world.slot[world.position[step.alloc or ""], step.task]
-        if world.places[slot].inbox[0].kind is not On.PREPARED:
-            return []
-        saved = {process.pid for process in world.saved()}
-        pool = saved if self._horizon is None else saved | set(range(len(world.keys)))
-        return sorted(pool - {slot, *world.occupants()})
+    def _outlook(self, key: tuple[int, int]) -> int:
+        stage = self.stage
+        store, known = self._stores.listed[key[0]], stage.docket.knowledge.listed[key[1]]
+        time_matters = bare.has_timers(store) or any(each.is_counting for each in known)
+        saved = bare.saved(store) if stage.shares_pids else frozenset()
+        return stage.outlooks[Outlook(bare.has_work(store), time_matters, saved)]
 
-    def _take(self, core: Core, steps: Steps) -> tuple[Steps, list[int]]:
-        """Returns all the steps that were taken, and how many acts each had."""
-        world = self.world
-        self._resume(core)
-        taken, acts = list(steps), []
-        for step in taken:
-            happen(world, step)
-            acts.append(world.acts_done)
-            if self._horizon is not None:
-                self._clock = min(self._clock + (step.do is Do.WAIT), self._horizon)
-            elif len(acts) == len(taken) and not cuts.HAS_SEQUEL.isdisjoint((taken[0].do, step.do)):
-                unmoved = tuple(self.supervisor.stored) == core.stored
-                taken += cuts.sequel(world, taken, unmoved)
-        return tuple(taken), acts
-
-    def _outcome(
-        self, steps: Steps, faults: int, requests: int, spends: bool
-    ) -> tuple[Move, State]:
-        world = self.world
-        if self._horizon is None:
-            cuts.forget(world)
-        move = Move(steps, tuple(world.violations), spends)
-        world.violations.clear()
-        return move, self._state(faults, requests)
-
-    def _resume(self, core: Core) -> None:
-        self.world.resume(core.world)
-        self.supervisor.stored[:] = core.stored
-        self._clock = core.clock
-
-    def _add(self, parts: tuple[Any, ...], stored: tuple[Stored, ...]) -> int:
-        share = self._shared.setdefault
-        snapshot = Snapshot._make([share(part, part) for part in parts])
-        core = Core(snapshot, share(stored, stored), self._clock)
-        self._numbers[core] = len(self._cores)
-        self._cores.append(core)
-        self._budgets.append(())
-        self._debts.append(self.world.debts())
-        return len(self._cores) - 1
-
-    def _state(self, faults: int, requests: int) -> State:
+    def _state(self, position: Position, faults: int, requests: int) -> State:
         """A state with as much budget or more can do all that this one can, so it stands in."""
-        # Plain tuples equal the named ones, and most lookups need no more.
-        world = self.world
-        parts = world.node, tuple(world.places), tuple(world.records), tuple(world.ledgers)
-        stored = tuple(self.supervisor.stored)
-        number = self._numbers.get((parts, stored, self._clock))
-        if number is None:
-            number = self._add(parts, stored)
-        state = number, faults, requests
-        if self._horizon is None:
-            for known in self._budgets[number]:
-                if known[1] >= faults and known[2] >= requests:
-                    return known
-            self._budgets[number] += (state,)
+        state, last = self._states.get(position), None
+        while state:
+            spare_faults, spare_requests = state.faults - faults, state.requests - requests
+            is_richer = spare_faults >= 0 and spare_requests >= 0
+            if is_richer and (self.stage.is_cut or not (spare_faults or spare_requests)):
+                return state
+            state, last = state.twin, state
+        state = State(position, faults, requests, self.stage.docket.debts[position[3]])
+        if last:
+            last.twin = state
+        else:
+            self._states[position] = state
         return state

@@ -4,21 +4,14 @@ from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, NamedTuple
 
-from ...model.effects import Effect
-from ...model.events import Event
-from ...model.machine import Machine, Unsettled
-from ...model.states import Entry
-from ...model.table import Row
+from ...model.machine import Machine
 from ..steps import Do
 from . import scopes
 from .baseline import Baseline
-from .check import search
-from .explore import Enough, Limits
+from .check import search_in
+from .configuration import Configuration
+from .explore import Limits
 from .mutants import Mutant
-from .space import Configuration
-
-TINY = 300
-"""Up to this many states a configuration is searched whole, which also finds every loop."""
 
 _CRASHES = (Do.CRASH_AGENT, Do.CRASH_KEEPER, Do.REBOOT, Do.REUSE_PID, Do.FAIL_LAUNCH)
 _SLOW_STOPS = (Do.CRASH_AGENT, Do.IGNORE_SIGNALS)
@@ -68,33 +61,24 @@ class Verdict(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Guarded(Machine):
-    """An exception ends a search, and catches nothing."""
+class _Restless(Machine):
+    """Rows that never come to rest are left where they are, since an exception catches nothing."""
 
-    def explain(
-        self, entry: Entry, event: Event
-    ) -> tuple[Entry, tuple[Effect, ...], tuple[Row, ...]]:
-        try:
-            return super().explain(entry, event)
-        except Unsettled as error:
-            raise Enough("the machine raised an exception") from error
+    def unsettled(self, table: str, phase: str) -> None:
+        pass
 
 
 _baseline = cache(Baseline)
 
 
 def try_mutant(mutant: Mutant) -> Verdict:
-    """Only a counterexample from a plain search catches it. The baseline just saves searches."""
-    machine = _Guarded(*mutant.machine().tables)
+    """Only a counterexample catches it."""
+    machine = _Restless(*mutant.machine().tables)
     same = True
-    for configuration in BATTERY:
-        baseline = _baseline(configuration)
-        departures = baseline.departures(mutant, machine)
-        if not departures:
-            continue
-        same = False
-        if baseline.size <= TINY or baseline.goes_wrong(machine, departures):
-            limits = Limits(states=3 * baseline.size)
-            if found := search(configuration, machine, limits, first_only=True).counterexamples:
+    for baseline in map(_baseline, BATTERY):
+        if space := baseline.space_for(machine, mutant.row):
+            same = False
+            limits = Limits(states=3 * baseline.size + 100)
+            if found := search_in(space, limits, first_only=True).counterexamples:
                 return Verdict(tuple(sorted(found)))
     return Verdict((), same)

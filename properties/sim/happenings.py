@@ -160,7 +160,7 @@ def _start_agent(world: World, step: Step) -> None:
 def _announce_contact(world: World) -> None:
     away = world.node.servers_away
     for at, ledger in enumerate(world.ledgers):
-        if ledger.received and (away or ledger.cut_off_left) and not ledger.finished:
+        if ledger.received and (away or ledger.is_cut_off) and not ledger.finished:
             _broadcast(world, On.SERVERS_LOST if away else On.SERVERS_BACK, [at])
 
 

@@ -15,8 +15,7 @@ from ...model.states import Entry
 from ..judging import facts as f
 from ..judging.court import added_events
 from . import kernel
-from .bare import recorded
-from .world import Input, World
+from .world import Input, World, recorded, reported
 
 EPOCH = 1_700_000_000 * 10**9
 
@@ -114,7 +113,9 @@ class HostedSupervisor:
         self._world.perform(self._world.position[held.id], act)
 
     def report(self, held: Held) -> None:
-        self._world.report(self._world.position[held.id], held.entry, bool(held.deadlines))
+        at = self._world.position[held.id]
+        tasks = len(self._world.slots_of[at])
+        self._world.report(at, reported(held.entry, tasks, bool(held.deadlines)))
 
     def await_previous(self, held: Held) -> None:
         self._agent.post(held.id, Event(On.CLEARED))

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 
 from ...model.events import Answer, On
-from ..judging.ledger import is_counting
 from ..steps import Do, Step
 from . import servers
 from .kernel import Life, Place
@@ -53,7 +52,7 @@ _AT_PLACE: dict[Do, Callable[[Place], bool]] = {
     Do.DIE: lambda place: bool(place.dying_of),
     Do.OOM_KILL: _is_running,
     Do.IGNORE_SIGNALS: lambda place: _is_running(place) and not place.stubborn,
-    Do.LEAVE_CHILD: lambda place: _is_running(place) and not place.descendants,
+    Do.LEAVE_CHILD: lambda place: place.life is Life.RUNNING and not place.descendants,
     Do.FAIL_CHECK: lambda place: place.checking,
     Do.FAIL_PREPARATION: lambda place: bool(place.inbox) and place.inbox[-1].kind is On.PREPARED,
     Do.FAIL_LAUNCH: lambda place: place.life is Life.GATED and not place.unlaunchable,
@@ -139,7 +138,7 @@ def _free_ports(world: World, do: Do) -> Iterator[Step]:
 
 def _waits(world: World, do: Do) -> Iterator[Step]:
     """Time passes while something counts it, once due timers and obeyed signals have acted."""
-    counting = world.supervisor.has_timers() or any(map(is_counting, world.ledgers))
+    counting = world.supervisor.has_timers() or any(each.is_counting for each in world.ledgers)
     if counting and not options(world, Do.FIRE) and not any(p.dying_of for p in world.places):
         yield Step(do, value=1)
 

@@ -1,19 +1,19 @@
 """The simulated world: one node with its kernel, keeper and servers, under the judges' eyes.
 
-All of it is in the hashable `Snapshot`. This module holds the state and performs the supervisor's
-acts; `happenings` has the steps of a scenario.
+All of it is in hashable values. This module holds them and performs the supervisor's acts;
+`happenings` has the steps of a scenario.
 """
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import lru_cache
 from typing import NamedTuple, Protocol
 
 from ...model import effects as fx
 from ...model.events import Answer, Event, Identity, On
+from ...model.specs import GroupSpec
 from ...model.states import Entry
 from ...model.status import TaskState, client_status, task_state
-from ..judging import court
+from ..judging import court, liveness
 from ..judging import facts as f
 from ..judging.court import Violation
 from ..judging.facts import Fact
@@ -36,11 +36,13 @@ class Node(NamedTuple):
     taken_ports: frozenset[int] = frozenset()
 
 
-class Snapshot(NamedTuple):
-    node: Node
-    places: tuple[Place, ...]
-    records: tuple[servers.Record, ...]
-    ledgers: tuple[Ledger, ...]
+class Case(NamedTuple):
+    """One allocation, as the supervisor has stored it and as the judges know it."""
+
+    alloc: str
+    group: GroupSpec
+    entry: Entry
+    ledger: Ledger
 
 
 class Crash(BaseException):
@@ -65,7 +67,7 @@ class Supervisor(Protocol):
     def pass_second(self) -> None: ...
 
 
-OwnJudge = Callable[["World"], Iterable[Violation]]
+OwnJudge = Callable[[Sequence[Case]], Iterable[Violation]]
 """A user's own invariants, asked after every step."""
 
 
@@ -106,12 +108,11 @@ class World:
         self.crash_after: int | None = None
         self.next_pid: int | None = None
 
-    def snapshot(self) -> Snapshot:
-        return Snapshot(self.node, tuple(self.places), tuple(self.records), tuple(self.ledgers))
-
-    def resume(self, snapshot: Snapshot) -> None:
-        self.node = snapshot.node
-        self.places[:], self.records[:], self.ledgers[:] = snapshot[1:]
+    def cases(self) -> list[Case]:
+        return [
+            Case(placement.id, placement.group, self.supervisor.entry(at), self.ledgers[at])
+            for at, placement in enumerate(self.placements)
+        ]
 
     def judge(self) -> None:
         """Put the facts that have gathered before the judges."""
@@ -119,7 +120,7 @@ class World:
             if not facts:
                 continue
             alloc = self.placements[at].id
-            ledger, wrongs, hazards = court.hear(self.terms[at], self.ledgers[at], tuple(facts))
+            ledger, wrongs, hazards = court.hear(self.terms[at], self.ledgers[at], facts)
             self.ledgers[at] = ledger
             for invariant, message in wrongs:
                 self.violations.append(Violation(invariant, alloc, message))
@@ -130,15 +131,11 @@ class World:
                     self.listener(alloc, fact)
             facts.clear()
         if self.own_judge:
-            self.violations += self.own_judge(self)
+            self.violations += self.own_judge(self.cases())
 
     def debts(self) -> frozenset[Violation]:
         """What would be violated if nothing more ever happened."""
-        return frozenset(
-            Violation(debt.invariant, placement.id, debt.message)
-            for at, placement in enumerate(self.placements)
-            for debt in court.debts(self.terms[at], self.ledgers[at], self._is_queued(at))
-        )
+        return debts_of(self.placements, self.ledgers)
 
     def tell_all(self, fact: Fact) -> None:
         for facts in self.facts:
@@ -149,13 +146,10 @@ class World:
             raise Crash
         self.acts_done += 1
 
-    def report(self, at: int, entry: Entry, has_timers: bool) -> None:
-        remains = tuple(
-            place.task
-            for place in map(self.places.__getitem__, self.slots_of[at])
-            if place.cgroup or place.descendants
-        )
-        self.facts[at].append(_reported(entry, len(self.slots_of[at]), remains, has_timers))
+    def report(self, at: int, shown: f.Reported) -> None:
+        places = map(self.places.__getitem__, self.slots_of[at])
+        remains = tuple([place.task for place in places if place.cgroup or place.descendants])
+        self.facts[at].append(shown._replace(remains=remains) if remains else shown)
 
     def perform(self, at: int, act: fx.Act) -> None:
         """Do what the real host would."""
@@ -197,8 +191,7 @@ class World:
     def saved(self) -> Iterator[Identity]:
         """The identities that the supervisor has stored."""
         for at in range(len(self.placements)):
-            if allocation := self.supervisor.entry(at).allocation:
-                yield from (task.process for task in allocation.tasks if task.process)
+            yield from identities(self.supervisor.entry(at))
 
     def mentioned(self) -> set[Identity]:
         """Every identity that something on the node still names."""
@@ -234,15 +227,30 @@ class World:
         slots = self.slots_of[self.position[previous]] if previous else ()
         return any(self.places[slot].life is Life.RUNNING for slot in slots)
 
-    def _is_queued(self, at: int) -> bool:
-        previous = self.placements[at].previous
-        return previous is not None and not self.ledgers[self.position[previous]].finished
+
+def debts_of(placements: Sequence[Placement], ledgers: Sequence[Ledger]) -> frozenset[Violation]:
+    unfinished = {
+        p.id for p, ledger in zip(placements, ledgers, strict=True) if not ledger.finished
+    }
+    return frozenset(
+        Violation(debt.invariant, placement.id, debt.message)
+        for placement, ledger in zip(placements, ledgers, strict=True)
+        for debt in liveness.debts(Terms(placement.group), ledger, placement.previous in unfinished)
+    )
 
 
-@lru_cache(1 << 16)
-def _reported(entry: Entry, tasks: int, remains: tuple[str, ...], has_timers: bool) -> f.Reported:
+def identities(entry: Entry) -> list[Identity]:
+    tasks = entry.allocation.tasks if entry.allocation else ()
+    return [task.process for task in tasks if task.process]
+
+
+def reported(entry: Entry, tasks: int, has_timers: bool) -> f.Reported:
     status = client_status(entry)
     states = (TaskState.DEAD if status.is_terminal else TaskState.PENDING,) * tasks
     if entry.allocation:
         states = tuple(map(task_state, entry.allocation.tasks))
-    return f.Reported(status, states, remains, has_timers)
+    return f.Reported(status, states, (), has_timers)
+
+
+def recorded(note: fx.Note) -> f.Recorded:
+    return f.Recorded(note.task or "", note.type, note.message, note.exit)

@@ -44,7 +44,7 @@ def lassos(edges, owing):
         lambda state: frozenset(["debt"] if state in owing else []),
         lambda label: None if label.isupper() else label,
     )
-    exploration.run(on_edge=cycles.add_edge)
+    exploration.run(on_expanded=cycles.add_edges)
     return [(lasso.stem, lasso.cycle) for lasso in cycles.lassos(lambda debt: debt)]
 
 

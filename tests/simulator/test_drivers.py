@@ -1,39 +1,46 @@
-"""The checker's bare supervisor and the real agent do the same, step for step."""
+"""The search remembers what the world did and has `step` alone for a supervisor. On random walks
+through its states, the real agent in a world that remembers nothing does the same."""
 
 import random
+from dataclasses import replace
 
 import pytest
 
 from allocward.model.machine import SOUND
+from allocward.properties.arena import SimArena
 from allocward.properties.search.scopes import SCOPES
-from allocward.properties.sim.bare import BareSupervisor
-from allocward.properties.sim.happenings import happen
-from allocward.properties.sim.hosted import HostedSupervisor
-from allocward.properties.sim.options import options
-from allocward.properties.sim.world import World
-from allocward.properties.steps import PROGRESS, TURNS, Do
+from allocward.properties.search.space import Space
+from allocward.properties.search.stage import Stage
 
 
+def walk(space, draw):
+    state = space.initial
+    for _ in range(60):
+        edges = space.successors(state)
+        if len(space.stage.configuration.placements) > 1:  # The agent's acts come in another order.
+            edges = [edge for edge in edges if edge[0].steps[-1].crash_after is None]
+        fair = [edge for edge in edges if edge[0].fair_action]
+        if not edges:
+            return
+        move, state = draw.choice(fair if fair and draw.random() < 0.7 else edges)
+        yield move, state
+
+
+@pytest.mark.parametrize("horizon", [None, 1], ids=["cut", "uncut"])
 @pytest.mark.parametrize("configuration", SCOPES["default"], ids=lambda c: c.name)
-def test_random_walks_agree(configuration):
+def test_random_walks_agree(configuration, horizon):
     draw = random.Random(configuration.name)
-    for _ in range(25):
-        bare, hosted = World(configuration.placements), World(configuration.placements)
-        BareSupervisor(bare, SOUND)
-        HostedSupervisor(hosted, SOUND)
-        taken = []
-        for _ in range(60):
-            kinds = (*PROGRESS, Do.PLACE) if draw.random() < 0.7 else set(Do) - {Do.SETTLE}
-            steps = [step for do in sorted(kinds) for step in options(bare, do)]
-            if not steps:
-                continue
-            step = draw.choice(steps)
-            if step.do in TURNS and len(bare.placements) == 1 and draw.random() < 0.1:
-                step = step._replace(crash_after=draw.randrange(3))
-            taken.append(step)
-            happen(bare, step)
-            happen(hosted, step)
-            assert bare.snapshot() == hosted.snapshot(), taken
-            for at in range(len(bare.placements)):
-                assert bare.supervisor.entry(at) == hosted.supervisor.entry(at), taken
-        assert bare.violations == hosted.violations == [], taken
+    stage = Stage(replace(configuration, faults=60, requests=60), horizon)
+    space = Space(stage, SOUND)
+    for _ in range(15):
+        arena, taken = SimArena(configuration.placements), []
+        for move, state in walk(space, draw):
+            taken += move.steps
+            assert all(map(arena.take, move.steps)), taken
+            assert (*move.violations, *arena.violations) == (), taken
+            world, (host, records, _, _) = arena.world, state.position
+            assert [case.ledger for case in space.cases(state.position)] == world.ledgers, taken
+            assert stage.records.listed[records] == tuple(world.records), taken
+            if horizon:  # A cut gives processes other numbers.
+                assert space.cases(state.position) == world.cases(), taken
+                assert stage.hosts.listed[host][:2] == (world.node, tuple(world.places)), taken

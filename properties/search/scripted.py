@@ -1,0 +1,88 @@
+"""The simulated world with a supervisor that only plays a script, and with no judges of its own."""
+
+from collections.abc import Iterator, Sequence
+
+from ...model.events import Event, Identity, On
+from ...model.states import Entry
+from ..judging.facts import Reported
+from ..sim import kernel
+from ..sim.happenings import happen
+from ..sim.world import Input, World
+from ..steps import Placement, Step
+from .bare import Call, Script
+from .docket import Testimony
+
+_CLEARED = Event(On.CLEARED)
+
+
+class _Called(Exception):
+    """Ends a step at the point where it calls on the supervisor."""
+
+
+class ScriptedWorld(World):
+    """It is its own supervisor."""
+
+    def __init__(self, placements: Sequence[Placement]) -> None:
+        super().__init__(placements)
+        self.supervisor = self
+        self.script = Script()
+        self.timers_run = False
+        self._asking = self._starts = False
+
+    def call_in(self, step: Step) -> Call:
+        """What the step would ask of the supervisor. It leaves the world half changed."""
+        self.script, self._asking, self._starts = Script(), True, False
+        try:
+            happen(self, step)
+        except _Called as called:
+            call: Call = called.args[0]
+            return call
+        finally:
+            self._asking = False
+            self.testimony()
+        return Call()
+
+    def testimony(self) -> Testimony:
+        gathered = tuple(map(tuple, self.facts))
+        self.facts = [[] for _ in gathered]
+        return gathered
+
+    def judge(self) -> None:
+        """The facts wait for `testimony`."""
+
+    def saved(self) -> Iterator[Identity]:
+        return iter(self.script.saved)
+
+    # As the supervisor.
+
+    def start(self) -> None:
+        self._starts = True
+
+    def turn(self, inputs: Sequence[Input]) -> bool:
+        if self._asking:
+            raise _Called(Call(self._starts, tuple(inputs), self.node.disk_full))
+        for at, facts in self.script.facts:
+            self.facts[at] += facts
+        for at, act, clears in self.script.deeds:
+            self.begin_act()
+            if isinstance(act, Reported):
+                self.report(at, act)
+            else:
+                self.perform(at, act)
+            for cleared in clears:
+                slot = self.slot[cleared, None]
+                self.places[slot] = kernel.told(self.places[slot], _CLEARED)
+        return self.script.refused
+
+    def pass_second(self) -> None:
+        if self._asking:
+            raise _Called(Call(second_passes=True))
+
+    def has_work(self) -> bool:
+        return self.script.has_work
+
+    def has_timers(self) -> bool:
+        return self.timers_run
+
+    def entry(self, at: int) -> Entry:
+        raise LookupError("a script does not hold the supervisor's state")
