@@ -1,4 +1,7 @@
-"""`python -I -S __main__.py DIRECTORY`, with the agent's socket as standard input."""
+"""`python -I -S __main__.py DIRECTORY` is the keeper, with the agent's socket as standard input.
+
+Without a directory it is the keeper's forker.
+"""
 
 import importlib
 import os
@@ -7,4 +10,7 @@ import sys
 if __name__ == "__main__":
     # Under -S no installed package can be found, so this folder is imported as a top-level one.
     sys.path.append(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
-    importlib.import_module("keeper.server").main(sys.argv[1])
+    if len(sys.argv) > 1:
+        importlib.import_module("keeper.server").main(sys.argv[1])
+    else:
+        importlib.import_module("keeper.forker").main()

@@ -7,12 +7,14 @@ import signal
 import socket
 from collections.abc import Callable
 
-from .child import GO, READY, Launch
+from .child import GO, READY
+from .forker_link import NOT_FORKED, ForkerLink
 from .journal import Journal, Record, record_from
 from .kernel import has_unique_inode, pidfd_open
+from .launch import Launch
 from .logs import Logs
 from .poller import Poller
-from .processes import open_process
+from .processes import TICKS_PER_SECOND, open_process
 from .wire import Message
 
 Reply = Callable[[Message], None]
@@ -32,22 +34,26 @@ class Gates:
     def __init__(self, poller: Poller, journal: Journal, logs: Logs, boot: str) -> None:
         self._poller, self._journal, self._logs, self._boot = poller, journal, logs, boot
         self.by_key: dict[str, Gate] = {}
-        self._use_clone3 = True
+        self._forker = ForkerLink()
         own = pidfd_open(os.getpid())
-        self._outlive_tick = not has_unique_inode(own)
+        # PID and start time are unique only if the PID stays taken past its first tick.
+        self._least_life = 0 if has_unique_inode(own) else 1 / TICKS_PER_SECOND
         os.close(own)
 
     def spawn(self, orders: list[Order]) -> list[Record]:
         """Replies to each once its child waits at the gate, or with an error."""
         with contextlib.ExitStack() as stack:
-            launches = [self._prepare(request, reply, stack) for request, reply in orders]
-            # Nothing comes between the forks, since after each one every write costs a page fault.
-            pids = [launch.fork(self._use_clone3) if launch else None for launch in launches]
-        records = []
-        for (request, reply), launch, pid in zip(orders, launches, pids, strict=True):
-            if launch and pid and (record := self._await_child(request, reply, launch, pid)):
-                records.append(record)
-        return records
+            launches = {
+                launch: (request, reply)
+                for request, reply in orders
+                if (launch := self._prepare(request, reply, stack))
+            }
+            pids = self._forker.fork(list(launches))
+            records = [
+                self._await_child(*launches[launch], launch, pid)
+                for launch, pid in zip(launches, pids, strict=True)
+            ]
+        return [record for record in records if record]
 
     def release(self, keys: list[str]) -> None:
         """No gate opens before the journal says so on disk."""
@@ -92,8 +98,7 @@ class Gates:
         if word and gate.released:
             self._journal.change(gate.record.key, **json.loads(word))
         if not word and gate.announce:
-            # If clone3 is to blame, the start would be retried for ever. A fork is only slower.
-            self._use_clone3 = False
+            self._forker.suspect()
         self._close(gate, word.decode(errors="replace"))
         return False
 
@@ -108,7 +113,7 @@ class Gates:
         self, request: Message, reply: Reply, stack: contextlib.ExitStack
     ) -> Launch | None:
         try:
-            launch = Launch(request, self._journal.descriptor, self._outlive_tick, stack)
+            launch = Launch(request, self._journal.descriptor, self._least_life, stack)
             self._logs.take(request["key"], launch.logs)
         except (OSError, ValueError) as error:
             reply(_failure(error))
@@ -116,12 +121,14 @@ class Gates:
         return launch
 
     def _await_child(
-        self, request: Message, reply: Reply, launch: Launch, pid: int | OSError
+        self, request: Message, reply: Reply, launch: Launch, pid: int | None
     ) -> Record | None:
+        if pid is None:  # There may be a child, so no second one may share its gate.
+            launch.socket.close()
+            reply({"process": None})
+            return None
         try:
-            if isinstance(pid, OSError):
-                raise pid
-            opened = open_process(self._boot, pid)
+            opened = open_process(self._boot, launch.fork() if pid == NOT_FORKED else pid)
         except OSError as error:
             launch.socket.close()
             reply(_failure(error))

@@ -1,23 +1,16 @@
-"""The record of every released task, on disk, so that it outlives the keeper.
+"""The record of every released task, on disk, so that it outlives the keeper."""
 
-Each line is `CRC32 JSON`: a whole record, some changed fields of one, or its removal. Every write
-begins with a newline, so a torn line spoils only itself.
-"""
-
-import binascii
 import contextlib
 import fcntl
-import json
 import os
 import time
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
+from .journal_lines import VERSION, Entry, change_line, entry_in, line_of
 from .logs import LogSpec
 from .processes import Process
-from .wire import Message, encode
 
-VERSION = 1
 NAME = "journal"
 SLACK_LINES = 1000
 """The file is written anew when it has this many lines more than four for each record."""
@@ -46,33 +39,23 @@ class Record(NamedTuple):
     at: int | None = None
 
 
-def record_from(fields: Message) -> Record:
+def record_from(fields: Entry) -> Record:
     record = Record(**{name: fields[name] for name in Record._fields if name in fields})
     boot, pid, start, inode = record.process
     logs = LogSpec(*record.logs) if record.logs else None
     return record._replace(process=(boot, pid, start, inode), logs=logs)
 
 
-def line_of(entry: Message) -> bytes:
-    body = encode({"v": VERSION} | entry).encode()
-    return b"\n%08x %s" % (binascii.crc32(body), body)
-
-
-def change_line(key: str, pid: int, changes: Message) -> bytes:
-    return line_of({"key": key, "pid": pid, "set": changes})
-
-
 def read_records(path: str | os.PathLike[str]) -> dict[str, Record]:
     records: dict[str, Record] = {}
     with contextlib.suppress(FileNotFoundError), open(path, "rb") as file:
         for line in file:
-            checksum, _, body = line.rstrip(b"\n\0").partition(b" ")
-            if body and checksum == b"%08x" % binascii.crc32(body):
-                _apply(records, json.loads(body))
+            if entry := entry_in(line):
+                _apply(records, entry)
     return records
 
 
-def _apply(records: dict[str, Record], entry: Message) -> None:
+def _apply(records: dict[str, Record], entry: Entry) -> None:
     if entry["v"] > VERSION:
         raise NewerJournal(
             f"the keeper's journal has format {entry['v']}, and this allocward reads {VERSION}"

@@ -2,15 +2,17 @@
 
 import contextlib
 import ctypes
+import functools
 import os
 import resource
 import signal
 import struct
+from collections.abc import Callable
 
 # These numbers are the same on every architecture but alpha and MIPS.
 _PIDFD_SEND_SIGNAL, _PIDFD_OPEN, _CLONE3, _CLOSE_RANGE = 424, 434, 435, 436
 _RT_SIGACTION = {"x86_64": 13, "aarch64": 134, "riscv64": 134, "loongarch64": 134}
-_CLONE_INTO_CGROUP = 1 << 33
+_CLONE_PARENT, _CLONE_INTO_CGROUP = 1 << 15, 1 << 33
 _PR_SET_NAME, _PR_SET_CHILD_SUBREAPER = 15, 36
 _PIDFS_MAGIC = 0x50494446
 _LAST_DESCRIPTOR = 2**31 - 1
@@ -37,8 +39,11 @@ def _checked(result: int) -> int:
     return result
 
 
-def become_subreaper(name: bytes) -> None:
+def become_subreaper() -> None:
     _libc.prctl(_PR_SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (1, 0, 0, 0)))
+
+
+def set_name(name: bytes) -> None:
     _libc.prctl(_PR_SET_NAME, name)
 
 
@@ -62,27 +67,32 @@ def reset_signals() -> None:
             _syscall(call, private, bytes(64), None, 8)
 
 
-def clone_arguments(cgroup: int) -> bytes:
-    """For `fork_into`, from a descriptor of a v2 cgroup's directory."""
-    return struct.pack("11Q", _CLONE_INTO_CGROUP, 0, 0, 0, signal.SIGCHLD, 0, 0, 0, 0, 0, cgroup)
+def outlive(*numbers: int) -> None:
+    """With handlers and not SIG_IGN, so that exec resets them for each task."""
+    for number in numbers:
+        signal.signal(number, lambda *_: None)
 
 
-def fork_into(arguments: bytes) -> int:
-    """Fork straight into a cgroup. Negative if the kernel cannot.
+def sibling_fork(cgroup: int | None = None) -> Callable[[], int]:
+    """A call that forks a child for this process's parent, and is negative if the kernel cannot.
 
-    Moving a process afterwards waits for an RCU grace period, which takes several milliseconds.
-    Only for a process with one thread: the C library is not told of this fork.
+    The child is born in the v2 cgroup whose open directory is given: moving it there would wait
+    several milliseconds for an RCU grace period. Only for a process with one thread, since the C
+    library is not told of this fork.
     """
-    pid: int = _syscall(_CLONE3, arguments, len(arguments), None, None)
-    return pid
+    flags = _CLONE_PARENT | (0 if cgroup is None else _CLONE_INTO_CGROUP)
+    arguments = struct.pack("Q72xQ", flags, cgroup or 0)
+    return functools.partial(_syscall, _CLONE3, arguments, len(arguments), None, None)
 
 
-def close_all_but(low: int, high: int) -> None:
-    """Close every descriptor above standard error, except for these two."""
-    for first, last in ((3, low - 1), (low + 1, high - 1), (high + 1, _LAST_DESCRIPTOR)):
-        if first <= last and _syscall(_CLOSE_RANGE, first, last, 0, None) < 0:
+def close_all_but(*kept: int) -> None:
+    """Close every other descriptor above standard error."""
+    first = 3
+    for end in sorted((*kept, _LAST_DESCRIPTOR)):
+        if first < end and _syscall(_CLOSE_RANGE, first, end - 1, 0, None) < 0:
             highest = max(map(int, os.listdir("/proc/self/fd")))
-            os.closerange(first, min(last, highest) + 1)
+            os.closerange(first, min(end, highest + 1))
+        first = end + 1
 
 
 def has_unique_inode(pidfd: int) -> bool:

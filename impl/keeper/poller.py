@@ -8,6 +8,12 @@ from collections.abc import Callable
 Handler = Callable[[], object]
 
 
+def is_readable(descriptor: int) -> bool:
+    poll = select.poll()
+    poll.register(descriptor, select.POLLIN)
+    return bool(poll.poll(0))
+
+
 class Poller:
     """A handler may be called when its descriptor has nothing to offer, and must not block."""
 

@@ -4,12 +4,12 @@ import contextlib
 import errno
 import fcntl
 import os
-import select
 import signal
 import struct
 from typing import NamedTuple
 
 from .kernel import has_unique_inode, pidfd_open
+from .poller import is_readable
 
 TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK")
 HIDDEN = -1
@@ -29,8 +29,7 @@ class Stat(NamedTuple):
     group: int
     start: int
     dying: bool
-    user_ticks: int  # its own, and those of the children that it has waited for
-    system_ticks: int
+    cpu_ticks: int  # its own, and those of the children that it has waited for
     resident_pages: int
     wait_status: int
 
@@ -58,8 +57,7 @@ def read_stat(pid: int) -> Stat | None:
         group=int(field[5]),
         start=int(field[22]),
         dying=bool(int(field[9]) & _PF_EXITING or int(field[31]) >> (signal.SIGKILL - 1) & 1),
-        user_ticks=int(field[14]) + int(field[16]),
-        system_ticks=int(field[15]) + int(field[17]),
+        cpu_ticks=sum(map(int, field[14:18])),
         resident_pages=int(field[24]),
         wait_status=int(field[52]),
     )
@@ -100,9 +98,7 @@ def same_process(one: Process, other: Process) -> bool:
 
 
 def has_exited(pidfd: int) -> bool:
-    poll = select.poll()
-    poll.register(pidfd, select.POLLIN)
-    return bool(poll.poll(0))
+    return is_readable(pidfd)
 
 
 def wait_status(pidfd: int, process: Process) -> int | None:

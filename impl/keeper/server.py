@@ -49,11 +49,9 @@ class Server:
             self._listener.close()
 
     def _catch_signals(self) -> None:
-        """With handlers and not SIG_IGN, so that exec resets them for each task."""
         self._signals, write_end = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         signal.set_wakeup_fd(write_end, warn_on_full_buffer=False)
-        for number in (signal.SIGCHLD, signal.SIGIO, signal.SIGPIPE, signal.SIGXFSZ):
-            signal.signal(number, lambda *_: None)
+        kernel.outlive(signal.SIGCHLD, signal.SIGIO, signal.SIGPIPE, signal.SIGXFSZ)
         self._poller.watch(self._signals, self._signalled)
         with contextlib.suppress(OSError):  # SIGIO tells when a file here is made or deleted
             changes = fcntl.DN_CREATE | fcntl.DN_DELETE | fcntl.DN_RENAME | fcntl.DN_MULTISHOT
@@ -113,7 +111,8 @@ class Server:
         if caller.ended or not _is_hello(requests):
             self._hang_up(caller)
             return
-        self._serve()  # the last agent's last requests
+        while self._agent and self._agent.has_more():
+            self._serve()  # the last agent's last requests
         self._dismiss_agent()
         self._agent = caller
         self._warned.clear()
@@ -190,7 +189,8 @@ def _start(directory: str, agent: Wire) -> Server | None:
             os.ftruncate(2, 0)
     kernel.reset_signals()
     kernel.raise_descriptor_limit()
-    kernel.become_subreaper(b"allocward-keep")
+    kernel.become_subreaper()
+    kernel.set_name(b"allocward-keep")
     return Server(agent, lock)
 
 

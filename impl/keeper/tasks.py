@@ -38,12 +38,13 @@ class Tasks:
         return not (self._children or self._orphans or self._logs.open or unsaved)
 
     def handle(self, orders: list[Order]) -> None:
-        """Releases share one sync and spawns one run of forks, so both go first.
+        """Releases share one sync and spawns one wait for the forker, so both go first.
 
         That reorders nothing that matters: the agent asks for neither until all that it asked
         earlier about the same task has been answered.
         """
-        if any(request["op"] in ("record", "drop") for request, _ in orders):
+        asked = (request["key"] for request, _ in orders if request["op"] in ("record", "drop"))
+        if any(key in self._pids for key in asked):
             self.reap()  # The rest can wait for SIGCHLD: the kernel walks every child to answer.
         self._gates.release([request["key"] for request, _ in orders if request["op"] == "release"])
         self._spawn([order for order in orders if order[0]["op"] == "spawn"])

@@ -14,13 +14,16 @@ answers `{"id", ...}`, with `error` if it failed. Every request may be put again
 Without an ID, the keeper sends `warning`, or before it gives up starting, `fatal` or `busy`.
 """
 
-import contextlib
 import json
 import socket
 from typing import Any
 
+from .poller import is_readable
+
 VERSION = 1
 MAX_LINE = 64 << 20
+READ_BYTES = 1 << 16
+"""About a dozen spawns. The agent works on their answers while the keeper does the next dozen."""
 
 Message = dict[str, Any]
 
@@ -51,17 +54,23 @@ class Wire:
             self._unsent.clear()
         return True
 
+    def has_more(self) -> bool:
+        """Whether `receive` would find anything, be it the end."""
+        return not self.ended and is_readable(self.socket.fileno())
+
     def receive(self) -> list[Message]:
-        """Every whole message that has arrived."""
-        with contextlib.suppress(BlockingIOError):
-            while not self.ended and len(self._received) < MAX_LINE:
-                try:
-                    data = self.socket.recv(1 << 16)
-                except ConnectionError:
-                    data = b""
-                self._received += data
-                self.ended = not data
-        *lines, self._received = self._received.split(b"\n")
+        """The messages that one read completes. More may be waiting."""
+        try:
+            data = self.socket.recv(READ_BYTES)
+        except BlockingIOError:
+            return []
+        except ConnectionError:
+            data = b""
+        self._received += data
+        self.ended |= not data
+        lines: list[bytearray] = []
+        if b"\n" in data:
+            *lines, self._received = self._received.split(b"\n")
         try:
             messages = [json.loads(line) for line in lines]
         except (ValueError, RecursionError):

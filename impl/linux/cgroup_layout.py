@@ -74,7 +74,7 @@ def claim_own(keeper: int | None) -> Cgroup:
         unified = None
     if unified and not memory:
         with contextlib.suppress(OSError):
-            memory = unified if _hand_out_memory(unified, {os.getpid(), keeper}) else None
+            memory = unified if _hand_out_memory(unified, keeper) else None
     return Cgroup(unified, memory)
 
 
@@ -90,12 +90,13 @@ def _usable(directory: str) -> bool:
     return os.access(directory, os.W_OK) and os.access(f"{directory}/cgroup.procs", os.W_OK)
 
 
-def _hand_out_memory(own: str, movable: set[int | None]) -> bool:
+def _hand_out_memory(own: str, keeper: int | None) -> bool:
     if "memory" not in Path(own, "cgroup.controllers").read_text().split():
         return False
     if os.path.exists(f"{own}/cgroup.type"):  # which the root lacks; it alone may hold processes
         members = set(map(int, Path(own, "cgroup.procs").read_text().split()))
-        if not members <= movable:
+        # The keeper's session is the keeper and its forker. 0 is in another PID namespace.
+        if not all(pid and (pid == os.getpid() or os.getsid(pid) == keeper) for pid in members):
             return False
         for pid in members:
             os.makedirs(f"{own}/{LEAF}", exist_ok=True)

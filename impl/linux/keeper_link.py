@@ -175,18 +175,14 @@ class KeeperLink:
 
     async def _converse(self, connection: socket.socket, *, started_here: bool) -> None:
         """Until the connection ends."""
-        wire, readable = Wire(connection), asyncio.Event()
-        self._loop.add_reader(connection, readable.set)
+        wire = Wire(connection)
+        was_keeper: asyncio.Future[bool] = self._loop.create_future()
+        self._loop.add_reader(connection, self._read, wire, was_keeper)
         try:
             wire.send({"id": _HELLO, "op": "hello", "version": VERSION})
             wire.flush()
-            while not wire.ended:
-                await readable.wait()
-                readable.clear()
-                for message in wire.receive():
-                    if "busy" in message:
-                        return
-                    self._take(wire, message)
+            if not await was_keeper:
+                return
             if started_here and not self._wire and self._crashed():
                 raise KeeperError(f"the keeper crashed: see {self.directory / ERRORS}")
             if self._first.done():
@@ -205,6 +201,21 @@ class KeeperLink:
         except FileNotFoundError:
             return False
         return errors.st_size > 0 and time.time() - errors.st_mtime < 10
+
+    def _read(self, wire: Wire, was_keeper: asyncio.Future[bool]) -> None:
+        """At the end, tell whether this was the keeper or one that found the place taken."""
+        if was_keeper.done():
+            return
+        try:
+            for message in wire.receive():
+                if "busy" in message:
+                    was_keeper.set_result(False)
+                    return
+                self._take(wire, message)
+            if wire.ended:
+                was_keeper.set_result(True)
+        except Exception as error:
+            was_keeper.set_exception(error)
 
     def _take(self, wire: Wire, message: Message) -> None:
         if "fatal" in message:

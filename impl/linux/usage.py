@@ -9,8 +9,6 @@ from .cgroup_layout import Cgroup
 
 
 class Usage(NamedTuple):
-    user_seconds: float
-    system_seconds: float
     cpu_percent: float  # of one core, since the last measurement or else since the start
     memory_bytes: int  # resident: anonymous memory and mapped files
 
@@ -25,18 +23,18 @@ class Meter:
         stat = read_stat(self._process[1])
         if stat is None or stat.zombie or stat.start != self._process[2]:
             return None
-        user, system = stat.user_ticks / TICKS_PER_SECOND, stat.system_ticks / TICKS_PER_SECOND
+        seconds = stat.cpu_ticks / TICKS_PER_SECOND
         resident = stat.resident_pages * os.sysconf("SC_PAGE_SIZE")
         if cpu := _counters(self._cgroup.unified, "cpu.stat"):
-            user, system = cpu[b"user_usec"] / 1e6, cpu[b"system_usec"] / 1e6
+            seconds = cpu[b"usage_usec"] / 1e6
         if memory := _counters(self._cgroup.memory, "memory.stat"):
             v1 = self._cgroup.memory_v1
             names = (b"total_rss", b"total_mapped_file") if v1 else (b"anon", b"file_mapped")
             resident = sum(memory.get(name, 0) for name in names)
         (then, spent), now = self._last, time.clock_gettime(time.CLOCK_BOOTTIME)
-        self._last = now, user + system
-        percent = 100 * (user + system - spent) / max(now - then, 1 / TICKS_PER_SECOND)
-        return Usage(user, system, max(percent, 0.0), resident)
+        self._last = now, seconds
+        percent = 100 * (seconds - spent) / max(now - then, 1 / TICKS_PER_SECOND)
+        return Usage(max(percent, 0.0), resident)
 
 
 def _counters(directory: str | None, name: str) -> dict[bytes, int]:

@@ -1,5 +1,6 @@
 """Cgroups, memory limits, and what is promised without them."""
 
+import contextlib
 import ctypes
 import errno
 import os
@@ -270,8 +271,10 @@ def delegated():
         cgroup_layout.write(directory, "cgroup.procs", 0)
     yield
     for parent, directory in zip(own.directories, given, strict=True):
-        for pid in Path(directory, "cgroup.procs").read_text().split():
-            subprocess.run(shell(f"echo {pid} > '{parent}/cgroup.procs'"), check=False)
+        # Again and again, since a keeper or forker that is exiting cannot be moved.
+        while members := Path(directory, "cgroup.procs").read_text().split():
+            with contextlib.suppress(ProcessLookupError):
+                cgroup_layout.write(parent, "cgroup.procs", members[0])
         os.rmdir(directory)
 
 

@@ -147,8 +147,10 @@ def test_a_sweep_cancels_a_download(bench):
 
 def test_runs_leave_no_descriptor_open(bench):
     def open_descriptors():
-        return [len(os.listdir(f"/proc/{pid}/fd")) for pid in (os.getpid(), bench.keeper())]
+        pids = os.getpid(), bench.keeper(), bench.forker()
+        return [len(os.listdir(f"/proc/{pid}/fd")) for pid in pids]
 
+    bench.run(["/bin/true"])  # by when the forker has read its modules
     before = open_descriptors()
     for _ in range(5):
         bench.run(shell("echo x"), Resources={"MemoryMB": 50})
@@ -189,7 +191,6 @@ def test_usage_counts_cpu_and_memory(bench):
     first = bench.host.usage("a")[TASK]
     assert first.memory_bytes > 20_000_000
     bench.until(lambda: bench.host.usage("a")[TASK].cpu_percent > 0)
-    bench.until(lambda: bench.host.usage("a")[TASK].user_seconds > first.user_seconds)
     assert bench.host.usage("unknown") == {}
 
 

@@ -34,6 +34,10 @@ def shell(script):
     return ["/bin/sh", "-c", script]
 
 
+def _pids():
+    return sorted(int(name) for name in os.listdir("/proc") if name.isdigit())
+
+
 def lives(pid):
     stat = read_stat(pid)
     return stat is not None and not stat.zombie
@@ -163,9 +167,15 @@ class Bench:
         return keeper_pid(self.keeper_dir)
 
     def other_processes(self):
-        """All that lives in this PID namespace but its init, the test and the keeper."""
-        pids = (int(name) for name in os.listdir("/proc") if name.isdigit())
-        return [pid for pid in pids if pid not in (1, os.getpid(), self.keeper()) and lives(pid)]
+        """All that lives in this PID namespace but its init, the test, keeper and forker."""
+        own = (1, os.getpid(), self.keeper(), self.forker())
+        return [pid for pid in _pids() if pid not in own and lives(pid)]
+
+    def forker(self):
+        """The oldest process in the keeper's group: a task leaves that as soon as it is forked."""
+        keeper = self.keeper()
+        stats = ((pid, read_stat(pid)) for pid in _pids() if pid != keeper)
+        return next((pid for pid, s in stats if s and s.group == keeper and not s.zombie), None)
 
     def kill_keeper(self):
         kill(self.keeper())
