@@ -105,7 +105,7 @@ class Agent:
         self._restores, self._queue = [], []
         try:
             drafts, answers = self._step_all(restores, queue)
-            changes = self._commit(drafts)
+            changes = self._commit(drafts, asked=bool(answers))
         except StoreError as error:
             self._put_back(restores, queue, error)
             return
@@ -165,10 +165,11 @@ class Agent:
         draft.take(entry, effects, item.assignment)
         return next((effect.why for effect in effects if type(effect) is fx.Refused), None)
 
-    def _commit(self, drafts: dict[str, Draft]) -> dict[str, Change]:
+    def _commit(self, drafts: dict[str, Draft], *, asked: bool) -> dict[str, Change]:
         changes = {key: change for key, draft in drafts.items() if (change := draft.change())}
         if changes:
-            self._store.commit(list(changes.values()))
+            durable = asked or not all(draft.leaves_no_trace() for draft in drafts.values())
+            self._store.commit(list(changes.values()), durable=durable)
             self._store_works()
         return changes
 
@@ -196,12 +197,13 @@ class Agent:
 
     def _adopt(self, changes: dict[str, Change]) -> None:
         """Take committed changes for the truth."""
-        for alloc_id, (held, events, buried) in changes.items():
+        news = [(key, event) for key, change in changes.items() for event in change.events]
+        if self._write_log and news:
+            self._write_log("".join(event_log.task_event(key, event) for key, event in news))
+        for alloc_id, (held, _, buried) in changes.items():
             before = self.held.get(alloc_id)
             self._hold(held)
             self._unsaved.discard(alloc_id)
-            if self._write_log and events:
-                self._write_log("".join(event_log.task_event(alloc_id, e) for e in events))
             if buried:
                 del self.held[alloc_id]
                 self._finished.pop(alloc_id, None)

@@ -2,7 +2,7 @@
 
 from ..formats.assignment import Assignment
 from ..formats.history import TaskEvent, TaskHistory
-from ..model.effects import Accept, Act, Arm, Bury, Disarm, Effect, Note, combined
+from ..model import effects as fx
 from ..model.states import Entry
 from .ports import Change, Deadline, Held, TimerKey
 
@@ -15,31 +15,44 @@ class Draft:
         self.deadlines = dict(held.deadlines)
         self.events: list[TaskEvent] = []
         self.buried = False
-        self._effects: list[Effect] = []
+        self._effects: list[fx.Effect] = []
         self._now = now
 
-    def take(self, entry: Entry, effects: tuple[Effect, ...], offered: Assignment | None) -> None:
+    def take(
+        self, entry: Entry, effects: tuple[fx.Effect, ...], offered: Assignment | None
+    ) -> None:
         """Apply the records of one step, and keep its acts for after the commit."""
         self.entry = entry
         self._effects += effects
         for effect in effects:
-            if type(effect) is Note:
+            if type(effect) is fx.Note:
                 happened = effect.exit.at if effect.exit else None
                 self.events.append(TaskEvent(happened or self._now, effect))
-            elif type(effect) is Arm:
+            elif type(effect) is fx.Arm:
                 self.deadlines[effect.task, effect.timer] = after(self._now, effect.duration)
-            elif type(effect) is Disarm:
+            elif type(effect) is fx.Disarm:
                 self.cancel((effect.task, effect.timer))
-            elif type(effect) is Accept:
+            elif type(effect) is fx.Accept:
                 self.assignment, self.buried = offered, False
-            elif type(effect) is Bury:
+            elif type(effect) is fx.Bury:
                 self.assignment, self.deadlines, self.buried = None, {}, True
 
     def cancel(self, key: TimerKey) -> None:
         self.deadlines.pop(key, None)
 
-    def acts(self) -> list[Act]:
-        return [effect for effect in combined(self._effects) if isinstance(effect, Act)]
+    def acts(self) -> list[fx.Act]:
+        return [effect for effect in fx.combined(self._effects) if isinstance(effect, fx.Act)]
+
+    def leaves_no_trace(self) -> bool:
+        """Whether a power cut that undid this draft would be like one just before it.
+
+        It would if nobody is told anything, and all that follows is a preparation, which can be
+        repeated, or a child at its gate, which the power cut takes too. That child is released only
+        after a synced commit, and a sync covers every commit before it.
+        """
+        acts = {type(act) for act in self.acts()}
+        only_a_start = bool(acts) and acts <= {fx.Prepare, fx.Spawn}
+        return only_a_start and not self.events and self.assignment is self.before.assignment
 
     def change(self) -> Change | None:
         """What to store, if anything."""

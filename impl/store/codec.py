@@ -52,15 +52,12 @@ def _adapter(kind: Any) -> TypeAdapter[Any]:
 
 def encode(held: Held) -> str:
     """All of an allocation but its assignment."""
-    entry = held.entry
-    return dumps(
-        {
-            "entry": entry._asdict() | {"allocation": _allocation(entry.allocation)},
-            "histories": {name: _history(history) for name, history in held.histories.items()},
-            "deadlines": [(*key, *deadline) for key, deadline in held.deadlines.items()],
-            "modified": held.modified,
-        }
-    )
+    rest = {
+        "histories": {name: _history(history) for name, history in held.histories.items()},
+        "deadlines": [(*key, *deadline) for key, deadline in held.deadlines.items()],
+        "modified": held.modified,
+    }
+    return f'{{"entry":{_entry_json(held.entry)},{dumps(rest)[1:]}'
 
 
 def as_tombstone(held: Held) -> Held:
@@ -69,6 +66,11 @@ def as_tombstone(held: Held) -> Held:
         for name, history in held.histories.items()
     }
     return held._replace(histories=histories)
+
+
+@lru_cache(maxsize=64)  # Until they have processes, a group's allocations pass the same states.
+def _entry_json(entry: Entry) -> str:
+    return dumps(entry._asdict() | {"allocation": _allocation(entry.allocation)})
 
 
 def _allocation(allocation: Allocation | None) -> dict[str, Any] | None:

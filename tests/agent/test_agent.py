@@ -81,6 +81,30 @@ def test_events_that_are_ready_together_share_one_commit():
     assert (ports.commits, len(ports.stored)) == (2, 5)
 
 
+def test_only_the_commits_before_a_preparation_or_a_fork_go_unsynced():
+    ports, synced = Ports(), []
+    agent = ports.agent()
+    place(agent, "a")
+    launch(agent, "a")
+    run = (On.EXITED, On.SWEPT, On.BACKOFF_OVER, On.PREPARED, On.SPAWNED, On.LAUNCHED)
+    for kind in run:
+        before = ports.commits
+        agent.post("a", Event(kind, "web", OURS, exit=Exit(1)))
+        agent.turn()
+        synced.append(ports.commits > before)
+    assert synced == [True, True, False, False, True, True]
+
+
+def test_a_commit_that_answers_a_request_is_synced():
+    ports = Ports()
+    agent = ports.agent()
+    place(agent, "a")
+    before = ports.commits
+    agent.post("a", Event(On.PREPARED, "web"), lambda _: None)
+    agent.turn()
+    assert ports.commits == before + 1
+
+
 def test_one_exit_touches_no_other_allocation():
     ports = Ports()
     agent = ports.agent()
