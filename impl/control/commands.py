@@ -32,6 +32,8 @@ class Commands:
             if not hasattr(self, f"do_{command}"):
                 raise InputError(f"the agent knows no command {command!r}")
             self._checked[command] = validate_call(getattr(self, f"do_{command}"))
+        if isinstance(self._plane, EmbeddedPlane) and not command.startswith("job_"):
+            await self._plane.offers.catch_up()  # An allocation exists once `job run` has named it.
         try:
             return await self._checked[command](**arguments)
         except ValidationError as error:

@@ -12,18 +12,17 @@ from functools import partial
 from typing import NamedTuple
 
 from ...formats.errors import InputError
-from ...formats.group_spec import group_spec
 from ...formats.job import Job
 from ...formats.job_parts import SECOND
-from ...model.events import ClientStatus, Copy, Event, On
+from ...model.events import ClientStatus, Event, On
 from ...model.slots import Change, SlotEvent
-from ...model.specs import GroupSpec
 from ...model.status import client_status
 from ..agent import RETRY_COMMIT_AFTER
 from ..plane import Site
 from ..ports import Held, StoreError
 from . import children
 from .ledger import Ledger
+from .offers import Offers
 from .placement import fit
 from .plan import Plan
 from .records import Occupant, SlotKey, from_records, key_of, to_records
@@ -46,7 +45,7 @@ class Receipt(NamedTuple):
 
 class EmbeddedPlane:
     def __init__(self, site: Site) -> None:
-        self.ledger = Ledger()
+        self.ledger, self.offers = Ledger(), Offers(site)
         self.on_change: Callable[[Iterable[Occupant]], None] = lambda changed: None
         """Called after each stored change, with the slots that it leaves changed."""
         self._site, self._agent = site, site.agent
@@ -56,7 +55,6 @@ class EmbeddedPlane:
         self._timers: dict[object, asyncio.TimerHandle] = {}
         self._job_of: dict[str, str] = {}  # of each allocation that the agent holds
         self._held_of: dict[str, set[str]] = defaultdict(set)
-        self._last_spec: tuple[Job, str, GroupSpec] | None = None
         self._last_failure = ""
         with site.store.reading():
             self.ledger.load(*from_records(site.store.records()))
@@ -270,14 +268,7 @@ class EmbeddedPlane:
             wait = min(occupant.delay, (occupant.due - self._site.clock.time_ns()) / SECOND)
             self._later(key, wait, partial(self._reschedule, assignment.id))
         if not occupant.ended and (not occupant.wanted or self.ledger.holds_its_ports(assignment)):
-            spec = self._spec(assignment.job, assignment.group_name)
-            self._agent.offer(assignment.id, Copy(spec, 1, occupant.wanted), assignment)
-
-    def _spec(self, job: Job, group: str) -> GroupSpec:
-        last = self._last_spec
-        if last is None or last[0] is not job or last[1] != group:
-            last = self._last_spec = job, group, group_spec(job, job.group(group))
-        return last[2]
+            self.offers.make(assignment, wanted=occupant.wanted)
 
     def _reschedule(self, alloc_id: str) -> None:
         self._due.add(alloc_id)

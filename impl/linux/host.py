@@ -127,6 +127,11 @@ class LinuxHost:
     def flush(self) -> None:
         self._pacer.wake()
 
+    def when_free(self, admission: Callable[[], None]) -> None:
+        """Call it once no start in hand can be taken any further for now."""
+        self._pacer.admissions.append(admission)
+        self._pacer.wake()
+
     def is_idle(self) -> bool:
         """Whether a keeper is connected and every act has been answered. Checks do not count."""
         busy = self._preparations or self._jobs

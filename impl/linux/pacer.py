@@ -5,18 +5,21 @@ import time
 from collections import deque
 from collections.abc import Callable
 
-SLICE_SECONDS = 0.02
+SLICE_SECONDS = 0.005
+"""An answer from the keeper takes several turns of the loop to act on, each with such a slice."""
 
-MAX_SPAWNS_IN_FLIGHT = 48
+MAX_SPAWNS_IN_FLIGHT = 64
 """Enough to keep the keeper busy. More would only hold up the requests behind them."""
 
 Work = Callable[[], None]
 
 
 class Pacer:
-    """Spawns go before preparations, so that the keeper works while the agent does."""
+    """What is nearest to running goes first, so that the keeper works while the agent does."""
 
     def __init__(self) -> None:
+        self.admissions: deque[Work] = deque()
+        """Each offers the agent new allocations. Its next turn pays, so each ends a slice."""
         self.preparations: deque[Work] = deque()
         self.spawns: deque[Work] = deque()
         """Each must lead to one call of `spawn_answered`."""
@@ -24,7 +27,7 @@ class Pacer:
         self._next: asyncio.Handle | None = None
 
     def wake(self) -> None:
-        if self._next is None and (self.preparations or self._may_spawn()):
+        if self._next is None and (self.admissions or self.preparations or self._may_spawn()):
             self._next = asyncio.get_running_loop().call_soon(self._work)
 
     def spawn_answered(self) -> None:
@@ -32,9 +35,10 @@ class Pacer:
         self.wake()
 
     def is_idle(self) -> bool:
-        return not (self.preparations or self.spawns)
+        return not (self.admissions or self.preparations or self.spawns)
 
     def close(self) -> None:
+        self.admissions.clear()
         self.preparations.clear()
         self.spawns.clear()
 
@@ -51,6 +55,8 @@ class Pacer:
                 elif self.preparations:
                     self.preparations.popleft()()
                 else:
+                    if self.admissions:
+                        self.admissions.popleft()()
                     break
         finally:
             self._next = None

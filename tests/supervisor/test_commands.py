@@ -53,6 +53,16 @@ def test_a_directory_of_the_embedded_plane_is_not_given_to_servers(node):
     assert "made for the embedded control plane" in refusal
 
 
+def test_every_allocation_of_a_large_job_shows_at_once(node):
+    data_dir, spec = (
+        str(node.data_dir),
+        job("many", task("true"), kind="batch", group={"Count": 90}),
+    )
+    placed = ask(data_dir, "job_run", job=json.dumps(spec))["placed"]
+    shown = ask(data_dir, "status", name=None, whole=False)["allocations"]
+    assert [allocation["ID"] for allocation in shown] == placed
+
+
 def test_a_long_and_odd_path_works_with_no_tcp_listener(tmp_path):
     with contextlib.closing(Node(tmp_path, tmp_path / ("x" * 200) / "a b?c#d%41é")) as node:
         node.start().submit(job("once", task("echo hello"), kind="batch"))

@@ -12,6 +12,7 @@ from allocward.formats.errors import InputError
 from allocward.formats.job import Job
 from allocward.impl.agent import Agent
 from allocward.impl.embedded import placement
+from allocward.impl.embedded.offers import BATCH
 from allocward.impl.embedded.plane import EmbeddedPlane
 from allocward.impl.plane import Site
 from allocward.impl.ports import StoreError
@@ -94,6 +95,9 @@ class Bench(asyncio.SelectorEventLoop):
     def flush(self):
         pass
 
+    def when_free(self, admission):
+        self.call_soon(admission)
+
     def names(self):
         return sorted(self.agent.held[alloc_id].assignment.name for alloc_id in self.running)
 
@@ -123,6 +127,25 @@ def test_a_stored_job_starts_once_whenever_the_agent_dies(bench):
     bench.restart()
     bench.restart()
     assert [placed.name for placed in bench.starts] == ["web.g[0]", "web.g[1]"]
+
+
+@pytest.mark.parametrize("then", ["nothing", "crash", "stop"])
+def test_a_large_job_is_offered_in_batches_and_none_is_lost(bench, then):
+    count = 2 * BATCH + 1
+    bench.when_free = (waiting := []).append
+    bench.submit(web(group={"Count": count}))
+    assert len(bench.agent.held) == BATCH
+    if then == "crash":
+        waiting.clear()
+        bench.restart()
+    if then == "stop":
+        bench.do(bench.plane.stop_job, "web")
+    while waiting:
+        bench.do(waiting.pop())
+    assert len(bench.starts) == (BATCH if then == "stop" else count)
+    bench.do(bench.plane.stop_job, "web")
+    bench.end(130)
+    assert bench.plane.ledger.is_dead("web")
 
 
 def test_a_replacement_waits_for_the_old_allocation_and_takes_the_newest_version(bench):
