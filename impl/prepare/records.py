@@ -5,6 +5,7 @@ import os
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
+from ...formats.job import Task
 from .layout import records_dir
 
 VERSION = 1
@@ -25,6 +26,13 @@ def load_record(alloc_dir: Path, task: str) -> Record:
         return Record(**fields) if fields.pop("version") == VERSION else Record()
     except (OSError, ValueError, TypeError, KeyError, AttributeError):
         return Record()
+
+
+def rendered_variables(alloc_dir: Path, task: Task | None) -> dict[str, str]:
+    """What the task's `env = true` templates have set."""
+    if task and any(template.env for template in task.templates):
+        return load_record(alloc_dir, task.name).template_env
+    return {}
 
 
 def save_record(alloc_dir: Path, task: str, record: Record) -> None:

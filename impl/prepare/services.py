@@ -6,8 +6,8 @@ from pathlib import Path
 from ...formats.assignment import Assignment, NodeInfo, Port
 from ...formats.job import Task
 from ...formats.job_parts import Check, Service
-from .environment import Environment
-from .task import prepared_environment
+from .environment import Environment, environment_of
+from .records import rendered_variables
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,7 +35,8 @@ def resolve_services(
     services = task.services if task else assignment.group.services
     if not services:
         return ()
-    environment = prepared_environment(assignment, task, node, alloc_dir.absolute())
+    environment = environment_of(assignment, task, node, alloc_dir.absolute())
+    environment.variables.update(rendered_variables(alloc_dir, task))
     ports = assignment.ports_of(task.name if task else None)
     return tuple(_service(service, assignment, task, environment, ports) for service in services)
 

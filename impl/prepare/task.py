@@ -25,7 +25,7 @@ from .errors import (
     stop_if,
 )
 from .layout import make_directories, task_dir
-from .records import load_record, save_record
+from .records import load_record, rendered_variables, save_record
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,7 +57,8 @@ def prepare_task(
 def launch_plan(assignment: Assignment, task: Task, node: NodeInfo, alloc_dir: Path) -> LaunchPlan:
     """Quick, and needs nothing that `prepare_task` left in memory."""
     files = Confined(alloc_dir.absolute(), task.name, account_of(task.user))
-    environment = prepared_environment(assignment, task, node, files.alloc_dir, files.owner)
+    environment = environment_of(assignment, task, node, files.alloc_dir, files.owner)
+    environment.variables.update(rendered_variables(files.alloc_dir, task))
     try:
         command, *args = (environment.fill_config(word) for word in command_line(task))
     except ValueError as error:
@@ -67,20 +68,6 @@ def launch_plan(assignment: Assignment, task: Task, node: NodeInfo, alloc_dir: P
     return LaunchPlan(
         argv, environment.variables, task_dir(files.alloc_dir, task.name), files.owner
     )
-
-
-def prepared_environment(
-    assignment: Assignment,
-    task: Task | None,
-    node: NodeInfo,
-    alloc_dir: Path,
-    user: Account | None = None,
-) -> Environment:
-    """The environment with what the task's `env = true` templates have set."""
-    environment = environment_of(assignment, task, node, alloc_dir, user)
-    if task and any(template.env for template in task.templates):
-        environment.variables.update(load_record(alloc_dir, task.name).template_env)
-    return environment
 
 
 def _refuse_unsupported(assignment: Assignment, task: Task) -> None:
