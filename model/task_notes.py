@@ -120,6 +120,12 @@ def note_shutdown_delay(t: TaskTurn) -> None:
     _note(t, EventType.SHUTDOWN_DELAY, message, duration=delay)
 
 
+def note_killing_if_never_ran(t: TaskTurn) -> None:
+    """Record Killing, if the stop found the task starting and its program never ran."""
+    if t.state.wish is Wish.END and t.state.outcome is Outcome.NEVER_RAN:
+        note_killing(t)
+
+
 def note_killed_if_stopped(t: TaskTurn) -> None:
     if t.state.wish is Wish.STOP and has_run(t.state):
         _note(t, EventType.KILLED, "Task successfully killed")

@@ -1,11 +1,13 @@
 """What the Hypothesis rules and the scenario runner need of a world, and the simulated one."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
 from typing import Protocol
 
 from ..model.machine import SOUND, Machine
-from .judging.court import Violation
+from .judging.court import REMEMBERED, Violation
 from .judging.facts import Fact
 from .sim import options
 from .sim.happenings import happen
@@ -33,6 +35,9 @@ class Arena(Protocol):
     def debts(self) -> frozenset[Violation]:
         """What would be violated if nothing more ever happened."""
 
+    def situation(self) -> Hashable | None:
+        """All that decides what can happen from here on. None, where that cannot be known."""
+
     def close(self) -> None: ...
 
 
@@ -47,10 +52,11 @@ class SimArena:
         placements: Sequence[Placement],
         listener: Listener | None = None,
         machine: Machine = SOUND,
+        write_log: Callable[[str], None] | None = None,
     ) -> None:
         self.world = World(placements)
         self.world.listener = listener
-        self.supervisor = HostedSupervisor(self.world, machine)
+        self.supervisor = HostedSupervisor(self.world, machine, write_log)
         self.violations, self.hazards = self.world.violations, self.world.hazards
         self.faults: Counter[str] = Counter()
 
@@ -61,8 +67,8 @@ class SimArena:
         if not options.is_possible(self.world, step):
             return False
         happen(self.world, step)
-        if step.do in FAULTS:
-            self.faults[FAULTS[step.do]] += 1
+        if fault := FAULTS.get(step.do):
+            self.faults[fault] += 1
         if step.crash_after == self.world.acts_done and not self.world.node.agent_up:
             self.faults[FAULTS[Do.CRASH_AGENT]] += 1
         return True
@@ -70,9 +76,21 @@ class SimArena:
     def debts(self) -> frozenset[Violation]:
         return self.world.debts()
 
+    def situation(self) -> Hashable:
+        world = self.world
+        timers = self.supervisor.countdowns()
+        return world.node, *world.places, *world.records, *world.cases(), *timers
+
     def close(self) -> None:
         """There is nothing outside this object."""
 
 
+@dataclass(frozen=True)
+class _Remembering(Machine):
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "step", lru_cache(REMEMBERED)(super().step))
+
+
 def simulated(machine: Machine = SOUND) -> OpenArena:
-    return lambda placements, listener: SimArena(placements, listener, machine)
+    quick = _Remembering(*machine.tables)
+    return lambda placements, listener: SimArena(placements, listener, quick)

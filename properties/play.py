@@ -1,7 +1,7 @@
 """Running a scenario in an arena, through to the calm that ends every run."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 
@@ -76,7 +76,8 @@ def calm(arena: Arena, placements: Sequence[Placement]) -> frozenset[Violation]:
         arena.take(Step(do))
     patience = _longest_wait(placements)
     ages: dict[Violation, int] = {}
-    for _ in range(3 * patience):
+    first_seen: dict[Hashable, int] = {}
+    for second in range(3 * patience):
         for _ in range(MAX_STEPS_A_SECOND):
             ages = {debt: ages.get(debt, 0) for debt in arena.debts()}
             if not any(arena.take(step) for do in _AT_ONCE for step in arena.options(do)):
@@ -85,6 +86,10 @@ def calm(arena: Arena, placements: Sequence[Placement]) -> frozenset[Violation]:
             return frozenset(ages)
         if overdue := frozenset(debt for debt, age in ages.items() if age > patience):
             return overdue
+        if situation := arena.situation():
+            period = second - first_seen.setdefault(situation, second)
+            if max(ages.values()) < period:
+                break  # The same round would repeat for ever, and each debt is paid in it.
         ages = {debt: age + 1 for debt, age in ages.items()}
         arena.take(TICK)
     return frozenset()

@@ -3,6 +3,7 @@
 The rules know only the arena's options. They cannot tell which machine they are attacking.
 """
 
+import random
 from collections.abc import Callable, Sequence
 
 from hypothesis import strategies as st
@@ -17,16 +18,16 @@ from .steps import TURNS, Do, Placement, Step
 PORT_POOL = 2
 PID_POOL = 4
 
-_POLICIES = st.sampled_from(
-    [
-        RestartPolicy(0, 6, 1, Mode.FAIL),
-        RestartPolicy(1, 6, 1, Mode.FAIL),
-        RestartPolicy(2, 4, 2, Mode.FAIL),
-        RestartPolicy(1, 4, 1, Mode.DELAY),
-        RestartPolicy(2, 5, 0, Mode.DELAY),
-    ]
+_POLICIES = (
+    RestartPolicy(0, 6, 1, Mode.FAIL),
+    RestartPolicy(1, 6, 1, Mode.FAIL),
+    RestartPolicy(2, 4, 2, Mode.FAIL),
+    RestartPolicy(1, 4, 1, Mode.DELAY),
+    RestartPolicy(2, 5, 0, Mode.DELAY),
 )
-_STOPS = st.sampled_from([("SIGINT", 2, 0), ("SIGINT", 1, 1), ("SIGTERM", 2, 2), ("SIGTERM", 1, 0)])
+_STOPS = (("SIGINT", 2, 0), ("SIGINT", 1, 1), ("SIGTERM", 2, 2), ("SIGTERM", 1, 0))
+_SETTINGS = st.sampled_from([(policy, *stop) for policy in _POLICIES for stop in _STOPS])
+_TIMINGS = st.sampled_from([(0, None), (1, None), (0, 2), (2, 3)])
 _EXTRAS = (
     TaskSpec("worker"),
     TaskSpec("boss", leader=True),
@@ -36,6 +37,7 @@ _EXTRAS = (
     TaskSpec("logs", Role.POSTSTART, sidecar=True),
     TaskSpec("cleanup", Role.POSTSTOP),
 )
+_SOME_EXTRAS = st.lists(st.sampled_from(_EXTRAS), max_size=3, unique=True)
 
 
 @st.composite
@@ -43,15 +45,13 @@ def placements(draw: st.DrawFn) -> tuple[Placement, ...]:
     made: list[Placement] = []
     for alloc_id in "abc"[: draw(st.integers(1, 3))]:
         batch = draw(st.booleans())
-        extras = draw(st.lists(st.sampled_from(_EXTRAS), max_size=3, unique=True))
+        extras = draw(_SOME_EXTRAS)
         tasks = []
         for task in (TaskSpec("web"), *extras):
-            kill_signal, kill_timeout, shutdown_delay = draw(_STOPS)
+            restart, kill_signal, kill_timeout, shutdown_delay = draw(_SETTINGS)
             stop = task._replace(kill_signal=kill_signal, kill_timeout=kill_timeout)
-            tasks.append(
-                stop._replace(batch=batch, restart=draw(_POLICIES), shutdown_delay=shutdown_delay)
-            )
-        timings = draw(st.sampled_from([(0, None), (1, None), (0, 2), (2, 3)]))
+            tasks.append(stop._replace(batch=batch, restart=restart, shutdown_delay=shutdown_delay))
+        timings = draw(_TIMINGS)
         port = draw(st.integers(0, PORT_POOL))
         ports = (("web", port),) if port < PORT_POOL else ()
         previous = made[-1].id if made and draw(st.integers(0, 3)) == 3 else None
@@ -59,10 +59,8 @@ def placements(draw: st.DrawFn) -> tuple[Placement, ...]:
     return tuple(made)
 
 
-# One small draw decides a rule: which of the options, and what follows.
-_CHOICES = 12
-_SEQUELS = 8
-_DRAW = st.integers(0, _CHOICES * _SEQUELS - 1)
+_CHOICES = 12  # among the options of a rule
+_SEQUELS = 8  # of what follows it
 
 _EVENTS_TO_A_START = 6
 
@@ -71,12 +69,12 @@ _MENDS = (Do.START_AGENT, Do.FREE_DISK, Do.SERVERS_BACK)
 _MEANWHILE = (_MENDS, (Do.REUSE_PID, Do.REUSE_ADDRESS))
 
 
-def _rule_for(name: str, *kinds: Do) -> Callable[["Attack", int], None]:
-    def take_one(self: "Attack", draw: int) -> None:
-        self.choose(kinds, *divmod(draw, _SEQUELS))
+def _rule_for(name: str, *kinds: Do) -> Callable[["Attack"], None]:
+    def take_one(self: "Attack") -> None:
+        self.choose(kinds)
 
     take_one.__name__ = name
-    return rule(draw=_DRAW)(take_one)
+    return rule()(take_one)
 
 
 class Attack(RuleBasedStateMachine):
@@ -90,12 +88,16 @@ class Attack(RuleBasedStateMachine):
         self._placements: tuple[Placement, ...] = ()
         self._steps: list[Step] = []
         self._ambush: Do | None = None
+        # Hypothesis draws the jobs, the rules and this seed. A draw for each rule's small choices
+        # would cost as much as the step, and scenarios are shrunk without it anyway.
+        self._dice = random.Random()
 
-    @initialize(placed=placements(), running=st.integers(0, 3))
-    def begin(self, placed: tuple[Placement, ...], running: int) -> None:
+    @initialize(placed=placements(), running=st.integers(0, 3), seed=st.integers(0, 1 << 32))
+    def begin(self, placed: tuple[Placement, ...], running: int, seed: int) -> None:
         """Most runs begin with tasks running, since most faults need some."""
         self.arena = self._open_arena(placed, None)
         self._placements = placed
+        self._dice.seed(seed)
         for placement in placed:
             self._take(Step(Do.PLACE, placement.id))
             if running < 3:
@@ -125,13 +127,14 @@ class Attack(RuleBasedStateMachine):
     one_event = _rule_for("one_event", Do.FIRE, Do.SYNC, Do.DELIVER, Do.DIE)
     time_passes = _rule_for("time_passes", Do.WAIT)
 
-    @rule(how=st.sampled_from((Do.FAIL_PREPARATION, Do.FAIL_LAUNCH)))
-    def failed_start(self, how: Do) -> None:
+    @rule()
+    def failed_start(self) -> None:
         """A start is over in a moment, so this fault lies in wait for the next one."""
-        self._ambush = how
+        self._ambush = self._dice.choice((Do.FAIL_PREPARATION, Do.FAIL_LAUNCH))
 
-    def choose(self, kinds: Sequence[Do], choice: int, sequel: int) -> None:
+    def choose(self, kinds: Sequence[Do]) -> None:
         """Take one of the possible steps. If there is none, life goes on in some other way."""
+        choice, sequel = divmod(self._dice.randrange(_CHOICES * _SEQUELS), _SEQUELS)
         found = self._options(kinds) or self._options(_MEANWHILE[choice % len(_MEANWHILE)])
         found = found or self._options(_MENDS) or [TICK]
         step = found[choice % len(found)]

@@ -18,7 +18,8 @@ class Placement(NamedTuple):
 class Do(StrEnum):
     # The servers.
     PLACE = auto()
-    UPDATE = auto()
+    PLACE_FINISHED = auto()  # it ran to its end here, before the node lost its data directory
+    UPDATE = auto()  # in place: every task gets UPDATED_SIGNAL for its kill_signal
     STOP = auto()
     STOP_ROLLED_BACK = auto()  # from servers whose indexes have gone back
     MARK_UNKNOWN = auto()
@@ -144,5 +145,6 @@ TURNS = frozenset(
 )
 """The steps in which the agent acts, and so the ones that `crash_after` can cut short."""
 
+UPDATED_SIGNAL = "SIGQUIT"
 ASKED_SIGNAL = "SIGHUP"
 """What an operator sends. Tasks note it and run on."""

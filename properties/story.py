@@ -12,7 +12,8 @@ from .steps import Do, Placement, Step, View
 
 _STEPS = {
     Do.PLACE: "The servers place allocation {alloc} on the node.",
-    Do.UPDATE: "The servers update allocation {alloc} in place.",
+    Do.PLACE_FINISHED: "The servers list allocation {alloc} as having run to its end on the node.",
+    Do.UPDATE: "The servers change the kill_signal of allocation {alloc} to SIGQUIT, in place.",
     Do.STOP: "The servers want allocation {alloc} stopped.",
     Do.STOP_ROLLED_BACK: "Rolled-back servers want allocation {alloc} stopped.",
     Do.MARK_UNKNOWN: "The servers mark allocation {alloc} as unknown.",

@@ -1,6 +1,6 @@
 """How each fact changes the ledger. Nothing is judged here."""
 
-from ...model.events import EventType, On
+from ...model.events import ClientStatus, EventType, On
 from ...model.specs import Role, TaskSpec
 from ...model.status import TaskState
 from . import facts as f
@@ -42,6 +42,8 @@ def entered(terms: Terms, ledger: Ledger, fact: f.Fact) -> Ledger:
             signal_recorded=ledger.signal_recorded or recorded,
             signal_sent=ledger.signal_sent or sent,
         )
+    if ledger.owes_reconnected and getattr(fact, "type", None) is EventType.RECONNECTED:
+        ledger = ledger._replace(owes_reconnected=False)
     return ledger._replace(tasks=tasks, received=received)
 
 
@@ -56,10 +58,9 @@ def _for_allocation(terms: Terms, ledger: Ledger, fact: f.Fact) -> Ledger:
         case f.AgentDied():
             return _agent_died(terms, ledger, fact.mid_turn)
         case f.KeeperDied():
-            tasks = (t._replace(excused=True) if t.live or t.exit else t for t in ledger.tasks)
-            return ledger._replace(tasks=tuple(tasks))
+            return ledger._replace(tasks=tuple(map(_orphaned, ledger.tasks)))
         case f.Offered():
-            return _offered(ledger, fact)
+            return _offered(terms, ledger, fact)
         case f.Omitted() if not ledger.received:
             # Once the servers have forgotten what never ran, nobody waits for word of it.
             return ledger._replace(finished=ledger.finished or ledger.told_to_stop)
@@ -87,16 +88,27 @@ def _for_allocation(terms: Terms, ledger: Ledger, fact: f.Fact) -> Ledger:
     return ledger
 
 
-def _offered(ledger: Ledger, fact: f.Offered) -> Ledger:
+def _orphaned(task: TaskLedger) -> TaskLedger:
+    return task._replace(excused=True, unread=task.live > 0) if task.live or task.exit else task
+
+
+def _offered(terms: Terms, ledger: Ledger, fact: f.Offered) -> Ledger:
     if ledger.finished:
-        return ledger._replace(misinformed=not fact.shown_finished)
-    if fact.shown_finished and not ledger.wanted:
+        return ledger._replace(misinformed=not fact.shown.is_terminal)
+    if fact.shown.is_terminal and not ledger.wanted:
         return ledger._replace(finished=True)
-    if fact.wanted:
-        newer = fact.modify_index > ledger.accepted and not ledger.told_to_stop
-        newer_copy = max(ledger.newer_copy, fact.modify_index * newer)
-        return ledger._replace(wanted=True, misinformed=ledger.received, newer_copy=newer_copy)
-    return ledger._replace(told_to_stop=True)
+    newer = fact.modify_index > ledger.accepted
+    if newer and fact.kill_signals:
+        possible = tuple(dict.fromkeys((*ledger.kill_signals, fact.kill_signals)))
+        ledger = ledger._replace(kill_signals=possible, settles_signals=not must_end(terms, ledger))
+    if not fact.wanted:
+        return ledger._replace(told_to_stop=True, accepted=max(ledger.accepted, fact.modify_index))
+    if newer and not ledger.told_to_stop:
+        ledger = ledger._replace(
+            newer_copy=max(ledger.newer_copy, fact.modify_index),
+            owes_reconnected=ledger.received and fact.shown is ClientStatus.UNKNOWN,
+        )
+    return ledger._replace(wanted=True, misinformed=ledger.received)
 
 
 def _group_deregistered(terms: Terms, ledger: Ledger) -> Ledger:
@@ -125,6 +137,7 @@ def _buried(task: TaskLedger) -> TaskLedger:
         live=task.live,
         shown=TaskState.DEAD,
         registered=task.registered,
+        set_up=task.set_up,
         over=True,
         failed=task.failed,
         may_start_in=None,
@@ -136,6 +149,7 @@ def _turn_ended(terms: Terms, ledger: Ledger, granted: bool, certain: bool) -> L
     if asked and granted:
         if asked.request is On.COLLECT:
             ledger = ledger._replace(collectable=ledger.collectable or ledger.finished)
+            ledger = ledger._replace(may_collect=not ledger.collectable)
         elif asked.request is not On.SIGNAL:
             ledger = _restart_granted(terms, ledger, asked, certain)
     closing = ledger.told_to_stop or any(
@@ -148,6 +162,9 @@ def _turn_ended(terms: Terms, ledger: Ledger, granted: bool, certain: bool) -> L
         signal_sent=False,
         stale_omission=False,
         newer_copy=0,
+        kill_signals=ledger.kill_signals[-1:] if ledger.settles_signals else ledger.kill_signals,
+        settles_signals=False,
+        owes_reconnected=False,
         closing=closing,
     )
 
@@ -225,7 +242,11 @@ def _for_task(
             return task._replace(trouble=End.FAILURE if fact.recoverable else End.FATAL)
         case f.Exited():
             stopped = task._replace(doomed=False, delay_left=None, grace_left=None, due=None)
-            return stopped._replace(live=task.live - 1, unhealthy=False, exit=fact.exit)
+            return stopped._replace(
+                live=task.live - 1, unhealthy=False, unread=False, exit=fact.exit
+            )
+        case f.Adopted():
+            return task._replace(unread=False)
         case f.Registered():
             return task._replace(registered=True, tended=True, delay_left=None)
         case f.Deregistered() if task.live and task.grace_left is None:
@@ -254,12 +275,15 @@ def _recorded(spec: TaskSpec, task: TaskLedger, fact: f.Recorded) -> TaskLedger:
     match fact.type:
         case EventType.RECEIVED if spec.restart.attempts:
             return task._replace(window_left=spec.restart.interval)
+        case EventType.TASK_SETUP:
+            return task._replace(set_up=True)
         case EventType.STARTED:
             return task._replace(announced=True)
         case EventType.TERMINATED:
             success = fact.exit is not None and fact.exit.code == 0
             return task._replace(
                 announced=False,
+                told_delay=False,
                 owes_killed=task.told_killing,
                 exit=None,
                 excused=False,
@@ -275,7 +299,11 @@ def _recorded(spec: TaskSpec, task: TaskLedger, fact: f.Recorded) -> TaskLedger:
             unhealthy = task.unhealthy or (request is On.UNHEALTHY and task.live > 0)
             return task._replace(down_for=request, unhealthy=unhealthy)
         case EventType.KILLING:
-            return task._replace(told_killing=True)
+            return task._replace(told_killing=True, told_why=False)
+        case EventType.SHUTDOWN_DELAY:
+            return task._replace(told_delay=True)
+        case EventType.SIBLING_FAILED | EventType.LEADER_DEAD | EventType.MAIN_DEAD:
+            return task._replace(told_why=True)
         case EventType.KILLED:
             return task._replace(owes_killed=False)
         case EventType.RESTARTING:

@@ -1,16 +1,27 @@
 """Puts facts before every judge. This is all that a world needs to call."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from ...formats.history import TaskEvent
 from ...model.invariants import Invariant
 from ...model.node_rules import MAX_TASK_EVENTS
-from . import hazards, process_judges, record_judges, start_judges, stop_judges  # noqa: F401 (they enlist)
+from . import (  # noqa: F401 (the judges enlist themselves)
+    hazards,
+    history_judges,
+    process_judges,
+    record_judges,
+    start_judges,
+    stop_judges,
+)
 from .bookkeeping import entered
 from .facts import Fact
 from .ledger import Ledger, Terms
 from .safety import JUDGES
+
+REMEMBERED = 1 << 15
+"""Random runs often repeat stretches of the runs before them."""
 
 Wrong = tuple[Invariant, str]
 
@@ -23,18 +34,19 @@ class Violation(NamedTuple):
 
 class Hearing(NamedTuple):
     ledger: Ledger
-    wrongs: list[Wrong]
-    hazards: list[Invariant]
+    wrongs: tuple[Wrong, ...]
+    hazards: tuple[Invariant, ...]
 
 
-def hear(terms: Terms, ledger: Ledger, facts: Iterable[Fact]) -> Hearing:
+@lru_cache(REMEMBERED)
+def hear(terms: Terms, ledger: Ledger, facts: tuple[Fact, ...]) -> Hearing:
     wrongs: list[Wrong] = []
     reached: list[Invariant] = []
     for fact in facts:
         reached += hazards.reached(terms, ledger, fact)
         ledger, more = hear_one(terms, ledger, fact)
         wrongs += more
-    return Hearing(ledger, wrongs, reached)
+    return Hearing(ledger, tuple(wrongs), tuple(reached))
 
 
 def hear_one(terms: Terms, ledger: Ledger, fact: Fact) -> tuple[Ledger, list[Wrong]]:

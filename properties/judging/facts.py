@@ -14,7 +14,8 @@ from ...model.status import TaskState
 class Offered(NamedTuple):
     modify_index: int
     wanted: bool
-    shown_finished: bool
+    shown: ClientStatus = ClientStatus.PENDING
+    kill_signals: tuple[str, ...] = ()  # in the order of the group's tasks
     tag: str = "offered"
 
 
@@ -82,6 +83,21 @@ class Deregistered(NamedTuple):
     tag: str = "deregistered"
 
 
+class Counting(NamedTuple):
+    """It began to count a shutdown_delay or a kill_timeout, unless it had already."""
+
+    task: str | None
+    timer: On
+    tag: str = "counting"
+
+
+class Adopted(NamedTuple):
+    """It had a living keeper take the task's output."""
+
+    task: str
+    tag: str = "adopted"
+
+
 class Removed(NamedTuple):
     """It deleted the allocation's directory."""
 
@@ -135,6 +151,13 @@ class Signalled(NamedTuple):
     tag: str = "signalled"
 
 
+class ChildrenKilled(NamedTuple):
+    """Descendants that had outlived the task's program were ended."""
+
+    task: str
+    tag: str = "children killed"
+
+
 class StrangerMet(NamedTuple):
     """The supervisor looked at a saved PID, and another process had it."""
 
@@ -161,7 +184,8 @@ class KeeperDied(NamedTuple):
 
 Fact = (
     Offered | Omitted | Asked | Contact
-    | Accepted | Recorded | Rewritten | Erased | Registered | Deregistered | Removed | Reported
-    | TurnEnded
-    | Started | StartFailed | Exited | Signalled | StrangerMet | Waited | AgentDied | KeeperDied
+    | Accepted | Recorded | Rewritten | Erased | Registered | Deregistered | Counting | Adopted
+    | Removed | Reported | TurnEnded
+    | Started | StartFailed | Exited | Signalled | ChildrenKilled | StrangerMet | Waited
+    | AgentDied | KeeperDied
 )  # fmt: skip

@@ -29,6 +29,7 @@ class TaskLedger(NamedTuple):
     shown: TaskState = TaskState.PENDING
     registered: bool = False
     tended: bool = False  # registered by the agent that is up now
+    set_up: bool = False  # Task Setup is recorded
     # Since it arrived, or since all tasks were restarted:
     ran: bool = False
     over: bool = False  # its work is done, or it has failed
@@ -37,6 +38,7 @@ class TaskLedger(NamedTuple):
     announced: bool = False  # Started is recorded
     exit: Exit | None = None  # the true one, until it is recorded
     excused: bool = False  # its keeper died, so the status may be unknown
+    unread: bool = False  # its keeper died, and no other has taken its output
     trouble: End | None = None  # a true failure to start, until it is recorded
     end: End | None = None  # as recorded, until the restart policy has answered
     # Its restart policy:
@@ -46,7 +48,9 @@ class TaskLedger(NamedTuple):
     # Its stop:
     down_for: On | None = None  # RESTART, RESTART_ALL or UNHEALTHY
     unhealthy: bool = False  # a check has called for its restart, which has no delay
+    told_why: bool = False  # its history says why the group ends by itself
     told_killing: bool = False
+    told_delay: bool = False
     owes_killed: bool = False  # Terminated followed Killing, and Killed has not
     doomed: bool = False  # a granted request calls for the end of this process
     delay_left: float | None = None  # from its deregistration
@@ -56,7 +60,8 @@ class TaskLedger(NamedTuple):
 
 class Ledger(NamedTuple):
     tasks: tuple[TaskLedger, ...]
-    accepted: int = 0
+    accepted: int = 0  # the highest index of a copy that was stored, or that brought a stop
+    kill_signals: tuple[tuple[str, ...], ...] = ()  # of the copies that may be in force
     wanted: bool = False
     received: bool = False
     began: bool = False  # its services were registered
@@ -65,6 +70,7 @@ class Ledger(NamedTuple):
     finished: bool = False
     misinformed: bool = False  # a server has shown an old status, and awaits a report
     collectable: bool = False
+    may_collect: bool = False  # the agent died before it could answer a request to collect
     removed: bool = False
     erased: bool = False
     cut_off_left: float | None = None
@@ -80,6 +86,8 @@ class Ledger(NamedTuple):
     signal_recorded: bool = False
     signal_sent: bool = False
     newer_copy: int = 0  # its index, until it is accepted
+    settles_signals: bool = False  # that copy, or a stop, came while nothing was ending
+    owes_reconnected: bool = False
 
     @property
     def is_cut_off(self) -> bool:
@@ -99,7 +107,8 @@ class Ledger(NamedTuple):
 
 
 def opened(group: GroupSpec) -> Ledger:
-    return Ledger((TaskLedger(),) * len(group.tasks))
+    signals = tuple(task.kill_signal for task in group.tasks)
+    return Ledger((TaskLedger(),) * len(group.tasks), kill_signals=(signals,))
 
 
 def position(terms: Terms, name: str) -> int:
@@ -109,6 +118,11 @@ def position(terms: Terms, name: str) -> int:
 def task_of(terms: Terms, ledger: Ledger, name: str) -> tuple[TaskSpec, TaskLedger]:
     at = position(terms, name)
     return terms.group.tasks[at], ledger.tasks[at]
+
+
+def kill_signals_of(terms: Terms, ledger: Ledger, name: str) -> list[str]:
+    """Two, where an update came as the group began to end: a stop keeps its own timings."""
+    return [signals[position(terms, name)] for signals in ledger.kill_signals]
 
 
 def pairs(terms: Terms, ledger: Ledger) -> Iterator[tuple[TaskSpec, TaskLedger]]:

@@ -50,6 +50,8 @@ def _starts(terms: Terms, ledger: Ledger) -> Iterator[Debt]:
         return
     ending = must_end(terms, ledger)
     for spec, task in pairs(terms, ledger):
+        if task.unread:
+            yield Debt(Invariant.START_COMPLETES, f"{spec.name} is left to block on unread output")
         if task.shown is TaskState.PENDING and task.live:
             yield Debt(Invariant.START_COMPLETES, f"{spec.name} runs, but stays reported pending")
         elif ending:

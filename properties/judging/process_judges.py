@@ -83,3 +83,10 @@ def recorded_starts_are_real(terms: Terms, ledger: Ledger, fact: f.Recorded) -> 
     _, task = task_of(terms, ledger, fact.task)
     if fact.type is EventType.STARTED and (task.announced or not (task.live or task.exit)):
         yield f"{fact.task} is said to have started, which it has not"
+
+
+@judge(Invariant.NO_PHANTOM, f.Reported)
+def only_what_started_is_running(terms: Terms, ledger: Ledger, fact: f.Reported) -> Wrongs:
+    for (spec, task), shown in zip(pairs(terms, ledger), fact.states, strict=True):
+        if shown is TaskState.RUNNING and not (task.announced or task.end):
+            yield f"{spec.name} is reported as running, and has not started"

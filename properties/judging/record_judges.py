@@ -1,4 +1,4 @@
-"""The judges of finished allocations, server views, history and collection."""
+"""The judges of finished allocations, server views and collection."""
 
 from ...model.events import EventType, On
 from ...model.invariants import Invariant
@@ -7,11 +7,10 @@ from . import facts as f
 from .ledger import (
     Ledger,
     Terms,
-    is_asked_signal,
     must_end,
     task_of,
 )
-from .safety import Wrongs, is_stop_signal, judge, newly_dead
+from .safety import Wrongs, judge
 
 
 @judge(Invariant.NO_RESURRECTION, f.Started)
@@ -37,11 +36,10 @@ def the_finished_are_left_alone(terms: Terms, ledger: Ledger, fact: f.Fact) -> W
 
 @judge(Invariant.NO_STALE_VIEW, f.Accepted, f.Removed, f.Recorded, f.Started)
 def old_views_change_nothing(terms: Terms, ledger: Ledger, fact: f.Fact) -> Wrongs:
-    collect_asked = ledger.asked is not None and ledger.asked.request is On.COLLECT
     match fact:
         case f.Accepted() if fact.modify_index < ledger.accepted:
             yield f"a copy at index {fact.modify_index} replaced the one at {ledger.accepted}"
-        case f.Removed() if ledger.stale_omission and not (ledger.collectable or collect_asked):
+        case f.Removed() if ledger.stale_omission and not _is_collectable(ledger):
             yield "the allocation was collected for being absent from an old list"
         case f.Recorded(type=EventType.KILLING) if ledger.stale_omission:
             if not must_end(terms, ledger):
@@ -57,38 +55,15 @@ def newer_copies_are_taken(terms: Terms, ledger: Ledger, fact: f.TurnEnded) -> W
         yield f"the copy at index {ledger.accepted} was kept over the one at {ledger.newer_copy}"
 
 
-@judge(Invariant.HISTORY_APPEND_ONLY, f.Signalled, f.Reported)
-def stops_leave_their_events(terms: Terms, ledger: Ledger, fact: f.Fact) -> Wrongs:
-    if isinstance(fact, f.Signalled) and is_stop_signal(ledger, fact):
-        _, task = task_of(terms, ledger, fact.task)
-        if must_end(terms, ledger) and not (task.told_killing or task.down_for):
-            yield f"{fact.task} got {fact.name}, and its history has no Killing"
-    elif isinstance(fact, f.Reported):
-        for spec, task in newly_dead(terms, ledger, fact):
-            if task.owes_killed:
-                yield f"{spec.name} was stopped, and its history has no Killed"
-
-
-@judge(Invariant.HISTORY_APPEND_ONLY, f.Rewritten, f.Erased, f.Recorded)
-def history_only_grows(terms: Terms, ledger: Ledger, fact: f.Fact) -> Wrongs:
-    match fact:
-        case f.Rewritten():
-            yield f"recorded events of {fact.task} were lost or changed"
-        case f.Erased() if ledger.received and not ledger.removed:
-            yield "the history of an allocation that was not collected was erased"
-        case f.Recorded(type=EventType.RECEIVED) if ledger.removed:
-            yield f"the history of {fact.task} began anew"
-
-
-@judge(Invariant.HISTORY_APPEND_ONLY, f.Signalled)
-def asked_signals_are_recorded(terms: Terms, ledger: Ledger, fact: f.Signalled) -> Wrongs:
-    if is_asked_signal(ledger, fact.task, fact.name) and not ledger.signal_recorded:
-        yield f"{fact.task} got {fact.name}, and its history has no Signaling"
-
-
 @judge(Invariant.GC_ONLY_TERMINAL, f.Removed, f.TurnEnded)
 def only_the_finished_are_collected(terms: Terms, ledger: Ledger, fact: f.Fact) -> Wrongs:
     if isinstance(fact, f.Removed) and any(task.live for task in ledger.tasks):
         yield "an allocation was collected while a task of it was running"
+    elif isinstance(fact, f.Removed) and not (_is_collectable(ledger) or ledger.may_collect):
+        yield "an allocation was collected, and nobody had asked for that"
     if isinstance(fact, f.TurnEnded) and ledger.removed and not ledger.finished:
         yield "an allocation was collected before it had finished"
+
+
+def _is_collectable(ledger: Ledger) -> bool:
+    return ledger.collectable or (ledger.asked is not None and ledger.asked.request is On.COLLECT)

@@ -72,6 +72,14 @@ def tasks_start_in_order(terms: Terms, ledger: Ledger, fact: f.Started) -> Wrong
                 yield f"{fact.task} started before {other.name} (prestart) was ready"
 
 
+@judge(Invariant.LIFECYCLE_ORDER, f.Recorded)
+def a_failed_group_prepares_nothing(terms: Terms, ledger: Ledger, fact: f.Recorded) -> Wrongs:
+    if fact.type is EventType.TASK_SETUP and any(task.failed for task in ledger.tasks):
+        spec, _ = task_of(terms, ledger, fact.task)
+        if spec.role is not Role.POSTSTOP:
+            yield f"{fact.task} was set up in a group that had failed"
+
+
 @judge(Invariant.LIFECYCLE_ORDER, f.Reported)
 def poststop_tasks_run(terms: Terms, ledger: Ledger, fact: f.Reported) -> Wrongs:
     for spec, task in newly_dead(terms, ledger, fact):

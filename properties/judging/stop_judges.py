@@ -8,6 +8,7 @@ from .ledger import (
     Ledger,
     Terms,
     before_poststop,
+    kill_signals_of,
     must_end,
     pairs,
     restart_named_in,
@@ -18,20 +19,41 @@ from .safety import Wrongs, is_stop_signal, judge, newly_dead
 
 @judge(Invariant.KILL_GRACE, f.Signalled)
 def no_signal_comes_early(terms: Terms, ledger: Ledger, fact: f.Signalled) -> Wrongs:
-    spec, task = task_of(terms, ledger, fact.task)
+    _, task = task_of(terms, ledger, fact.task)
     if not is_stop_signal(ledger, fact) or not (task.down_for or must_end(terms, ledger)):
         return
+    signals = kill_signals_of(terms, ledger, fact.task)
     if task.grace_left is not None:
-        if fact.name != spec.kill_signal and task.grace_left > terms.slack:
+        if fact.name not in signals and task.grace_left > terms.slack:
             yield f"{fact.task} got {fact.name} {task.grace_left:g} s before its kill_timeout ended"
-    elif fact.name != spec.kill_signal:
-        yield f"{fact.task} got {fact.name} without having had {spec.kill_signal}"
+    elif fact.name not in signals:
+        yield f"{fact.task} got {fact.name} without having had {signals[-1]}"
     elif task.delay_left is None:
         yield f"{fact.task} got {fact.name} before its services were withdrawn"
     elif task.delay_left > terms.slack and not task.unhealthy:
         yield f"{fact.task} got {fact.name} {task.delay_left:g} s before its shutdown_delay ended"
     elif not task.down_for and (ledger.delay_left is None or ledger.delay_left > terms.slack):
         yield f"{fact.task} got {fact.name} before the group's shutdown_delay ended"
+
+
+@judge(Invariant.KILL_GRACE, f.Counting)
+def no_wait_begins_early(terms: Terms, ledger: Ledger, fact: f.Counting) -> Wrongs:
+    """Any time may pass between two acts, and all of it would be taken from the wait."""
+    if fact.task is None:
+        if ledger.registered:
+            yield "the group's shutdown_delay began before its services were withdrawn"
+        return
+    _, task = task_of(terms, ledger, fact.task)
+    if fact.timer is On.DELAY_OVER and task.live and task.registered:
+        yield f"the shutdown_delay of {fact.task} began before its services were withdrawn"
+    if fact.timer is On.KILL_TIMEOUT and task.live and task.grace_left is None:
+        yield f"the kill_timeout of {fact.task} began before it had its kill_signal"
+
+
+@judge(Invariant.KILL_GRACE, f.ChildrenKilled)
+def children_serve_until_withdrawn(terms: Terms, ledger: Ledger, fact: f.ChildrenKilled) -> Wrongs:
+    if task_of(terms, ledger, fact.task)[1].registered:
+        yield f"the children of {fact.task} were killed before its services were withdrawn"
 
 
 @judge(Invariant.KILL_GRACE, f.Recorded)
@@ -48,7 +70,8 @@ def no_signal_comes_late(terms: Terms, ledger: Ledger, fact: f.Waited) -> Wrongs
         return
     for spec, task in pairs(terms, ledger):
         if task.live and task.due is not None and task.due < fact.seconds:
-            signal = spec.kill_signal if task.grace_left is None else "SIGKILL"
+            first = kill_signals_of(terms, ledger, spec.name)[-1]
+            signal = first if task.grace_left is None else "SIGKILL"
             yield f"{signal} for {spec.name} is overdue"
     if ledger.told_to_stop and ledger.registered:
         yield "the allocation has to stop, and its services are still registered"
@@ -107,6 +130,16 @@ def requests_are_carried_out(terms: Terms, ledger: Ledger, fact: f.TurnEnded) ->
     )
     if serving and (fact.refused or (asked.request is On.SIGNAL and not ledger.signal_sent)):
         yield f"a request to {asked.request} a running task came to nothing"
+
+
+@judge(Invariant.STOP_COMPLETES, f.TurnEnded)
+def empty_requests_are_refused(terms: Terms, ledger: Ledger, fact: f.TurnEnded) -> Wrongs:
+    if ledger.asked is None or fact.refused:
+        return
+    if ledger.asked.request is On.SIGNAL and not ledger.signal_recorded:
+        yield "a request to signal was granted, with no task to signal"
+    if ledger.asked.request is On.RESTART and not any(task.announced for task in ledger.tasks):
+        yield "a request to restart was granted, with no task to restart"
 
 
 @judge(Invariant.LIFECYCLE_ORDER, f.Signalled)

@@ -23,7 +23,7 @@ from ...impl.supervisor import Settings, assemble
 from ...model import effects as fx
 from ...model.events import Event, On
 from ...model.machine import Machine
-from ..sim.hosted import EPOCH
+from ..sim.hosted import EPOCH, turn_order
 from .box import DISK
 
 DATA_DIR = DISK / "data"
@@ -49,6 +49,7 @@ class Stored(NamedTuple):
     same_histories: list[str]
     modify_index: int | None  # of that assignment
     buried: bool
+    order: list[str]
 
 
 class Acted(NamedTuple):
@@ -229,7 +230,8 @@ class _Harness:
         same = [task for task, history in held.histories.items() if history is sent.get(task)]
         changed = {task: history for task, history in held.histories.items() if task not in same}
         index = held.assignment.create_time if held.assignment else None
-        return Stored(held._replace(assignment=None, histories=changed), same, index, change.buried)
+        lean = held._replace(assignment=None, histories=changed)
+        return Stored(lean, same, index, change.buried, turn_order(change))
 
     # The control plane. The rig learns of reports and registrations from the acts.
 

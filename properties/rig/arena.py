@@ -103,6 +103,9 @@ class LinuxArena:
             self.faults[FAULTS[Do.CRASH_KEEPER if self._blow.keeper else Do.CRASH_AGENT]] += 1
         return True
 
+    def situation(self) -> None:
+        """Real processes hold more than can be seen."""
+
     def debts(self) -> frozenset[Violation]:
         return frozenset() if self._stuck else self._world.debts()
 

@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 from ...impl.linux.cgroup_layout import Cgroup
+from ...model.events import ClientStatus
 from ...model.invariants import Invariant
 from ..arena import Listener, OpenArena
 from ..judging import court, liveness
@@ -90,6 +91,9 @@ class OutsideArena:
             self._settle((step.value or 1) if step.do is Do.WAIT else 0)
         return True
 
+    def situation(self) -> None:
+        """Real processes hold more than can be seen."""
+
     def debts(self) -> frozenset[Violation]:
         return frozenset(
             Violation(debt.invariant, alloc, debt.message)
@@ -171,7 +175,7 @@ class OutsideArena:
     def _place(self, placement: Placement) -> None:
         """The servers are never away here, so a wait for them could end only by mistake."""
         group = placement.group._replace(stop_after_disconnect=None)
-        self._witness.note(placement.id, f.Offered(View.PLACED, True, False))
+        self._witness.note(placement.id, f.Offered(View.PLACED, True))
         self._subject.run(jobs.job_json(placement._replace(group=group), checks=False))
         self._placed.append(placement.id)
 
@@ -179,8 +183,8 @@ class OutsideArena:
         asked_at = time.time_ns()
         if self._subject.ask(request, alloc, task) and request is Do.STOP:
             self._stopped.add(alloc)
-            finished = self._ledgers[alloc].finished
-            self._witness.note(alloc, f.Offered(View.STOPPED, False, finished), asked_at)
+            shown = ClientStatus.COMPLETE if self._ledgers[alloc].finished else ClientStatus.PENDING
+            self._witness.note(alloc, f.Offered(View.STOPPED, False, shown), asked_at)
 
     def _keepers(self) -> set[int]:
         """The parents of the tasks, unless that is the agent itself or PID 1."""

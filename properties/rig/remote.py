@@ -71,6 +71,9 @@ class RemoteArena:
         self._ask(step)
         return self._news.taken
 
+    def situation(self) -> None:
+        """Real processes hold more than can be seen."""
+
     def debts(self) -> frozenset[Violation]:
         return self._news.debts
 

@@ -125,13 +125,13 @@ class SteeredSupervisor:
     def _take(self, note: Stored | Acted | Posted) -> None:
         world = self._world
         match note:
-            case Stored(held, same, index, buried):
+            case Stored(held, same, index, buried, order):
                 before = self.stored.get(held.id)
                 kept = {task: before.histories[task] for task in same} if before else {}
                 assignment = self._assignments.get((held.id, index or 0))
                 held = held._replace(assignment=assignment, histories=kept | held.histories)
                 self.stored[held.id] = held
-                world.facts[world.position[held.id]] += stored_facts(before, held, buried)
+                world.facts[world.position[held.id]] += stored_facts(before, held, buried, order)
             case Acted(alloc, act):
                 world.acts_done += 1
                 world.perform(world.position[alloc], act)

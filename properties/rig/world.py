@@ -72,7 +72,12 @@ class LinuxWorld(World):
             case fx.Signal():
                 self._suspect = slot
                 self._note_signals(aimed=True)
+            case fx.Countdown():
+                facts.append(f.Counting(act.task, act.timer))
+            case fx.Adopt():
+                facts.append(f.Adopted(place.task))
             case fx.Sweep():
+                facts += [f.ChildrenKilled(place.task)] * place.descendants
                 self._suspect = slot
             case fx.Remove():
                 facts.append(f.Removed())

@@ -15,7 +15,9 @@ from ..steps import Do, Step
 
 _SERVER_CHANGES = frozenset(CHANGES) - {Do.PLACE}
 _CONTACT = (Do.SERVERS_AWAY, Do.SERVERS_BACK)
-HAS_SEQUEL = _SERVER_CHANGES | set(_CONTACT)
+# A later copy carries an update too, so the agent need not hear of that one by itself.
+_HEARD_AT_ONCE = _SERVER_CHANGES - {Do.UPDATE}
+HAS_SEQUEL = _HEARD_AT_ONCE | set(_CONTACT)
 _ENDS_A_PROCESS = (Do.EXIT, Do.DIE, Do.OOM_KILL)
 
 
@@ -54,7 +56,7 @@ def worth_taking(world: World, do: Do) -> list[Step]:
 
 def sequel(world: World, first: Do, last: Step, unmoved: bool) -> Step | None:
     """The step that follows at once, if any. `unmoved`: the move has stored nothing."""
-    if last.do in _SERVER_CHANGES:
+    if last.do in _HEARD_AT_ONCE:
         return Step(Do.SYNC, last.alloc)
     if first not in _CONTACT or not world.node.agent_up:
         return None

@@ -41,6 +41,7 @@ BATTERY = (
     _service(0, 2),
     *(replace(role, request_kinds=_RESTARTS) for role in scopes.roles(faults=0, requests=1)[:2]),
     _service(2, fault_kinds=_SLOW_STOPS),
+    replace(scopes.REUSE, faults=2, fault_kinds=(Do.CRASH_AGENT, Do.LEAVE_CHILD)),
     replace(scopes.REUSE, faults=1, requests=2, fault_kinds=(Do.STALE_READ,), request_kinds=_VIEWS),
     _batch(1, 1, fault_kinds=(Do.CRASH_AGENT,), request_kinds=(*_RESTARTS, Do.PURGE)),
     replace(scopes.SUCCESSOR, fault_kinds=(Do.CRASH_AGENT,)),

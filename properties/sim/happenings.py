@@ -44,8 +44,9 @@ def _apply(world: World, step: Step) -> None:
 
 def opening_fact(event: Event) -> Fact | None:
     """What the judges are told of an event that is handed to the supervisor."""
-    if event.copy:
-        return f.Offered(event.copy.modify_index, event.copy.wanted, event.copy.shown.is_terminal)
+    if copy := event.copy:
+        signals = tuple(task.kill_signal for task in copy.spec.tasks)
+        return f.Offered(copy.modify_index, copy.wanted, copy.shown, signals)
     if event.kind is On.ABSENT:
         return f.Omitted(event.list_index)
     if event.kind in _ASKED:
@@ -102,7 +103,8 @@ def _sync(world: World, step: Step) -> None:
 
 def _stale_read(world: World, step: Step) -> None:
     at, _ = _locate(world, step)
-    _turn(world, [(at, servers.view(step.value or 0, world.placements[at].group))])
+    view = servers.view(world.records[at], step.value or 0, world.placements[at].group)
+    _turn(world, [(at, view)])
 
 
 def _deliver(world: World, step: Step) -> None:

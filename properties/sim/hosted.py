@@ -1,13 +1,15 @@
 """The real agent as the supervisor of the simulated world, which stands behind all of its ports."""
 
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
+from itertools import chain, islice
 
 from ...formats.assignment import Assignment
+from ...formats.history import TaskEvent
 from ...formats.job import Job
 from ...impl.agent import Agent, Reply
-from ...impl.ports import Change, Held, StoreError
+from ...impl.ports import Change, Held, StoreError, TimerKey
 from ...model import effects as fx
 from ...model.events import Event, On
 from ...model.machine import Machine
@@ -23,10 +25,11 @@ EPOCH = 1_700_000_000 * 10**9
 class HostedSupervisor:
     """It is the agent's store, clock, host and control plane."""
 
-    def __init__(self, world: World, machine: Machine) -> None:
+    def __init__(
+        self, world: World, machine: Machine, write_log: Callable[[str], None] | None = None
+    ) -> None:
         self.stored: dict[str, Held] = {}
-        self.log: list[str] = []
-        """The agent's event log."""
+        self._write_log = write_log
         self._tombstones: dict[str, Held] = {}
         self._world, self._machine = world, machine
         self._seconds = 0
@@ -37,7 +40,7 @@ class HostedSupervisor:
 
     def start(self) -> None:
         self._agent = _WatchedAgent(
-            self, self, machine=self._machine, jitter=lambda: 0, write_log=self.log.append
+            self, self, machine=self._machine, jitter=lambda: 0, write_log=self._write_log
         )
         self._agent.world = self._world
         self._agent.start(self, self)
@@ -53,8 +56,15 @@ class HostedSupervisor:
         return due is not None and (due <= self._seconds or self._agent.has_put_back())
 
     def has_timers(self) -> bool:
+        return any(left > 0 for _, _, left in self.countdowns())
+
+    def countdowns(self) -> list[tuple[str, TimerKey, int]]:
         now = self.time_ns()
-        return any(d.at > now for held in self.stored.values() for d in held.deadlines.values())
+        return [
+            (held.id, key, deadline.at - now)
+            for held in self.stored.values()
+            for key, deadline in held.deadlines.items()
+        ]
 
     def pass_second(self) -> None:
         self._seconds += 1
@@ -102,10 +112,12 @@ class HostedSupervisor:
     def commit(self, changes: Sequence[Change], *, durable: bool = True) -> None:
         if self._world.node.disk_full:
             raise StoreError("the simulated disk is full")
-        for held, _, buried in changes:
+        for change in changes:
+            held, buried = change.held, change.buried
             before = self.stored.pop(held.id, None) or self._tombstones.pop(held.id, None)
             (self._tombstones if buried else self.stored)[held.id] = held
-            self._world.facts[self._world.position[held.id]] += stored_facts(before, held, buried)
+            facts = stored_facts(before, held, buried, turn_order(change))
+            self._world.facts[self._world.position[held.id]] += facts
 
     # The host and the control plane.
 
@@ -126,20 +138,26 @@ class HostedSupervisor:
     updated = flush = register = deregister = buried = _nothing_to_do
 
 
-def stored_facts(before: Held | None, after: Held, buried: bool) -> list[f.Fact]:
+def turn_order(change: Change) -> list[str]:
+    """The task of each new event. The store keeps no order between tasks."""
+    return [event.note.task or "" for event in change.events]
+
+
+def stored_facts(before: Held | None, after: Held, buried: bool, order: list[str]) -> list[f.Fact]:
     """What a write to the store shows, by comparing it with what it replaces."""
     facts: list[f.Fact] = []
     if after.assignment and after.assignment is not (before and before.assignment):
         facts.append(f.Accepted(after.assignment.create_time))
     histories = before.histories if before else {}
+    added: dict[str, Iterator[TaskEvent]] = {}
     for task in histories | after.histories:
         old, new = histories.get(task), after.histories.get(task)
-        if old is new:
-            continue
-        added = added_events(old.events if old else (), new.events if new else ())
-        if added is None:
-            facts.append(f.Rewritten(task))
-        facts += (recorded(event.note) for event in added or ())
+        if old is not new:
+            events = added_events(old.events if old else (), new.events if new else ())
+            facts += [f.Rewritten(task)] * (events is None)
+            added[task] = iter(events or ())
+    in_order = [event for task in order for event in islice(added.get(task, ()), 1)]
+    facts += (recorded(event.note) for event in chain(in_order, *added.values()))
     return facts + [f.Erased()] * buried
 
 
@@ -161,6 +179,8 @@ class _WatchedAgent(Agent):
 
     def _perform(self, held: Held, act: fx.Act) -> None:
         self.world.begin_act()
+        if type(act) is fx.Countdown:  # The agent keeps it from the host.
+            self.world.perform(self.world.position[held.id], act)
         super()._perform(held, act)
 
 

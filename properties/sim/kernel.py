@@ -136,6 +136,8 @@ def signal(place: Place, name: str, holder_lives: bool, facts: list[Fact]) -> Pl
 def sweep(place: Place, facts: list[Fact]) -> Place:
     for _ in range(place.forgotten + (place.life is Life.RUNNING)):
         facts += f.Signalled(place.task, "SIGKILL"), f.Exited(place.task, killed_by(SIGKILL))
+    if place.descendants:
+        facts.append(f.ChildrenKilled(place.task))
     inbox = (*place.inbox, Event(On.SWEPT, place.name))
     return Place(place.name, inbox, place.child, checking=place.checking)
 

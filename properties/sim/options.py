@@ -30,11 +30,11 @@ def options(world: World, do: Do) -> list[Step]:
 
 
 def is_possible(world: World, step: Step) -> bool:
-    if step.do is Do.WAIT:
+    do = step.do
+    if do in _ALWAYS_POSSIBLE:
         return True
-    if step.do is Do.EXIT:
-        return step[:3] in [option[:3] for option in options(world, Do.EXIT)]
-    return step[:4] in [option[:4] for option in options(world, step.do)]
+    named = 3 if do is Do.EXIT else 4  # Any exit code will do.
+    return step[:named] in [option[:named] for option in options(world, do)]
 
 
 def is_idle(world: World) -> bool:
@@ -72,6 +72,7 @@ _ON_NODE: dict[Do, Callable[[World], bool]] = {
     Do.FILL_DISK: lambda world: not world.node.disk_full,
 }
 
+_ALWAYS_POSSIBLE = frozenset((Do.WAIT, Do.SETTLE))
 _NEEDS_SERVERS = frozenset((Do.SYNC, Do.STALE_READ))
 _NEEDS_AGENT = _NEEDS_SERVERS | {
     Do.DELIVER,

@@ -6,6 +6,7 @@ All of it is in hashable values. This module holds them and performs the supervi
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import lru_cache
 from typing import NamedTuple, Protocol
 
 from ...model import effects as fx
@@ -120,7 +121,7 @@ class World:
             if not facts:
                 continue
             alloc = self.placements[at].id
-            ledger, wrongs, hazards = court.hear(self.terms[at], self.ledgers[at], facts)
+            ledger, wrongs, hazards = court.hear(self.terms[at], self.ledgers[at], tuple(facts))
             self.ledgers[at] = ledger
             for invariant, message in wrongs:
                 self.violations.append(Violation(invariant, alloc, message))
@@ -168,7 +169,10 @@ class World:
                 occupant = self.occupants().get(act.process.pid)
                 place = kernel.probe(place, act.process, occupant, self.node.answer, facts)
             case fx.Adopt():
+                facts.append(f.Adopted(place.task))
                 place = kernel.adopt(place)
+            case fx.Countdown():
+                facts.append(f.Counting(act.task, act.timer))
             case fx.Signal():
                 lives = place.held in self.occupants().values()
                 place = kernel.signal(place, act.name, lives, facts)
@@ -229,14 +233,15 @@ class World:
 
 
 def debts_of(placements: Sequence[Placement], ledgers: Sequence[Ledger]) -> frozenset[Violation]:
-    unfinished = {
-        p.id for p, ledger in zip(placements, ledgers, strict=True) if not ledger.finished
-    }
-    return frozenset(
-        Violation(debt.invariant, placement.id, debt.message)
-        for placement, ledger in zip(placements, ledgers, strict=True)
-        for debt in liveness.debts(Terms(placement.group), ledger, placement.previous in unfinished)
-    )
+    pairs = list(zip(placements, ledgers, strict=True))
+    unfinished = {placement.id for placement, ledger in pairs if not ledger.finished}
+    return frozenset().union(*[_debts(p, ledger, p.previous in unfinished) for p, ledger in pairs])
+
+
+@lru_cache(court.REMEMBERED)
+def _debts(placement: Placement, ledger: Ledger, queued: bool) -> frozenset[Violation]:
+    owed = liveness.debts(Terms(placement.group), ledger, queued)
+    return frozenset(Violation(debt.invariant, placement.id, debt.message) for debt in owed)
 
 
 def identities(entry: Entry) -> list[Identity]:

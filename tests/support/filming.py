@@ -20,7 +20,8 @@ class Film(SimArena):
     """An arena that keeps every status which the agent stored, and what really ran."""
 
     def __init__(self, placements, machine, take_number):
-        super().__init__(placements, self._hear, machine)
+        self._log = []
+        super().__init__(placements, self._hear, machine, self._log.append)
         self._groups = {placement.id: placement.group for placement in placements}
         self.ids = {
             name: str(uuid.uuid5(uuid.NAMESPACE_OID, f"{take_number}{name}"))
@@ -67,7 +68,7 @@ class Film(SimArena):
         return taken
 
     def json_log(self):
-        records = [json.loads(line) for line in "".join(self.supervisor.log).splitlines()]
+        records = [json.loads(line) for line in "".join(self._log).splitlines()]
         for record in records:
             for key, names in (
                 ("alloc_id", self.ids),

@@ -45,8 +45,10 @@ def is_no_change(mutant, verdict):
 
 
 def verdict_of(number):
-    gc.disable()  # The baselines are large, and last until the end.
-    return try_mutant(MUTANTS[number])
+    gc.freeze()  # The baselines are large, and last until the end.
+    verdict = try_mutant(MUTANTS[number])
+    gc.collect()
+    return verdict
 
 
 def main():
