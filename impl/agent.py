@@ -4,6 +4,7 @@ It decides nothing, and touches the world only through its ports. `runner` drive
 and the simulator drives it in simulated time.
 """
 
+import functools
 import logging
 import random
 from collections.abc import Callable, Container
@@ -45,6 +46,7 @@ class Agent:
         clock: Clock,
         *,
         machine: Machine = SOUND,
+        remembered_steps: int = 0,
         max_finished: int = MAX_FINISHED,
         jitter: Callable[[], float] = random.random,
         write_log: Callable[[str], None] | None = None,
@@ -55,7 +57,8 @@ class Agent:
         """Why the last commit failed, for as long as none has succeeded since."""
         self.wake: Callable[[], None] = lambda: None
         """Called whenever an event is posted."""
-        self._store, self._clock, self._machine = store, clock, machine
+        self._store, self._clock = store, clock
+        self._machine_step = functools.lru_cache(remembered_steps)(machine.step)
         self._max_finished, self._jitter, self._write_log = max_finished, jitter, write_log
         self._timers = Timers(clock)
         self._restores: list[_Input] = []
@@ -161,7 +164,7 @@ class Agent:
         if event.kind is On.SWEPT:
             left = self._timers.left(item.alloc_id, event.task, On.WINDOW_OVER)
             event = event._replace(jitter=self._jitter(), window_left=left)
-        entry, effects = self._machine.step(draft.entry, event)
+        entry, effects = self._machine_step(draft.entry, event)
         draft.take(entry, effects, item.assignment)
         return next((effect.why for effect in effects if type(effect) is fx.Refused), None)
 

@@ -27,6 +27,9 @@ from .ports import Clock, Host, Store, StoreError
 from .runner import Runner
 from .store.sqlite import SqliteStore
 
+REMEMBERED_STEPS = 64
+"""`step` is pure, and until they have processes a group's allocations take the same steps."""
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -81,6 +84,7 @@ async def assemble(
                 wrap_store(store),
                 clock,
                 machine=machine,
+                remembered_steps=REMEMBERED_STEPS,
                 max_finished=settings.max_finished,
                 jitter=jitter,
                 write_log=events.write,

@@ -18,7 +18,7 @@ from ...model.events import EventType, Exit, On
 from ...model.machine import Machine
 from ...model.specs import GroupSpec, TaskSpec
 from ...model.states import Allocation, Entry, Task
-from ..ports import Deadline, Held
+from ..ports import Deadline, Held, TimerKey
 
 TOMBSTONE_EVENTS = 3
 """A tombstone keeps this many of each task's newest events: enough to say how it ended."""
@@ -52,12 +52,8 @@ def _adapter(kind: Any) -> TypeAdapter[Any]:
 
 def encode(held: Held) -> str:
     """All of an allocation but its assignment."""
-    rest = {
-        "histories": {name: _history(history) for name, history in held.histories.items()},
-        "deadlines": [(*key, *deadline) for key, deadline in held.deadlines.items()],
-        "modified": held.modified,
-    }
-    return f'{{"entry":{_entry_json(held.entry)},{dumps(rest)[1:]}'
+    rest = _rest_json(tuple(held.histories.items()), tuple(held.deadlines.items()), held.modified)
+    return f'{{"entry":{_entry_json(held.entry)},{rest.removeprefix("{")}'
 
 
 def as_tombstone(held: Held) -> Held:
@@ -71,6 +67,21 @@ def as_tombstone(held: Held) -> Held:
 @lru_cache(maxsize=64)  # Until they have processes, a group's allocations pass the same states.
 def _entry_json(entry: Entry) -> str:
     return dumps(entry._asdict() | {"allocation": _allocation(entry.allocation)})
+
+
+@lru_cache(maxsize=8)  # Those that go through the same turns have the same times too.
+def _rest_json(
+    histories: tuple[tuple[str, TaskHistory], ...],
+    deadlines: tuple[tuple[TimerKey, Deadline], ...],
+    modified: int,
+) -> str:
+    return dumps(
+        {
+            "histories": {name: _history(history) for name, history in histories},
+            "deadlines": [(*key, *deadline) for key, deadline in deadlines],
+            "modified": modified,
+        }
+    )
 
 
 def _allocation(allocation: Allocation | None) -> dict[str, Any] | None:
