@@ -31,6 +31,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     start_logging(logging.INFO)
+    gc.disable()  # Starting makes many objects and no garbage.
     asyncio.run(_supervise(args))
     return exits.HOLDS
 
@@ -58,6 +59,7 @@ async def _supervise(args: argparse.Namespace) -> None:
         log.info("agent started in %s with %s", settings.data_dir, restored)
         log.info("task events go to %s", settings.data_dir / FOLDER)
         gc.freeze()  # or a full collection would walk every module, and hold up a restart
+        gc.enable()
         await supervisor.run()
     log.info("agent stopped; its tasks keep running")
 

@@ -8,24 +8,22 @@ import shutil
 import signal
 import socket
 import struct
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 _ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64", "i686": "386", "armv7l": "arm"}
 _ASSUMED_MHZ = 1000  # for processors that do not tell, as many ARM ones do not
 _SIOCGIFADDR = 0x8915
 
 
-@dataclass(frozen=True, slots=True)
-class NodeResources:
+class NodeResources(NamedTuple):
     cpu_mhz: int  # of all cores together
     cores: int
     memory_mb: int
     disk_mb: int  # free, where the data directory is
 
 
-@dataclass(frozen=True, slots=True)
-class HostNetwork:
+class HostNetwork(NamedTuple):
     device: str
     ip: str
     cidr: str

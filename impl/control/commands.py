@@ -2,7 +2,6 @@
 
 import asyncio
 import base64
-import difflib
 import signal
 from collections.abc import Awaitable, Callable, Collection
 from typing import Any
@@ -183,6 +182,8 @@ def _exactly(name: str, job_ids: Collection[str]) -> str:
     """A prefix will not do: once `web` is gone, stopping it again must not stop `web-db`."""
     if name in job_ids:
         return name
+    import difflib
+
     like = _matching(name, job_ids) or difflib.get_close_matches(name, list(job_ids))
     raise InputError(f"there is no job {name!r}" + (f"; did you mean {like[0]!r}?" if like else ""))
 

@@ -4,7 +4,6 @@ import logging
 import uuid
 from datetime import UTC, datetime
 
-from ...formats.cron import next_launch
 from ...formats.errors import InputError
 from ...formats.job import Job
 from ...formats.job_parts import SECOND
@@ -20,6 +19,8 @@ def launch_due(registration: Registration) -> int | None:
     job = registration.job
     if registration.stopped or is_parameterized(job) or not (job.periodic and job.periodic.enabled):
         return None
+    from ...formats.cron import next_launch
+
     after = datetime.fromtimestamp(registration.launched // SECOND, UTC)
     try:
         launch = next_launch(job.periodic, after)

@@ -13,6 +13,9 @@ import stat
 import struct
 from collections.abc import Iterator
 
+ERRORS = "errors"
+"""The file that takes the traceback if a keeper crashes."""
+
 _LOCK = "lock"
 _FLOCK = "hhqqi4x"
 _SUFFIX = ".sock"

@@ -26,25 +26,30 @@ class ForkerLink:
     def fork(self, launches: list[Launch]) -> list[int | None]:
         """A PID for each, or NOT_FORKED. None: the forker died, and may have made that child."""
         orders = {launch: marshal.dumps(tuple(launch.program)) for launch in launches}
-        orders = {key: order for key, order in orders.items() if len(order) <= MAX_MESSAGE_BYTES}
-        pids: dict[Launch, int | None] = {}
-        if orders and time.monotonic() >= self._suspected_until:
-            try:
-                forker = self._socket = self._socket or _start()
-                for launch, order in orders.items():
-                    socket.send_fds(forker, [order], launch.descriptors + launch.birthplace)
-                forker.send(FORK)
-                pids = dict.fromkeys(orders)
-                pids = dict(zip(orders, marshal.loads(forker.recv(MAX_MESSAGE_BYTES)), strict=True))
-            except (OSError, EOFError):
-                self._hang_up()
-                if pids:
-                    self.suspect()
+        fitting = {key: order for key, order in orders.items() if len(order) <= MAX_MESSAGE_BYTES}
+        trusted = time.monotonic() >= self._suspected_until
+        pids = self._ask(fitting) if fitting and trusted else {}
         return [pids.get(launch, NOT_FORKED) for launch in launches]
 
     def suspect(self) -> None:
         """A start was lost, and is tried again. If the forker is to blame, that would never end."""
         self._suspected_until = time.monotonic() + SUSPECTED_SECONDS
+
+    def _ask(self, orders: dict[Launch, bytes]) -> dict[Launch, int | None]:
+        try:
+            forker = self._socket = self._socket or _start()
+            for launch, order in orders.items():
+                socket.send_fds(forker, [order], launch.descriptors + launch.birthplace)
+            forker.send(FORK)
+        except OSError:
+            self._hang_up()
+            return {}
+        try:
+            return dict(zip(orders, marshal.loads(forker.recv(MAX_MESSAGE_BYTES)), strict=True))
+        except (OSError, EOFError):
+            self._hang_up()
+            self.suspect()
+            return dict.fromkeys(orders)
 
     def _hang_up(self) -> None:
         if self._socket:

@@ -39,6 +39,7 @@ class Launch:
         uid = self.program.user[0] if self.program.user else None
         stdout, stderr = (lent(open_for_task(self.logs, stream, uid)) for stream in STREAMS)
         self._unified: str | None = request["unified"]
+        # A tuple, like `descriptors`: the open v2 cgroup that it is to be born in, if any.
         self.birthplace = (lent(os.open(self._unified, os.O_PATH)),) if self._unified else ()
         self.socket, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         self.socket.setblocking(False)

@@ -12,15 +12,12 @@ import sys
 import time
 
 from . import kernel
-from .address import Listener, Lock, peer_of
+from .address import ERRORS, Listener, Lock, peer_of
 from .gates import Order
 from .journal import NewerJournal
 from .poller import Poller
 from .tasks import RETRY_DISK_SECONDS, Tasks
 from .wire import VERSION, Message, Wire
-
-ERRORS = "errors"
-"""The file that takes the traceback if a keeper crashes."""
 
 MAX_ERRORS_BYTES = 1 << 16
 MAX_CALLERS = 16

@@ -259,7 +259,8 @@ class LinuxHost:
         del self._runs[alloc_id][task]
         if not self._runs[alloc_id]:
             del self._runs[alloc_id]
-        self._around.cgroups.tidy()
+        if not self._runs:
+            self._around.cgroups.tidy()
         self._post(alloc_id, task, On.SWEPT)
 
     async def _remove(self, alloc_id: str) -> None:

@@ -14,7 +14,7 @@ from pathlib import Path
 from ...model.events import Answer
 from .. import keeper
 from ..keeper import address
-from ..keeper.server import ERRORS
+from ..keeper.address import ERRORS
 from ..keeper.wire import VERSION, Message, Wire
 
 START_PATIENCE = 2.0

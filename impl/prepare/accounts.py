@@ -2,13 +2,12 @@
 
 import os
 import pwd
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from .errors import DRIVER_FAILURE, PrepareError
 
 
-@dataclass(frozen=True, slots=True)
-class Account:
+class Account(NamedTuple):
     name: str
     uid: int
     gid: int

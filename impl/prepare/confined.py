@@ -9,9 +9,8 @@ import errno
 import os
 import stat
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 from ...formats.names import parts_within
 from .accounts import Account
@@ -21,8 +20,7 @@ from .layout import DIRECTORY
 Parts = tuple[str, ...]  # a path beneath the allocation's directory
 
 
-@dataclass(frozen=True, slots=True)
-class Confined:
+class Confined(NamedTuple):
     alloc_dir: Path
     task: str
     owner: Account | None

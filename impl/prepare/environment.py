@@ -5,8 +5,8 @@ import graphlib
 import os
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from ...formats.assignment import Assignment, NodeInfo, Port
 from ...formats.job import Task
@@ -28,8 +28,7 @@ _CONFIG_REFERENCE = re.compile(
 _NOT_IN_NAMES = re.compile(r"[^\w.]", re.ASCII)
 
 
-@dataclass(frozen=True, slots=True)
-class Environment:
+class Environment(NamedTuple):
     variables: dict[str, str]
     node: NodeInfo
 

@@ -1,7 +1,7 @@
 """Services and their checks, with `${...}` filled in and port labels turned into addresses."""
 
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from ...formats.assignment import Assignment, NodeInfo, Port
 from ...formats.job import Task
@@ -10,15 +10,13 @@ from .environment import Environment, environment_of
 from .records import rendered_variables
 
 
-@dataclass(frozen=True, slots=True)
-class ResolvedCheck:
+class ResolvedCheck(NamedTuple):
     check: Check
     address: str
     port: int
 
 
-@dataclass(frozen=True, slots=True)
-class ResolvedService:
+class ResolvedService(NamedTuple):
     name: str
     provider: str
     tags: tuple[str, ...]

@@ -3,8 +3,8 @@
 import contextlib
 import threading
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from ...formats.assignment import Assignment, NodeInfo
 from ...formats.job import Task
@@ -28,8 +28,7 @@ from .layout import make_directories, task_dir
 from .records import load_record, rendered_variables, save_record
 
 
-@dataclass(frozen=True, slots=True)
-class LaunchPlan:
+class LaunchPlan(NamedTuple):
     argv: tuple[str, ...]  # the first is an absolute path
     env: dict[str, str]
     cwd: Path
