@@ -1,6 +1,7 @@
 """Scenarios, and the one file format in which the checker and the simulator save them."""
 
 import json
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
@@ -12,6 +13,13 @@ from .steps import NODE_WIDE, Do, Placement, Step
 
 FORMAT_VERSION = 1
 MAX_BYTES = 1 << 20
+
+_PLAINLY = {
+    "extra_forbidden": "there is no such key",
+    "missing": "it is missing",
+    "model_type": "it must be a JSON object",
+    "string_pattern_mismatch": "a name is up to 40 letters, digits, - and _",
+}
 
 
 class Scenario(NamedTuple):
@@ -55,9 +63,16 @@ def parse_scenario(data: bytes, name: str) -> Scenario:
     try:
         return _File.model_validate(raw).scenario()
     except ValidationError as error:
-        first = error.errors()[0]
-        where = ".".join(map(str, first["loc"])) or "the file"
-        raise InputError(f"{name} is not a scenario: {where}: {first['msg']}") from error
+        raise InputError(f"{name} is not a scenario: {_cause(error.errors()[0])}") from error
+
+
+def _cause(error: Mapping[str, Any]) -> str:
+    """Such as `step 2, do: ...`. Steps, allocations and tasks are counted from 1."""
+    place: list[str] = []
+    for key in error["loc"]:
+        place.append(f"{place.pop().removesuffix('s')} {key + 1}" if type(key) is int else key)
+    wrong = _PLAINLY.get(error["type"]) or error["msg"].removeprefix("Value error, ")
+    return f"{', '.join(place)}: {wrong}" if place else wrong
 
 
 def _lines(key: str, items: list[dict[str, Any]]) -> str:

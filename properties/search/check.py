@@ -72,7 +72,7 @@ def check(
     def search_one(at: int, report: Callable[[int, int], None]) -> Search:
         left = None if deadline is None else deadline - time.monotonic()
         own_limits = Limits(left, limits.states)
-        gc.collect()  # The tables of the search before refer to each other.
+        gc.collect()  # The tables of the search before this one refer to each other.
         return search(configurations[at], machine, own_limits, report, own_judge=own_judge)
 
     results, why_not = run_all(search_one, len(configurations), jobs, on_progress)

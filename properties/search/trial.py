@@ -62,7 +62,7 @@ class Verdict(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Restless(Machine):
+class Restless(Machine):
     """Rows that never come to rest are left where they are, since an exception catches nothing."""
 
     def unsettled(self, table: str, phase: str) -> None:
@@ -74,7 +74,7 @@ _baseline = cache(Baseline)
 
 def try_mutant(mutant: Mutant) -> Verdict:
     """Only a counterexample catches it."""
-    machine = _Restless(*mutant.machine().tables)
+    machine = Restless(*mutant.machine().tables)
     same = True
     for baseline in map(_baseline, BATTERY):
         if space := baseline.space_for(machine, mutant.row):

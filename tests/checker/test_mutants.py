@@ -6,8 +6,10 @@ import pytest
 
 from allocward.model.invariants import Invariant
 from allocward.model.machine import SOUND
-from allocward.properties.search.check import check
-from allocward.properties.search.trial import BATTERY, try_mutant
+from allocward.properties.search.baseline import Baseline
+from allocward.properties.search.check import check, search, search_in
+from allocward.properties.search.explore import Limits
+from allocward.properties.search.trial import BATTERY, Restless, try_mutant
 from support.mutation import BY_NAME, LATER, MUTANTS, REASONS, catches_later, is_no_change
 
 WITNESSES = {
@@ -31,6 +33,23 @@ WITNESSES = {
 def test_every_listed_survivor_is_a_mutant_with_a_reason():
     assert len(BY_NAME) == len(MUTANTS)
     assert [name for name, reason in REASONS.items() if name not in BY_NAME or not reason] == []
+
+
+def test_what_a_trial_reuses_changes_no_search():
+    configuration = BATTERY[0]
+    baseline, unchanged = Baseline(configuration), 0
+    for mutant in random.Random(2).sample(MUTANTS, 40):
+        machine = Restless(*mutant.machine().tables)
+        space = baseline.space_for(machine, mutant.row)
+        plain = search(configuration, machine, Limits(states=500))
+        if space is None:
+            unchanged += 1
+            assert (plain.states, plain.counterexamples) == (baseline.size, {}), mutant.name
+        else:
+            reused = search_in(space, Limits(states=500))
+            assert reused.counterexamples == plain.counterexamples, mutant.name
+            assert (reused.states, reused.edges) == (plain.states, plain.edges), mutant.name
+    assert 0 < unchanged < 40
 
 
 @pytest.mark.slow

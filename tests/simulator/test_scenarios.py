@@ -39,6 +39,16 @@ def test_a_fault_that_was_found_in_the_machine_or_a_judge_stays_mended(path):
     assert performance.violations == []
 
 
+def test_the_calm_ends_once_a_crash_loop_repeats_itself():
+    task = {"name": "web", "port": 0, "restart": {"interval": 4, "delay": 1, "mode": "delay"}}
+    steps = [{"do": "take_port", "alloc": "a", "task": "web"}, {"do": "place", "alloc": "a"}]
+    raw = {"version": 1, "allocations": [{"id": "a", "tasks": [task]}], "steps": steps}
+    performance = play(parse_scenario(json.dumps(raw).encode(), "s.json"), simulated())
+    starts = [fact for _, fact in performance.scenes[-1].facts if fact.tag == "started"]
+    assert performance.violations == []
+    assert 3 < len(starts) < 10  # more than one window of three, and far from the calm's patience
+
+
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_file_saved_on_windows_reads_the_same(encoding):
     data = SAMPLE.to_json().replace("\n", "\r\n").encode(encoding)
@@ -57,13 +67,14 @@ def edited(change):
         (b"", "not JSON"),
         (b"\xff\x00\xfe", "not JSON"),
         (b"[" * 100_000, "not JSON"),
-        (b"[]", "valid dictionary"),
+        (b"[]", "must be a JSON object"),
         (edited(lambda raw: raw.update(version=2)), "needs a newer allocward"),
-        (edited(lambda raw: raw["steps"][1].update(do="rebot")), "steps.1.do"),
+        (edited(lambda raw: raw["steps"][1].update(do="rebot")), "step 2, do: "),
         (edited(lambda raw: raw["steps"][0].update(alloc="z")), "unknown allocation, z"),
         (edited(lambda raw: raw["steps"][0].update(task="z")), "unknown task, z"),
         (edited(lambda raw: raw["steps"][0].pop("alloc")), "step 1 .* needs an allocation"),
-        (edited(lambda raw: raw["steps"][0].update(tsak="web")), "tsak"),
+        (edited(lambda raw: raw["steps"][0].update(tsak="web")), "tsak: there is no such key"),
+        (edited(lambda raw: raw["allocations"][0].update(id="a b")), "allocation 1, id: a name"),
         (edited(lambda raw: raw["allocations"].append(raw["allocations"][0])), "named twice"),
         (edited(lambda raw: raw.update(loop_from=99)), "past the last step"),
     ],
