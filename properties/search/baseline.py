@@ -5,14 +5,15 @@ from ...model.table import OTHERWISE, Row
 from .bare import Batch
 from .check import search_in
 from .configuration import Configuration
+from .menus import Menus
 from .space import Space
 from .stage import Stage
 
 
 class Baseline:
     def __init__(self, configuration: Configuration) -> None:
-        self._stage = Stage(configuration)
-        space = Space(self._stage, SOUND)
+        self._menus = Menus(Stage(configuration))
+        space = Space(self._menus, SOUND)
         self.size = search_in(space).states
         self._commits = space.supervisor.commits
         self._fired: dict[int, tuple[Row, set[Batch]]] = {}  # by identity: a row is slow to hash
@@ -22,7 +23,7 @@ class Baseline:
 
     def space_for(self, machine: Machine, changed: Row) -> Space | None:
         """None if the machine, which differs in that row alone, makes the very same commits."""
-        space = Space(self._stage, machine)
+        space = Space(self._menus, machine)
         rivals = (batches for row, batches in self._fired.values() if _compete(row, changed))
         doubtful = set[Batch]().union(*rivals)
         commits = space.supervisor.commits

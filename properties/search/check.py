@@ -13,6 +13,7 @@ from ..sim.world import OwnJudge
 from .configuration import Configuration
 from .cycles import CycleSearch
 from .explore import INTERRUPTED, Enough, Exploration, Limits, collector_paused
+from .menus import Menus
 from .moves import Move
 from .parallel import Progress, run_all
 from .space import Edge, Space, State
@@ -93,7 +94,7 @@ def search(
     horizon: int | None = None,
     own_judge: OwnJudge | None = None,
 ) -> Search:
-    space = Space(Stage(configuration, horizon), machine, own_judge)
+    space = Space(Menus(Stage(configuration, horizon)), machine, own_judge)
     with collector_paused():
         return search_in(space, limits, on_progress)
 

@@ -10,8 +10,9 @@ from ..steps import Step
 from . import bare
 from .bare import Bare, Store, Stored
 from .memo import Memo, Numbering
+from .menus import Menus, Outlook
 from .moves import Move
-from .stage import Choice, Outlook, Stage
+from .stage import Choice
 
 Position = tuple[int, int, int, int]
 """The numbers of the host, the servers' records, the supervisor's store and the judges' page."""
@@ -33,9 +34,10 @@ Edge = tuple[Move, State]
 
 
 class Space:
-    def __init__(self, stage: Stage, machine: Machine, own_judge: OwnJudge | None = None) -> None:
+    def __init__(self, menus: Menus, machine: Machine, own_judge: OwnJudge | None = None) -> None:
+        self.stage = stage = menus.stage
         configuration = stage.configuration
-        self.stage, self._own_judge = stage, own_judge
+        self._menus, self._own_judge = menus, own_judge
         self.supervisor = Bare(configuration.placements, machine)
         self._stores: Numbering[Store] = Numbering()
         self._responses: Memo[int, Memo[int, tuple[int, int, int]]]
@@ -48,10 +50,10 @@ class Space:
 
     def successors(self, state: State) -> list[Edge]:
         host, records, store, page = position = state.position
-        stage, faults, requests = self.stage, state.faults, state.requests
-        known = stage.docket.known[page]
-        menu = stage.host_menus[host, self._outlooks[store, known], faults > 0]
-        menu += stage.book_menus[host, records, known, faults > 0, requests > 0]
+        menus, faults, requests = self._menus, state.faults, state.requests
+        known = self.stage.docket.known[page]
+        menu = menus.on_host[host, self._outlooks[store, known], faults > 0]
+        menu += menus.by_the_books[host, (records, known), faults > 0, requests > 0]
         edges: list[Edge] = []
         self._follow(edges, menu, position, faults, requests, store)
         return edges
@@ -128,11 +130,10 @@ class Space:
         return done, crashed, stage.scripts[response.script]
 
     def _outlook(self, key: tuple[int, int]) -> int:
-        stage = self.stage
-        store, known = self._stores.listed[key[0]], stage.docket.knowledge.listed[key[1]]
+        store, known = self._stores.listed[key[0]], self.stage.docket.knowledge.listed[key[1]]
         time_matters = bare.has_timers(store) or any(each.is_counting for each in known)
-        saved = bare.saved(store) if stage.shares_pids else frozenset()
-        return stage.outlooks[Outlook(bare.has_work(store), time_matters, saved)]
+        saved = bare.saved(store) if self._menus.shares_pids else frozenset()
+        return self._menus.outlooks[Outlook(bare.has_work(store), time_matters, saved)]
 
     def _state(self, position: Position, faults: int, requests: int) -> State:
         """A state with as much budget or more can do all that this one can, so it stands in."""

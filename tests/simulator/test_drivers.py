@@ -8,6 +8,7 @@ import pytest
 
 from allocward.model.machine import SOUND
 from allocward.properties.arena import SimArena
+from allocward.properties.search.menus import Menus
 from allocward.properties.search.scopes import SCOPES
 from allocward.properties.search.space import Space
 from allocward.properties.search.stage import Stage
@@ -31,7 +32,7 @@ def walk(space, draw):
 def test_random_walks_agree(configuration, horizon):
     draw = random.Random(configuration.name)
     stage = Stage(replace(configuration, faults=60, requests=60), horizon)
-    space = Space(stage, SOUND)
+    space = Space(Menus(stage), SOUND)
     for _ in range(15):
         arena, taken = SimArena(configuration.placements), []
         for move, state in walk(space, draw):
