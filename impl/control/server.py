@@ -7,20 +7,18 @@ import json
 import logging
 import os
 import socket
-import struct
 from collections.abc import AsyncIterator, Awaitable, Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from ...formats.errors import InputError
+from ..keeper.address import peer_of
 from ..ports import StoreError
 from .client import MAX_REQUEST_BYTES, PATIENCE, PROTOCOL, address
 from .lock import Lock
 
 Handler = Callable[[str, dict[str, Any]], Awaitable[object]]
-
-_CREDENTIALS = struct.Struct("iII")  # pid, uid, gid
 
 log = logging.getLogger("allocward")
 
@@ -68,17 +66,12 @@ async def _serve(
         contextlib.closing(writer),
         contextlib.suppress(OSError, ValueError, asyncio.CancelledError),
     ):
-        if not _is_allowed(writer.get_extra_info("socket")):
+        if peer_of(writer.get_extra_info("socket"))[1] not in (0, os.geteuid()):
             return
         line = await asyncio.wait_for(reader.readline(), PATIENCE)
         answer = await _answer(handle, line)
         writer.write(json.dumps(answer, separators=(",", ":")).encode() + b"\n")
         await asyncio.wait_for(writer.drain(), PATIENCE)
-
-
-def _is_allowed(connection: socket.socket) -> bool:
-    peer = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)
-    return _CREDENTIALS.unpack(peer)[1] in (0, os.geteuid())
 
 
 async def _answer(handle: Handler, line: bytes) -> dict[str, object]:

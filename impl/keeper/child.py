@@ -7,14 +7,14 @@ touches has to be copied, so whatever can be worked out before the fork is.
 
 import contextlib
 import errno
-import json
 import os
 import resource
 import time
 from typing import NamedTuple, NoReturn
 
-from .journal_lines import Entry, change_line
+from .journal_lines import change_line
 from .kernel import close_all_but
+from .messages import Message, encode
 
 READY = GO = b"+"
 NEVER_RAN = 125  # the exit code of a child that gave up; it is never reported
@@ -65,10 +65,10 @@ def _pass_gate(program: Program, gate: int, journal: int) -> None:
     outcome = _exec(program) if opened else {"ran": False}
     with contextlib.suppress(OSError):
         os.write(journal, change_line(program.key, os.getpid(), outcome))
-    os.write(gate, json.dumps(outcome).encode())
+    os.write(gate, encode(outcome).encode())
 
 
-def _exec(program: Program) -> Entry:
+def _exec(program: Program) -> Message:
     """Returns only on failure."""
     step, subject = "set limits for", program.argv[0]
     try:

@@ -13,9 +13,9 @@ from .journal import Journal, Record, record_from
 from .kernel import has_unique_inode, pidfd_open
 from .launch import Launch
 from .logs import Logs
+from .messages import Message
 from .poller import Poller
 from .processes import TICKS_PER_SECOND, open_process
-from .wire import Message
 
 Reply = Callable[[Message], None]
 Order = tuple[Message, Reply]

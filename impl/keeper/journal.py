@@ -7,8 +7,9 @@ import time
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from .journal_lines import VERSION, Entry, change_line, entry_in, line_of
+from .journal_lines import VERSION, change_line, entry_in, line_of
 from .logs import LogSpec
+from .messages import Message
 from .processes import Process
 
 NAME = "journal"
@@ -39,7 +40,7 @@ class Record(NamedTuple):
     at: int | None = None
 
 
-def record_from(fields: Entry) -> Record:
+def record_from(fields: Message) -> Record:
     record = Record(**{name: fields[name] for name in Record._fields if name in fields})
     boot, pid, start, inode = record.process
     logs = LogSpec(*record.logs) if record.logs else None
@@ -55,7 +56,7 @@ def read_records(path: str | os.PathLike[str]) -> dict[str, Record]:
     return records
 
 
-def _apply(records: dict[str, Record], entry: Entry) -> None:
+def _apply(records: dict[str, Record], entry: Message) -> None:
     if entry["v"] > VERSION:
         raise NewerJournal(
             f"the keeper's journal has format {entry['v']}, and this allocward reads {VERSION}"

@@ -6,25 +6,22 @@ with a newline, so a torn line spoils only itself.
 
 import binascii
 import json
-from typing import Any
+
+from .messages import Message, encode
 
 VERSION = 1
 
-Entry = dict[str, Any]
 
-_encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
-
-
-def line_of(entry: Entry) -> bytes:
-    body = _encode({"v": VERSION} | entry).encode()
+def line_of(entry: Message) -> bytes:
+    body = encode({"v": VERSION} | entry).encode()
     return b"\n%08x %s" % (binascii.crc32(body), body)
 
 
-def change_line(key: str, pid: int, changes: Entry) -> bytes:
+def change_line(key: str, pid: int, changes: Message) -> bytes:
     return line_of({"key": key, "pid": pid, "set": changes})
 
 
-def entry_in(line: bytes) -> Entry | None:
+def entry_in(line: bytes) -> Message | None:
     """None if the line is torn."""
     checksum, _, body = line.rstrip(b"\n\0").partition(b" ")
     return json.loads(body) if body and checksum == b"%08x" % binascii.crc32(body) else None

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from .child import Program, become_task
 from .log_names import STREAMS
 from .logs import LogSpec, open_for_task
-from .wire import Message
+from .messages import Message
 
 
 class Launch:

@@ -15,9 +15,10 @@ from . import kernel
 from .address import ERRORS, Listener, Lock, peer_of
 from .gates import Order
 from .journal import NewerJournal
+from .messages import Message
 from .poller import Poller
 from .tasks import RETRY_DISK_SECONDS, Tasks
-from .wire import VERSION, Message, Wire
+from .wire import VERSION, Wire
 
 MAX_ERRORS_BYTES = 1 << 16
 MAX_CALLERS = 16

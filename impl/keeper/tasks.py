@@ -9,10 +9,10 @@ from collections.abc import Callable
 from .gates import Gates, Order, Reply
 from .journal import SLACK_LINES, Journal, Record
 from .logs import Logs, LogSpec
+from .messages import Message
 from .oom import OomWatch, died_of_oom
 from .poller import Poller
 from .processes import boot_id, code_and_signal, has_exited, open_process, same_process, wait_status
-from .wire import Message
 
 RETRY_DISK_SECONDS = 1
 

@@ -16,18 +16,14 @@ Without an ID, the keeper sends `warning`, or before it gives up starting, `fata
 
 import json
 import socket
-from typing import Any
 
+from .messages import Message, encode
 from .poller import is_readable
 
 VERSION = 1
 MAX_LINE = 64 << 20
 READ_BYTES = 1 << 16
 """About a dozen spawns. The agent works on their answers while the keeper does the next dozen."""
-
-Message = dict[str, Any]
-
-encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 
 class Wire:

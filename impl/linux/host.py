@@ -17,8 +17,8 @@ from ...model.events import Event, EventType, Identity, Notice, On
 from ..keeper import kernel
 from ..keeper.address import keeper_pid
 from ..keeper.logs import LogSpec
+from ..keeper.messages import Message
 from ..keeper.processes import boot_id
-from ..keeper.wire import Message
 from ..ports import Held
 from ..prepare.errors import PrepareError, reason
 from ..prepare.layout import log_dir, remove_alloc_dir

@@ -15,7 +15,8 @@ from ...model.events import Answer
 from .. import keeper
 from ..keeper import address
 from ..keeper.address import ERRORS
-from ..keeper.wire import VERSION, Message, Wire
+from ..keeper.messages import Message
+from ..keeper.wire import VERSION, Wire
 
 START_PATIENCE = 2.0
 """How long `start` waits for a keeper that lives but is silent. Requests wait without limit."""

@@ -15,8 +15,8 @@ from ..keeper.journal import Record
 from ..keeper.kernel import pidfd_send_signal
 from ..keeper.log_names import STREAMS
 from ..keeper.logs import LogSpec
+from ..keeper.messages import Message
 from ..keeper.oom import died_of_oom
-from ..keeper.wire import Message
 from .cgroup_layout import Cgroup
 from .cgroups import Cgroups, oom_counter
 from .keeper_link import RETRY_SECONDS, KeeperLink
