@@ -54,7 +54,7 @@ def what_is_done_is_recorded(terms: Terms, ledger: Ledger, fact: f.Fact) -> Wron
 
 @judge(Invariant.HISTORY_APPEND_ONLY, f.Recorded)
 def a_group_that_ends_says_why(terms: Terms, ledger: Ledger, fact: f.Recorded) -> Wrongs:
-    if fact.type is EventType.KILLING:
+    if fact.type is EventType.KILLING and not ledger.finished:
         if not (ledger.told_to_stop or task_of(terms, ledger, fact.task)[1].told_why):
             yield f"{fact.task} is stopped with its group, and its history does not say why"
     elif fact.type in _WHY_GROUPS_END and fact.type is not (cause := _why_it_ends(terms, ledger)):
