@@ -1,4 +1,4 @@
-"""The real agent runs batch jobs while it and its keeper are killed at random moments."""
+"""The real agent runs batch jobs while it, its keeper and the forker are killed at random moments."""
 
 import contextlib
 import os
@@ -12,15 +12,17 @@ import pytest
 from allocward.formats.job import Job
 from allocward.impl.control.client import ask
 from allocward.impl.keeper.journal import read_records
+from support.host_bench import forker_of
 from support.supervised import Node, job, pids, task, terminated, until
 
 pytestmark = [pytest.mark.isolated, pytest.mark.slow]
 
 ROUNDS, COUNT = 6, 12
 UNKNOWN = -1
+VICTIMS = [["agent"], ["keeper"], ["forker"], ["agent", "keeper"]]
 
 
-@pytest.mark.parametrize("victims", [["agent"], ["keeper"], ["agent", "keeper"]], ids="+".join)
+@pytest.mark.parametrize("victims", VICTIMS, ids="+".join)
 def test_every_task_runs_once_and_ends_truly(tmp_path, victims):
     draw = random.Random(os.environ.get("ALLOCWARD_TEST_SEED", 0))
     node, runs = Node(tmp_path), tmp_path / "runs"
@@ -30,9 +32,11 @@ def test_every_task_runs_once_and_ends_truly(tmp_path, victims):
         spec = job(f"j{number}", task(script), kind="batch", group={"Count": COUNT})
         ask(str(node.data_dir), "job_run", job=Job.model_validate(spec).to_json())
         time.sleep(draw.uniform(0, 0.12))
-        if "keeper" in victims and (keeper := node.keeper()):
-            with contextlib.suppress(ProcessLookupError):
-                os.kill(keeper, signal.SIGKILL)
+        keeper = node.keeper()
+        for name, pid in {"keeper": keeper, "forker": forker_of(keeper)}.items():
+            if name in victims and pid:
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(pid, signal.SIGKILL)
         if "agent" in victims:
             node.crash()
             node.start("--max-finished", ROUNDS * COUNT)

@@ -38,6 +38,12 @@ def _pids():
     return sorted(int(name) for name in os.listdir("/proc") if name.isdigit())
 
 
+def forker_of(keeper):
+    """The oldest process in the keeper's group: a task leaves that as soon as it is forked."""
+    stats = ((pid, read_stat(pid)) for pid in _pids() if pid != keeper)
+    return next((pid for pid, s in stats if s and s.group == keeper and not s.zombie), None)
+
+
 def lives(pid):
     stat = read_stat(pid)
     return stat is not None and not stat.zombie
@@ -172,10 +178,7 @@ class Bench:
         return [pid for pid in _pids() if pid not in own and lives(pid)]
 
     def forker(self):
-        """The oldest process in the keeper's group: a task leaves that as soon as it is forked."""
-        keeper = self.keeper()
-        stats = ((pid, read_stat(pid)) for pid in _pids() if pid != keeper)
-        return next((pid for pid, s in stats if s and s.group == keeper and not s.zombie), None)
+        return forker_of(self.keeper())
 
     def kill_keeper(self):
         kill(self.keeper())
