@@ -1,4 +1,4 @@
-"""The real agent runs batch jobs while it, its keeper and the forker are killed at random moments."""
+"""The real agent runs batch jobs while it, the keeper or the forker is killed at random."""
 
 import contextlib
 import os
