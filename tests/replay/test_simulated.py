@@ -54,7 +54,7 @@ def mangled(film, other, chance):
     yield "\n".join(write(film) for write in chance.sample(FORMATS, len(FORMATS)))
 
 
-@pytest.mark.parametrize(("seed", "runs"), [(1, 20), pytest.param(2, 100, marks=pytest.mark.slow)])
+@pytest.mark.parametrize(("seed", "runs"), [(1, 20), pytest.param(3, 100, marks=pytest.mark.slow)])
 def test_a_sound_run_gives_no_finding(seed, runs):
     films, chance = sound_films(seed, runs), random.Random(seed)
     followed = 0

@@ -44,7 +44,9 @@ def _unexplained(history: History, task: TaskHistory, death: Step, at: int, dock
     if restarted and not step.sealed and (step.follows or at_most(death.seen, step.seen) < RACE):
         _success_restarted(task, death, step, docket)
         return
-    if step.after == step.before or (elapsed(death.seen, step.seen) <= 0 and not step.follows):
+    # A list of events orders only events, and a log's mark may share their instant.
+    is_later = elapsed(death.seen, step.seen) > 0 or (step.follows and death.is_event)
+    if step.after == step.before or not is_later:
         return
     restart = history.node.start_between(death.time, step.time + RACE)
     proved = step.sealed or (step.follows and death.what == T.KILLED)

@@ -75,6 +75,15 @@ def _announced_delay(stop: Stop) -> float | None:
     return waits[0] if waits else None
 
 
+def _may_be_for_a_check(task: TaskHistory, stop: Stop) -> bool:
+    """By the times, since lines of one instant can be in any order."""
+    return any(
+        messages.by_check(step.seen)
+        and max(elapsed(step.seen, stop.request.seen), elapsed(stop.end.seen, step.seen)) <= 0
+        for step in task.all(T.RESTART_SIGNALED)
+    )
+
+
 def _delay_kept(task: TaskHistory, stop: Stop, docket: Docket) -> None:
     """The machine signals only once the delay is over, for a stop and for a user's restart."""
     request, end, announced = stop.request, stop.end, _announced_delay(stop)
@@ -82,7 +91,7 @@ def _delay_kept(task: TaskHistory, stop: Stop, docket: Docket) -> None:
     if not delay or end.what != T.TERMINATED or at_most(request.seen, end.seen) >= delay * 0.9:
         return
     excused = any(step.what in (SKIPPING_DELAY, T.RESTART_SIGNALED) for step in stop.between)
-    if excused or messages.by_check(request.seen):
+    if excused or _may_be_for_a_check(task, stop):
         return
     # A task can also end of its own accord during the delay.
     signalled = messages.exit_signal(end.seen) in (2, 15)
