@@ -135,8 +135,12 @@ SCOPES = {
     ),
     "large": (
         replace(NEIGHBOURS, left_alone=()),
-        *roles(faults=2, requests=1),
-        replace(ALL_ROLES, requests=1),
+        replace(
+            ALL_ROLES,
+            summary="a main task, a leader and a task of every lifecycle role, without restarts",
+            placements=_alone(BATCH, *ROLES.values()),
+        ),
+        *roles(faults=2, requests=1)[::-1],
         _operated(BATCH_TASK, faults=3, requests=1),
         _operated(SERVICE_TASK, faults=3, requests=1),
         replace(BATCH_TASK, faults=1, requests=2),
