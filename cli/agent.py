@@ -8,11 +8,12 @@ import logging
 import signal
 from functools import partial
 
+from ..formats.phrases import counted, printable
 from ..impl.cluster import options as cluster_options
 from ..impl.defaults import MAX_FINISHED
 from . import agent_options, exits
 from .arguments import whole_number
-from .plain import counted, printable, timestamp
+from .plain import timestamp
 
 log = logging.getLogger("allocward")
 

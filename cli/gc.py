@@ -3,10 +3,10 @@
 import argparse
 
 from ..formats.errors import Inconclusive
+from ..formats.phrases import counted
 from ..impl.control.client import ask
 from . import exits
 from .agent_options import add_data_dir, data_dir
-from .plain import counted
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

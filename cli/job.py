@@ -6,10 +6,11 @@ import sys
 from typing import Any
 
 from ..formats.errors import InputError
+from ..formats.phrases import counted, printable
 from ..impl.control.client import ask
 from . import exits, job_options, job_validate, status
 from .agent_options import add_data_dir, add_meta, add_optional_word, add_subcommands, data_dir
-from .plain import counted, print_json, printable, timestamp
+from .plain import print_json, timestamp
 
 _LISTED_ALLOCATIONS = 10
 _MAX_READ = 1 << 20  # well over the agent's limit on a payload, which it states itself

@@ -6,8 +6,8 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from ..formats.phrases import printable
 from .arguments import pair
-from .plain import printable
 
 if TYPE_CHECKING:
     from ..formats.job import Job

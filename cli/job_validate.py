@@ -3,9 +3,9 @@
 import argparse
 import json
 
+from ..formats.phrases import counted, printable
 from . import exits
 from .job_options import add_job_arguments, load_file
-from .plain import counted, printable
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -14,8 +14,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..formats.errors import Inconclusive, InputError
+from ..formats.phrases import printable
 from . import exits
-from .plain import printable
 
 COMMANDS = {
     "verify": "check the machine, the supervisor, the defects and the reports",

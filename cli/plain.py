@@ -6,9 +6,7 @@ import sys
 import time
 from collections.abc import Iterable, Sequence
 
-from ..formats.phrases import counted, printable
-
-__all__ = ["ago", "columns", "counted", "print_json", "printable", "tamed", "timestamp"]
+from ..formats.phrases import printable
 
 _CONTROL = r"[\x00-\x08\x0b-\x1f\x7f-\x9f](?:(?<=\x1b)(\[[0-9;]{0,32}m)|(?<=\r)(\n))?"
 

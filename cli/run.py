@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Sequence
 from ..formats.assignment import Assignment
 from ..formats.errors import InputError
 from ..formats.job import Job
+from ..formats.phrases import counted
 from ..impl.control.lock import AlreadyRunning
 from ..impl.embedded.plane import EmbeddedPlane
 from ..impl.embedded.records import Occupant
@@ -21,7 +22,7 @@ from ..model.events import ClientStatus
 from ..model.status import client_status
 from . import agent_options, exits, job_options
 from .agent import start_logging
-from .plain import counted, timestamp
+from .plain import timestamp
 from .run_display import Display
 
 

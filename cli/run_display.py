@@ -15,9 +15,10 @@ from functools import partial
 from pathlib import Path
 
 from ..formats.history import TaskEvent
+from ..formats.phrases import printable
 from ..impl.linux.task_logs import LogReader, alloc_dir
 from ..impl.ports import Held
-from .plain import printable, tamed
+from .plain import tamed
 
 _POLL = 0.1
 _LINES_ON_RESUME = 10

@@ -5,10 +5,11 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
+from ..formats.phrases import counted, printable
 from ..impl.control.client import ask
 from . import exits
 from .agent_options import add_data_dir, data_dir
-from .plain import ago, columns, counted, print_json, printable, timestamp
+from .plain import ago, columns, print_json, timestamp
 
 View = dict[str, Any]
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import base64
-import signal
 from collections.abc import Awaitable, Callable, Collection
 from typing import Any
 
@@ -10,6 +9,7 @@ from pydantic import ValidationError, validate_call
 
 from ...formats.errors import InputError
 from ...formats.job import Job
+from ...formats.signals import signal_name
 from ...model.events import Event, On
 from ...model.status import client_status
 from ..embedded.plane import EmbeddedPlane
@@ -92,10 +92,7 @@ class Commands:
         }
 
     async def do_alloc_signal(self, alloc: str, task: str | None, name: str) -> object:
-        canonical = "SIG" + name.upper().removeprefix("SIG")
-        if canonical not in signal.Signals.__members__:
-            raise InputError(f"there is no signal {name!r}; write a name such as SIGHUP")
-        return await self._request(alloc, Event(On.SIGNAL, task, text=canonical))
+        return await self._request(alloc, Event(On.SIGNAL, task, text=signal_name(name)))
 
     async def do_alloc_restart(self, alloc: str, task: str | None, all_tasks: bool) -> object:
         if task is not None and all_tasks:

@@ -23,7 +23,8 @@ log = logging.getLogger("allocward")
 
 class Cgroups:
     def __init__(self, directory: Path, keeper: int | None) -> None:
-        owner = b"%s %d" % (bytes(directory), directory.stat().st_ino)
+        status = directory.stat()  # Containers that share a cgroup may all have the same path.
+        owner = b"%s %d %d" % (bytes(directory), status.st_dev, status.st_ino)
         self.home = _tried(claim_own(keeper).child(_PREFIX + _digest(owner)))
         self._home_made = False
         self._file = directory / "cgroups.json"

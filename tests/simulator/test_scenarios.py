@@ -28,7 +28,7 @@ VERSION_1_STEPS = """
     place update stop mark_unknown mark_lost purge restart restart_all signal collect exit sync
     deliver fire die wait settle start_agent free_disk servers_back reboot reuse_pid reuse_address
     take_port stale_read oom_kill crash_agent crash_keeper ignore_signals leave_child fail_check
-    fail_preparation fail_launch servers_away fill_disk stop_rolled_back
+    fail_preparation fail_launch servers_away fill_disk stop_rolled_back place_finished
 """
 
 
