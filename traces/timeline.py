@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from math import inf
 from operator import attrgetter
 
+from .messages import by_check
 from .observations import Clock, Observation, Sign, TaskRecord
 from .times import COARSE, FINE
 
@@ -102,7 +103,9 @@ def _logged(log: list[Observation]) -> list[Step]:
 def _repeats(twin: Step, seen: Observation, recent: list[Step]) -> bool:
     if seen.time - twin.time > SAME_EVENT or twin not in recent:
         return False
-    return seen.text == twin.seen.text or not (seen.text and twin.seen.text) or twin is recent[-1]
+    if seen.text == twin.seen.text or not (seen.text and twin.seen.text):
+        return True
+    return twin is recent[-1] and by_check(seen) == by_check(twin.seen)
 
 
 def _weave(

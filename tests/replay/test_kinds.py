@@ -577,6 +577,17 @@ def test_nor_are_siblings_that_part_within_one_second():
     assert found(f"{restarted}\nand its sibling:\n{task(FAILED)}") == set()
 
 
+def test_a_check_and_an_operator_may_ask_for_restarts_in_one_instant():
+    asked = [
+        (9, "Restart Signaled", 'healthcheck: check "alive" unhealthy'),
+        (9, "Restart Signaled", "User requested running tasks to restart"),
+        (9, "Waiting for shutdown delay", "Waiting for shutdown_delay of 5s before killing."),
+    ]
+    ended = (9, "Terminated", "Exit Code: 143, Signal: 15")
+    assert found(logged([*BORN, *asked, ended])) == set()
+    assert found(logged([*BORN, *asked[1:], ended])) == {Signature.RESTART_DELAY_SKIPPED}
+
+
 def test_executors_may_outlive_the_agent():
     left = "nomad.service: Unit process 1859 (nomad) remains running after unit stopped."
     assert found(f"Nov 14 22:13:20 h1 systemd[1]: {left}") == set()
