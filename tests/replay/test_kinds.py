@@ -585,7 +585,7 @@ def test_a_check_and_an_operator_may_ask_for_restarts_in_one_instant():
     ]
     ended = (9, "Terminated", "Exit Code: 143, Signal: 15")
     assert found(logged([*BORN, *asked, ended])) == set()
-    assert found(logged([*BORN, *asked[1:], ended])) == {Signature.RESTART_DELAY_SKIPPED}
+    assert found(logged([*BORN, *asked[1:], ended])) == {"restart-delay-skipped"}
 
 
 def test_executors_may_outlive_the_agent():
