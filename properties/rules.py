@@ -60,9 +60,10 @@ def placements(draw: st.DrawFn) -> tuple[Placement, ...]:
 
 
 _CHOICES = 12  # among the options of a rule
-_SEQUELS = 8  # of what follows it
+_SEQUELS = 8  # of what follows it; the last two are crashes
 
 _EVENTS_TO_A_START = 6
+_REUSED_AT_BOOT = 1 / 3
 
 _MENDS = (Do.START_AGENT, Do.FREE_DISK, Do.SERVERS_BACK)
 # A busy machine hands out numbers again all the time, above all just after a boot.
@@ -91,6 +92,7 @@ class Attack(RuleBasedStateMachine):
         # Hypothesis draws the jobs, the rules and this seed. A draw for each rule's small choices
         # would cost as much as the step, and scenarios are shrunk without it anyway.
         self._dice = random.Random()
+        self._cuts_turns_short = False
 
     @initialize(placed=placements(), running=st.integers(0, 3), seed=st.integers(0, 1 << 32))
     def begin(self, placed: tuple[Placement, ...], running: int, seed: int) -> None:
@@ -98,12 +100,13 @@ class Attack(RuleBasedStateMachine):
         self.arena = self._open_arena(placed, None)
         self._placements = placed
         self._dice.seed(seed)
+        # A new agent gets over a hang, so some runs must do without.
+        self._cuts_turns_short = self._dice.random() < 0.6
         for placement in placed:
             self._take(Step(Do.PLACE, placement.id))
             if running < 3:
                 self._take(SETTLE)
 
-    reboot = _rule_for("reboot", Do.REBOOT)
     pid_reuse = _rule_for("pid_reuse", Do.REUSE_PID)
     port_reuse = _rule_for("port_reuse", Do.REUSE_ADDRESS, Do.TAKE_PORT)
     stale_read = _rule_for("stale_read", Do.STALE_READ)
@@ -128,13 +131,22 @@ class Attack(RuleBasedStateMachine):
     time_passes = _rule_for("time_passes", Do.WAIT)
 
     @rule()
+    def reboot(self) -> None:
+        """A boot starts many processes before the agent, and they get the old numbers."""
+        self._take(Step(Do.REBOOT))
+        for step in self._options((Do.REUSE_PID, Do.REUSE_ADDRESS)):
+            if self._dice.random() < _REUSED_AT_BOOT:
+                self._take(step)
+
+    @rule()
     def failed_start(self) -> None:
         """A start is over in a moment, so this fault lies in wait for the next one."""
         self._ambush = self._dice.choice((Do.FAIL_PREPARATION, Do.FAIL_LAUNCH))
 
     def choose(self, kinds: Sequence[Do]) -> None:
         """Take one of the possible steps. If there is none, life goes on in some other way."""
-        choice, sequel = divmod(self._dice.randrange(_CHOICES * _SEQUELS), _SEQUELS)
+        choice = self._dice.randrange(_CHOICES)
+        sequel = self._dice.randrange(_SEQUELS if self._cuts_turns_short else _SEQUELS - 2)
         found = self._options(kinds) or self._options(_MEANWHILE[choice % len(_MEANWHILE)])
         found = found or self._options(_MENDS) or [TICK]
         step = found[choice % len(found)]

@@ -1,18 +1,19 @@
 """Hypothesis attacks an arena, and a shrunk scenario is kept for each invariant that breaks."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
 import hypothesis
 from hypothesis.stateful import run_state_machine_as_test
 
-from .arena import Arena, OpenArena
+from .arena import Arena, Listener, OpenArena
 from .play import Performance, play
 from .rules import Attack
 from .scenario import Scenario
 from .shrink import shrink
+from .steps import Placement
 
 STEPS_A_RUN = 50
 
@@ -40,11 +41,14 @@ def simulate(
     steps: int = STEPS_A_RUN,
     until: str | None = None,
     shrink_runs: int = 3000,
+    each_new: bool = False,
     on_run: Callable[[Campaign], None] | None = None,
 ) -> Campaign:
     """Make `examples` runs, or stop sooner once the invariant `until` is broken.
 
     A run goes on past a violation, and so does the search: one defect can break several invariants.
+    Most of Hypothesis's runs are small changes to the one before. Where a run is dear, `each_new`
+    passes those over.
     """
     campaign = Campaign(seed)
 
@@ -71,9 +75,17 @@ def simulate(
         verbosity=hypothesis.Verbosity.quiet,
     )
 
+    latest: Sequence[Placement] = ()
+
+    def open_if_new(placements: Sequence[Placement], listener: Listener | None) -> Arena:
+        nonlocal latest
+        hypothesis.assume(placements != latest)
+        latest = placements
+        return open_arena(placements, listener)
+
     @hypothesis.seed(seed)
     def attack() -> Attack:
-        return Attack(open_arena, report)
+        return Attack(open_if_new if each_new else open_arena, report)
 
     with suppress(_Enough):
         run_state_machine_as_test(attack, settings=settings)  # type: ignore[arg-type]

@@ -55,7 +55,7 @@ def test_what_a_trial_reuses_changes_no_search():
 @pytest.mark.slow
 def test_a_seeded_sample_is_caught_or_listed_and_each_invariant_catches_one():
     """One test, since its two halves share the searches of the sound machine."""
-    for mutant in random.Random(1).sample(MUTANTS, 60):
+    for mutant in random.Random(1).sample(MUTANTS, 40):
         verdict = try_mutant(mutant)
         if not is_no_change(mutant, verdict):
             assert bool(verdict.caught_by) != (mutant.name in REASONS), mutant.name

@@ -40,8 +40,17 @@ def need_cgroups(pid):
     need("allocward" in Path(f"/proc/{pid}/cgroup").read_text(), "writable cgroups")
 
 
+def is_free(pid):
+    """A number is also taken while it names a process group, such as the keeper's and forker's."""
+    try:
+        os.killpg(pid, 0)
+    except ProcessLookupError:
+        return not os.path.exists(f"/proc/{pid}")
+    return False
+
+
 def stranger_on(pid):
-    until(lambda: not os.path.exists(f"/proc/{pid}"), "the PID to be free")
+    until(lambda: is_free(pid), "the PID to be free")
     Path("/proc/sys/kernel/ns_last_pid").write_text(str(pid - 1))
     stranger = subprocess.Popen(["sleep", "777"])
     assert stranger.pid == pid
