@@ -29,12 +29,13 @@ class _Effort(NamedTuple):
     examples: int
     steps: int  # a run
     shrink_runs: int  # for each broken invariant
+    each_new: bool = False
 
 
 _EFFORTS = {
     "sim": _Effort(1000, STEPS_A_RUN, 3000),
-    "linux": _Effort(50, STEPS_A_RUN, 150),
-    "nomad": _Effort(20, 20, 20),
+    "linux": _Effort(50, STEPS_A_RUN, 150, each_new=True),
+    "nomad": _Effort(20, 20, 20, each_new=True),
 }
 
 
@@ -127,6 +128,7 @@ def _search(ground: _Ground, seed: int, examples: int) -> Campaign:
             seed=seed,
             examples=examples,
             steps=ground.effort.steps,
+            each_new=ground.effort.each_new,
             shrink_runs=0 if ground.shorten else shrink_runs,
             on_run=lambda so_far: say(f"run {so_far.runs} of {examples}, {so_far.steps:,} steps"),
         )

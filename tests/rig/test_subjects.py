@@ -108,7 +108,7 @@ class Found(BaseException):
 
 @pytest.mark.slow
 def test_the_rules_find_a_bug_of_nomads_by_themselves(nomad):
-    """Finding all three can take an hour. The kept scenarios show each of them."""
+    """Finding all three takes too long for CI. The kept scenarios show each of them."""
     found = set()
 
     def stop_once_found(campaign):
@@ -118,6 +118,14 @@ def test_the_rules_find_a_bug_of_nomads_by_themselves(nomad):
 
     with contextlib.suppress(Found):
         arena = from_outside(NomadSubject)
-        simulate(arena, seed=1, examples=25, steps=20, shrink_runs=0, on_run=stop_once_found)
+        simulate(
+            arena,
+            seed=1,
+            examples=25,
+            steps=20,
+            shrink_runs=0,
+            each_new=True,
+            on_run=stop_once_found,
+        )
     # A lost executor leaves its task running, so the restart is a second copy.
     assert found and found <= {*BROKEN_IN_NOMAD, "single-instance"}

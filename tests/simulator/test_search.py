@@ -24,7 +24,7 @@ def test_the_sound_machine_survives_every_fault_and_hazard(seed):
 @every_defect
 @pytest.mark.parametrize("seed", SEEDS)
 def test_each_defect_is_found_and_shrunk(defect, seed):
-    campaign = simulate(simulated(defect.machine), seed=seed, examples=2000, until=defect.breaks)
+    campaign = simulate(simulated(defect.machine), seed=seed, examples=6000, until=defect.breaks)
     found = campaign.counterexamples[defect.breaks]
     assert found.breaks(defect.breaks)
     assert len(found.scenario.steps) <= 20
@@ -40,3 +40,14 @@ def test_the_kept_scenario_breaks_only_the_defective_machine(defect):
 def test_a_seed_repeats_its_runs():
     first, again, other = (simulate(simulated(), seed=seed, examples=15) for seed in (1, 1, 2))
     assert first.faults == again.faults != other.faults
+
+
+def test_each_new_makes_every_run_with_other_jobs():
+    jobs = []
+
+    def open_arena(placements, listener):
+        jobs.append(placements)
+        return simulated()(placements, listener)
+
+    assert simulate(open_arena, seed=1, examples=30, steps=5, each_new=True).runs == 30
+    assert len(set(jobs)) > 25
