@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import hypothesis
 from hypothesis.stateful import run_state_machine_as_test
 
-from .arena import Arena, Listener, OpenArena
+from .arena import Arena, Listener, OpenArena, SimArena
 from .play import Performance, play
 from .rules import Attack
 from .scenario import Scenario
@@ -16,6 +16,7 @@ from .shrink import shrink
 from .steps import Placement
 
 STEPS_A_RUN = 50
+_MOST_REPEATS = 50
 
 
 @dataclass
@@ -51,8 +52,18 @@ def simulate(
     passes those over.
     """
     campaign = Campaign(seed)
+    latest: Sequence[Placement] = ()
+    passed_over = False
+
+    def open_if_new(placements: Sequence[Placement], listener: Listener | None) -> Arena:
+        """Hypothesis must see every run go on, so one that is passed over goes on in a stand-in."""
+        nonlocal latest, passed_over
+        latest, passed_over = placements, placements == latest
+        return SimArena(placements) if passed_over else open_arena(placements, listener)
 
     def report(scenario: Scenario, arena: Arena) -> None:
+        if passed_over:
+            return
         campaign.runs += 1
         campaign.steps += len(scenario.steps)
         campaign.faults += arena.faults
@@ -65,7 +76,7 @@ def simulate(
             raise _Enough
 
     settings = hypothesis.settings(
-        max_examples=examples,
+        max_examples=examples * (_MOST_REPEATS if each_new else 1),
         stateful_step_count=steps,
         phases=[hypothesis.Phase.generate],
         database=None,
@@ -74,14 +85,6 @@ def simulate(
         suppress_health_check=list(hypothesis.HealthCheck),
         verbosity=hypothesis.Verbosity.quiet,
     )
-
-    latest: Sequence[Placement] = ()
-
-    def open_if_new(placements: Sequence[Placement], listener: Listener | None) -> Arena:
-        nonlocal latest
-        hypothesis.assume(placements != latest)
-        latest = placements
-        return open_arena(placements, listener)
 
     @hypothesis.seed(seed)
     def attack() -> Attack:
