@@ -93,6 +93,8 @@ class LinuxWorld(World):
             if event.kind is On.SPAWNED and event.process:
                 place = place._replace(child=event.process)
                 self._watch_gate(slot, event.process.pid)
+            if event.kind is On.START_FAILED and slot in self._gated:
+                self._gated[slot].await_end()  # A child says why it failed just before it exits.
             if event.kind is On.REMOVED and alloc_dir(DATA_DIR, alloc or "").exists():
                 raise Stuck(f"the directory of {alloc} is said to be removed, and is still there")
             self.places[slot] = kernel.told(place, event)
