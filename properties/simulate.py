@@ -1,5 +1,6 @@
 """Hypothesis attacks an arena, and a shrunk scenario is kept for each invariant that breaks."""
 
+import sys
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -57,13 +58,15 @@ def simulate(
 
     def open_if_new(placements: Sequence[Placement], listener: Listener | None) -> Arena:
         """Hypothesis must see every run go on, so one that is passed over goes on in a stand-in."""
-        nonlocal latest, passed_over
-        latest, passed_over = placements, placements == latest
+        nonlocal passed_over
+        passed_over = placements == latest
         return SimArena(placements) if passed_over else open_arena(placements, listener)
 
     def report(scenario: Scenario, arena: Arena) -> None:
+        nonlocal latest
         if passed_over:
             return
+        latest = () if sys.exception() else scenario.placements  # An error must come again.
         campaign.runs += 1
         campaign.steps += len(scenario.steps)
         campaign.faults += arena.faults

@@ -1,39 +1,28 @@
 """Simulated runs in Nomad's formats: a sound one gives no finding, and a defective one its own."""
 
+import json
 import random
+import subprocess
+import sys
 
-import hypothesis
 import pytest
-from hypothesis.stateful import run_state_machine_as_test
 
 from allocward.model.machine import SOUND
-from allocward.properties.arena import simulated
 from allocward.properties.defects import DEFECTS
-from allocward.properties.rules import Attack
-from allocward.properties.scenario import Scenario
+from allocward.properties.scenario import Scenario, parse_scenario
 from allocward.properties.steps import Do, Step
 from allocward.traces.replay import replay_text
 from support.filming import Film
+from support.needs import ROOT
 
 FORMATS = (Film.json_log, Film.text_log, Film.stream, Film.statuses, Film.host)
 LINE_BY_LINE = FORMATS[:3]
 
 
 def sound_films(seed, runs):
-    scenarios = []
-
-    @hypothesis.seed(seed)
-    def attack():
-        return Attack(simulated(), lambda scenario, _: scenarios.append(scenario))
-
-    settings = hypothesis.settings(
-        max_examples=runs,
-        stateful_step_count=40,
-        database=None,
-        deadline=None,
-        suppress_health_check=list(hypothesis.HealthCheck),
-    )
-    run_state_machine_as_test(attack, settings=settings)
+    command = [sys.executable, "-P", ROOT / "tests/support/random_runs.py", str(seed), str(runs)]
+    texts = json.loads(subprocess.check_output(command))
+    scenarios = [parse_scenario(text.encode(), "a run") for text in texts]
     return [Film.of(scenario, SOUND, number) for number, scenario in enumerate(scenarios)]
 
 

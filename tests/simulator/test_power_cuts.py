@@ -2,6 +2,10 @@
 
 from allocward.model.machine import SOUND
 from allocward.properties.arena import SimArena
+from allocward.properties.play import play
+from allocward.properties.scenario import Scenario
+from allocward.properties.search.scopes import SERVICE_TASK
+from allocward.properties.sim.happenings import opening_fact
 from allocward.properties.sim.hosted import HostedSupervisor
 from allocward.properties.simulate import simulate
 from allocward.properties.steps import Do, Step
@@ -11,6 +15,10 @@ class Volatile(HostedSupervisor):
     def __init__(self, world, syncs):
         super().__init__(world, SOUND)
         self._syncs, self._synced = syncs, ({}, {})
+
+    def _post(self, at, event, reply):
+        """Nobody waits for an answer to the host's events, and an answer is always synced."""
+        super()._post(at, event, reply if opening_fact(event) else None)
 
     def commit(self, changes, *, durable=True):
         super().commit(changes)
@@ -24,9 +32,7 @@ class Volatile(HostedSupervisor):
         return entries != [held.entry for held in self.stored.values()]
 
 
-def campaign(syncs):
-    losses = []
-
+def volatile(syncs, losses):
     class Arena(SimArena):
         def __init__(self, placements, listener):
             super().__init__(placements, listener)
@@ -41,15 +47,25 @@ def campaign(syncs):
                 losses.append(self.supervisor.lose_power())
             return taken
 
-    return simulate(Arena, seed=0, examples=200, shrink_runs=0), sum(losses)
+    return Arena
+
+
+def cut_at_each_step_of_a_start(arena):
+    start = [Step(Do.PLACE, "a"), Step(Do.SYNC, "a"), Step(Do.DELIVER, "a")]
+    start += [Step(Do.DELIVER, "a", "web")] * 3
+    runs = [(*start[:taken], Step(Do.REBOOT)) for taken in range(2, len(start) + 1)]
+    plays = [play(Scenario(SERVICE_TASK.placements, steps), arena) for steps in runs]
+    return [violation for performance in plays for violation in performance.violations]
 
 
 def test_losing_the_unsynced_commits_breaks_nothing():
-    result, losses = campaign(syncs=True)
-    assert {name: scenario.to_json() for name, scenario in result.failures.items()} == {}
-    assert losses > 0
+    losses = []
+    arena = volatile(True, losses)
+    assert cut_at_each_step_of_a_start(arena) == []
+    assert any(losses)
+    failures = simulate(arena, seed=0, examples=100, shrink_runs=0).failures
+    assert {name: scenario.to_json() for name, scenario in failures.items()} == {}
 
 
 def test_losing_the_others_would():
-    result, _ = campaign(syncs=False)
-    assert result.failures
+    assert cut_at_each_step_of_a_start(volatile(False, []))
