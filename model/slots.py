@@ -5,7 +5,7 @@ from enum import StrEnum, auto
 from typing import NamedTuple
 
 from .effects import Act
-from .table import OTHERWISE, Table, Turn, ignore, move, section
+from .table import OTHERWISE, STAY, Table, Turn, ignore, move, section
 
 
 class Occupancy(StrEnum):
@@ -19,6 +19,7 @@ class Occupancy(StrEnum):
 
 class Change(StrEnum):
     WANTED = auto()  # a new or changed job has this slot; an unchanged job sends nothing
+    UPDATED = auto()  # as WANTED, but the change leaves the group's tasks as they are
     UNWANTED = auto()  # the job was stopped, or no longer has this slot
     EVICTED = auto()  # by `alloc stop`
     COMPLETED = auto()
@@ -50,6 +51,11 @@ class SlotEvent(NamedTuple):
 @dataclass(frozen=True, slots=True)
 class Place(Act):
     """Make a new allocation from the job's current version."""
+
+
+@dataclass(frozen=True, slots=True)
+class UpdateInPlace(Act):
+    """Give the slot's allocation the job's current version, under a higher index."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,6 +94,10 @@ def place(t: _Turn) -> None:
     t.emit(Place())
 
 
+def update_in_place(t: _Turn) -> None:
+    t.emit(UpdateInPlace())
+
+
 def ask_stop(t: _Turn) -> None:
     t.emit(AskStop())
 
@@ -113,7 +123,11 @@ SLOT: Table[Slot, SlotEvent] = Table("slot", Occupancy, [EMPTY, SPENT], section(
          why="A new version of the job starts with a clean record."),
     move(FILLED, (Change.WANTED, Change.EVICTED), REPLACING, do=[ask_stop],
          why="The old allocation stops before the new one starts, so there are never two."),
-    move(EMPTYING, Change.WANTED, REPLACING,
+    move(FILLED, Change.UPDATED, STAY, do=[update_in_place],
+         why="Nothing that runs has changed, so nothing is restarted."),
+    move((EMPTY, SPENT), Change.UPDATED, FILLED, do=[forget_failures, place],
+         why="As in Nomad, work that has ended is done again for a new version of its job."),
+    move(EMPTYING, (Change.WANTED, Change.UPDATED), REPLACING,
          why="It is wanted again before the old allocation has gone."),
     move(REPLACING, ENDED, FILLED, do=[forget_failures, place],
          why="The old allocation has finished."),
@@ -127,6 +141,7 @@ SLOT: Table[Slot, SlotEvent] = Table("slot", Occupancy, [EMPTY, SPENT], section(
     move(FILLED, Change.FAILED, SPENT, unless=[may_reschedule],
          why="The reschedule policy has no attempts left."),
     move(RESCHEDULING, Change.RESCHEDULE_DUE, FILLED, do=[place], why="The delay has passed."),
-    ignore(OTHERWISE, Change, why="It is news of an earlier allocation or timer, or no news."),
+    ignore(OTHERWISE, Change,
+           why="It is news of an earlier allocation or timer, or is for the next allocation."),
 ))
 # fmt: on

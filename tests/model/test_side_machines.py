@@ -64,6 +64,19 @@ def test_reschedule_delays(function, delays):
     assert [e.delay for e in effects if isinstance(e, slots.Reschedule)] == delays
 
 
+@pytest.mark.parametrize(
+    ("phase", "effects"),
+    [
+        (slots.FILLED, [slots.UpdateInPlace()]),
+        (slots.REPLACING, []),
+        (slots.RESCHEDULING, []),
+        (slots.SPENT, [slots.Place()]),
+    ],
+)
+def test_an_update_in_place_stops_nothing_and_cuts_no_delay_short(phase, effects):
+    assert drive(slots.SLOT, slots.Slot(phase), [slots.SlotEvent(slots.Change.UPDATED)]) == effects
+
+
 def test_a_replacement_is_placed_only_after_the_old_allocation_ends():
     changed = [slots.SlotEvent(slots.Change.WANTED)] * 3
     assert drive(slots.SLOT, slots.Slot(slots.FILLED), changed) == [slots.AskStop()]
