@@ -8,12 +8,12 @@ import logging
 import signal
 from functools import partial
 
-from ..formats.phrases import counted, printable
+from ..formats.phrases import counted
 from ..impl.cluster import options as cluster_options
 from ..impl.defaults import MAX_FINISHED
 from . import agent_options, exits
+from .agent_log import start_logging
 from .arguments import whole_number
-from .plain import timestamp
 
 log = logging.getLogger("allocward")
 
@@ -63,16 +63,3 @@ async def _supervise(args: argparse.Namespace) -> None:
         gc.enable()
         await supervisor.run()
     log.info("agent stopped; its tasks keep running")
-
-
-def start_logging(level: int) -> None:
-    handler = logging.StreamHandler()
-    handler.setFormatter(_Formatter())
-    log.addHandler(handler)
-    log.setLevel(level)
-
-
-class _Formatter(logging.Formatter):
-    def formatMessage(self, record: logging.LogRecord) -> str:
-        when = timestamp(int(record.created * 1e9))
-        return f"{when} [{record.levelname}] {printable(record.message)}"

@@ -16,6 +16,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     answer = ask(data_dir(args), "gc")
     print(f"Collected {counted(answer['collected'], 'finished allocation')}.")
+    failed = answer.get("failed", {})  # An older agent does not say.
+    problems = [f"allocation {key[:8]} is not collected: {why}" for key, why in failed.items()]
     if answer["left"]:
-        raise Inconclusive(f"the files of {answer['left']} more are still being removed")
+        problems.append(f"the files of {answer['left']} more are still being removed")
+    if problems:
+        raise Inconclusive("\n".join(problems))
     return exits.HOLDS

@@ -21,7 +21,7 @@ from ..model.durations import go_duration
 from ..model.events import ClientStatus
 from ..model.status import client_status
 from . import agent_options, exits, job_options
-from .agent import start_logging
+from .agent_log import start_logging
 from .plain import timestamp
 from .run_display import Display
 

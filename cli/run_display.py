@@ -24,6 +24,7 @@ _POLL = 0.1
 _LINES_ON_RESUME = 10
 _LONGEST_LINE = 64 << 10
 _READS_WHEN_HURRIED = 4
+_PATIENCE_WHEN_HURRIED = 2.0
 
 
 class _Output:
@@ -35,7 +36,8 @@ class _Output:
 
     def lines(self, *, to_the_end: bool) -> str | None:
         """The next whole lines, or None if the task has written nothing more."""
-        data = self.reader.read()
+        with self.reader:  # The tasks need the descriptors.
+            data = self.reader.read()
         if not data and not (to_the_end and self._unfinished):
             return None
         pending = self._unfinished + data
@@ -55,6 +57,7 @@ class Display:
         self.hurried = False
         """If set, a long backlog of output is left in the logs instead of being shown."""
         self._data_dir = data_dir
+        self._written = 0
         self._outputs: dict[str, list[_Output]] = {}
         self._work: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
         self._thread = threading.Thread(target=self._run, daemon=True)
@@ -72,7 +75,11 @@ class Display:
 
     def close(self) -> None:
         self._work.put(None)
-        self._thread.join()
+        while self._thread.is_alive():
+            written = self._written
+            self._thread.join(_PATIENCE_WHEN_HURRIED)
+            if self.hurried and self._written == written:
+                return  # Nobody reads, and what is not shown stays in the logs.
 
     def _run(self) -> None:
         next_poll = 0.0
@@ -102,7 +109,8 @@ class Display:
 
     def _resume(self, held: Held) -> None:
         for output in self._open(held):
-            output.reader.seek_last_lines(_LINES_ON_RESUME)
+            with contextlib.suppress(OSError), output.reader:
+                output.reader.seek_last_lines(_LINES_ON_RESUME)
 
     def _show(self, held: Held, events: Sequence[TaskEvent], finished: bool) -> None:
         self._open(held)
@@ -124,7 +132,6 @@ class Display:
                 if self.hurried and reads > _READS_WHEN_HURRIED:
                     self._write(f"==> The rest is in the logs of allocation {alloc_id[:8]}.\n")
                     break
-            output.reader.close()
 
     def _copy(self, output: _Output, *, to_the_end: bool = False) -> bool:
         try:
@@ -137,11 +144,12 @@ class Display:
 
     def _write(self, text: str) -> None:
         """Unbuffered: Python cannot exit while a thread is stuck in a buffered stream."""
-        data = text.encode(errors="replace")
+        data = memoryview(text.encode(errors="replace"))
         try:
             while data:
                 select.select([], [sys.stdout], [])  # It may have been made non-blocking.
-                data = data[os.write(sys.stdout.fileno(), data) :]
+                data = data[os.write(sys.stdout.fileno(), data[: select.PIPE_BUF]) :]
+                self._written += 1
         except OSError:
             self.hurried = True
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -12,15 +12,17 @@ from ..formats import event_log
 from ..formats.assignment import NodeInfo
 from ..formats.errors import InputError
 from ..model.machine import SOUND, Machine
+from . import data_dir as directory
 from . import fingerprint
 from .agent import Agent
 from .control.commands import Commands
-from .control.lock import Lock
+from .control.lock import Lock, socket_name
 from .control.server import serving
 from .defaults import MAX_FINISHED
 from .embedded.plane import EmbeddedPlane
 from .event_files import EventFiles
 from .linux.host import LinuxHost
+from .linux.inherited import settle_process
 from .linux.keeper_link import KeeperError
 from .plane import Plane, Site
 from .ports import Clock, Host, Store, StoreError
@@ -75,10 +77,13 @@ async def assemble(
     data_dir = settings.data_dir.absolute()
     async with contextlib.AsyncExitStack() as stack:
         try:
-            _make_data_dir(data_dir)
+            settle_process()
+            directory.refuse_nomads(data_dir)
+            directory.make(data_dir)
             lock = stack.enter_context(contextlib.closing(Lock(data_dir)))
-            store = SqliteStore(data_dir, plane=plane_name, machine=machine)
+            store = _open_store(data_dir, lock, plane_name, machine)
             stack.callback(store.close)
+            directory.close_allocations_to_others(data_dir)
             events = stack.enter_context(contextlib.closing(EventFiles(data_dir)))
             agent = agent_class(
                 wrap_store(store),
@@ -98,9 +103,13 @@ async def assemble(
             agent.start(wrap_host(host), plane)
             events.catch_up(agent.held.values())
             events.write(event_log.agent_started(clock.time_ns(), store.node_id))
+            losses = directory.LossWatch(data_dir, host.pids)
+            host.why_no_starts = losses.lost_store
             await plane.start()
             stack.push_async_callback(plane.close)
             await stack.enter_async_context(serving(data_dir, lock, Commands(site, plane).handle))
+            doors = Path(lock.path), data_dir / socket_name(lock.number)
+            stack.enter_context(losses.watching(*doors))
         except (StoreError, KeeperError) as error:
             raise InputError(str(error)) from None
         except OSError as error:
@@ -109,11 +118,12 @@ async def assemble(
         yield Supervisor(site, plane)
 
 
-def _make_data_dir(data_dir: Path) -> None:
-    """A task of another user must be able to pass through it, and no more."""
-    if not data_dir.exists():
-        data_dir.mkdir(parents=True, exist_ok=True)
-        data_dir.chmod(0o711)
+def _open_store(data_dir: Path, lock: Lock, plane: str, machine: Machine) -> SqliteStore:
+    try:
+        return SqliteStore(data_dir, plane=plane, machine=machine)
+    except StoreError:
+        lock.leave_no_trace()
+        raise
 
 
 def _node(node_id: str, settings: Settings) -> NodeInfo:

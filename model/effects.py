@@ -108,7 +108,10 @@ class Signal(Act):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Sweep(Act):
-    """End all that is left of this run: preparation, child, descendants, cgroup. Answer: SWEPT."""
+    """End all that is left of this run: preparation, child, descendants, cgroup.
+
+    Answer: SWEPT or SWEEP_FAILED. After a failure the host pauses before it tries again.
+    """
 
     process: Identity | None
 
@@ -135,7 +138,7 @@ class Retire(Act):
 
 @dataclass(frozen=True, slots=True)
 class Remove(Act):
-    """Delete the allocation's directory. Answer: REMOVED."""
+    """Delete the allocation's directory. Answer: REMOVED or REMOVAL_FAILED."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -30,9 +30,11 @@ class On(StrEnum):
     START_FAILED = auto()
     EXITED = auto()
     SWEPT = auto()
+    SWEEP_FAILED = auto()
     PROBED = auto()
     KEEPER_LOST = auto()
     REMOVED = auto()
+    REMOVAL_FAILED = auto()
     # From timers.
     BACKOFF_OVER = auto()
     WINDOW_OVER = auto()
@@ -74,6 +76,7 @@ class EventType(StrEnum):
     FAILED_VALIDATION = "Failed Validation"
     HOOK_FAILED = "Task hook failed"
     DRIVER_FAILURE = "Driver Failure"
+    DRIVER_MESSAGE = "Driver"
     STARTED = "Started"
     TERMINATED = "Terminated"
     RESTARTING = "Restarting"
@@ -140,7 +143,7 @@ class Event(NamedTuple):
     task: str | None = None  # None: for the allocation as a whole
     process: Identity | None = None  # SPAWNED: the child. PROBED: who lives on the saved PID.
     exit: Exit = Exit()  # EXITED. PROBED: what the keeper recorded of the saved process.
-    notice: Notice | None = None  # NOTICE, START_FAILED. PROBED: a recorded launch error.
+    notice: Notice | None = None  # NOTICE, START_FAILED, SWEEP_FAILED. PROBED: a launch error.
     answer: Answer = Answer.KEEPER  # PROBED
     text: str = ""  # SIGNAL: the signal's name. UNHEALTHY: the check's. RESTART: the reason.
     copy: Copy | None = None  # COPY

@@ -64,9 +64,12 @@ COLLECTION = section(
          why="Nobody will ask for it again."),
     move(COLLECTING, On.REMOVED, BURIED, do=[r.bury],
          why="A tombstone with its final status outlives it."),
+    move(COLLECTING, On.REMOVAL_FAILED, FINISHED,
+         why="Some of its files are left, so it stays on the node and can be collected again."),
     refuse(UNFINISHED, On.COLLECT, Invariant.GC_ONLY_TERMINAL,
            why="The allocation has tasks that are not dead."),
-    ignore(OTHERWISE, (On.COLLECT, On.REMOVED), why="There is nothing more to collect."),
+    ignore(OTHERWISE, (On.COLLECT, On.REMOVED, On.REMOVAL_FAILED),
+           why="There is nothing more to collect."),
 )
 
 RECOVERY = section(

@@ -57,6 +57,7 @@ class Task(NamedTuple):
     window_open: bool = False
     set_up: bool = False
     failed: bool = False
+    sweep_failed: bool = False  # while SWEEPING: its history says so
 
 
 class Stage(StrEnum):

@@ -40,7 +40,9 @@ START = section(
          why="It ran and ended before word of its launch arrived."),
     ignore(OTHERWISE, (On.RECEIVE, On.START),
            why="It is under way or finished; a second start would be a second copy."),
-    ignore(OTHERWISE, (On.PREPARED, On.SPAWNED, On.LAUNCHED, On.START_FAILED, On.EXITED, On.SWEPT),
+    ignore(OTHERWISE,
+           (On.PREPARED, On.SPAWNED, On.LAUNCHED, On.START_FAILED, On.EXITED, On.SWEPT,
+            On.SWEEP_FAILED),
            why="A late answer about a run that is being swept, or is over."),
 )
 
@@ -48,6 +50,8 @@ EXIT = section(
     "exit and restart policy",
     move(RUNNING, On.EXITED, SWEEPING, do=[n.note_terminated, a.keep_exit, a.deregister, a.sweep],
          why="Whatever ended it, nothing is decided until its descendants are gone too."),
+    move(SWEEPING, On.SWEEP_FAILED, STAY, do=[n.note_first_sweep_failure, a.sweep],
+         why="Some of it may still run, so it is neither dead nor started again."),
     move(SWEEPING, On.SWEPT, DEAD, when=[g.work_done], do=[a.forget_run, a.close_window],
          why="A one-shot task that exits 0 is finished."),
     move(SWEEPING, On.SWEPT, BACKOFF, when=[g.run_failed, g.has_attempts_left],

@@ -63,7 +63,7 @@ def sweep(t: TaskTurn) -> None:
 
 
 def forget_run(t: TaskTurn) -> None:
-    t.state = t.state._replace(process=None, outcome=None, wish=Wish.RUN)
+    t.state = t.state._replace(process=None, outcome=None, wish=Wish.RUN, sweep_failed=False)
 
 
 def open_window(t: TaskTurn) -> None:

@@ -50,6 +50,13 @@ def note_notice(t: TaskTurn) -> None:
         _note(t, notice.type, notice.message, subject=notice.subject)
 
 
+def note_first_sweep_failure(t: TaskTurn) -> None:
+    """Record why the sweep failed, once for each run: repeats would push out its history."""
+    if not t.state.sweep_failed:
+        t.state = t.state._replace(sweep_failed=True)
+        note_notice(t)
+
+
 def note_started(t: TaskTurn) -> None:
     _note(t, EventType.STARTED, "Task started by client")
 

@@ -116,6 +116,7 @@ class Attack(RuleBasedStateMachine):
     ignored_signal = _rule_for("ignored_signal", Do.IGNORE_SIGNALS)
     stray_child = _rule_for("stray_child", Do.LEAVE_CHILD)
     failing_check = _rule_for("failing_check", Do.FAIL_CHECK)
+    failed_cleanup = _rule_for("failed_cleanup", Do.FAIL_SWEEP, Do.FAIL_REMOVAL)
     unreachable_server = _rule_for("unreachable_server", Do.SERVERS_AWAY)
     failed_write = _rule_for("failed_write", Do.FILL_DISK)
 

@@ -56,6 +56,8 @@ class Do(StrEnum):
     FAIL_CHECK = auto()
     FAIL_PREPARATION = auto()
     FAIL_LAUNCH = auto()
+    FAIL_SWEEP = auto()  # the task's next one
+    FAIL_REMOVAL = auto()  # the next one of the allocation's directory
     SERVERS_AWAY = auto()
     FILL_DISK = auto()
 
@@ -94,6 +96,8 @@ FAULTS = {
     Do.FAIL_CHECK: "failing-check",
     Do.FAIL_PREPARATION: "failed-start",
     Do.FAIL_LAUNCH: "failed-start",
+    Do.FAIL_SWEEP: "failed-sweep",
+    Do.FAIL_REMOVAL: "failed-removal",
     Do.SERVERS_AWAY: "unreachable-server",
     Do.FILL_DISK: "failed-write",
 }

@@ -46,6 +46,8 @@ _STEPS = {
     Do.FAIL_CHECK: "A check of {who} fails often enough for check_restart.",
     Do.FAIL_PREPARATION: "A download for {who} fails.",
     Do.FAIL_LAUNCH: "The program of {who} goes missing.",
+    Do.FAIL_SWEEP: "The next attempt to clean up after {who} will fail.",
+    Do.FAIL_REMOVAL: "The next attempt to delete the directory of allocation {alloc} will fail.",
     Do.SERVERS_AWAY: "The servers cannot be reached.",
     Do.FILL_DISK: "The disk is full.",
 }
@@ -147,6 +149,8 @@ def describe_fact(alloc: str, fact: f.Fact) -> str | None:
             return f"{'a stranger' if fact.foreign else who} gets {fact.name}"
         case f.Removed():
             return f"allocation {alloc} is collected"
+        case f.RemovalFailed():
+            return f"files of allocation {alloc} are left"
         case f.Reported() if fact.status.is_terminal:
             return f"allocation {alloc} is reported {fact.status}"
     return None

@@ -109,13 +109,16 @@ class Commands:
         held = self._agent.held
         answers = {alloc_id: self._post(alloc_id, Event(On.COLLECT)) for alloc_id in held}
         going = [alloc_id for alloc_id, answer in answers.items() if await answer is None]
-        loop = asyncio.get_running_loop()
+        failures, loop = self._site.host.removal_failures, asyncio.get_running_loop()
         deadline = loop.time() + _GC_PATIENCE
-        while (left := sum(alloc_id in held for alloc_id in going)) and loop.time() < deadline:
+        while left := sum(alloc_id in held and alloc_id not in failures for alloc_id in going):
+            if loop.time() > deadline:
+                break
             await asyncio.sleep(0.005)
         if self._agent.store_error:
             raise InputError(self._agent.store_error)
-        return {"collected": len(going) - left, "left": left}
+        failed = {alloc_id: failures[alloc_id] for alloc_id in going if alloc_id in failures}
+        return {"collected": len(going) - left - len(failed), "left": left, "failed": failed}
 
     def _embedded(self) -> EmbeddedPlane:
         if not isinstance(self._plane, EmbeddedPlane):

@@ -32,8 +32,10 @@ def _range(length: int) -> bytes:
 
 class Lock:
     def __init__(self, data_dir: str | os.PathLike[str]) -> None:
-        path = os.path.join(data_dir, _FILE_NAME)
-        self._file = os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
+        self.path = os.path.join(data_dir, _FILE_NAME)
+        self.number = STARTING
+        self._is_new = not os.path.lexists(self.path)
+        self._file = os.open(self.path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
         try:
             self.announce(STARTING)
         except BlockingIOError:
@@ -42,6 +44,12 @@ class Lock:
 
     def announce(self, number: int) -> None:
         fcntl.fcntl(self._file, fcntl.F_OFD_SETLK, _range(number + 1))
+        self.number = number
+
+    def leave_no_trace(self) -> None:
+        """For a directory that is refused. Whoever has opened the file meanwhile is refused too."""
+        if self._is_new:
+            os.unlink(self.path)
 
     def close(self) -> None:
         os.close(self._file)

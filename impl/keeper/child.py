@@ -32,6 +32,7 @@ class Program(NamedTuple):
     cwd: bytes
     user: list[int] | None  # UID, GID, further groups
     descriptor_limits: tuple[int, int]
+    umask: int
     joins: list[str]  # the files by which it enters the cgroups that it was not born in
     least_life: float  # seconds before it says READY
 
@@ -73,6 +74,9 @@ def _exec(program: Program) -> Message:
     step, subject = "set limits for", program.argv[0]
     try:
         resource.setrlimit(resource.RLIMIT_NOFILE, program.descriptor_limits)
+        os.umask(program.umask)
+        with contextlib.suppress(OSError):  # The kernel may keep us from lowering it.
+            os.write(os.open("/proc/self/oom_score_adj", os.O_WRONLY), b"0")
         if user := program.user:
             step = "change user for"
             os.setgroups(user[2:])
@@ -84,8 +88,17 @@ def _exec(program: Program) -> Message:
         os.execve(subject, program.argv, program.env)
     except (OSError, ValueError) as error:
         cause = getattr(error, "strerror", None) or str(error)
+        if step == "chdir" and isinstance(error, PermissionError):
+            cause, subject = "the task's user may not enter it", _first_closed(subject)
         where = subject.decode(errors="replace")[:_MAX_ERROR]
         return {
             "error": f"failed to launch command: {step} {where}: {cause.lower()}",
             "recoverable": getattr(error, "errno", None) in _TRANSIENT,
         }
+
+
+def _first_closed(path: bytes) -> bytes:
+    """The highest directory on the way that this user may not enter."""
+    while (above := os.path.dirname(path)) != path and not os.access(above, os.X_OK):
+        path = above
+    return path

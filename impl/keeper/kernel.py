@@ -18,6 +18,9 @@ _PIDFS_MAGIC = 0x50494446
 _LAST_DESCRIPTOR = 2**31 - 1
 _MAX_DESCRIPTORS = 1 << 20
 
+UMASK = 0o022
+"""Of the agent and the keeper. It takes nothing from a mode that they give."""
+
 # PyDLL keeps the interpreter's lock during a call, so a cloned child is born holding it.
 _libc = ctypes.PyDLL(None, use_errno=True)
 _syscall = _libc.syscall

@@ -7,6 +7,7 @@ import socket
 from collections.abc import Iterable
 
 from .child import Program, become_task
+from .kernel import UMASK
 from .log_names import STREAMS
 from .logs import LogSpec, open_for_task
 from .messages import Message
@@ -26,6 +27,7 @@ class Launch:
             os.fsencode(request["cwd"]),
             request["user"],
             (min(request["descriptors"], hard), hard),
+            request.get("umask", UMASK),  # which an older agent does not send
             # Writing to `tasks` moves one thread, which spares the kernel a global lock.
             [f"{request['memory']}/tasks"] if request["memory"] else [],
             least_life,

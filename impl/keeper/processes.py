@@ -84,10 +84,10 @@ def open_process(boot: str, pid: int) -> tuple[int, Process] | None:
         return None
     try:
         stat = read_stat(pid)
-    except OSError:
+        inode = os.fstat(pidfd).st_ino if has_unique_inode(pidfd) else None
+    except BaseException:
         os.close(pidfd)
         raise
-    inode = os.fstat(pidfd).st_ino if has_unique_inode(pidfd) else None
     return pidfd, (boot, pid, stat.start if stat else HIDDEN, inode)
 
 

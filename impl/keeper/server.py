@@ -175,6 +175,7 @@ def main(directory: str) -> None:
 
 def _start(directory: str, agent: Wire) -> Server | None:
     os.chdir(directory)
+    os.umask(kernel.UMASK)
     try:
         lock = Lock()
     except BlockingIOError:

@@ -39,6 +39,15 @@ def write(directory: str, name: str, value: object) -> None:
         os.close(descriptor)
 
 
+def exists(directory: str) -> bool:
+    """Unlike `os.path.isdir`, it raises OSError where it cannot tell."""
+    try:
+        os.stat(directory)
+    except FileNotFoundError:
+        return False
+    return True
+
+
 def locate(memberships: str, mounts: str) -> Cgroup:
     """Where a process is, from its /proc/PID/cgroup and /proc/PID/mountinfo."""
     paths: dict[str, str] = {}

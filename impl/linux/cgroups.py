@@ -12,7 +12,7 @@ import os
 from pathlib import Path
 
 from ..keeper.oom import V1_COUNTER, V2_COUNTER
-from .cgroup_layout import Cgroup, claim_own, write
+from .cgroup_layout import Cgroup, claim_own, exists, write
 
 VERSION = 1
 _PREFIX = "allocward-"
@@ -29,7 +29,7 @@ class Cgroups:
         self._home_made = False
         self._file = directory / "cgroups.json"
         saved = self._load()
-        earlier = [home for home in saved if any(map(os.path.isdir, home.directories))]
+        earlier = [home for home in saved if any(map(exists, home.directories))]
         self._homes = list(dict.fromkeys([self.home, *earlier]))
         if self._homes != saved:
             self._save()
@@ -63,8 +63,10 @@ class Cgroups:
         return cgroup
 
     def find(self, key: str) -> list[Cgroup]:
-        candidates = (home.child(_name(key)) for home in self._homes)
-        return [found for found in candidates if any(map(os.path.isdir, found.directories))]
+        """Raises OSError if it cannot tell."""
+        names = _name(key), _name_in_first_release(key)
+        candidates = (home.child(name) for home in self._homes for name in names)
+        return [found for found in candidates if any(map(exists, found.directories))]
 
     def tidy(self) -> None:
         """Remove the homes that are empty."""
@@ -79,7 +81,7 @@ class Cgroups:
             saved = json.loads(self._file.read_bytes())
             homes = [Cgroup(*home) for home in saved["homes"] if saved["version"] == VERSION]
             names = [Path(path).name for home in homes for path in home.directories]
-        except (OSError, ValueError, LookupError, TypeError):
+        except (FileNotFoundError, ValueError, LookupError, TypeError):
             return []  # never synced, since a power cut takes the cgroups too
         return homes if all(name.startswith(_PREFIX) for name in names) else []
 
@@ -97,6 +99,12 @@ def oom_counter(cgroup: Cgroup) -> str | None:
 
 
 def _name(key: str) -> str:
+    """Any user can read it, and with an allocation's whole ID could reach its files."""
+    alloc_id, _, task = key.partition("/")
+    return f"{alloc_id[:8]}.{task[:_MAX_NAME]}.{_digest(key.encode())}"
+
+
+def _name_in_first_release(key: str) -> str:
     name = key.replace("/", ".")
     return name if len(name) <= _MAX_NAME else f"{name[:_MAX_NAME]}.{_digest(key.encode())}"
 

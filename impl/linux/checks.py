@@ -11,6 +11,7 @@ from ...formats.job_parts import SECOND, CheckRestart
 from ...model.checks import CHECK, CheckEvent, CheckWatch, Seen
 from ..prepare.services import ResolvedCheck, ResolvedService
 from .check_probes import Outcome, probe
+from .retries import log_failure
 
 PENDING, SUCCESS, FAILURE = "pending", "success", "failure"
 DEFAULT_INTERVAL, MIN_INTERVAL = 10.0, 0.01
@@ -41,7 +42,9 @@ class _Checker:
         subject: _Subject,
         unhealthy: Callable[[str], None],
         changed: Callable[[], None],
+        sockets: asyncio.Semaphore,
     ) -> None:
+        self._sockets = sockets
         self.subject, self._check = subject, subject.target.check
         self.result = CheckResult(task, subject.service, self._check.name)
         self._unhealthy, self._changed = unhealthy, changed
@@ -62,8 +65,13 @@ class _Checker:
         await asyncio.sleep(random.uniform(0.5, 1) * min(interval / 2, MAX_FIRST_WAIT))
         while True:
             began = time.monotonic()
-            if outcome := await probe(self.subject.target):
-                self._take(outcome)
+            try:
+                async with self._sockets:
+                    outcome = await probe(self.subject.target)
+                if outcome:
+                    self._take(outcome)
+            except Exception as error:  # The agent's own trouble says nothing of the task.
+                log_failure(f"cannot run the check {self._check.name!r}", error)
             await asyncio.sleep(max(began + interval - time.monotonic(), MIN_INTERVAL))
 
     def _take(self, outcome: Outcome) -> None:
@@ -91,8 +99,12 @@ class _Checker:
 
 class Checks:
     def __init__(
-        self, unhealthy: Callable[[str, str | None, str], None], changed: Callable[[str], None]
+        self,
+        unhealthy: Callable[[str, str | None, str], None],
+        changed: Callable[[str], None],
+        at_once: int,
     ) -> None:
+        self._sockets = asyncio.Semaphore(at_once)
         self._unhealthy, self._changed = unhealthy, changed
         self._checkers: dict[str, dict[str | None, list[_Checker]]] = {}
 
@@ -111,7 +123,7 @@ class Checks:
                 kept = next((checker for checker in spare if checker.subject == subject), None)
                 if kept:
                     spare.remove(kept)
-                after.append(kept or _Checker(task, subject, unhealthy, changed))
+                after.append(kept or _Checker(task, subject, unhealthy, changed, self._sockets))
         for checker in spare:
             checker.stop()
         by_task[task] = after

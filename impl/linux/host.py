@@ -1,14 +1,17 @@
-"""Carries out the machine's acts on this Linux machine. It decides nothing."""
+"""Carries out the machine's acts on this Linux machine. It decides nothing.
+
+Whatever an act raises, it ends in its answer for a failure, or is tried again until it works.
+"""
 
 import asyncio
 import functools
 import logging
 import os
 import threading
+from collections import Counter
 from collections.abc import Callable, Coroutine
-from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
 from ...formats.assignment import Assignment, NodeInfo
 from ...formats.job import Task
@@ -16,30 +19,29 @@ from ...model import effects as fx
 from ...model.events import Event, EventType, Identity, Notice, On
 from ..keeper import kernel
 from ..keeper.address import keeper_pid
-from ..keeper.logs import LogSpec
-from ..keeper.messages import Message
 from ..keeper.processes import boot_id
 from ..ports import Held
 from ..prepare.errors import PrepareError, reason
-from ..prepare.layout import log_dir, remove_alloc_dir
+from ..prepare.removal import remove_alloc_dir
 from ..prepare.services import resolve_services
 from ..prepare.task import is_quick, launch_plan, prepare_task
-from .cgroups import Cgroups, oom_counter
+from .cgroups import Cgroups
 from .checks import CheckResult, Checks
-from .keeper_link import RETRY_SECONDS, KeeperError, KeeperLink
+from .descriptors import Descriptors
+from .inherited import descriptor_limit, settle_process
+from .keeper_link import KeeperError, KeeperLink
 from .pacer import Pacer
+from .preparations import Preparations
+from .retries import Retries, log_failure, pause_after
 from .run import Run, Surroundings
+from .spawn_request import log_spec, spawn_request
 from .task_logs import alloc_dir, path_safe
+from .threads import in_thread_or_here
 from .usage import Usage
 
-MIB = 1 << 20
-MAX_PREPARATIONS = 32
-"""How many tasks download artifacts or render templates at once."""
+MAX_REMOVALS = 4
 
 log = logging.getLogger("allocward")
-
-# Cached, since a second host in this process would take the raised limit for the original.
-_original_descriptor_limit = functools.cache(kernel.raise_descriptor_limit)
 
 
 class Listener(Protocol):
@@ -50,12 +52,6 @@ class Listener(Protocol):
     def broadcast(self, event: Event) -> None: ...
 
 
-class _Preparation(NamedTuple):
-    cancelled: threading.Event
-    work: Future[Notice | None]
-    done: asyncio.Future[Notice | None]
-
-
 class LinuxHost:
     def __init__(
         self, agent: Listener, data_dir: Path, node: NodeInfo, *, enforce_memory: bool = True
@@ -63,16 +59,24 @@ class LinuxHost:
         self.node = node
         self.check_listeners: list[Callable[[str], None]] = []
         """Each is called with an allocation's ID when its checks, or their statuses, change."""
+        self.removal_failures: dict[str, str] = {}
+        """By allocation, why its latest removal has failed."""
+        self.why_no_starts: Callable[[], str | None] = lambda: None
+        """Asked before each preparation."""
         self._agent, self._data_dir = agent, data_dir.absolute()
         self._enforce_memory = enforce_memory
+        settle_process()
+        self._descriptors = descriptors = Descriptors(descriptor_limit())
         self._keeper = KeeperLink(self._data_dir / "keeper", self._keeper_lost)
-        self._checks = Checks(self._unhealthy, self._checks_changed)
-        self._pacer = Pacer()
+        self._checks = Checks(self._unhealthy, self._checks_changed, descriptors.for_checks)
+        self._registrations = Retries("checks")
+        self._pacer = Pacer(descriptors.spawns)
+        self._preparations = Preparations(descriptors.preparations)
+        self._removals = asyncio.Semaphore(MAX_REMOVALS)
         self._runs: dict[str, dict[str, Run]] = {}  # by allocation, then by task
-        self._preparations: dict[Run, _Preparation] = {}
         self._sweeping: set[Run] = set()
+        self._failed_sweeps: Counter[Run] = Counter()
         self._jobs: set[asyncio.Task[None]] = set()
-        self._threads = ThreadPoolExecutor(MAX_PREPARATIONS, "prepare")
         self._started = False
 
     async def start(self) -> None:
@@ -81,22 +85,21 @@ class LinuxHost:
             os.close(kernel.pidfd_open(os.getpid()))
         except OSError:
             raise KeeperError("running tasks needs pidfds, which came with Linux 5.3") from None
-        self._descriptor_limit = _original_descriptor_limit()
         await self._keeper.start()
         directory = self._keeper.directory
         cgroups = Cgroups(directory, keeper_pid(directory))
         if shortcomings := cgroups.shortcomings(self._enforce_memory):
             log.warning("%s", shortcomings)
-        self._around = Surroundings(asyncio.get_running_loop(), self._keeper, cgroups, boot_id())
+        loop = asyncio.get_running_loop()
+        self._around = Surroundings(loop, self._keeper, cgroups, boot_id(), self._descriptors)
         self._started = True
 
     async def close(self) -> None:
         """Tasks live on, and so does the keeper for as long as it has any."""
         self._pacer.close()
         self._checks.close()
-        for preparation in self._preparations.values():
-            preparation.cancelled.set()
-        self._threads.shutdown(wait=False, cancel_futures=True)
+        self._registrations.close()
+        self._preparations.close()
         for job in self._jobs:
             job.cancel()
         for run in [run for runs in self._runs.values() for run in runs.values()]:
@@ -111,8 +114,10 @@ class LinuxHost:
             case fx.Register():
                 self._register(held, act.task)
             case fx.Deregister():
+                self._registrations.cancel(_registering(held.id, act.task))
                 self._checks.deregister(held.id, act.task)
             case fx.Remove():
+                self.removal_failures.pop(held.id, None)
                 self._background(self._remove(held.id))
             case fx.Signal(task=str(task)):
                 if run := self._runs.get(held.id, {}).get(task):
@@ -134,13 +139,16 @@ class LinuxHost:
 
     def is_idle(self) -> bool:
         """Whether a keeper is connected and every act has been answered. Checks do not count."""
-        busy = self._preparations or self._jobs
+        busy = self._preparations.going or self._jobs
         return not busy and self._pacer.is_idle() and self._keeper.is_idle()
 
     def usage(self, alloc_id: str) -> dict[str, Usage]:
         """Of each task that is running."""
         measured = {task: run.usage() for task, run in self._runs.get(alloc_id, {}).items()}
         return {task: usage for task, usage in measured.items() if usage}
+
+    def pids(self) -> list[int]:
+        return [pid for runs in self._runs.values() for run in runs.values() if (pid := run.pid)]
 
     def check_results(self, alloc_id: str) -> list[CheckResult]:
         return self._checks.results(alloc_id)
@@ -157,7 +165,8 @@ class LinuxHost:
                 run.probe(act.process)
             case fx.Adopt():
                 task = _task_of(assignment, name)
-                run.adopt(self._log_spec(assignment.id, task) if task else None)
+                directory = alloc_dir(self._data_dir, assignment.id)
+                run.adopt(log_spec(directory, task) if task else None)
             case fx.Sweep() if run not in self._sweeping:
                 run.silent = True
                 self._sweeping.add(run)
@@ -174,37 +183,42 @@ class LinuxHost:
         self._agent.post(alloc_id, Event(kind, task, **fields))
 
     def _prepare(self, run: Run, assignment: Assignment, name: str) -> None:
-        if run.silent or run in self._preparations:
+        if run.silent or run in self._preparations.going:
             return
-        task, cancelled = _task_of(assignment, name), threading.Event()
-        directory = alloc_dir(self._data_dir, assignment.id)
+        task = _task_of(assignment, name)
 
-        def work() -> Notice | None:
-            try:
-                prepare_task(assignment, _required(task), self.node, directory, cancelled)
-            except Exception as error:
-                return _notice_of(error, EventType.SETUP_FAILURE)
-            return None
+        def work(cancelled: threading.Event) -> None:
+            if hindrance := self.why_no_starts():
+                raise PrepareError(hindrance, True, EventType.SETUP_FAILURE)
+            directory = alloc_dir(self._data_dir, assignment.id)
+            prepare_task(assignment, _required(task), self.node, directory, cancelled)
 
-        def finish(failure: Notice | None) -> None:
-            self._preparations.pop(run, None)
-            if failure:
-                run.fail(failure)
+        def finish(error: Exception | None) -> None:
+            if error:
+                run.fail(_notice_of(error, EventType.SETUP_FAILURE))
             elif not run.silent:
                 self._post(assignment.id, name, On.PREPARED)
 
-        if task is None or is_quick(task):
-            finish(work())
+        if task and not is_quick(task):
+            self._preparations.start(run, work, finish)
+            return
+        try:
+            work(threading.Event())
+        except Exception as error:
+            finish(error)
         else:
-            submitted = self._threads.submit(work)
-            done = asyncio.wrap_future(submitted)
-            self._preparations[run] = _Preparation(cancelled, submitted, done)
-            done.add_done_callback(lambda _: None if done.cancelled() else finish(done.result()))
+            finish(None)
 
     def _spawn(self, run: Run, assignment: Assignment, name: str) -> None:
         if not run.silent:
             try:
-                request = self._spawn_request(run, assignment, name)
+                task = _required(_task_of(assignment, name))
+                directory = alloc_dir(self._data_dir, assignment.id)
+                plan = launch_plan(assignment, task, self.node, directory)
+                memory_mb = (task.resources.memory_limit_mb or 0) if self._enforce_memory else 0
+                run.reserve()
+                logs, cgroups = log_spec(directory, task), self._around.cgroups
+                request = spawn_request(plan, logs, cgroups, run.key, memory_mb)
             except Exception as error:
                 run.fail(_notice_of(error, EventType.DRIVER_FAILURE))
             else:
@@ -212,51 +226,24 @@ class LinuxHost:
                 return
         self._pacer.spawn_answered()
 
-    def _spawn_request(self, run: Run, assignment: Assignment, name: str) -> Message:
-        task = _required(_task_of(assignment, name))
-        plan = launch_plan(assignment, task, self.node, alloc_dir(self._data_dir, assignment.id))
-        limit = (task.resources.memory_limit_mb or 0) * MIB if self._enforce_memory else 0
-        try:
-            cgroup = self._around.cgroups.create(run.key, limit)
-        except OSError as error:
-            message = f"failed to make the task's cgroup: {error.strerror}"
-            raise PrepareError(message, True, EventType.DRIVER_FAILURE) from None
-        return {
-            "argv": plan.argv,
-            "env": plan.env,
-            "cwd": str(plan.cwd),
-            "user": plan.user and [plan.user.uid, plan.user.gid, *plan.user.groups],
-            "descriptors": self._descriptor_limit,
-            "logs": self._log_spec(assignment.id, task),
-            "unified": cgroup.unified,
-            "memory": cgroup.memory_v1,
-            "oom_counter": oom_counter(cgroup),
-            "limited": bool(limit),
-        }
-
-    def _log_spec(self, alloc_id: str, task: Task) -> LogSpec | None:
-        if task.logs.disabled:
-            return None
-        directory = str(log_dir(alloc_dir(self._data_dir, alloc_id)))
-        files, megabytes = max(task.logs.max_files, 1), max(task.logs.max_file_size_mb, 1)
-        return LogSpec(directory, task.name, files, megabytes * MIB)
-
     async def _sweep(self, run: Run, alloc_id: str, task: str, process: Identity | None) -> None:
-        if preparation := self._preparations.pop(run, None):
-            preparation.cancelled.set()
-            preparation.work.cancel()  # It may still wait for a thread, behind long downloads.
-            await asyncio.wait([preparation.done])
+        if failures := self._failed_sweeps[run]:
+            await asyncio.sleep(pause_after(failures))
         marks = {f"NOMAD_ALLOC_ID={alloc_id}", f"NOMAD_TASK_NAME={task}"}
-        while True:
-            try:
-                await run.sweep(process, {mark.encode(errors="replace") for mark in marks})
-                break
-            except OSError as error:
-                log.warning("cannot clean up after task %r yet: %s", task, error.strerror)
-                await asyncio.sleep(RETRY_SECONDS)
+        try:
+            await self._preparations.cancel(run)
+            await run.sweep(process, {mark.encode(errors="replace") for mark in marks})
+        except Exception as error:
+            log_failure(f"task {run.key}: cannot clean up after it yet", error)
+            self._failed_sweeps[run] += 1
+            message = f"cannot clean up after the task, and will keep trying: {reason(error)}"
+            notice = Notice(EventType.DRIVER_MESSAGE, message)
+            self._post(alloc_id, task, On.SWEEP_FAILED, notice=notice)
+            return
+        finally:
+            self._sweeping.remove(run)
         run.close()
-        self._sweeping.remove(run)
-        del self._runs[alloc_id][task]
+        del self._failed_sweeps[run], self._runs[alloc_id][task]
         if not self._runs[alloc_id]:
             del self._runs[alloc_id]
         if not self._runs:
@@ -266,12 +253,20 @@ class LinuxHost:
     async def _remove(self, alloc_id: str) -> None:
         directory = alloc_dir(self._data_dir, alloc_id)
         try:
-            await asyncio.to_thread(remove_alloc_dir, directory)
-        except OSError as error:
-            log.warning("cannot remove all of %s: %s", directory, reason(error))
-        self._post(alloc_id, None, On.REMOVED)
+            async with self._removals:
+                await in_thread_or_here(lambda: remove_alloc_dir(directory))
+        except Exception as error:
+            log.warning("allocation %s is not collected: %s", alloc_id[:8], reason(error))
+            self.removal_failures[alloc_id] = reason(error)
+            self._post(alloc_id, None, On.REMOVAL_FAILED)
+        else:
+            self._post(alloc_id, None, On.REMOVED)
 
     def _register(self, held: Held, name: str | None) -> None:
+        what = _registering(held.id, name)
+        self._registrations.insist(what, lambda: self._start_checks(held, name))
+
+    def _start_checks(self, held: Held, name: str | None) -> None:
         assignment = held.assignment
         task = _task_of(assignment, name) if assignment and name else None
         if assignment and (task or name is None):
@@ -313,5 +308,9 @@ def _notice_of(error: Exception, otherwise: EventType) -> Notice:
     if isinstance(error, PrepareError):
         return Notice(EventType(error.event_type), error.message, error.recoverable)
     if not isinstance(error, OSError):
-        log.error("unexpected failure while starting a task", exc_info=error)
-    return Notice(otherwise, reason(error) or type(error).__name__, isinstance(error, OSError))
+        log_failure("a task could not be started", error)
+    return Notice(otherwise, reason(error), recoverable=True)
+
+
+def _registering(alloc_id: str, task: str | None) -> str:
+    return f"start those of allocation {alloc_id}" + (f", task {task!r}," if task else "")

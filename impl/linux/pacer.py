@@ -8,22 +8,19 @@ from collections.abc import Callable
 SLICE_SECONDS = 0.005
 """An answer from the keeper takes several turns of the loop to act on, each with such a slice."""
 
-MAX_SPAWNS_IN_FLIGHT = 64
-"""Enough to keep the keeper busy. More would only hold up the requests behind them."""
-
 Work = Callable[[], None]
 
 
 class Pacer:
     """What is nearest to running goes first, so that the keeper works while the agent does."""
 
-    def __init__(self) -> None:
+    def __init__(self, most_spawns: int) -> None:
         self.admissions: deque[Work] = deque()
         """Each offers the agent new allocations. Its next turn pays, so each ends a slice."""
         self.preparations: deque[Work] = deque()
         self.spawns: deque[Work] = deque()
         """Each must lead to one call of `spawn_answered`."""
-        self._in_flight = 0
+        self._in_flight, self._most_spawns = 0, most_spawns
         self._next: asyncio.Handle | None = None
 
     def wake(self) -> None:
@@ -43,7 +40,7 @@ class Pacer:
         self.spawns.clear()
 
     def _may_spawn(self) -> bool:
-        return bool(self.spawns) and self._in_flight < MAX_SPAWNS_IN_FLIGHT
+        return bool(self.spawns) and self._in_flight < self._most_spawns
 
     def _work(self) -> None:
         deadline = time.monotonic() + SLICE_SECONDS

@@ -17,11 +17,17 @@ from ..keeper.log_names import STREAMS
 from ..keeper.logs import LogSpec
 from ..keeper.messages import Message
 from ..keeper.oom import died_of_oom
+from ..prepare.errors import reason
 from .cgroup_layout import Cgroup
 from .cgroups import Cgroups, oom_counter
-from .keeper_link import RETRY_SECONDS, KeeperLink
-from .sweep import destroy_cgroup, destroy_group
+from .descriptors import PER_TASK, Descriptors
+from .keeper_link import KeeperLink
+from .retries import Retries
+from .sweep import destroy_cgroup, destroy_group, kill_members
 from .usage import Meter, Usage
+
+SWEEP_PATIENCE = 10.0
+"""A frozen process, or one that waits for a dead disk, outlasts SIGKILL."""
 
 log = logging.getLogger("allocward")
 
@@ -33,6 +39,7 @@ class Surroundings(NamedTuple):
     keeper: KeeperLink
     cgroups: Cgroups
     boot: str
+    descriptors: Descriptors
 
 
 class Handle(NamedTuple):
@@ -53,13 +60,31 @@ class Run:
         self._seen_to_end = False
         self._meter: Meter | None = None
         self._fifos: list[int] = []
+        self._descriptors = 0  # of the tasks' share
+        self._refused_signals: set[str] = set()
+        self._retries = Retries(f"task {key}")
+
+    @property
+    def pid(self) -> int | None:
+        return self._held.process.pid if self._held else None
+
+    def reserve(self, descriptors: int = PER_TASK) -> None:
+        """Raises OSError if the agent cannot spare so many in all."""
+        more = max(descriptors - self._descriptors, 0)
+        self._around.descriptors.take(more)
+        self._descriptors += more
 
     def spawn(self, request: Message, answered: Callable[[], None]) -> None:
         def take(answer: Message) -> None:
             answered()
-            if not self.silent:
+            if self.silent:
+                return
+            try:
                 self._spawned(answer)
-                self._hold_fifos(request["logs"])
+            except Exception as error:
+                message = f"failed to watch the process: {reason(error)}"
+                self.fail(Notice(EventType.DRIVER_FAILURE, message, recoverable=True))
+            self._hold_fifos(request["logs"])
 
         self._keeper.ask("spawn", self.key, take, **request)
 
@@ -68,17 +93,14 @@ class Run:
             self._ask("release", held.process, self._released)
 
     def probe(self, saved: Identity) -> None:
+        """To answer "nobody" for want of a look would start a second copy."""
+        self._insist(f"look for process {saved.pid}", lambda: self._probe(saved))
+
+    def _probe(self, saved: Identity) -> None:
         """The pidfd is opened before the keeper is asked, so no exit falls between the two."""
-        if self.silent:
-            return
-        try:
-            probed = self._open(saved.pid)
-        except OSError as error:  # To answer "nobody" would start a second copy.
-            log.warning("cannot look for process %d yet: %s", saved.pid, error.strerror)
-            self._around.loop.call_later(RETRY_SECONDS, self.probe, saved)
-            return
-        if self._probed:
-            os.close(self._probed.pidfd)
+        self.reserve(1)
+        self._drop_probed()
+        probed = self._open(saved.pid)
         hidden = probed and probed.process.start == processes.HIDDEN
         if probed and hidden and processes.same_process(probed.process, saved):
             probed = probed._replace(process=saved)
@@ -95,13 +117,30 @@ class Run:
             self._keeper.ask("adopt", self.key, lambda _: None, logs=logs)
 
     def send_signal(self, name: str) -> None:
-        if self._held is None:
-            return
+        held, number = self._held, signal.Signals.__members__.get(name.upper())
+        if held and number:
+            self._insist(f"send {name}", lambda: self._send(held, number))
+        elif held:
+            log.warning("cannot send %r to task %s: there is no such signal", name, self.key)
+
+    def _send(self, held: Handle, number: signal.Signals) -> None:
         try:
-            with contextlib.suppress(ProcessLookupError):
-                pidfd_send_signal(self._held.pidfd, signal.Signals[name.upper()])
-        except (KeyError, OSError) as error:
-            log.warning("cannot send %r to process %d: %s", name, self._held.process.pid, error)
+            pidfd_send_signal(held.pidfd, number)
+        except ProcessLookupError:
+            pass
+        except PermissionError as error:
+            self._tell_refused(number.name, reason(error))
+            if number is signal.SIGKILL:  # A stop cannot end without it.
+                directories = self._cgroup().directories
+                if not directories:
+                    raise
+                kill_members(directories[0])
+
+    def _tell_refused(self, name: str, cause: str) -> None:
+        if name not in self._refused_signals and not self.silent:
+            self._refused_signals.add(name)
+            message = f"cannot send {name} to the task: {cause}"
+            self._post(On.NOTICE, notice=Notice(EventType.DRIVER_MESSAGE, message))
 
     def fail(self, notice: Notice) -> None:
         self._end(On.START_FAILED, notice=notice)
@@ -109,33 +148,44 @@ class Run:
     def usage(self) -> Usage | None:
         if self._held is None or not self._launched:
             return None
-        self._meter = self._meter or Meter(self._held.process, self._cgroup())
-        return self._meter.measure()
+        with contextlib.suppress(OSError):
+            self._meter = self._meter or Meter(self._held.process, self._cgroup())
+            return self._meter.measure()
+        return None
 
     async def sweep(self, process: Identity | None, marks: set[bytes]) -> None:
         """Idempotent. Cgroup and record are found by name, so it needs nothing in memory."""
         if not self._seen_to_end:
             await self._keeper.call("drop", self.key)
         cgroups = self._around.cgroups.find(self.key)
-        for cgroup in cgroups:
-            await destroy_cgroup(cgroup)
-        if not cgroups and process and process.boot == self._around.boot:
-            await destroy_group(process, self._pidfd_of(process), marks)
+        try:
+            async with asyncio.timeout(SWEEP_PATIENCE):
+                for cgroup in cgroups:
+                    await destroy_cgroup(cgroup)
+                if not cgroups and process and process.boot == self._around.boot:
+                    await destroy_group(process, self._pidfd_of(process), marks)
+        except TimeoutError:
+            raise OSError(f"a process is left {SWEEP_PATIENCE:g} s after SIGKILL") from None
         await self._keeper.call("forget", self.key)
 
     def close(self) -> None:
         self.silent = True
+        self._retries.close()
         self._let_go()
-        if self._probed:
-            os.close(self._probed.pidfd)
-            self._probed = None
+        self._drop_probed()
         while self._fifos:
-            os.close(self._fifos.pop())
+            _close(self._fifos.pop())
+        self._around.descriptors.give_back(self._descriptors)
+        self._descriptors = 0
+
+    def _insist(self, what: str, work: Callable[[], None]) -> None:
+        self._retries.insist(what, lambda: None if self.silent else work())
 
     def _hold_fifos(self, logs: LogSpec | None) -> None:
         """Never read. They keep the last words of a task that ends between two keepers."""
         if logs and not self._fifos:
             with contextlib.suppress(OSError):
+                self.reserve()
                 for stream in STREAMS:
                     self._fifos.append(os.open(logs.fifo(stream), os.O_RDONLY | os.O_NONBLOCK))
 
@@ -144,18 +194,13 @@ class Run:
             self.fail(Notice(EventType.DRIVER_FAILURE, answer["error"], recoverable=True))
             return
         child = Identity(*answer["process"]) if answer["process"] else None
-        try:
-            handle = self._open(child.pid) if child else None
-        except OSError as error:
-            message = f"failed to watch the process: {error.strerror}"
-            self.fail(Notice(EventType.DRIVER_FAILURE, message, recoverable=True))
-            return
+        handle = self._open(child.pid) if child else None
         if child and handle and processes.same_process(handle.process, child):
             self._hold(handle._replace(process=child))
             self._post(On.SPAWNED, process=child)
             return
         if handle:
-            os.close(handle.pidfd)
+            _close(handle.pidfd)
         self._died_at_gate()
 
     def _released(self, record: Record | None) -> None:
@@ -184,8 +229,9 @@ class Run:
         assert self._held
         held, at = self._held, time.time_ns()
         self._around.loop.remove_reader(held.pidfd)
-        if self.silent:
-            return
+        self._insist("learn how it ended", lambda: self._ask_for_exit(held, at))
+
+    def _ask_for_exit(self, held: Handle, at: int) -> None:
         # Now, since a kernel before 6.15 forgets the status as soon as init reaps an orphan.
         status = processes.wait_status(held.pidfd, held.process)
 
@@ -234,18 +280,17 @@ class Run:
         """For the record of this very process. Without a keeper, the journal is read directly."""
 
         def take(answer: Message) -> None:
-            if self.silent:
-                return
             record = None
             if "error" in answer:
-                with contextlib.suppress(OSError, journal.NewerJournal):
+                with contextlib.suppress(journal.NewerJournal):
                     path = self._keeper.directory / journal.NAME
                     record = journal.read_records(path).get(self.key)
             elif answer["record"]:
                 record = journal.record_from(answer["record"])
             then(record if record and processes.same_process(record.process, process) else None)
 
-        self._keeper.ask(op, self.key, take)
+        what = f"read the answer to {op!r}"
+        self._keeper.ask(op, self.key, lambda answer: self._insist(what, lambda: take(answer)))
 
     def _end(self, kind: On, **fields: object) -> None:
         if not self.silent:
@@ -259,13 +304,19 @@ class Run:
     def _hold(self, handle: Handle) -> None:
         self._let_go()
         self._held = handle
-        self._around.loop.add_reader(handle.pidfd, self._process_ended)
+        loop = self._around.loop
+        self._insist("watch it", lambda: loop.add_reader(handle.pidfd, self._process_ended))
 
     def _let_go(self) -> None:
         if self._held:
             self._around.loop.remove_reader(self._held.pidfd)
-            os.close(self._held.pidfd)
+            _close(self._held.pidfd)
             self._held = self._meter = None
+
+    def _drop_probed(self) -> None:
+        if self._probed:
+            _close(self._probed.pidfd)
+            self._probed = None
 
     def _probed_lives(self) -> bool:
         return self._probed is not None and not processes.has_exited(self._probed.pidfd)
@@ -276,6 +327,11 @@ class Run:
 
     def _cgroup(self) -> Cgroup:
         return next(iter(self._around.cgroups.find(self.key)), Cgroup())
+
+
+def _close(descriptor: int) -> None:
+    with contextlib.suppress(OSError):  # Linux frees the number whatever it answers.
+        os.close(descriptor)
 
 
 def _launch_error(record: Record) -> Notice | None:

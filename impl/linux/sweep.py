@@ -1,9 +1,8 @@
-"""Ends what is left of a run. No process is signalled by a bare number."""
+"""Ends what is left of a run, or raises OSError. No process is signalled by a bare number."""
 
 import asyncio
 import contextlib
 import errno
-import logging
 import os
 import signal
 from collections.abc import Callable, Iterator
@@ -11,12 +10,12 @@ from pathlib import Path
 
 from ..keeper.kernel import pidfd_send_signal
 from ..keeper.processes import Process, open_pidfd, open_process, read_stat, same_process
-from .cgroup_layout import Cgroup, write
+from ..prepare.mounts import mount_at
+from .cgroup_layout import Cgroup, exists, write
+from .threads import in_thread_or_here
 
 _SIGNAL_PROCESS_GROUP = 4
-_BATCH = 256  # pidfds that are open at once
-
-log = logging.getLogger("allocward")
+_BATCH = 16  # pidfds that are open at once
 
 
 def _pauses() -> Iterator[float]:
@@ -30,39 +29,59 @@ async def destroy_cgroup(cgroup: Cgroup) -> None:
     """The kernel removes only an empty cgroup, so its removal proves that all in it have gone."""
     for directory in cgroup.directories:
         pauses = _pauses()
-        try:
-            while not _remove(directory):
-                _kill_members(directory)
-                await asyncio.sleep(next(pauses))
-        except PermissionError as error:
-            log.warning("cannot clear the cgroup %s: %s", directory, error.strerror)
+        while not _remove(directory):
+            await asyncio.sleep(next(pauses))
 
 
 def _remove(directory: str) -> bool:
+    """False while its processes are dying."""
     with contextlib.suppress(OSError):
         os.rmdir(directory)
         return True
-    for nested, _, _ in os.walk(directory, topdown=False):  # a task may make cgroups of its own
+    if not exists(directory):
+        return True
+    kill_members(directory)
+    if _members(directory):
+        return False
+    own, mounted = _tree(directory)
+    if mounted:
+        raise OSError(errno.EBUSY, f"something is mounted on {mounted[0]}")
+    for nested in reversed(own):  # a task may make cgroups of its own
         try:
             os.rmdir(nested)
         except OSError as error:
-            if error.errno in (errno.EACCES, errno.EPERM, errno.EROFS):
-                _kill_members(directory)
-                if not _members(directory):
-                    raise PermissionError(error.errno, error.strerror) from None
-    return not os.path.isdir(directory)
+            if error.errno not in (errno.EBUSY, errno.ENOENT):
+                raise OSError(error.errno, f"cannot remove {nested}: {error.strerror}") from None
+    return not exists(directory)
 
 
-def _kill_members(directory: str) -> None:
+def kill_members(directory: str) -> None:
     try:
         write(directory, "cgroup.kill", 1)
     except OSError:  # cgroup v1, or a kernel before 5.14
         _kill_listed(lambda: _members(directory))
 
 
+def _tree(directory: str) -> tuple[list[str], list[str]]:
+    """The cgroup and those beneath it, parents first; and the mounts that hide any of them."""
+    mount, waiting = mount_at(os.path.dirname(directory)), [directory]
+    own: list[str] = []
+    mounted: list[str] = []
+    for nested in waiting:
+        with contextlib.suppress(FileNotFoundError):
+            if mount_at(nested) != mount:
+                mounted.append(nested)
+                continue
+            own.append(nested)
+            with os.scandir(nested) as entries:
+                waiting += (entry.path for entry in entries if entry.is_dir(follow_symlinks=False))
+    return own, mounted
+
+
 def _members(directory: str) -> set[int]:
     members: set[int] = set()
-    for nested, _, _ in os.walk(directory):
+    for nested in _tree(directory)[0]:
+        # A list that cannot be read hides nothing: a cgroup with members cannot be removed.
         with contextlib.suppress(OSError):
             members.update(map(int, Path(nested, "cgroup.procs").read_bytes().split()))
     return members - {0}  # which stands for a process in another PID namespace
@@ -98,14 +117,28 @@ async def destroy_group(process: Process, pidfd: int | None, marks: set[bytes]) 
     these `marks` in its environment.
     """
     group, pauses = process[1], _pauses()
-    if pidfd is not None:
-        with contextlib.suppress(OSError):  # kernels before 6.9 refuse the flag
-            pidfd_send_signal(pidfd, signal.SIGKILL, _SIGNAL_PROCESS_GROUP)
+    while _group_exists(group):
+        if pidfd is not None and _kill_group(pidfd, group):
+            is_left = bool(await in_thread_or_here(lambda: _group_members(group)))
+        else:
+            is_left = await in_thread_or_here(lambda: _strike_group(process, marks))
+        if not is_left:
+            return
+        await asyncio.sleep(next(pauses))
+
+
+def _kill_group(pidfd: int, group: int) -> bool:
+    """False if the leader's group has gone, or the kernel, before 6.9, cannot do this."""
     try:
-        while _group_exists(group) and await asyncio.to_thread(_strike_group, process, marks):
-            await asyncio.sleep(next(pauses))
-    except PermissionError as error:
-        log.warning("cannot end the process group %d: %s", group, error.strerror)
+        pidfd_send_signal(pidfd, signal.SIGKILL, _SIGNAL_PROCESS_GROUP)
+    except PermissionError:
+        message = f"the processes of the group {group} belong to another user"
+        raise PermissionError(errno.EPERM, message) from None
+    except OSError as error:
+        if error.errno not in (errno.ESRCH, errno.EINVAL):
+            raise
+        return False
+    return True
 
 
 def _group_exists(group: int) -> bool:
@@ -146,5 +179,5 @@ def _group_members(group: int) -> dict[int, bool]:
 def _environment(pid: int) -> set[bytes]:
     try:
         return set(Path(f"/proc/{pid}/environ").read_bytes().split(b"\0"))
-    except OSError:
+    except (FileNotFoundError, ProcessLookupError, PermissionError):
         return set()

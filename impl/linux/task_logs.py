@@ -31,6 +31,7 @@ class LogReader:
         self._directory, self._stem = log_dir(alloc_dir), f"{task}.{stream}"
         self._index = -1
         self._file: int | None = None
+        self._inode: int | None = None  # of the file that `offset` is in
         self.offset = 0
         """Within the file that `name` names."""
 
@@ -45,6 +46,7 @@ class LogReader:
         self.close()
 
     def close(self) -> None:
+        """A later read goes on from the same place, if the file is still there."""
         if self._file is not None:
             os.close(self._file)
             self._file = None
@@ -98,17 +100,20 @@ class LogReader:
 
     def _go_to(self, index: int, offset: int) -> None:
         self.close()
-        self._index, self.offset = index, offset
+        self._index, self.offset, self._inode = index, offset, None
         self._open()
 
     def _open(self) -> None:
         with contextlib.suppress(FileNotFoundError):  # rotated away since it was listed
             flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
             self._file = os.open(self._directory / self.name, flags)
+            inode = os.fstat(self._file).st_ino
+            if self._inode not in (None, inode):
+                self.offset = 0
+            self._inode = inode
 
     def _read_here(self, limit: int) -> bytes:
         if self._file is None and self._index >= 0:
-            self.offset = 0
             self._open()
         if self._file is None:
             return b""
@@ -118,4 +123,5 @@ class LogReader:
             status = os.fstat(self._file)
             if not status.st_nlink or status.st_size < self.offset:  # deleted, or truncated
                 self.close()
+                self.offset = 0
         return data

@@ -6,7 +6,7 @@ import shutil
 import stat
 
 from .confined import Confined
-from .errors import DRIVER_FAILURE, PrepareError, Refused
+from .errors import DRIVER_FAILURE, SHORTAGES, PrepareError, Refused
 
 
 def find_program(command: str, files: Confined) -> str:
@@ -16,8 +16,8 @@ def find_program(command: str, files: Confined) -> str:
     if command.startswith("/"):
         places.append(command)
     for place in places:
-        if os.path.isfile(place):
-            if not os.stat(place).st_mode & 0o111:
+        if stat.S_ISREG(mode := _mode_of(place)):
+            if not mode & 0o111:
                 # If it cannot be done, the launch fails and says why.
                 with contextlib.suppress(OSError):
                     _make_executable(place, files)
@@ -27,6 +27,16 @@ def find_program(command: str, files: Confined) -> str:
         message = f'failed to launch command with executor: binary "{command}" could not be found'
         raise PrepareError(message, False, DRIVER_FAILURE)
     return os.path.abspath(found)
+
+
+def _mode_of(path: str) -> int:
+    """0 if it is not there. A shortage is raised, or the task would fail for good."""
+    try:
+        return os.stat(path).st_mode
+    except OSError as error:
+        if error.errno in SHORTAGES:
+            raise
+        return 0
 
 
 def _make_executable(path: str, files: Confined) -> None:

@@ -1,5 +1,6 @@
 """Why a task could not be made ready, in the terms of Nomad's task events."""
 
+import errno
 import threading
 
 SETUP_FAILURE = "Setup Failure"
@@ -7,6 +8,9 @@ FAILED_VALIDATION = "Failed Validation"
 DRIVER_FAILURE = "Driver Failure"
 FAILED_ARTIFACT = "Failed Artifact Download"
 HOOK_FAILED = "Task hook failed"
+
+SHORTAGES = (errno.EAGAIN, errno.EDQUOT, errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.ENOSPC)
+"""These are the machine's trouble and not the job's, so another try may help."""
 
 
 class PrepareError(Exception):
@@ -28,4 +32,4 @@ def stop_if(cancelled: threading.Event) -> None:
 
 def reason(error: Exception) -> str:
     """The cause in a few words, without Python's `[Errno N]`."""
-    return (error.strerror if isinstance(error, OSError) else None) or str(error)
+    return (error.strerror if isinstance(error, OSError) else None) or str(error) or repr(error)

@@ -10,13 +10,16 @@ reach those by path. Everything deeper goes through `confined`.
 
 import contextlib
 import os
-import shutil
 from pathlib import Path
 
 from ...formats.names import RECORDS_DIR, SHARED_DIR
 from .accounts import Account
+from .mounts import is_mount_point
 
 DIRECTORY = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW | os.O_CLOEXEC
+
+PASSAGE = 0o711
+"""Lets a task of another user through, and shows nobody the allocations' IDs."""
 
 _SHARED_MODE = 0o1777  # sticky, so that no task can rename `logs`
 _IN_SHARED = {"data": 0o777, "tmp": 0o1777, "logs": 0o755}
@@ -36,58 +39,30 @@ def records_dir(alloc_dir: Path) -> Path:
 
 
 def make_directories(alloc_dir: Path, task: str, owner: Account | None) -> None:
-    os.makedirs(alloc_dir, exist_ok=True)
-    os.chmod(alloc_dir, 0o711)
+    os.makedirs(alloc_dir.parent, PASSAGE, exist_ok=True)
+    _make(str(alloc_dir), PASSAGE, {}, None)
     _make(f"{alloc_dir}/{SHARED_DIR}", _SHARED_MODE, _IN_SHARED, None)
     _make(f"{alloc_dir}/{task}", 0o755, _IN_TASK, owner)
 
 
-def _make(path: str, mode: int, children: dict[str, int], owner: Account | None) -> None:
+def _make(
+    path: str, mode: int, children: dict[str, int], owner: Account | None, at: int | None = None
+) -> None:
     """Any part may be there already: from before a crash, or made by an earlier task."""
+    is_new = False
     with contextlib.suppress(FileExistsError):
-        os.mkdir(path, 0o700)
-    directory = os.open(path, DIRECTORY)
+        os.mkdir(path, 0o700, dir_fd=at)
+        is_new = True
+    directory = os.open(path, DIRECTORY, dir_fd=at)
     try:
+        if not is_new and is_mount_point(directory):
+            return  # What a task has mounted there is not ours to change.
         for name, child_mode in children.items():
-            with contextlib.suppress(FileExistsError):
-                os.mkdir(name, 0o700, dir_fd=directory)
-            _settle_child(directory, name, child_mode, owner)
-        _settle(directory, mode, owner)
+            # A task may have locked it, or put a link or a file there, which is its own affair.
+            with contextlib.suppress(NotADirectoryError, PermissionError):
+                _make(name, child_mode, {}, owner, directory)
+        if owner:
+            os.fchown(directory, owner.uid, owner.gid)
+        os.fchmod(directory, mode)
     finally:
         os.close(directory)
-
-
-def _settle_child(directory: int, name: str, mode: int, owner: Account | None) -> None:
-    try:
-        child = os.open(name, DIRECTORY, dir_fd=directory)
-    except (NotADirectoryError, PermissionError):
-        return  # the task locked it, or put a link or a file there, which is its own affair
-    try:
-        _settle(child, mode, owner)
-    finally:
-        os.close(child)
-
-
-def _settle(directory: int, mode: int, owner: Account | None) -> None:
-    if owner:
-        os.fchown(directory, owner.uid, owner.gid)
-    os.fchmod(directory, mode)
-
-
-def remove_alloc_dir(alloc_dir: Path) -> None:
-    """Remove all of it, following no link. Raises OSError if something stays."""
-    try:
-        shutil.rmtree(alloc_dir)
-    except (OSError, RecursionError):
-        if os.path.lexists(alloc_dir):
-            _remove_stubborn(alloc_dir)
-
-
-def _remove_stubborn(alloc_dir: Path) -> None:
-    """Tasks leave read-only directories, and trees deeper than `rmtree` can recurse."""
-    import subprocess
-
-    subprocess.run(["chmod", "-R", "u+rwX", "--", alloc_dir], capture_output=True, check=False)
-    removal = subprocess.run(["rm", "-rf", "--", alloc_dir], capture_output=True, check=False)
-    if removal.returncode:
-        raise OSError(removal.stderr.decode(errors="replace").partition("\n")[0])

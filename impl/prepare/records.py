@@ -20,11 +20,11 @@ class Record:
 
 
 def load_record(alloc_dir: Path, task: str) -> Record:
-    """A record that cannot be used only costs the work again."""
+    """A record that cannot be used only costs the work again. Raises OSError if it is unread."""
     try:
         fields = json.loads((records_dir(alloc_dir) / f"{task}.json").read_bytes())
         return Record(**fields) if fields.pop("version") == VERSION else Record()
-    except (OSError, ValueError, TypeError, KeyError, AttributeError):
+    except (FileNotFoundError, ValueError, TypeError, KeyError, AttributeError):
         return Record()
 
 

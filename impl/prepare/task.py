@@ -19,6 +19,7 @@ from .errors import (
     FAILED_VALIDATION,
     HOOK_FAILED,
     SETUP_FAILURE,
+    SHORTAGES,
     PrepareError,
     Refused,
     reason,
@@ -127,4 +128,5 @@ def _failing_as(event_type: str, what: str, *, recoverable: bool) -> Iterator[No
     try:
         yield
     except (OSError, Refused, UnicodeError) as error:
-        raise PrepareError(f"{what}: {reason(error)}", recoverable, event_type) from error
+        may_pass = recoverable or getattr(error, "errno", None) in SHORTAGES
+        raise PrepareError(f"{what}: {reason(error)}", may_pass, event_type) from error

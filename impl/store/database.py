@@ -61,6 +61,12 @@ def unsealed(body: bytes) -> bytes:
     return body[8:]
 
 
+def is_sqlite(path: Path) -> bool:
+    with contextlib.suppress(FileNotFoundError), path.open("rb") as file:
+        return file.read(len(_MAGIC)) == _MAGIC
+    return False
+
+
 class Database:
     def __init__(self, data_dir: Path, plane: str) -> None:
         self.path = data_dir.absolute() / FILE_NAME
@@ -171,9 +177,8 @@ class Database:
 
     def _check_headers(self) -> None:
         """SQLite would take an empty file for a new one, and pass over a garbled log."""
-        with self.path.open("rb") as file:
-            if file.read(len(_MAGIC)) != _MAGIC:
-                raise ValueError("it is not a SQLite database")
+        if not is_sqlite(self.path):
+            raise ValueError("it is not a SQLite database")
         with contextlib.suppress(FileNotFoundError), open(f"{self.path}-wal", "rb") as file:
             if file.read(len(_LOG_MAGIC)).strip(b"\0") not in (b"", _LOG_MAGIC):
                 raise ValueError("its write-ahead log is garbled")

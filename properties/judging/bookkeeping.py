@@ -83,6 +83,8 @@ def _for_allocation(terms: Terms, ledger: Ledger, fact: f.Fact) -> Ledger:
             return _group_deregistered(terms, ledger)
         case f.Removed():
             return ledger._replace(removed=True)
+        case f.RemovalFailed():  # Nothing more is owed until somebody asks again.
+            return ledger._replace(removed=False, collectable=False, may_collect=False)
         case f.Erased():
             return ledger._replace(erased=True)
     return ledger
@@ -245,6 +247,8 @@ def _for_task(
             return stopped._replace(
                 live=task.live - 1, unhealthy=False, unread=False, exit=fact.exit
             )
+        case f.SweepFailed():
+            return task._replace(sweep_failed=True)
         case f.Adopted():
             return task._replace(unread=False)
         case f.Registered():
@@ -304,9 +308,12 @@ def _recorded(spec: TaskSpec, task: TaskLedger, fact: f.Recorded) -> TaskLedger:
             return task._replace(told_delay=True)
         case EventType.SIBLING_FAILED | EventType.LEADER_DEAD | EventType.MAIN_DEAD:
             return task._replace(told_why=True)
+        case EventType.DRIVER_MESSAGE:
+            return task._replace(told_sweep_failed=True)
         case EventType.KILLED:
             return task._replace(owes_killed=False)
         case EventType.RESTARTING:
+            task = task._replace(sweep_failed=False, told_sweep_failed=False)
             return _restarting(spec, task)._replace(end=None, down_for=None)
         case EventType.NOT_RESTARTING:
             return task._replace(over=True, failed=True)

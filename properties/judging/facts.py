@@ -42,6 +42,19 @@ class Contact(NamedTuple):
     tag: str = "contact"
 
 
+class SweepFailed(NamedTuple):
+    """Its host could not end all that a run had left."""
+
+    task: str
+    tag: str = "sweep failed"
+
+
+class RemovalFailed(NamedTuple):
+    """Its host could not delete all of the allocation's directory."""
+
+    tag: str = "removal failed"
+
+
 # What the supervisor did.
 
 
@@ -99,7 +112,7 @@ class Adopted(NamedTuple):
 
 
 class Removed(NamedTuple):
-    """It deleted the allocation's directory."""
+    """It had its host delete the allocation's directory."""
 
     tag: str = "removed"
 
@@ -183,7 +196,7 @@ class KeeperDied(NamedTuple):
 
 
 Fact = (
-    Offered | Omitted | Asked | Contact
+    Offered | Omitted | Asked | Contact | SweepFailed | RemovalFailed
     | Accepted | Recorded | Rewritten | Erased | Registered | Deregistered | Counting | Adopted
     | Removed | Reported | TurnEnded
     | Started | StartFailed | Exited | Signalled | ChildrenKilled | StrangerMet | Waited

@@ -52,6 +52,13 @@ def what_is_done_is_recorded(terms: Terms, ledger: Ledger, fact: f.Fact) -> Wron
             yield "the servers had marked the allocation unknown, and no history has Reconnected"
 
 
+@judge(Invariant.HISTORY_APPEND_ONLY, f.TurnEnded)
+def a_failed_sweep_is_recorded(terms: Terms, ledger: Ledger, fact: f.TurnEnded) -> Wrongs:
+    for spec, task in pairs(terms, ledger):
+        if task.sweep_failed and not task.told_sweep_failed:
+            yield f"the sweep of {spec.name} failed, and its history does not say so"
+
+
 @judge(Invariant.HISTORY_APPEND_ONLY, f.Recorded)
 def a_group_that_ends_says_why(terms: Terms, ledger: Ledger, fact: f.Recorded) -> Wrongs:
     if fact.type is EventType.KILLING and not ledger.finished:

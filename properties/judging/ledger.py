@@ -40,6 +40,8 @@ class TaskLedger(NamedTuple):
     excused: bool = False  # its keeper died, so the status may be unknown
     unread: bool = False  # its keeper died, and no other has taken its output
     trouble: End | None = None  # a true failure to start, until it is recorded
+    sweep_failed: bool = False
+    told_sweep_failed: bool = False
     end: End | None = None  # as recorded, until the restart policy has answered
     # Its restart policy:
     may_start_in: float | None = 0  # None: no start is allowed

@@ -17,6 +17,8 @@ PROGRAMS = ROOT / "programs"
 
 _ROOM = "size=4g"  # Only what is written takes memory.
 _MS_REMOUNT, _MS_BIND = 32, 4096
+_MNT_DETACH = 2
+_OBSTACLE = "obstacle"
 _BOOT_ID = ROOT / "boot_id"
 _LAST_PID = Path("/proc/sys/kernel/ns_last_pid")
 _INIT, _RIG = 1, 2
@@ -45,6 +47,16 @@ def fill_disk() -> None:
 
 def free_disk() -> None:
     _mount("tmpfs", DISK, _MS_REMOUNT, _ROOM)
+
+
+def obstruct(directory: Path) -> None:
+    """Mount something in it, so that it cannot be removed."""
+    (directory / _OBSTACLE).mkdir(parents=True, exist_ok=True)
+    _mount("tmpfs", directory / _OBSTACLE, 0)
+
+
+def clear_obstacle(directory: Path) -> None:
+    ctypes.CDLL(None).umount2(bytes(directory / _OBSTACLE), _MNT_DETACH)
 
 
 def reboot(spared: Collection[int] = ()) -> None:

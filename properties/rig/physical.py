@@ -31,6 +31,8 @@ class Physical:
             Do.LEAVE_CHILD: self._leave_child,
             Do.FAIL_CHECK: self._fail_check,
             Do.FAIL_LAUNCH: self._fail_launch,
+            Do.FAIL_SWEEP: self._fail_cleanup,
+            Do.FAIL_REMOVAL: self._fail_cleanup,
             Do.CRASH_AGENT: self._crash_agent,
             Do.CRASH_KEEPER: self._crash_keeper,
             Do.REBOOT: self._reboot,
@@ -91,6 +93,9 @@ class Physical:
         jobs.program(step.alloc or "", step.task or "").unlink()
         world.places[slot] = world.places[slot]._replace(unlaunchable=True)
 
+    def _fail_cleanup(self, step: Step) -> None:
+        self._world.obstruct(self._slot(step))
+
     def _crash_agent(self, step: Step) -> None:
         self._world.kill_agent()
         happenings.lose_agent(self._world)
@@ -112,6 +117,8 @@ class Physical:
         world.troupe.bury_all()
         for puppet in living:
             world.note_end(puppet)
+        for slot in range(len(world.places)):
+            world.clear_obstacle(slot)
         cgroups.empty(self._cgroup)
         world.silenced_checks.clear()
         world.tell_all(f.KeeperDied())

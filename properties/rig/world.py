@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from pathlib import Path
 
 from ...impl.keeper.address import keeper_pid
 from ...impl.linux.cgroup_layout import Cgroup
@@ -34,6 +35,7 @@ class LinuxWorld(World):
         self.silenced_checks: set[int] = set()  # have fired, and wait to be registered anew
         self.struck = False  # this step's `crash_after` was reached
         self._gated: dict[int, Process] = {}
+        self._obstructed: dict[int, Path] = {}
         self._suspect = 0  # the slot of the latest act that may kill
         for at, name in self.keys:
             if name:
@@ -98,6 +100,21 @@ class LinuxWorld(World):
             if event.kind is On.REMOVED and alloc_dir(DATA_DIR, alloc or "").exists():
                 raise Stuck(f"the directory of {alloc} is said to be removed, and is still there")
             self.places[slot] = kernel.told(place, event)
+            if event.kind in (On.SWEEP_FAILED, On.REMOVAL_FAILED):
+                self.clear_obstacle(slot)
+
+    def obstruct(self, slot: int) -> None:
+        """Make the task's next sweep fail, or the allocation's next removal."""
+        at, task = self.keys[slot]
+        directory = alloc_dir(DATA_DIR, self.placements[at].id)
+        self._obstructed[slot] = Path(self.cgroup_of[slot].directories[0]) if task else directory
+        box.obstruct(self._obstructed[slot])
+        self.places[slot] = self.places[slot]._replace(cleanup_fails=True)
+
+    def clear_obstacle(self, slot: int) -> None:
+        if directory := self._obstructed.pop(slot, None):
+            box.clear_obstacle(directory)
+            self.places[slot] = self.places[slot]._replace(cleanup_fails=False)
 
     def catch_up(self) -> None:
         """Let the host notice what the rig has done."""

@@ -6,7 +6,7 @@ reordered that way with the same verdict. They rest on how the world works, neve
 
 from collections.abc import Callable, Iterator, Sequence
 
-from ...model.events import Identity
+from ...model.events import Event, Identity, On
 from ..sim.kernel import NEVER_RAN, SIGKILL, Life, Place
 from ..sim.options import options
 from ..sim.servers import CHANGES
@@ -19,6 +19,7 @@ _CONTACT = (Do.SERVERS_AWAY, Do.SERVERS_BACK)
 _HEARD_AT_ONCE = _SERVER_CHANGES - {Do.UPDATE}
 HAS_SEQUEL = _HEARD_AT_ONCE | set(_CONTACT)
 _ENDS_A_PROCESS = (Do.EXIT, Do.DIE, Do.OOM_KILL)
+_REMOVED = Event(On.REMOVED)
 
 
 def _is_held_up(world: World) -> bool:
@@ -37,9 +38,10 @@ _PUT_OFF: dict[Do, Callable[[World], bool]] = {
     # The servers do nothing to the node until the agent hears of it: see `sequel`.
     **dict.fromkeys(_SERVER_CHANGES, lambda world: _is_held_up(world) or world.node.servers_away),
     **dict.fromkeys(_CONTACT, lambda world: _is_held_up(world) or bool(_group_news(world))),
-    # These two come only as `preludes`.
-    Do.IGNORE_SIGNALS: lambda world: True,
-    Do.LEAVE_CHILD: lambda world: True,
+    # These come only as `preludes`.
+    **dict.fromkeys(
+        (Do.IGNORE_SIGNALS, Do.LEAVE_CHILD, Do.FAIL_SWEEP, Do.FAIL_REMOVAL), lambda world: True
+    ),
     # Only a restore looks at a saved PID. While the agent lives, it has pidfds.
     Do.REUSE_PID: _is_free_to_run,
     # Only a program that starts looks at its port.
@@ -72,7 +74,13 @@ def sequel(world: World, first: Do, last: Step, unmoved: bool) -> Step | None:
 def preludes(world: World, before: Sequence[Place], step: Step) -> Iterator[Step]:
     """Faults that would have changed what `step` has just done, had they come right before."""
     for (at, task), old, new in zip(world.keys, before, world.places, strict=True):
-        if old is new or old.life is not Life.RUNNING:
+        if old is new:
+            continue
+        if old.cgroup and not new.cgroup and step.do is not Do.REBOOT:
+            yield Step(Do.FAIL_SWEEP, world.placements[at].id, task)
+        if new.inbox.count(_REMOVED) > old.inbox.count(_REMOVED):
+            yield Step(Do.FAIL_REMOVAL, world.placements[at].id)
+        if old.life is not Life.RUNNING:
             continue
         if step.do in _ENDS_A_PROCESS and not old.descendants:
             yield Step(Do.LEAVE_CHILD, step.alloc, step.task)

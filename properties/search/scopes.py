@@ -109,6 +109,24 @@ STOP_ORDER = Configuration(
     _alone(ROLES["leader"], BATCH, ROLES["poststart-sidecar"], delay=1),
     faults=0,
 )
+FAILED_SWEEP = Configuration(
+    "failed-sweep",
+    "a main task and a poststop task",
+    _alone(BATCH._replace(restart=ONE_RESTART), ROLES["poststop"]),
+    faults=4,
+    requests=1,
+    fault_kinds=(Do.FAIL_SWEEP, Do.LEAVE_CHILD, Do.CRASH_AGENT),
+    request_kinds=(Do.RESTART, Do.RESTART_ALL),
+)
+FAILED_REMOVAL = Configuration(
+    "failed-removal",
+    "one task without restarts",
+    _alone(PLAIN),
+    faults=3,
+    requests=1,
+    fault_kinds=(Do.FAIL_REMOVAL, Do.CRASH_AGENT, Do.STALE_READ),
+    request_kinds=(Do.PURGE,),
+)
 
 
 def _operated(base: Configuration, faults: int, requests: int) -> Configuration:
@@ -126,6 +144,8 @@ SCOPES = {
         BATCH_TASK,
         _operated(SERVICE_TASK, faults=1, requests=1),
         _operated(BATCH_TASK, faults=1, requests=1),
+        FAILED_SWEEP,
+        FAILED_REMOVAL,
         SUCCESSOR,
         LONG_DELAY,
         STOP_ORDER,

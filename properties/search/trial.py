@@ -48,6 +48,8 @@ BATTERY = (
     replace(scopes.SUCCESSOR, faults=0, requests=1, request_kinds=(Do.PURGE,)),
     replace(scopes.roles(faults=1)[4], fault_kinds=(Do.FAIL_LAUNCH,)),
     replace(scopes.roles(faults=1)[0], fault_kinds=(Do.CRASH_AGENT,)),
+    _service(2, fault_kinds=(Do.FAIL_SWEEP, Do.LEAVE_CHILD)),
+    replace(scopes.FAILED_REMOVAL, faults=1),
     scopes.QUEUE,
     scopes.LAST_WORDS,
     scopes.STOP_ORDER,

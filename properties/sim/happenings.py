@@ -53,6 +53,10 @@ def opening_fact(event: Event) -> Fact | None:
         return f.Asked(event.kind, event.task, event.text if event.kind is On.SIGNAL else "")
     if event.kind in (On.SERVERS_LOST, On.SERVERS_BACK):
         return f.Contact(event.kind is On.SERVERS_BACK)
+    if event.kind is On.REMOVAL_FAILED:
+        return f.RemovalFailed()
+    if event.kind is On.SWEEP_FAILED:
+        return f.SweepFailed(event.task or "")
     return None
 
 
@@ -255,6 +259,8 @@ _HAPPENINGS: dict[Do, Callable[[World, Step], None]] = {
     Do.LEAVE_CHILD: _at_place(lambda place, *_: place._replace(descendants=True)),
     Do.FAIL_PREPARATION: _at_place(lambda place, _, facts: kernel.fail_preparation(place, facts)),
     Do.FAIL_LAUNCH: _at_place(lambda place, *_: place._replace(unlaunchable=True)),
+    Do.FAIL_SWEEP: _at_place(lambda place, *_: place._replace(cleanup_fails=True)),
+    Do.FAIL_REMOVAL: _at_place(lambda place, *_: place._replace(cleanup_fails=True)),
     Do.SERVERS_AWAY: _servers_away,
     Do.FILL_DISK: _set_disk,
 }

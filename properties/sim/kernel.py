@@ -17,6 +17,7 @@ NEVER_RAN = Exit(ran=False)
 UNKNOWN = Exit()
 LAUNCH_ERROR = Notice(EventType.DRIVER_FAILURE, "the program cannot be executed")
 PREPARATION_ERROR = Notice(EventType.DOWNLOAD_FAILED, "the download failed", recoverable=True)
+SWEEP_ERROR = Notice(EventType.DRIVER_MESSAGE, "what the task left behind cannot be ended")
 
 
 class Life(StrEnum):
@@ -44,6 +45,7 @@ class Place(NamedTuple):
     probed: Identity | None = None  # whose pidfds the agent has open
     held: Identity | None = None
     checking: bool = False
+    cleanup_fails: bool = False  # the task's next sweep, or the group's next removal
 
     @property
     def task(self) -> str:
@@ -69,6 +71,7 @@ def spawn(place: Place, child: Identity) -> Place:
         forgotten=place.forgotten + (place.life is Life.RUNNING),
         held=child,
         checking=place.checking,
+        cleanup_fails=place.cleanup_fails,
     )
 
 
@@ -134,12 +137,27 @@ def signal(place: Place, name: str, holder_lives: bool, facts: list[Fact]) -> Pl
 
 
 def sweep(place: Place, facts: list[Fact]) -> Place:
+    if place.cleanup_fails:
+        return _fail_sweep(place)
     for _ in range(place.forgotten + (place.life is Life.RUNNING)):
         facts += f.Signalled(place.task, "SIGKILL"), f.Exited(place.task, killed_by(SIGKILL))
     if place.descendants:
         facts.append(f.ChildrenKilled(place.task))
     inbox = (*place.inbox, Event(On.SWEPT, place.name))
     return Place(place.name, inbox, place.child, checking=place.checking)
+
+
+def _fail_sweep(place: Place) -> Place:
+    """Only a child at its gate goes, since the keeper ends that."""
+    life = Life.GONE if place.life is Life.GATED else place.life
+    place = place._replace(life=life, unlaunchable=False, cleanup_fails=False)
+    return told(place, Event(On.SWEEP_FAILED, place.name, notice=SWEEP_ERROR))
+
+
+def remove(place: Place, facts: list[Fact]) -> Place:
+    facts.append(f.Removed())
+    answer = On.REMOVAL_FAILED if place.cleanup_fails else On.REMOVED
+    return told(place._replace(cleanup_fails=False), Event(answer))
 
 
 def fail_preparation(place: Place, facts: list[Fact]) -> Place:

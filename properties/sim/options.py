@@ -56,6 +56,8 @@ _AT_PLACE: dict[Do, Callable[[Place], bool]] = {
     Do.FAIL_CHECK: lambda place: place.checking,
     Do.FAIL_PREPARATION: lambda place: bool(place.inbox) and place.inbox[-1].kind is On.PREPARED,
     Do.FAIL_LAUNCH: lambda place: place.life is Life.GATED and not place.unlaunchable,
+    Do.FAIL_SWEEP: lambda place: place.cgroup and not place.cleanup_fails,
+    Do.FAIL_REMOVAL: lambda place: place.name is None and not place.cleanup_fails,
 }
 
 _ON_NODE: dict[Do, Callable[[World], bool]] = {

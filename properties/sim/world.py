@@ -183,8 +183,7 @@ class World:
             case fx.Release():
                 place = kernel.release(place, self.port_busy(slot), self._previous_runs(at), facts)
             case fx.Remove():
-                facts.append(f.Removed())
-                place = kernel.told(place, Event(On.REMOVED))
+                place = kernel.remove(place, facts)
         self.places[slot] = place
 
     def occupants(self) -> dict[int, Identity]:

@@ -14,7 +14,7 @@ from allocward.formats.job import Job
 from allocward.formats.jobfile import load_job
 from allocward.impl.prepare.environment import inherited_variables
 from allocward.impl.prepare.errors import PrepareError
-from allocward.impl.prepare.layout import remove_alloc_dir
+from allocward.impl.prepare.removal import remove_alloc_dir
 from allocward.impl.prepare.services import resolve_services
 from support.jobs import JOBS, NODE, Placed, placed
 
