@@ -21,6 +21,7 @@ from . import namespaces
 
 INSTALL = "micromamba create -y -p DIR -c conda-forge nomad=1.6.3"
 PATIENCE = 120.0
+DEAD_DOCKER_HOST = "unix:///dev/null/docker.sock"  # Nothing can exist beneath /dev/null.
 _OFFLINE = Path(__file__).with_name("offline.hcl")
 _FIRST_PORT, _PORTS_PER_AGENT = 4646, 10
 
@@ -221,10 +222,10 @@ def _ports(number: int) -> tuple[int, int, int]:
 
 
 def _environment() -> dict[str, str]:
-    """Ours, without the addresses and tokens of the user's own cluster or proxy."""
+    """Ours, without the addresses and tokens of the user's own cluster, Docker or proxy."""
     return {
         name: value
         for name, value in os.environ.items()
-        if not name.startswith(("NOMAD_", "CONSUL_", "VAULT_"))
+        if not name.startswith(("NOMAD_", "CONSUL_", "VAULT_", "DOCKER_"))
         and not name.lower().endswith("_proxy")
-    }
+    } | {"DOCKER_HOST": DEAD_DOCKER_HOST}

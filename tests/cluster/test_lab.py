@@ -13,7 +13,7 @@ from allocward.formats.errors import Inconclusive
 from allocward.properties.lab import namespaces
 from allocward.properties.lab.nomad import NomadAgent, wait_for
 from support.isolation import need_namespaces
-from support.needs import ROOT
+from support.needs import ROOT, need_program
 
 
 @pytest.mark.isolated
@@ -92,3 +92,52 @@ def test_an_agent_serves_and_cannot_write_cgroups(tmp_path):
         mounts = Path(f"/proc/{nomad.process.pid}/mounts").read_text().splitlines()
         writable = [m for m in map(str.split, mounts) if "cgroup" in m[2] and m[3][:2] == "rw"]
         assert writable == []
+
+
+def test_every_test_has_a_dead_docker_host():
+    command = [sys.executable, "-c", "import conftest, os; print(os.environ['DOCKER_HOST'])"]
+    users = os.environ | {"DOCKER_HOST": "unix:///of/the/user.sock"}
+    seen = subprocess.check_output(command, cwd=ROOT / "tests", env=users, text=True)
+    assert seen == "unix:///dev/null/docker.sock\n"
+
+
+@pytest.fixture
+def decoy():
+    """A socket where Docker's would be. The test's own mounts hide the machine's."""
+    folder = Path("/var/run").resolve()
+    subprocess.run([need_program("mount"), "-n", "-t", "tmpfs", "decoy", folder], check=True)
+    assert list(folder.iterdir()) == []
+    with socket.create_server(str(folder / "docker.sock"), family=socket.AF_UNIX) as listener:
+        yield listener
+
+
+# With its driver allowed, the plugin dials at once, and not now and then.
+WITH_DOCKER = 'client { options = { "driver.allowlist" = "raw_exec,docker" } }\n'
+
+
+def was_dialled(listener):
+    return bool(select.select([listener], [], [], 0)[0])
+
+
+@pytest.mark.nomad
+@pytest.mark.slow
+@pytest.mark.parametrize("users_host", [None, "unix:///var/run/docker.sock"])
+@pytest.mark.parametrize("plugin", ["", 'plugin "docker" { config { allow_caps = [] } }'])
+def test_an_agent_never_dials_docker(tmp_path, monkeypatch, decoy, users_host, plugin):
+    """A `plugin` block replaces the lab's whole, so then only the environment protects."""
+    monkeypatch.delenv("DOCKER_HOST")
+    if users_host:
+        monkeypatch.setenv("DOCKER_HOST", users_host)
+    nomad = NomadAgent(tmp_path, server=True, client=True, config=WITH_DOCKER + plugin)
+    nomad.start()
+    wait_for(lambda: was_dialled(decoy) or nomad.api("/v1/nodes"), "the node to register")
+    assert not was_dialled(decoy)
+    assert nomad.api("/v1/nodes")[0]["Drivers"]["docker"]["Detected"] is False
+
+
+@pytest.mark.nomad
+@pytest.mark.slow
+def test_the_decoy_hears_an_agent_that_is_sent_to_it(tmp_path, decoy):
+    plugin = f'plugin "docker" {{ config {{ endpoint = "unix://{decoy.getsockname()}" }} }}'
+    NomadAgent(tmp_path, server=True, client=True, config=WITH_DOCKER + plugin).start()
+    assert wait_for(lambda: was_dialled(decoy), "Nomad to dial the decoy")
