@@ -9,11 +9,14 @@ from ...formats.job_parts import Check, Service
 from .environment import Environment, environment_of
 from .records import rendered_variables
 
+_LOOPBACK = "127.0.0.1"
+
 
 class ResolvedCheck(NamedTuple):
     check: Check
     address: str
     port: int
+    fault: str = ""  # why it has no address to ask, and so fails
 
 
 class ResolvedService(NamedTuple):
@@ -47,12 +50,14 @@ def _service(
     ports: dict[str, Port],
 ) -> ResolvedService:
     fill = environment.fill
-    address, port = _endpoint(service, service.port_label, environment, ports)
+    own = environment.lookup("attr.unique.network.ip-address") or _LOOPBACK
+    address, port = _endpoint(service, service.port_label, environment, ports, own)
     name = fill(_full_name(service.name, assignment, task))
     checks = tuple(
         ResolvedCheck(
             _filled(check, _full_name(check.name, assignment, task), environment),
-            *_endpoint(service, check.port_label, environment, ports),
+            *_endpoint(service, check.port_label, environment, ports, _LOOPBACK),
+            _address_fault(service, check),
         )
         for check in service.checks
     )
@@ -73,17 +78,27 @@ def _full_name(name: str, assignment: Assignment, task: Task | None) -> str:
 
 
 def _endpoint(
-    service: Service, label: str, environment: Environment, ports: dict[str, Port]
+    service: Service, label: str, environment: Environment, ports: dict[str, Port], default: str
 ) -> tuple[str, int]:
+    """`default` is the address of a port that is given by its number."""
     label, address = environment.fill(label), environment.fill(service.address)
     if label in ports:
         return address or ports[label].ip, ports[label].port
-    own = environment.lookup("attr.unique.network.ip-address") or "127.0.0.1"
-    return address or own, int(label) if label.isdecimal() else 0
+    return address or default, int(label) if label.isdecimal() else 0
+
+
+def _address_fault(service: Service, check: Check) -> str:
+    if service.provider != "nomad":
+        return ""
+    if check.address_mode == "alloc":
+        return 'address_mode = "alloc" cannot be used: the allocation has no network of its own'
+    if check.address_mode == "host" and service.address:
+        return 'address_mode = "host" cannot be used with the service\'s own address'
+    return ""
 
 
 def _filled(check: Check, name: str, environment: Environment) -> Check:
     fill = environment.fill
-    texts = {field: fill(getattr(check, field)) for field in ("path", "protocol", "method", "body")}
+    texts = {field: fill(getattr(check, field)) for field in ("path", "protocol", "method")}
     header = {fill(key): tuple(map(fill, values)) for key, values in check.header.items()}
     return check.model_copy(update=texts | {"name": fill(name), "header": header})
