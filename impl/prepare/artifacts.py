@@ -1,12 +1,17 @@
 """Fetch a task's artifact, check it, and put it where Nomad would."""
 
+import contextlib
 import hashlib
+import posixpath
 import re
 import threading
+from collections.abc import Iterator
 from typing import IO
+from urllib.parse import unquote, urlsplit
 
 from ...formats.artifact_source import (
     ARCHIVES,
+    COMPRESSIONS,
     ArtifactSource,
     Checksum,
     parse_checksum,
@@ -18,11 +23,11 @@ from .confined import Confined
 from .download import Download, download
 from .environment import Environment
 from .errors import FAILED_ARTIFACT, PrepareError, Refused
-from .unpack import Unpacker
+from .unpack import Unpacker, damage_refused, decompressed
 
 _MAX_CHECKSUM_LIST_BYTES = 1 << 20
 _LISTED = re.compile(
-    r"(?P<digest>[0-9a-fA-F]+)(?:\s+\*?(?P<name>.+))?|\w+ \((?P<bsd_name>.+)\) = (?P<bsd>\w+)"
+    r"(?P<digest>[0-9a-fA-F]+)(?:\s+[*?]?(?P<name>.+))?|\w+ \((?P<bsd_name>.+)\) = (?P<bsd>\w+)"
 )
 
 
@@ -46,9 +51,7 @@ def fetch_artifact(
     headers = {key: fill(value) for key, value in artifact.headers.items()}
     checksum = source.checksum
     if source.checksum_url:
-        wanted = Download(source.checksum_url, headers, _MAX_CHECKSUM_LIST_BYTES)
-        with download(wanted, files.alloc_dir, cancelled) as listing:
-            checksum = _listed_checksum(listing.read().decode(errors="replace"), source.filename)
+        checksum = _checksum_from_list(source, headers, files, cancelled)
     wanted = Download(source.url, headers, downloads.MAX_DOWNLOAD_BYTES)
     with download(wanted, files.alloc_dir, cancelled) as content:
         if checksum:
@@ -73,15 +76,30 @@ def _destination(artifact: Artifact, source: ArtifactSource, stated: str) -> str
     return f"{stated or 'local'}/{name}"
 
 
-def _listed_checksum(listing: str, filename: str) -> Checksum:
-    """From the output of `sha256sum` and its like."""
+def _checksum_from_list(
+    source: ArtifactSource, headers: dict[str, str], files: Confined, cancelled: threading.Event
+) -> Checksum:
+    """From the output of `sha256sum` and its like, which may itself be compressed."""
+    wanted = Download(source.checksum_url, headers, _MAX_CHECKSUM_LIST_BYTES)
+    path, list_path = (unquote(urlsplit(url).path) for url in (source.url, source.checksum_url))
+    packing = next((kind for kind in COMPRESSIONS if list_path.endswith(f".{kind}")), "")
+    with download(wanted, files.alloc_dir, cancelled) as content, damage_refused(packing):
+        listing = decompressed(content, packing).read(_MAX_CHECKSUM_LIST_BYTES)
+    name = posixpath.basename(path)
+    relative = posixpath.relpath(path or "/", posixpath.dirname(list_path) or "/")
+    lines = list(_listed(listing.decode(errors="replace")))
+    exact = (checksum for each, checksum in lines if each in ("", name, relative, path))
+    elsewhere = (checksum for each, checksum in lines if posixpath.basename(each) == name)
+    if found := next(exact, None) or next(elsewhere, None):
+        return found
+    raise Refused(f'the checksum file has no line for "{name}"')
+
+
+def _listed(listing: str) -> Iterator[tuple[str, Checksum]]:
     for line in filter(None, map(_LISTED.fullmatch, map(str.strip, listing.splitlines()))):
-        if (line["name"] or line["bsd_name"] or filename).rpartition("/")[2] == filename:
-            try:
-                return parse_checksum(line["digest"] or line["bsd"])
-            except ValueError:
-                continue
-    raise Refused(f'the checksum file has no line for "{filename}"')
+        name = (line["name"] or line["bsd_name"] or "").removeprefix("./")
+        with contextlib.suppress(ValueError):
+            yield name, parse_checksum(line["digest"] or line["bsd"])
 
 
 def _verify(content: IO[bytes], checksum: Checksum) -> None:

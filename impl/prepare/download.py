@@ -1,29 +1,28 @@
 """Download one address over HTTP(S), within limits, and give up at once when cancelled."""
 
-import base64
 import concurrent.futures
+import gzip
 import http.client
-import ipaddress
 import tempfile
 import threading
 import time
 import urllib.error
 import urllib.request
+import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
-from urllib.parse import unquote, urljoin, urlsplit
+from typing import IO, cast
+from urllib.parse import urlsplit
 
+from . import http_rules as rules
 from .errors import Refused, reason, stop_if
 
 MAX_DOWNLOAD_BYTES = 2 << 30
 MAX_SECONDS = 30 * 60
 MAX_SILENT_SECONDS = 60
-MAX_REDIRECTS = 10
 
 _CHUNK_BYTES = 256 * 1024
-_CREDENTIALS = ("authorization", "cookie")
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,7 +48,10 @@ def download(wanted: Download, directory: Path, cancelled: threading.Event) -> I
         except BaseException as error:
             outcome.set_exception(error)
 
-    threading.Thread(target=transfer, name="download", daemon=True).start()
+    try:
+        threading.Thread(target=transfer, name="download", daemon=True).start()
+    except RuntimeError:
+        outcome.set_exception(Refused("the agent cannot start a thread"))
     deadline = time.monotonic() + MAX_SECONDS
     try:
         while not concurrent.futures.wait([outcome], timeout=0.05).done:
@@ -63,18 +65,50 @@ def download(wanted: Download, directory: Path, cancelled: threading.Event) -> I
         raise
 
 
+class _Body:
+    """Limits the bytes that arrive, of which a decoder may read many before it gives any."""
+
+    def __init__(
+        self, response: http.client.HTTPResponse, max_bytes: int, abandoned: threading.Event
+    ) -> None:
+        self._response, self._max_bytes, self._abandoned = response, max_bytes, abandoned
+        self._received = 0
+
+    def read(self, size: int) -> bytes:
+        """Fewer only at the end, as `gzip` expects."""
+        data = bytearray()
+        while len(data) < size and (chunk := self._next(size - len(data))):
+            data += chunk
+        return bytes(data)
+
+    def _next(self, size: int) -> bytes:
+        stop_if(self._abandoned)
+        _check_size(self._received + (self._response.length or 0), self._max_bytes)
+        chunk = self._response.read1(size)
+        self._received += len(chunk)
+        if not chunk and self._response.length:
+            raise Refused(f"the server hung up {self._response.length} bytes before the end")
+        return chunk
+
+
+def _check_size(size: int, max_bytes: int) -> None:
+    if size > max_bytes:
+        raise Refused(f"the download is larger than the limit of {max_bytes} bytes")
+
+
 def _transfer(wanted: Download, file: IO[bytes], abandoned: threading.Event) -> None:
-    too_large = Refused(f"the download is larger than the limit of {wanted.max_bytes} bytes")
     try:
-        with _response(wanted) as response:
-            if (response.length or 0) > wanted.max_bytes:
-                raise too_large
-            while not abandoned.is_set() and (chunk := response.read1(_CHUNK_BYTES)):
-                if file.tell() + len(chunk) > wanted.max_bytes:
-                    raise too_large
+        request, response = _exchange(wanted)
+        with response:
+            body = cast(IO[bytes], _Body(response, wanted.max_bytes, abandoned))
+            encoding = response.headers.get("Content-Encoding", "").strip().lower()
+            is_gzip = request.asks_for_gzip and encoding == "gzip"
+            content = gzip.GzipFile(fileobj=body) if is_gzip else body
+            while chunk := content.read(_CHUNK_BYTES):
+                _check_size(file.tell() + len(chunk), wanted.max_bytes)
                 file.write(chunk)
-            if response.length:
-                raise Refused(f"the server hung up {response.length} bytes before the end")
+    except (gzip.BadGzipFile, zlib.error, EOFError) as error:
+        raise Refused(f"its Content-Encoding is gzip, but it cannot be decoded: {error}") from None
     except urllib.error.URLError as error:
         cause = error.reason
         raise Refused(reason(cause) if isinstance(cause, Exception) else str(cause)) from None
@@ -85,47 +119,41 @@ def _transfer(wanted: Download, file: IO[bytes], abandoned: threading.Event) -> 
     file.seek(0)
 
 
-def _response(wanted: Download) -> http.client.HTTPResponse:
-    url, headers = wanted.url, {"User-Agent": "allocward", **wanted.headers}
-    for _ in range(MAX_REDIRECTS + 1):
-        url, headers = _with_login_as_header(url, headers)
-        request = urllib.request.Request(url, headers=headers)
-        response: http.client.HTTPResponse = _opener(url).open(request, timeout=MAX_SILENT_SECONDS)
-        if response.status == http.HTTPStatus.OK:
-            return response
+def _exchange(wanted: Download) -> tuple[rules.Request, http.client.HTTPResponse]:
+    """The last request, after any redirects, and the answer to it."""
+    given = rules.in_title_case({name: (value,) for name, value in wanted.headers.items()})
+    request = rules.Request(wanted.url, given)
+    for _ in range(rules.MAX_REDIRECTS):
+        response = _send(request)
+        if response.status in (http.HTTPStatus.OK, http.HTTPStatus.PARTIAL_CONTENT):
+            return request, response
         response.close()
-        if not (300 <= response.status < 400 and "Location" in response.headers):
+        location = response.headers.get("Location", "").strip()
+        if response.status not in rules.REDIRECTS or not location:
             raise Refused(f"bad response code: {response.status}")
-        before, url = urlsplit(url), urljoin(url, response.headers["Location"])
-        if urlsplit(url).scheme not in ("https", before.scheme):
-            raise Refused(f'a redirect from {before.scheme} to "{urlsplit(url).scheme}" is refused')
-        if urlsplit(url).netloc != before.netloc:
-            headers = {k: v for k, v in headers.items() if k.lower() not in _CREDENTIALS}
-    raise Refused(f"more than {MAX_REDIRECTS} redirects")
+        before = urlsplit(request.url).scheme
+        # A signed address is a secret, which a Referer would show to the next server.
+        request = request.redirected(location.encode("latin-1"))._replace(referer="")
+        if (after := urlsplit(request.url).scheme) not in ("https", before):
+            raise Refused(f'a redirect from {before} to "{after}" is refused')
+    raise Refused(f"stopped after {rules.MAX_REDIRECTS} redirects")
 
 
-def _with_login_as_header(url: str, headers: dict[str, str]) -> tuple[str, dict[str, str]]:
-    parts = urlsplit(url)
-    if parts.username is None:
-        return url, headers
-    login = base64.b64encode(unquote(f"{parts.username}:{parts.password or ''}").encode()).decode()
-    bare = parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
-    return bare, headers | {"Authorization": f"Basic {login}"}
+def _send(request: rules.Request) -> http.client.HTTPResponse:
+    headers = {name: values[-1] for name, values in request.headers_to_send().items()}
+    asked = urllib.request.Request(rules.without_login(request.url), headers=headers)
+    response: http.client.HTTPResponse = _opener(request.url).open(
+        asked, timeout=MAX_SILENT_SECONDS
+    )
+    return response
 
 
 def _opener(url: str) -> urllib.request.OpenerDirector:
     """One that speaks only HTTP(S), and leaves redirects and error codes to us."""
     opener = urllib.request.OpenerDirector()
-    if not _is_loopback(urlsplit(url).hostname or ""):
+    if not rules.is_loopback(urlsplit(url).hostname or ""):
         opener.add_handler(urllib.request.ProxyHandler())
     opener.add_handler(urllib.request.HTTPHandler())
     opener.add_handler(urllib.request.HTTPSHandler())
     opener.add_handler(urllib.request.UnknownHandler())
     return opener
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"

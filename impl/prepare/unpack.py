@@ -23,6 +23,7 @@ if sys.version_info >= (3, 14):
 else:
     from backports import zstd
 
+from ...formats.artifact_source import ARCHIVES
 from .confined import Confined, Parts
 from .errors import Refused, stop_if
 
@@ -62,9 +63,9 @@ class Unpacker:
         self._bytes = 0
 
     def one_file(self, packed: IO[bytes], packing: str, destination: Parts) -> None:
-        with _damage_refused(packing):
+        with damage_refused(packing):
             if packing in ("", *_DECOMPRESSORS):
-                self._files.write(destination, self._chunks(_plain(packed, packing)), 0o644)
+                self._files.write(destination, self._chunks(decompressed(packed, packing)), 0o644)
                 return
             files = (entry for entry in self._entries(packed, packing) if entry.kind == "file")
             if entry := next(files, None):
@@ -74,7 +75,7 @@ class Unpacker:
 
     def tree(self, packed: IO[bytes], packing: str, destination: Parts, subdirectory: str) -> None:
         placed = 0
-        with _damage_refused(packing):
+        with damage_refused(packing):
             for entry in self._entries(packed, packing):
                 if parts := self._located(entry.name, destination, subdirectory):
                     self._place(entry, parts, destination, subdirectory)
@@ -112,7 +113,7 @@ class Unpacker:
         return self._files.checked("/".join(("..", *destination, *parts[len(wanted) :])), name)
 
     def _entries(self, packed: IO[bytes], packing: str) -> Iterator[_Entry]:
-        entries = _in_zip(packed) if packing == "zip" else _in_tar(_plain(packed, packing))
+        entries = _in_zip(packed) if packing == "zip" else _in_tar(decompressed(packed, packing))
         for count, entry in enumerate(entries, 1):
             stop_if(self._cancelled)
             if count > MAX_ENTRIES:
@@ -132,7 +133,7 @@ def _check_size(size: int) -> None:
         raise Refused(f"it unpacks to more than the limit of {MAX_UNPACKED_BYTES} bytes")
 
 
-def _plain(packed: IO[bytes], packing: str) -> IO[bytes]:
+def decompressed(packed: IO[bytes], packing: str) -> IO[bytes]:
     decompress = next((f for end, f in _DECOMPRESSORS.items() if packing.endswith(end)), None)
     return decompress(packed) if decompress else packed
 
@@ -147,7 +148,7 @@ class _ModestHeader(tarfile.TarInfo):
 
 
 def _in_tar(stream: IO[bytes]) -> Iterator[_Entry]:
-    with tarfile.open(fileobj=stream, mode="r|*", tarinfo=_ModestHeader) as archive:
+    with tarfile.open(fileobj=stream, mode="r|", tarinfo=_ModestHeader) as archive:
         for member in archive:
             _check_size(member.offset + member.size)
             content = functools.partial(archive.extractfile, member)
@@ -177,9 +178,16 @@ def _in_zip(packed: IO[bytes]) -> Iterator[_Entry]:
 
 
 @contextlib.contextmanager
-def _damage_refused(packing: str) -> Iterator[None]:
+def damage_refused(packing: str) -> Iterator[None]:
     try:
         yield
+    except gzip.BadGzipFile as error:
+        advice = (
+            "; if the server sends it with Content-Encoding: gzip, it is decoded on the way, "
+            'so set the option archive = "tar"'
+        )
+        advice = advice if packing in ARCHIVES else ""
+        raise Refused(f"cannot unpack it as {packing}: {error}{advice}") from None
     except _DAMAGED as error:
         raise Refused(f"cannot unpack it as {packing}: {error}") from None
 

@@ -16,6 +16,7 @@ import pytest
 
 from allocward.impl.prepare import download, unpack
 from allocward.impl.prepare.errors import PrepareError
+from support import downloads
 from support.jobs import placed, serving, tar_of, zip_of
 from support.needs import need_program
 
@@ -103,6 +104,25 @@ def test_destinations(fetching, server, path, settings, files):
     assert files_in(fetching(path, settings).prepare()) == files
 
 
+@pytest.mark.parametrize(
+    ("path", "settings", "content"), downloads.CASES, ids=range(len(downloads.CASES))
+)
+def test_a_download_ends_as_in_nomad(tmp_path, server, path, settings, content):
+    """`tests/cluster/test_beside_nomads_client.py` holds the same table against Nomad."""
+    server.pages |= downloads.PAGES
+    task = placed(tmp_path, task=downloads.artifact(server, path, settings))
+    if content is None:
+        failure(task)
+        assert files_in(task) == {}
+    else:
+        assert files_in(task.prepare()) == {"local/f": content}
+
+
+def test_an_archive_that_was_decoded_on_the_way_says_so(fetching, server):
+    server.pages |= downloads.PAGES
+    assert 'set the option archive = "tar"' in failure(fetching("/once/a.tar.gz"))
+
+
 def test_an_archive_keeps_its_links_and_modes_but_not_setuid(fetching, server):
     server.pages["/a.tgz"] = tar_of(
         {
@@ -167,10 +187,14 @@ def test_credentials_reach_their_server_alone(fetching, server):
         (lambda h: h.answer(200, b"short", Content_Length=9), "hung up 4 bytes before the end"),
         (lambda h: h.answer(200, Content_Length=1001), "larger than the limit"),
         (lambda h: h.answer(200, bytes(1001), Content_Length=None), "larger than the limit"),
-        (lambda h: h.answer(302, Location="/f.tgz"), "more than 10 redirects"),
+        (lambda h: h.answer(302, Location="/f.tgz"), "stopped after 10 redirects"),
         (lambda h: h.answer(302, Location="file:///no/such/file"), '"file" is refused'),
         (lambda h: h.wfile.write(b"not http\r\n"), "bad exchange"),
         (b"<html>", "gzip"),
+        (downloads.encoded(gzip.compress(bytes(1001))), "larger than the limit"),
+        (downloads.encoded(gzip.compress(b"") * 99, Content_Length=None), "larger than the limit"),
+        (downloads.encoded(b"<html>"), "Content-Encoding is gzip, but"),
+        (downloads.encoded(gzip.compress(b"x")[:-1]), "Content-Encoding is gzip, but"),
         (tar_of(TREE)[:-40], "cannot unpack it"),
         (gzip.compress(b"no tar"), "cannot unpack it"),
         (tar_of({"big": bytes(9000)}), "more than the limit of 8000 bytes"),
@@ -206,6 +230,17 @@ def test_nothing_is_written_outside(tmp_path, fetching, server, way):
     failure(fetching(f"/{name}", 'destination = "../alloc"' if way == "logs" else ""))
     assert os.listdir(outside) == ["file"]
     assert (outside / "file").read_text() == "untouched"
+
+
+def test_a_download_that_gets_no_thread_is_tried_again(fetching, monkeypatch):
+    def refuse(_):
+        raise RuntimeError("can't start new thread")
+
+    task = fetching("/run.sh")
+    with monkeypatch.context() as patch:
+        patch.setattr(threading.Thread, "start", refuse)
+        assert "cannot start a thread" in failure(task)
+    assert files_in(task.prepare()) == {"local/run.sh": SCRIPT}
 
 
 def test_a_stop_does_not_wait_for_a_silent_server(fetching, server):
