@@ -59,6 +59,7 @@ class NodeInfo:
     node_class: str = ""
     meta: Mapping[str, str] = field(default_factory=dict)
     attributes: Mapping[str, str] = field(default_factory=dict)
+    is_joined: bool = False  # to a cluster, whose servers allocate its resources
 
     def variable(self, name: str) -> str | None:
         """The value of `${node.*}`, `${attr.*}` or `${meta.*}`, if the node has it."""

@@ -7,6 +7,7 @@ that is `formats.jobfile` for a file, and `formats.job_support` for one task.
 
 import base64
 import copy
+from collections.abc import Mapping
 from typing import Any, Literal, Self
 
 from pydantic import Field, field_serializer, field_validator
@@ -181,6 +182,17 @@ class Job(Part):
             if group.name == name:
                 return group
         raise KeyError(name)
+
+    def with_resources(self, group_name: str, resources: Mapping[str, Resources]) -> Self:
+        """A copy in which these tasks of one group have other resources."""
+        old = self.group(group_name)
+        tasks = tuple(
+            task.model_copy(update={"resources": resources.get(task.name, task.resources)})
+            for task in old.tasks
+        )
+        new = old.model_copy(update={"tasks": tasks})
+        groups = tuple(new if group is old else group for group in self.groups)
+        return self if new == old else self.model_copy(update={"groups": groups})
 
     def to_json(self) -> str:
         return self.model_dump_json(by_alias=True)

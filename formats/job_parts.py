@@ -1,6 +1,6 @@
 """The blocks of a job, with Nomad's defaults. Durations are integer nanoseconds, as in Nomad."""
 
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 from pydantic.alias_generators import to_pascal
@@ -131,6 +131,12 @@ class Resources(Part):
         if self.memory_max_mb < 0:
             return None
         return self.memory_max_mb or self.stated_memory_mb or None
+
+    def as_allocated(self, cpu: int, memory_mb: int, memory_max_mb: int) -> Self:
+        """A job that states either amount of memory is held to what it was allocated."""
+        is_limited = self.memory_limit_mb is not None or memory_mb != DEFAULT_MEMORY_MB
+        memory = {"stated_memory_mb": memory_mb if is_limited else None}
+        return self.model_copy(update=memory | {"cpu": cpu, "memory_max_mb": memory_max_mb})
 
 
 class CheckRestart(Part):

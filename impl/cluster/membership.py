@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import dataclasses
 import logging
 from importlib.metadata import version
 from pathlib import Path
@@ -97,12 +98,23 @@ class Membership:
             )
 
 
+def joined(node: NodeInfo, data_dir: Path) -> NodeInfo:
+    """The node as both the servers and its tasks know it."""
+    disk = disk_stats(data_dir)
+    attributes = {
+        # Schedulers and servers go by `nomad.version` for what a node can be asked.
+        "nomad.version": TESTED_VERSION,
+        "allocward.version": version("allocward"),
+        "unique.storage.volume": disk["Device"],
+        "unique.storage.bytestotal": str(disk["Size"]),
+        "unique.storage.bytesfree": str(disk["Available"]),
+    }
+    return dataclasses.replace(node, attributes=attributes | dict(node.attributes), is_joined=True)
+
+
 def registration(node: NodeInfo, data_dir: Path) -> Message:
     """With no `HTTPAddr`, Nomad's command reaches the node through the servers."""
     has, network = fingerprint.resources(data_dir), fingerprint.network()
-    # Schedulers and servers go by `nomad.version` for what a node can be asked.
-    versions = {"nomad.version": TESTED_VERSION, "allocward.version": version("allocward")}
-    volume = {"unique.storage.volume": disk_stats(data_dir)["Device"]}
     networks = [{"Mode": "host", "Device": network.device, "CIDR": network.cidr, "IP": network.ip}]
     address = {"Family": "ipv4", "Alias": "default", "Address": network.ip}
     return {
@@ -111,7 +123,7 @@ def registration(node: NodeInfo, data_dir: Path) -> Message:
         "Datacenter": node.datacenter,
         "NodeClass": node.node_class,
         "Meta": dict(node.meta),
-        "Attributes": versions | volume | dict(node.attributes),
+        "Attributes": dict(node.attributes),
         "Drivers": {
             "raw_exec": {"Detected": True, "Healthy": True, "HealthDescription": "Healthy"}
         },

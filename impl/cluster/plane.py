@@ -16,7 +16,7 @@ from . import shapes
 from .checks import checks_pass
 from .deployments import HealthWatch, health_rules
 from .link import Link
-from .membership import Membership
+from .membership import Membership, joined
 from .options import Cluster
 from .outbox import Outbox
 from .requests import Requests
@@ -31,12 +31,13 @@ log = logging.getLogger("allocward")
 
 class ClusterPlane:
     def __init__(self, site: Site, cluster: Cluster) -> None:
-        self._agent, self._host, self._node = site.agent, site.host, site.node
+        self._agent, self._host = site.agent, site.host
+        self._node = site.host.node = joined(site.node, site.data_dir)
         self._secret = node_secret(site.data_dir, site.node.id)
         self._servers = Servers(cluster, self._secret, Requests(site).serve)
-        self._membership = Membership(self._servers, site.node, self._secret, site.data_dir)
+        self._membership = Membership(self._servers, self._node, self._secret, site.data_dir)
         self._outbox = Outbox(self._servers, self._delivered)
-        self._services = Services(self._servers, self._outbox, site.node, site.data_dir)
+        self._services = Services(self._servers, self._outbox, self._node, site.data_dir)
         self._placements: dict[str, shapes.Placement] = {}
         self._health: dict[str, HealthWatch] = {}
         self._waits: dict[str, asyncio.Task[None]] = {}

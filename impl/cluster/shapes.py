@@ -20,7 +20,7 @@ REPORTED_EVENTS = 10  # As Nomad's client sends: every report is a write to the 
 
 UNUSABLE = (ValueError, LookupError, TypeError, NotImplementedError)
 
-Jobs = dict[tuple[str, str, int], Job]
+Jobs = dict[tuple[object, ...], Job]
 
 
 class Placement(NamedTuple):
@@ -51,10 +51,8 @@ def placement_of(sent: Message, assignment: Assignment) -> Placement:
 
 def assignment_of(sent: Message, jobs: Jobs) -> Assignment:
     """`jobs` lets the allocations of one answer share a job. Raises one of `UNUSABLE`."""
-    key = sent["Namespace"], sent["JobID"], sent["Job"]["JobModifyIndex"]
-    if key not in jobs:
-        jobs[key] = Job.from_servers(sent["Job"])
-    disk = jobs[key].group(sent["TaskGroup"]).ephemeral_disk
+    job = _job_as_allocated(sent, jobs)
+    disk = job.group(sent["TaskGroup"]).ephemeral_disk
     if disk.sticky or disk.migrate:  # Run without it, each update would silently lose the data.
         raise NotImplementedError("sticky or migrate in ephemeral_disk")
     index = re.search(r"\[(\d+)\]$", sent["Name"])
@@ -63,7 +61,7 @@ def assignment_of(sent: Message, jobs: Jobs) -> Assignment:
         id=sent["ID"],
         name=sent["Name"],
         index=int(index[1]) if index else 0,
-        job=jobs[key],
+        job=job,
         group_name=sent["TaskGroup"],
         ports=_ports(sent.get("AllocatedResources") or {}),
         previous_id=sent.get("PreviousAllocation") or preempted[0],
@@ -96,6 +94,27 @@ def why_unusable(error: Exception) -> str:
 
 def _wanted(sent: Message) -> bool:
     return sent.get("DesiredStatus") == "run"
+
+
+def _job_as_allocated(sent: Message, jobs: Jobs) -> Job:
+    """The servers may allocate other resources than the job asks for, such as no `memory_max`."""
+    version = sent["Namespace"], sent["JobID"], sent["Job"]["JobModifyIndex"]
+    if version not in jobs:
+        jobs[version] = Job.from_servers(sent["Job"])
+    amounts = {
+        name: (
+            own["Cpu"]["CpuShares"],
+            own["Memory"]["MemoryMB"],
+            own["Memory"].get("MemoryMaxMB", 0),
+        )
+        for name, own in ((sent.get("AllocatedResources") or {}).get("Tasks") or {}).items()
+    }
+    key = *version, sent["TaskGroup"], frozenset(amounts.items())
+    if key not in jobs:
+        tasks = (t for t in jobs[version].group(sent["TaskGroup"]).tasks if t.name in amounts)
+        allocated = {task.name: task.resources.as_allocated(*amounts[task.name]) for task in tasks}
+        jobs[key] = jobs[version].with_resources(sent["TaskGroup"], allocated)
+    return jobs[key]
 
 
 def _ports(resources: Message) -> tuple[Port, ...]:

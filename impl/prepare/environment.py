@@ -25,6 +25,8 @@ _REFERENCE = re.compile(r"\$\{([\w.-]+)\}", re.ASCII)
 _CONFIG_REFERENCE = re.compile(
     r'\$\$\{|%%\{|\$\{\s*(?P<name>[A-Za-z_][\w.-]*)(?:\["(?P<key>[^"]*)"\])?\s*\}', re.ASCII
 )
+_CONFIG_ALIAS = re.compile(r"^(env\.|node\.(?=attr\.|meta\.))")
+_CLEANED_PREFIXES = ("NOMAD_ADDR_", "NOMAD_IP_", "NOMAD_PORT_", "NOMAD_HOST_PORT_", "NOMAD_META_")
 _NOT_IN_NAMES = re.compile(r"[^\w.]", re.ASCII)
 
 
@@ -55,7 +57,7 @@ class Environment(NamedTuple):
         if match["name"] is None:
             return match[0][1:]
         name = match["name"] if match["key"] is None else f"{match['name']}.{match['key']}"
-        value = self.lookup(name.removeprefix("env."))
+        value = self.lookup(_CONFIG_ALIAS.sub("", name))
         if value is None:
             message = (
                 f"config refers to {match[0]}, which is not set; "
@@ -95,15 +97,19 @@ def environment_of(
         variables |= {"USER": user.name, "LOGNAME": user.name, "HOME": user.home}
     own = _identity(assignment, node, alloc_dir) | _ports(assignment, task)
     if task:
-        own |= _of_task(task, alloc_dir)
-    variables |= {f"NOMAD_{name}": value for name, value in own.items() if value}
+        own |= _of_task(task, node, alloc_dir)
+    own = {f"NOMAD_{name}": value for name, value in own.items() if value}
+    variables |= own
     environment = Environment(variables, node)
     for key, value in _meta(assignment, task).items():
         name, filled = _clean(environment.fill(key)), environment.fill(value)
         variables[f"NOMAD_META_{name.upper()}"] = variables[f"NOMAD_META_{name}"] = filled
+    for name in sorted(_inherited_with_references() - own.keys()):
+        variables[name] = environment.fill(variables[name])
     if task:
         for name in _in_order_of_need(task.env):
-            variables[name] = environment.fill(task.env[name])
+            spelled = _clean(name) if name.startswith(_CLEANED_PREFIXES) else name
+            variables[spelled] = environment.fill(task.env[name])
     return environment
 
 
@@ -111,6 +117,10 @@ def environment_of(
 def inherited_variables() -> Mapping[str, str]:
     """Read once: decoding and filtering them was a tenth of the agent's work for each start."""
     return {name: value for name, value in os.environ.items() if not _WITHHELD.fullmatch(name)}
+
+
+def _inherited_with_references() -> set[str]:
+    return {name for name, value in inherited_variables().items() if "${" in value}
 
 
 def _identity(assignment: Assignment, node: NodeInfo, alloc_dir: Path) -> dict[str, str]:
@@ -131,14 +141,16 @@ def _identity(assignment: Assignment, node: NodeInfo, alloc_dir: Path) -> dict[s
     }
 
 
-def _of_task(task: Task, alloc_dir: Path) -> dict[str, str]:
+def _of_task(task: Task, node: NodeInfo, alloc_dir: Path) -> dict[str, str]:
+    # Only servers can turn memory oversubscription on. While it is off, they allocate no maximum.
+    memory_max = task.resources.memory_max_mb if node.is_joined else 0
     return {
         "TASK_NAME": task.name,
         "TASK_DIR": f"{alloc_dir}/{task.name}/local",
         "SECRETS_DIR": f"{alloc_dir}/{task.name}/secrets",
         "CPU_LIMIT": str(task.resources.cpu),
         "MEMORY_LIMIT": str(task.resources.memory_mb),
-        "MEMORY_MAX_LIMIT": str(task.resources.memory_max_mb or ""),
+        "MEMORY_MAX_LIMIT": str(memory_max or ""),
     }
 
 

@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from allocward.formats.assignment import Port
+from allocward.formats.assignment import NodeInfo, Port
 from allocward.formats.env_file import parse_env
 from allocward.formats.job import Job
 from allocward.formats.jobfile import load_job
@@ -252,3 +252,43 @@ def test_services_get_their_names_and_addresses(tmp_path):
     (service,) = resolve_services(task.assignment, None, NODE, task.alloc_dir)
     assert (service.name, service.address, service.port) == ("j-g", "127.0.0.1", 8080)
     assert service.checks[0].check.path == "/dc1"
+
+
+@pytest.mark.parametrize(
+    ("service", "mode", "address", "fault"),
+    [
+        ('port = "web"', "", "10.0.0.9", ""),
+        ("port = 8080", "", "127.0.0.1", ""),
+        ('port = 8080 address = "app.test"', "", "app.test", ""),
+        ('port = "web" address = "app.test"', "host", "app.test", "the service's own address"),
+        ('port = "web"', "alloc", "10.0.0.9", "no network of its own"),
+    ],
+)
+def test_a_check_asks_where_nomads_does(tmp_path, service, mode, address, fault):
+    check = f'check {{ type = "tcp" interval = "1s" timeout = "1s" address_mode = "{mode}" }}'
+    group = f'network {{ port "web" {{}} }}\nservice {{ provider = "nomad" {service} {check} }}'
+    task = placed(tmp_path, [Port("web", "10.0.0.9", 81)], group=group)
+    node = NodeInfo("id", "name", attributes={"unique.network.ip-address": "10.0.0.9"})
+    (resolved,) = resolve_services(task.assignment, None, node, task.alloc_dir)
+    (target,) = resolved.checks
+    assert (target.address, bool(target.fault)) == (address, bool(fault))
+    assert fault in target.fault
+
+
+def test_the_body_of_a_check_is_sent_as_written(tmp_path):
+    check = 'type = "http" path = "/" body = "${NOMAD_DC}" interval = "1s" timeout = "1s"'
+    task = placed(tmp_path, group=f"service {{ port = 8080 check {{ {check} }} }}")
+    (service,) = resolve_services(task.assignment, None, NODE, task.alloc_dir)
+    assert service.checks[0].check.body == "${NOMAD_DC}"
+
+
+def test_a_lone_node_enforces_memory_max_but_does_not_announce_it(tmp_path):
+    task = placed(tmp_path, task="resources {\nmemory = 32\nmemory_max = 64\n}").prepare()
+    limits = {name: value for name, value in task.plan().env.items() if "NOMAD_MEMORY" in name}
+    assert (limits, task.task.resources.memory_limit_mb) == ({"NOMAD_MEMORY_LIMIT": "32"}, 64)
+
+
+def test_config_also_finds_attributes_and_meta_under_node(tmp_path):
+    args = 'args = ["${node.attr.kernel.name}", "${node.meta.rack}"]'
+    task = placed(tmp_path, config=f'command = "/bin/echo"\n{args}').prepare()
+    assert task.plan().argv[1:] == ("linux", "r1")

@@ -21,10 +21,10 @@ SLEEP = "exec sleep 100000"
 class Node:
     """`allocward agent` on a network of its own, whose only way to the servers can be cut."""
 
-    def __init__(self, folder, name, servers, *flags, also_reaches=()):
+    def __init__(self, folder, name, servers, *flags, also_reaches=(), environment=None):
         self.name, self.data_dir, self.log = name, folder / name, folder / f"{name}.log"
         self.flags = ["--servers", ",".join(server.rpc_address for server in servers), *flags]
-        self.process = None
+        self.process, self._environment = None, environment
         self._inside = ThreadPoolExecutor(1, initializer=namespaces.enter_own_network)
         self._connected = threading.Event()
         self._connected.set()
@@ -37,7 +37,9 @@ class Node:
         # Cgroups would outlive the test's namespaces.
         command = namespaces.with_read_only_cgroups([*command, *self.flags])
         with self.log.open("ab") as log:
-            started = self._inside.submit(subprocess.Popen, command, stdout=log, stderr=log)
+            started = self._inside.submit(
+                subprocess.Popen, command, stdout=log, stderr=log, env=self._environment
+            )
             self.process = started.result()
         return self
 
