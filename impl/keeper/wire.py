@@ -44,10 +44,10 @@ class Wire:
         try:
             while self._unsent:
                 del self._unsent[: self.socket.send(self._unsent, socket.MSG_NOSIGNAL)]
-        except BlockingIOError:
-            return False
-        except OSError:
+        except ConnectionError:
             self._unsent.clear()
+        except OSError:  # It is full, or the kernel is short of memory.
+            return False
         return True
 
     def has_more(self) -> bool:

@@ -83,8 +83,9 @@ class LinuxHost:
         """Find the keeper or start one. Raises KeeperError."""
         try:
             os.close(kernel.pidfd_open(os.getpid()))
-        except OSError:
-            raise KeeperError("running tasks needs pidfds, which came with Linux 5.3") from None
+        except OSError as error:
+            message = f"running tasks needs pidfds, which came with Linux 5.3: {error.strerror}"
+            raise KeeperError(message) from None
         await self._keeper.start()
         directory = self._keeper.directory
         cgroups = Cgroups(directory, keeper_pid(directory))

@@ -1,6 +1,7 @@
 """The agent's connection to the keeper. It finds one, or starts one, for as long as it is open."""
 
 import asyncio
+import contextlib
 import itertools
 import logging
 import os
@@ -193,7 +194,8 @@ class KeeperLink:
             self._wire = None
             self._loop.remove_reader(connection)
             self._loop.remove_writer(connection)
-            connection.close()
+            with contextlib.suppress(OSError):  # which would hide that this job is cancelled
+                connection.close()
 
     def _crashed(self) -> bool:
         """Whether it has just left a traceback. One that was killed is simply started again."""

@@ -106,3 +106,16 @@ def test_ctrl_c_is_inconclusive(jobs):
         out, errors = process.communicate()
     assert (process.returncode, json.loads(out)["complete"]) == (3, False)
     assert b"Traceback" not in errors
+
+
+@pytest.mark.parametrize("invariant", ["no-leak", "single-instance"])
+def test_a_failed_sweep_that_is_taken_for_a_success_is_found(invariant):
+    machine = SOUND.replacing(SOUND.task.find(Phase.SWEEPING, On.SWEEP_FAILED))
+    for row in SOUND.task.rows:
+        if row.sources == (Phase.SWEEPING,) and row.events == (On.SWEPT,):
+            machine = machine.replacing(row, row.but(events=[On.SWEPT, On.SWEEP_FAILED]))
+    result = search(replace(scopes.FAILED_SWEEP, faults=2, requests=0), machine)
+    scenario = result.counterexamples[invariant]
+    assert Do.FAIL_SWEEP in [step.do for step in scenario.steps]
+    assert play(scenario, simulated(machine)).breaks(invariant)
+    assert play(scenario, simulated()).violations == []

@@ -15,12 +15,12 @@ from pathlib import Path
 import pytest
 
 from allocward.impl.keeper.journal import read_records
-from allocward.impl.linux import cgroup_layout, cgroups, keeper_link, sweep
+from allocward.impl.linux import cgroup_layout, cgroups, keeper_link, run, sweep
 from allocward.impl.linux.cgroup_layout import Cgroup, locate
 from allocward.model import effects as fx
 from allocward.model.events import On
 from support.host_bench import TASK, Bench, kill, lives, shell
-from support.needs import need
+from support.needs import need, need_program
 
 pytestmark = pytest.mark.isolated
 
@@ -259,6 +259,70 @@ def test_an_ordinary_user_without_cgroups(unprivileged, caplog):
     survive_faults_and_stop(bench, STAYS)
 
 
+def fails_to_sweep(bench):
+    bench.do(fx.Sweep(TASK, process=bench.saved["a"]))
+    return bench.expect(On.SWEEP_FAILED).notice.message
+
+
+def as_root(work):
+    os.setresuid(0, 0, 0)
+    try:
+        return work()
+    finally:
+        os.setresuid(NOBODY, NOBODY, 0)
+
+
+def way_to_root(bench):
+    """Stands for sudo. It lies in a directory that only `nobody` can enter."""
+    setuid = bench.data_dir.parent / "setpriv"
+    as_root(lambda: Path(shutil.copy(need_program("setpriv"), setuid)).chmod(0o4755))
+    need(not os.statvfs(setuid).f_flag & os.ST_NOSUID, "a /tmp that honours setuid")
+    return setuid
+
+
+def test_without_cgroups_a_process_of_another_user_fails_the_sweep(unprivileged):
+    bench = unprivileged()
+    setuid = way_to_root(bench)
+    leader = bench.launch(shell(f"{setuid} --reuid 0 sh -c 'echo up; exec sleep 600' & {ON_CUE}"))
+    bench.wait_for_output("up")
+    (bench.task_dir() / "cue").touch()
+    bench.expect(On.EXITED)
+    (left,) = bench.other_processes()
+    assert os.getpgid(left) == leader.pid
+    for _ in range(2):
+        assert "another user" in fails_to_sweep(bench)
+    as_root(lambda: kill(left))
+    bench.until(lambda: not os.path.exists(f"/proc/{left}"))
+    bench.sweep()
+
+
+def test_a_sweep_that_cannot_end_a_process_in_time_fails(contained, monkeypatch):
+    contained.launch(shell(ESCAPES))
+    contained.wait_for_output("up")
+    with monkeypatch.context() as patch:
+        patch.setattr(run, "SWEEP_PATIENCE", 0.05)
+        patch.setattr(sweep, "kill_members", lambda directory: None)  # as if they were frozen
+        assert "a process is left" in fails_to_sweep(contained)
+    assert contained.other_processes()
+    contained.sweep()
+    assert (contained.other_processes(), contained.cgroups()) == ([], [])
+
+
+def test_a_sweep_enters_no_mount_in_a_cgroup(contained, tmp_path):
+    contained.launch(shell(ESCAPES))
+    stranger = subprocess.Popen(["sleep", "600"])
+    (tmp_path / "other" / "empty").mkdir(parents=True)
+    (tmp_path / "other" / "cgroup.procs").write_text(f"{stranger.pid}\n")
+    point = contained.cgroups()[-1] / "nested"
+    point.mkdir()
+    subprocess.run(["mount", "--bind", tmp_path / "other", point], check=True)
+    assert f"something is mounted on {point}" in fails_to_sweep(contained)
+    assert contained.other_processes() == [stranger.pid]
+    assert (tmp_path / "other" / "empty").exists()
+    subprocess.run(["umount", point], check=True)
+    contained.sweep()
+
+
 @pytest.fixture
 def delegated():
     """This process stands in new cgroups that belong to `nobody`."""
@@ -282,3 +346,15 @@ def test_an_ordinary_user_with_delegated_cgroups(delegated, unprivileged):
     bench = unprivileged()
     survive_faults_and_stop(bench, ESCAPES)
     assert bench.run(shell(f"exec {HOG}"), Resources=SMALL).oom
+
+
+def test_a_task_that_has_become_another_user_is_killed_with_its_cgroup(delegated, unprivileged):
+    bench = unprivileged()
+    setuid = way_to_root(bench)
+    bench.launch([str(setuid), "--reuid", "0", *shell("echo up; exec sleep 600")])
+    need((bench.cgroups()[0] / "cgroup.kill").exists(), "cgroup.kill")
+    bench.wait_for_output("up")
+    for name in ("SIGTERM", "SIGKILL"):
+        bench.signal(name)
+        assert f"cannot send {name}" in bench.expect(On.NOTICE).notice.message
+    assert bench.expect(On.EXITED).exit.signal == signal.SIGKILL

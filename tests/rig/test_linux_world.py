@@ -61,23 +61,27 @@ def run_cgroups():
 
 
 def test_every_fault_but_oom_fires_and_nothing_breaks():
+    need(cgroups.own().directories, "a cgroup to make others beneath")
     deliver = web(Do.DELIVER)
     # fmt: off
     performance = play(scenario(
         web(Do.LEAVE_CHILD), web(Do.IGNORE_SIGNALS), web(Do.FAIL_CHECK), TICK, SETTLE,
         Step(Do.CRASH_KEEPER), Step(Do.CRASH_AGENT), Step(Do.START_AGENT), SETTLE,
-        Step(Do.FILL_DISK), web(Do.EXIT, 7), SETTLE, Step(Do.FREE_DISK), SETTLE,
+        web(Do.FAIL_SWEEP), Step(Do.FILL_DISK), web(Do.EXIT, 7), SETTLE, Step(Do.FREE_DISK), SETTLE,
         Step(Do.STALE_READ, "a", value=View.UNPLACED), Step(Do.SERVERS_AWAY),
         Step(Do.REBOOT), web(Do.REUSE_PID), Step(Do.REUSE_ADDRESS), web(Do.TAKE_PORT),
         Step(Do.START_AGENT), deliver, deliver, Step(Do.FIRE), web(Do.FAIL_PREPARATION),
         deliver, deliver, Step(Do.FIRE), deliver, deliver, deliver, deliver, deliver,
         Step(Do.FIRE), deliver, web(Do.FAIL_LAUNCH), SETTLE,
+        Step(Do.FAIL_REMOVAL, "a"), Step(Do.COLLECT, "a"), SETTLE, Step(Do.COLLECT, "a"), SETTLE,
     ), on_linux())
     # fmt: on
     assert performance.violations == []
     assert [scene.step for scene in performance.scenes if not scene.taken] == []
     assert set(performance.faults) == set(FAULT_NAMES) - {"oom-kill"}
     assert facts_of(performance, f.StrangerMet)
+    assert len(facts_of(performance, f.SweepFailed) + facts_of(performance, f.RemovalFailed)) == 2
+    assert facts_of(performance, f.Erased)
     codes = [fact.exit.code for fact in facts_of(performance, f.Exited)]
     assert codes == [137, 7, 137, 1]  # for its check, by itself, in the reboot, for its port
     last, _ = facts_of(performance, f.Recorded)[-2:]

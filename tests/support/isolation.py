@@ -1,7 +1,8 @@
 """`@pytest.mark.isolated` runs a test, fixtures and all, in a fork inside private namespaces.
 
 There it is root, sees only loopback and its own processes, and may write `ns_last_pid`. Whatever it
-leaves running dies with it. A test marked `nomad` is isolated too, and needs the `nomad` program.
+leaves running dies with it, and a cgroup that it leaves is removed and fails it.
+A test marked `nomad` is isolated too, and needs the `nomad` program.
 A fixture of a wider scope that only isolated tests use is made anew for each of them.
 """
 
@@ -10,11 +11,14 @@ import pickle
 import select
 import signal
 import tempfile
+from pathlib import Path
 
 import pytest
 from _pytest.runner import runtestprotocol
 
+from allocward.impl.linux.cgroup_layout import LEAF
 from allocward.properties.lab import namespaces
+from allocward.properties.rig import cgroups
 from support.needs import need, need_program
 
 TEARDOWN_SECONDS = 30
@@ -54,17 +58,23 @@ def _reports_from_fork(item):
     config._tmp_path_factory.getbasetemp()  # Or each fork would make one, and clear older ones.
     # pytest-timeout's alarm moves into the fork, where it shows what hung.
     timeout, _ = signal.setitimer(signal.ITIMER_REAL, 0)
-    with tempfile.TemporaryFile() as results:
-        pid = namespaces.fork_isolated(lambda: _run_and_save(item, timeout, results))
+    with tempfile.TemporaryFile() as results, cgroups.for_one_run() as cgroup:
+        pid = namespaces.fork_isolated(lambda: _run_and_save(item, timeout, results, cgroup))
         status = _wait(pid, timeout + TEARDOWN_SECONDS if timeout else None)
         if status != 0:
-            return [_crash_report(item, status)]
+            message = f"the isolated test's process ended with status {status} before its report"
+            return [_failure(item, message, "call")]
         results.seek(0)
         saved = pickle.load(results)
-    return [config.hook.pytest_report_from_serializable(config=config, data=data) for data in saved]
+        left = [path for own in cgroup.directories for path in Path(own).glob("*/")]
+    reports = [config.hook.pytest_report_from_serializable(config=config, data=d) for d in saved]
+    if left := [str(path) for path in left if path.name != LEAF]:
+        reports.append(_failure(item, f"the test left cgroups behind: {left}", "teardown"))
+    return reports
 
 
-def _run_and_save(item, timeout, results):
+def _run_and_save(item, timeout, results, cgroup):
+    cgroups.enter(cgroup)
     signal.setitimer(signal.ITIMER_REAL, timeout)
     for finalizers, _ in item.session._setupstate.stack.values():
         finalizers.clear()  # Inherited fixtures are the parent's to tear down.
@@ -86,6 +96,5 @@ def _wait(pid, timeout):
     return os.waitstatus_to_exitcode(status)
 
 
-def _crash_report(item, status):
-    message = f"the isolated test's process ended with status {status} before it could report"
-    return pytest.TestReport(item.nodeid, item.location, {}, "failed", message, "call")
+def _failure(item, message, when):
+    return pytest.TestReport(item.nodeid, item.location, {}, "failed", message, when)
