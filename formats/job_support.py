@@ -2,12 +2,15 @@
 
 import re
 from collections.abc import Iterator
+from decimal import Decimal
 
 from .job import Group, Task
 from .job_parts import Network, Service
 
 Where = tuple[str | int, ...]  # a path of Nomad's field names and list indexes
 Found = Iterator[tuple[Where, str]]
+# A fault's place and message, then any other settings that its rule needs, as `Unread` takes them.
+Faults = Iterator[tuple[Where, str, *tuple[str, ...]]]
 
 CHECK_TYPES = ("http", "tcp")
 CONFIG_KEYS = ("command", "args")
@@ -86,6 +89,8 @@ def _word(value: object) -> str:
         return str(value).lower()
     if isinstance(value, float) and value.is_integer():
         return str(int(value))
-    if isinstance(value, str | int | float):
+    if isinstance(value, float):
+        return format(Decimal(repr(value)), "f")
+    if isinstance(value, str | int):
         return str(value)
     raise ValueError('"command" and each of "args" must be a string')

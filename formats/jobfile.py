@@ -11,11 +11,13 @@ from pydantic import ValidationError
 
 from .errors import InputError
 from .job import Job
+from .jobspec.choices import check_choices
 from .jobspec.findings import Findings
 from .jobspec.notes import add_notes
 from .jobspec.rules import faults
 from .jobspec.schema import Located
-from .source import read_source
+from .jobspec.unread import Unread
+from .source import SourceError, read_source
 
 MAX_JOB_BYTES = 4 * 1024 * 1024  # as JSON, with all that `file()` and loops have added
 
@@ -35,13 +37,19 @@ def load_job(
 ) -> JobFile:
     """Raises InputError, with the file and line of each fault. The path `-` is standard input."""
     findings = Findings()
-    api = read_job(Path(path), variables or {}, var_files, environ or {}, findings)
+    try:
+        api = read_job(Path(path), variables or {}, var_files, environ or {}, findings)
+        job = _judged(api, findings)
+    except InputError as error:  # Nothing more can be read, but what was found still counts.
+        findings.error(error)
+        findings.raise_faults()
+        raise
     findings.raise_faults()
-    job = _modelled(api, findings)
-    add_notes(api, findings)
-    for where, message in faults(job):
-        findings.fault(api.place_of(where), message)
-    findings.raise_faults()
+    if job.periodic and job.periodic.enabled:
+        from .jobspec.schedule_rules import schedule_notes
+
+        for where, message in schedule_notes(job.periodic):
+            findings.note(api.place_of(where), message)
     return JobFile(job, findings.notes(), api)
 
 
@@ -84,17 +92,25 @@ def _is_json(text: str) -> bool:
     return next(code, "").startswith("{")
 
 
-def _modelled(api: Located, findings: Findings) -> Job:
+def _judged(api: Located, findings: Findings) -> Job:
+    check_choices(api, findings)
+    add_notes(api, findings)
+    job, unread = _modelled(api), Unread(api)
+    for where, message, *needs in faults(job):
+        if not unread.explains(where, needs):
+            findings.fault(api.place_of(where), message)
+    return job
+
+
+def _modelled(api: Located) -> Job:
     # These describe one launch or one version of a job, which a file cannot choose.
     fresh = {"Version": None, "ParentID": None, "Dispatched": None, "Payload": None}
     try:
         return Job.model_validate(api | fresh)
     except ValidationError as invalid:
-        for error in invalid.errors():
-            key = next((step for step in reversed(error["loc"]) if isinstance(step, str)), "job")
-            name = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", key).lower()
-            complaint = error["msg"].replace("Input should", "must").replace("'", '"')
-            message = "is missing" if error["type"] == "missing" else complaint
-            findings.fault(api.place_of(error["loc"]), f"{name} {message}")
-        findings.raise_faults()
-        raise
+        error = invalid.errors()[0]
+        key = next((step for step in reversed(error["loc"]) if isinstance(step, str)), "job")
+        name = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", key).lower()
+        complaint = error["msg"].replace("Input should", "must").replace("'", '"')
+        message = "is missing" if error["type"] == "missing" else complaint
+        raise SourceError(api.place_of(error["loc"]), f"{name} {message}") from None

@@ -1,16 +1,21 @@
 """The values of expressions, within a budget of work."""
 
 import operator
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import Any
 
+from ..errors import InputError
 from ..source import Place, SourceError, suggestion
 from . import nodes
+from .arithmetic import calculate, negated
 from .functions import NOT_SUPPORTED, Function
 from .nodes import Expression
 from .values import (
+    List,
+    Set,
+    composed,
     describe,
     entries,
     identity,
@@ -19,23 +24,28 @@ from .values import (
     to_number,
     to_text,
     to_whole,
+    unified,
 )
 
 MAX_WORK = 64_000_000  # in characters made; each step and each value costs STEP more
 STEP = 32
+FRACTION = 32 * STEP  # what it costs to make a number that is not whole
 
-_ARITHMETIC: dict[str, Callable[[Any, Any], Any]] = {
-    "+": operator.add,
-    "-": operator.sub,
-    "*": operator.mul,
-    "/": lambda left, right: Decimal(left) / right,
-    "%": lambda left, right: Decimal(left) % right,
-}
+FAULTY = object()  # in place of the value of a variable or a local that has a fault
+
 _ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 
 
 class Uncatchable(SourceError):
     """A limit of ours, which `try` must not mistake for a failure that Nomad would have too."""
+
+
+class AlreadyReported(Exception):
+    """The expression needs a variable or a local whose own fault has been reported."""
+
+
+class OutOfWork(InputError):
+    """Nothing more of the file can be evaluated."""
 
 
 class Budget:
@@ -48,8 +58,10 @@ class Budget:
         while waiting:
             item = waiting.pop()
             self.left -= STEP + (len(item) if isinstance(item, str) else 0)
+            self.left -= FRACTION if isinstance(item, Decimal) else 0
             if self.left < 0:
-                raise Uncatchable(at, "the file's expressions take more work than the limit allows")
+                message = "the file's expressions take more work than the limit allows"
+                raise OutOfWork(f"{at}: {message}")
             if isinstance(item, list):
                 waiting += item
             elif isinstance(item, dict):
@@ -83,7 +95,7 @@ class Scope:
             raise SourceError(node.at, "division by zero, or a number out of range") from None
         makes_value = isinstance(node, nodes.Call | nodes.List | nodes.Object | nodes.For)
         self.budget.spend(node.at, value if makes_value else None)
-        return value
+        return composed(value) if isinstance(value, str) else value
 
     def _compute(self, node: Expression) -> Any:
         if (reference := self._left_for_the_node(node)) is not None:
@@ -92,7 +104,11 @@ class Scope:
             case nodes.Literal():
                 return node.value
             case nodes.Name():
-                return self.names[node.name]
+                return self._whole(node.name)
+            case nodes.Index(collection=nodes.Name(name="var" | "local" as name)) if (
+                name in self.names
+            ):
+                return _item(self.names[name], self._value(node.key), node.collection)
             case nodes.Index():
                 return _item(self._value(node.collection), self._value(node.key), node.collection)
             case nodes.Splat():
@@ -111,7 +127,15 @@ class Scope:
                 return self._for(node)
             case nodes.Join():
                 return "".join(map(to_text, self._value(node.items)))
+            case nodes.Faulty():
+                raise AlreadyReported
         raise TypeError(node)
+
+    def _whole(self, name: str) -> Any:
+        value = self.names[name]
+        if name in ("var", "local") and isinstance(value, dict) and FAULTY in value.values():
+            raise AlreadyReported
+        return value
 
     def _left_for_the_node(self, node: Expression) -> str | None:
         """A name that the file does not define, such as `attr.cpu.arch`, is filled in later."""
@@ -128,9 +152,15 @@ class Scope:
         branches = (node.then, node.otherwise)
         chosen, other = branches if to_bool(self._value(node.condition)) else branches[::-1]
         value = self._value(chosen)
-        # Both results have one type, so a number beside a string is a string.
-        beside_text = isinstance(other, nodes.Literal) and isinstance(other.value, str)
-        return to_text(value) if beside_text and isinstance(value, int | Decimal) else value
+        if isinstance(value, str | None):
+            return value
+        # Both results have one type, so the other counts too, unless it has no value.
+        try:
+            both = [value, self._value(other)]
+        except (SourceError, AlreadyReported):
+            both = [value, "" if isinstance(other, nodes.Join) else None]
+        self.budget.spend(node.at, both)
+        return unified(both)[0]
 
     def _splat(self, node: nodes.Splat) -> list[Any]:
         value = self._value(node.collection)
@@ -138,7 +168,7 @@ class Scope:
         for key in map(self._value, node.keys):
             items = [_item(item, key, node) for item in items]
         self.budget.spend(node.at, items)
-        return items
+        return List(items) if isinstance(value, List | Set) else items
 
     def _operation(self, node: nodes.Operation) -> Any:
         sign, values = node.sign, [self._value(operand) for operand in node.operands]
@@ -150,10 +180,12 @@ class Scope:
             return {"!": not truths[0], "&&": all(truths), "||": any(truths)}[sign]
         numbers = [to_number(value) for value in values]
         if len(numbers) == 1:
-            return -numbers[0]
+            return negated(numbers[0])
         if sign in _ORDERS:
             return _ORDERS[sign](*numbers)
-        return to_number(_ARITHMETIC[sign](*numbers))
+        result = calculate(sign, *numbers)
+        self.budget.spend(node.at, result)
+        return result
 
     def _call(self, node: nodes.Call) -> Any:
         if node.name in NOT_SUPPORTED:
@@ -210,6 +242,8 @@ def _item(collection: Any, key: Any, written: Expression) -> Any:
         if name not in collection:
             owner = written.name if isinstance(written, nodes.Name) else "the object"
             raise ValueError(f'{owner} has no "{name}"{suggestion(name, collection)}')
+        if collection[name] is FAULTY:
+            raise AlreadyReported
         return collection[name]
     if not isinstance(collection, list):
         raise ValueError(f"cannot take {describe(key)} from {describe(collection)}")

@@ -17,6 +17,11 @@ class Literal(Expression):
 
 
 @dataclass(frozen=True, slots=True)
+class Faulty(Expression):
+    """Stands where no expression could be read. The fault has been reported."""
+
+
+@dataclass(frozen=True, slots=True)
 class Name(Expression):
     name: str
 

@@ -1,16 +1,19 @@
 """`variable`, `variables` and `locals`, and the values given for variables from outside."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import partial
 from typing import Any
 
 from ..errors import InputError
 from ..source import Place, Source, SourceError, suggestion
 from . import nodes, texts
-from .evaluate import Scope
+from .attempt import Attempt, Report
+from .evaluate import FAULTY, Scope
 from .scan import read_body, read_expression
-from .values import to_bool, to_list, to_number, to_object, to_set, to_text
+from .values import List, Map, to_bool, to_list, to_number, to_object, to_set, to_text, unified
 
 Conversion = Callable[[Any], Any]
 
@@ -45,6 +48,16 @@ class _Variable:
             raise InputError(f'{origin}: variable "{self.name}": {error}') from None
         self.is_set = True
 
+    def lose_value(self) -> None:
+        self.value, self.is_set = FAULTY, True
+
+    @contextmanager
+    def attempt(self, attempt: Attempt) -> Iterator[None]:
+        with attempt:
+            yield
+        if attempt.failed:
+            self.lose_value()
+
     def assign_text(self, text: str, origin: str, scope: Scope) -> None:
         """Text is taken as it is for a simple type, and as an expression for any other."""
         if self.convert is None or self.convert in _SIMPLE_TYPES.values():
@@ -53,45 +66,56 @@ class _Variable:
             self.assign(scope.evaluate(read_expression(Source(origin, text))), origin)
 
 
-def scope_of(file: nodes.Block, given: Given, bare: Scope) -> Scope:
+def scope_of(file: nodes.Block, given: Given, bare: Scope, report: Report) -> Scope:
     """The scope in which the job is evaluated: with `var` and `local`."""
     variables: dict[str, _Variable] = {}
-    for variable in _declared(file, bare):
+    for variable in _declared(file, bare, report):
         if (first := variables.setdefault(variable.name, variable)) is not variable:
-            raise SourceError(variable.at, f'"{first.name}" is already declared at {first.at}')
-    _assign_given(variables, given, bare)
+            message = f'"{first.name}" is already declared at {first.at}'
+            report(SourceError(variable.at, message), variable.at)
+            first.lose_value()
+    _assign_given(variables, given, bare, partial(Attempt, report, file.at))
     for name, variable in variables.items():
         if not variable.is_set:
             how = f"-var {name}=VALUE, -var-file or {ENVIRONMENT_PREFIX}{name}"
-            raise SourceError(variable.at, f'variable "{name}" has no value; set it with {how}')
-    scope = bare.with_names({"var": {name: each.value for name, each in variables.items()}})
-    for variable in variables.values():
-        _validate(variable, scope)
-    return _Locals(file, scope).evaluated()
+            message = f'variable "{name}" has no value; set it with {how}'
+            report(SourceError(variable.at, message), variable.at)
+            variable.lose_value()
+    values = {name: each.value for name, each in variables.items()}
+    scope = bare.with_names({"var": values})
+    invalid = [name for name, each in variables.items() if not _is_valid(each, scope, report)]
+    values.update(dict.fromkeys(invalid, FAULTY))
+    return _Locals(file, scope, report).evaluated()
 
 
-def _declared(file: nodes.Block, scope: Scope) -> Iterator[_Variable]:
+def _declared(file: nodes.Block, scope: Scope, report: Report) -> Iterator[_Variable]:
     for block in file.blocks:
         if block.name == "variable":
-            yield _from_block(block, scope)
+            if len(block.labels) != 1:
+                form = 'a variable needs one name, as in variable "port" {'
+                report(SourceError(block.at, form), block.at)
+            yield from (_from_block(name, block, scope, report) for name in block.labels[:1])
         elif block.name == "variables":
-            for attribute in only_attributes(block).values():
+            for attribute in _only_attributes(block, report).values():
                 variable = _Variable(attribute.at, attribute.name)
-                _assign_default(variable, attribute, scope)
+                with variable.attempt(Attempt(report, attribute.at)):
+                    _assign_default(variable, attribute, scope)
                 yield variable
 
 
-def _from_block(block: nodes.Block, scope: Scope) -> _Variable:
-    if len(block.labels) != 1:
-        raise SourceError(block.at, 'a variable needs one name, as in variable "port" {')
+def _from_block(name: str, block: nodes.Block, scope: Scope, report: Report) -> _Variable:
+    rules = tuple(inner for inner in block.blocks if inner.name == "validation")
+    variable = _Variable(block.at, name, rules=rules)
+    if "type" in block.attributes:
+        with variable.attempt(Attempt(report, block.at)):
+            variable.convert = _type(block.attributes["type"].value)
+    if "default" in block.attributes:
+        with variable.attempt(Attempt(report, block.at)):
+            _assign_default(variable, block.attributes["default"], scope)
     for item in block.others(_SETTINGS, ("validation",)):
         hint = suggestion(item.name, (*_SETTINGS, "validation"))
-        raise SourceError(item.at, f'unknown "{item.name}" in variable{hint}')
-    variable = _Variable(block.at, block.labels[0], rules=block.blocks)
-    if "type" in block.attributes:
-        variable.convert = _type(block.attributes["type"].value)
-    if "default" in block.attributes:
-        _assign_default(variable, block.attributes["default"], scope)
+        report(SourceError(item.at, f'unknown "{item.name}" in variable{hint}'), item.at)
+        variable.lose_value()
     return variable
 
 
@@ -100,6 +124,7 @@ def _assign_default(variable: _Variable, default: nodes.Attribute, scope: Scope)
     if variable.convert is None:
         by_kind: dict[type, Conversion] = {str: to_text, bool: to_bool, list: to_list}
         by_kind |= {dict: to_object, int: to_number, Decimal: to_number}
+        by_kind |= {List: to_list, Map: to_object}
         variable.convert = by_kind.get(type(value))
     variable.assign(value, default.at)
 
@@ -126,9 +151,13 @@ def _or_null(convert: Conversion) -> Conversion:
 
 def _collection_of(kind: str, convert: Conversion) -> Conversion:
     if kind == "map":
-        return lambda value: {key: convert(item) for key, item in to_object(value).items()}
-    collect = to_set if kind == "set" else to_list
+        return lambda value: _to_map({key: convert(item) for key, item in to_object(value).items()})
+    collect = to_set if kind == "set" else unified
     return lambda value: collect([convert(item) for item in to_list(value)])
+
+
+def _to_map(pairs: dict[str, Any]) -> Map:
+    return Map(zip(pairs, unified(list(pairs.values())), strict=True))
 
 
 def _tuple_of(conversions: list[Conversion]) -> Conversion:
@@ -149,62 +178,91 @@ def _object_of(conversions: dict[str, Conversion]) -> Conversion:
     return convert
 
 
-def _assign_given(variables: dict[str, _Variable], given: Given, scope: Scope) -> None:
-    def declared(name: str, origin: object) -> _Variable:
-        if name not in variables:
+def _assign_given(
+    variables: dict[str, _Variable], given: Given, scope: Scope, attempt: Callable[[], Attempt]
+) -> None:
+    def declared(name: str, origin: object) -> Iterator[_Variable]:
+        if name in variables:
+            yield variables[name]
+            return
+        with attempt():
             hint = suggestion(name, variables)
             raise InputError(f'{origin}: the job file declares no variable "{name}"{hint}')
-        return variables[name]
 
     for name, variable in variables.items():
         if (key := ENVIRONMENT_PREFIX + name) in given.environ:
-            variable.assign_text(given.environ[key], key, scope)
+            with variable.attempt(attempt()):
+                variable.assign_text(given.environ[key], key, scope)
     for source in given.files:
-        for name, value, origin in _in_file(source, scope):
-            declared(name, origin).assign(value, origin)
+        with attempt() as reading:
+            for name, value, origin in _in_file(source, reading.report):
+                for variable in declared(name, origin):
+                    with variable.attempt(attempt()):
+                        is_written = isinstance(value, nodes.Expression)
+                        variable.assign(scope.evaluate(value) if is_written else value, origin)
+        if reading.failed:  # The file might have set any of them.
+            for variable in variables.values():
+                variable.lose_value()
     for name, text in given.options.items():
-        declared(name, "-var").assign_text(text, "-var", scope)
+        for variable in declared(name, "-var"):
+            with variable.attempt(attempt()):
+                variable.assign_text(text, "-var", scope)
 
 
-def _in_file(source: Source, scope: Scope) -> list[tuple[str, Any, object]]:
+def _in_file(source: Source, report: Report) -> list[tuple[str, Any, object]]:
+    """Each name, its expression or its value, and where it stands."""
     if not source.text.lstrip().startswith("{"):
-        attributes = only_attributes(read_body(source)).values()
-        return [(each.name, scope.evaluate(each.value), each.at) for each in attributes]
+        attributes = _only_attributes(read_body(source), report).values()
+        return [(each.name, each.value, each.at) for each in attributes]
     try:
         return [(name, value, source.name) for name, value in texts.from_json(source.text).items()]
     except (ValueError, RecursionError) as error:
         raise InputError(f"{source.name}: not valid JSON: {error}") from None
 
 
-def _validate(variable: _Variable, scope: Scope) -> None:
+def _is_valid(variable: _Variable, scope: Scope, report: Report) -> bool:
+    is_valid = True
     for rule in variable.rules:
-        if rule.attributes.keys() != {"condition", "error_message"}:
-            raise SourceError(rule.at, "a validation takes a condition and an error_message")
-        if scope.evaluate(rule.attributes["condition"].value) is not True:
-            message = scope.evaluate(rule.attributes["error_message"].value)
-            raise SourceError(rule.at, f'variable "{variable.name}": {message}')
+        with Attempt(report, rule.at) as attempt:
+            if rule.attributes.keys() != {"condition", "error_message"}:
+                raise SourceError(rule.at, "a validation takes a condition and an error_message")
+            if scope.evaluate(rule.attributes["condition"].value) is not True:
+                message = scope.evaluate(rule.attributes["error_message"].value)
+                raise SourceError(rule.at, f'variable "{variable.name}": {message}')
+        is_valid = is_valid and not attempt.failed
+    return is_valid
 
 
-def only_attributes(block: nodes.Block) -> dict[str, nodes.Attribute]:
+def _only_attributes(block: nodes.Block, report: Report) -> dict[str, nodes.Attribute]:
+    """A block in the place of an attribute is reported, and its name has a faulty value."""
+    attributes = dict(block.attributes)
     for inner in block.blocks:
-        raise SourceError(inner.at, f'expected NAME = VALUE here, not a "{inner.name}" block')
-    return block.attributes
+        message = f'expected NAME = VALUE here, not a "{inner.name}" block'
+        report(SourceError(inner.at, message), inner.at)
+        attributes[inner.name] = nodes.Attribute(inner.at, inner.name, nodes.Faulty(inner.at))
+    return attributes
 
 
 class _Locals(Mapping[str, Any]):
     """Each is evaluated when first asked for, so they may stand in any order."""
 
-    def __init__(self, file: nodes.Block, scope: Scope) -> None:
-        self._outer = scope
+    def __init__(self, file: nodes.Block, scope: Scope, report: Report) -> None:
+        self._outer, self._report = scope, report
         self._values: dict[str, Any] = {}
         self._under_way: set[str] = set()
         self._attributes: dict[str, nodes.Attribute] = {}
         for block in (block for block in file.blocks if block.name == "locals"):
-            for name, attribute in only_attributes(block).items():
+            for name, attribute in _only_attributes(block, report).items():
                 if (first := self._attributes.setdefault(name, attribute)) is not attribute:
-                    raise SourceError(attribute.at, f'"{name}" is already set at {first.at}')
+                    message = f'"{name}" is already set at {first.at}'
+                    report(SourceError(attribute.at, message), attribute.at)
 
     def evaluated(self) -> Scope:
+        for name, attribute in self._attributes.items():
+            with Attempt(self._report, attribute.at) as attempt:
+                self._values[name] = self[name]
+            if attempt.failed:
+                self._values[name] = FAULTY
         return self._outer.with_names({"local": dict(self)})
 
     def __getitem__(self, name: str) -> Any:

@@ -2,11 +2,12 @@
 
 import itertools
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from ..hcl import nodes
+from ..hcl.attempt import Attempt
 from ..hcl.evaluate import Budget, Scope
 from ..hcl.functions import functions_in
 from ..hcl.scan import read_body
@@ -23,18 +24,28 @@ _TOP_LEVEL = ("job", "variable", "variables", "locals")
 
 
 def job_from_hcl(source: Source, directory: Path, given: Given, findings: Findings) -> Located:
-    file = read_body(source)
+    file = _with_known_blocks(read_body(source), findings)
+    scope = scope_of(file, given, Scope({}, functions_in(directory), Budget()), findings.error)
+    jobs = [block for block in file.blocks if block.name == "job"]
+    form = 'a job file needs exactly one block of the form job "NAME" {'
+    if not jobs:
+        raise SourceError(file.at, form)
+    if len(jobs) > 1 or len(jobs[0].labels) != 1:
+        findings.fault(jobs[-1].at, form)
+    job = _Reader(findings, itertools.count(1)).block(jobs[0], schema.JOB, scope)
+    _normalise(job, jobs[0].labels[0] if jobs[0].labels else "job")
+    return job
+
+
+def _with_known_blocks(file: nodes.Block, findings: Findings) -> nodes.Block:
+    """A misspelt block is reported, and then read as what was probably meant."""
+    blocks = [block for block in file.blocks if block.name in _TOP_LEVEL]
     for item in file.others(blocks=_TOP_LEVEL):
         hint = suggestion(item.name, _TOP_LEVEL)
-        raise SourceError(item.at, f'unexpected "{item.name}" outside the job block{hint}')
-    jobs = [block for block in file.blocks if block.name == "job"]
-    if len(jobs) != 1 or len(jobs[0].labels) != 1:
-        at = jobs[-1].at if jobs else file.at
-        raise SourceError(at, 'a job file needs exactly one block of the form job "NAME" {')
-    scope = scope_of(file, given, Scope({}, functions_in(directory), Budget()))
-    job = _Reader(findings, itertools.count(1)).block(jobs[0], schema.JOB, scope)
-    _normalise(job, jobs[0].labels[0])
-    return job
+        findings.fault(item.at, f'unexpected "{item.name}" outside the job block{hint}')
+        if isinstance(item, nodes.Block):
+            blocks += [replace(item, name=name) for name in _TOP_LEVEL if f'"{name}"' in hint]
+    return replace(file, blocks=tuple(blocks))
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,75 +60,94 @@ class _Reader:
             if name in by_name:
                 self.attribute(result, by_name[name], attribute, scope)
             else:
-                self.unknown(attribute.at, name, block.name, by_name)
-        for inner, inner_scope in self.expanded(block, scope):
+                self.unknown(result, attribute, block.name, by_name)
+        lost: set[str] = set()
+        for inner, inner_scope in self.expanded(block, scope, lost):
             if inner.name in by_name:
                 self.child(result, by_name[inner.name], inner, inner_scope)
             else:
-                self.unknown(inner.at, inner.name, block.name, by_name)
+                self.unknown(result, inner, block.name, by_name)
+        result.unread.update(by_name[name].key for name in lost & by_name.keys())
         return result
 
-    def unknown(self, at: Place, name: str, parent: str, known: dict[str, Field]) -> None:
+    def unknown(
+        self,
+        into: Located,
+        item: nodes.Attribute | nodes.Block,
+        parent: str,
+        known: dict[str, Field],
+    ) -> None:
+        at, name = item.at, item.name
         if name in schema.NEWER_WITHOUT_EFFECT.get(parent, ()):
             self.findings.note(at, f"{name} has no effect here")
         elif name in schema.NEWER_REFUSED.get(parent, ()):
             self.findings.fault(at, f"{name} is not supported")
         else:
-            self.findings.fault(at, f'unknown "{name}" in {parent}{suggestion(name, known)}')
+            hint = suggestion(name, known)
+            self.findings.fault(at, f'unknown "{name}" in {parent}{hint}')
+            into.unread.update(field.key for field in known.values() if f'"{field.name}"' in hint)
+
+    def refuse(self, into: Located, field: Field, at: Place, message: str) -> None:
+        self.findings.fault(at, message)
+        into.unread.add(field.key)
 
     def attribute(self, into: Located, field: Field, given: nodes.Attribute, scope: Scope) -> None:
+        name = field.name
         if not isinstance(field, Attribute | Pairs):
-            self.findings.fault(
-                given.at, f'"{field.name}" is a block: write {field.name} {{ ... }}'
-            )
+            self.refuse(into, field, given.at, f'"{name}" is a block: write {name} {{ ... }}')
             return
-        value = scope.evaluate(given.value)
-        if value is None:
-            return
-        try:
-            if isinstance(field, Pairs):
-                value = {key: field.convert(item) for key, item in to_object(value).items()}
-            else:
-                value = field.convert(value)
-        except ValueError as error:
-            self.findings.fault(given.at, f"{field.name}: {error}")
-        else:
-            into.state(field.key, value, given.at)
+        with Attempt(self.findings.error, given.at) as attempt:
+            value = scope.evaluate(given.value)
+            try:
+                if value is not None:
+                    into.state(field.key, _converted(value, field), given.at)
+            except ValueError as error:
+                raise SourceError(given.at, f"{name}: {error}") from None
+        if attempt.failed:
+            into.unread.add(field.key)
 
     def child(self, into: Located, field: Field, block: nodes.Block, scope: Scope) -> None:
         name, labelled = field.name, isinstance(field, Child) and bool(field.label)
         if isinstance(field, Attribute):
-            self.findings.fault(block.at, f'"{name}" is not a block: write {name} = ...')
-        elif isinstance(field, Child) and field.fields is None:
+            self.refuse(into, field, block.at, f'"{name}" is not a block: write {name} = ...')
+            return
+        if isinstance(field, Child) and field.fields is None:
             into.state(field.key, [{}] if field.many else {name: {}}, block.at)
-        elif len(block.labels) != labelled:
+            return
+        if len(block.labels) != labelled:
             form = f'{name} "NAME" {{' if labelled else f"{name} {{"
             self.findings.fault(block.at, f"this block must have the form {form}")
-        elif field.key in into.places and not (isinstance(field, Child) and field.many):
+        value = self.content(field, block, scope)
+        if isinstance(field, Child) and field.many:
+            into.places.setdefault(field.key, block.at)
+            into[field.key] = into[field.key] or []
+            into[field.key].append(value)
+        elif field.key not in into.places:
+            into.state(field.key, value, block.at)
+        else:
             self.findings.fault(block.at, f'"{name}" is already given at {into.places[field.key]}')
-        elif isinstance(field, Pairs):
-            into.state(field.key, self.pairs(block, field, scope), block.at)
-        elif isinstance(field, Child):
-            self.nested(into, field, block, scope)
+            if isinstance(first := into[field.key], Located):
+                first.unread.update(value.places.keys() - first.places.keys(), value.unread)
 
-    def nested(self, into: Located, field: Child, block: nodes.Block, scope: Scope) -> None:
+    def content(self, field: Field, block: nodes.Block, scope: Scope) -> Located:
+        if isinstance(field, Pairs):
+            return self.pairs(block, field, scope)
+        assert isinstance(field, Child)
         value = self.block(block, field.fields or (), scope)
-        if field.label:
+        if field.label and block.labels:
             value.state(field.label, block.labels[0], block.at)
+        elif field.label:
+            value[field.label] = f"unnamed-{block.at.offset}"
+            value.unread.add(field.label)
         if field.name in ("constraint", "affinity"):
             _spell_out(value)
-        if not field.many:
-            into.state(field.key, value, block.at)
-        elif into[field.key]:
-            into[field.key].append(value)
-        else:
-            into.state(field.key, [value], block.at)
+        return value
 
     def pairs(self, block: nodes.Block, field: Pairs, scope: Scope) -> Located:
         result = Located(block.at)
         for name, attribute in block.attributes.items():
             self.attribute(result, Attribute(name, name, field.convert), attribute, scope)
-        for inner, inner_scope in self.expanded(block, scope):
+        for inner, inner_scope in self.expanded(block, scope, result.unread):
             if field.name in ("config", "policy"):  # free-form, so they may hold blocks
                 value: dict[str, Any] = self.pairs(inner, field, inner_scope)
                 for label in reversed(inner.labels):
@@ -129,13 +159,32 @@ class _Reader:
                 self.findings.fault(inner.at, f"{field.name} takes only NAME = VALUE")
         return result
 
-    def expanded(self, parent: nodes.Block, scope: Scope) -> Iterator[tuple[nodes.Block, Scope]]:
-        """The blocks within, with each `dynamic` replaced by those that it stands for."""
+    def expanded(
+        self, parent: nodes.Block, scope: Scope, lost: set[str]
+    ) -> Iterator[tuple[nodes.Block, Scope]]:
+        """The blocks within, with each `dynamic` replaced by those that it stands for.
+
+        The name of a `dynamic` that has a fault is added to `lost`.
+        """
         for block in parent.blocks:
-            for made in _generated(block, scope) if block.name == "dynamic" else [(block, scope)]:
+            for made in self.standing_for(block, scope, lost):
                 if next(self.blocks_read) > MAX_BLOCKS:
                     raise SourceError(block.at, f"the job has more than {MAX_BLOCKS} blocks")
                 yield made
+
+    def standing_for(
+        self, block: nodes.Block, scope: Scope, lost: set[str]
+    ) -> Iterator[tuple[nodes.Block, Scope]]:
+        with Attempt(self.findings.error, block.at) as attempt:
+            yield from _generated(block, scope) if block.name == "dynamic" else [(block, scope)]
+        if attempt.failed:
+            lost.update(block.labels)
+
+
+def _converted(value: Any, field: Attribute | Pairs) -> Any:
+    if isinstance(field, Pairs):
+        return {key: field.convert(item) for key, item in to_object(value).items()}
+    return field.convert(value)
 
 
 def _generated(dynamic: nodes.Block, scope: Scope) -> Iterator[tuple[nodes.Block, Scope]]:

@@ -54,6 +54,7 @@ def _object(given: Located, kind: Child, findings: Findings) -> Located:
                 result.state(field.key, _value(value, field, findings), at)
             except ValueError as error:
                 findings.fault(at, f"{key}: {error}")
+                result.unread.add(field.key)
     if result.get("CSIPluginConfig") is None:
         result.pop("CSIPluginConfig", None)
     return result
@@ -65,6 +66,7 @@ def _unknown(at: Place, key: str, known: Located, findings: Findings) -> None:
         findings.fault(at, f"{key} is not supported")
     elif hint := suggestion(key, known, cutoff=0.85):
         findings.fault(at, f'unknown key "{key}"{hint}')
+        known.unread.update(name for name in known if f'"{name}"' in hint)
     else:
         findings.note(at, f'the unknown key "{key}" is ignored')
 
@@ -73,14 +75,25 @@ def _value(value: Any, field: Field, findings: Findings) -> Any:
     if isinstance(field, Attribute):
         return field.convert(from_plain(value))
     if isinstance(field, Pairs):
-        pairs = to_object(value)
-        pairs.update({key: field.convert(from_plain(item)) for key, item in pairs.items()})
-        return pairs
+        return _pairs(value, field, findings)
     assert isinstance(field, Child)
     items = [to_object(item) for item in to_list(value)] if field.many else [to_object(value)]
     if field.fields is not None:
         items = [_object(item, field, findings) for item in items if isinstance(item, Located)]
     return items if field.many else items[0]
+
+
+def _pairs(given: Any, field: Pairs, findings: Findings) -> Located:
+    pairs = to_object(given)
+    assert isinstance(pairs, Located)
+    for key, item in list(pairs.items()):
+        try:
+            pairs[key] = field.convert(from_plain(item))
+        except ValueError as error:
+            findings.fault(pairs.places[key], f"{field.key}: {error}")
+            del pairs[key]
+            pairs.unread.add(key)
+    return pairs
 
 
 def _parsed(source: Source) -> Located:

@@ -1,11 +1,9 @@
 """What a job may say that has no effect on a single node, or not the one it has in Nomad."""
 
-from collections.abc import Iterator
-
 from ..job import MAX_KILL_TIMEOUT
 from ..job_parts import HOUR, SECOND
 from .findings import Findings
-from .schema import JOB, Child, Field, Located
+from .schema import Located, blocks
 
 _ABOUT_A_CLUSTER = (
     *("datacenters", "region", "node_pool", "priority", "all_at_once", "affinity", "spread"),
@@ -30,7 +28,7 @@ _NOMAD_FLOORS = {
 
 
 def add_notes(job: Located, findings: Findings) -> None:
-    for name, block, fields in _blocks("job", job, JOB):
+    for name, block, fields in blocks(job):
         for field in fields:
             if field.name in _NOTES and field.key in block.places and block.get(field.key):
                 findings.note(block.places[field.key], _NOTES[field.name])
@@ -52,13 +50,3 @@ def _note_settings(name: str, block: Located, findings: Findings) -> None:
         if 0 < (block[key] or 0) < seconds * SECOND:
             message = f"Nomad would refuse a {name} {key.lower()} under {seconds}s"
             findings.note(block.places[key], message)
-
-
-def _blocks(
-    name: str, block: Located, fields: tuple[Field, ...]
-) -> Iterator[tuple[str, Located, tuple[Field, ...]]]:
-    yield name, block, fields
-    for field in fields:
-        if isinstance(field, Child) and field.fields and block.get(field.key):
-            for child in block[field.key] if field.many else [block[field.key]]:
-                yield from _blocks(field.name, child, field.fields)

@@ -1,6 +1,6 @@
 """Every block and attribute of a job: its name in HCL, its key in the API's JSON, and its type."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -44,6 +44,7 @@ class Located(dict[str, Any]):
         super().__init__({f.key: getattr(f, "unset", None) for f in fields or () if f.key})
         self.at = at
         self.places: dict[str, Place] = {}
+        self.unread: set[str] = set()  # the keys whose value a reported fault has cost
 
     def state(self, key: str, value: Any, at: Place) -> None:
         self[key] = value
@@ -316,3 +317,14 @@ NEWER_REFUSED = {
     "resources": ("numa",),
     "network": ("cni",),
 }
+
+
+def blocks(
+    block: Located, name: str = "job", fields: tuple[Field, ...] = JOB
+) -> Iterator[tuple[str, Located, tuple[Field, ...]]]:
+    """A job and every block within it, each with its name in HCL and its fields."""
+    yield name, block, fields
+    for field in fields:
+        if isinstance(field, Child) and field.fields and block.get(field.key):
+            for child in block[field.key] if field.many else [block[field.key]]:
+                yield from blocks(child, field.name, field.fields)

@@ -6,7 +6,7 @@ import signal
 from ..artifact_source import parse_source
 from ..job import Group, Task
 from ..job_parts import Artifact, Template
-from ..job_support import Found, command_line
+from ..job_support import Faults, command_line
 from ..names import parts_within, task_name_fault
 from ..source import suggestion
 
@@ -19,7 +19,7 @@ _KNOWN_DIRECTORIES = {
 }
 
 
-def task_faults(group: Group, task: Task) -> Found:
+def task_faults(group: Group, task: Task) -> Faults:
     if fault := task_name_fault(task.name):
         yield (), f"the task's name {fault}"
     if task.driver == "raw_exec":
@@ -39,37 +39,39 @@ def task_faults(group: Group, task: Task) -> Found:
     yield from _file_faults(task)
 
 
-def _resource_faults(group: Group, task: Task) -> Found:
+def _resource_faults(group: Group, task: Task) -> Faults:
     resources, logs = task.resources, task.logs
     if resources.cpu < 0:
         yield ("Resources", "CPU"), "cpu cannot be negative"
     if resources.memory_mb < MIN_MEMORY_MB:
         yield ("Resources", "MemoryMB"), f"memory must be at least {MIN_MEMORY_MB}"
     if 0 < resources.memory_max_mb < resources.memory_mb:
-        yield ("Resources", "MemoryMaxMB"), f"memory_max is below memory ({resources.memory_mb})"
+        message = f"memory_max is below memory ({resources.memory_mb})"
+        yield ("Resources", "MemoryMaxMB"), message, "Resources.MemoryMB"
     total, disk = logs.max_files * logs.max_file_size_mb, group.ephemeral_disk.size_mb
     if min(logs.max_files, logs.max_file_size_mb) < 1:
         yield ("LogConfig",), "max_files and max_file_size must be at least 1"
     elif total >= disk and not logs.disabled:
-        yield ("LogConfig",), f"logs ({total} MB) must take less than ephemeral_disk ({disk} MB)"
+        message = f"logs ({total} MB) must take less than ephemeral_disk ({disk} MB)"
+        yield ("LogConfig",), message, "LogConfig", "EphemeralDisk.SizeMB"
 
 
-def _file_faults(task: Task) -> Found:
+def _file_faults(task: Task) -> Faults:
     if task.dispatch_payload and _escapes(task, f"local/{task.dispatch_payload.file}"):
         yield ("DispatchPayload", "File"), _outside(task.dispatch_payload.file)
     for index, artifact in enumerate(task.artifacts):
-        for where, message in _artifact_faults(task, artifact):
-            yield ("Artifacts", index, *where), message
+        for where, message, *needs in _artifact_faults(task, artifact):
+            yield ("Artifacts", index, *where), message, *needs
     destinations = set()
     for index, template in enumerate(task.templates):
-        if template.destination in destinations:
+        if template.destination and template.destination in destinations:
             yield ("Templates", index), f'two templates write "{template.destination}"'
         destinations.add(template.destination)
-        for where, message in _template_faults(task, template):
-            yield ("Templates", index, *where), message
+        for where, message, *needs in _template_faults(task, template):
+            yield ("Templates", index, *where), message, *needs
 
 
-def _artifact_faults(task: Task, artifact: Artifact) -> Found:
+def _artifact_faults(task: Task, artifact: Artifact) -> Faults:
     if _escapes(task, artifact.destination):
         yield ("RelativeDest",), _outside(artifact.destination)
     # What the node fills in is judged when the task is prepared.
@@ -81,11 +83,12 @@ def _artifact_faults(task: Task, artifact: Artifact) -> Found:
             yield ("GetterSource",), f"artifact: {error}"
 
 
-def _template_faults(task: Task, template: Template) -> Found:
+def _template_faults(task: Task, template: Template) -> Faults:
     if not template.destination:
-        yield (), "a template needs a destination"
+        yield ("DestPath",), "a template needs a destination"
     if bool(template.source) == bool(template.data):
-        yield (), "a template takes either data or source"
+        needs = ("Templates.EmbeddedTmpl", "Templates.SourcePath")
+        yield (), "a template takes either data or source", *needs
     for key, path in (("DestPath", template.destination), ("SourcePath", template.source)):
         if _escapes(task, path):
             yield (key,), _outside(path)
@@ -97,7 +100,7 @@ def _template_faults(task: Task, template: Template) -> Found:
         from ..go_template import template_faults
 
         for message in template_faults(template):
-            yield ("EmbeddedTmpl",), message
+            yield ("EmbeddedTmpl",), message, "Templates.LeftDelim", "Templates.RightDelim"
 
 
 def _escapes(task: Task, path: str) -> bool:

@@ -3,17 +3,21 @@
 import gzip
 import json
 import subprocess
+from datetime import datetime
 
 import pytest
 
 from allocward.formats.assignment import NodeInfo, Port
+from allocward.formats.cron import next_launch
 from allocward.formats.errors import InputError
 from allocward.formats.job import Job
+from allocward.formats.job_parts import Periodic
 from allocward.formats.jobfile import load_job
 from allocward.impl import fingerprint
 from allocward.properties.lab.nomad import NomadAgent, wait_for
 from support.jobs import ALLOC_ID, JOBS, Placed, job_text, load_text, serving, tar_of, zip_of
 from support.needs import ROOT
+from support.recorded_calls import CALLS, TEMPLATE_ENV, TEMPLATES, make_files
 
 pytestmark = pytest.mark.nomad
 
@@ -57,6 +61,76 @@ def test_recorded_values_of_expressions_are_nomads(tmp_path):
     assert task["Config"]["args"] == [value for _, value in rows]
 
 
+def test_recorded_values_of_calls_are_nomads(tmp_path):
+    make_files(tmp_path)
+    listed = "".join(f"try(jsonencode([{text}]), false),\n" for text in CALLS)
+    (tmp_path / "j.hcl").write_text(job_text(config=f"args = [{listed}]"))
+    values = nomad_output(tmp_path / "j.hcl")["TaskGroups"][0]["Tasks"][0]["Config"]["args"]
+    assert {text: value or None for text, value in zip(CALLS, values, strict=True)} == CALLS
+
+
+def _rendering_group(name, template):
+    """Its task fails on its command, once the template is rendered, so no process starts."""
+    task = {
+        "Name": "t",
+        "Driver": "raw_exec",
+        "Config": {"command": "${no.such}"},
+        "Env": TEMPLATE_ENV,
+        "LogConfig": {"Disabled": True, "MaxFiles": 1, "MaxFileSizeMB": 1},
+        "Resources": {"CPU": 1, "MemoryMB": 10},
+        "Templates": [{"EmbeddedTmpl": template, "DestPath": "out"}],
+    }
+    once = {"RestartPolicy": {"Attempts": 0}, "ReschedulePolicy": {"Attempts": 0}}
+    return {"Name": name, "Tasks": [task], "EphemeralDisk": {"SizeMB": 10}, **once}
+
+
+@pytest.mark.slow
+def test_recorded_templates_are_rendered_so_by_nomad(tmp_path):
+    keep = (
+        "gc_max_allocs = 9999",
+        "gc_disk_usage_threshold = 100",
+        "gc_inode_usage_threshold = 100",
+    )
+    config = "\n".join(["client {", *keep, "}"])
+    texts, rendered = list(TEMPLATES), {}
+    with NomadAgent(tmp_path / "nomad", server=True, client=True, config=config) as nomad:
+
+        def ended(count):
+            failed = [a for a in nomad.api("/v1/allocations") if a["ClientStatus"] == "failed"]
+            return len(failed) == count and failed
+
+        for start in range(0, len(texts), 100):
+            numbers = range(len(texts))[start : start + 100]
+            groups = [_rendering_group(str(n), texts[n]) for n in numbers]
+            nomad.api(
+                "/v1/jobs", {"Job": {"ID": f"j{start}", "Type": "batch", "TaskGroups": groups}}
+            )
+            allocations = wait_for(lambda count=numbers.stop: ended(count), "the tasks to fail")
+        for alloc in allocations:
+            out = nomad.data_dir / "alloc" / alloc["ID"] / "t/out"
+            text = out.read_bytes().decode() if out.exists() else None
+            rendered[texts[int(alloc["TaskGroup"])]] = text
+    assert rendered == TEMPLATES
+
+
+@pytest.mark.slow
+def test_servers_plan_the_launch_that_we_do(tmp_path):
+    rows = json.loads((JOBS / "schedules.json").read_text())["rows"]
+    job = load_text(tmp_path, job_text(job='type = "batch"')).api
+    with NomadAgent(tmp_path / "nomad", server=True) as nomad:
+        for cron, zone in ((row[0], row[1]) for row in rows if row[3]):
+            periodic = {"Enabled": True, "Spec": cron, "SpecType": "cron", "TimeZone": zone}
+            before = datetime.now().astimezone()
+            plan = nomad.api("/v1/job/j/plan", {"Job": job | {"Periodic": periodic}})
+            theirs = datetime.fromisoformat(plan["NextPeriodicLaunch"])
+            # The server looked at its clock at some moment between our two looks.
+            first, last = (
+                next_launch(Periodic.model_validate(periodic), moment)
+                for moment in (before, datetime.now().astimezone())
+            )
+            assert first <= theirs <= last if last else theirs.year == 1, cron
+
+
 POLICIES = [
     {"group": 'restart {\nattempts = 0\nmode = "delay"\n}'},
     {"group": 'restart { interval = "4s" }'},
@@ -80,6 +154,9 @@ POLICIES = [
     {"job": 'type = "batch"\nperiodic { cron = "0 0 L * ?" }'},
     {"job": 'type = "batch"\nperiodic { cron = "5/10 0 * January sunday" }'},
     {"job": 'type = "batch"\nperiodic { cron = "0 0 31 2 *" }'},
+    {"job": 'type = "batch"\nperiodic { cron = "0 0 31 4 *" }'},
+    {"job": 'type = "batch"\nperiodic { cron = "0 22-2 15W * MON-SUN" }'},
+    {"job": 'type = "batch"\nperiodic {\ncron = "x"\nenabled = false\n}'},
     {"job": 'type = "batch"\nperiodic { cron = "61 * * * *" }'},
     {"job": 'constraint { attribute = "${attr.cpu.arch}" }'},
     {"job": 'constraint {\nattribute = "${attr.cpu.arch}"\noperator = "!="\nvalue = ""\n}'},
