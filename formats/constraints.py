@@ -103,7 +103,7 @@ def _comparable(left: str, right: str) -> tuple[Any, Any]:
 
 
 def _matches(text: str, pattern: str) -> bool:
-    from .patterns import search
+    from .go_regexp import search
 
     return search(pattern, text)
 
