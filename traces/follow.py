@@ -78,7 +78,7 @@ def letters(seen: Observation) -> tuple[str, ...]:
     if seen.what == T.RESTARTING:
         later = bool(messages.wait(seen))
         return (Letter.RESTARTING_LATER,) + (() if later else (Letter.RESTARTING_NOW,))
-    if seen.what == T.RESTART_SIGNALED and (not seen.text or "all tasks" in seen.text):
+    if seen.what == T.RESTART_SIGNALED and (not seen.text or messages.for_all_tasks(seen)):
         return seen.what, Letter.RESTART_ALL
     if seen.what in START_FAILURES:
         return (Letter.START_FAILED,)

@@ -53,6 +53,22 @@ def beyond_policy(event: Observation) -> bool:
     return event.text.startswith("Exceeded allowed attempts")
 
 
+def for_all_tasks(event: Observation) -> bool:
+    return "all tasks" in event.text
+
+
+def contradict(one: Observation, other: Observation) -> bool:
+    """Whether two messages state different facts. Mere wording differs from source to source."""
+    if one.text == other.text or not (one.text and other.text):
+        return False
+    if len({exit_code(one), exit_code(other)} - {None}) > 1:
+        return True
+    waits = [seconds for seconds in (wait(one), wait(other)) if seconds is not None]
+    if waits and min(waits) < 0.6 * max(waits):  # The web page rounds a delay.
+        return True
+    return any(fact(one) != fact(other) for fact in (by_check, beyond_policy, for_all_tasks))
+
+
 def is_forced(collection: Observation) -> bool:
     """Asked for by ID, which is also how a client drops what the servers no longer list."""
     return collection.text in ("forced collection", "")

@@ -4,10 +4,11 @@ from bisect import bisect_left, insort
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import groupby, pairwise
 from math import inf
 from operator import attrgetter
 
-from .messages import by_check
+from .messages import contradict
 from .observations import Clock, Observation, Sign, TaskRecord
 from .times import COARSE, FINE
 
@@ -25,6 +26,7 @@ class Step:
     time: float  # that of `seen`, moved just enough to keep the order of its list
     stored: bool = False  # in the task's own list of events, not only in a log
     follows: bool = False  # a list shows that no event came between the last one and this
+    in_doubt: bool = False  # its place among the events of its instant is not known
     letters: tuple[str, ...] = ()
     before: int = 0  # the states that the machine can be in
     after: int = 0
@@ -71,11 +73,24 @@ def merge(log: list[Observation], records: Iterable[TaskRecord]) -> list[Step]:
     for record in lists:
         _weave(record, steps, by_type, neighbours)
     steps.sort(key=_time)
-    last: Step | None = None
-    for step in steps:
-        if step.is_event:
-            step.follows, last = (last, step) in neighbours, step
+    _mark_neighbours([step for step in steps if step.is_event], neighbours)
     return steps
+
+
+def _mark_neighbours(events: list[Step], neighbours: set[tuple[Step, Step]]) -> None:
+    """Times do not order the events of one instant, so lists must vouch for all of that order.
+
+    Where a type comes twice in it, a log's line can have been joined to the wrong one of the two.
+    """
+    last: Step | None = None
+    for _, group in groupby(events, key=lambda step: round(step.time, 2)):
+        instant = list(group)
+        repeats = len({step.what for step in instant}) < len(instant)
+        to_order = [step for step in instant if repeats or step.stored]
+        in_doubt = not neighbours.issuperset(pairwise(to_order))
+        for step in instant:
+            step.in_doubt, step.follows = in_doubt, not in_doubt and (last, step) in neighbours
+            last = None if in_doubt else step
 
 
 def _finest_first(record: TaskRecord) -> tuple[float, float, int]:
@@ -105,7 +120,7 @@ def _repeats(twin: Step, seen: Observation, recent: list[Step]) -> bool:
         return False
     if seen.text == twin.seen.text or not (seen.text and twin.seen.text):
         return True
-    return twin is recent[-1] and by_check(seen) == by_check(twin.seen)
+    return twin is recent[-1] and not contradict(seen, twin.seen)
 
 
 def _weave(
@@ -136,7 +151,8 @@ def _same_event(seen: Observation, known: list[Step], taken: set[Step]) -> Step 
     start = bisect_left(known, seen.time - SAME_EVENT, key=_time)
     end = bisect_left(known, seen.time + SAME_EVENT + coarse * COARSE, key=_time)
     free = [step for step in known[start : min(end, start + 64)] if step not in taken]
-    free = [step for step in free if step.seen.text == seen.text] or free
+    worded_alike = [step for step in free if step.seen.text == seen.text]
+    free = worded_alike or [step for step in free if not contradict(seen, step.seen)]
     if coarse:
         return next((step for step in free if step.time >= seen.time), free[-1] if free else None)
     return min(free, key=lambda step: abs(step.time - seen.time), default=None)

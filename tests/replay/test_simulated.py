@@ -4,12 +4,13 @@ import json
 import random
 import subprocess
 import sys
+from itertools import combinations
 
 import pytest
 
 from allocward.model.machine import SOUND
 from allocward.properties.defects import DEFECTS
-from allocward.properties.scenario import Scenario, parse_scenario
+from allocward.properties.scenario import Scenario, load_scenario, parse_scenario
 from allocward.properties.steps import Do, Step
 from allocward.traces.replay import replay_text
 from support.filming import Film
@@ -53,6 +54,34 @@ def test_a_sound_run_gives_no_finding(seed, runs):
             assert not result.findings, f"{result.findings[0]}\n{text}"
             followed += result.followed
     assert followed > 20 * runs
+
+
+def with_each_gap(text):
+    lines = text.splitlines(keepends=True)
+    return ["".join(lines[:a] + lines[b:]) for a, b in combinations(range(len(lines)), 2)]
+
+
+def shuffled(text):
+    lines = text.splitlines(keepends=True)
+    return ["".join(random.Random(seed).sample(lines, len(lines))) for seed in range(40)]
+
+
+SHOWN_AS = {
+    "log-and-stream": lambda film: [f"{film.text_log()}\n{film.stream()}"],
+    "log-shuffled": lambda film: shuffled(film.text_log()),
+    "stream-reversed": lambda film: ["\n".join(film.stream().splitlines()[::-1])],
+    "stream-with-a-gap": lambda film: with_each_gap(film.stream()),
+}
+FALSE_ALARMS = sorted((ROOT / "tests/data/false-alarms").glob("*/*.json"))
+
+
+@pytest.mark.parametrize("path", FALSE_ALARMS, ids=lambda path: f"{path.parent.name}/{path.stem}")
+def test_a_run_that_once_gave_a_false_alarm_gives_none(path):
+    """The folder names the form in which the run was misjudged, and the file names the finding."""
+    texts = SHOWN_AS[path.parent.name](Film.of(load_scenario(path), SOUND))
+    results = [replay_text(text) for text in texts]
+    assert any(result.followed for result in results)
+    assert [finding.sentence for result in results for finding in result.findings] == []
 
 
 @pytest.mark.parametrize("name", DEFECTS)

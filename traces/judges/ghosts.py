@@ -59,9 +59,16 @@ def _is_life(step: Step) -> bool:
     return step.what in _LIFE or (step.what == T.KILLING and not step.before & nomad().dead)
 
 
+def _latest(life: list[Step]) -> Step:
+    """Where the order of the last instant is in doubt, a restart in it may have come last."""
+    last = max(life, key=lambda step: step.time)
+    rivals = (s for s in life if s.in_doubt and s.what == T.RESTARTING)
+    return next((s for s in rivals if elapsed(s.seen, last.seen) <= 0), last)
+
+
 def _end(history: History) -> _End:
     life = [step for task in history.tasks for step in task.steps if _is_life(step)]
-    last = max(life, key=lambda step: step.time).seen if life else None
+    last = _latest(life).seen if life else None
     mark = next((m for m in finishing_marks(history) if not last or elapsed(m, last) <= RACE), None)
     shown = mark or next((s for s in history.snapshots if last and _shows_end(history, s)), None)
     if mark and (not last or last.what not in DEATHS):

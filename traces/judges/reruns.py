@@ -41,7 +41,8 @@ def judge(history: History, docket: Docket) -> None:
 def _unexplained(history: History, task: TaskHistory, death: Step, at: int, docket: Docket) -> None:
     step, machine = task.steps[at], nomad()
     restarted = (death.letters, step.letters) == ((Letter.SUCCEEDED,), (Letter.RESTARTING_LATER,))
-    if restarted and not step.sealed and (step.follows or at_most(death.seen, step.seen) < RACE):
+    is_next = step.follows or (at_most(death.seen, step.seen) < RACE and not step.in_doubt)
+    if restarted and is_next and not step.sealed:
         _success_restarted(task, death, step, docket)
         return
     # A list of events orders only events, and a log's mark may share their instant.

@@ -1,6 +1,7 @@
 """Stops: was each one called for, did it keep to its deadlines, and did it end?"""
 
 from collections.abc import Iterator
+from itertools import takewhile
 from typing import NamedTuple
 
 from ...model.events import ClientStatus
@@ -75,13 +76,21 @@ def _announced_delay(stop: Stop) -> float | None:
     return waits[0] if waits else None
 
 
-def _may_be_for_a_check(task: TaskHistory, stop: Stop) -> bool:
+def _may_answer_another_request(task: TaskHistory, stop: Stop, delay: float) -> bool:
     """By the times, since lines of one instant can be in any order."""
-    return any(
-        messages.by_check(step.seen)
-        and max(elapsed(step.seen, stop.request.seen), elapsed(stop.end.seen, step.seen)) <= 0
-        for step in task.all(T.RESTART_SIGNALED)
-    )
+    request, end = stop.request, stop.end
+    for step in task.all(T.RESTART_SIGNALED):
+        if elapsed(step.seen, request.seen) > 0:
+            if abs(end.time - step.time - delay) < RACE:
+                return True
+        elif messages.by_check(step.seen) and elapsed(end.seen, step.seen) <= 0:
+            return True
+    if delay > RACE:
+        return False
+    # A short delay can have begun on a line that is missing, and have ended just now by chance.
+    recent = [step for step in task.events if 0 <= request.time - step.time < delay]
+    this_run = takewhile(lambda step: step.what != T.STARTED, reversed(recent))
+    return any(not step.follows and (step.stored or step.what == T.KILLING) for step in this_run)
 
 
 def _delay_kept(task: TaskHistory, stop: Stop, docket: Docket) -> None:
@@ -91,15 +100,13 @@ def _delay_kept(task: TaskHistory, stop: Stop, docket: Docket) -> None:
     if not delay or end.what != T.TERMINATED or at_most(request.seen, end.seen) >= delay * 0.9:
         return
     excused = any(step.what in (SKIPPING_DELAY, T.RESTART_SIGNALED) for step in stop.between)
-    if excused or _may_be_for_a_check(task, stop):
+    if excused or _may_answer_another_request(task, stop, delay):
         return
     # A task can also end of its own accord during the delay.
     signalled = messages.exit_signal(end.seen) in (2, 15)
     at_once = at_most(request.seen, end.seen) < RACE < delay and not announced
     is_stop = request.what == T.KILLING
-    # The signal may also be that of a restart, just before the stop, on a line that is missing.
-    is_plain = stop.killed and (request.follows or delay > RACE) if is_stop else True
-    if (signalled or at_once) and is_plain:
+    if (signalled or at_once) and (stop.killed or not is_stop):
         docket.find(
             Signature.DELAY_SKIPPED if is_stop else Signature.RESTART_DELAY_SKIPPED,
             task.name,
