@@ -7,6 +7,7 @@ from pathlib import Path
 from ...formats.assignment import Assignment, NodeInfo
 from ..linux.task_logs import alloc_dir
 from ..prepare.services import resolve_services
+from ..retries import Retries
 from .outbox import Outbox
 from .servers import Refused, Servers
 from .wire import Message
@@ -18,8 +19,13 @@ class Services:
     def __init__(self, servers: Servers, outbox: Outbox, node: NodeInfo, data_dir: Path) -> None:
         self._servers, self._outbox, self._node, self._data_dir = servers, outbox, node, data_dir
         self._registered: dict[str, dict[str | None, list[Message]]] = {}
+        self._retries = Retries("services")
 
     def register(self, assignment: Assignment, task: str | None, canary: bool) -> None:
+        what = f"register {_scope(assignment, task)}"
+        self._retries.insist(what, lambda: self._register(assignment, task, canary))
+
+    def _register(self, assignment: Assignment, task: str | None, canary: bool) -> None:
         scopes = self._registered.setdefault(assignment.id, {})
         before = scopes.get(task, [])
         scopes[task] = now = self._registrations(assignment, task, canary)
@@ -36,8 +42,9 @@ class Services:
 
     def deregister(self, assignment: Assignment, task: str | None) -> None:
         """They may have been registered by the agent before this one."""
+        self._retries.cancel(f"register {_scope(assignment, task)}")
         scopes = self._registered.get(assignment.id, {})
-        for service in scopes.pop(task, None) or self._registrations(assignment, task, False):
+        for service in scopes.pop(task, None) or _addresses(assignment, task):
             self._outbox.deregister(service)
         if not scopes:
             self._registered.pop(assignment.id, None)
@@ -61,13 +68,11 @@ class Services:
             self._node,
             alloc_dir(self._data_dir, assignment.id),
         )
-        scope = f"task-{task}" if task else "group"
         native = (service for service in resolved if service.provider == "nomad")
         return [
-            {
-                "ID": f"_nomad-task-{assignment.id}-{scope}-{position}",
+            address
+            | {
                 "ServiceName": service.name,
-                "Namespace": assignment.job.namespace,
                 "NodeID": self._node.id,
                 "Datacenter": self._node.datacenter,
                 "JobID": assignment.job.id,
@@ -76,5 +81,23 @@ class Services:
                 "Address": service.address,
                 "Port": service.port,
             }
-            for position, service in enumerate(native)
+            for address, service in zip(_addresses(assignment, task), native, strict=True)
         ]
+
+
+def _scope(assignment: Assignment, task: str | None) -> str:
+    return f"{assignment.id}-" + (f"task-{task}" if task else "group")
+
+
+def _addresses(assignment: Assignment, task: str | None) -> list[Message]:
+    """Enough to withdraw each service, with nothing filled in, since that can fail."""
+    owner = assignment.group.task(task) if task else assignment.group
+    native = (service for service in owner.services if service.provider == "nomad")
+    return [
+        {
+            "ID": f"_nomad-task-{_scope(assignment, task)}-{position}",
+            "ServiceName": service.name,
+            "Namespace": assignment.job.namespace,
+        }
+        for position, service in enumerate(native)
+    ]

@@ -10,8 +10,8 @@ from typing import NamedTuple
 from ...formats.job_parts import SECOND, CheckRestart
 from ...model.checks import CHECK, CheckEvent, CheckWatch, Seen
 from ..prepare.services import ResolvedCheck, ResolvedService
+from ..retries import log_failure
 from .check_probes import Outcome, probe
-from .retries import log_failure
 
 PENDING, SUCCESS, FAILURE = "pending", "success", "failure"
 DEFAULT_INTERVAL, MIN_INTERVAL = 10.0, 0.01

@@ -25,6 +25,7 @@ from ..prepare.errors import PrepareError, reason
 from ..prepare.removal import remove_alloc_dir
 from ..prepare.services import resolve_services
 from ..prepare.task import is_quick, launch_plan, prepare_task
+from ..retries import Retries, log_failure, pause_after
 from .cgroups import Cgroups
 from .checks import CheckResult, Checks
 from .descriptors import Descriptors
@@ -32,7 +33,6 @@ from .inherited import descriptor_limit, settle_process
 from .keeper_link import KeeperError, KeeperLink
 from .pacer import Pacer
 from .preparations import Preparations
-from .retries import Retries, log_failure, pause_after
 from .run import Run, Surroundings
 from .spawn_request import log_spec, spawn_request
 from .task_logs import alloc_dir, path_safe

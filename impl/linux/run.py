@@ -18,11 +18,11 @@ from ..keeper.logs import LogSpec
 from ..keeper.messages import Message
 from ..keeper.oom import died_of_oom
 from ..prepare.errors import reason
+from ..retries import Retries
 from .cgroup_layout import Cgroup
 from .cgroups import Cgroups, oom_counter
 from .descriptors import PER_TASK, Descriptors
 from .keeper_link import KeeperLink
-from .retries import Retries
 from .sweep import destroy_cgroup, destroy_group, kill_members
 from .usage import Meter, Usage
 

@@ -18,10 +18,10 @@ from allocward.formats.assignment import Assignment
 from allocward.formats.errors import InputError
 from allocward.formats.group_spec import group_spec
 from allocward.formats.job import Job
-from allocward.impl import linux
+from allocward.impl import linux, retries
 from allocward.impl.keeper import kernel
 from allocward.impl.keeper.address import keeper_pid
-from allocward.impl.linux import checks, keeper_link, retries
+from allocward.impl.linux import checks, keeper_link
 from allocward.impl.supervisor import Settings, assemble
 from allocward.model.events import Copy, Event, EventType, On
 from allocward.model.states import Phase
@@ -37,7 +37,14 @@ CHILD = ("sleep", "777")
 # These cannot fail, or never leave the process.
 HARMLESS = {"fspath", "getpid", "geteuid", "strerror", "fileno", "umask", "sysconf", "getrlimit"}
 HARMLESS |= {"WIFSIGNALED", "WIFSTOPPED", "WTERMSIG", "WEXITSTATUS", "_path_normpath"}
-HARMLESS |= {"_path_splitroot_ex", "__enter__", "__exit__", "text_encoding", "gettimeout", "urandom"}
+HARMLESS |= {
+    "_path_splitroot_ex",
+    "__enter__",
+    "__exit__",
+    "text_encoding",
+    "gettimeout",
+    "urandom",
+}
 BY_CTYPES = {kernel.pidfd_open.__code__, kernel.pidfd_send_signal.__code__}
 
 

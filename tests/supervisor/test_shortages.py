@@ -151,3 +151,13 @@ def test_an_agent_whose_log_is_unread_answers_and_exits(idle_node):
     node.process.terminate()
     assert node.process.wait(PATIENCE) == 0
     assert b"agent stopped" in os.read(reader, 1 << 16)
+
+
+def test_a_check_that_cannot_be_filled_in_does_not_end_the_agent(node):
+    check = {"Type": "http", "PortLabel": "9", "Path": "${BIG}" * 3}
+    service = {"Name": "s", "Provider": "nomad", "Checks": [check]}
+    node.submit(job("web", SLEEPER | {"Env": {"BIG": "x" * 60_000}, "Services": [service]}))
+    node.wait_for("running")
+    until(lambda: "gives more than" in node.log.read_text())
+    node.cli("job", "stop", "web")
+    node.wait_for("complete")

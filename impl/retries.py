@@ -4,7 +4,7 @@ import asyncio
 import logging
 from collections.abc import Callable
 
-from ..prepare.errors import reason
+from .prepare.errors import PrepareError, reason
 
 FIRST_PAUSE, LONGEST_PAUSE = 0.05, 2.0
 
@@ -17,7 +17,7 @@ def pause_after(failures: int) -> float:
 
 def log_failure(message: str, error: Exception) -> None:
     """With a traceback only if it may be a fault of ours."""
-    expected = isinstance(error, OSError | MemoryError | RuntimeError)
+    expected = isinstance(error, OSError | MemoryError | RuntimeError | PrepareError)
     log.warning("%s: %s", message, reason(error), exc_info=not expected and error, stacklevel=2)
 
 
