@@ -155,6 +155,7 @@ def test_an_agent_whose_log_is_unread_answers_and_exits(idle_node):
 
 def test_a_check_that_cannot_be_filled_in_does_not_end_the_agent(node):
     check = {"Type": "http", "PortLabel": "9", "Path": "${BIG}" * 3}
+    check |= {"Interval": SECOND, "Timeout": SECOND}
     service = {"Name": "s", "Provider": "nomad", "Checks": [check]}
     node.submit(job("web", SLEEPER | {"Env": {"BIG": "x" * 60_000}, "Services": [service]}))
     node.wait_for("running")
