@@ -8,13 +8,13 @@ from typing import Any
 from ..formats.errors import InputError
 from ..formats.phrases import printable
 from ..properties.spec.markdown import escaped, table
-from ..traces.findings import Cite, Finding, shown_name
+from ..traces.bug_threads import load_report
+from ..traces.conformance.findings import Cite, Finding, shown_name
+from ..traces.readers.times import stamp
 from ..traces.replay import replay_paths
 from ..traces.replay import replay_text as _replay_text
-from ..traces.reports import load_report
-from ..traces.result import ADVICE, Result, Verdict
-from ..traces.times import stamp
-from ..traces.wording import excerpt, subject, what_was_read, where
+from ..traces.reports.result import ADVICE, Result, Verdict
+from ..traces.reports.wording import excerpt, subject, what_was_read, where
 from ._figures import Figure
 from ._verdicts import Judged
 

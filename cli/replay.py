@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ..formats.errors import InputError
 from ..traces.replay import replay_paths
-from ..traces.result import Result, Verdict
+from ..traces.reports.result import Result, Verdict
 from . import exits
 
 EXIT_STATUS = {
@@ -50,7 +50,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _write_page(result: Result, path: Path) -> None:
-    from ..traces.page import render_page
+    from ..traces.reports.page import render_page
 
     try:
         path.write_text(render_page(result), encoding="utf-8", errors="replace")

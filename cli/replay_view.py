@@ -5,10 +5,10 @@ from rich.table import Table
 from rich.text import Text
 
 from ..formats.phrases import counted, printable
-from ..traces.findings import Cite, Finding, Level
-from ..traces.result import ADVICE, Result, Verdict
-from ..traces.times import stamp
-from ..traces.wording import excerpt, subject, what_was_read, where
+from ..traces.conformance.findings import Cite, Finding, Level
+from ..traces.readers.times import stamp
+from ..traces.reports.result import ADVICE, Result, Verdict
+from ..traces.reports.wording import excerpt, subject, what_was_read, where
 from .terminal import put
 
 MAX_BUGS = 3

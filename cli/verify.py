@@ -19,7 +19,7 @@ from ..properties.search.check import check, search
 from ..properties.search.scopes import SCOPES
 from ..properties.simulate import simulate
 from ..properties.steps import FAULT_NAMES, Do
-from ..traces.reports import load_reports
+from ..traces.bug_threads import load_reports
 from . import exits
 from .progress import progress
 from .stories import hanging

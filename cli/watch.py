@@ -11,12 +11,12 @@ from collections.abc import Iterator
 
 from ..formats.errors import Inconclusive
 from ..formats.phrases import printable
-from ..traces.cluster import Broken, Cluster
-from ..traces.findings import Finding
+from ..traces.conformance.findings import Finding
 from ..traces.live import Watcher
-from ..traces.result import finding_json
-from ..traces.times import stamp
-from ..traces.wording import subject
+from ..traces.readers.nomad_api import Broken, Cluster
+from ..traces.readers.times import stamp
+from ..traces.reports.result import finding_json
+from ..traces.reports.wording import subject
 from . import exits
 
 FIRST_PAUSE, LONGEST_PAUSE = 0.5, 15

@@ -1,1 +1,1 @@
-"""Readers of pasted evidence, and its replay against the machine."""
+"""Replay, as a pipeline: readers, histories, conformance, signatures, reports."""

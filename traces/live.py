@@ -7,14 +7,14 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from typing import Any
 
-from .findings import Finding
-from .history import ENDED
-from .inputs import text_document
-from .judges.patience import GRACE
-from .quotes import Quotes
+from .conformance.findings import Finding
+from .conformance.kinds import Signature
+from .conformance.tolerances import GRACE
+from .histories.history import ENDED
+from .readers.inputs import text_document
 from .readers.json_values import pare
+from .readers.quotes import Quotes
 from .replay import judge, observe, quote_lines
-from .signatures import Signature
 
 MAX_ALLOCATIONS = 10_000
 """Beyond this, the one that has been quiet for longest is forgotten."""

@@ -6,17 +6,17 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from ..formats.errors import InputError
-from . import known_bugs
-from .findings import Docket, Finding, Level, cite, shown_name
-from .follow import follow
-from .history import History, histories
-from .inputs import Document, Skipped, documents, text_document
-from .judges import executors, ghosts, host, order, records, reruns, restarts, stops, views
-from .observations import Evidence, Sign
-from .quotes import Quotes
+from .conformance import kill_grace, late_events, lost_events, order, reruns, restarts, views
+from .conformance.findings import Docket, Finding, Level, cite, shown_name
+from .conformance.follow import follow
+from .conformance.kinds import Signature
+from .histories.history import History, histories
 from .readers.document import Reading, read_document
-from .result import Lane, Result
-from .signatures import Signature
+from .readers.inputs import Document, Skipped, documents, text_document
+from .readers.observations import Evidence, Sign
+from .readers.quotes import Quotes
+from .reports.result import Lane, Result
+from .signatures import executors, host, known_bugs
 
 MAX_LANED = 40
 """Lanes are kept for this many allocations with findings, and as many without."""
@@ -115,11 +115,11 @@ class _Bench:
         follow(history)
         reruns.judge(history, docket)
         views.judge(history, docket)
-        ghosts.judge(history, docket)
+        late_events.judge(history, docket)
         restarts.judge(history, docket)
-        stops.judge(history, self._commands, docket)
+        kill_grace.judge(history, self._commands, docket)
         order.judge(history, docket)
-        records.judge(history, docket)
+        lost_events.judge(history, docket)
         executors.judge(history, self._other_kills, docket)
         host.judge(history, self._loose, self._commands, docket)
         self.add([docket])

@@ -4,7 +4,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from allocward.traces.reports import load_reports
+from allocward.traces.bug_threads import load_reports
 from support.needs import need_program
 from support.notebooks import NOTEBOOKS, executed, outputs, stored
 

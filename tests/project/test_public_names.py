@@ -16,8 +16,8 @@ from allocward.cli import exits, main
 from allocward.model.invariants import Invariant
 from allocward.properties.defects import DEFECTS
 from allocward.properties.steps import FAULT_NAMES, Step
-from allocward.traces.result import Verdict
-from allocward.traces.signatures import Signature
+from allocward.traces.conformance.kinds import Signature
+from allocward.traces.reports.result import Verdict
 from support.needs import ROOT
 from support.supervised import Node, job, task
 

@@ -10,10 +10,9 @@ import zipfile
 import pytest
 
 from allocward.formats.errors import InputError
-from allocward.traces import inputs
-from allocward.traces.page import render_page
-from allocward.traces.readers import document
+from allocward.traces.readers import document, inputs
 from allocward.traces.replay import replay_paths, replay_text
+from allocward.traces.reports.page import render_page
 from support.pastes import CASES, RECORDINGS
 
 HEALTHY = RECORDINGS / "service-stop"

@@ -13,8 +13,8 @@ import zipfile
 import pytest
 
 from allocward.traces.readers import document
+from allocward.traces.readers.times import duration, moment
 from allocward.traces.replay import replay_paths, replay_text
-from allocward.traces.times import duration, moment
 from support.pastes import (
     BORN,
     CASES,

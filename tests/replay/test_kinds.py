@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from allocward.traces.known_bugs import catalogue
-from allocward.traces.signatures import Signature
+from allocward.traces.conformance.kinds import Signature
+from allocward.traces.signatures.known_bugs import catalogue
 from support.pastes import (
     BORN,
     ID,

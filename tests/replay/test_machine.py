@@ -5,10 +5,10 @@ from allocward.model.events import On
 from allocward.model.specs import Role
 from allocward.model.states import Phase
 from allocward.model.task import TASK
-from allocward.traces import automaton
-from allocward.traces.allowances import ALLOWANCES, nomad
-from allocward.traces.automaton import Automaton, Letter
-from allocward.traces.turns import Kind, Wait, waits
+from allocward.traces.conformance import automaton
+from allocward.traces.conformance.allowances import ALLOWANCES, nomad
+from allocward.traces.conformance.automaton import Automaton, Letter
+from allocward.traces.conformance.turns import Kind, Wait, waits
 
 MAIN, LEADER = Kind(Role.MAIN, False, False), Kind(Role.MAIN, False, True)
 INIT, PROXY = Kind(Role.PRESTART, False, False), Kind(Role.PRESTART, True, False)

@@ -11,8 +11,8 @@ from rich.console import Console
 
 from allocward.cli.main import main
 from allocward.cli.replay_view import show
-from allocward.traces.known_bugs import catalogue
 from allocward.traces.replay import replay_paths, replay_text
+from allocward.traces.signatures.known_bugs import catalogue
 from support.pastes import BORN, CASES, ID, RECORDINGS, collector, logged, rows
 
 DONE = logged([*BORN, (9, "Terminated")]) + collector(9.1, "marking allocation for GC")

@@ -6,8 +6,8 @@ import re
 import shutil
 import subprocess
 
-from allocward.traces.page import render_page
 from allocward.traces.replay import replay_text
+from allocward.traces.reports.page import render_page
 from support.needs import need
 from support.pastes import BORN, collector, logged
 

@@ -8,8 +8,8 @@ import pytest
 
 from allocward.formats.errors import InputError
 from allocward.properties.defects import DEFECTS
+from allocward.traces.bug_threads import load_report, load_reports
 from allocward.traces.replay import replay_paths
-from allocward.traces.reports import load_report, load_reports
 from support.pastes import CASES, RECORDINGS, labelled, outcome
 
 

@@ -15,8 +15,8 @@ import pytest
 
 from allocward.formats.errors import InputError
 from allocward.properties.lab.nomad import NomadAgent, wait_for
-from allocward.traces.cluster import Cluster
 from allocward.traces.live import Watcher
+from allocward.traces.readers.nomad_api import Cluster
 from support.needs import need_program
 from support.pastes import BORN, ID, RECORDINGS, allocation, labelled, stopped
 

@@ -1,1 +1,1 @@
-"""Readers turn text into observations. They judge nothing."""
+"""Readers turn files and streams into observations. They conclude nothing."""

@@ -10,13 +10,13 @@ from ...model.durations import go_duration
 from ...model.events import ClientStatus
 from ...model.events import EventType as T
 from ...model.specs import Mode, Role
-from ..observations import Observation, Settings, Snapshot, TaskRecord
+from .context import Sheet
 from .event_types import event_type
 from .json_text import MAX_DEPTH, Found
 from .json_values import Object, as_integer, as_list, as_object, as_seconds, text_at, word_at
 from .log_messages import MAX_TEXT, restarting_text
 from .logs import LogReader
-from .sheet import Sheet
+from .observations import Observation, Settings, Snapshot, TaskRecord
 
 _OLD_TEXTS = ("Message", "KillReason", "KillError", "RestartReason", "DriverError", "SetupError",
               "DriverMessage", "DownloadError", "ValidationError", "TaskSignalReason")  # fmt: skip

@@ -5,18 +5,18 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from ...formats.errors import InputError
-from ..inputs import Document, Unreadable
-from ..observations import Action, Clock, Command, Evidence, distinct_events
-from ..quotes import Quotes
-from ..times import DATED, moment
 from . import lines
 from .api import ApiReader
+from .context import VERSION, Sheet
 from .hcl import HclReader
 from .host import HostReader
+from .inputs import Document, Unreadable
 from .json_text import JsonReader
 from .logs import LogReader, prefilter
-from .sheet import VERSION, Sheet
+from .observations import Action, Clock, Command, Evidence, distinct_events
+from .quotes import Quotes
 from .status import StatusReader
+from .times import DATED, moment
 
 BULK = 1 << 19
 """Past this many characters a file is a log and not a paste, and is read with the prefilter."""

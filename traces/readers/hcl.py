@@ -9,10 +9,10 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ...model.specs import Mode, Role
-from ..observations import Settings
-from ..times import duration
+from .context import Sheet
 from .json_text import MAX_DEPTH
-from .sheet import Sheet
+from .observations import Settings
+from .times import duration
 
 _OPENS = re.compile(
     r'(?:job|group|task) +"[^"]*" *\{|(?:restart|client) *=? *\{'

@@ -2,9 +2,9 @@
 
 import re
 
-from ..observations import Sighting, Sign, Source, Thing
-from ..times import DATED, Moment, duration, moment
-from .sheet import UUID, Sheet
+from .context import UUID, Sheet
+from .observations import Sighting, Sign, Source, Thing
+from .times import DATED, Moment, duration, moment
 
 MAX_COMMAND = 400
 

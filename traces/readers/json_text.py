@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from pydantic_core import from_json
 
-from .sheet import Sheet
+from .context import Sheet
 
 MAX_DEPTH = 100
 MAX_VALUE = 128 << 20

@@ -3,9 +3,9 @@
 import html
 import re
 
-from ..times import DATED, SYSLOG
 from .logs import LEVEL
 from .status import HEADING, TYPE
+from .times import DATED, SYSLOG
 
 FENCE = "```"
 

@@ -7,9 +7,9 @@ from typing import Any
 from ...model.durations import go_duration
 from ...model.events import EventType
 from ...model.task_notes import WITHIN_POLICY
-from ..observations import Sign
+from .context import UUID
 from .event_types import RESTORE_FAILED, event_type
-from .sheet import UUID
+from .observations import Sign
 
 Keys = Mapping[str, Any]
 Meaning = tuple[str, str] | None

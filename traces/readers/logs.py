@@ -5,11 +5,11 @@ from datetime import datetime
 from functools import cache
 
 from ...formats import event_log
-from ..observations import Clock, Sign, Source, View
-from ..times import COARSE, DATED, FINE, SYSLOG, Moment, moment
 from . import log_messages as known
+from .context import UUID, Sheet
 from .log_messages import MESSAGES, Keys
-from .sheet import UUID, Sheet
+from .observations import Clock, Sign, Source, View
+from .times import COARSE, DATED, FINE, SYSLOG, Moment, moment
 
 LEVEL = r"\[(?:TRACE|DEBUG|INFO ?|WARN ?|ERROR|ERR)\]"
 _CALLER = r"(?:[\w./@-]++:\d+: )?"

@@ -5,11 +5,11 @@ from itertools import pairwise
 
 from ...model.events import EventType as T
 from ...model.specs import Role
-from ..observations import Clock, Observation, Settings, Snapshot, TaskRecord
-from ..times import COARSE, DATED, WEB, Moment, duration, moment
+from .context import Sheet
 from .event_types import TYPES, event_type
 from .logs import iso_moment
-from .sheet import Sheet
+from .observations import Clock, Observation, Settings, Snapshot, TaskRecord
+from .times import COARSE, DATED, WEB, Moment, duration, moment
 
 MAX_STRAY_LINES = 40
 """After this many lines that belong to no status, the next table is about something else."""

@@ -1,0 +1,1 @@
+"""Could the machine have done what a history shows?"""

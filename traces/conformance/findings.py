@@ -1,0 +1,136 @@
+"""What the judges find, and the docket on which they write it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from enum import StrEnum, auto
+
+from ...model.invariants import Invariant
+from ..histories.identity import UNNAMED
+from ..histories.timeline import Step
+from ..readers.observations import Clock, Observation, Settings, Sighting, Snapshot, View
+from ..signatures.known_bugs import Match
+from .kinds import Signature
+
+MAX_CITES = 8
+
+Citable = Observation | Step | Snapshot | Settings | Sighting | View
+
+
+class Level(StrEnum):
+    VIOLATED = auto()  # the input proves it
+    SUSPECTED = auto()  # the input shows a known bug's signature
+
+
+@dataclass(slots=True)
+class Cite:
+    """One line of the input."""
+
+    file: str
+    line: int
+    label: str  # what was read from it
+    time: float | None
+    clock: Clock
+    guilty: bool = False
+    quote: str = ""  # empty where only observations were kept, and not the text
+    key: int = field(default=-1, repr=False, compare=False)
+
+
+@dataclass
+class Finding:
+    signature: Signature
+    level: Level
+    alloc: str  # empty where the evidence does not name it
+    task: str
+    sentence: str
+    evidence: list[Cite]
+    count: int = 1
+    known_bugs: list[Match] = field(default_factory=list)
+
+    @property
+    def invariant(self) -> Invariant:
+        return self.signature.invariant
+
+    @property
+    def consequence(self) -> str:
+        return self.signature.consequence
+
+
+def shown_name(name: str) -> str:
+    return "" if name.startswith(UNNAMED) else name
+
+
+def cite(thing: Citable, guilty: bool = False) -> Cite:
+    seen = thing.seen if isinstance(thing, Step) else thing
+    time = seen.time if isinstance(seen, Observation | View) else None
+    source = seen.source
+    return Cite(source.file, seen.line, _label(seen), time, source.clock, guilty, key=seen.quote)
+
+
+def _label(seen: Observation | Snapshot | Settings | Sighting | View) -> str:
+    match seen:
+        case Observation():
+            return f"{seen.what}: {seen.text}" if seen.text else str(seen.what)
+        case View():
+            return f"list at index {seen.index}" + ("" if seen.total else ", empty") * (
+                seen.total is not None
+            )
+        case Snapshot():
+            return f"shown as {seen.client or 'is'}" + f", desired {seen.desired}" * bool(
+                seen.desired
+            )
+        case Sighting():
+            return f"{seen.thing} {'alive' if seen.alive else 'gone'}"
+    return "settings"
+
+
+class Docket:
+    """Gathers the findings about one allocation, and which invariants could be put to the test."""
+
+    def __init__(self, alloc: str, tested: set[Invariant]) -> None:
+        self.alloc = alloc
+        self.findings: dict[tuple[Signature, str], Finding] = {}
+        self._tested = tested
+
+    def tested(self, *invariants: Invariant) -> None:
+        self._tested.update(invariants)
+
+    def has(self, invariant: Invariant) -> bool:
+        return any(signature.invariant is invariant for signature, _ in self.findings)
+
+    def find(
+        self,
+        signature: Signature,
+        task: str,
+        sentence: str,
+        guilty: Citable,
+        context: Iterable[Citable | None] = (),
+        proved: bool = False,
+    ) -> None:
+        """Repeats on one task add to the count of the first."""
+        self.tested(signature.invariant)
+        level = Level.VIOLATED if proved else Level.SUSPECTED
+        first = self.findings.get((signature, task))
+        if first and (first.level is Level.VIOLATED or not proved):
+            first.count += 1
+            if len(first.evidence) < MAX_CITES:
+                first.evidence = _in_order([*first.evidence, cite(guilty, guilty=True)])
+            return
+        cites = [cite(guilty, guilty=True), *(cite(thing) for thing in context if thing)]
+        subject = f'Task "{task}"' if shown_name(task) else "A task"
+        self.findings[signature, task] = Finding(
+            signature,
+            level,
+            shown_name(self.alloc),
+            shown_name(task),
+            sentence.replace("{task}", subject, 1),
+            _in_order(cites),
+            first.count + 1 if first else 1,
+        )
+
+
+def _in_order(cites: list[Cite]) -> list[Cite]:
+    distinct: dict[tuple[str, int, str, float | None], Cite] = {}
+    for one in cites:
+        kept = distinct.setdefault((one.file, one.line, one.label, one.time), one)
+        kept.guilty |= one.guilty
+    return sorted(distinct.values(), key=lambda one: (one.time is None, one.time or 0, one.guilty))

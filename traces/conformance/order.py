@@ -1,0 +1,138 @@
+"""The order in which the tasks of a group start and stop."""
+
+from itertools import pairwise, permutations
+
+from ...model.events import EventType as T
+from ...model.invariants import Invariant
+from ...model.specs import Role
+from ..histories.history import History, TaskHistory
+from ..histories.timeline import Step, elapsed
+from ..readers.observations import Snapshot
+from ..readers.times import span
+from .findings import Docket
+from .kill_grace import stops
+from .kinds import Signature
+from .tolerances import GRACE
+from .turns import Kind, Wait, waits
+
+MAX_TASKS = 30
+
+
+def judge(history: History, docket: Docket) -> None:
+    kinds = {task: kind for task in history.tasks[:MAX_TASKS] if (kind := _kind(task))}
+    for task, other in permutations(kinds, 2):
+        owed = waits(kinds[task], kinds[other])
+        if owed:
+            docket.tested(Invariant.LIFECYCLE_ORDER)
+        if Wait.START_FOR_END in owed:
+            _started_during(task, other, docket)
+        if Wait.START_FOR_START in owed:
+            _started_before(task, other, docket)
+        if Wait.STOP_FOR_END in owed:
+            _stopped_before(task, other, docket)
+    for snapshot in history.snapshots if kinds else ():
+        _sidecar_outlives(history, snapshot, docket)
+
+
+def _kind(task: TaskHistory) -> Kind | None:
+    facts = task.known.facts
+    if facts.role is None or facts.sidecar is None:
+        return None
+    return Kind(facts.role, facts.sidecar, bool(facts.leader))
+
+
+def _runs(task: TaskHistory) -> list[tuple[Step, Step]]:
+    """Each start with the exit that a list shows to be of the same run."""
+    events = task.events
+    runs, start = [], None
+    for step in events:
+        start = (
+            step if step.what == T.STARTED else start if step.follows or task.is_logged else None
+        )
+        if start and step.what in (T.TERMINATED, T.RESTARTING, T.RECEIVED):
+            runs += [(start, step)] * (step.what == T.TERMINATED)
+            start = None
+    return runs[:200]
+
+
+def _started_during(task: TaskHistory, other: TaskHistory, docket: Docket) -> None:
+    # Only a first start waits at the gate; a restart by the policy does not.
+    for step in _first_start(task):
+        for start, end in _runs(other):
+            is_owed = start.time < step.time or start in _first_start(other)
+            if is_owed and elapsed(step.seen, end.seen) > 0:
+                _out_of_turn(task, other, "had ended", step, [start, end], docket)
+                return
+
+
+def _first_start(task: TaskHistory) -> list[Step]:
+    for earlier, step in pairwise(task.all(T.TASK_SETUP, T.STARTED)):
+        return [step] if (earlier.what, step.what) == (T.TASK_SETUP, T.STARTED) else []
+    return []
+
+
+def _started_before(task: TaskHistory, other: TaskHistory, docket: Docket) -> None:
+    for step in _first_start(task):
+        for start in _first_start(other):
+            if elapsed(step.seen, start.seen) > 0 and start.follows:
+                _out_of_turn(task, other, "had started", step, [start], docket)
+
+
+def _out_of_turn(
+    task: TaskHistory,
+    other: TaskHistory,
+    what: str,
+    step: Step,
+    context: list[Step],
+    docket: Docket,
+) -> None:
+    role, other_role = task.known.facts.role, other.known.facts.role
+    docket.find(
+        Signature.STARTED_OUT_OF_TURN,
+        task.name,
+        f'{{task}} ({role}) started before task "{other.name}" ({other_role}) {what}.',
+        step,
+        context,
+        proved=step.stored and all(one.stored for one in context),
+    )
+
+
+def _stopped_before(task: TaskHistory, other: TaskHistory, docket: Docket) -> None:
+    """A status does not show the leader, but a leader ends before the others are told."""
+    mine, theirs = (
+        [s for s in stops(t) if s.killed and s.request.what == T.KILLING] for t in (task, other)
+    )
+    for stop, awaited in zip(mine[-1:], theirs[-1:], strict=False):
+        told_together = elapsed(stop.end.seen, awaited.request.seen) <= 0
+        may_lead = task.known.facts.leader is None and not told_together
+        if elapsed(stop.end.seen, awaited.end.seen) > 0 and not may_lead:
+            lead = span(awaited.end.time - stop.end.time)
+            docket.find(
+                Signature.STOPPED_OUT_OF_TURN,
+                task.name,
+                f'{{task}} should outlive task "{other.name}", but was stopped {lead} before it.',
+                stop.request,
+                [stop.end, awaited.request, awaited.end],
+            )
+
+
+def _sidecar_outlives(history: History, snapshot: Snapshot, docket: Docket) -> None:
+    states = {record.name: record.state for record in snapshot.tasks}
+    shown = [task for task in history.tasks if task.name in states]
+    workers = [
+        t for t in shown if not t.known.facts.sidecar and t.known.facts.role is not Role.POSTSTOP
+    ]
+    if not any(task.known.facts.role is Role.MAIN for task in workers):
+        return
+    if any(states[task.name] != "dead" for task in workers):
+        return
+    age = snapshot.modified_ago or 0
+    for task in shown:
+        facts = task.known.facts
+        left = facts.sidecar and states[task.name] == "running"
+        if left and not task.all(T.KILLING, T.MAIN_DEAD) and age > GRACE:
+            sentence = (
+                f"{{task}} is a sidecar, and still runs {span(age)} after the main tasks ended."
+            )
+            ends = [step for worker in workers for step in worker.all(T.TERMINATED)[-1:]]
+            docket.find(Signature.SIDECAR_OUTLIVES, task.name, sentence, snapshot, ends[:3])

@@ -1,0 +1,117 @@
+"""Restarts, held against the policy and against the delays that Nomad itself announced."""
+
+from itertools import pairwise
+
+from ...model.events import EventType as T
+from ...model.invariants import Invariant
+from ..histories.history import History, TaskHistory
+from ..histories.nodes import first_between
+from ..histories.timeline import Step, at_most, elapsed
+from ..readers import messages
+from ..readers.observations import Sign
+from ..readers.times import span
+from .automaton import Letter
+from .findings import Docket
+from .follow import START_FAILURES
+from .kinds import Signature
+
+_AT_ONCE = 2
+_CUT = 10
+_TURNS = (T.RESTARTING, T.RESTART_SIGNALED, T.RECEIVED, T.STARTED, T.TERMINATED, Sign.STARTING)
+
+
+def judge(history: History, docket: Docket) -> None:
+    for task in history.tasks:
+        if any(step.what == T.RESTARTING for step in task.steps):
+            docket.tested(Invariant.RESTART_POLICY)
+            _delays(history, task, docket)
+            for restarts, opened in _agent_runs(history, task):
+                _attempts(task, restarts, opened, docket)
+
+
+def _delays(history: History, task: TaskHistory, docket: Docket) -> None:
+    early = []
+    requests = [step.seen for step in task.steps if Letter.RESTART_ALL in step.letters]
+    for restart, start in pairwise(task.all(*_TURNS, *START_FAILURES)):
+        delay = messages.wait(restart.seen) if restart.what == T.RESTARTING else None
+        if not delay or start.what not in (T.STARTED, Sign.STARTING):
+            continue
+        ended_for_a_reason = history.node.start_between(restart.time, start.time + 1) or (
+            first_between(requests, restart.time - 1, start.time + 1)
+        )
+        is_next = elapsed(restart.seen, start.seen) > 0 or (start.follows and not task.is_logged)
+        # The web page rounds the delay.
+        if (
+            is_next
+            and at_most(restart.seen, start.seen) < delay * 0.6 - 1
+            and not ended_for_a_reason
+        ):
+            early.append((restart, start, delay))
+    for restart, start, delay in early:
+        waited = max(start.time - restart.time, 0)
+        # An agent start ends the delay, which only a log shows; a log can have lost a few lines.
+        is_plain = delay - waited > _CUT if task.is_logged else start.follows and waited <= _AT_ONCE
+        if len(early) > 1 or is_plain:
+            sentence = (
+                f"{{task}} was to restart in {span(delay)}, but started after {span(waited)}."
+            )
+            docket.find(Signature.RESTARTED_EARLY, task.name, sentence, start, [restart])
+
+
+def _agent_runs(history: History, task: TaskHistory) -> list[tuple[list[Step], Step | None]]:
+    """The restarts by policy within each run of the agent, and the step that opened the window."""
+    runs: list[tuple[list[Step], Step | None]] = [([], None)]
+    last: Step | None = None
+    for step, following in zip(task.steps, [*task.steps[1:], None], strict=True):
+        if step.what == T.RECEIVED:
+            is_new = last is None and following is not None and following.what == T.TASK_SETUP
+            runs.append(([], step if is_new and task.is_logged else None))
+        elif step.what == T.RESTART_SIGNALED and Letter.RESTART_ALL in step.letters:
+            runs.append(([], None))
+        elif step.letters == (Letter.RESTARTING_LATER,):
+            if last and history.node.start_between(last.time, step.time):
+                runs.append(([], None))
+            runs[-1][0].append(step)
+        else:
+            continue
+        last = step
+    return runs
+
+
+def _attempts(task: TaskHistory, restarts: list[Step], opened: Step | None, docket: Docket) -> None:
+    allowed, interval = task.known.facts.attempts, task.known.facts.interval
+    if allowed is None or (allowed and interval is None):
+        return
+    # Nomad once took an interval of 0, and then never gave up.
+    window = interval or float("inf")
+    granted = [step for step in restarts if not messages.beyond_policy(step.seen)]
+    # A window is fixed, not sliding: a stretch of its length can touch two of them.
+    spans = zip(granted, granted[2 * allowed :], strict=False)
+    excess = next(
+        (at for at, (a, b) in enumerate(spans) if at_most(a.seen, b.seen) <= window), None
+    )
+    crowd = [] if excess is None else granted[excess : excess + 2 * allowed + 1]
+    for start in _window_starts(restarts, opened):
+        within = [s for s in granted if start + 1e-3 < s.time + s.seen.source.resolution][
+            : allowed + 1
+        ]
+        if len(within) > allowed and within[-1].time + 1 < start + window:
+            crowd = crowd or within
+    if crowd:
+        policy = f"{allowed} in {span(interval)}" if allowed and interval else str(allowed)
+        took = f" within {span(crowd[-1].time - crowd[0].time)}" if len(crowd) > 1 else ""
+        docket.find(
+            Signature.TOO_MANY_RESTARTS,
+            task.name,
+            f"{{task}} was granted {len(crowd)} restart{'s' * (len(crowd) > 1)}{took}, "
+            f"where its policy allows {policy}.",
+            crowd[-1],
+            [*crowd[-5:], task.known.origin["attempts"]],
+        )
+
+
+def _window_starts(restarts: list[Step], opened: Step | None) -> list[float]:
+    """A window opens when the task arrives, and no sooner than a held task is let go."""
+    held = [step for step in restarts if messages.beyond_policy(step.seen)][:50]
+    starts = [step.time + (messages.wait(step.seen) or 0) for step in held]
+    return [opened.time, *starts] if opened else starts

@@ -1,0 +1,1 @@
+"""Observations, joined by allocation and task, and put in order."""

@@ -1,0 +1,181 @@
+"""Evidence sorted by allocation and task, one allocation at a time."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+from ...model.events import ClientStatus
+from ..readers.observations import (
+    Clock,
+    Evidence,
+    Observation,
+    Sighting,
+    Sign,
+    Snapshot,
+    TaskRecord,
+)
+from .identity import full_ids, identify
+from .nodes import Node, Nodes
+from .settings import Known, SettingsIndex
+from .timeline import Step, in_order, merge
+
+QUARTER_HOUR = 900
+"""Every time zone is a whole number of these from UTC."""
+
+_CLOCK_SLACK = 2
+_MAX_ZONE = 14 * 3600
+ENDED = (ClientStatus.COMPLETE, ClientStatus.FAILED)
+
+
+@dataclass(eq=False)
+class TaskHistory:
+    name: str
+    known: Known
+    steps: list[Step]
+    shown: list[tuple[Snapshot, TaskRecord]]
+    is_logged: bool  # an agent's log covers it, so an agent start would show
+
+    def all(self, *whats: str) -> list[Step]:
+        return [step for step in self.steps if step.seen.what in whats]
+
+    @property
+    def events(self) -> list[Step]:
+        return [step for step in self.steps if step.is_event]
+
+
+@dataclass(eq=False)
+class History:
+    """All that is known of one allocation, by one clock."""
+
+    alloc: str
+    node: Node
+    signs: list[Observation]  # about the allocation as a whole, in order of time
+    snapshots: list[Snapshot]
+    tasks: list[TaskHistory] = field(default_factory=list)
+    sightings: list[Sighting] = field(default_factory=list)
+    collection: Observation | None = None  # the first, by whichever clock
+
+    def all(self, what: str) -> list[Observation]:
+        return [sign for sign in self.signs if sign.what == what]
+
+
+def zone_offset(local: float, zoned: float) -> int | None:
+    """The zone in which two times would be the same moment, if there is one."""
+    offset = round((local - zoned) / QUARTER_HOUR) * QUARTER_HOUR
+    fits = abs(local - zoned - offset) <= _CLOCK_SLACK and abs(offset) <= _MAX_ZONE
+    return offset if fits else None
+
+
+def histories(evidence: Evidence) -> Iterator[History]:
+    """They are made one by one, so that a large log is in memory only once."""
+    logs: dict[str, list[Observation]] = defaultdict(list)
+    for seen in evidence.log:
+        logs[seen.alloc].append(seen)
+    logs.pop("", None)
+    ids = full_ids(
+        [*logs, *(x.alloc for x in evidence.snapshots), *(x.alloc for x in evidence.sightings)]
+    )
+    for short in [alloc for alloc in logs if ids.get(alloc, alloc) != alloc]:
+        logs[ids[short]] += logs.pop(short)
+    snapshots: dict[str, list[Snapshot]] = defaultdict(list)
+    renamed = [replace(s, alloc=ids[s.alloc]) if s.alloc in ids else s for s in evidence.snapshots]
+    for snapshot in identify(renamed, logs):
+        snapshots[snapshot.alloc].append(snapshot)
+    sightings: dict[str, list[Sighting]] = defaultdict(list)
+    for sighting in evidence.sightings:
+        sightings[ids.get(sighting.alloc, sighting.alloc)].append(sighting)
+    nodes = Nodes(evidence, logs)
+    settings = SettingsIndex(evidence.settings, ids, _task_names(evidence))
+    for alloc in sorted({*logs, *snapshots, *sightings} - {""}):
+        whole_log = logs.pop(alloc, [])
+        collection = next((seen for seen in whole_log if seen.what == Sign.COLLECTING), None)
+        for number, (log, shown) in enumerate(_by_clock(whole_log, snapshots[alloc])):
+            history = _history(alloc, log, shown, nodes, settings)
+            history.sightings = [] if number else sightings[alloc]
+            history.collection = collection
+            yield history
+
+
+def _task_names(evidence: Evidence) -> set[str]:
+    if not evidence.settings:
+        return set()
+    shown = {task.name for snapshot in evidence.snapshots for task in snapshot.tasks}
+    return shown | {seen.task for seen in evidence.log}
+
+
+def _history(
+    alloc: str,
+    log: list[Observation],
+    snapshots: list[Snapshot],
+    nodes: Nodes,
+    settings: SettingsIndex,
+) -> History:
+    by_task: dict[str, list[Observation]] = defaultdict(list)
+    for seen in log:
+        by_task[seen.task].append(seen)
+    shown: dict[str, list[tuple[Snapshot, TaskRecord]]] = defaultdict(list)
+    for snapshot in snapshots:
+        for record in snapshot.tasks:
+            shown[record.name].append((snapshot, record))
+    node = nodes.of(log[0]) if log else Node()
+    history = History(alloc, node, in_order(by_task.pop("", [])), snapshots)
+    for name in sorted({*by_task, *shown}):
+        steps = merge(by_task[name], (record for _, record in shown[name]))
+        known = settings.of(alloc, name, snapshots)
+        history.tasks.append(TaskHistory(name, known, steps, shown[name], bool(by_task[name])))
+    return history
+
+
+def _events(snapshot: Snapshot) -> list[Observation]:
+    return [event for task in snapshot.tasks for event in task.events]
+
+
+def _by_clock(
+    log: list[Observation], snapshots: list[Snapshot]
+) -> list[tuple[list[Observation], list[Snapshot]]]:
+    """Times that cannot be put on one clock are judged apart."""
+    everything = log + [event for snapshot in snapshots for event in _events(snapshot)]
+    clocks = {seen.source.clock for seen in everything}
+    if len(clocks) < 2:
+        return [(log, snapshots)]
+    if (offset := _likeliest_offset(everything)) is not None:
+        log = [_zoned(seen, offset) for seen in log]
+        snapshots = [_zoned_snapshot(snapshot, offset) for snapshot in snapshots]
+    # Syslog often holds each line twice, once without its time.
+    dated = {seen.source.file for seen in log if seen.source.clock in (Clock.ZONED, Clock.LOCAL)}
+    log = [
+        s for s in log if s.source.clock in (Clock.ZONED, Clock.LOCAL) or s.source.file not in dated
+    ]
+    best = min(clocks, key=list(Clock).index)
+    parts = [
+        (
+            [seen for seen in log if seen.source.clock is clock],
+            [s for s in snapshots if next((e.source.clock for e in _events(s)), best) is clock],
+        )
+        for clock in Clock
+    ]
+    return [part for part in parts if any(part)]
+
+
+def _likeliest_offset(everything: list[Observation]) -> int | None:
+    local, zoned = (
+        [s for s in everything if s.source.clock is clock and s.what != Sign.COLLECTING][:40]
+        for clock in (Clock.LOCAL, Clock.ZONED)
+    )
+    votes: Counter[int] = Counter()
+    for one in local:
+        for other in zoned:
+            if (offset := zone_offset(one.time, other.time)) is not None:
+                votes[offset] += 10 if one.what == other.what else 1
+    return votes.most_common(1)[0][0] if votes else None
+
+
+def _zoned(seen: Observation, offset: int) -> Observation:
+    if seen.source.clock is not Clock.LOCAL:
+        return seen
+    return replace(seen, time=seen.time - offset, source=seen.source._replace(clock=Clock.ZONED))
+
+
+def _zoned_snapshot(snapshot: Snapshot, offset: int) -> Snapshot:
+    tasks = [replace(t, events=[_zoned(e, offset) for e in t.events]) for t in snapshot.tasks]
+    return replace(snapshot, tasks=tasks)

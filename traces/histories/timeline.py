@@ -1,0 +1,158 @@
+"""One task's events from all sources in one order, each event once."""
+
+from bisect import bisect_left, insort
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import groupby, pairwise
+from math import inf
+from operator import attrgetter
+
+from ..readers.messages import contradict
+from ..readers.observations import Clock, Observation, Sign, TaskRecord
+from ..readers.times import COARSE, FINE
+
+SAME_EVENT = 0.5
+"""A log line can be written this long after the event that it tells of."""
+
+_SIGNS = frozenset(Sign)
+_NUDGE = 1e-6
+_time = attrgetter("time")
+
+
+@dataclass(slots=True, eq=False)
+class Step:
+    seen: Observation
+    time: float  # that of `seen`, moved just enough to keep the order of its list
+    stored: bool = False  # in the task's own list of events, not only in a log
+    follows: bool = False  # a list shows that no event came between the last one and this
+    in_doubt: bool = False  # its place among the events of its instant is not known
+    letters: tuple[str, ...] = ()
+    before: int = 0  # the states that the machine can be in
+    after: int = 0
+    explained: bool = True
+    sealed: bool = False  # the task was known to have ended for good
+
+    @property
+    def what(self) -> str:
+        return self.seen.what
+
+    @property
+    def is_event(self) -> bool:
+        return self.seen.what not in _SIGNS
+
+
+def elapsed(earlier: Observation, later: Observation) -> float:
+    """The time that has surely passed between two observations, or 0 or less."""
+    if earlier.source.clock is Clock.NONE or earlier.source.clock is not later.source.clock:
+        return 0
+    return later.time - earlier.time - max(earlier.source.resolution, later.source.resolution)
+
+
+def at_most(earlier: Observation, later: Observation) -> float:
+    """The longest time that can have passed between two observations."""
+    if earlier.source.clock is Clock.NONE or earlier.source.clock is not later.source.clock:
+        return inf
+    return later.time - earlier.time + max(earlier.source.resolution, later.source.resolution)
+
+
+def in_order(log: list[Observation]) -> list[Observation]:
+    """By time. Lines of one instant keep their order, which in some logs is newest first."""
+    return sorted(log[::-1] if log and log[0].time > log[-1].time else log, key=_time)
+
+
+def merge(log: list[Observation], records: Iterable[TaskRecord]) -> list[Step]:
+    steps = _logged(log)
+    lists = sorted((record for record in records if record.events), key=_finest_first)
+    if not lists:
+        return steps
+    by_type: dict[str, list[Step]] = defaultdict(list)
+    for step in steps:
+        by_type[step.what].append(step)
+    neighbours: set[tuple[Step, Step]] = set()
+    for record in lists:
+        _weave(record, steps, by_type, neighbours)
+    steps.sort(key=_time)
+    _mark_neighbours([step for step in steps if step.is_event], neighbours)
+    return steps
+
+
+def _mark_neighbours(events: list[Step], neighbours: set[tuple[Step, Step]]) -> None:
+    """Times do not order the events of one instant, so lists must vouch for all of that order.
+
+    Where a type comes twice in it, a log's line can have been joined to the wrong one of the two.
+    """
+    last: Step | None = None
+    for _, group in groupby(events, key=lambda step: round(step.time, 2)):
+        instant = list(group)
+        repeats = len({step.what for step in instant}) < len(instant)
+        to_order = [step for step in instant if repeats or step.stored]
+        in_doubt = not neighbours.issuperset(pairwise(to_order))
+        for step in instant:
+            step.in_doubt, step.follows = in_doubt, not in_doubt and (last, step) in neighbours
+            last = None if in_doubt else step
+
+
+def _finest_first(record: TaskRecord) -> tuple[float, float, int]:
+    return record.events[0].source.resolution, record.events[-1].time, len(record.events)
+
+
+def _logged(log: list[Observation]) -> list[Step]:
+    """A log can tell of one event on several lines, and can be given twice."""
+    steps: list[Step] = []
+    latest: dict[str, Step] = {}
+    instants: dict[tuple[str, str], float] = {}
+    for seen in in_order(log):
+        if seen.time - instants.get((seen.what, seen.text), -inf) <= FINE:
+            continue
+        instants[seen.what, seen.text] = seen.time
+        twin = latest.get(seen.what)
+        if twin and _repeats(twin, seen, steps[-3:]):
+            twin.seen = seen if len(seen.text) > len(twin.seen.text) else twin.seen
+        else:
+            latest[seen.what] = step = Step(seen, seen.time)
+            steps.append(step)
+    return steps
+
+
+def _repeats(twin: Step, seen: Observation, recent: list[Step]) -> bool:
+    if seen.time - twin.time > SAME_EVENT or twin not in recent:
+        return False
+    if seen.text == twin.seen.text or not (seen.text and twin.seen.text):
+        return True
+    return twin is recent[-1] and not contradict(seen, twin.seen)
+
+
+def _weave(
+    record: TaskRecord,
+    steps: list[Step],
+    by_type: dict[str, list[Step]],
+    neighbours: set[tuple[Step, Step]],
+) -> None:
+    taken: set[Step] = set()
+    last: Step | None = None
+    for position, seen in enumerate(record.events):
+        step = _same_event(seen, by_type[seen.what], taken)
+        if step is None:
+            step = Step(seen, max(seen.time, last.time + _NUDGE) if last else seen.time)
+            steps.append(step)
+            insort(by_type[seen.what], step, key=_time)
+        elif seen.text and not step.seen.text:
+            step.seen = seen
+        step.stored = True
+        taken.add(step)
+        if last and position not in record.gaps:
+            neighbours.add((last, step))
+        last = step
+
+
+def _same_event(seen: Observation, known: list[Step], taken: set[Step]) -> Step | None:
+    coarse = seen.source.resolution >= COARSE
+    start = bisect_left(known, seen.time - SAME_EVENT, key=_time)
+    end = bisect_left(known, seen.time + SAME_EVENT + coarse * COARSE, key=_time)
+    free = [step for step in known[start : min(end, start + 64)] if step not in taken]
+    worded_alike = [step for step in free if step.seen.text == seen.text]
+    free = worded_alike or [step for step in free if not contradict(seen, step.seen)]
+    if coarse:
+        return next((step for step in free if step.time >= seen.time), free[-1] if free else None)
+    return min(free, key=lambda step: abs(step.time - seen.time), default=None)

@@ -1,1 +1,0 @@
-"""Judges hold what was observed against what the machine can have been doing."""

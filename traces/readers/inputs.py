@@ -1,0 +1,232 @@
+"""Paths to streams of text: folders, archives, compression and encodings, within limits.
+
+Nothing is ever unpacked to disk.
+"""
+
+import bz2
+import codecs
+import gzip
+import io
+import lzma
+import os
+import re
+import sys
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path, PurePosixPath
+from typing import IO, Any, NamedTuple
+
+from ...formats.errors import InputError
+
+MAX_LINE = 32 << 20
+MAX_NESTING = 4
+MAX_MEMBERS = 50_000
+MAX_EXPANSION = 250
+"""Real logs shrink about 30 times. The first `_FREE_EXPANSION` bytes are not counted."""
+
+_FREE_EXPANSION = 4 << 20
+_BLOCK = 1 << 20
+_SNIFF = 4096
+_CONTROLS = bytes(set(range(32)) - set(b"\t\n\r\f\b\x1b"))
+_BROKEN = (OSError, EOFError, zlib.error, lzma.LZMAError, tarfile.TarError, zipfile.BadZipFile)
+_COMPRESSIONS: dict[bytes, Callable[[Any], Any]] = {
+    b"\x1f\x8b": gzip.open,
+    b"BZh9": bz2.open,
+    b"\xfd7zXZ\0": lzma.open,
+}
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+
+
+class Unreadable(Exception):
+    """The rest of a file cannot be read. What came before it stands."""
+
+
+class Document(NamedTuple):
+    name: str
+    blocks: Iterator[str]  # of whole lines, each ending in a newline; may raise Unreadable
+
+
+class Skipped(NamedTuple):
+    name: str
+    why: str
+    harmless: bool  # it was only found in a folder or archive, and cannot have been evidence
+
+
+def documents(paths: Iterable[str | Path]) -> Iterator[Document | Skipped]:
+    """Each must be read to its end before the next is asked for."""
+    for path in dict.fromkeys(map(str, paths)):
+        if path == "-":
+            yield from _unpack("<stdin>", sys.stdin.buffer)
+        elif os.path.isdir(path):
+            yield from _folder(path)
+        else:
+            try:
+                file = open(path, "rb")  # noqa: SIM115
+            except OSError as error:
+                raise InputError(f"{path}: {error.strerror}") from None
+            with file:
+                yield from _unpack(path, file)
+
+
+def text_document(name: str, text: str) -> Iterator[Document | Skipped]:
+    return _unpack(name, io.BytesIO(text.encode(errors="replace")))
+
+
+def _folder(folder: str) -> Iterator[Document | Skipped]:
+    errors: list[OSError] = []
+    for parent, folders, files in os.walk(folder, onerror=errors.append):
+        folders[:] = sorted(name for name in folders if name != ".git")
+        for path in (os.path.join(parent, name) for name in sorted(files)):
+            if not os.path.isfile(path):
+                yield Skipped(path, "not a regular file", harmless=True)
+                continue
+            try:
+                with open(path, "rb") as file:
+                    yield from _unpack(path, file, found=True)
+            except OSError as error:
+                errors.append(error)
+    for failure in errors:
+        yield Skipped(str(failure.filename), str(failure.strerror), harmless=False)
+
+
+class _Meter:
+    """Counts the bytes of one outermost file, to see how far its contents expand."""
+
+    def __init__(self) -> None:
+        self.packed = 0
+        self.members = 0
+        self.expanded = [0] * (MAX_NESTING + 2)
+
+    def add(self, depth: int, size: int) -> None:
+        self.expanded[depth] += size
+        if depth == 0:
+            self.packed += size
+        elif self.expanded[depth] > _FREE_EXPANSION + MAX_EXPANSION * self.packed:
+            raise Unreadable(f"it expands to over {MAX_EXPANSION} times its size; unpack it first")
+
+
+class _Metered(io.RawIOBase):
+    """A stream whose first bytes are known in advance, and whose every byte is counted."""
+
+    def __init__(self, stream: IO[bytes], meter: _Meter, depth: int) -> None:
+        self._meter, self._depth = meter, depth
+        self.head = self._unread = self._count(stream.read(_SNIFF))
+        # A decompressor that fills a whole block loses all of it if the file is cut short.
+        self._read_some: Callable[[int], bytes] = getattr(stream, "read1", stream.read)
+
+    def read(self, size: int = -1, /) -> bytes:
+        if not self._unread:
+            return self._count(self._read_some(size))
+        data, self._unread = self._unread[:size], self._unread[size:]
+        return data
+
+    def _count(self, data: bytes) -> bytes:
+        self._meter.add(self._depth, len(data))
+        return data
+
+
+def _unpack(
+    name: str, raw: IO[bytes], meter: _Meter | None = None, depth: int = 0, found: bool = False
+) -> Iterator[Document | Skipped]:
+    meter = meter or _Meter()
+    try:
+        if depth > MAX_NESTING:
+            raise Unreadable(f"archives are nested more than {MAX_NESTING} deep")
+        stream: Any = _Metered(raw, meter, depth)
+        head = stream.head
+        opener = next((o for magic, o in _COMPRESSIONS.items() if head.startswith(magic)), None)
+        if opener:
+            yield from _unpack(name, opener(stream), meter, depth + 1, found)
+        elif head[257:262] == b"ustar":
+            yield from _members(name, _tar_members(stream), meter, depth)
+        elif head.startswith(b"PK\3\4") and depth == 0 and raw.seekable():
+            meter.packed = raw.seek(0, os.SEEK_END)
+            yield from _members(name, _zip_members(raw), meter, depth)
+        elif not head:
+            yield Skipped(name, "empty", harmless=True)
+        elif encoding := _encoding(head):
+            yield Document(name, _blocks(stream, encoding))
+        else:
+            yield Skipped(name, "binary, not text (screenshots cannot be read)", harmless=found)
+    except Unreadable as error:
+        if depth:
+            raise
+        yield Skipped(name, str(error), harmless=False)
+    except _BROKEN as error:
+        yield Skipped(name, _cut_short(error), harmless=False)
+
+
+def _cut_short(error: Exception) -> str:
+    return f"cut short or corrupt ({error})"
+
+
+def _tar_members(stream: IO[bytes]) -> Iterator[tuple[str, IO[bytes] | None]]:
+    with tarfile.open(fileobj=stream, mode="r|") as archive:
+        for member in archive:
+            yield member.name, archive.extractfile(member) if member.isfile() else None
+
+
+def _zip_members(stream: IO[bytes]) -> Iterator[tuple[str, IO[bytes] | None]]:
+    try:
+        with zipfile.ZipFile(stream) as archive:
+            for member in archive.infolist():
+                yield member.filename, None if member.is_dir() else archive.open(member)
+    except (RuntimeError, ValueError) as error:  # a password, an unknown method, a bad offset
+        raise Unreadable(f"this zip archive cannot be opened ({error})") from None
+
+
+def _members(
+    name: str, members: Iterator[tuple[str, IO[bytes] | None]], meter: _Meter, depth: int
+) -> Iterator[Document | Skipped]:
+    for inner, stream in members:
+        meter.members += 1
+        if meter.members > MAX_MEMBERS:
+            raise Unreadable(f"it holds over {MAX_MEMBERS:,} files")
+        path = PurePosixPath(inner.replace("\\", "/"))
+        if path.is_absolute() or ".." in path.parts:
+            raise InputError(f"{name}: the archive names a path outside itself: {inner[:200]}")
+        if stream:
+            yield from _unpack(f"{name}/{path}", stream, meter, depth + 1, found=True)
+
+
+def _encoding(head: bytes) -> str | None:
+    """None for what is not text."""
+    for mark, encoding in _MARKS:
+        if head.startswith(mark):
+            return encoding
+    even, odd = head[::2].count(0), head[1::2].count(0)
+    if max(even, odd) > len(head) * 0.4 and min(even, odd) < len(head) * 0.02:
+        return "utf-16-le" if odd > even else "utf-16-be"
+    # A power cut leaves a run of zeros in a log, which is text all the same.
+    text = re.sub(rb"\0{64,}", b"", head)
+    controls = len(text) - len(text.translate(None, _CONTROLS))
+    return "utf-8-sig" if controls < len(text) * 0.02 else None
+
+
+def _blocks(stream: IO[bytes], encoding: str) -> Iterator[str]:
+    decoder = codecs.getincrementaldecoder(encoding)("replace")
+    partial: list[str] = []
+    waiting = 0
+    try:
+        while data := stream.read(_BLOCK):
+            text = decoder.decode(data)
+            if "\n" not in text:
+                text = text[:-1].replace("\r", "\n") + text[-1:]
+            whole, newline, rest = text.rpartition("\n")
+            if newline:
+                yield "".join([*partial, whole, newline])
+                partial, waiting = [], 0
+            partial.append(rest)
+            waiting += len(rest)
+            if waiting > MAX_LINE:
+                raise Unreadable(f"it has a line of over {MAX_LINE >> 20} MB")
+    except _BROKEN as error:
+        raise Unreadable(_cut_short(error)) from None
+    if waiting:
+        yield "".join([*partial, "\n"])

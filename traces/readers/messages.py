@@ -1,0 +1,74 @@
+"""The facts inside the message of a task event."""
+
+import re
+
+from ...model.events import EventType as T
+from .observations import Observation
+from .times import duration
+
+_EXIT = re.compile(r"Exit Code: (-?\d{1,12})(?:, Signal: (\d{1,3}))?")
+_WAIT = re.compile(r"(?:restarting in|Waiting|shutdown_delay of) (\d\S*)")
+_LOST = "error waiting on process"
+
+
+def exit_code(event: Observation) -> int | None:
+    found = _EXIT.match(event.text)
+    return int(found[1]) if found else None
+
+
+def exit_signal(event: Observation) -> int:
+    """The signal that ended the task. Docker shows one only in the exit code."""
+    found = _EXIT.match(event.text)
+    if not found:
+        return 0
+    return int(found[2] or 0) or (int(found[1]) - 128 if 128 < int(found[1]) < 160 else 0)
+
+
+def wait(event: Observation) -> float | None:
+    """The delay or timeout that the event announces."""
+    found = _WAIT.search(event.text)
+    return duration(found[1]) if found else None
+
+
+def lost_executor(event: Observation) -> bool:
+    """A Terminated that reports the loss of the task's parent, and not the end of the task."""
+    return _LOST in event.text and event.what == T.TERMINATED
+
+
+def hung_up(event: Observation) -> bool:
+    """The client itself closed the connection to the executor."""
+    return "code = Canceled" in event.text
+
+
+def met_stranger(event: Observation) -> bool:
+    """Something took the connection at the executor's address, and did not speak its protocol."""
+    return "preface" in event.text
+
+
+def by_check(event: Observation) -> bool:
+    return event.text.startswith("healthcheck")
+
+
+def beyond_policy(event: Observation) -> bool:
+    return event.text.startswith("Exceeded allowed attempts")
+
+
+def for_all_tasks(event: Observation) -> bool:
+    return "all tasks" in event.text
+
+
+def contradict(one: Observation, other: Observation) -> bool:
+    """Whether two messages state different facts. Mere wording differs from source to source."""
+    if one.text == other.text or not (one.text and other.text):
+        return False
+    if len({exit_code(one), exit_code(other)} - {None}) > 1:
+        return True
+    waits = [seconds for seconds in (wait(one), wait(other)) if seconds is not None]
+    if waits and min(waits) < 0.6 * max(waits):  # The web page rounds a delay.
+        return True
+    return any(fact(one) != fact(other) for fact in (by_check, beyond_policy, for_all_tasks))
+
+
+def is_forced(collection: Observation) -> bool:
+    """Asked for by ID, which is also how a client drops what the servers no longer list."""
+    return collection.text in ("forced collection", "")

@@ -1,0 +1,1 @@
+"""The result of a replay, and its forms for people and for scripts."""

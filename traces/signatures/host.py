@@ -1,0 +1,248 @@
+"""What the host shows, held against what Nomad says."""
+
+from collections import defaultdict
+from itertools import pairwise
+
+from ...model.events import EventType as T
+from ...model.invariants import Invariant
+from ..conformance.allowances import nomad
+from ..conformance.findings import Citable, Docket
+from ..conformance.follow import DEATHS
+from ..conformance.kinds import Signature
+from ..conformance.tolerances import GRACE, RACE, UNKNOWN_TIMEOUT
+from ..histories.history import ENDED, History, TaskHistory
+from ..readers import messages
+from ..readers.observations import Action, Command, Sighting, Sign, Snapshot, Source, Thing
+from ..readers.status import GONE
+from ..readers.times import span
+
+INIT = 1
+MAX_LOOSE = 2000
+
+_LEFT = {Thing.EXECUTOR: Signature.EXECUTOR_LEFT, Thing.CGROUP: Signature.CGROUP_LEFT}
+
+
+def judge(history: History, loose: list[Sighting], commands: list[Command], docket: Docket) -> None:
+    """`loose` are the sightings that name no allocation, where the evidence has but one."""
+    sightings = [(sighting, sighting.task) for sighting in history.sightings]
+    sightings += [(s, t.name) for s in loose[:MAX_LOOSE] for t in history.tasks if _is_of(s, t)]
+    for sighting, name in sightings:
+        task = next((task for task in history.tasks if task.name == name), None)
+        if (
+            task is None
+            and len(history.tasks) == 1
+            and (not name or history.tasks[0].name[0] == "?")
+        ):
+            task = history.tasks[0]
+        snapshot = _beside(sighting, history.snapshots, commands)
+        docket.tested(Invariant.NO_LEAK, Invariant.NO_PHANTOM, Invariant.SINGLE_INSTANCE)
+        if sighting.alive:
+            _left_behind(history, task, sighting, snapshot, docket)
+            _forgotten_alive(history, sighting, snapshot, commands, docket)
+        elif snapshot and not any(s.alive and s.task in ("", name) for s in history.sightings):
+            _phantom(task, sighting, snapshot, docket)
+    _two_executors(history, docket)
+    for task in history.tasks:
+        _signalled_again(task, docket)
+        _died_unnoticed(task, docket)
+
+
+def _is_of(sighting: Sighting, task: TaskHistory) -> bool:
+    """Without an ID: an orphan that runs the task's very command, or a search for it in vain."""
+    command = task.known.facts.command or ""
+    if not sighting.alive:
+        return sighting.command == task.name or (
+            len(sighting.command) > 3 and sighting.command in command
+        )
+    seen, wanted = (text.replace("\\", "/").lower() for text in (sighting.command, command))
+    is_specific = " " in wanted or not wanted.endswith(
+        ("sh", "python", "python3", "java", "cmd.exe")
+    )
+    return bool(wanted) and is_specific and sighting.parent == INIT and seen.endswith(wanted)
+
+
+def _beside(
+    sighting: Sighting, snapshots: list[Snapshot], commands: list[Command]
+) -> Snapshot | None:
+    """The snapshot of the same moment: the nearest in its file, with no stop in between."""
+    file, line = sighting.source.file, sighting.line
+    stops = [c.line for c in commands if c.file == file and c.action is not Action.DATE]
+    near = [
+        s
+        for s in snapshots
+        if s.source.file == file
+        and not any(min(s.line, line) < stop < max(s.line, line) for stop in stops)
+    ]
+    if near:
+        return min(near, key=lambda s: (s.line > line, abs(s.line - line)))
+    elsewhere = [s for s in snapshots if s.source.file != file]
+    has_ended = {s.client in (*ENDED, GONE) for s in elsewhere}
+    return elsewhere[-1] if len(has_ended) == 1 else None
+
+
+def _state(task: TaskHistory | None, snapshot: Snapshot) -> str:
+    states = [record.state for record in snapshot.tasks if task and record.name == task.name]
+    if states and states[0]:
+        return states[0]
+    return "dead" if snapshot.client in (*ENDED, GONE) else snapshot.client
+
+
+def _left_behind(
+    history: History,
+    task: TaskHistory | None,
+    sighting: Sighting,
+    snapshot: Snapshot | None,
+    docket: Docket,
+) -> None:
+    deaths = task.all(*DEATHS)[-1:] if task else []
+    proof: Citable | None = None
+    if snapshot:
+        # A listing from just before the end is often pasted above the status.
+        age = snapshot.modified_ago
+        above = snapshot.source.file == sighting.source.file and sighting.line < snapshot.line
+        if _state(task, snapshot) == "dead" and not (above and age is not None and age < GRACE):
+            proof = snapshot
+    elif not history.snapshots:
+        ends = [s for s in history.signs if s.what in (Sign.MARKED, Sign.COLLECTING)][-1:]
+        if task and task.steps and not task.steps[-1].after & ~nomad().dead:
+            ends += [step.seen for step in deaths]
+        proof = next(
+            (s for s in ends if s.source.file != sighting.source.file or s.line < sighting.line),
+            None,
+        )
+    if proof:
+        age = snapshot.modified_ago if snapshot else None
+        docket.find(
+            _LEFT.get(sighting.thing, Signature.PROCESS_LEFT),
+            task.name if task else sighting.task,
+            f"{{task}} is reported dead{f' since {span(age)}' if age else ''}, "
+            f"but its {sighting.thing} is still there.",
+            sighting,
+            [*deaths, proof],
+        )
+
+
+def _forgotten_alive(
+    history: History,
+    sighting: Sighting,
+    gone: Snapshot | None,
+    commands: list[Command],
+    docket: Docket,
+) -> None:
+    """Shown as running, then collected by hand, then unknown to the servers, and alive still."""
+    if not gone or gone.client != GONE or any(s.client in ENDED for s in history.snapshots):
+        return
+    file = gone.source.file
+    running = [s for s in history.snapshots if s.client == "running" and s.source.file == file]
+    lines = [c.line for c in commands if c.file == file and c.action is Action.COLLECT]
+    if running and any(running[0].line < line < gone.line for line in lines):
+        sentence = "{task} was still running when its allocation was collected."
+        docket.find(
+            Signature.COLLECTED_ALIVE, sighting.task, sentence, gone, [running[0], sighting]
+        )
+
+
+def _phantom(
+    task: TaskHistory | None, sighting: Sighting, snapshot: Snapshot, docket: Docket
+) -> None:
+    gone_for = sighting.gone_for
+    if _state(task, snapshot) == "running" and (gone_for is None or gone_for >= GRACE):
+        how = f"exited {span(gone_for)} ago" if gone_for else "is not on the host"
+        sentence = f"{{task}} is shown as running, but its {sighting.thing} {how}."
+        started = task.all(T.STARTED)[-1:] if task else []
+        name = task.name if task else sighting.task
+        docket.find(Signature.PHANTOM, name, sentence, sighting, [*started, snapshot])
+
+
+def _two_executors(history: History, docket: Docket) -> None:
+    seen: dict[tuple[Source, str], Sighting] = {}
+    for sighting in history.sightings:
+        if sighting.thing is Thing.EXECUTOR:
+            first = seen.setdefault((sighting.source, sighting.task), sighting)
+            # `ps` with threads lists one executor many times, but not as its own child.
+            busy = sighting.parent != first.pid and sighting.pid != first.pid
+            if busy and first.parent is not None and not docket.has(Invariant.NO_LEAK):
+                sentence = "{task} has two executors at once."
+                docket.find(Signature.EXECUTOR_LEFT, sighting.task, sentence, sighting, [first])
+
+
+def _signalled_again(task: TaskHistory, docket: Docket) -> None:
+    announced = (messages.wait(step.seen) for step in task.all(T.KILLING))
+    timeout = next(filter(None, announced), None) or task.known.facts.kill_timeout or 0
+    cap = task.known.facts.max_kill_timeout or UNKNOWN_TIMEOUT
+    for first, second in pairwise(task.all(Sign.CONTAINER_SIGNALLED)):
+        waited = second.time - first.time
+        early = RACE < waited < timeout * 0.9 and abs(waited - cap) > RACE
+        if early and first.seen.text in ("2", "15") and not docket.has(Invariant.KILL_GRACE):
+            sentence = (
+                f"{{task}} was promised {span(timeout)} to stop, but was signalled again "
+                f"after {span(waited)}."
+            )
+            docket.find(Signature.KILLED_EARLY, task.name, sentence, second, [first])
+
+
+def _died_unnoticed(task: TaskHistory, docket: Docket) -> None:
+    for died in task.all(Sign.CONTAINER_DIED)[-1:]:
+        if any(step.time > died.time - 1 for step in task.all(T.STARTED, T.TERMINATED)):
+            return
+        for snapshot, record in task.shown:
+            taken = record.events[-1].time + (snapshot.modified_ago or 0) if record.events else 0
+            if record.state == "running" and taken - died.time > GRACE:
+                since = span(taken - died.time)
+                sentence = f"{{task}} is shown as running {since} after its container died."
+                docket.find(Signature.PHANTOM, task.name, sentence, snapshot, [died])
+
+
+def judge_orphans(sightings: list[Sighting], tested: set[Invariant]) -> list[Docket]:
+    """Listings held against each other: a process that had an executor above it, and has none."""
+    listings: dict[Source, dict[int, Sighting]] = defaultdict(dict)
+    for sighting in sightings:
+        if sighting.pid is not None:
+            listings[sighting.source][sighting.pid] = sighting
+    supervised: dict[tuple[str, int, str], Sighting] = {}
+    dockets = []
+    for source, rows in listings.items():
+        watched = {pid: above for pid, row in rows.items() if (above := _executor_above(row, rows))}
+        copies = {rows[pid].command: rows[pid] for pid in watched}
+        for pid, row in rows.items():
+            executor = supervised.pop((source.file, pid, row.command), None)
+            twin = copies.get(row.command)
+            if row.parent != INIT:
+                continue
+            if executor and executor.pid not in rows:
+                dockets.append(_orphan(row, executor, twin, tested))
+            elif row.alloc and twin and twin.parent == watched[twin.pid or 0].pid:
+                # It runs the task's very command, from the task's own directory.
+                dockets.append(_orphan(row, None, twin, tested))
+        supervised |= {(source.file, pid, rows[pid].command): up for pid, up in watched.items()}
+    return dockets
+
+
+def _executor_above(row: Sighting, rows: dict[int, Sighting]) -> Sighting | None:
+    if _is_nomad(row):
+        return None
+    for _ in range(16):
+        if row.parent not in rows or row.parent == INIT:
+            return None
+        row = rows[row.parent]
+        if _is_nomad(row):
+            return row
+    return None
+
+
+def _is_nomad(row: Sighting) -> bool:
+    program = row.command.replace("\\", "/").lower().partition(" {")[0].rpartition("/")[2]
+    return row.thing is Thing.EXECUTOR or program.startswith("nomad")
+
+
+def _orphan(
+    row: Sighting, executor: Sighting | None, twin: Sighting | None, tested: set[Invariant]
+) -> Docket:
+    named = executor if executor and not row.alloc else row
+    docket, task = Docket(named.alloc, tested), named.task
+    sentence = f"{{task}} lost its executor, and its process {row.pid} runs on without one."
+    docket.find(Signature.PROCESS_LEFT, task, sentence, row, [executor])
+    if twin:
+        sentence = f"{{task}} runs as process {twin.pid}, beside its old process {row.pid}."
+        docket.find(Signature.TWO_COPIES, task, sentence, twin, [row])
+    return docket
