@@ -9,12 +9,13 @@ from ..formats.errors import InputError
 from ..formats.phrases import printable
 from ..properties.spec.markdown import escaped, table
 from ..traces.bug_threads import load_report
-from ..traces.conformance.findings import Cite, Finding, shown_name
+from ..traces.conformance.findings import Cite, shown_name
 from ..traces.readers.times import stamp
 from ..traces.replay import replay_paths
 from ..traces.replay import replay_text as _replay_text
-from ..traces.reports.result import ADVICE, Result, Verdict
+from ..traces.reports.result import ADVICE, ReplayResult, ReplayVerdict
 from ..traces.reports.wording import excerpt, subject, what_was_read, where
+from ..traces.signatures.known_bugs import MatchedFinding
 from ._figures import Figure
 from ._verdicts import Judged
 
@@ -27,7 +28,7 @@ _ADVICE = "Collect better evidence with:"
 class Replay(Judged):
     """Evidence, judged as `allocward replay` judges it."""
 
-    def __init__(self, result: Result) -> None:
+    def __init__(self, result: ReplayResult) -> None:
         self._result = result
 
     @property
@@ -77,7 +78,7 @@ class Replay(Judged):
                 ]
             lines += (f"  Like {url}" for url in _known_bugs(first))
         lines += (f"Missing: {damage}" for damage in self._result.damage)
-        if self._result.verdict is Verdict.INCONCLUSIVE:
+        if self._result.verdict is ReplayVerdict.INCONCLUSIVE:
             lines += [_ADVICE, *(f"  {command}" for command, _ in ADVICE)]
         return "\n".join(map(printable, lines))
 
@@ -92,7 +93,7 @@ class Replay(Judged):
             if urls := _known_bugs(group[0]):
                 yield "Like " + ", ".join(f"[{url.rpartition('/')[2]}]({url})" for url in urls)
         yield from (f"Missing: {_cell(damage)}" for damage in self._result.damage)
-        if self._result.verdict is Verdict.INCONCLUSIVE:
+        if self._result.verdict is ReplayVerdict.INCONCLUSIVE:
             yield _ADVICE
             yield "\n".join(f"- `{command}`: {purpose}" for command, purpose in ADVICE)
 
@@ -116,14 +117,14 @@ def report(number: int) -> Replay:
     return Replay(load_report(number).judge())
 
 
-def _title(group: list[Finding]) -> str:
+def _title(group: list[MatchedFinding]) -> str:
     first = group[0]
     place = f" in {subject(first)}" if subject(first) else ""
     others = f", and {len(group) - 1:,} more like it" * (len(group) > 1)
     return f"{first.invariant} is {first.level}{place}{others}"
 
 
-def _known_bugs(finding: Finding) -> list[str]:
+def _known_bugs(finding: MatchedFinding) -> list[str]:
     return list(dict.fromkeys(match.bug.url for match in finding.known_bugs))[:MOST_BUGS]
 
 

@@ -7,14 +7,14 @@ from pathlib import Path
 
 from ..formats.errors import InputError
 from ..traces.replay import replay_paths
-from ..traces.reports.result import Result, Verdict
+from ..traces.reports.result import ReplayResult, ReplayVerdict
 from . import exits
 
 EXIT_STATUS = {
-    Verdict.HOLDS: exits.HOLDS,
-    Verdict.VIOLATED: exits.VIOLATED,
-    Verdict.SUSPECTED: exits.VIOLATED,
-    Verdict.INCONCLUSIVE: exits.INCONCLUSIVE,
+    ReplayVerdict.HOLDS: exits.HOLDS,
+    ReplayVerdict.VIOLATED: exits.VIOLATED,
+    ReplayVerdict.SUSPECTED: exits.VIOLATED,
+    ReplayVerdict.INCONCLUSIVE: exits.INCONCLUSIVE,
 }
 
 
@@ -49,7 +49,7 @@ def run(args: argparse.Namespace) -> int:
     return EXIT_STATUS[result.verdict]
 
 
-def _write_page(result: Result, path: Path) -> None:
+def _write_page(result: ReplayResult, path: Path) -> None:
     from ..traces.reports.page import render_page
 
     try:

@@ -5,29 +5,30 @@ from rich.table import Table
 from rich.text import Text
 
 from ..formats.phrases import counted, printable
-from ..traces.conformance.findings import Cite, Finding, Level
+from ..traces.conformance.findings import Certainty, Cite
 from ..traces.readers.times import stamp
-from ..traces.reports.result import ADVICE, Result, Verdict
+from ..traces.reports.result import ADVICE, ReplayResult, ReplayVerdict
 from ..traces.reports.wording import excerpt, subject, what_was_read, where
+from ..traces.signatures.known_bugs import MatchedFinding
 from .terminal import put
 
 MAX_BUGS = 3
 MAX_LISTED = 8
 
 _COLOURS = {
-    Verdict.HOLDS: "green",
-    Verdict.VIOLATED: "red",
-    Verdict.SUSPECTED: "yellow",
-    Verdict.INCONCLUSIVE: "cyan",
+    ReplayVerdict.HOLDS: "green",
+    ReplayVerdict.VIOLATED: "red",
+    ReplayVerdict.SUSPECTED: "yellow",
+    ReplayVerdict.INCONCLUSIVE: "cyan",
 }
 
 
-def show(result: Result, console: Console) -> None:
+def show(result: ReplayResult, console: Console) -> None:
     verdict = (f"{result.verdict.upper()}  ", f"bold {_COLOURS[result.verdict]}")
     put(console, Text.assemble(verdict, result.headline))
     for number, group in enumerate(result.groups(), 1):
         _finding(number, group, console)
-    if result.verdict is Verdict.INCONCLUSIVE:
+    if result.verdict is ReplayVerdict.INCONCLUSIVE:
         _heading(console, "Collect better evidence, and paste each command with its output")
         for command, purpose in ADVICE:
             put(console, Text(command, "bold"), 2)
@@ -58,9 +59,9 @@ def _reading(file: str, lines: int, found: int, forms: tuple[str, ...], unknown:
     return f"{file}: {', '.join(forms)} ({size}{passed})"
 
 
-def _finding(number: int, group: list[Finding], console: Console) -> None:
+def _finding(number: int, group: list[MatchedFinding], console: Console) -> None:
     first, count = group[0], sum(finding.count for finding in group)
-    colour = "red" if first.level is Level.VIOLATED else "yellow"
+    colour = "red" if first.level is Certainty.VIOLATED else "yellow"
     times = f", {count:,} times" if count > 1 else ""
     console.print()
     title = Text.assemble(

@@ -11,12 +11,12 @@ from collections.abc import Iterator
 
 from ..formats.errors import Inconclusive
 from ..formats.phrases import printable
-from ..traces.conformance.findings import Finding
 from ..traces.live import Watcher
-from ..traces.readers.nomad_api import Broken, Cluster
+from ..traces.readers.nomad_api import Broken, NomadApi
 from ..traces.readers.times import stamp
 from ..traces.reports.result import finding_json
 from ..traces.reports.wording import subject
+from ..traces.signatures.known_bugs import MatchedFinding
 from . import exits
 
 FIRST_PAUSE, LONGEST_PAUSE = 0.5, 15
@@ -31,7 +31,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    cluster, status = Cluster(os.environ), exits.HOLDS
+    cluster, status = NomadApi(os.environ), exits.HOLDS
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with contextlib.suppress(KeyboardInterrupt):
         for finding in _findings(cluster):
@@ -40,7 +40,7 @@ def run(args: argparse.Namespace) -> int:
     return status
 
 
-def _findings(cluster: Cluster) -> Iterator[Finding]:
+def _findings(cluster: NomadApi) -> Iterator[MatchedFinding]:
     watcher = Watcher(cluster.allocation)
     was_up = is_up = False
     pause = FIRST_PAUSE
@@ -66,7 +66,7 @@ def _say(text: str) -> None:
     print(f"allocward: {printable(text)}", file=sys.stderr, flush=True)
 
 
-def _line(finding: Finding) -> str:
+def _line(finding: MatchedFinding) -> str:
     times = [stamp(cite.time, cite.clock) for cite in finding.evidence if cite.time]
     like = f"See {finding.known_bugs[0].bug.url}" if finding.known_bugs else ""
     kind = f"{finding.invariant} ({finding.level}), {subject(finding)}:"

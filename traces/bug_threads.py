@@ -10,33 +10,33 @@ from pydantic import TypeAdapter
 from ..formats.errors import InputError
 from ..model.invariants import Invariant
 from .readers.observations import Evidence
-from .replay import judge
-from .reports.result import Result, Verdict
+from .replay import check
+from .reports.result import ReplayResult, ReplayVerdict
 
 
 @dataclass
-class Report:
+class BugThread:
     version: Literal[1]
     number: int
     url: str
     summary: str
     defects: tuple[str, ...]  # that put this bug back into our machine
-    verdict: Verdict  # that the thread stands for (model-labelled)
+    verdict: ReplayVerdict  # that the thread stands for (model-labelled)
     invariants: tuple[Invariant, ...]  # that must be among the findings (model-labelled)
     evidence: Evidence
 
-    def judge(self) -> Result:
+    def judge(self) -> ReplayResult:
         """Replay its observations now. No result is stored with them."""
-        return judge(self.evidence)
+        return check(self.evidence)
 
-    def is_confirmed_by(self, result: Result) -> bool:
+    def is_confirmed_by(self, result: ReplayResult) -> bool:
         found = {finding.invariant for finding in result.findings}
         return result.verdict is self.verdict and found >= set(self.invariants)
 
 
 @cache
-def load_reports() -> tuple[Report, ...]:
-    shape = TypeAdapter(Report)
+def load_reports() -> tuple[BugThread, ...]:
+    shape = TypeAdapter(BugThread)
     stored = (
         file
         for file in files(__package__).joinpath("threads").iterdir()
@@ -46,7 +46,7 @@ def load_reports() -> tuple[Report, ...]:
     return tuple(sorted(reports, key=lambda report: report.number))
 
 
-def load_report(number: int) -> Report:
+def load_report(number: int) -> BugThread:
     reports = {report.number: report for report in load_reports()}
     if number not in reports:
         raise InputError(f"no report {number}; there are {', '.join(map(str, reports))}")

@@ -1,37 +1,48 @@
-"""Replay: read evidence, follow it through the machine, and judge it."""
+"""Replay: read evidence, follow it through a machine, and report."""
 
 import gc
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
 from ..formats.errors import InputError
-from .conformance import kill_grace, late_events, lost_events, order, reruns, restarts, views
-from .conformance.findings import Docket, Finding, Level, cite, shown_name
+from ..model.machine import SOUND, Machine
+from .conformance import (
+    kill_grace,
+    late_events,
+    late_stops,
+    lost_events,
+    order,
+    reruns,
+    restarts,
+    views,
+)
+from .conformance.allowances import nomad
+from .conformance.findings import AllocFindings, Certainty, Finding
 from .conformance.follow import follow
 from .conformance.kinds import Signature
 from .histories.history import History, histories
+from .histories.timeline import grouped
 from .readers.document import Reading, read_document
 from .readers.inputs import Document, Skipped, documents, text_document
-from .readers.observations import Evidence, Sign
+from .readers.observations import Evidence
 from .readers.quotes import Quotes
-from .reports.result import Lane, Result
-from .signatures import executors, host, known_bugs
+from .reports.lanes import lanes
+from .reports.result import ReplayResult
+from .signatures import executors, host, known_bugs, needless_kills
 
 MAX_LANED = 40
 """Lanes are kept for this many allocations with findings, and as many without."""
 
-MAX_MARKS = 200
-MAX_OTHER_KILLS = 200
+
+def replay_paths(paths: Iterable[str | Path], machine: Machine = SOUND) -> ReplayResult:
+    """Replay files, folders and archives together. `-` is standard input."""
+    return _replay(documents(paths), machine)
 
 
-def replay_paths(paths: Iterable[str | Path]) -> Result:
-    """Judge files, folders and archives together. `-` is standard input."""
-    return _replay(documents(paths))
-
-
-def replay_text(text: str, name: str = "pasted") -> Result:
-    return _replay(text_document(name, text))
+def replay_text(text: str, name: str = "pasted", machine: Machine = SOUND) -> ReplayResult:
+    return _replay(text_document(name, text), machine)
 
 
 def observe(
@@ -51,33 +62,63 @@ def observe(
     return evidence, read, skipped
 
 
-def judge(evidence: Evidence) -> Result:
-    """Judge observations, wherever they come from. The findings quote no text."""
-    result = Result(evidence.count(), versions=evidence.versions)
+def check(evidence: Evidence, machine: Machine = SOUND) -> ReplayResult:
+    """Check observations, wherever they come from. The findings quote no text."""
+    result = ReplayResult(evidence.count(), versions=evidence.versions)
     result.damage = list(dict.fromkeys(evidence.damage))
-    bench = _Bench(evidence, result)
+    found: list[Finding] = []
+    laned: Counter[bool] = Counter()
+    last_alloc = ""
     for history in histories(evidence):
-        bench.hear(history)
-    bench.add(host.judge_orphans(evidence.sightings, result.tested))
-    gravity = list(Signature)
-    result.findings.sort(key=lambda f: (f.level is not Level.VIOLATED, gravity.index(f.signature)))
-    result.exposures = known_bugs.exposures(bench.version)
+        findings = AllocFindings(history.alloc, result.tested)
+        _check_history(history, machine, findings)
+        found += findings.by_kind.values()
+        result.allocations += history.alloc != last_alloc
+        last_alloc = history.alloc
+        result.followed += sum(sum(bool(s.letters) for s in t.steps[:8]) > 1 for t in history.tasks)
+        laned[bool(findings.by_kind)] += 1
+        if laned[bool(findings.by_kind)] <= MAX_LANED:
+            result.lanes += lanes(history, findings)
+    found += host.check_orphans(evidence.sightings, result.tested)
+    version = evidence.versions[0] if len(evidence.versions) == 1 else ""
+    result.findings = [known_bugs.matched(one, version) for one in _gravest_first(found)]
+    result.exposures = known_bugs.exposures(version)
     return result
 
 
-def _replay(inputs: Iterable[Document | Skipped]) -> Result:
+def _check_history(history: History, machine: Machine, findings: AllocFindings) -> None:
+    """The order matters, since a check passes over what an earlier finding explains."""
+    follow(history, nomad(machine))
+    for rules in (reruns, views, late_events, restarts, kill_grace, late_stops, lost_events):
+        rules.check(history, findings)
+    order.check(history, machine, findings)
+    needless_kills.check(history, findings)
+    executors.check(history, machine, findings)
+    host.check(history, findings)
+
+
+def _gravest_first(found: list[Finding]) -> list[Finding]:
+    """An allocation is checked once for each clock, so only the first of its repeats is kept."""
+    groups = grouped(found, lambda one: (one.signature, one.alloc or id(one), one.task))
+    firsts, gravity = (group[0] for group in groups.values()), list(Signature)
+    return sorted(
+        firsts, key=lambda f: (f.level is Certainty.SUSPECTED, gravity.index(f.signature))
+    )
+
+
+def _replay(inputs: Iterable[Document | Skipped], machine: Machine) -> ReplayResult:
     with closing(Quotes()) as quotes, _without_collector():
         try:
             evidence, read, skipped = observe(inputs, quotes)
         except OSError as error:
             raise InputError(f"no room for a temporary file: {error.strerror}") from None
-        result = judge(evidence)
+        result = check(evidence, machine)
         result.read, result.skipped = read, skipped
         quote_lines(result, quotes)
     return result
 
 
-def quote_lines(result: Result, quotes: Quotes) -> None:
+def quote_lines(result: ReplayResult, quotes: Quotes) -> None:
     groups = [f.evidence for f in result.findings] + [lane.marks for lane in result.lanes]
     for one in (one for group in groups for one in group):
         one.quote = quotes.get(one.key)
@@ -93,68 +134,3 @@ def _without_collector() -> Iterator[None]:
     finally:
         if was_on:
             gc.enable()
-
-
-class _Bench:
-    """Puts each allocation before every judge."""
-
-    def __init__(self, evidence: Evidence, result: Result) -> None:
-        self.result = result
-        self.version = evidence.versions[0] if len(evidence.versions) == 1 else ""
-        self._commands = evidence.commands
-        kills = [sign for sign in evidence.log if sign.what == Sign.OTHER_KILLED]
-        self._other_kills = kills[:MAX_OTHER_KILLS]
-        is_one = len({snapshot.alloc[:8] for snapshot in evidence.snapshots}) == 1
-        self._loose = [sighting for sighting in evidence.sightings if is_one and not sighting.alloc]
-        self._laned = {True: 0, False: 0}
-        self._findings: dict[tuple[Signature, str, str], Finding] = {}
-        self._last_alloc = ""
-
-    def hear(self, history: History) -> None:
-        docket = Docket(history.alloc, self.result.tested)
-        follow(history)
-        reruns.judge(history, docket)
-        views.judge(history, docket)
-        late_events.judge(history, docket)
-        restarts.judge(history, docket)
-        kill_grace.judge(history, self._commands, docket)
-        order.judge(history, docket)
-        lost_events.judge(history, docket)
-        executors.judge(history, self._other_kills, docket)
-        host.judge(history, self._loose, self._commands, docket)
-        self.add([docket])
-        self.result.allocations += history.alloc != self._last_alloc
-        self._last_alloc = history.alloc
-        self.result.followed += sum(
-            sum(bool(step.letters) for step in task.steps[:8]) > 1 for task in history.tasks
-        )
-        self._laned[bool(docket.findings)] += 1
-        if self._laned[bool(docket.findings)] <= MAX_LANED:
-            self.result.lanes += _lanes(history, docket)
-
-    def add(self, dockets: list[Docket]) -> None:
-        for finding in (finding for docket in dockets for finding in docket.findings.values()):
-            key = finding.signature, finding.alloc, finding.task
-            if not finding.alloc or self._findings.setdefault(key, finding) is finding:
-                finding.known_bugs = list(known_bugs.fitting(finding.signature, self.version))
-                self.result.findings.append(finding)
-
-
-def _lanes(history: History, docket: Docket) -> Iterator[Lane]:
-    guilty = {
-        (one.file, one.line, one.label)
-        for finding in docket.findings.values()
-        for one in finding.evidence
-        if one.guilty
-    }
-    inferred = (Sign.MARKED, Sign.SHOWN_DEAD, Sign.SHOWN_FINISHED)
-    rows = [(t.name, [s.seen for s in t.steps if s.what not in inferred]) for t in history.tasks]
-    for name, observations in [*rows, ("", history.signs)]:
-        marks = [cite(seen) for seen in observations]
-        for mark in marks:
-            mark.guilty = (mark.file, mark.line, mark.label) in guilty
-        first = next((at for at, mark in enumerate(marks) if mark.guilty), len(marks))
-        start = max(min(first + MAX_MARKS // 2, len(marks)) - MAX_MARKS, 0)
-        if shown := marks[start : start + MAX_MARKS]:
-            task = shown_name(name) or ("(unnamed task)" if name else "")
-            yield Lane(history.alloc, task, shown, len(marks) - len(shown))

@@ -16,6 +16,7 @@ MAY_IMPORT = {
     "api": {"model", "formats", "impl", "traces", "properties"},
     "cli": {"model", "formats", "impl", "traces", "properties", "api"},
 }
+PIPELINE = ["readers", "histories", "conformance", "signatures", "reports"]
 PURE = {"collections", "dataclasses", "enum", "itertools", "transitions", "typing"}
 
 
@@ -45,6 +46,18 @@ def test_a_folder_imports_only_those_beneath_it(folder):
         (f, name) for f, name in found if name[0] == "allocward" and name[1] not in allowed
     ] == []
     assert [(f, name) for f, name in found if name[0] in MAY_IMPORT] == []
+
+
+@pytest.mark.parametrize("stage", PIPELINE)
+def test_a_stage_of_replay_imports_only_those_before_it(stage):
+    allowed = PIPELINE[: PIPELINE.index(stage) + 1]
+    found = [(f, name) for f, name in imports_under(f"traces/{stage}") if name[1:2] == ["traces"]]
+    assert found
+    assert [(f, name) for f, name in found if name[2] not in allowed] == []
+
+
+def test_every_folder_of_traces_is_a_stage():
+    assert {path.parent.name for path in ROOT.glob("traces/*/*.py")} == set(PIPELINE)
 
 
 def test_the_model_has_no_io_clock_or_randomness():

@@ -17,7 +17,7 @@ from allocward.model.invariants import Invariant
 from allocward.properties.defects import DEFECTS
 from allocward.properties.steps import FAULT_NAMES, Step
 from allocward.traces.conformance.kinds import Signature
-from allocward.traces.reports.result import Verdict
+from allocward.traces.reports.result import ReplayVerdict
 from support.needs import ROOT
 from support.supervised import Node, job, task
 
@@ -95,7 +95,7 @@ def test_the_commands_and_their_flags():
 def test_the_names_that_scripts_compare():
     names = {
         "invariant": Invariant,
-        "verdict": Verdict,
+        "verdict": ReplayVerdict,
         "signature": [one.slug for one in Signature],
         "defect": DEFECTS,
         "fault": FAULT_NAMES,

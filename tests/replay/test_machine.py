@@ -2,13 +2,15 @@
 
 from allocward.model.events import EventType as T
 from allocward.model.events import On
+from allocward.model.machine import SOUND
 from allocward.model.specs import Role
 from allocward.model.states import Phase
 from allocward.model.task import TASK
-from allocward.traces.conformance import automaton
 from allocward.traces.conformance.allowances import ALLOWANCES, nomad
 from allocward.traces.conformance.automaton import Automaton, Letter
 from allocward.traces.conformance.turns import Kind, Wait, waits
+from allocward.traces.replay import replay_text
+from support.pastes import BORN, status, stopped, task
 
 MAIN, LEADER = Kind(Role.MAIN, False, False), Kind(Role.MAIN, False, True)
 INIT, PROXY = Kind(Role.PRESTART, False, False), Kind(Role.PRESTART, True, False)
@@ -22,8 +24,8 @@ def explains(machine, *letters):
     return bool(states)
 
 
-def ours():
-    return Automaton(lambda _: iter(()))
+def ours(machine=SOUND):
+    return Automaton(machine, lambda _: iter(()))
 
 
 def test_our_machine_is_stricter_than_nomad():
@@ -32,13 +34,31 @@ def test_our_machine_is_stricter_than_nomad():
         assert not explains(ours(), *story)
 
 
-def test_a_changed_row_changes_what_is_explained(monkeypatch):
+def test_a_changed_row_changes_what_is_explained():
     story = T.NOT_RESTARTING, T.STARTED
     assert explains(ours(), T.STARTED, Letter.CRASHED, T.NOT_RESTARTING)
     assert not explains(nomad(), *story)
     start = TASK.find(Phase.WAITING, On.START)
-    monkeypatch.setattr(automaton, "TASK", TASK.replacing(start, start.but(sources=list(Phase))))
-    assert explains(ours(), *story)
+    assert explains(ours(SOUND.replacing(start, start.but(sources=list(Phase)))), *story)
+
+
+def test_a_changed_machine_changes_a_verdict():
+    paste = task([*BORN, *stopped(9), (60, "Started")], state="running")
+    assert [one.invariant for one in replay_text(paste).findings] == ["no-resurrection"]
+    start = TASK.find(Phase.WAITING, On.START)
+    revives = SOUND.replacing(start, start.but(sources=[Phase.WAITING, Phase.DEAD]))
+    assert replay_text(paste, machine=revives).verdict == "holds"
+    assert replay_text(paste).verdict == "suspected"
+
+
+def test_the_order_of_tasks_is_that_of_the_machine_given():
+    start = TASK.find(Phase.WAITING, On.START)
+    receive = TASK.find(Phase.WAITING, On.RECEIVE)
+    eager = SOUND.replacing(receive, receive.but(to=start.to, do=start.do))
+    init = task([(0, "Task Setup"), (0, "Started"), (9, "Terminated")], name="i", role="prestart")
+    paste = status("running", "run", init, task(BORN, state="running"))
+    assert [one.invariant for one in replay_text(paste).findings] == ["lifecycle-order"]
+    assert replay_text(paste, machine=eager).verdict == "holds"
 
 
 def test_every_allowance_applies_somewhere():

@@ -16,7 +16,7 @@ import pytest
 from allocward.formats.errors import InputError
 from allocward.properties.lab.nomad import NomadAgent, wait_for
 from allocward.traces.live import Watcher
-from allocward.traces.readers.nomad_api import Cluster
+from allocward.traces.readers.nomad_api import NomadApi
 from support.needs import need_program
 from support.pastes import BORN, ID, RECORDINGS, allocation, labelled, stopped
 
@@ -151,7 +151,7 @@ def test_a_server_that_will_not_stream_is_explained(status, exit_status, advice)
 )
 def test_a_bad_address_is_refused(address):
     with pytest.raises(InputError, match="NOMAD_ADDR must look like"):
-        Cluster({"NOMAD_ADDR": address})
+        NomadApi({"NOMAD_ADDR": address})
 
 
 def test_nomads_tls_variables_are_obeyed(tmp_path):
@@ -167,10 +167,10 @@ def test_nomads_tls_variables_are_obeyed(tmp_path):
         environ = {"NOMAD_ADDR": address, "NOMAD_CLIENT_CERT": pem, "NOMAD_CLIENT_KEY": key}
         trusting = {"NOMAD_CACERT": pem, "NOMAD_TLS_SERVER_NAME": "server.global.nomad"}
         for more in (trusting, {"NOMAD_SKIP_VERIFY": "true"}):
-            assert next(Cluster(environ | more).stream(0)) == {}
+            assert next(NomadApi(environ | more).stream(0)) == {}
         for more in ({}, {"NOMAD_CACERT": pem}):
             with pytest.raises(InputError, match="set NOMAD_CACERT, or NOMAD_TLS_SERVER_NAME"):
-                next(Cluster(environ | more).stream(0))
+                next(NomadApi(environ | more).stream(0))
 
 
 @pytest.mark.nomad

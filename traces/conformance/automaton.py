@@ -12,9 +12,11 @@ from typing import NamedTuple
 
 from ...model.effects import Note
 from ...model.events import Event, EventType, Exit, Notice, On
+from ...model.machine import Machine
 from ...model.specs import Mode, RestartPolicy, TaskSpec
 from ...model.states import Outcome, Phase, Task, Wish
-from ...model.task import TASK, WITH_PROCESS
+from ...model.task import WITH_PROCESS
+from ..histories.timeline import Possible
 
 
 class Letter(StrEnum):
@@ -32,7 +34,7 @@ class Letter(StrEnum):
 HIDDEN = ""
 
 
-class State(NamedTuple):
+class VisibleState(NamedTuple):
     """A `Task`, without what an observer cannot know or need not."""
 
     one_shot: bool
@@ -42,27 +44,18 @@ class State(NamedTuple):
     failed: bool = False
     owed: tuple[str, ...] = ()  # the move that led here has these events still to record
 
-    @property
-    def has_process(self) -> bool:
-        return self.phase in WITH_PROCESS
 
-    @property
-    def is_dead(self) -> bool:
-        return self.phase is Phase.DEAD
+Edge = tuple[VisibleState, str, VisibleState]
 
-
-Edge = tuple[State, str, State]
-
-_FAILURES = tuple(
-    Notice(EventType.DRIVER_FAILURE, "", recoverable) for recoverable in (True, False)
-)
+_FAILURES = tuple(Notice(EventType.DRIVER_FAILURE, "", retry) for retry in (True, False))
 _ENDINGS = (Exit(0), Exit(1))
-# A restore records nothing that these events do not, and a notice changes no state.
-_LEFT_OUT = (On.RESTORE, On.PROBED, On.NOTICE)
+# A restore records nothing that these events do not. A notice changes no state, and neither does
+# a failed sweep, whose Driver event Nomad records in any state for other reasons.
+_LEFT_OUT = (On.RESTORE, On.PROBED, On.NOTICE, "sweep_failed")
 
 
-def _events() -> Iterator[Event]:
-    for kind in map(On, TASK.events):
+def _events(machine: Machine) -> Iterator[Event]:
+    for kind in map(On, machine.task.events):
         if kind is On.EXITED:
             yield from (Event(kind, exit=ending) for ending in _ENDINGS)
         elif kind is On.START_FAILED:
@@ -71,8 +64,8 @@ def _events() -> Iterator[Event]:
             yield Event(kind, window_left=1)
 
 
-def _tasks(state: State) -> Iterator[Task]:
-    """Tasks that differ in all that `State` leaves out and a guard or action reads."""
+def _tasks(state: VisibleState) -> Iterator[Task]:
+    """Tasks that differ in all that `VisibleState` leaves out and a guard or action reads."""
     for attempts, mode, delay in ((0, Mode.FAIL, 0), (1, Mode.FAIL, 1), (1, Mode.DELAY, 0)):
         policy = RestartPolicy(attempts=1, mode=mode)
         spec = TaskSpec("", batch=state.one_shot, restart=policy, shutdown_delay=delay)
@@ -90,32 +83,31 @@ def _letter(note: Note, event: Event) -> str:
     return Letter.START_FAILED if event.kind is On.START_FAILED else note.type
 
 
-def machine_edges(state: State) -> Iterator[Edge]:
+def _machine_edges(machine: Machine, state: VisibleState) -> Iterator[Edge]:
     if state.owed:
         yield state, state.owed[0], state._replace(owed=state.owed[1:])
         return
     for task in _tasks(state):
-        for event in _events():
-            after, effects, row = TASK.apply(task, event)
+        for event in _events(machine):
+            after, effects, row = machine.task.apply(task, event)
             if row.kind != "move":
                 continue
             letters = [_letter(effect, event) for effect in effects if type(effect) is Note]
-            first, *owed = letters or [
-                Letter.PARENT_LOST if event.kind is On.KEEPER_LOST else HIDDEN
-            ]
+            silent = Letter.PARENT_LOST if event.kind is On.KEEPER_LOST else HIDDEN
+            first, *owed = letters or [silent]
             facts = after.phase, after.wish, after.outcome, after.failed, tuple(owed)
-            yield state, first, State(state.one_shot, *facts)
+            yield state, first, VisibleState(state.one_shot, *facts)
 
 
 class Automaton:
     """The machine's edges, with whatever further edges `extra` gives each state."""
 
-    def __init__(self, extra: Callable[[State], Iterator[Edge]]) -> None:
-        self.states = [State(one_shot=True), State(one_shot=False)]
+    def __init__(self, machine: Machine, extra: Callable[[VisibleState], Iterator[Edge]]) -> None:
+        self.states = [VisibleState(one_shot=True), VisibleState(one_shot=False)]
         numbers = {state: number for number, state in enumerate(self.states)}
         self._edges: dict[str, dict[int, int]] = defaultdict(lambda: defaultdict(int))
         for number, state in enumerate(self.states):
-            for _, letter, target in (*machine_edges(state), *extra(state)):
+            for _, letter, target in (*_machine_edges(machine, state), *extra(state)):
                 if target not in numbers:
                     numbers[target] = len(self.states)
                     self.states.append(target)
@@ -123,15 +115,19 @@ class Automaton:
         self.letters = frozenset(self._edges) - {HIDDEN}
         self._unseen = tuple(self._edges.keys() - {Letter.RESTART_ALL})
         self.after = cache(self._after)
-        self.where = cache(self._where)
+        self.possible = cache(self._possible)
         self.anything = (1 << len(self.states)) - 1
-        self.dead = self.where(lambda state: state.is_dead)
-        self.failed = self.where(lambda state: state.failed)
-        self.with_process = self.where(lambda state: state.has_process)
-        self.one_shot = self.where(lambda state: state.one_shot)
+        self.dead = self._where(lambda state: state.phase is Phase.DEAD)
+        self.failed = self._where(lambda state: state.failed)
+        self.with_process = self._where(lambda state: state.phase in WITH_PROCESS)
+        self.one_shot = self._where(lambda state: state.one_shot)
 
-    def _where(self, holds: Callable[[State], bool]) -> int:
+    def _where(self, holds: Callable[[VisibleState], bool]) -> int:
         return sum(1 << number for number, state in enumerate(self.states) if holds(state))
+
+    def _possible(self, states: int) -> Possible:
+        may_be = bool(states & self.dead), bool(states & self.with_process)
+        return Possible(states, *may_be, not states & ~self.dead, not states & ~self.failed)
 
     def _after(self, states: int, letters: tuple[str, ...], after_gap: bool) -> int:
         """The states after one of `letters`, or none if nothing explains it.

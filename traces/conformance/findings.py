@@ -1,4 +1,4 @@
-"""What the judges find, and the docket on which they write it."""
+"""What a check finds, with the lines that show it."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -6,17 +6,23 @@ from enum import StrEnum, auto
 
 from ...model.invariants import Invariant
 from ..histories.identity import UNNAMED
-from ..histories.timeline import Step
-from ..readers.observations import Clock, Observation, Settings, Sighting, Snapshot, View
-from ..signatures.known_bugs import Match
+from ..histories.timeline import TaskStep
+from ..readers.observations import (
+    AllocList,
+    ClockKind,
+    Observation,
+    Sighting,
+    Snapshot,
+    TaskSettings,
+)
 from .kinds import Signature
 
 MAX_CITES = 8
 
-Citable = Observation | Step | Snapshot | Settings | Sighting | View
+Citable = Observation | TaskStep | Snapshot | TaskSettings | Sighting | AllocList
 
 
-class Level(StrEnum):
+class Certainty(StrEnum):
     VIOLATED = auto()  # the input proves it
     SUSPECTED = auto()  # the input shows a known bug's signature
 
@@ -29,7 +35,7 @@ class Cite:
     line: int
     label: str  # what was read from it
     time: float | None
-    clock: Clock
+    clock: ClockKind
     guilty: bool = False
     quote: str = ""  # empty where only observations were kept, and not the text
     key: int = field(default=-1, repr=False, compare=False)
@@ -38,13 +44,12 @@ class Cite:
 @dataclass
 class Finding:
     signature: Signature
-    level: Level
+    level: Certainty
     alloc: str  # empty where the evidence does not name it
     task: str
     sentence: str
     evidence: list[Cite]
     count: int = 1
-    known_bugs: list[Match] = field(default_factory=list)
 
     @property
     def invariant(self) -> Invariant:
@@ -60,44 +65,41 @@ def shown_name(name: str) -> str:
 
 
 def cite(thing: Citable, guilty: bool = False) -> Cite:
-    seen = thing.seen if isinstance(thing, Step) else thing
-    time = seen.time if isinstance(seen, Observation | View) else None
+    seen = thing.seen if isinstance(thing, TaskStep) else thing
+    time = seen.time if isinstance(seen, Observation | AllocList) else None
     source = seen.source
     return Cite(source.file, seen.line, _label(seen), time, source.clock, guilty, key=seen.quote)
 
 
-def _label(seen: Observation | Snapshot | Settings | Sighting | View) -> str:
+def _label(seen: Observation | Snapshot | TaskSettings | Sighting | AllocList) -> str:
     match seen:
         case Observation():
             return f"{seen.what}: {seen.text}" if seen.text else str(seen.what)
-        case View():
-            return f"list at index {seen.index}" + ("" if seen.total else ", empty") * (
-                seen.total is not None
-            )
+        case AllocList():
+            return f"list at index {seen.index}" + ", empty" * (seen.total == 0)
         case Snapshot():
-            return f"shown as {seen.client or 'is'}" + f", desired {seen.desired}" * bool(
-                seen.desired
-            )
+            desired = f", desired {seen.desired}" if seen.desired else ""
+            return f"shown as {seen.client or 'is'}{desired}"
         case Sighting():
             return f"{seen.thing} {'alive' if seen.alive else 'gone'}"
     return "settings"
 
 
-class Docket:
+class AllocFindings:
     """Gathers the findings about one allocation, and which invariants could be put to the test."""
 
     def __init__(self, alloc: str, tested: set[Invariant]) -> None:
         self.alloc = alloc
-        self.findings: dict[tuple[Signature, str], Finding] = {}
+        self.by_kind: dict[tuple[Signature, str], Finding] = {}
         self._tested = tested
 
     def tested(self, *invariants: Invariant) -> None:
         self._tested.update(invariants)
 
     def has(self, invariant: Invariant) -> bool:
-        return any(signature.invariant is invariant for signature, _ in self.findings)
+        return any(signature.invariant is invariant for signature, _ in self.by_kind)
 
-    def find(
+    def add(
         self,
         signature: Signature,
         task: str,
@@ -106,23 +108,23 @@ class Docket:
         context: Iterable[Citable | None] = (),
         proved: bool = False,
     ) -> None:
-        """Repeats on one task add to the count of the first."""
+        """A sentence without a capital is said of the task. A repeat adds to the first's count."""
         self.tested(signature.invariant)
-        level = Level.VIOLATED if proved else Level.SUSPECTED
-        first = self.findings.get((signature, task))
-        if first and (first.level is Level.VIOLATED or not proved):
+        level = Certainty.VIOLATED if proved else Certainty.SUSPECTED
+        first = self.by_kind.get((signature, task))
+        if first and (first.level is Certainty.VIOLATED or not proved):
             first.count += 1
             if len(first.evidence) < MAX_CITES:
                 first.evidence = _in_order([*first.evidence, cite(guilty, guilty=True)])
             return
         cites = [cite(guilty, guilty=True), *(cite(thing) for thing in context if thing)]
         subject = f'Task "{task}"' if shown_name(task) else "A task"
-        self.findings[signature, task] = Finding(
+        self.by_kind[signature, task] = Finding(
             signature,
             level,
             shown_name(self.alloc),
             shown_name(task),
-            sentence.replace("{task}", subject, 1),
+            sentence if sentence[0].isupper() else f"{subject} {sentence}",
             _in_order(cites),
             first.count + 1 if first else 1,
         )

@@ -1,6 +1,6 @@
 """The ways in which evidence can break an invariant, gravest first, and what each costs.
 
-Where a machine refuses the event in question, the invariant is the one that its row names.
+Where the sound machine refuses the event in question, the invariant is the one that its row names.
 """
 
 from enum import Enum

@@ -6,14 +6,13 @@ from ...model.events import ClientStatus
 from ...model.events import EventType as T
 from ...model.invariants import Invariant
 from ...model.specs import Role
-from ..histories.history import ENDED, History, TaskHistory
-from ..histories.timeline import Step, elapsed
+from ..histories.history import ENDED, History, Timeline
+from ..histories.timeline import TaskStep, elapsed
 from ..readers import messages
-from ..readers.observations import Clock, Observation, Sign, Snapshot
+from ..readers.observations import ClockKind, LogSign, Observation, Snapshot
 from ..readers.times import duration, span
-from .allowances import nomad
 from .automaton import Letter
-from .findings import Citable, Docket
+from .findings import AllocFindings, Citable
 from .follow import DEATHS, finishing_marks
 from .kinds import Signature
 from .tolerances import GRACE, RACE, UNKNOWN_DELAY, delay_or_guess
@@ -22,10 +21,10 @@ REPORT_TICK = 0.2
 """A client sends its reports this often."""
 
 _REQUESTS = (T.KILLING, T.RECEIVED, T.RESTART_SIGNALED, T.SIGNALING, T.SHUTDOWN_DELAY)
-_LIFE = (T.TASK_SETUP, T.STARTED, T.RESTARTING, T.SETUP_FAILURE, Sign.STARTING, *DEATHS[:-1])
+_LIFE = (T.TASK_SETUP, T.STARTED, T.RESTARTING, T.SETUP_FAILURE, LogSign.STARTING, *DEATHS[:-1])
 
 
-class _End(NamedTuple):
+class _Finish(NamedTuple):
     """How the allocation is known to have finished."""
 
     last: Observation | None  # the last sign of life
@@ -34,51 +33,51 @@ class _End(NamedTuple):
     own_stop: float  # how long after `last` the group's own stop can still record events
 
 
-def judge(history: History, docket: Docket) -> None:
+def check(history: History, findings: AllocFindings) -> None:
     end = _end(history)
     if end.shown or end.collection:
-        docket.tested(Invariant.NO_GHOST_EVENTS)
+        findings.tested(Invariant.NO_GHOST_EVENTS)
     for task in history.tasks:
         for at, step in enumerate(task.steps):
-            if step.what in _REQUESTS and step.before & nomad().dead:
-                _request(history, task, at, end, docket)
+            if step.what in _REQUESTS and step.before.may_be_dead:
+                _request(history, task, at, end, findings)
     for sign in history.signs:
-        if sign.what == Sign.GROUP_DELAY and _during_collection(sign, end):
+        if sign.what == LogSign.GROUP_DELAY and _during_collection(sign, end):
             sentence = "Collection waited out the shutdown_delay of an allocation that had ended."
             context = [end.last, end.collection]
-            docket.find(Signature.GHOST, "", sentence, sign, context, bool(end.shown))
-        elif sign.what == Sign.CHECK_FIRED and _after_own_stop(sign, end, RACE):
+            findings.add(Signature.GHOST, "", sentence, sign, context, bool(end.shown))
+        elif sign.what == LogSign.CHECK_FIRED and _after_own_stop(sign, end, RACE):
             sentence = "A health check asked for a restart of an allocation that had finished."
-            docket.find(Signature.GHOST_RESTART, "", sentence, sign, [end.last, end.shown], True)
+            findings.add(Signature.GHOST_RESTART, "", sentence, sign, [end.last, end.shown], True)
     # The delay is part of the same stop sequence as the Killing that follows it.
-    if any(signature is Signature.GHOST and task for signature, task in docket.findings):
-        docket.findings.pop((Signature.GHOST, ""), None)
+    if any(signature is Signature.GHOST and task for signature, task in findings.by_kind):
+        findings.by_kind.pop((Signature.GHOST, ""), None)
 
 
-def _is_life(step: Step) -> bool:
-    return step.what in _LIFE or (step.what == T.KILLING and not step.before & nomad().dead)
+def _is_life(step: TaskStep) -> bool:
+    return step.what in _LIFE or (step.what == T.KILLING and not step.before.may_be_dead)
 
 
-def _latest(life: list[Step]) -> Step:
+def _latest(life: list[TaskStep]) -> TaskStep:
     """Where the order of the last instant is in doubt, a restart in it may have come last."""
     last = max(life, key=lambda step: step.time)
     rivals = (s for s in life if s.in_doubt and s.what == T.RESTARTING)
     return next((s for s in rivals if elapsed(s.seen, last.seen) <= 0), last)
 
 
-def _end(history: History) -> _End:
+def _end(history: History) -> _Finish:
     life = [step for task in history.tasks for step in task.steps if _is_life(step)]
     last = _latest(life).seen if life else None
     mark = next((m for m in finishing_marks(history) if not last or elapsed(m, last) <= RACE), None)
     shown = mark or next((s for s in history.snapshots if last and _shows_end(history, s)), None)
     if mark and (not last or last.what not in DEATHS):
         last = mark
-    all_dead = all(task.steps[-1].after & nomad().dead for task in history.tasks if task.steps)
+    all_dead = all(task.steps[-1].after.may_be_dead for task in history.tasks if task.steps)
     has_ended = bool(shown) or (last is not None and last.what in DEATHS and all_dead)
     collection = next(
         (
             sign
-            for sign in history.all(Sign.COLLECTING)
+            for sign in history.all(LogSign.COLLECTING)
             # Only a finished allocation is collected unasked.
             if (has_ended or not messages.is_forced(sign))
             and (not last or last is mark or elapsed(sign, last) <= 0)
@@ -88,7 +87,7 @@ def _end(history: History) -> _End:
     if collection and mark and mark.time >= collection.time:
         # Collection marks it once more, which says nothing of when it ended.
         shown, last = None, None if last is mark else last
-    return _End(last, shown, collection, _own_stop(history))
+    return _Finish(last, shown, collection, _own_stop(history))
 
 
 def _shows_end(history: History, snapshot: Snapshot) -> bool:
@@ -109,24 +108,24 @@ def _shows_end(history: History, snapshot: Snapshot) -> bool:
 def _own_stop(history: History) -> float:
     """A group stops itself only if it has several tasks, or in older releases a failed one."""
     delay = next((task.known.facts.group_delay for task in history.tasks), None)
-    for sign in history.all(Sign.GROUP_DELAY):
+    for sign in history.all(LogSign.GROUP_DELAY):
         delay = duration(sign.text)
     failed = any(task.all(T.NOT_RESTARTING, T.SETUP_FAILURE) for task in history.tasks)
     stops_itself = failed or len(history.tasks) != 1
     return RACE + (delay_or_guess(delay) if stops_itself else delay or 0)
 
 
-def _during_collection(seen: Observation, end: _End) -> bool:
-    if end.collection is None or seen.source.clock is Clock.NONE:
+def _during_collection(seen: Observation, end: _Finish) -> bool:
+    if end.collection is None or seen.source.clock is ClockKind.NONE:
         return False
     return elapsed(seen, end.collection) <= 0
 
 
-def _after_own_stop(seen: Observation, end: _End, slack: float = 0) -> bool:
+def _after_own_stop(seen: Observation, end: _Finish, slack: float = 0) -> bool:
     return bool(end.shown and end.last and elapsed(end.last, seen) > end.own_stop + slack)
 
 
-def _after_report(task: TaskHistory, step: Step) -> bool:
+def _after_report(task: Timeline, step: TaskStep) -> bool:
     """A group that ends by itself is done with its stop before it reports that end."""
     return any(
         snapshot.has_all_tasks
@@ -138,14 +137,16 @@ def _after_report(task: TaskHistory, step: Step) -> bool:
     )
 
 
-def _request(history: History, task: TaskHistory, at: int, end: _End, docket: Docket) -> None:
+def _request(
+    history: History, task: Timeline, at: int, end: _Finish, findings: AllocFindings
+) -> None:
     step = task.steps[at]
     seen, last = step.seen, end.last
     if last and elapsed(seen, last) > 0:
         return
     if step.what == T.RECEIVED and not step.stored:
         # A log shows it at every restore, but nothing is left to restore after a collection.
-        guilty = any(elapsed(sign, seen) > 0 for sign in history.all(Sign.COLLECTED))
+        guilty = any(elapsed(sign, seen) > 0 for sign in history.all(LogSign.COLLECTED))
         proved = bool(end.shown)
     elif _during_collection(seen, end):
         guilty, proved = True, last is not None
@@ -154,15 +155,15 @@ def _request(history: History, task: TaskHistory, at: int, end: _End, docket: Do
         guilty, proved = received or _after_own_stop(seen, end) or _after_report(task, step), True
     else:
         guilty, proved = _looks_finished(task, at), False
-    if not guilty or (step.what == T.RECEIVED and docket.has(Invariant.NO_RESURRECTION)):
+    if not guilty or (step.what == T.RECEIVED and findings.has(Invariant.NO_RESURRECTION)):
         return
     after = f"{span(seen.time - last.time)} after" if last and elapsed(last, seen) > 0 else "after"
     whose = "its allocation had finished" if end.shown or end.collection else "it had ended"
     collection = end.collection if _during_collection(seen, end) else None
-    docket.find(
+    findings.add(
         Signature.GHOST_RESTART if step.what == T.RESTART_SIGNALED else Signature.GHOST,
         task.name,
-        f"{{task}} got a {step.what} event {after} {whose}"
+        f"got a {step.what} event {after} {whose}"
         + (", as it was collected." if collection and step.what == T.KILLING else "."),
         step,
         [last, end.shown, collection],
@@ -170,7 +171,7 @@ def _request(history: History, task: TaskHistory, at: int, end: _End, docket: Do
     )
 
 
-def _looks_finished(task: TaskHistory, at: int) -> bool:
+def _looks_finished(task: Timeline, at: int) -> bool:
     """With one task's events alone: is it unlikely that the rest of its group still runs?"""
     step, earlier = task.steps[at], task.steps[max(at - 20, 0) : at]
     life = [other for other in earlier if _is_life(other)]
@@ -181,7 +182,7 @@ def _looks_finished(task: TaskHistory, at: int) -> bool:
     death = life[-1]
     since = [other for other in earlier if other.time > death.time]
     if any(s.what == T.RECEIVED and s.stored for s in (*since, step)):
-        return elapsed(death.seen, step.seen) > 0 or step.seen.source.clock is Clock.NONE
+        return elapsed(death.seen, step.seen) > 0 or step.seen.source.clock is ClockKind.NONE
     if step.what != T.KILLING:
         return not step.explained and elapsed(death.seen, step.seen) > GRACE
     # A task that is done early gets its first Killing whenever the group stops, which is routine.

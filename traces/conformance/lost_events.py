@@ -4,25 +4,25 @@ from itertools import pairwise
 
 from ...model.events import EventType as T
 from ...model.invariants import Invariant
-from ..histories.history import History, TaskHistory
+from ..histories.history import History, Timeline
 from ..histories.timeline import elapsed
-from ..readers.observations import EVENT_CAP, Clock, Observation, Snapshot, TaskRecord
+from ..readers.observations import EVENT_CAP, ClockKind, Observation, Snapshot, TaskRecord
 from ..readers.times import COARSE
-from .findings import Docket
+from .findings import AllocFindings
 from .kinds import Signature
 
 
-def judge(history: History, docket: Docket) -> None:
+def check(history: History, findings: AllocFindings) -> None:
     for task in history.tasks:
         shown = sorted(task.shown, key=lambda pair: (_newest(pair[0]), pair[0].index or 0))
         for (earlier, had), (later, has) in pairwise(shown):
-            docket.tested(Invariant.HISTORY_APPEND_ONLY)
+            findings.tested(Invariant.HISTORY_APPEND_ONLY)
             is_whole = has.has_oldest and has.has_newest and not (had.is_matched or has.is_matched)
             lost = [e for e in had.events if _is_lost(e, earlier, later, has, is_whole)]
             if lost:
-                _report(task, lost, earlier, later, has, docket)
+                _report(task, lost, earlier, later, has, findings)
                 break
-        _dropped_whole(history, task, docket)
+        _dropped_whole(history, task, findings)
 
 
 def _newest(snapshot: Snapshot) -> float:
@@ -37,7 +37,7 @@ def _is_lost(
     event: Observation, earlier: Snapshot, later: Snapshot, has: TaskRecord, is_whole: bool
 ) -> bool:
     events = has.events
-    if event.source.clock is Clock.NONE or has.gaps:
+    if event.source.clock is ClockKind.NONE or has.gaps:
         return False
     if any(e.what == event.what and abs(e.time - event.time) <= COARSE for e in events):
         return False
@@ -51,19 +51,19 @@ def _is_lost(
 
 
 def _report(
-    task: TaskHistory,
+    task: Timeline,
     lost: list[Observation],
     earlier: Snapshot,
     later: Snapshot,
     has: TaskRecord,
-    docket: Docket,
+    findings: AllocFindings,
 ) -> None:
     after = next((event for event in has.events if event.time > lost[-1].time), None)
     names = ", ".join(dict.fromkeys(event.what for event in lost))
-    docket.find(
+    findings.add(
         Signature.EVENTS_LOST,
         task.name,
-        f"{{task}} had {len(lost)} event{'s' * (len(lost) > 1)} that a later list lacks, "
+        f"had {len(lost)} event{'s' * (len(lost) > 1)} that a later list lacks, "
         f"though it is not full: {names}.",
         after or later,
         lost[-4:],
@@ -71,7 +71,7 @@ def _report(
     )
 
 
-def _dropped_whole(history: History, task: TaskHistory, docket: Docket) -> None:
+def _dropped_whole(history: History, task: Timeline, findings: AllocFindings) -> None:
     for earlier, had in [pair for pair in task.shown if pair[1].events][-1:]:
         for later in history.snapshots:
             lacks = (
@@ -84,10 +84,8 @@ def _dropped_whole(history: History, task: TaskHistory, docket: Docket) -> None:
             )
             is_later = _by_index(earlier, later) or _newest(later) > _newest(earlier) + COARSE
             if (lacks or emptied) and is_later:
-                sentence = (
-                    "{task} and all its events are missing from a later copy of the allocation."
-                )
-                docket.find(
+                sentence = "and all its events are missing from a later copy of the allocation."
+                findings.add(
                     Signature.EVENTS_LOST, task.name, sentence, later, had.events[-2:], bool(lacks)
                 )
                 return

@@ -4,44 +4,45 @@ from itertools import pairwise, permutations
 
 from ...model.events import EventType as T
 from ...model.invariants import Invariant
+from ...model.machine import Machine
 from ...model.specs import Role
-from ..histories.history import History, TaskHistory
-from ..histories.timeline import Step, elapsed
+from ..histories.history import History, Timeline
+from ..histories.timeline import TaskStep, elapsed
 from ..readers.observations import Snapshot
 from ..readers.times import span
-from .findings import Docket
-from .kill_grace import stops
+from .findings import AllocFindings
 from .kinds import Signature
+from .stops import stops
 from .tolerances import GRACE
 from .turns import Kind, Wait, waits
 
 MAX_TASKS = 30
 
 
-def judge(history: History, docket: Docket) -> None:
+def check(history: History, machine: Machine, findings: AllocFindings) -> None:
     kinds = {task: kind for task in history.tasks[:MAX_TASKS] if (kind := _kind(task))}
     for task, other in permutations(kinds, 2):
-        owed = waits(kinds[task], kinds[other])
+        owed = waits(kinds[task], kinds[other], machine)
         if owed:
-            docket.tested(Invariant.LIFECYCLE_ORDER)
+            findings.tested(Invariant.LIFECYCLE_ORDER)
         if Wait.START_FOR_END in owed:
-            _started_during(task, other, docket)
+            _started_during(task, other, findings)
         if Wait.START_FOR_START in owed:
-            _started_before(task, other, docket)
+            _started_before(task, other, findings)
         if Wait.STOP_FOR_END in owed:
-            _stopped_before(task, other, docket)
+            _stopped_before(task, other, findings)
     for snapshot in history.snapshots if kinds else ():
-        _sidecar_outlives(history, snapshot, docket)
+        _sidecar_outlives(history, snapshot, findings)
 
 
-def _kind(task: TaskHistory) -> Kind | None:
+def _kind(task: Timeline) -> Kind | None:
     facts = task.known.facts
     if facts.role is None or facts.sidecar is None:
         return None
     return Kind(facts.role, facts.sidecar, bool(facts.leader))
 
 
-def _runs(task: TaskHistory) -> list[tuple[Step, Step]]:
+def _runs(task: Timeline) -> list[tuple[TaskStep, TaskStep]]:
     """Each start with the exit that a list shows to be of the same run."""
     events = task.events
     runs, start = [], None
@@ -55,49 +56,49 @@ def _runs(task: TaskHistory) -> list[tuple[Step, Step]]:
     return runs[:200]
 
 
-def _started_during(task: TaskHistory, other: TaskHistory, docket: Docket) -> None:
+def _started_during(task: Timeline, other: Timeline, findings: AllocFindings) -> None:
     # Only a first start waits at the gate; a restart by the policy does not.
     for step in _first_start(task):
         for start, end in _runs(other):
             is_owed = start.time < step.time or start in _first_start(other)
             if is_owed and elapsed(step.seen, end.seen) > 0:
-                _out_of_turn(task, other, "had ended", step, [start, end], docket)
+                _out_of_turn(task, other, "had ended", step, [start, end], findings)
                 return
 
 
-def _first_start(task: TaskHistory) -> list[Step]:
+def _first_start(task: Timeline) -> list[TaskStep]:
     for earlier, step in pairwise(task.all(T.TASK_SETUP, T.STARTED)):
         return [step] if (earlier.what, step.what) == (T.TASK_SETUP, T.STARTED) else []
     return []
 
 
-def _started_before(task: TaskHistory, other: TaskHistory, docket: Docket) -> None:
+def _started_before(task: Timeline, other: Timeline, findings: AllocFindings) -> None:
     for step in _first_start(task):
         for start in _first_start(other):
             if elapsed(step.seen, start.seen) > 0 and start.follows:
-                _out_of_turn(task, other, "had started", step, [start], docket)
+                _out_of_turn(task, other, "had started", step, [start], findings)
 
 
 def _out_of_turn(
-    task: TaskHistory,
-    other: TaskHistory,
+    task: Timeline,
+    other: Timeline,
     what: str,
-    step: Step,
-    context: list[Step],
-    docket: Docket,
+    step: TaskStep,
+    context: list[TaskStep],
+    findings: AllocFindings,
 ) -> None:
     role, other_role = task.known.facts.role, other.known.facts.role
-    docket.find(
+    findings.add(
         Signature.STARTED_OUT_OF_TURN,
         task.name,
-        f'{{task}} ({role}) started before task "{other.name}" ({other_role}) {what}.',
+        f'({role}) started before task "{other.name}" ({other_role}) {what}.',
         step,
         context,
         proved=step.stored and all(one.stored for one in context),
     )
 
 
-def _stopped_before(task: TaskHistory, other: TaskHistory, docket: Docket) -> None:
+def _stopped_before(task: Timeline, other: Timeline, findings: AllocFindings) -> None:
     """A status does not show the leader, but a leader ends before the others are told."""
     mine, theirs = (
         [s for s in stops(t) if s.killed and s.request.what == T.KILLING] for t in (task, other)
@@ -107,16 +108,16 @@ def _stopped_before(task: TaskHistory, other: TaskHistory, docket: Docket) -> No
         may_lead = task.known.facts.leader is None and not told_together
         if elapsed(stop.end.seen, awaited.end.seen) > 0 and not may_lead:
             lead = span(awaited.end.time - stop.end.time)
-            docket.find(
+            findings.add(
                 Signature.STOPPED_OUT_OF_TURN,
                 task.name,
-                f'{{task}} should outlive task "{other.name}", but was stopped {lead} before it.',
+                f'should outlive task "{other.name}", but was stopped {lead} before it.',
                 stop.request,
                 [stop.end, awaited.request, awaited.end],
             )
 
 
-def _sidecar_outlives(history: History, snapshot: Snapshot, docket: Docket) -> None:
+def _sidecar_outlives(history: History, snapshot: Snapshot, findings: AllocFindings) -> None:
     states = {record.name: record.state for record in snapshot.tasks}
     shown = [task for task in history.tasks if task.name in states]
     workers = [
@@ -131,8 +132,6 @@ def _sidecar_outlives(history: History, snapshot: Snapshot, docket: Docket) -> N
         facts = task.known.facts
         left = facts.sidecar and states[task.name] == "running"
         if left and not task.all(T.KILLING, T.MAIN_DEAD) and age > GRACE:
-            sentence = (
-                f"{{task}} is a sidecar, and still runs {span(age)} after the main tasks ended."
-            )
+            sentence = f"is a sidecar, and still runs {span(age)} after the main tasks ended."
             ends = [step for worker in workers for step in worker.all(T.TERMINATED)[-1:]]
-            docket.find(Signature.SIDECAR_OUTLIVES, task.name, sentence, snapshot, ends[:3])
+            findings.add(Signature.SIDECAR_OUTLIVES, task.name, sentence, snapshot, ends[:3])

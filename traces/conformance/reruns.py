@@ -3,47 +3,48 @@
 from ...model.events import ClientStatus
 from ...model.events import EventType as T
 from ...model.invariants import Invariant
-from ..histories.history import ENDED, History, TaskHistory
-from ..histories.timeline import Step, at_most, elapsed
+from ..histories.history import ENDED, History, Timeline
+from ..histories.timeline import TaskStep, at_most, elapsed
 from ..readers.event_types import RESTORE_FAILED
-from ..readers.observations import Sign, Snapshot
+from ..readers.observations import LogSign, Snapshot
 from ..readers.times import span
-from .allowances import nomad
 from .automaton import Letter
-from .findings import Docket
+from .findings import AllocFindings
 from .follow import DEATHS, finishing_marks
 from .kinds import Signature
 from .tolerances import RACE
 
-_STARTS = (T.TASK_SETUP, T.DOWNLOADING, T.STARTED, Sign.STARTING)
-_RUNS = (*_STARTS, T.RESTARTING, T.TERMINATED, Sign.NOT_RESTARTED)
+_STARTS = (T.TASK_SETUP, T.DOWNLOADING, T.STARTED, LogSign.STARTING)
+_RUNS = (*_STARTS, T.RESTARTING, T.TERMINATED, LogSign.NOT_RESTARTED)
 
 
-def judge(history: History, docket: Docket) -> None:
+def check(history: History, findings: AllocFindings) -> None:
     for task in history.tasks:
-        death: Step | None = None
+        death: TaskStep | None = None
         for at, step in enumerate(task.steps):
             if not step.explained and death and step.what in _RUNS:
-                _unexplained(history, task, death, at, docket)
-            if step.what in (*DEATHS, Sign.MARKED, T.KILLING) and step.after & nomad().dead:
+                _unexplained(history, task, death, at, findings)
+            if step.what in (*DEATHS, LogSign.MARKED, T.KILLING) and step.after.may_be_dead:
                 death = (
                     step if not death or step.what in (T.TERMINATED, T.NOT_RESTARTING) else death
                 )
-                docket.tested(Invariant.NO_RESURRECTION)
-            elif step.letters and not step.after & nomad().dead:
+                findings.tested(Invariant.NO_RESURRECTION)
+            elif step.letters and not step.after.may_be_dead:
                 death = None
-        _after_collection(history, task, docket)
-        _after_loss(history, task, docket)
-    if not docket.has(Invariant.NO_RESURRECTION):
-        _status_reverted(history, docket)
+        _after_collection(history, task, findings)
+        _after_loss(history, task, findings)
+    if not findings.has(Invariant.NO_RESURRECTION):
+        _status_reverted(history, findings)
 
 
-def _unexplained(history: History, task: TaskHistory, death: Step, at: int, docket: Docket) -> None:
-    step, machine = task.steps[at], nomad()
+def _unexplained(
+    history: History, task: Timeline, death: TaskStep, at: int, findings: AllocFindings
+) -> None:
+    step = task.steps[at]
     restarted = (death.letters, step.letters) == ((Letter.SUCCEEDED,), (Letter.RESTARTING_LATER,))
     is_next = step.follows or (at_most(death.seen, step.seen) < RACE and not step.in_doubt)
     if restarted and is_next and not step.sealed:
-        _success_restarted(task, death, step, docket)
+        _success_restarted(task, death, step, findings)
         return
     # A list of events orders only events, and a log's mark may share their instant.
     is_later = elapsed(death.seen, step.seen) > 0 or (step.follows and death.is_event)
@@ -54,7 +55,7 @@ def _unexplained(history: History, task: TaskHistory, death: Step, at: int, dock
     # Otherwise a restart of all tasks, or a restart by the policy, may just be out of sight.
     if step.follows:
         ended = death.letters == (Letter.SUCCEEDED,) and task.known.one_shot is not False
-        likely = step.what in _STARTS and (ended or not step.before & ~machine.dead)
+        likely = step.what in _STARTS and (ended or step.before.is_dead)
     else:
         likely = restart is not None
     if not (proved or likely) or (
@@ -62,32 +63,33 @@ def _unexplained(history: History, task: TaskHistory, death: Step, at: int, dock
     ):
         return
     started = next((s for s in task.steps[at : at + 6] if s.what == T.STARTED), step)
-    how = "had failed for good" if not step.before & ~machine.failed else "had ended"
-    verb = "was set up to run" if started.what in (T.TASK_SETUP, Sign.STARTING) else "ran"
+    how = "had failed for good" if step.before.has_failed else "had ended"
+    verb = "was set up to run" if started.what in (T.TASK_SETUP, LogSign.STARTING) else "ran"
     later = f" {span(gap)} later" if (gap := _gap(death, started)) else ""
-    docket.find(
+    findings.add(
         Signature.RAN_AGAIN,
         task.name,
-        f"{{task}} {how}, and {verb} again{later} in the same allocation.",
+        f"{how}, and {verb} again{later} in the same allocation.",
         started,
         [death, restart, *(s for s in task.steps[max(at - 2, 0) : at + 1] if s.letters)],
         proved,
     )
 
 
-def _gap(earlier: Step, later: Step) -> float:
+def _gap(earlier: TaskStep, later: TaskStep) -> float:
     return later.time - earlier.time if elapsed(earlier.seen, later.seen) > 0 else 0
 
 
-def _success_restarted(task: TaskHistory, death: Step, step: Step, docket: Docket) -> None:
+def _success_restarted(
+    task: Timeline, death: TaskStep, step: TaskStep, findings: AllocFindings
+) -> None:
     origin = task.known.origin
     # A job file may be of another version than the allocation; its own status cannot be.
     own = {snapshot.source for snapshot, _ in task.shown}
-    docket.find(
+    findings.add(
         Signature.SUCCESS_RESTARTED,
         task.name,
-        "{task} exited with 0, which finishes a task of its kind, but was restarted as if it "
-        "had failed.",
+        "exited with 0, which finishes a task of its kind, but was restarted as if it had failed.",
         step,
         [death, origin.get("role")],
         proved=step.follows
@@ -95,13 +97,13 @@ def _success_restarted(task: TaskHistory, death: Step, step: Step, docket: Docke
     )
 
 
-def _after_collection(history: History, task: TaskHistory, docket: Docket) -> None:
+def _after_collection(history: History, task: Timeline, findings: AllocFindings) -> None:
     """The node machine keeps a tombstone, so nothing starts once it has been collected.
 
     Poststop tasks do start while a live allocation is collected, so it must have ended before.
     """
-    began, done = history.all(Sign.COLLECTING)[:1], history.all(Sign.COLLECTED)[:1]
-    if not (began or done) or (Signature.RAN_AGAIN, task.name) in docket.findings:
+    began, done = history.all(LogSign.COLLECTING)[:1], history.all(LogSign.COLLECTED)[:1]
+    if not (began or done) or (Signature.RAN_AGAIN, task.name) in findings.by_kind:
         return
     starts = task.all(*_STARTS)
     for mark in finishing_marks(history)[:1]:
@@ -114,37 +116,37 @@ def _after_collection(history: History, task: TaskHistory, docket: Docket) -> No
         ):
             done = began
     if start := next((s for s in starts if done and elapsed(done[0], s.seen) > 0), None):
-        sentence = "{task} was started after its allocation had been collected."
-        docket.find(Signature.RAN_AGAIN, task.name, sentence, start, [*began, *done])
+        sentence = "was started after its allocation had been collected."
+        findings.add(Signature.RAN_AGAIN, task.name, sentence, start, [*began, *done])
 
 
-def _after_loss(history: History, task: TaskHistory, docket: Docket) -> None:
+def _after_loss(history: History, task: Timeline, findings: AllocFindings) -> None:
     """A client that is cut off may restart a task, but not once it has heard from the servers."""
     lost = [pair for pair in task.shown if pair[0].client == ClientStatus.LOST]
     for snapshot, record in lost[:1]:
         since = snapshot.modified or (record.events[-1].time if record.events else None)
         restores = [
             s
-            for s in task.all(RESTORE_FAILED, Sign.RECOVERY_FAILED)
+            for s in task.all(RESTORE_FAILED, LogSign.RECOVERY_FAILED)
             if since and s.time > since + 1
         ]
         starts = [s for s in task.all(T.STARTED) if restores and s.time > restores[0].time]
         if starts:
-            docket.find(
+            findings.add(
                 Signature.LOST_RAN_AGAIN,
                 task.name,
-                "{task} was started afresh after the servers had declared its allocation lost.",
+                "was started afresh after the servers had declared its allocation lost.",
                 starts[0],
                 [snapshot, restores[0]],
             )
 
 
-def _status_reverted(history: History, docket: Docket) -> None:
+def _status_reverted(history: History, findings: AllocFindings) -> None:
     ended = [s for s in history.snapshots if s.client in ENDED]
     live = [s for s in history.snapshots if s.client in ("pending", "running")]
     for earlier in ended[:1] + ended[-1:]:
         if later := next((s for s in live if _is_later(s, earlier)), None):
-            docket.find(
+            findings.add(
                 Signature.STATUS_REVERTED,
                 "",
                 f"The allocation was {earlier.client}, and was later shown as {later.client}.",

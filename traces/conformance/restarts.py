@@ -4,37 +4,37 @@ from itertools import pairwise
 
 from ...model.events import EventType as T
 from ...model.invariants import Invariant
-from ..histories.history import History, TaskHistory
+from ..histories.history import History, Timeline
 from ..histories.nodes import first_between
-from ..histories.timeline import Step, at_most, elapsed
+from ..histories.timeline import TaskStep, at_most, elapsed
 from ..readers import messages
-from ..readers.observations import Sign
+from ..readers.observations import LogSign
 from ..readers.times import span
 from .automaton import Letter
-from .findings import Docket
+from .findings import AllocFindings
 from .follow import START_FAILURES
 from .kinds import Signature
 
 _AT_ONCE = 2
 _CUT = 10
-_TURNS = (T.RESTARTING, T.RESTART_SIGNALED, T.RECEIVED, T.STARTED, T.TERMINATED, Sign.STARTING)
+_TURNS = (T.RESTARTING, T.RESTART_SIGNALED, T.RECEIVED, T.STARTED, T.TERMINATED, LogSign.STARTING)
 
 
-def judge(history: History, docket: Docket) -> None:
+def check(history: History, findings: AllocFindings) -> None:
     for task in history.tasks:
         if any(step.what == T.RESTARTING for step in task.steps):
-            docket.tested(Invariant.RESTART_POLICY)
-            _delays(history, task, docket)
+            findings.tested(Invariant.RESTART_POLICY)
+            _delays(history, task, findings)
             for restarts, opened in _agent_runs(history, task):
-                _attempts(task, restarts, opened, docket)
+                _attempts(task, restarts, opened, findings)
 
 
-def _delays(history: History, task: TaskHistory, docket: Docket) -> None:
+def _delays(history: History, task: Timeline, findings: AllocFindings) -> None:
     early = []
     requests = [step.seen for step in task.steps if Letter.RESTART_ALL in step.letters]
     for restart, start in pairwise(task.all(*_TURNS, *START_FAILURES)):
         delay = messages.wait(restart.seen) if restart.what == T.RESTARTING else None
-        if not delay or start.what not in (T.STARTED, Sign.STARTING):
+        if not delay or start.what not in (T.STARTED, LogSign.STARTING):
             continue
         ended_for_a_reason = history.node.start_between(restart.time, start.time + 1) or (
             first_between(requests, restart.time - 1, start.time + 1)
@@ -52,16 +52,14 @@ def _delays(history: History, task: TaskHistory, docket: Docket) -> None:
         # An agent start ends the delay, which only a log shows; a log can have lost a few lines.
         is_plain = delay - waited > _CUT if task.is_logged else start.follows and waited <= _AT_ONCE
         if len(early) > 1 or is_plain:
-            sentence = (
-                f"{{task}} was to restart in {span(delay)}, but started after {span(waited)}."
-            )
-            docket.find(Signature.RESTARTED_EARLY, task.name, sentence, start, [restart])
+            sentence = f"was to restart in {span(delay)}, but started after {span(waited)}."
+            findings.add(Signature.RESTARTED_EARLY, task.name, sentence, start, [restart])
 
 
-def _agent_runs(history: History, task: TaskHistory) -> list[tuple[list[Step], Step | None]]:
+def _agent_runs(history: History, task: Timeline) -> list[tuple[list[TaskStep], TaskStep | None]]:
     """The restarts by policy within each run of the agent, and the step that opened the window."""
-    runs: list[tuple[list[Step], Step | None]] = [([], None)]
-    last: Step | None = None
+    runs: list[tuple[list[TaskStep], TaskStep | None]] = [([], None)]
+    last: TaskStep | None = None
     for step, following in zip(task.steps, [*task.steps[1:], None], strict=True):
         if step.what == T.RECEIVED:
             is_new = last is None and following is not None and following.what == T.TASK_SETUP
@@ -78,7 +76,9 @@ def _agent_runs(history: History, task: TaskHistory) -> list[tuple[list[Step], S
     return runs
 
 
-def _attempts(task: TaskHistory, restarts: list[Step], opened: Step | None, docket: Docket) -> None:
+def _attempts(
+    task: Timeline, restarts: list[TaskStep], opened: TaskStep | None, findings: AllocFindings
+) -> None:
     allowed, interval = task.known.facts.attempts, task.known.facts.interval
     if allowed is None or (allowed and interval is None):
         return
@@ -100,17 +100,17 @@ def _attempts(task: TaskHistory, restarts: list[Step], opened: Step | None, dock
     if crowd:
         policy = f"{allowed} in {span(interval)}" if allowed and interval else str(allowed)
         took = f" within {span(crowd[-1].time - crowd[0].time)}" if len(crowd) > 1 else ""
-        docket.find(
+        findings.add(
             Signature.TOO_MANY_RESTARTS,
             task.name,
-            f"{{task}} was granted {len(crowd)} restart{'s' * (len(crowd) > 1)}{took}, "
+            f"was granted {len(crowd)} restart{'s' * (len(crowd) > 1)}{took}, "
             f"where its policy allows {policy}.",
             crowd[-1],
             [*crowd[-5:], task.known.origin["attempts"]],
         )
 
 
-def _window_starts(restarts: list[Step], opened: Step | None) -> list[float]:
+def _window_starts(restarts: list[TaskStep], opened: TaskStep | None) -> list[float]:
     """A window opens when the task arrives, and no sooner than a held task is let go."""
     held = [step for step in restarts if messages.beyond_policy(step.seen)][:50]
     starts = [step.time + (messages.wait(step.seen) or 0) for step in held]

@@ -1,4 +1,4 @@
-"""How long a judge waits. Each limit errs on the side of no finding."""
+"""How long a check waits. Each limit errs on the side of no finding."""
 
 RACE = 3
 """Events this close to a task's end can have crossed it."""

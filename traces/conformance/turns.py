@@ -2,12 +2,12 @@
 
 from collections import deque
 from enum import Enum, auto
-from functools import cache
+from functools import lru_cache
 from typing import NamedTuple
 
 from ...model.effects import AwaitPrevious, Effect, Prepare, Release, Signal, Spawn, Sweep
 from ...model.events import Copy, Event, Exit, Identity, On
-from ...model.machine import step
+from ...model.machine import SOUND, Machine
 from ...model.specs import GroupSpec, Role, TaskSpec
 from ...model.states import Entry
 
@@ -34,12 +34,12 @@ class Wait(Enum):
     STOP_FOR_END = auto()  # in a stop, it is not signalled while the other runs
 
 
-@cache
-def waits(kind: Kind, other: Kind) -> frozenset[Wait]:
+@lru_cache(maxsize=1024)
+def waits(kind: Kind, other: Kind, machine: Machine = SOUND) -> frozenset[Wait]:
     """What a task of one kind waits for from a task of another."""
-    while_starting = _acts(kind, other, withheld=On.PREPARED, stop=False)
-    while_running = _acts(kind, other, withheld=On.EXITED, stop=False)
-    while_stopping = _acts(kind, other, withheld=On.EXITED, stop=True)
+    while_starting = _acts(machine, kind, other, withheld=On.PREPARED, stop=False)
+    while_running = _acts(machine, kind, other, withheld=On.EXITED, stop=False)
+    while_stopping = _acts(machine, kind, other, withheld=On.EXITED, stop=True)
     started = Release in while_stopping
     found = {
         Wait.START_FOR_START: Release not in while_starting and Release in while_running,
@@ -49,7 +49,7 @@ def waits(kind: Kind, other: Kind) -> frozenset[Wait]:
     return frozenset(wait for wait, holds in found.items() if holds)
 
 
-def _acts(kind: Kind, other: Kind, withheld: On, stop: bool) -> set[type[Effect]]:
+def _acts(machine: Machine, kind: Kind, other: Kind, withheld: On, stop: bool) -> set[type[Effect]]:
     """What is done to the first task in a calm world, where the other never gets one answer."""
     specs = [TaskSpec(_OTHER, *kind), TaskSpec(_HELD, *other)]
     if Role.MAIN not in (kind.role, other.role):
@@ -59,7 +59,7 @@ def _acts(kind: Kind, other: Kind, withheld: On, stop: bool) -> set[type[Effect]
     for wanted in (True, False) if stop else (True,):
         events = deque([Event(On.COPY, copy=Copy(group, 1, wanted))])
         while events:
-            entry, effects = step(entry, events.popleft())
+            entry, effects = machine.step(entry, events.popleft())
             acts |= {type(effect) for effect in effects if effect.task == _OTHER}
             for effect in effects:
                 answer = _ANSWERS.get(type(effect))

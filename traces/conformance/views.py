@@ -8,14 +8,13 @@ from typing import NamedTuple
 
 from ...model.events import EventType as T
 from ...model.invariants import Invariant
-from ..histories.history import ENDED, History, TaskHistory
-from ..histories.nodes import Node, first_between
-from ..histories.timeline import Step, elapsed
+from ..histories.history import ENDED, History, Timeline
+from ..histories.nodes import NodeLog, first_between
+from ..histories.timeline import TaskStep, elapsed
 from ..readers import messages
-from ..readers.observations import Clock, Observation, Sign, View
+from ..readers.observations import AllocList, ClockKind, LogSign, Observation
 from ..readers.times import span
-from .allowances import nomad
-from .findings import Docket
+from .findings import AllocFindings
 from .follow import DROP_TO_COLLECTION, finishing_marks
 from .kinds import Signature
 from .tolerances import RACE
@@ -24,15 +23,15 @@ from .tolerances import RACE
 class Fall(NamedTuple):
     """A list that no healthy server can have given after the one before it."""
 
-    newer: View | None
-    older: View
+    newer: AllocList | None
+    older: AllocList
     restart: Observation | None
     undone_since: float = 0  # when the servers last stood where they went back to
 
 
-def judge(history: History, docket: Docket) -> None:
+def check(history: History, findings: AllocFindings) -> None:
     if len(history.node.views) > 1:
-        docket.tested(Invariant.NO_STALE_VIEW)
+        findings.tested(Invariant.NO_STALE_VIEW)
     fall = next((fall for fall in _falls_near(history) if _touches(fall, history)), None)
     if fall:
         was = (
@@ -40,7 +39,7 @@ def judge(history: History, docket: Docket) -> None:
             if fall.newer
             else ", the state of an empty cluster"
         )
-        docket.find(
+        findings.add(
             Signature.OLD_VIEW,
             "",
             f"The client took a list of its allocations at index {fall.older.index}{was}, "
@@ -49,22 +48,22 @@ def judge(history: History, docket: Docket) -> None:
             [fall.newer, fall.restart, *_acts(fall, history)[:2]],
         )
     else:
-        _rolled_back(history, docket)
-    _collected_while_stopping(history, docket)
-    for collection in history.all(Sign.COLLECTING)[:1]:
-        docket.tested(Invariant.GC_ONLY_TERMINAL)
+        _rolled_back(history, findings)
+    _collected_while_stopping(history, findings)
+    for collection in history.all(LogSign.COLLECTING)[:1]:
+        findings.tested(Invariant.GC_ONLY_TERMINAL)
         for task in history.tasks:
-            _collected_alive(history, task, collection, fall, docket)
+            _collected_alive(history, task, collection, fall, findings)
 
 
 @lru_cache(maxsize=1024)
-def _falls(node: Node) -> list[Fall]:
+def _falls(node: NodeLog) -> list[Fall]:
     """A list's index is that of its newest allocation, or of the whole table if it has shrunk.
 
     So it falls on a healthy leader too, but only just after a collection, and never to a list
     that is empty or longer.
     """
-    if node.is_mixed or not node.views or node.views[0].source.clock is Clock.NONE:
+    if node.is_mixed or not node.views or node.views[0].source.clock is ClockKind.NONE:
         return []
     views, falls = node.views, []
     if views[0].index == 1:
@@ -100,10 +99,12 @@ def _acts(fall: Fall, history: History) -> list[Observation]:
         fall.older.time + DROP_TO_COLLECTION,
     )
     acts = [
-        s for s in history.all(Sign.COLLECTING) if messages.is_forced(s) and start <= s.time <= end
+        s
+        for s in history.all(LogSign.COLLECTING)
+        if messages.is_forced(s) and start <= s.time <= end
     ]
-    if any(mark.time < start for mark in history.all(Sign.COLLECTED)):
-        steps = [step for task in history.tasks for step in task.all(T.RECEIVED, Sign.STARTING)]
+    if any(mark.time < start for mark in history.all(LogSign.COLLECTED)):
+        steps = [step for task in history.tasks for step in task.all(T.RECEIVED, LogSign.STARTING)]
         acts += [step.seen for step in steps if start <= step.time <= end]
     return acts
 
@@ -118,7 +119,7 @@ def _touches(fall: Fall, history: History) -> bool:
     return any(fall.undone_since < mark.time < fall.older.time for mark in marks)
 
 
-def _rolled_back(history: History, docket: Docket) -> None:
+def _rolled_back(history: History, findings: AllocFindings) -> None:
     """A stream that is resumed repeats itself, but then arrives at the same end."""
     indexed = [s for s in history.snapshots if s.index is not None and s.has_all_tasks]
     for source in dict.fromkeys(snapshot.source for snapshot in indexed):
@@ -131,7 +132,7 @@ def _rolled_back(history: History, docket: Docket) -> None:
         end, again = stream[turns[0] - 1], stream[turns[0] :]
         repeats = any(snapshot.index == again[0].index for snapshot in stream[: turns[0]])
         if repeats and end.client in ENDED and all(s.client not in ENDED for s in again):
-            docket.find(
+            findings.add(
                 Signature.OLD_VIEW,
                 "",
                 f"The servers showed the allocation as {end.client} at index {end.index}, then "
@@ -141,7 +142,7 @@ def _rolled_back(history: History, docket: Docket) -> None:
             )
 
 
-def _collected_while_stopping(history: History, docket: Docket) -> None:
+def _collected_while_stopping(history: History, findings: AllocFindings) -> None:
     """Without a common clock: a collection, and below it a status in which the stop goes on."""
     collection, snapshots = history.collection, history.snapshots
     if not collection or messages.is_forced(collection) or not snapshots:
@@ -151,38 +152,40 @@ def _collected_while_stopping(history: History, docket: Docket) -> None:
     has_ended = any(snapshot.client in ENDED for snapshot in snapshots)
     if is_below and not has_ended and (last.client, last.desired) == ("running", "stop"):
         sentence = "The allocation was collected, and is still shown as stopping."
-        docket.find(Signature.COLLECTED_ALIVE, "", sentence, collection, [last])
+        findings.add(Signature.COLLECTED_ALIVE, "", sentence, collection, [last])
 
 
 def _collected_alive(
-    history: History, task: TaskHistory, collection: Observation, fall: Fall | None, docket: Docket
+    history: History,
+    task: Timeline,
+    collection: Observation,
+    fall: Fall | None,
+    findings: AllocFindings,
 ) -> None:
     earlier = [step for step in task.steps if step.time <= collection.time and step.letters]
     later = [
         s for s in task.all(T.STARTED, T.TERMINATED, T.KILLED) if elapsed(collection, s.seen) > 0
     ]
-    died: Step | None = later[0] if later and later[0].what != T.STARTED else None
+    died: TaskStep | None = later[0] if later and later[0].what != T.STARTED else None
     if not messages.is_forced(collection):
         # A failed allocation counts as finished for Nomad while its poststop tasks run.
         failed = any(other.all(T.NOT_RESTARTING) for other in history.tasks if other is not task)
         if died and not (failed and task.known.may_be_poststop):
-            sentence = (
-                f"{{task}} was collected {span(died.time - collection.time)} before it ended."
-            )
-            docket.find(Signature.COLLECTED_ALIVE, task.name, sentence, collection, [died], True)
+            sentence = f"was collected {span(died.time - collection.time)} before it ended."
+            findings.add(Signature.COLLECTED_ALIVE, task.name, sentence, collection, [died], True)
         return
     # What the servers no longer list is collected at once, on purpose. They must mean it, though.
-    alive = died or (earlier and not earlier[-1].after & nomad().dead)
+    alive = died or (earlier and not earlier[-1].after.may_be_dead)
     dropped = first_between(
         history.node.drops, collection.time - DROP_TO_COLLECTION, collection.time + 1
     )
     wanted = next((s for s, record in task.shown if s.desired == "run" and record.events
                    and elapsed(record.events[-1], collection) <= 0), None)  # fmt: skip
     if alive and ((fall and _acts(fall, history)) or wanted):
-        docket.find(
+        findings.add(
             Signature.COLLECTED_ALIVE,
             task.name,
-            "{task} had not ended and was still wanted when its allocation was collected.",
+            "had not ended and was still wanted when its allocation was collected.",
             collection,
             [*earlier[-1:], fall.older if fall else wanted, dropped, died],
         )

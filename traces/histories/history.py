@@ -1,45 +1,48 @@
 """Evidence sorted by allocation and task, one allocation at a time."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from ...model.events import ClientStatus
 from ..readers.observations import (
-    Clock,
+    ClockKind,
+    Command,
     Evidence,
+    LogSign,
     Observation,
     Sighting,
-    Sign,
     Snapshot,
     TaskRecord,
 )
 from .identity import full_ids, identify
-from .nodes import Node, Nodes
-from .settings import Known, SettingsIndex
-from .timeline import Step, in_order, merge
+from .nodes import NodeLog, NodeLogs
+from .settings import KnownSettings, SettingsIndex
+from .timeline import TaskStep, grouped, in_order, merge
 
 QUARTER_HOUR = 900
 """Every time zone is a whole number of these from UTC."""
 
+MAX_OTHER_KILLS = 200
+MAX_LOOSE = 2000
 _CLOCK_SLACK = 2
 _MAX_ZONE = 14 * 3600
 ENDED = (ClientStatus.COMPLETE, ClientStatus.FAILED)
 
 
 @dataclass(eq=False)
-class TaskHistory:
+class Timeline:
     name: str
-    known: Known
-    steps: list[Step]
+    known: KnownSettings
+    steps: list[TaskStep]
     shown: list[tuple[Snapshot, TaskRecord]]
     is_logged: bool  # an agent's log covers it, so an agent start would show
 
-    def all(self, *whats: str) -> list[Step]:
+    def all(self, *whats: str) -> list[TaskStep]:
         return [step for step in self.steps if step.seen.what in whats]
 
     @property
-    def events(self) -> list[Step]:
+    def events(self) -> list[TaskStep]:
         return [step for step in self.steps if step.is_event]
 
 
@@ -48,11 +51,14 @@ class History:
     """All that is known of one allocation, by one clock."""
 
     alloc: str
-    node: Node
+    node: NodeLog
     signs: list[Observation]  # about the allocation as a whole, in order of time
     snapshots: list[Snapshot]
-    tasks: list[TaskHistory] = field(default_factory=list)
+    commands: list[Command]  # these and the next name no allocation, so every history has them
+    other_kills: list[Observation]  # processes that the host saw Nomad end
+    tasks: list[Timeline] = field(default_factory=list)
     sightings: list[Sighting] = field(default_factory=list)
+    loose: list[Sighting] = field(default_factory=list)  # unnamed, where this is the only one
     collection: Observation | None = None  # the first, by whichever clock
 
     def all(self, what: str) -> list[Observation]:
@@ -68,31 +74,30 @@ def zone_offset(local: float, zoned: float) -> int | None:
 
 def histories(evidence: Evidence) -> Iterator[History]:
     """They are made one by one, so that a large log is in memory only once."""
-    logs: dict[str, list[Observation]] = defaultdict(list)
-    for seen in evidence.log:
-        logs[seen.alloc].append(seen)
+    logs = grouped(evidence.log, lambda seen: seen.alloc)
     logs.pop("", None)
-    ids = full_ids(
-        [*logs, *(x.alloc for x in evidence.snapshots), *(x.alloc for x in evidence.sightings)]
-    )
+    shown_ids = [x.alloc for x in evidence.snapshots] + [x.alloc for x in evidence.sightings]
+    ids = full_ids([*logs, *shown_ids])
     for short in [alloc for alloc in logs if ids.get(alloc, alloc) != alloc]:
         logs[ids[short]] += logs.pop(short)
-    snapshots: dict[str, list[Snapshot]] = defaultdict(list)
     renamed = [replace(s, alloc=ids[s.alloc]) if s.alloc in ids else s for s in evidence.snapshots]
-    for snapshot in identify(renamed, logs):
-        snapshots[snapshot.alloc].append(snapshot)
-    sightings: dict[str, list[Sighting]] = defaultdict(list)
-    for sighting in evidence.sightings:
-        sightings[ids.get(sighting.alloc, sighting.alloc)].append(sighting)
-    nodes = Nodes(evidence, logs)
+    snapshots = grouped(identify(renamed, logs), lambda snapshot: snapshot.alloc)
+    sightings = grouped(evidence.sightings, lambda seen: ids.get(seen.alloc, seen.alloc))
+    nodes = NodeLogs(evidence, logs)
     settings = SettingsIndex(evidence.settings, ids, _task_names(evidence))
+    kills = [sign for sign in evidence.log if sign.what == LogSign.OTHER_KILLED][:MAX_OTHER_KILLS]
+    is_one = len({snapshot.alloc[:8] for snapshot in evidence.snapshots}) == 1
+    loose = sightings[""][:MAX_LOOSE] if is_one else []
     for alloc in sorted({*logs, *snapshots, *sightings} - {""}):
         whole_log = logs.pop(alloc, [])
-        collection = next((seen for seen in whole_log if seen.what == Sign.COLLECTING), None)
+        collection = next((seen for seen in whole_log if seen.what == LogSign.COLLECTING), None)
         for number, (log, shown) in enumerate(_by_clock(whole_log, snapshots[alloc])):
-            history = _history(alloc, log, shown, nodes, settings)
+            node = nodes.of(log[0]) if log else NodeLog()
+            signs = in_order([seen for seen in log if not seen.task])
+            history = History(alloc, node, signs, shown, evidence.commands, kills)
+            history.tasks = list(_timelines(alloc, log, shown, settings))
             history.sightings = [] if number else sightings[alloc]
-            history.collection = collection
+            history.loose, history.collection = loose, collection
             yield history
 
 
@@ -103,27 +108,17 @@ def _task_names(evidence: Evidence) -> set[str]:
     return shown | {seen.task for seen in evidence.log}
 
 
-def _history(
-    alloc: str,
-    log: list[Observation],
-    snapshots: list[Snapshot],
-    nodes: Nodes,
-    settings: SettingsIndex,
-) -> History:
-    by_task: dict[str, list[Observation]] = defaultdict(list)
-    for seen in log:
-        by_task[seen.task].append(seen)
-    shown: dict[str, list[tuple[Snapshot, TaskRecord]]] = defaultdict(list)
-    for snapshot in snapshots:
-        for record in snapshot.tasks:
-            shown[record.name].append((snapshot, record))
-    node = nodes.of(log[0]) if log else Node()
-    history = History(alloc, node, in_order(by_task.pop("", [])), snapshots)
+def _timelines(
+    alloc: str, log: list[Observation], snapshots: list[Snapshot], settings: SettingsIndex
+) -> Iterator[Timeline]:
+    by_task = grouped(log, lambda seen: seen.task)
+    by_task.pop("", None)
+    records = ((snapshot, record) for snapshot in snapshots for record in snapshot.tasks)
+    shown = grouped(records, lambda pair: pair[1].name)
     for name in sorted({*by_task, *shown}):
         steps = merge(by_task[name], (record for _, record in shown[name]))
         known = settings.of(alloc, name, snapshots)
-        history.tasks.append(TaskHistory(name, known, steps, shown[name], bool(by_task[name])))
-    return history
+        yield Timeline(name, known, steps, shown[name], bool(by_task[name]))
 
 
 def _events(snapshot: Snapshot) -> list[Observation]:
@@ -133,7 +128,7 @@ def _events(snapshot: Snapshot) -> list[Observation]:
 def _by_clock(
     log: list[Observation], snapshots: list[Snapshot]
 ) -> list[tuple[list[Observation], list[Snapshot]]]:
-    """Times that cannot be put on one clock are judged apart."""
+    """Times that cannot be put on one clock are kept apart."""
     everything = log + [event for snapshot in snapshots for event in _events(snapshot)]
     clocks = {seen.source.clock for seen in everything}
     if len(clocks) < 2:
@@ -142,25 +137,29 @@ def _by_clock(
         log = [_zoned(seen, offset) for seen in log]
         snapshots = [_zoned_snapshot(snapshot, offset) for snapshot in snapshots]
     # Syslog often holds each line twice, once without its time.
-    dated = {seen.source.file for seen in log if seen.source.clock in (Clock.ZONED, Clock.LOCAL)}
+    dated = {
+        seen.source.file for seen in log if seen.source.clock in (ClockKind.ZONED, ClockKind.LOCAL)
+    }
     log = [
-        s for s in log if s.source.clock in (Clock.ZONED, Clock.LOCAL) or s.source.file not in dated
+        s
+        for s in log
+        if s.source.clock in (ClockKind.ZONED, ClockKind.LOCAL) or s.source.file not in dated
     ]
-    best = min(clocks, key=list(Clock).index)
+    best = min(clocks, key=list(ClockKind).index)
     parts = [
         (
             [seen for seen in log if seen.source.clock is clock],
             [s for s in snapshots if next((e.source.clock for e in _events(s)), best) is clock],
         )
-        for clock in Clock
+        for clock in ClockKind
     ]
     return [part for part in parts if any(part)]
 
 
 def _likeliest_offset(everything: list[Observation]) -> int | None:
     local, zoned = (
-        [s for s in everything if s.source.clock is clock and s.what != Sign.COLLECTING][:40]
-        for clock in (Clock.LOCAL, Clock.ZONED)
+        [s for s in everything if s.source.clock is clock and s.what != LogSign.COLLECTING][:40]
+        for clock in (ClockKind.LOCAL, ClockKind.ZONED)
     )
     votes: Counter[int] = Counter()
     for one in local:
@@ -171,9 +170,11 @@ def _likeliest_offset(everything: list[Observation]) -> int | None:
 
 
 def _zoned(seen: Observation, offset: int) -> Observation:
-    if seen.source.clock is not Clock.LOCAL:
+    if seen.source.clock is not ClockKind.LOCAL:
         return seen
-    return replace(seen, time=seen.time - offset, source=seen.source._replace(clock=Clock.ZONED))
+    return replace(
+        seen, time=seen.time - offset, source=seen.source._replace(clock=ClockKind.ZONED)
+    )
 
 
 def _zoned_snapshot(snapshot: Snapshot, offset: int) -> Snapshot:

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from ...model.events import EventType
 from ..readers.messages import exit_code
-from ..readers.observations import Clock, Observation, Snapshot, TaskRecord
+from ..readers.observations import ClockKind, Observation, Snapshot, TaskRecord
 
 UNNAMED = "?"
 """Begins the stand-in for an ID that the evidence does not give."""
@@ -35,7 +35,7 @@ def identify(snapshots: list[Snapshot], logs: dict[str, list[Observation]]) -> l
     named = [s for s in snapshots if s.alloc and all(task.name for task in s.tasks)]
     if len(named) == len(snapshots):
         return snapshots
-    index = _Index()
+    index = _EventIndex()
     for alloc, log in logs.items():
         for seen in log:
             if seen.task and seen.what[0].isupper():
@@ -56,11 +56,11 @@ def _fullest_first(snapshot: Snapshot) -> tuple[object, ...]:
 
 
 def _marks(events: list[Observation]) -> set[_Mark]:
-    timed = (event for event in events if event.source.clock is not Clock.NONE)
+    timed = (event for event in events if event.source.clock is not ClockKind.NONE)
     return {(int(event.time), event.what, exit_code(event) or 0) for event in timed}
 
 
-class _Index:
+class _EventIndex:
     def __init__(self) -> None:
         self.marks: dict[_Key, set[_Mark]] = defaultdict(set)
         self._owners: dict[_Mark, set[_Key]] = defaultdict(set)
@@ -103,7 +103,7 @@ def _received_anew(later: set[_Mark], earlier: set[_Mark]) -> bool:
     return first > max(earlier)[0] and (first, EventType.RECEIVED, 0) in later
 
 
-def _name(snapshot: Snapshot, index: _Index, fresh: str) -> Snapshot:
+def _name(snapshot: Snapshot, index: _EventIndex, fresh: str) -> Snapshot:
     owners = [index.owner(snapshot.alloc, task) for task in snapshot.tasks]
     allocs = {owner[0] if owner else fresh for owner in owners}
     alloc = snapshot.alloc or (allocs.pop() if len(allocs) == 1 else fresh)

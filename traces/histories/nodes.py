@@ -4,14 +4,14 @@ from bisect import bisect_left
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from ..readers.observations import Clock, Evidence, Observation, Sign, View
+from ..readers.observations import AllocList, ClockKind, Evidence, LogSign, Observation
 
 
 @dataclass(eq=False)
-class Node:
+class NodeLog:
     """What one client logged about itself, by one clock, in order of time."""
 
-    views: list[View] = field(default_factory=list)
+    views: list[AllocList] = field(default_factory=list)
     starts: list[Observation] = field(default_factory=list)
     drops: list[Observation] = field(default_factory=list)
     is_mixed: bool = False  # lines of several nodes, which cannot be told apart
@@ -25,7 +25,7 @@ def first_between(signs: list[Observation], earlier: float, later: float) -> Obs
     return signs[at] if at < len(signs) and signs[at].time <= later else None
 
 
-class Nodes:
+class NodeLogs:
     """Joins streams that share a node ID or an allocation, which never leaves its node."""
 
     def __init__(self, evidence: Evidence, logs: dict[str, list[Observation]]) -> None:
@@ -38,19 +38,19 @@ class Nodes:
             first, *others = {seen.source.stream for seen in log}
             for other in others:
                 self._join(first, other)
-        self._nodes: dict[tuple[int, Clock], Node] = defaultdict(Node)
+        self._nodes: dict[tuple[int, ClockKind], NodeLog] = defaultdict(NodeLog)
         self._fill(evidence, by_id)
 
-    def of(self, seen: Observation | View) -> Node:
+    def of(self, seen: Observation | AllocList) -> NodeLog:
         return self._nodes[self._root(seen.source.stream), seen.source.clock]
 
     def _fill(self, evidence: Evidence, by_id: dict[str, int]) -> None:
         for view in sorted(evidence.views, key=lambda view: (view.time, view.index)):
             self.of(view).views.append(view)
         for sign in sorted((s for s in evidence.log if not s.alloc), key=lambda sign: sign.time):
-            if sign.what == Sign.AGENT_STARTED:
+            if sign.what == LogSign.AGENT_STARTED:
                 self.of(sign).starts.append(sign)
-            elif sign.what == Sign.DROPPED:
+            elif sign.what == LogSign.DROPPED:
                 self.of(sign).drops.append(sign)
         ids: dict[int, int] = defaultdict(int)
         for stream in by_id.values():

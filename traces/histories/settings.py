@@ -5,20 +5,20 @@ from dataclasses import fields
 from typing import Any
 
 from ...model.specs import Role, TaskSpec
-from ..readers.observations import Settings, Snapshot, Source
+from ..readers.observations import InputSource, Snapshot, TaskSettings
 from .identity import UNNAMED
 
 _ABOUT = ("source", "line", "alloc", "job", "job_version", "task", "quote")
-_FACTS = tuple(field.name for field in fields(Settings) if field.name not in _ABOUT)
-_NOWHERE = Source("", -1)
+_FACTS = tuple(field.name for field in fields(TaskSettings) if field.name not in _ABOUT)
+_NOWHERE = InputSource("", -1)
 _MAX_CANDIDATES = 200
 
 
-class Known:
+class KnownSettings:
     """The settings of one task. A fact on which two sources disagree is not known."""
 
-    def __init__(self, *tiers: list[Settings]) -> None:
-        self.origin: dict[str, Settings] = {}
+    def __init__(self, *tiers: list[TaskSettings]) -> None:
+        self.origin: dict[str, TaskSettings] = {}
         facts: dict[str, Any] = {}
         for name in _FACTS if any(tiers) else ():
             for tier in tiers:
@@ -26,7 +26,7 @@ class Known:
                     if len({getattr(s, name) for s in stating}) == 1:
                         facts[name], self.origin[name] = getattr(stating[0], name), stating[0]
                     break
-        self.facts = Settings(_NOWHERE, 0, **facts)
+        self.facts = TaskSettings(_NOWHERE, 0, **facts)
 
     @property
     def one_shot(self) -> bool | None:
@@ -50,14 +50,16 @@ def _either(flag: bool | None) -> tuple[bool, ...]:
     return (True, False) if flag is None else (flag,)
 
 
-NOTHING = Known()
+NOTHING = KnownSettings()
 
 
 class SettingsIndex:
-    def __init__(self, settings: list[Settings], full_ids: dict[str, str], names: set[str]) -> None:
+    def __init__(
+        self, settings: list[TaskSettings], full_ids: dict[str, str], names: set[str]
+    ) -> None:
         """`names` are those of all tasks in the evidence."""
-        self._own: dict[object, list[Settings]] = defaultdict(list)
-        self._by_task: dict[str, list[Settings]] = defaultdict(list)
+        self._own: dict[object, list[TaskSettings]] = defaultdict(list)
+        self._by_task: dict[str, list[TaskSettings]] = defaultdict(list)
         for one in settings:
             if one.alloc:
                 self._own[full_ids.get(one.alloc, one.alloc), one.task].append(one)
@@ -68,7 +70,7 @@ class SettingsIndex:
                 self._by_task[one.task].append(one)
         self._one_task = len({n for n in names | set(self._by_task) if n and n[0] != UNNAMED}) <= 1
 
-    def of(self, alloc: str, task: str, snapshots: list[Snapshot]) -> Known:
+    def of(self, alloc: str, task: str, snapshots: list[Snapshot]) -> KnownSettings:
         if not (self._own or self._by_task):
             return NOTHING
         streams = {snapshot.source.stream for snapshot in snapshots}
@@ -80,10 +82,10 @@ class SettingsIndex:
         bare = [
             s for s in self._by_task.get("", ()) if self._one_task or s.max_kill_timeout or s.job
         ]
-        return Known(own, _fitting(named, snapshots), _fitting(bare, snapshots))
+        return KnownSettings(own, _fitting(named, snapshots), _fitting(bare, snapshots))
 
 
-def _fitting(settings: list[Settings], snapshots: list[Snapshot]) -> list[Settings]:
+def _fitting(settings: list[TaskSettings], snapshots: list[Snapshot]) -> list[TaskSettings]:
     # A periodic or dispatched job is named after its parent.
     jobs = {name for s in snapshots if s.job for name in (s.job, s.job.partition("/")[0])}
     versions = {s.job_version for s in snapshots if s.job_version is not None}

@@ -2,34 +2,50 @@
 
 from bisect import bisect_left, insort
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from itertools import groupby, pairwise
 from math import inf
 from operator import attrgetter
+from typing import NamedTuple, TypeVar
 
 from ..readers.messages import contradict
-from ..readers.observations import Clock, Observation, Sign, TaskRecord
+from ..readers.observations import ClockKind, LogSign, Observation, TaskRecord
 from ..readers.times import COARSE, FINE
 
 SAME_EVENT = 0.5
 """A log line can be written this long after the event that it tells of."""
 
-_SIGNS = frozenset(Sign)
+_SIGNS = frozenset(LogSign)
 _NUDGE = 1e-6
 _time = attrgetter("time")
+_Item = TypeVar("_Item")
+_Key = TypeVar("_Key")
+
+
+class Possible(NamedTuple):
+    """The states that can explain a task at one moment. Conformance works them out."""
+
+    states: int = 0  # a bit for each
+    may_be_dead: bool = False
+    may_have_process: bool = False
+    is_dead: bool = False
+    has_failed: bool = False
+
+
+_UNFOLLOWED = Possible()
 
 
 @dataclass(slots=True, eq=False)
-class Step:
+class TaskStep:
     seen: Observation
     time: float  # that of `seen`, moved just enough to keep the order of its list
     stored: bool = False  # in the task's own list of events, not only in a log
     follows: bool = False  # a list shows that no event came between the last one and this
     in_doubt: bool = False  # its place among the events of its instant is not known
     letters: tuple[str, ...] = ()
-    before: int = 0  # the states that the machine can be in
-    after: int = 0
+    before: Possible = _UNFOLLOWED
+    after: Possible = _UNFOLLOWED
     explained: bool = True
     sealed: bool = False  # the task was known to have ended for good
 
@@ -44,16 +60,24 @@ class Step:
 
 def elapsed(earlier: Observation, later: Observation) -> float:
     """The time that has surely passed between two observations, or 0 or less."""
-    if earlier.source.clock is Clock.NONE or earlier.source.clock is not later.source.clock:
+    if earlier.source.clock is ClockKind.NONE or earlier.source.clock is not later.source.clock:
         return 0
     return later.time - earlier.time - max(earlier.source.resolution, later.source.resolution)
 
 
 def at_most(earlier: Observation, later: Observation) -> float:
     """The longest time that can have passed between two observations."""
-    if earlier.source.clock is Clock.NONE or earlier.source.clock is not later.source.clock:
+    if earlier.source.clock is ClockKind.NONE or earlier.source.clock is not later.source.clock:
         return inf
-    return later.time - earlier.time + max(earlier.source.resolution, later.source.resolution)
+    return -elapsed(later, earlier)
+
+
+def grouped(items: Iterable[_Item], key: Callable[[_Item], _Key]) -> dict[_Key, list[_Item]]:
+    """In their order. A key that no item has gives an empty list."""
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return groups
 
 
 def in_order(log: list[Observation]) -> list[Observation]:
@@ -61,15 +85,13 @@ def in_order(log: list[Observation]) -> list[Observation]:
     return sorted(log[::-1] if log and log[0].time > log[-1].time else log, key=_time)
 
 
-def merge(log: list[Observation], records: Iterable[TaskRecord]) -> list[Step]:
+def merge(log: list[Observation], records: Iterable[TaskRecord]) -> list[TaskStep]:
     steps = _logged(log)
     lists = sorted((record for record in records if record.events), key=_finest_first)
     if not lists:
         return steps
-    by_type: dict[str, list[Step]] = defaultdict(list)
-    for step in steps:
-        by_type[step.what].append(step)
-    neighbours: set[tuple[Step, Step]] = set()
+    by_type = grouped(steps, lambda step: step.what)
+    neighbours: set[tuple[TaskStep, TaskStep]] = set()
     for record in lists:
         _weave(record, steps, by_type, neighbours)
     steps.sort(key=_time)
@@ -77,12 +99,12 @@ def merge(log: list[Observation], records: Iterable[TaskRecord]) -> list[Step]:
     return steps
 
 
-def _mark_neighbours(events: list[Step], neighbours: set[tuple[Step, Step]]) -> None:
+def _mark_neighbours(events: list[TaskStep], neighbours: set[tuple[TaskStep, TaskStep]]) -> None:
     """Times do not order the events of one instant, so lists must vouch for all of that order.
 
     Where a type comes twice in it, a log's line can have been joined to the wrong one of the two.
     """
-    last: Step | None = None
+    last: TaskStep | None = None
     for _, group in groupby(events, key=lambda step: round(step.time, 2)):
         instant = list(group)
         repeats = len({step.what for step in instant}) < len(instant)
@@ -97,10 +119,10 @@ def _finest_first(record: TaskRecord) -> tuple[float, float, int]:
     return record.events[0].source.resolution, record.events[-1].time, len(record.events)
 
 
-def _logged(log: list[Observation]) -> list[Step]:
+def _logged(log: list[Observation]) -> list[TaskStep]:
     """A log can tell of one event on several lines, and can be given twice."""
-    steps: list[Step] = []
-    latest: dict[str, Step] = {}
+    steps: list[TaskStep] = []
+    latest: dict[str, TaskStep] = {}
     instants: dict[tuple[str, str], float] = {}
     for seen in in_order(log):
         if seen.time - instants.get((seen.what, seen.text), -inf) <= FINE:
@@ -110,12 +132,12 @@ def _logged(log: list[Observation]) -> list[Step]:
         if twin and _repeats(twin, seen, steps[-3:]):
             twin.seen = seen if len(seen.text) > len(twin.seen.text) else twin.seen
         else:
-            latest[seen.what] = step = Step(seen, seen.time)
+            latest[seen.what] = step = TaskStep(seen, seen.time)
             steps.append(step)
     return steps
 
 
-def _repeats(twin: Step, seen: Observation, recent: list[Step]) -> bool:
+def _repeats(twin: TaskStep, seen: Observation, recent: list[TaskStep]) -> bool:
     if seen.time - twin.time > SAME_EVENT or twin not in recent:
         return False
     if seen.text == twin.seen.text or not (seen.text and twin.seen.text):
@@ -125,16 +147,16 @@ def _repeats(twin: Step, seen: Observation, recent: list[Step]) -> bool:
 
 def _weave(
     record: TaskRecord,
-    steps: list[Step],
-    by_type: dict[str, list[Step]],
-    neighbours: set[tuple[Step, Step]],
+    steps: list[TaskStep],
+    by_type: dict[str, list[TaskStep]],
+    neighbours: set[tuple[TaskStep, TaskStep]],
 ) -> None:
-    taken: set[Step] = set()
-    last: Step | None = None
+    taken: set[TaskStep] = set()
+    last: TaskStep | None = None
     for position, seen in enumerate(record.events):
         step = _same_event(seen, by_type[seen.what], taken)
         if step is None:
-            step = Step(seen, max(seen.time, last.time + _NUDGE) if last else seen.time)
+            step = TaskStep(seen, max(seen.time, last.time + _NUDGE) if last else seen.time)
             steps.append(step)
             insort(by_type[seen.what], step, key=_time)
         elif seen.text and not step.seen.text:
@@ -146,7 +168,7 @@ def _weave(
         last = step
 
 
-def _same_event(seen: Observation, known: list[Step], taken: set[Step]) -> Step | None:
+def _same_event(seen: Observation, known: list[TaskStep], taken: set[TaskStep]) -> TaskStep | None:
     coarse = seen.source.resolution >= COARSE
     start = bisect_left(known, seen.time - SAME_EVENT, key=_time)
     end = bisect_left(known, seen.time + SAME_EVENT + coarse * COARSE, key=_time)

@@ -10,13 +10,13 @@ from ...model.durations import go_duration
 from ...model.events import ClientStatus
 from ...model.events import EventType as T
 from ...model.specs import Mode, Role
-from .context import Sheet
+from .context import ReadContext
 from .event_types import event_type
 from .json_text import MAX_DEPTH, Found
 from .json_values import Object, as_integer, as_list, as_object, as_seconds, text_at, word_at
 from .log_messages import MAX_TEXT, restarting_text
-from .logs import LogReader
-from .observations import Observation, Settings, Snapshot, TaskRecord
+from .logs import AgentLogReader
+from .observations import Observation, Snapshot, TaskRecord, TaskSettings
 
 _OLD_TEXTS = ("Message", "KillReason", "KillError", "RestartReason", "DriverError", "SetupError",
               "DriverMessage", "DownloadError", "ValidationError", "TaskSignalReason")  # fmt: skip
@@ -26,13 +26,15 @@ _STATUSES = {"", "dead", *ClientStatus}  # The oldest releases say "dead" for "c
 class ApiReader:
     """Looks through any JSON value for the shapes that it knows, however they are wrapped."""
 
-    def __init__(self, sheet: Sheet, logs: LogReader, read_line: Callable[[str], None]) -> None:
-        self.sheet = sheet
+    def __init__(
+        self, context: ReadContext, logs: AgentLogReader, read_line: Callable[[str], None]
+    ) -> None:
+        self.context = context
         self._logs = logs
         self._read_line = read_line
         self._found = Found(None, "", 0, False)
         self._at = self._line = 0
-        self._stream = sheet.fresh_source()
+        self._stream = context.fresh_source()
         # A stream repeats each event and each job in every later record.
         self._events: dict[tuple[str, str, str, float], Observation] = {}
         self._settled: set[tuple[object, ...]] = set()
@@ -43,25 +45,25 @@ class ApiReader:
             self._log_record(found)
             return
         self._found, self._at, self._line = found, 0, found.line
-        snapshots = self.sheet.evidence.snapshots
+        snapshots = self.context.evidence.snapshots
         before = len(snapshots)
         self._walk(value, "", 0)
         if type(value) is list and all("ClientStatus" in as_object(item) for item in value):
             _age_by_newest(snapshots[before:])
 
     def _log_record(self, found: Found) -> None:
-        sheet = self.sheet
-        if sheet.line == found.line:
+        context = self.context
+        if context.line == found.line:
             self._logs.take_json(found.value, found.prefix)
             return
-        current = sheet.line, sheet.text
-        sheet.line, sheet.text = found.line, " ".join(found.text.split())
+        current = context.line, context.text
+        context.line, context.text = found.line, " ".join(found.text.split())
         self._logs.take_json(found.value)
-        sheet.line, sheet.text = current
+        context.line, context.text = current
 
     def _walk(self, value: Any, name: str, depth: int) -> None:
         if depth > MAX_DEPTH:
-            self.sheet.damaged(f"JSON is nested more than {MAX_DEPTH} deep", self._found.line)
+            self.context.damaged(f"JSON is nested more than {MAX_DEPTH} deep", self._found.line)
         elif type(value) is list:
             if value and all(map(_is_event, value)):
                 self._fragment("", {"Events": value})
@@ -91,14 +93,14 @@ class ApiReader:
             self._keep(_with_policy(self._blank("Attempts"), value))
         else:
             if "Drivers" in value or "nomad.version" in value:
-                self.sheet.version(str(value.get("Version") or value.get("nomad.version")))
+                self.context.version(str(value.get("Version") or value.get("nomad.version")))
             return False
         return True
 
     def _place(self, needle: str) -> int:
         """The line of some text within a value that spans lines. The search goes forward."""
         text = self._found.text
-        if self.sheet.line == self._found.line:
+        if self.context.line == self._found.line:
             return self._line
         at = text.find(needle, self._at, self._at + (1 << 16))
         if at >= 0:
@@ -108,14 +110,14 @@ class ApiReader:
 
     def _quote(self, value: Object, *keys: str) -> int:
         shown = {key: value[key] for key in keys if type(value.get(key)) in (str, int, bool)}
-        return self.sheet.quotes.add(json.dumps(shown, ensure_ascii=False))
+        return self.context.quotes.add(json.dumps(shown, ensure_ascii=False))
 
     def _snapshot(self, value: Object) -> Snapshot:
         quote = self._quote(value, "ID", "ClientStatus", "DesiredStatus", "ModifyIndex", "State")
         line = self._place('"ClientStatus"') if "ClientStatus" in value else self._line
         snapshot = Snapshot(self._stream, line, quote=quote)
-        self.sheet.evidence.snapshots.append(snapshot)
-        self.sheet.forms["API JSON"] = None
+        self.context.evidence.snapshots.append(snapshot)
+        self.context.forms["API JSON"] = None
         return snapshot
 
     def _fragment(self, name: str, state: Object) -> None:
@@ -126,7 +128,9 @@ class ApiReader:
         snapshot.alloc, snapshot.job = text_at(value, "ID"), text_at(value, "JobID")
         snapshot.client = word_at(value, "ClientStatus")
         if snapshot.client not in _STATUSES:
-            self.sheet.damaged(f"{snapshot.client[:40]!r} is no known ClientStatus", snapshot.line)
+            self.context.damaged(
+                f"{snapshot.client[:40]!r} is no known ClientStatus", snapshot.line
+            )
         snapshot.desired = word_at(value, "DesiredStatus")
         snapshot.job_version = as_integer(value.get("JobVersion", job.get("Version")))
         snapshot.index = as_integer(value.get("ModifyIndex"))
@@ -177,8 +181,8 @@ class ApiReader:
             self._events[key] = Observation(what, time, self._stream, line, text=text, quote=quote)
         return self._events[key]
 
-    def _blank(self, needle: str) -> Settings:
-        return Settings(self._stream, self._place(f'"{needle}"') if needle else self._line)
+    def _blank(self, needle: str) -> TaskSettings:
+        return TaskSettings(self._stream, self._place(f'"{needle}"') if needle else self._line)
 
     def _job(self, job: Object, alloc: str, group_name: str = "") -> None:
         """Read a job, or what `jq` left of one."""
@@ -194,18 +198,18 @@ class ApiReader:
             for task in as_list(group.get("Tasks")) or [group if "KillTimeout" in group else {}]:
                 self._keep(_with_task(shared, as_object(task)))
 
-    def _keep(self, settings: Settings) -> None:
+    def _keep(self, settings: TaskSettings) -> None:
         facts = {k: v for k, v in vars(settings).items() if k not in ("source", "line", "quote")}
         key = tuple(facts.values())
         if key not in self._settled:
             self._settled.add(key)
             shown = ", ".join(f"{k} = {v}" for k, v in facts.items() if v not in (None, ""))
-            settings.quote = self.sheet.quotes.add(shown)
-            self.sheet.evidence.settings.append(settings)
-            self.sheet.forms["job settings"] = None
+            settings.quote = self.context.quotes.add(shown)
+            self.context.evidence.settings.append(settings)
+            self.context.forms["job settings"] = None
 
 
-def _with_task(shared: Settings, task: Object) -> Settings:
+def _with_task(shared: TaskSettings, task: Object) -> TaskSettings:
     settings = _with_policy(shared, task.get("RestartPolicy"))
     if "Lifecycle" in task:
         settings = _with_lifecycle(settings, task["Lifecycle"])
@@ -222,7 +226,7 @@ def _with_task(shared: Settings, task: Object) -> Settings:
     )
 
 
-def _with_policy(settings: Settings, value: Any) -> Settings:
+def _with_policy(settings: TaskSettings, value: Any) -> TaskSettings:
     policy = as_object(value)
     stated = {
         "attempts": as_integer(policy.get("Attempts")),
@@ -233,7 +237,7 @@ def _with_policy(settings: Settings, value: Any) -> Settings:
     return replace(settings, **changes)
 
 
-def _with_lifecycle(settings: Settings, value: Any) -> Settings:
+def _with_lifecycle(settings: TaskSettings, value: Any) -> TaskSettings:
     lifecycle = as_object(value)
     role = next((role for role in Role if role == lifecycle.get("Hook")), Role.MAIN)
     return replace(settings, role=role, sidecar=lifecycle.get("Sidecar") is True)

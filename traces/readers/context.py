@@ -4,7 +4,7 @@ import itertools
 import re
 import sys
 
-from .observations import Clock, Evidence, Observation, Source
+from .observations import ClockKind, Evidence, InputSource, Observation
 from .quotes import Quotes
 from .times import FINE, Moment
 
@@ -15,7 +15,7 @@ MAX_VERSIONS = 20
 _streams = itertools.count()
 
 
-class Sheet:
+class ReadContext:
     def __init__(self, file: str, evidence: Evidence, quotes: Quotes) -> None:
         self.file = file
         self.evidence = evidence
@@ -24,23 +24,23 @@ class Sheet:
         self.text = ""
         self.forms: dict[str, None] = {}
         self._streams: dict[str, int] = {}
-        self._sources: dict[tuple[str, Clock, float], Source] = {}
+        self._sources: dict[tuple[str, ClockKind, float], InputSource] = {}
 
     def quote(self) -> int:
         return self.quotes.add(self.text)
 
     def source(
-        self, host: str = "", clock: Clock = Clock.ZONED, resolution: float = FINE
-    ) -> Source:
+        self, host: str = "", clock: ClockKind = ClockKind.ZONED, resolution: float = FINE
+    ) -> InputSource:
         """The source of a host's lines, until the next `part`."""
         key = host, clock, resolution
         if key not in self._sources:
             stream = self._streams.setdefault(host, next(_streams))
-            self._sources[key] = Source(self.file, stream, clock, resolution)
+            self._sources[key] = InputSource(self.file, stream, clock, resolution)
         return self._sources[key]
 
-    def fresh_source(self) -> Source:
-        return Source(self.file, next(_streams))
+    def fresh_source(self) -> InputSource:
+        return InputSource(self.file, next(_streams))
 
     def part(self, host: str | None = None) -> None:
         """What follows may come from another node or agent run."""
@@ -54,7 +54,9 @@ class Sheet:
         source = self.source("", when.clock, when.resolution)
         self.log(what, when.time, source, alloc, task, text)
 
-    def log(self, what: str, time: float, source: Source, alloc: str, task: str, text: str) -> None:
+    def log(
+        self, what: str, time: float, source: InputSource, alloc: str, task: str, text: str
+    ) -> None:
         # A large log repeats these few strings a million times.
         same = sys.intern
         self.evidence.log.append(

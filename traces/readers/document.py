@@ -7,13 +7,13 @@ from typing import NamedTuple
 from ...formats.errors import InputError
 from . import lines
 from .api import ApiReader
-from .context import VERSION, Sheet
+from .context import VERSION, ReadContext
 from .hcl import HclReader
 from .host import HostReader
 from .inputs import Document, Unreadable
 from .json_text import JsonReader
-from .logs import LogReader, prefilter
-from .observations import Action, Clock, Command, Evidence, distinct_events
+from .logs import AgentLogReader, prefilter
+from .observations import Action, ClockKind, Command, Evidence, distinct_events
 from .quotes import Quotes
 from .status import StatusReader
 from .times import DATED, moment
@@ -62,24 +62,24 @@ class Reading(NamedTuple):
 
 
 def read_document(document: Document, evidence: Evidence, quotes: Quotes) -> Reading:
-    return _DocumentReader(Sheet(document.name, evidence, quotes)).read(document.blocks)
+    return _DocumentReader(ReadContext(document.name, evidence, quotes)).read(document.blocks)
 
 
 class _DocumentReader:
-    def __init__(self, sheet: Sheet) -> None:
-        self.sheet = sheet
-        self.logs = LogReader(sheet)
-        self.json = JsonReader(sheet, ApiReader(sheet, self.logs, self._wrapped_line).take)
-        self.status = StatusReader(sheet)
-        self.hcl = HclReader(sheet)
-        self.host = HostReader(sheet)
+    def __init__(self, context: ReadContext) -> None:
+        self.context = context
+        self.logs = AgentLogReader(context)
+        self.json = JsonReader(context, ApiReader(context, self.logs, self._wrapped_line).take)
+        self.status = StatusReader(context)
+        self.hcl = HclReader(context)
+        self.host = HostReader(context)
         self._unknown = 0
         self._last_record = -1  # the line of the last log record
         self._awaits = ""  # "date" or "version", if the next line should be one
         self._in_banner = self._has_joined_records = self._in_wrapper = self._in_paste = False
 
     def read(self, blocks: Iterable[str]) -> Reading:
-        sheet, evidence = self.sheet, self.sheet.evidence
+        context, evidence = self.context, self.context.evidence
         size, snapshots = evidence.size(), len(evidence.snapshots)
         seen = 0
         try:
@@ -87,13 +87,13 @@ class _DocumentReader:
                 seen += len(block)
                 self._block(block, seen > BULK)
         except Unreadable as error:
-            sheet.damaged(str(error), sheet.line + 1)
+            context.damaged(str(error), context.line + 1)
         self._close()
         found = evidence.size() - size + distinct_events(evidence.snapshots[snapshots:])
-        return Reading(sheet.file, sheet.line, found, tuple(sheet.forms), self._unknown)
+        return Reading(context.file, context.line, found, tuple(context.forms), self._unknown)
 
     def _block(self, block: str, large: bool) -> None:
-        sheet = self.sheet
+        context = self.context
         if large and not self.logs.in_bulk and not self._has_joined_records:
             sample = block[: BULK // 16].split("\n")
             self._has_joined_records = any(len(lines.records(line)) > 1 for line in sample)
@@ -102,24 +102,24 @@ class _DocumentReader:
             self._bulk(block)
         else:
             for line, previous in zip(parts := block[:-1].split("\n"), [" ", *parts], strict=False):
-                sheet.line += 1
+                context.line += 1
                 if line or previous:
                     self._line(line)
-        if sheet.evidence.size() > MAX_OBSERVATIONS:
+        if context.evidence.size() > MAX_OBSERVATIONS:
             raise InputError(
-                f"{sheet.file}: over {MAX_OBSERVATIONS:,} observations; replay less at a time"
+                f"{context.file}: over {MAX_OBSERVATIONS:,} observations; replay less at a time"
             )
-        if len(sheet.evidence.damage) > MAX_DAMAGE:
+        if len(context.evidence.damage) > MAX_DAMAGE:
             raise Unreadable(f"reading stopped after {MAX_DAMAGE:,} damaged lines")
 
     def _bulk(self, block: str) -> None:
-        sheet, logs = self.sheet, self.logs
+        context, logs = self.context, self.logs
         for found in prefilter(not logs.has_task_events).finditer(block):
             start, end = found.span()
-            sheet.line += block.count("\n", start, end)
+            context.line += block.count("\n", start, end)
             if not (line := found[1]):
                 continue
-            sheet.text = line = line.strip()
+            context.text = line = line.strip()
             plain = not self._in_paste and len(line) < MAX_RECORD and "\x1b" not in line
             take = self.json.take_record if line[-1:] == "}" else logs.take_usual
             if not (plain and take(line)):
@@ -129,7 +129,7 @@ class _DocumentReader:
         """A log line that a collector has put inside JSON."""
         if not self._in_wrapper:
             self._in_wrapper = True
-            line = self.sheet.text = line.strip()
+            line = self.context.text = line.strip()
             if not self.json.take_record(line):
                 self._log(line[:MAX_RECORD])
             self._in_wrapper = False
@@ -138,27 +138,27 @@ class _DocumentReader:
         indent = len(raw) - len(raw.lstrip())
         self._in_paste = True
         for line in lines.clean(raw):
-            self.sheet.text = line
+            self.context.text = line
             if line == lines.FENCE:
                 self._end_block()
             elif self.json.goes_on(line) or self.hcl.goes_on(line[:MAX_RECORD]):
                 pass
             elif self.json.take(line):
                 self.status.end_block()
-                self._last_record = self.sheet.line
+                self._last_record = self.context.line
             else:
                 records = lines.records(line)
                 self._has_joined_records |= len(records) > 2
                 for record in records:
-                    self.sheet.text = record = record[:MAX_RECORD]
+                    self.context.text = record = record[:MAX_RECORD]
                     self._record(record, indent)
-        self._in_paste = self.sheet.line != self._last_record or self.json.is_open
+        self._in_paste = self.context.line != self._last_record or self.json.is_open
 
     def _log(self, line: str) -> bool:
         if "==> " in line or self._in_banner:
             self._in_banner = "Log data will stream" not in line
             if found := _BANNER_VERSION.search(line):
-                self.sheet.version(found[1])
+                self.context.version(found[1])
         if self.logs.take_usual(line):
             self._in_banner = False
             return True
@@ -171,13 +171,13 @@ class _DocumentReader:
             pass
         elif _GAP.fullmatch(line):
             self.status.gap()
-            if self._last_record == self.sheet.line - 1:
-                self.sheet.damaged("lines were left out")
+            if self._last_record == self.context.line - 1:
+                self.context.damaged("lines were left out")
         elif self.status.take(line):
             self.host.close()
         elif self._log(line):
             self.status.end_block()
-            self._last_record = self.sheet.line
+            self._last_record = self.context.line
         elif self._command(line) or self.hcl.take(line) or self.host.take(line, indent):
             self.status.end_block()
         else:
@@ -185,31 +185,31 @@ class _DocumentReader:
 
     def _stray(self, line: str) -> None:
         self._unknown += 1
-        if self._unknown > MAX_UNKNOWN and not self.sheet.forms:
+        if self._unknown > MAX_UNKNOWN and not self.context.forms:
             raise Unreadable(f"its first {MAX_UNKNOWN:,} lines are of no form that replay knows")
         self.status.stray(line)
         self.host.stray(line)
         if found := _VERSION.search(line):
             if found.start() == 0:
-                self.sheet.version(found[1])
+                self.context.version(found[1])
         elif found := _MONITORING.match(line):
             self._date(found[1])
         elif _VERSION_HEADING.fullmatch(line):
             self._awaits = "version"
         # Prose may lead from one node's log to another's; the rest of a log's value does not.
         if not self.logs.in_bulk and line[0].isalpha() and line.count(" ") > 1:
-            self.sheet.part()
+            self.context.part()
 
     def _awaited(self, line: str) -> bool:
         awaits, self._awaits = self._awaits, ""
         if awaits == "version":
-            self.sheet.version(line)
+            self.context.version(line)
             return False
         return bool(_DATE.fullmatch(line)) and self._date(line)
 
     def _date(self, text: str) -> bool:
         when = moment(text)
-        if when and when.clock is Clock.ZONED:
+        if when and when.clock is ClockKind.ZONED:
             self._note(Action.DATE, when.time)
         return when is not None
 
@@ -223,7 +223,7 @@ class _DocumentReader:
         status = _STATUS.search(text)
         self.status.asked_for(status[1] if status else "")
         self.host.command(text)
-        self.sheet.part()
+        self.context.part()
         if re.search(r"(?:^|[;&] *)date\b", text):
             self._awaits = "date"
         if action := next((action for pattern, action in _ACTIONS if pattern.search(text)), None):
@@ -231,14 +231,16 @@ class _DocumentReader:
         return True
 
     def _note(self, action: Action, time: float | None = None) -> None:
-        self.sheet.evidence.commands.append(Command(self.sheet.file, self.sheet.line, action, time))
+        self.context.evidence.commands.append(
+            Command(self.context.file, self.context.line, action, time)
+        )
 
     def _end_block(self) -> None:
         self.json.close()
         self.hcl.close()
         self.host.end_block()
         self.status.end_block()
-        self.sheet.part()
+        self.context.part()
 
     def _close(self) -> None:
         self._end_block()

@@ -9,9 +9,9 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ...model.specs import Mode, Role
-from .context import Sheet
+from .context import ReadContext
 from .json_text import MAX_DEPTH
-from .observations import Settings
+from .observations import TaskSettings
 from .times import duration
 
 _OPENS = re.compile(
@@ -29,16 +29,16 @@ _LOOKS_LIKE_HCL = re.compile(r'$|[}\]"#/*.…\[{$]|[\w.-]+ *(?:=|\{|")')
 
 
 @dataclass
-class _Block:
+class _HclBlock:
     kind: str
     label: str = ""
     line: int = 0
     values: dict[str, str] = field(default_factory=dict)
-    blocks: list["_Block"] = field(default_factory=list)
+    blocks: list["_HclBlock"] = field(default_factory=list)
     whole: bool = False  # closed, with nothing left out: what it does not say is the default
     abridged: bool = False
 
-    def all(self, kind: str) -> list["_Block"]:
+    def all(self, kind: str) -> list["_HclBlock"]:
         return [block for block in self.blocks if block.kind == kind]
 
     def seconds(self, name: str, default: float | None = None) -> float | None:
@@ -53,15 +53,15 @@ class _Block:
 
 
 class HclReader:
-    def __init__(self, sheet: Sheet) -> None:
-        self.sheet = sheet
-        self._stack: list[_Block] = []
+    def __init__(self, context: ReadContext) -> None:
+        self.context = context
+        self._stack: list[_HclBlock] = []
         self._heredoc = ""
 
     def take(self, line: str) -> bool:
         if not _OPENS.match(line):
             return False
-        self._stack = [_Block("", line=self.sheet.line)]
+        self._stack = [_HclBlock("", line=self.context.line)]
         self._scan(line)
         return True
 
@@ -80,7 +80,7 @@ class HclReader:
     def close(self) -> None:
         if self._stack:
             root, self._stack, self._heredoc = self._stack[0], [], ""
-            self._read(root, Settings(self.sheet.fresh_source(), root.line))
+            self._read(root, TaskSettings(self.context.fresh_source(), root.line))
 
     def _scan(self, line: str) -> None:
         for token in _TOKEN.finditer(line):
@@ -90,7 +90,7 @@ class HclReader:
                 break
             if token["open"] or token["brace"] == "{":
                 label = (token["label"] or "").strip('"')
-                top.blocks.append(_Block(token["word"] or "", label, self.sheet.line))
+                top.blocks.append(_HclBlock(token["word"] or "", label, self.context.line))
                 self._stack.append(top.blocks[-1])
             elif token["brace"] and len(self._stack) > 1:
                 self._stack.pop().whole = not top.abridged
@@ -104,7 +104,7 @@ class HclReader:
         if not 1 < len(self._stack) <= MAX_DEPTH:
             self.close()
 
-    def _read(self, block: _Block, settings: Settings) -> None:
+    def _read(self, block: _HclBlock, settings: TaskSettings) -> None:
         """Walk down from job to group to task. Each passes on what it says."""
         settings = _with_policy(replace(settings, line=block.line), block)
         if block.kind == "job":
@@ -126,15 +126,15 @@ class HclReader:
                 bare.group_delay = block.seconds("shutdown_delay")
             self._keep(bare)
 
-    def _keep(self, settings: Settings) -> None:
+    def _keep(self, settings: TaskSettings) -> None:
         facts = list(vars(settings).items())[2:-1]
         if shown := ", ".join(f"{name} = {v}" for name, v in facts if v not in (None, "")):
-            settings.quote = self.sheet.quotes.add(shown)
-            self.sheet.evidence.settings.append(settings)
-            self.sheet.forms["job settings"] = None
+            settings.quote = self.context.quotes.add(shown)
+            self.context.evidence.settings.append(settings)
+            self.context.forms["job settings"] = None
 
 
-def _with_policy(settings: Settings, block: _Block) -> Settings:
+def _with_policy(settings: TaskSettings, block: _HclBlock) -> TaskSettings:
     changes: dict[str, Any] = {}
     for restart in block.all("restart"):
         values = restart.values
@@ -150,12 +150,12 @@ def _with_policy(settings: Settings, block: _Block) -> Settings:
     return replace(settings, **changes)
 
 
-def _with_task(settings: Settings, task: _Block) -> Settings:
+def _with_task(settings: TaskSettings, task: _HclBlock) -> TaskSettings:
     role, sidecar = (Role.MAIN, False) if task.whole else (None, None)
     for lifecycle in task.all("lifecycle"):
         role = next((role for role in Role if role == lifecycle.values.get("hook")), None)
         sidecar = lifecycle.flag("sidecar")
-    config = next(iter(task.all("config")), _Block("")).values
+    config = next(iter(task.all("config")), _HclBlock("")).values
     words = [config.get("command", ""), *re.findall(r'"([^"]*)"', config.get("args", ""))]
     return replace(
         settings,

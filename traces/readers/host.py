@@ -2,8 +2,8 @@
 
 import re
 
-from .context import UUID, Sheet
-from .observations import Sighting, Sign, Source, Thing
+from .context import UUID, ReadContext
+from .observations import InputSource, LogSign, Sighting, Thing
 from .times import DATED, Moment, duration, moment
 
 MAX_COMMAND = 400
@@ -47,9 +47,9 @@ _FILTER = re.compile(
 
 
 class HostReader:
-    def __init__(self, sheet: Sheet) -> None:
-        self.sheet = sheet
-        self._listing: Source | None = None
+    def __init__(self, context: ReadContext) -> None:
+        self.context = context
+        self._listing: InputSource | None = None
         self._columns: list[str] = []
         self._in_ps = False
         self._ancestors: list[tuple[int, int]] = []  # the indent and PID of each
@@ -76,7 +76,7 @@ class HostReader:
 
     def close(self) -> None:
         if self._search:
-            self.sheet.evidence.sightings.append(self._search)
+            self.context.evidence.sightings.append(self._search)
         self._listing = self._last = self._search = None
         self._columns, self._in_ps, self._ancestors = [], False, []
 
@@ -108,22 +108,26 @@ class HostReader:
 
     def _timed(self, line: str) -> bool:
         if found := _CONTAINER_EVENT.match(line):
-            what = Sign.CONTAINER_SIGNALLED if found["action"] == "kill" else Sign.CONTAINER_DIED
+            what = (
+                LogSign.CONTAINER_SIGNALLED if found["action"] == "kill" else LogSign.CONTAINER_DIED
+            )
             if when := moment(found["time"]):
-                self.sheet.observe(what, when, found["alloc"], found["task"], found["signal"] or "")
-            self.sheet.forms["container events"] = None
+                self.context.observe(
+                    what, when, found["alloc"], found["task"], found["signal"] or ""
+                )
+            self.context.forms["container events"] = None
         elif found := _DRAINING.match(line):
             self._draining[found["alloc"]] = None
         elif (found := _DRAINED.match(line)) and (when := moment(found["time"])):
             if "All allocations" in line:
                 for alloc in self._draining:
-                    self.sheet.observe(Sign.DRAINED, when, alloc)
+                    self.context.observe(LogSign.DRAINED, when, alloc)
                 self._draining.clear()
         elif found := _ENDED_BY.search(line):
             times = _TIME.findall(line[: found.start()])
             if when := moment(times[-1]) if times else self._time:
-                self.sheet.observe(Sign.OTHER_KILLED, when, text=found["victim"][:MAX_COMMAND])
-                self.sheet.forms["Windows event"] = None
+                self.context.observe(LogSign.OTHER_KILLED, when, text=found["victim"][:MAX_COMMAND])
+                self.context.forms["Windows event"] = None
         else:
             # Event Viewer can put the time on a line of its own, above the text.
             if len(line) < 60 and (found := _TIME.search(line)):
@@ -179,10 +183,12 @@ class HostReader:
             sighting.alloc, sighting.task = found["alloc"], found["task"]
 
     def _sighting(self, thing: Thing, alloc: str, task: str = "", alive: bool = True) -> Sighting:
-        sheet = self.sheet
-        self._listing = self._listing or sheet.fresh_source()
-        return Sighting(self._listing, sheet.line, thing, alloc, task, alive, quote=sheet.quote())
+        context = self.context
+        self._listing = self._listing or context.fresh_source()
+        return Sighting(
+            self._listing, context.line, thing, alloc, task, alive, quote=context.quote()
+        )
 
     def _add(self, sighting: Sighting, form: str) -> None:
-        self.sheet.evidence.sightings.append(sighting)
-        self.sheet.forms[form] = None
+        self.context.evidence.sightings.append(sighting)
+        self.context.forms[form] = None

@@ -95,7 +95,7 @@ def _folder(folder: str) -> Iterator[Document | Skipped]:
         yield Skipped(str(failure.filename), str(failure.strerror), harmless=False)
 
 
-class _Meter:
+class _Expansion:
     """Counts the bytes of one outermost file, to see how far its contents expand."""
 
     def __init__(self) -> None:
@@ -111,11 +111,11 @@ class _Meter:
             raise Unreadable(f"it expands to over {MAX_EXPANSION} times its size; unpack it first")
 
 
-class _Metered(io.RawIOBase):
+class _CountedStream(io.RawIOBase):
     """A stream whose first bytes are known in advance, and whose every byte is counted."""
 
-    def __init__(self, stream: IO[bytes], meter: _Meter, depth: int) -> None:
-        self._meter, self._depth = meter, depth
+    def __init__(self, stream: IO[bytes], expansion: _Expansion, depth: int) -> None:
+        self._expansion, self._depth = expansion, depth
         self.head = self._unread = self._count(stream.read(_SNIFF))
         # A decompressor that fills a whole block loses all of it if the file is cut short.
         self._read_some: Callable[[int], bytes] = getattr(stream, "read1", stream.read)
@@ -127,27 +127,31 @@ class _Metered(io.RawIOBase):
         return data
 
     def _count(self, data: bytes) -> bytes:
-        self._meter.add(self._depth, len(data))
+        self._expansion.add(self._depth, len(data))
         return data
 
 
 def _unpack(
-    name: str, raw: IO[bytes], meter: _Meter | None = None, depth: int = 0, found: bool = False
+    name: str,
+    raw: IO[bytes],
+    expansion: _Expansion | None = None,
+    depth: int = 0,
+    found: bool = False,
 ) -> Iterator[Document | Skipped]:
-    meter = meter or _Meter()
+    expansion = expansion or _Expansion()
     try:
         if depth > MAX_NESTING:
             raise Unreadable(f"archives are nested more than {MAX_NESTING} deep")
-        stream: Any = _Metered(raw, meter, depth)
+        stream: Any = _CountedStream(raw, expansion, depth)
         head = stream.head
         opener = next((o for magic, o in _COMPRESSIONS.items() if head.startswith(magic)), None)
         if opener:
-            yield from _unpack(name, opener(stream), meter, depth + 1, found)
+            yield from _unpack(name, opener(stream), expansion, depth + 1, found)
         elif head[257:262] == b"ustar":
-            yield from _members(name, _tar_members(stream), meter, depth)
+            yield from _members(name, _tar_members(stream), expansion, depth)
         elif head.startswith(b"PK\3\4") and depth == 0 and raw.seekable():
-            meter.packed = raw.seek(0, os.SEEK_END)
-            yield from _members(name, _zip_members(raw), meter, depth)
+            expansion.packed = raw.seek(0, os.SEEK_END)
+            yield from _members(name, _zip_members(raw), expansion, depth)
         elif not head:
             yield Skipped(name, "empty", harmless=True)
         elif encoding := _encoding(head):
@@ -182,17 +186,17 @@ def _zip_members(stream: IO[bytes]) -> Iterator[tuple[str, IO[bytes] | None]]:
 
 
 def _members(
-    name: str, members: Iterator[tuple[str, IO[bytes] | None]], meter: _Meter, depth: int
+    name: str, members: Iterator[tuple[str, IO[bytes] | None]], expansion: _Expansion, depth: int
 ) -> Iterator[Document | Skipped]:
     for inner, stream in members:
-        meter.members += 1
-        if meter.members > MAX_MEMBERS:
+        expansion.members += 1
+        if expansion.members > MAX_MEMBERS:
             raise Unreadable(f"it holds over {MAX_MEMBERS:,} files")
         path = PurePosixPath(inner.replace("\\", "/"))
         if path.is_absolute() or ".." in path.parts:
             raise InputError(f"{name}: the archive names a path outside itself: {inner[:200]}")
         if stream:
-            yield from _unpack(f"{name}/{path}", stream, meter, depth + 1, found=True)
+            yield from _unpack(f"{name}/{path}", stream, expansion, depth + 1, found=True)
 
 
 def _encoding(head: bytes) -> str | None:

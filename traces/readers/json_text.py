@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from pydantic_core import from_json
 
-from .context import Sheet
+from .context import ReadContext
 
 MAX_DEPTH = 100
 MAX_VALUE = 128 << 20
@@ -32,8 +32,8 @@ class Found(NamedTuple):
 class JsonReader:
     """Gathers lines until their brackets balance, and hands each value on."""
 
-    def __init__(self, sheet: Sheet, handle: Callable[[Found], None]) -> None:
-        self.sheet = sheet
+    def __init__(self, context: ReadContext, handle: Callable[[Found], None]) -> None:
+        self.context = context
         self._handle = handle
         self._lines: list[str] = []
         self._first = self._depth = self._size = 0
@@ -54,7 +54,7 @@ class JsonReader:
             return self.take_record(line)
         if line[0] != '"' and self._one_line(line, ""):
             return True
-        self._first, self._members = self.sheet.line, line[0] == '"'
+        self._first, self._members = self.context.line, line[0] == '"'
         self._depth = int(self._members)
         self._add(line)
         return True
@@ -81,7 +81,7 @@ class JsonReader:
 
     def _add(self, line: str) -> None:
         # Blank lines may have been passed over, and positions must still give line numbers.
-        self._lines += [""] * (self.sheet.line - self._first - len(self._lines))
+        self._lines += [""] * (self.context.line - self._first - len(self._lines))
         self._lines.append(line)
         self._size += len(line) + 64
         brackets = _NO_BRACKETS.sub("", line)
@@ -93,7 +93,7 @@ class JsonReader:
             self.close()
 
     def _too_deep(self) -> None:
-        self.sheet.damaged(f"JSON is nested more than {MAX_DEPTH} deep", self._first)
+        self.context.damaged(f"JSON is nested more than {MAX_DEPTH} deep", self._first)
 
     def _one_line(self, text: str, prefix: str) -> bool:
         try:
@@ -101,10 +101,10 @@ class JsonReader:
         except ValueError as error:
             if "recursion" not in str(error):
                 return self._joined(text, prefix)
-            self._first = self.sheet.line
+            self._first = self.context.line
             self._too_deep()
         else:
-            self._handle(Found(value, text, self.sheet.line, True, prefix))
+            self._handle(Found(value, text, self.context.line, True, prefix))
         return True
 
     def _joined(self, text: str, prefix: str) -> bool:
@@ -115,10 +115,10 @@ class JsonReader:
                 value, end = _DECODER.raw_decode(text, at)
             except (ValueError, RecursionError):
                 if at or prefix:
-                    self.sheet.damaged("JSON is cut short or malformed")
+                    self.context.damaged("JSON is cut short or malformed")
                 return bool(at or prefix)
-            self.sheet.text = text[at:end]
-            self._handle(Found(value, self.sheet.text, self.sheet.line, True, prefix))
+            self.context.text = text[at:end]
+            self._handle(Found(value, self.context.text, self.context.line, True, prefix))
             at = text.find('{"', end)
         return True
 
@@ -129,6 +129,6 @@ class JsonReader:
         except ValueError:
             value = None
         if value is None or self._depth > self._members:
-            self.sheet.damaged("JSON is cut short or malformed", self._first)
+            self.context.damaged("JSON is cut short or malformed", self._first)
         if value:
             self._handle(Found(value, text, self._first, whole=False))

@@ -9,7 +9,7 @@ from ...model.events import EventType
 from ...model.task_notes import WITHIN_POLICY
 from .context import UUID
 from .event_types import RESTORE_FAILED, event_type
-from .observations import Sign
+from .observations import LogSign
 
 Keys = Mapping[str, Any]
 Meaning = tuple[str, str] | None
@@ -66,20 +66,20 @@ def _task_delay(keys: Keys) -> Meaning:
 
 
 def _group_delay(keys: Keys) -> Meaning:
-    return Sign.GROUP_DELAY, _delay(keys, "shutdown_delay")
+    return LogSign.GROUP_DELAY, _delay(keys, "shutdown_delay")
 
 
 def _removals(keys: Keys) -> Meaning:
-    return (Sign.DROPPED, "") if str(keys.get("removed", 0)) != "0" else None
+    return (LogSign.DROPPED, "") if str(keys.get("removed", 0)) != "0" else None
 
 
 def _logmon_failed(keys: Keys) -> Meaning:
-    return (Sign.NO_HANDSHAKE, "") if "preface" in _text(keys, "error") else None
+    return (LogSign.NO_HANDSHAKE, "") if "preface" in _text(keys, "error") else None
 
 
 ECHOES: dict[str, Callable[[Keys], Meaning]] = {
-    "lifecycle start condition has been met, proceeding": _means(Sign.STARTING),
-    "opening fifo": _means(Sign.STARTING),
+    "lifecycle start condition has been met, proceeding": _means(LogSign.STARTING),
+    "opening fifo": _means(LogSign.STARTING),
     "restarting task": _restarting,
     "running driver failed": _means(EventType.DRIVER_FAILURE, "error"),
     "prestart failed": _means(EventType.HOOK_FAILED, "error"),
@@ -95,35 +95,41 @@ ECHOES: dict[str, Callable[[Keys], Meaning]] = {
 MESSAGES: dict[str, Callable[[Keys], Meaning]] = {
     **ECHOES,
     TASK_EVENT: _event("type", "msg"),
-    "not restarting task": _means(Sign.NOT_RESTARTED, "reason"),
-    "task run loop exiting": _means(Sign.LOOP_ENDED),
-    "error recovering task; cleaning up": _means(Sign.RECOVERY_FAILED),
-    "failed to reattach to executor": _means(Sign.REATTACH_FAILED),
-    "failed to reattach to logmon process": _means(Sign.REATTACH_FAILED),
+    "not restarting task": _means(LogSign.NOT_RESTARTED, "reason"),
+    "task run loop exiting": _means(LogSign.LOOP_ENDED),
+    "error recovering task; cleaning up": _means(LogSign.RECOVERY_FAILED),
+    "failed to reattach to executor": _means(LogSign.REATTACH_FAILED),
+    "failed to reattach to logmon process": _means(LogSign.REATTACH_FAILED),
     "failed to start logmon": _logmon_failed,
-    "stdio service not available, stdout/stderr syncing unavailable": _means(Sign.NO_HANDSHAKE),
-    "error closing client during Kill": _means(Sign.CLOSED_IN_ORDER),
-    "plugin failed to exit gracefully": _means(Sign.PLUGIN_KILLED),
-    "reattached plugin process exited": _means(Sign.REATTACHED_EXIT),
-    "failed to kill task": _means(Sign.KILL_FAILED, "error"),
-    "failed to kill task. Resources may have been leaked": _means(Sign.KILL_FAILED, "error"),
-    "restarting due to unhealthy check": _means(Sign.CHECK_FIRED),
+    "stdio service not available, stdout/stderr syncing unavailable": _means(LogSign.NO_HANDSHAKE),
+    "error closing client during Kill": _means(LogSign.CLOSED_IN_ORDER),
+    "plugin failed to exit gracefully": _means(LogSign.PLUGIN_KILLED),
+    "reattached plugin process exited": _means(LogSign.REATTACHED_EXIT),
+    "failed to kill task": _means(LogSign.KILL_FAILED, "error"),
+    "failed to kill task. Resources may have been leaked": _means(LogSign.KILL_FAILED, "error"),
+    "restarting due to unhealthy check": _means(LogSign.CHECK_FIRED),
     "delay before killing tasks": _group_delay,
     "waiting before removing group service": _group_delay,
-    "marking allocation for GC": _means(Sign.MARKED),
-    "garbage collecting allocation": _means(Sign.COLLECTING, "reason"),
-    "alloc garbage collected": _means(Sign.COLLECTED),
+    "marking allocation for GC": _means(LogSign.MARKED),
+    "garbage collecting allocation": _means(LogSign.COLLECTING, "reason"),
+    "alloc garbage collected": _means(LogSign.COLLECTED),
     "allocation updates": _removals,
-    "using state directory": _means(Sign.AGENT_STARTED),
-    NODE: _means(Sign.AGENT_STARTED),
-    AGENT_START: _means(Sign.AGENT_STARTED),
-    "shutting down": _means(Sign.AGENT_STOPPED),
+    "using state directory": _means(LogSign.AGENT_STARTED),
+    NODE: _means(LogSign.AGENT_STARTED),
+    AGENT_START: _means(LogSign.AGENT_STARTED),
+    "shutting down": _means(LogSign.AGENT_STOPPED),
     VIEW: lambda _: None,
 }
 
-OF_THE_NODE = frozenset((Sign.AGENT_STARTED, Sign.AGENT_STOPPED, Sign.DROPPED))
+OF_THE_NODE = frozenset((LogSign.AGENT_STARTED, LogSign.AGENT_STOPPED, LogSign.DROPPED))
 OF_THE_ALLOCATION = frozenset(
-    (Sign.CHECK_FIRED, Sign.GROUP_DELAY, Sign.MARKED, Sign.COLLECTING, Sign.COLLECTED)
+    (
+        LogSign.CHECK_FIRED,
+        LogSign.GROUP_DELAY,
+        LogSign.MARKED,
+        LogSign.COLLECTING,
+        LogSign.COLLECTED,
+    )
 )
 
 _ALLOC = rf"[\"']?(?P<alloc_id>{UUID})[\"']?"

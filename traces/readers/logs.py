@@ -6,9 +6,9 @@ from functools import cache
 
 from ...formats import event_log
 from . import log_messages as known
-from .context import UUID, Sheet
+from .context import UUID, ReadContext
 from .log_messages import MESSAGES, Keys
-from .observations import Clock, Sign, Source, View
+from .observations import AllocList, ClockKind, InputSource, LogSign
 from .times import COARSE, DATED, FINE, SYSLOG, Moment, moment
 
 LEVEL = r"\[(?:TRACE|DEBUG|INFO ?|WARN ?|ERROR|ERR)\]"
@@ -61,9 +61,9 @@ def host_of(prefix: str) -> str:
     return (found[1] or found[2]) if found else ""
 
 
-class LogReader:
-    def __init__(self, sheet: Sheet) -> None:
-        self.sheet = sheet
+class AgentLogReader:
+    def __init__(self, context: ReadContext) -> None:
+        self.context = context
         self.in_bulk = False
         self.has_task_events = False
         self._banners: dict[str, tuple[int, int]] = {}  # by host: a line and its quote
@@ -79,22 +79,22 @@ class LogReader:
             time = datetime.fromisoformat(found[1]).timestamp()
         except ValueError:
             return False
-        self.sheet.forms["agent log"] = None
-        self._entry(found[2], found[3], Moment(time, Clock.ZONED, FINE), line[: found.start()])
+        self.context.forms["agent log"] = None
+        self._entry(found[2], found[3], Moment(time, ClockKind.ZONED, FINE), line[: found.start()])
         return True
 
     def take(self, line: str) -> bool:
         """Read a line of any other shape, if it is from a log."""
         if (at := line.find(f"==> {known.AGENT_START}")) >= 0:
             host = host_of(line[:at])
-            self.sheet.part(host)
-            self._banners[host] = self.sheet.line, self.sheet.quote()
+            self.context.part(host)
+            self._banners[host] = self.context.line, self.context.quote()
             return True
         if _LEFT_RUNNING.search(line):
             times = _TIME.findall(line) or _SYSLOG_TIME.findall(line)
             stopped = moment(times[-1]) if times else None
-            self.sheet.observe(Sign.AGENT_STOPPED, stopped or self._untimed())
-            self.sheet.forms["systemd log"] = None
+            self.context.observe(LogSign.AGENT_STOPPED, stopped or self._untimed())
+            self.context.forms["systemd log"] = None
             return True
         found = _MODULE.search(line)
         if not found:
@@ -104,7 +104,7 @@ class LogReader:
         when = moment(times[-1]) if times else None
         if not when and "alloc" not in found[2]:
             return False
-        self.sheet.forms["agent log"] = None
+        self.context.forms["agent log"] = None
         if times and len(before := prefix.rpartition(times[-1])[0].strip()) > 1:
             prefix = before
         self._entry(found[1], found[2], when or self._untimed(), prefix)
@@ -112,11 +112,11 @@ class LogReader:
 
     def take_json(self, record: Keys, prefix: str = "") -> None:
         if event_log.VERSION_KEY in record:
-            event_log.check_version(record, f"{self.sheet.file}:{self.sheet.line}")
-        self.sheet.forms["JSON log"] = None
+            event_log.check_version(record, f"{self.context.file}:{self.context.line}")
+        self.context.forms["JSON log"] = None
         message, stamp = str(record.get("@message")).strip(), str(record.get("@timestamp"))
         if message.startswith(_BANNER_VERSION):
-            self.sheet.version(message.removeprefix(_BANNER_VERSION))
+            self.context.version(message.removeprefix(_BANNER_VERSION))
         elif message in MESSAGES:
             when = iso_moment(stamp) or self._untimed()
             self._record(str(record.get("@module", "")), message, record, when, prefix)
@@ -126,7 +126,7 @@ class LogReader:
             self._mention(alloc, dated, prefix)
 
     def _untimed(self) -> Moment:
-        return Moment(self.sheet.line, Clock.NONE, COARSE)
+        return Moment(self.context.line, ClockKind.NONE, COARSE)
 
     def _entry(self, module: str, rest: str, when: Moment, prefix: str) -> None:
         message, _, tail = rest.partition(":")
@@ -135,7 +135,7 @@ class LogReader:
             if "\\" in tail:
                 keys = {name: value.replace('\\"', '"') for name, value in keys.items()}
             if tail.count('"') == 1 and not self.in_bulk and message == known.TASK_EVENT:
-                self.sheet.damaged("the line is cut short")
+                self.context.damaged("the line is cut short")
             self._record(module, message, keys, when, prefix)
         elif not module.startswith("client"):
             self._mention("", when, prefix)
@@ -151,21 +151,21 @@ class LogReader:
             source = self._source(when, prefix)
             if is_news:
                 self._mentioned.add(alloc)
-                self.sheet.log(Sign.MENTIONED, when.time, source, alloc, "", "")
+                self.context.log(LogSign.MENTIONED, when.time, source, alloc, "", "")
 
-    def _source(self, when: Moment, prefix: str) -> Source:
+    def _source(self, when: Moment, prefix: str) -> InputSource:
         """The line's source. A banner has no time of its own, so it takes this line's."""
         host = host_of(prefix) if prefix and not prefix.isspace() else ""
-        source = self.sheet.source(host, when.clock, when.resolution)
+        source = self.context.source(host, when.clock, when.resolution)
         if self._banners and (banner := self._banners.pop(host, None)):
-            self.sheet.log(Sign.AGENT_STARTED, when.time, source, "", "", "")
-            started = self.sheet.evidence.log[-1]
+            self.context.log(LogSign.AGENT_STARTED, when.time, source, "", "", "")
+            started = self.context.evidence.log[-1]
             started.line, started.quote = banner
         return source
 
     def _record(self, module: str, message: str, keys: Keys, when: Moment, prefix: str) -> None:
         if message == known.AGENT_START:
-            self.sheet.part(host_of(prefix))
+            self.context.part(host_of(prefix))
         source = self._source(when, prefix)
         if message == known.VIEW:
             self._view(keys, when.time, source)
@@ -186,28 +186,28 @@ class LogReader:
         if _ID.fullmatch(alloc):
             self._mentioned.add(alloc)
             self.has_task_events |= message == known.TASK_EVENT and "failed" in keys
-            self.sheet.log(what, when.time, source, alloc, task, text)
+            self.context.log(what, when.time, source, alloc, task, text)
 
-    def _of_the_node(self, what: str, keys: Keys, time: float, source: Source) -> None:
+    def _of_the_node(self, what: str, keys: Keys, time: float, source: InputSource) -> None:
         self._rising = 0
-        self.sheet.log(what, time, source, "", "", "")
+        self.context.log(what, time, source, "", "", "")
         if node := keys.get("node_id"):
-            ids = self.sheet.evidence.nodes.setdefault(source.stream, [])
+            ids = self.context.evidence.nodes.setdefault(source.stream, [])
             if str(node) not in ids[-8:]:
                 ids.append(str(node))
 
-    def _view(self, keys: Keys, time: float, source: Source) -> None:
+    def _view(self, keys: Keys, time: float, source: InputSource) -> None:
         index, total = _count(keys.get("index")), _count(keys.get("total"))
         if index is None:
             return
-        views = self.sheet.evidence.views
+        views = self.context.evidence.views
         last = views[-1] if views else None
         rises = last and last.source is source and last.time <= time and last.index < index
         self._rising = self._rising + 1 if rises else 0
         if self.in_bulk and self._rising > 3:
             # Of a rising run, only its start and its last two say anything.
             del views[-2]
-        views.append(View(time, source, self.sheet.line, index, total, self.sheet.quote()))
+        views.append(AllocList(time, source, self.context.line, index, total, self.context.quote()))
 
 
 def iso_moment(text: str) -> Moment | None:
@@ -217,7 +217,7 @@ def iso_moment(text: str) -> Moment | None:
         return moment(text) if _TIME.match(text) else None
     if when.tzinfo is None or when.year == 1:
         return moment(text)
-    return Moment(when.timestamp(), Clock.ZONED, FINE if "." in text else COARSE)
+    return Moment(when.timestamp(), ClockKind.ZONED, FINE if "." in text else COARSE)
 
 
 def _names(keys: Keys) -> tuple[str, str]:

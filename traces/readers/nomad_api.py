@@ -22,7 +22,7 @@ class Broken(Exception):
     """The connection failed in a way that may pass."""
 
 
-class Cluster:
+class NomadApi:
     def __init__(self, environ: Mapping[str, str]) -> None:
         address = environ.get("NOMAD_ADDR") or DEFAULT_ADDRESS
         try:

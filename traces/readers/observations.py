@@ -1,4 +1,4 @@
-"""What readers find in evidence. Everything keeps its file and line; nothing is judged here.
+"""What readers find in evidence. Everything keeps its file and line; nothing is concluded here.
 
 Times are Unix seconds and durations are seconds. An empty name means that the source gave none.
 """
@@ -14,7 +14,7 @@ EVENT_CAP = 10
 """Nomad keeps this many events for each task, and drops the oldest."""
 
 
-class Clock(StrEnum):
+class ClockKind(StrEnum):
     """How far a time can be trusted. Only times of one kind are compared."""
 
     ZONED = auto()
@@ -23,7 +23,7 @@ class Clock(StrEnum):
     NONE = auto()  # only a position in a list
 
 
-class Sign(StrEnum):
+class LogSign(StrEnum):
     """What a log shows besides task events."""
 
     AGENT_STARTED = "agent started"
@@ -53,22 +53,22 @@ class Sign(StrEnum):
     SHOWN_FINISHED = "shown as finished"
 
 
-class Source(NamedTuple):
+class InputSource(NamedTuple):
     """A stretch of one file that comes from one place."""
 
     file: str
     stream: int  # tells apart the hosts, agent runs and pasted blocks of a file
-    clock: Clock = Clock.ZONED
+    clock: ClockKind = ClockKind.ZONED
     resolution: float = 0.005  # how far out of order its times can be
 
 
 @dataclass(slots=True, eq=False)
 class Observation:
-    """One task event, or one `Sign`."""
+    """One task event, or one `LogSign`."""
 
     what: str
     time: float
-    source: Source
+    source: InputSource
     line: int
     alloc: str = ""
     task: str = ""
@@ -77,11 +77,11 @@ class Observation:
 
 
 @dataclass(slots=True, eq=False)
-class View:
+class AllocList:
     """A list of allocations that a client took from a server."""
 
     time: float
-    source: Source
+    source: InputSource
     line: int
     index: int
     total: int | None
@@ -107,7 +107,7 @@ class TaskRecord:
 class Snapshot:
     """An allocation as Nomad showed it at one moment, or the part of that which was pasted."""
 
-    source: Source
+    source: InputSource
     line: int
     alloc: str = ""
     job: str = ""
@@ -125,10 +125,10 @@ class Snapshot:
 
 
 @dataclass(eq=False)
-class Settings:
+class TaskSettings:
     """What a job file, a policy or a heading says of a task. None stands for unknown."""
 
-    source: Source
+    source: InputSource
     line: int
     alloc: str = ""
     job: str = ""
@@ -161,7 +161,7 @@ class Thing(StrEnum):
 class Sighting:
     """One row of `ps`, `docker ps` or the like. The rows of one listing share a source."""
 
-    source: Source
+    source: InputSource
     line: int
     thing: Thing
     alloc: str = ""
@@ -196,9 +196,9 @@ class Evidence:
     """All that was read."""
 
     log: list[Observation] = field(default_factory=list)
-    views: list[View] = field(default_factory=list)
+    views: list[AllocList] = field(default_factory=list)
     snapshots: list[Snapshot] = field(default_factory=list)
-    settings: list[Settings] = field(default_factory=list)
+    settings: list[TaskSettings] = field(default_factory=list)
     sightings: list[Sighting] = field(default_factory=list)
     commands: list[Command] = field(default_factory=list)
     versions: list[str] = field(default_factory=list)

@@ -5,10 +5,10 @@ from itertools import pairwise
 
 from ...model.events import EventType as T
 from ...model.specs import Role
-from .context import Sheet
+from .context import ReadContext
 from .event_types import TYPES, event_type
 from .logs import iso_moment
-from .observations import Clock, Observation, Settings, Snapshot, TaskRecord
+from .observations import ClockKind, Observation, Snapshot, TaskRecord, TaskSettings
 from .times import COARSE, DATED, WEB, Moment, duration, moment
 
 MAX_STRAY_LINES = 40
@@ -61,8 +61,8 @@ _USUAL_PAIRS = {
 class StatusReader:
     """Follows the headings, so that each row is put down to the right allocation and task."""
 
-    def __init__(self, sheet: Sheet) -> None:
-        self.sheet = sheet
+    def __init__(self, context: ReadContext) -> None:
+        self.context = context
         self._snapshot: Snapshot | None = None
         self._task: TaskRecord | None = None
         self._rows: list[Observation] = []
@@ -125,7 +125,7 @@ class StatusReader:
     def gap(self) -> None:
         if self._rows:
             self._gaps.append(len(self._rows))
-            self.sheet.damaged("rows were left out")
+            self.context.damaged("rows were left out")
         self._has_columns = False
 
     def end_block(self) -> None:
@@ -149,10 +149,10 @@ class StatusReader:
         return self._snapshot
 
     def _new_snapshot(self, alloc: str) -> Snapshot:
-        sheet = self.sheet
-        snapshot = Snapshot(sheet.fresh_source(), sheet.line, alloc, quote=sheet.quote())
-        sheet.evidence.snapshots.append(snapshot)
-        sheet.forms["status"] = None
+        context = self.context
+        snapshot = Snapshot(context.fresh_source(), context.line, alloc, quote=context.quote())
+        context.evidence.snapshots.append(snapshot)
+        context.forms["status"] = None
         return snapshot
 
     def _alone(self, alloc: str) -> Snapshot:
@@ -176,7 +176,7 @@ class StatusReader:
         if name == "ClientStatus":
             snapshot = self._open()
             snapshot.client = value
-            snapshot.line, snapshot.quote = self.sheet.line, self.sheet.quote()
+            snapshot.line, snapshot.quote = self.context.line, self.context.quote()
         elif name == "DesiredStatus":
             self._open().desired = value
         elif name == "EvalID" or (name == "Name" and value.endswith("]")):
@@ -204,17 +204,17 @@ class StatusReader:
 
     def _heading(self, heading: re.Match[str]) -> None:
         self._end_table()
-        name, sheet = heading["name"], self.sheet
+        name, context = heading["name"], self.context
         if self._snapshot and any(task.name in (name, "") for task in self._snapshot.tasks):
             self.close()
         snapshot = self._open()
-        self._task = TaskRecord(name, heading["state"], line=sheet.line, quote=sheet.quote())
+        self._task = TaskRecord(name, heading["state"], line=context.line, quote=context.quote())
         snapshot.tasks.append(self._task)
         words = (heading["role"] or "main").split()
-        sheet.evidence.settings.append(
-            Settings(
+        context.evidence.settings.append(
+            TaskSettings(
                 snapshot.source,
-                sheet.line,
+                context.line,
                 snapshot.alloc,
                 task=name,
                 role=next((role for role in Role if role in words), None),
@@ -226,20 +226,20 @@ class StatusReader:
     def _row(self, row: re.Match[str]) -> None:
         written = row.groupdict().get("time")
         age = duration(row.groupdict().get("age") or "") or 0
-        when = (moment(written) if written else None) or Moment(-age, Clock.NONE, COARSE)
+        when = (moment(written) if written else None) or Moment(-age, ClockKind.NONE, COARSE)
         if self._rows and not self._belongs(when):
             self.close()
         elif self._is_parted():
             self._gaps.append(len(self._rows))
         self._finish_description()
-        sheet = self.sheet
+        context = self.context
         source = self._open().source._replace(clock=when.clock, resolution=when.resolution)
         text = (row["text"] or "").strip(" |\t").partition(" |")[0].removeprefix("<none>")
         what = event_type(row["type"])
         self._rows.append(
-            Observation(what, when.time, source, sheet.line, text=text, quote=sheet.quote())
+            Observation(what, when.time, source, context.line, text=text, quote=context.quote())
         )
-        sheet.forms["event table"] = None
+        context.forms["event table"] = None
 
     def _belongs(self, when: Moment) -> bool:
         """Whether a row goes on with the table above it, rather than starting another."""
@@ -278,7 +278,7 @@ class StatusReader:
             snapshot.tasks.append(task)
         if _newest_first(rows):
             rows, gaps = rows[::-1], [len(rows) - at for at in gaps]
-        if rows[0].source.clock is Clock.NONE:
+        if rows[0].source.clock is ClockKind.NONE:
             for position, row in enumerate(rows):
                 row.time = position
         task.events, task.gaps = rows, gaps

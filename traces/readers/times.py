@@ -4,7 +4,7 @@ import re
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from .observations import Clock
+from .observations import ClockKind
 
 FINE, COARSE = 0.005, 1.0
 """Log lines are out of order by a millisecond or so; tables are cut to the second."""
@@ -47,7 +47,7 @@ _UNITS = {
 
 class Moment(NamedTuple):
     time: float
-    clock: Clock
+    clock: ClockKind
     resolution: float
 
 
@@ -64,7 +64,9 @@ def moment(text: str) -> Moment | None:
     except ValueError:
         return None
     offset = _offset(zone or "")
-    clock = Clock.YEARLESS if not year else Clock.LOCAL if offset is None else Clock.ZONED
+    clock = (
+        ClockKind.YEARLESS if not year else ClockKind.LOCAL if offset is None else ClockKind.ZONED
+    )
     time = when.timestamp() + float(f"0.{fraction or 0}") - (offset or 0)
     return Moment(time, clock, FINE if fraction else COARSE) if when.year > 1 else None
 
@@ -121,10 +123,10 @@ def span(seconds: float) -> str:
     return " ".join(f"{amount} {unit}" for amount, unit in parts if amount)
 
 
-def stamp(time: float | None, clock: Clock) -> str:
+def stamp(time: float | None, clock: ClockKind) -> str:
     """A time for a timeline: in UTC where the zone is known, else as it was written."""
-    if time is None or clock is Clock.NONE or not 0 < time < 2**37:
+    if time is None or clock is ClockKind.NONE or not 0 < time < 2**37:
         return ""
     when = datetime.fromtimestamp(time, UTC)
-    text = when.strftime("%m-%d %H:%M:%S" if clock is Clock.YEARLESS else "%Y-%m-%d %H:%M:%S")
-    return text + ("Z" if clock is Clock.ZONED else "")
+    text = when.strftime("%m-%d %H:%M:%S" if clock is ClockKind.YEARLESS else "%Y-%m-%d %H:%M:%S")
+    return text + ("Z" if clock is ClockKind.ZONED else "")

@@ -1,17 +1,18 @@
 """A replay's result as one HTML page that needs no script and fetches nothing."""
 
 import html
-from collections import defaultdict
 from collections.abc import Iterable
 from importlib.resources import files
 
 from ...formats.phrases import counted, printable
 from ...model.events import EventType as T
-from ..conformance.findings import Cite, Finding, shown_name
-from ..readers.observations import Clock
+from ..conformance.findings import Cite, shown_name
+from ..histories.timeline import grouped
+from ..readers.observations import ClockKind
 from ..readers.times import span, stamp
-from ..signatures.known_bugs import Match
-from .result import ADVICE, Lane, Result, Verdict
+from ..signatures.known_bugs import Match, MatchedFinding
+from .lanes import Lane
+from .result import ADVICE, ReplayResult, ReplayVerdict
 from .wording import excerpt, subject, what_was_read
 
 MAX_PER_KIND = 20
@@ -26,17 +27,16 @@ _TONES: dict[str, str] = {
 }
 
 
-def render_page(result: Result) -> str:
+def render_page(result: ReplayResult) -> str:
     page = _Page()
     style = files(__package__).joinpath("page.css").read_text("utf-8")
-    by_alloc: dict[str, list[Lane]] = defaultdict(list)
-    for lane in sorted(result.lanes, key=lambda lane: not any(m.guilty for m in lane.marks)):
-        by_alloc[lane.alloc].append(lane)
+    lanes = sorted(result.lanes, key=lambda lane: not any(m.guilty for m in lane.marks))
+    by_alloc = grouped(lanes, lambda lane: lane.alloc)
     body = [
         f'<header class="{result.verdict}"><h1>{result.verdict}</h1>'
         f"<p>{_text(result.headline)}</p></header>",
         *(page.findings(group) for group in result.groups()),
-        _advice() if result.verdict is Verdict.INCONCLUSIVE else "",
+        _advice() if result.verdict is ReplayVerdict.INCONCLUSIVE else "",
         _section("Timelines", (page.timeline(*pair) for pair in by_alloc.items())),
         _section("Bugs of this release that a log need not show", [_bugs(result.exposures)]),
         _section("Missing from the evidence", [_items(result.damage)]),
@@ -67,7 +67,7 @@ def _items(items: list[str]) -> str:
     return f"<ul>{rows}</ul>" if rows else ""
 
 
-def _bugs(matches: list[Match]) -> str:
+def _bugs(matches: Iterable[Match]) -> str:
     rows = "".join(
         f'<li><a href="{_text(m.bug.url)}">#{m.bug.url.rpartition("/")[2]}</a> '
         f'{_text(m.bug.symptom)}. <span class="quiet">{_text(m.status)}</span></li>'
@@ -83,7 +83,7 @@ def _advice() -> str:
     return _section("Collect better evidence", [f"<ul>{rows}</ul>"])
 
 
-def _input(result: Result) -> list[str]:
+def _input(result: ReplayResult) -> list[str]:
     read = [
         f"{one.file}: {counted(one.observations, 'observation')} in {counted(one.lines, 'line')}"
         + f" ({', '.join(one.forms)})" * bool(one.forms)
@@ -111,7 +111,7 @@ class _Page:
             )
         return f"#{self._ids[key]}"
 
-    def findings(self, group: list[Finding]) -> str:
+    def findings(self, group: list[MatchedFinding]) -> str:
         first, count = group[0], sum(finding.count for finding in group)
         times = f", {count:,} times" * (count > 1)
         others = "".join(self._story(finding) for finding in group[1:MAX_PER_KIND])
@@ -128,7 +128,7 @@ class _Page:
             f"<dt>Effect</dt><dd>{_text(first.consequence)}</dd>{bugs}</dl></article>"
         )
 
-    def _story(self, finding: Finding) -> str:
+    def _story(self, finding: MatchedFinding) -> str:
         rows = "".join(
             f'<tr class="{"guilty" * cite.guilty}"><td>{stamp(cite.time, cite.clock)}</td>'
             f'<td><a href="{self.link(cite)}">'
@@ -166,7 +166,7 @@ class _Page:
                 marks.append((time, column, mark))
         rows, last = [], None
         for time, column, mark in sorted(marks, key=lambda entry: entry[0]):
-            if last is not None and time - last >= LONG_PAUSE and mark.clock is not Clock.NONE:
+            if last is not None and time - last >= LONG_PAUSE and mark.clock is not ClockKind.NONE:
                 pause = f'<td colspan="{len(lanes)}">{span(time - last)} later</td>'
                 rows.append(f'<tr class="pause"><td></td>{pause}</tr>')
             when = stamp(time, mark.clock) if last is None or int(time) != int(last) else ""

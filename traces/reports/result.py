@@ -2,15 +2,17 @@
 
 from dataclasses import dataclass, field
 from enum import StrEnum, auto
-from typing import Any, NamedTuple
+from typing import Any
 
 from ...formats.phrases import counted
 from ...model.invariants import Invariant
-from ..conformance.findings import Cite, Finding, Level
+from ..conformance.findings import Certainty
+from ..histories.timeline import grouped
 from ..readers.document import Reading
 from ..readers.inputs import Skipped
 from ..readers.times import stamp
-from ..signatures.known_bugs import Match
+from ..signatures.known_bugs import Match, MatchedFinding
+from .lanes import Lane
 
 ADVICE = (
     ("nomad alloc status -verbose ALLOC", "the task events, and how long ago they changed"),
@@ -23,28 +25,19 @@ ADVICE = (
 """The commands that collect better evidence. Paste each with its output."""
 
 
-class Verdict(StrEnum):
+class ReplayVerdict(StrEnum):
     HOLDS = auto()
     VIOLATED = auto()
     SUSPECTED = auto()
     INCONCLUSIVE = auto()
 
 
-class Lane(NamedTuple):
-    """One task's observations in order, or those of the allocation as a whole."""
-
-    alloc: str
-    task: str
-    marks: list[Cite]
-    left_out: int
-
-
 @dataclass
-class Result:
+class ReplayResult:
     observations: int = 0
     allocations: int = 0
     followed: int = 0  # tasks of which enough was seen to follow them through the machine
-    findings: list[Finding] = field(default_factory=list)  # gravest first
+    findings: list[MatchedFinding] = field(default_factory=list)  # gravest first
     tested: set[Invariant] = field(default_factory=set)
     versions: list[str] = field(default_factory=list)
     exposures: list[Match] = field(default_factory=list)
@@ -54,11 +47,13 @@ class Result:
     lanes: list[Lane] = field(default_factory=list)
 
     @property
-    def verdict(self) -> Verdict:
+    def verdict(self) -> ReplayVerdict:
         if self.findings:
-            proved = any(finding.level is Level.VIOLATED for finding in self.findings)
-            return Verdict.VIOLATED if proved else Verdict.SUSPECTED
-        return Verdict.HOLDS if self.followed and not self.damage else Verdict.INCONCLUSIVE
+            proved = any(finding.level is Certainty.VIOLATED for finding in self.findings)
+            return ReplayVerdict.VIOLATED if proved else ReplayVerdict.SUSPECTED
+        return (
+            ReplayVerdict.HOLDS if self.followed and not self.damage else ReplayVerdict.INCONCLUSIVE
+        )
 
     @property
     def untested(self) -> list[Invariant]:
@@ -69,23 +64,20 @@ class Result:
         """The verdict's reason, in a sentence."""
         if self.findings:
             rules = len({finding.invariant for finding in self.findings})
-            proved = {f.invariant for f in self.findings if f.level is Level.VIOLATED}
+            proved = {f.invariant for f in self.findings if f.level is Certainty.VIOLATED}
             if not proved:
                 return f"The evidence suggests {counted(rules, 'rule')} broken, but proves none."
             more = f", and suggests {rules - len(proved)} more" * (rules > len(proved))
             return f"The evidence proves {counted(len(proved), 'rule')} broken{more}."
-        if self.verdict is Verdict.HOLDS:
+        if self.verdict is ReplayVerdict.HOLDS:
             return f"The machine explains all that was seen of {counted(self.followed, 'task')}."
         if self.damage:
             return "Nothing wrong was found, but part of the evidence is missing."
         return "The evidence shows too little of any task's life to judge it."
 
-    def groups(self) -> list[list[Finding]]:
+    def groups(self) -> list[list[MatchedFinding]]:
         """Findings of one kind and level, together."""
-        groups: dict[object, list[Finding]] = {}
-        for finding in self.findings:
-            groups.setdefault((finding.signature, finding.level), []).append(finding)
-        return list(groups.values())
+        return list(grouped(self.findings, lambda one: (one.signature, one.level)).values())
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -99,11 +91,12 @@ class Result:
             "damage": self.damage,
             "read": [reading._asdict() for reading in self.read],
             "skipped": [{"file": skipped.name, "why": skipped.why} for skipped in self.skipped],
-            "advice": [command for command, _ in ADVICE] * (self.verdict is Verdict.INCONCLUSIVE),
+            "advice": [command for command, _ in ADVICE]
+            * (self.verdict is ReplayVerdict.INCONCLUSIVE),
         }
 
 
-def finding_json(finding: Finding) -> dict[str, Any]:
+def finding_json(finding: MatchedFinding) -> dict[str, Any]:
     return {
         "invariant": finding.invariant,
         "level": finding.level,

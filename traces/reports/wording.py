@@ -6,7 +6,7 @@ from ...formats.phrases import counted
 from ..conformance.findings import Cite, Finding
 from ..readers.logs import LEVEL
 from ..readers.times import stamp
-from .result import Result
+from .result import ReplayResult
 
 MAX_EXCERPT = 220
 
@@ -33,7 +33,7 @@ def excerpt(cite: Cite) -> str:
     return text if len(text) <= MAX_EXCERPT else f"{text[:MAX_EXCERPT]}…"
 
 
-def what_was_read(result: Result) -> str:
+def what_was_read(result: ReplayResult) -> str:
     versions = f", from Nomad {', '.join(result.versions)}" if result.versions else ""
     observations = counted(result.observations, "observation")
     return f"{observations} of {counted(result.allocations, 'allocation')}{versions}"

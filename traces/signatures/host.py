@@ -1,53 +1,47 @@
 """What the host shows, held against what Nomad says."""
 
 from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from itertools import pairwise
 
 from ...model.events import EventType as T
 from ...model.invariants import Invariant
-from ..conformance.allowances import nomad
-from ..conformance.findings import Citable, Docket
+from ..conformance.findings import AllocFindings, Citable, Finding, shown_name
 from ..conformance.follow import DEATHS
 from ..conformance.kinds import Signature
 from ..conformance.tolerances import GRACE, RACE, UNKNOWN_TIMEOUT
-from ..histories.history import ENDED, History, TaskHistory
+from ..histories.history import ENDED, History, Timeline
 from ..readers import messages
-from ..readers.observations import Action, Command, Sighting, Sign, Snapshot, Source, Thing
+from ..readers.observations import Action, Command, InputSource, LogSign, Sighting, Snapshot, Thing
 from ..readers.status import GONE
 from ..readers.times import span
 
 INIT = 1
-MAX_LOOSE = 2000
 
 _LEFT = {Thing.EXECUTOR: Signature.EXECUTOR_LEFT, Thing.CGROUP: Signature.CGROUP_LEFT}
 
 
-def judge(history: History, loose: list[Sighting], commands: list[Command], docket: Docket) -> None:
-    """`loose` are the sightings that name no allocation, where the evidence has but one."""
+def check(history: History, findings: AllocFindings) -> None:
     sightings = [(sighting, sighting.task) for sighting in history.sightings]
-    sightings += [(s, t.name) for s in loose[:MAX_LOOSE] for t in history.tasks if _is_of(s, t)]
+    sightings += [(s, t.name) for s in history.loose for t in history.tasks if _is_of(s, t)]
     for sighting, name in sightings:
         task = next((task for task in history.tasks if task.name == name), None)
-        if (
-            task is None
-            and len(history.tasks) == 1
-            and (not name or history.tasks[0].name[0] == "?")
-        ):
+        if len(history.tasks) == 1 and not (name and shown_name(history.tasks[0].name)):
             task = history.tasks[0]
-        snapshot = _beside(sighting, history.snapshots, commands)
-        docket.tested(Invariant.NO_LEAK, Invariant.NO_PHANTOM, Invariant.SINGLE_INSTANCE)
+        snapshot = _beside(sighting, history.snapshots, history.commands)
+        findings.tested(Invariant.NO_LEAK, Invariant.NO_PHANTOM, Invariant.SINGLE_INSTANCE)
         if sighting.alive:
-            _left_behind(history, task, sighting, snapshot, docket)
-            _forgotten_alive(history, sighting, snapshot, commands, docket)
+            _left_behind(history, task, sighting, snapshot, findings)
+            _forgotten_alive(history, sighting, snapshot, findings)
         elif snapshot and not any(s.alive and s.task in ("", name) for s in history.sightings):
-            _phantom(task, sighting, snapshot, docket)
-    _two_executors(history, docket)
+            _phantom(task, sighting, snapshot, findings)
+    _two_executors(history, findings)
     for task in history.tasks:
-        _signalled_again(task, docket)
-        _died_unnoticed(task, docket)
+        _signalled_again(task, findings)
+        _died_unnoticed(task, findings)
 
 
-def _is_of(sighting: Sighting, task: TaskHistory) -> bool:
+def _is_of(sighting: Sighting, task: Timeline) -> bool:
     """Without an ID: an orphan that runs the task's very command, or a search for it in vain."""
     command = task.known.facts.command or ""
     if not sighting.alive:
@@ -80,7 +74,7 @@ def _beside(
     return elsewhere[-1] if len(has_ended) == 1 else None
 
 
-def _state(task: TaskHistory | None, snapshot: Snapshot) -> str:
+def _state(task: Timeline | None, snapshot: Snapshot) -> str:
     states = [record.state for record in snapshot.tasks if task and record.name == task.name]
     if states and states[0]:
         return states[0]
@@ -89,10 +83,10 @@ def _state(task: TaskHistory | None, snapshot: Snapshot) -> str:
 
 def _left_behind(
     history: History,
-    task: TaskHistory | None,
+    task: Timeline | None,
     sighting: Sighting,
     snapshot: Snapshot | None,
-    docket: Docket,
+    findings: AllocFindings,
 ) -> None:
     deaths = task.all(*DEATHS)[-1:] if task else []
     proof: Citable | None = None
@@ -103,8 +97,8 @@ def _left_behind(
         if _state(task, snapshot) == "dead" and not (above and age is not None and age < GRACE):
             proof = snapshot
     elif not history.snapshots:
-        ends = [s for s in history.signs if s.what in (Sign.MARKED, Sign.COLLECTING)][-1:]
-        if task and task.steps and not task.steps[-1].after & ~nomad().dead:
+        ends = [s for s in history.signs if s.what in (LogSign.MARKED, LogSign.COLLECTING)][-1:]
+        if task and task.steps and task.steps[-1].after.is_dead:
             ends += [step.seen for step in deaths]
         proof = next(
             (s for s in ends if s.source.file != sighting.source.file or s.line < sighting.line),
@@ -112,10 +106,10 @@ def _left_behind(
         )
     if proof:
         age = snapshot.modified_ago if snapshot else None
-        docket.find(
+        findings.add(
             _LEFT.get(sighting.thing, Signature.PROCESS_LEFT),
             task.name if task else sighting.task,
-            f"{{task}} is reported dead{f' since {span(age)}' if age else ''}, "
+            f"is reported dead{f' since {span(age)}' if age else ''}, "
             f"but its {sighting.thing} is still there.",
             sighting,
             [*deaths, proof],
@@ -123,84 +117,79 @@ def _left_behind(
 
 
 def _forgotten_alive(
-    history: History,
-    sighting: Sighting,
-    gone: Snapshot | None,
-    commands: list[Command],
-    docket: Docket,
+    history: History, sighting: Sighting, gone: Snapshot | None, findings: AllocFindings
 ) -> None:
     """Shown as running, then collected by hand, then unknown to the servers, and alive still."""
     if not gone or gone.client != GONE or any(s.client in ENDED for s in history.snapshots):
         return
     file = gone.source.file
     running = [s for s in history.snapshots if s.client == "running" and s.source.file == file]
-    lines = [c.line for c in commands if c.file == file and c.action is Action.COLLECT]
+    lines = [c.line for c in history.commands if c.file == file and c.action is Action.COLLECT]
     if running and any(running[0].line < line < gone.line for line in lines):
-        sentence = "{task} was still running when its allocation was collected."
-        docket.find(
+        sentence = "was still running when its allocation was collected."
+        findings.add(
             Signature.COLLECTED_ALIVE, sighting.task, sentence, gone, [running[0], sighting]
         )
 
 
 def _phantom(
-    task: TaskHistory | None, sighting: Sighting, snapshot: Snapshot, docket: Docket
+    task: Timeline | None, sighting: Sighting, snapshot: Snapshot, findings: AllocFindings
 ) -> None:
     gone_for = sighting.gone_for
     if _state(task, snapshot) == "running" and (gone_for is None or gone_for >= GRACE):
         how = f"exited {span(gone_for)} ago" if gone_for else "is not on the host"
-        sentence = f"{{task}} is shown as running, but its {sighting.thing} {how}."
+        sentence = f"is shown as running, but its {sighting.thing} {how}."
         started = task.all(T.STARTED)[-1:] if task else []
         name = task.name if task else sighting.task
-        docket.find(Signature.PHANTOM, name, sentence, sighting, [*started, snapshot])
+        findings.add(Signature.PHANTOM, name, sentence, sighting, [*started, snapshot])
 
 
-def _two_executors(history: History, docket: Docket) -> None:
-    seen: dict[tuple[Source, str], Sighting] = {}
+def _two_executors(history: History, findings: AllocFindings) -> None:
+    seen: dict[tuple[InputSource, str], Sighting] = {}
     for sighting in history.sightings:
         if sighting.thing is Thing.EXECUTOR:
             first = seen.setdefault((sighting.source, sighting.task), sighting)
             # `ps` with threads lists one executor many times, but not as its own child.
             busy = sighting.parent != first.pid and sighting.pid != first.pid
-            if busy and first.parent is not None and not docket.has(Invariant.NO_LEAK):
-                sentence = "{task} has two executors at once."
-                docket.find(Signature.EXECUTOR_LEFT, sighting.task, sentence, sighting, [first])
+            if busy and first.parent is not None and not findings.has(Invariant.NO_LEAK):
+                sentence = "has two executors at once."
+                findings.add(Signature.EXECUTOR_LEFT, sighting.task, sentence, sighting, [first])
 
 
-def _signalled_again(task: TaskHistory, docket: Docket) -> None:
+def _signalled_again(task: Timeline, findings: AllocFindings) -> None:
     announced = (messages.wait(step.seen) for step in task.all(T.KILLING))
     timeout = next(filter(None, announced), None) or task.known.facts.kill_timeout or 0
     cap = task.known.facts.max_kill_timeout or UNKNOWN_TIMEOUT
-    for first, second in pairwise(task.all(Sign.CONTAINER_SIGNALLED)):
+    for first, second in pairwise(task.all(LogSign.CONTAINER_SIGNALLED)):
         waited = second.time - first.time
         early = RACE < waited < timeout * 0.9 and abs(waited - cap) > RACE
-        if early and first.seen.text in ("2", "15") and not docket.has(Invariant.KILL_GRACE):
+        if early and first.seen.text in ("2", "15") and not findings.has(Invariant.KILL_GRACE):
             sentence = (
-                f"{{task}} was promised {span(timeout)} to stop, but was signalled again "
+                f"was promised {span(timeout)} to stop, but was signalled again "
                 f"after {span(waited)}."
             )
-            docket.find(Signature.KILLED_EARLY, task.name, sentence, second, [first])
+            findings.add(Signature.KILLED_EARLY, task.name, sentence, second, [first])
 
 
-def _died_unnoticed(task: TaskHistory, docket: Docket) -> None:
-    for died in task.all(Sign.CONTAINER_DIED)[-1:]:
+def _died_unnoticed(task: Timeline, findings: AllocFindings) -> None:
+    for died in task.all(LogSign.CONTAINER_DIED)[-1:]:
         if any(step.time > died.time - 1 for step in task.all(T.STARTED, T.TERMINATED)):
             return
         for snapshot, record in task.shown:
             taken = record.events[-1].time + (snapshot.modified_ago or 0) if record.events else 0
             if record.state == "running" and taken - died.time > GRACE:
                 since = span(taken - died.time)
-                sentence = f"{{task}} is shown as running {since} after its container died."
-                docket.find(Signature.PHANTOM, task.name, sentence, snapshot, [died])
+                sentence = f"is shown as running {since} after its container died."
+                findings.add(Signature.PHANTOM, task.name, sentence, snapshot, [died])
 
 
-def judge_orphans(sightings: list[Sighting], tested: set[Invariant]) -> list[Docket]:
+def check_orphans(sightings: list[Sighting], tested: set[Invariant]) -> Iterator[Finding]:
     """Listings held against each other: a process that had an executor above it, and has none."""
-    listings: dict[Source, dict[int, Sighting]] = defaultdict(dict)
+    listings: dict[InputSource, dict[int, Sighting]] = defaultdict(dict)
     for sighting in sightings:
         if sighting.pid is not None:
             listings[sighting.source][sighting.pid] = sighting
     supervised: dict[tuple[str, int, str], Sighting] = {}
-    dockets = []
     for source, rows in listings.items():
         watched = {pid: above for pid, row in rows.items() if (above := _executor_above(row, rows))}
         copies = {rows[pid].command: rows[pid] for pid in watched}
@@ -210,12 +199,11 @@ def judge_orphans(sightings: list[Sighting], tested: set[Invariant]) -> list[Doc
             if row.parent != INIT:
                 continue
             if executor and executor.pid not in rows:
-                dockets.append(_orphan(row, executor, twin, tested))
+                yield from _orphan(row, executor, twin, tested)
             elif row.alloc and twin and twin.parent == watched[twin.pid or 0].pid:
                 # It runs the task's very command, from the task's own directory.
-                dockets.append(_orphan(row, None, twin, tested))
+                yield from _orphan(row, None, twin, tested)
         supervised |= {(source.file, pid, rows[pid].command): up for pid, up in watched.items()}
-    return dockets
 
 
 def _executor_above(row: Sighting, rows: dict[int, Sighting]) -> Sighting | None:
@@ -237,12 +225,12 @@ def _is_nomad(row: Sighting) -> bool:
 
 def _orphan(
     row: Sighting, executor: Sighting | None, twin: Sighting | None, tested: set[Invariant]
-) -> Docket:
+) -> Iterable[Finding]:
     named = executor if executor and not row.alloc else row
-    docket, task = Docket(named.alloc, tested), named.task
-    sentence = f"{{task}} lost its executor, and its process {row.pid} runs on without one."
-    docket.find(Signature.PROCESS_LEFT, task, sentence, row, [executor])
+    findings, task = AllocFindings(named.alloc, tested), named.task
+    sentence = f"lost its executor, and its process {row.pid} runs on without one."
+    findings.add(Signature.PROCESS_LEFT, task, sentence, row, [executor])
     if twin:
-        sentence = f"{{task}} runs as process {twin.pid}, beside its old process {row.pid}."
-        docket.find(Signature.TWO_COPIES, task, sentence, twin, [row])
-    return docket
+        sentence = f"runs as process {twin.pid}, beside its old process {row.pid}."
+        findings.add(Signature.TWO_COPIES, task, sentence, twin, [row])
+    return findings.by_kind.values()

@@ -2,10 +2,12 @@
 
 import csv
 import re
+from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
 from typing import NamedTuple
 
+from ..conformance.findings import Finding
 from ..conformance.kinds import Signature
 
 UNKNOWN = "unknown"
@@ -50,6 +52,11 @@ class Match(NamedTuple):
         return f"{fixed}; {self.version} {'has' if self.has_fix else 'lacks'} the fix."
 
 
+@dataclass(kw_only=True)
+class MatchedFinding(Finding):
+    known_bugs: tuple[Match, ...]  # likeliest first
+
+
 def _release(version: str) -> tuple[int, ...]:
     """A prerelease comes before its release."""
     return *map(int, re.findall(r"\d+", version)[:3]), int("-" not in version)
@@ -75,20 +82,18 @@ def _match(bug: Bug, version: str) -> Match:
     return Match(bug, version, bug.is_fixed_in(version) if version else None)
 
 
+def matched(finding: Finding, version: str) -> MatchedFinding:
+    return MatchedFinding(**vars(finding), known_bugs=_fitting(finding.signature, version))
+
+
 @cache
-def fitting(signature: Signature, version: str) -> tuple[Match, ...]:
-    """Likeliest first: a bug that this release has fixed comes last."""
-    matches = [_match(bug, version) for bug in catalogue() if signature.slug in bug.signatures]
-    return tuple(
-        sorted(
-            matches,
-            key=lambda match: (
-                match.has_fix is True,
-                not (version and version in match.bug.seen_in),
-                match.bug.signatures[0] != signature.slug,
-            ),
-        )
-    )
+def _fitting(signature: Signature, version: str) -> tuple[Match, ...]:
+    def doubt(match: Match) -> tuple[bool, ...]:
+        seen_here = version and version in match.bug.seen_in
+        return match.has_fix is True, not seen_here, match.bug.signatures[0] != signature.slug
+
+    matches = (_match(bug, version) for bug in catalogue() if signature.slug in bug.signatures)
+    return tuple(sorted(matches, key=doubt))
 
 
 def exposures(version: str) -> list[Match]:
