@@ -1,7 +1,7 @@
 """A user's text file, and places in it for messages to point at."""
 
-import codecs
 import difflib
+import json
 import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -51,12 +51,16 @@ def read_source(path: Path) -> Source:
     return Source(name, text if "\n" in text else text.replace("\r", "\n"))
 
 
+def encoding_of(head: bytes) -> str:
+    """Which of UTF-8, UTF-16 and UTF-32 a file is in, by its first bytes. It need not be JSON."""
+    return json.detect_encoding(head)
+
+
 def _decoded(name: str, raw: bytes) -> str:
-    wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
-        return raw.decode("utf-16" if wide else "utf-8").lstrip("\ufeff")
+        return raw.decode(encoding_of(raw)).lstrip("\ufeff")
     except UnicodeDecodeError as error:
-        line = raw.count(b"\n", 0, error.start) + 1
+        line = error.object.count(b"\n", 0, error.start) + 1
         raise InputError(f"{name}:{line}: not UTF-8 text; save the file as UTF-8") from None
 
 

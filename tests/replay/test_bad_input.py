@@ -50,6 +50,7 @@ REFUSED = {
     "noise": (lambda: random.Random(1).randbytes(9000), "binary"),
     "zeros": (lambda: bytes(9000), "binary"),
     "a screenshot": (lambda: b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR" + bytes(range(256)), "screenshots"),
+    "a video": (lambda: b"\0\0\0\x18ftypmp42" + bytes(8) + bytes(range(256)), "binary"),
     "a long line": (lambda: b"x" * (inputs.MAX_LINE + (2 << 20)), "line of over 32 MB"),
     "deep JSON": (lambda: b'{"a":' * 50_000, "nested more than 100"),
     "deep lists": (lambda: b"[" * 50_000, "nested more than 100"),

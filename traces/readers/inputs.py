@@ -19,6 +19,7 @@ from pathlib import Path, PurePosixPath
 from typing import IO, Any, NamedTuple
 
 from ...formats.errors import InputError
+from ...formats.source import encoding_of
 
 MAX_LINE = 32 << 20
 MAX_NESTING = 4
@@ -30,17 +31,13 @@ _FREE_EXPANSION = 4 << 20
 _BLOCK = 1 << 20
 _SNIFF = 4096
 _CONTROLS = bytes(set(range(32)) - set(b"\t\n\r\f\b\x1b"))
-_BROKEN = (OSError, EOFError, zlib.error, lzma.LZMAError, tarfile.TarError, zipfile.BadZipFile)
+_BROKEN = (OSError, EOFError, UnicodeError, zlib.error, lzma.LZMAError, tarfile.TarError,
+           zipfile.BadZipFile)  # fmt: skip
 _COMPRESSIONS: dict[bytes, Callable[[Any], Any]] = {
     b"\x1f\x8b": gzip.open,
     b"BZh9": bz2.open,
     b"\xfd7zXZ\0": lzma.open,
 }
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 
 
 class Unreadable(Exception):
@@ -144,6 +141,8 @@ def _unpack(
             raise Unreadable(f"archives are nested more than {MAX_NESTING} deep")
         stream: Any = _CountedStream(raw, expansion, depth)
         head = stream.head
+        # A power cut leaves a run of zeros in a log, which is text all the same.
+        sample = re.sub(rb"\0{64,}", b"", head)
         opener = next((o for magic, o in _COMPRESSIONS.items() if head.startswith(magic)), None)
         if opener:
             yield from _unpack(name, opener(stream), expansion, depth + 1, found)
@@ -154,7 +153,7 @@ def _unpack(
             yield from _members(name, _zip_members(raw), expansion, depth)
         elif not head:
             yield Skipped(name, "empty", harmless=True)
-        elif encoding := _encoding(head):
+        elif _is_text(sample.decode(encoding := encoding_of(sample), "replace")):
             yield Document(name, _blocks(stream, encoding))
         else:
             yield Skipped(name, "binary, not text (screenshots cannot be read)", harmless=found)
@@ -199,18 +198,9 @@ def _members(
             yield from _unpack(f"{name}/{path}", stream, expansion, depth + 1, found=True)
 
 
-def _encoding(head: bytes) -> str | None:
-    """None for what is not text."""
-    for mark, encoding in _MARKS:
-        if head.startswith(mark):
-            return encoding
-    even, odd = head[::2].count(0), head[1::2].count(0)
-    if max(even, odd) > len(head) * 0.4 and min(even, odd) < len(head) * 0.02:
-        return "utf-16-le" if odd > even else "utf-16-be"
-    # A power cut leaves a run of zeros in a log, which is text all the same.
-    text = re.sub(rb"\0{64,}", b"", head)
-    controls = len(text) - len(text.translate(None, _CONTROLS))
-    return "utf-8-sig" if controls < len(text) * 0.02 else None
+def _is_text(sample: str) -> bool:
+    plain = sample.encode("ascii", "ignore")
+    return len(plain) - len(plain.translate(None, _CONTROLS)) < len(plain) * 0.02
 
 
 def _blocks(stream: IO[bytes], encoding: str) -> Iterator[str]:
