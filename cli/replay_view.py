@@ -8,7 +8,7 @@ from ..formats.phrases import counted, printable
 from ..traces.conformance.findings import Certainty, Cite
 from ..traces.readers.times import stamp
 from ..traces.reports.result import ADVICE, ReplayResult, ReplayVerdict
-from ..traces.reports.wording import excerpt, subject, what_was_read, where
+from ..traces.reports.wording import excerpt, rule, subject, what_was_read, where
 from ..traces.signatures.known_bugs import MatchedFinding
 from .terminal import put
 
@@ -76,7 +76,7 @@ def _finding(number: int, group: list[MatchedFinding], console: Console) -> None
     facts = Table.grid(padding=(0, 1))
     facts.add_column(style="bold", no_wrap=True)
     facts.add_column(overflow="fold")
-    facts.add_row("Rule", Text(first.invariant.sentence))
+    facts.add_row("Rule", Text(rule(first.invariant)))
     facts.add_row("Effect", Text(first.consequence))
     if others := [subject(finding) or "unnamed" for finding in group[1:]]:
         more = f"; and {len(others) - MAX_LISTED:,} more" * (len(others) > MAX_LISTED)

@@ -11,9 +11,12 @@ from rich.console import Console
 
 from allocward.cli.main import main
 from allocward.cli.replay_view import show
+from allocward.model.invariants import Invariant
 from allocward.traces.replay import replay_paths, replay_text
+from allocward.traces.reports.page import render_page
+from allocward.traces.reports.wording import rule
 from allocward.traces.signatures.known_bugs import catalogue
-from support.pastes import BORN, CASES, ID, RECORDINGS, collector, logged, rows
+from support.pastes import BORN, CASES, ID, RECORDINGS, collector, logged, rows, task
 
 DONE = logged([*BORN, (9, "Terminated")]) + collector(9.1, "marking allocation for GC")
 
@@ -133,3 +136,11 @@ def test_one_ghost_is_found_at_the_end_of_a_large_log(as_json, tmp_path):
     [finding] = replay_paths([path]).findings
     assert finding.alloc == ID
     assert finding.evidence[-1].line == path.read_bytes().count(b"\n")
+
+
+def test_no_rule_of_a_report_names_our_keeper():
+    assert [one for one in Invariant if "keeper" in rule(one)] == []
+    lost = (9, "Terminated", 'Exit Code: 0, Exit Message: "executor: error waiting on process"')
+    page = render_page(replay_text(task([*BORN, lost])))
+    assert "true-exit-status <span" in page
+    assert "keeper" not in page

@@ -13,7 +13,7 @@ from ..readers.times import span, stamp
 from ..signatures.known_bugs import Match, MatchedFinding
 from .lanes import Lane
 from .result import ADVICE, ReplayResult, ReplayVerdict
-from .wording import excerpt, subject, what_was_read
+from .wording import excerpt, rule, subject, what_was_read
 
 MAX_PER_KIND = 20
 MAX_LISTED = 200
@@ -124,7 +124,7 @@ class _Page:
         return (
             f'<article class="{first.level}"><h2>{first.invariant} '
             f'<span class="level">{first.level}{times}</span></h2>{self._story(first)}{others}'
-            f"<dl><dt>Rule</dt><dd>{_text(first.invariant.sentence)}</dd>"
+            f"<dl><dt>Rule</dt><dd>{_text(rule(first.invariant))}</dd>"
             f"<dt>Effect</dt><dd>{_text(first.consequence)}</dd>{bugs}</dl></article>"
         )
 

@@ -3,6 +3,7 @@
 import re
 
 from ...formats.phrases import counted
+from ...model.invariants import Invariant
 from ..conformance.findings import Cite, Finding
 from ..readers.logs import LEVEL
 from ..readers.times import stamp
@@ -18,6 +19,11 @@ _JSON_PREAMBLE = re.compile(r'"@(?:level|module|timestamp|caller)": ?"[^"]*",? ?
 def subject(finding: Finding) -> str:
     parts = (("allocation", finding.alloc[:8]), ("task", finding.task))
     return ", ".join(f"{kind} {name}" for kind, name in parts if name)
+
+
+def rule(invariant: Invariant) -> str:
+    """Its sentence, without the name of a process that only our own supervisor has."""
+    return invariant.sentence.replace("the keeper", "the task's parent process")
 
 
 def where(cite: Cite) -> str:
