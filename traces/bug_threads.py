@@ -37,12 +37,8 @@ class BugThread:
 @cache
 def load_reports() -> tuple[BugThread, ...]:
     shape = TypeAdapter(BugThread)
-    stored = (
-        file
-        for file in files(__package__).joinpath("threads").iterdir()
-        if file.name.endswith(".json")
-    )
-    reports = (shape.validate_json(file.read_bytes()) for file in stored)
+    stored = files(__package__).joinpath("threads").iterdir()
+    reports = (shape.validate_json(f.read_bytes()) for f in stored if f.name.endswith(".json"))
     return tuple(sorted(reports, key=lambda report: report.number))
 
 

@@ -100,10 +100,8 @@ def _check_history(history: History, machine: Machine, findings: AllocFindings) 
 def _gravest_first(found: list[Finding]) -> list[Finding]:
     """An allocation is checked once for each clock, so only the first of its repeats is kept."""
     groups = grouped(found, lambda one: (one.signature, one.alloc or id(one), one.task))
-    firsts, gravity = (group[0] for group in groups.values()), list(Signature)
-    return sorted(
-        firsts, key=lambda f: (f.level is Certainty.SUSPECTED, gravity.index(f.signature))
-    )
+    kept, kinds = (group[0] for group in groups.values()), list(Signature)
+    return sorted(kept, key=lambda f: (f.level is Certainty.SUSPECTED, kinds.index(f.signature)))
 
 
 def _replay(inputs: Iterable[Document | Skipped], machine: Machine) -> ReplayResult:

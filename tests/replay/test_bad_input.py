@@ -13,7 +13,7 @@ from allocward.formats.errors import InputError
 from allocward.traces.readers import document, inputs
 from allocward.traces.replay import replay_paths, replay_text
 from allocward.traces.reports.page import render_page
-from support.pastes import CASES, RECORDINGS
+from support.pastes import BORN, CASES, RECORDINGS, crashed, found, task
 
 HEALTHY = RECORDINGS / "service-stop"
 LOG = (HEALTHY / "agent.log").read_bytes()
@@ -117,6 +117,13 @@ def test_a_binary_file_spoils_the_verdict_only_if_it_was_asked_for(tmp_path):
     (tmp_path / "heap.prof").write_bytes(bytes(range(256)))
     assert replay_paths([tmp_path]).verdict == "holds"
     assert replay_paths(tmp_path.iterdir()).verdict == "inconclusive"
+
+
+def test_a_negative_number_of_attempts_is_no_policy():
+    policy = '{"Attempts": %d, "Interval": 60000000000, "Mode": "fail"}\n'
+    table = task([*BORN, *crashed(9)], state="pending")
+    assert found(policy % 0 + table) == {"too-many-restarts"}
+    assert found(policy % -1 + table) == set()
 
 
 def test_too_many_observations_are_refused(monkeypatch):

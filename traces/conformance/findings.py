@@ -7,19 +7,12 @@ from enum import StrEnum, auto
 from ...model.invariants import Invariant
 from ..histories.identity import UNNAMED
 from ..histories.timeline import TaskStep
-from ..readers.observations import (
-    AllocList,
-    ClockKind,
-    Observation,
-    Sighting,
-    Snapshot,
-    TaskSettings,
-)
+from ..readers.observations import AllocList, ClockKind, Observation, Sighting, Snapshot, Sourced
 from .kinds import Signature
 
 MAX_CITES = 8
 
-Citable = Observation | TaskStep | Snapshot | TaskSettings | Sighting | AllocList
+Citable = Sourced | TaskStep
 
 
 class Certainty(StrEnum):
@@ -71,7 +64,7 @@ def cite(thing: Citable, guilty: bool = False) -> Cite:
     return Cite(source.file, seen.line, _label(seen), time, source.clock, guilty, key=seen.quote)
 
 
-def _label(seen: Observation | Snapshot | TaskSettings | Sighting | AllocList) -> str:
+def _label(seen: Sourced) -> str:
     match seen:
         case Observation():
             return f"{seen.what}: {seen.text}" if seen.text else str(seen.what)
@@ -119,15 +112,10 @@ class AllocFindings:
             return
         cites = [cite(guilty, guilty=True), *(cite(thing) for thing in context if thing)]
         subject = f'Task "{task}"' if shown_name(task) else "A task"
-        self.by_kind[signature, task] = Finding(
-            signature,
-            level,
-            shown_name(self.alloc),
-            shown_name(task),
-            sentence if sentence[0].isupper() else f"{subject} {sentence}",
-            _in_order(cites),
-            first.count + 1 if first else 1,
-        )
+        sentence = sentence if sentence[0].isupper() else f"{subject} {sentence}"
+        names, count = (shown_name(self.alloc), shown_name(task)), first.count + 1 if first else 1
+        finding = Finding(signature, level, *names, sentence, _in_order(cites), count)
+        self.by_kind[signature, task] = finding
 
 
 def _in_order(cites: list[Cite]) -> list[Cite]:

@@ -35,11 +35,8 @@ def follow(history: History, automaton: Automaton) -> None:
 def finishing_marks(history: History) -> list[Observation]:
     """The marks for collection that mean an end, and not that the servers dropped it."""
     forced = [sign for sign in history.all(LogSign.COLLECTING) if messages.is_forced(sign)]
-    return [
-        mark
-        for mark in history.all(LogSign.MARKED)
-        if not first_between(forced, mark.time - DROP_TO_COLLECTION, mark.time + DROP_TO_COLLECTION)
-    ]
+    marks, near = history.all(LogSign.MARKED), DROP_TO_COLLECTION
+    return [mark for mark in marks if not first_between(forced, mark.time - near, mark.time + near)]
 
 
 def _shown_dead(task: Timeline) -> Iterator[TaskStep]:

@@ -65,15 +65,14 @@ def _delay_kept(task: Timeline, stop: Stop, findings: AllocFindings) -> None:
     at_once = at_most(request.seen, end.seen) < RACE < delay and not announced
     is_stop = request.what == T.KILLING
     if (signalled or at_once) and (stop.killed or not is_stop):
-        findings.add(
-            Signature.DELAY_SKIPPED if is_stop else Signature.RESTART_DELAY_SKIPPED,
-            task.name,
+        sentence = (
             f"has a shutdown_delay of {span(delay)}, but ended "
             f"{span(end.time - request.time)} after its {'stop' if is_stop else 'restart'} "
-            "was asked for.",
-            end,
-            [request, task.known.origin.get("shutdown_delay")],
+            "was asked for."
         )
+        context = [request, task.known.origin.get("shutdown_delay")]
+        signature = Signature.DELAY_SKIPPED if is_stop else Signature.RESTART_DELAY_SKIPPED
+        findings.add(signature, task.name, sentence, end, context)
 
 
 def _timeout_kept(history: History, task: Timeline, stop: Stop, findings: AllocFindings) -> None:

@@ -74,16 +74,9 @@ def _end(history: History) -> _Finish:
         last = mark
     all_dead = all(task.steps[-1].after.may_be_dead for task in history.tasks if task.steps)
     has_ended = bool(shown) or (last is not None and last.what in DEATHS and all_dead)
-    collection = next(
-        (
-            sign
-            for sign in history.all(LogSign.COLLECTING)
-            # Only a finished allocation is collected unasked.
-            if (has_ended or not messages.is_forced(sign))
-            and (not last or last is mark or elapsed(sign, last) <= 0)
-        ),
-        None,
-    )
+    # Only a finished allocation is collected unasked.
+    begun = (s for s in history.all(LogSign.COLLECTING) if has_ended or not messages.is_forced(s))
+    collection = next((s for s in begun if not last or last is mark or elapsed(s, last) <= 0), None)
     if collection and mark and mark.time >= collection.time:
         # Collection marks it once more, which says nothing of when it ended.
         shown, last = None, None if last is mark else last
@@ -160,15 +153,12 @@ def _request(
     after = f"{span(seen.time - last.time)} after" if last and elapsed(last, seen) > 0 else "after"
     whose = "its allocation had finished" if end.shown or end.collection else "it had ended"
     collection = end.collection if _during_collection(seen, end) else None
-    findings.add(
-        Signature.GHOST_RESTART if step.what == T.RESTART_SIGNALED else Signature.GHOST,
-        task.name,
-        f"got a {step.what} event {after} {whose}"
-        + (", as it was collected." if collection and step.what == T.KILLING else "."),
-        step,
-        [last, end.shown, collection],
-        proved,
+    sentence = f"got a {step.what} event {after} {whose}" + (
+        ", as it was collected." if collection and step.what == T.KILLING else "."
     )
+    context = [last, end.shown, collection]
+    signature = Signature.GHOST_RESTART if step.what == T.RESTART_SIGNALED else Signature.GHOST
+    findings.add(signature, task.name, sentence, step, context, proved)
 
 
 def _looks_finished(task: Timeline, at: int) -> bool:
@@ -188,10 +178,7 @@ def _looks_finished(task: Timeline, at: int) -> bool:
     # A task that is done early gets its first Killing whenever the group stops, which is routine.
     ends_group = death.what in (T.KILLED, T.NOT_RESTARTING) or task.known.facts.role is Role.MAIN
     began = death if ends_group else next((s for s in since if s.what == T.KILLING), None)
-    stopped = any(
-        snapshot.desired not in ("", "run") or snapshot.client == "running"
-        for snapshot, _ in task.shown
-    )
+    stopped = any(s.desired not in ("", "run") or s.client == "running" for s, _ in task.shown)
     if began is death and death.what == T.TERMINATED and (stopped or task.is_logged):
         return False
     return began is not None and elapsed(began.seen, step.seen) > 2 * UNKNOWN_DELAY

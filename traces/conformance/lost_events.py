@@ -60,32 +60,24 @@ def _report(
 ) -> None:
     after = next((event for event in has.events if event.time > lost[-1].time), None)
     names = ", ".join(dict.fromkeys(event.what for event in lost))
-    findings.add(
-        Signature.EVENTS_LOST,
-        task.name,
+    sentence = (
         f"had {len(lost)} event{'s' * (len(lost) > 1)} that a later list lacks, "
-        f"though it is not full: {names}.",
-        after or later,
-        lost[-4:],
-        proved=later.has_all_tasks and earlier.has_all_tasks,
+        f"though it is not full: {names}."
     )
+    proved = later.has_all_tasks and earlier.has_all_tasks
+    findings.add(Signature.EVENTS_LOST, task.name, sentence, after or later, lost[-4:], proved)
 
 
 def _dropped_whole(history: History, task: Timeline, findings: AllocFindings) -> None:
     for earlier, had in [pair for pair in task.shown if pair[1].events][-1:]:
         for later in history.snapshots:
-            lacks = (
-                later.has_all_tasks
-                and later.tasks
-                and all(t.name != task.name for t in later.tasks)
-            )
-            emptied = had.state == "dead" and any(
-                (t.name, t.state, t.events) == (task.name, "pending", []) for t in later.tasks
-            )
+            now = {one.name: (one.state, one.events) for one in later.tasks}
+            lacks = later.has_all_tasks and bool(now) and task.name not in now
+            emptied = had.state == "dead" and now.get(task.name) == ("pending", [])
             is_later = _by_index(earlier, later) or _newest(later) > _newest(earlier) + COARSE
             if (lacks or emptied) and is_later:
                 sentence = "and all its events are missing from a later copy of the allocation."
                 findings.add(
-                    Signature.EVENTS_LOST, task.name, sentence, later, had.events[-2:], bool(lacks)
+                    Signature.EVENTS_LOST, task.name, sentence, later, had.events[-2:], lacks
                 )
                 return

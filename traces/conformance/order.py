@@ -44,12 +44,11 @@ def _kind(task: Timeline) -> Kind | None:
 
 def _runs(task: Timeline) -> list[tuple[TaskStep, TaskStep]]:
     """Each start with the exit that a list shows to be of the same run."""
-    events = task.events
-    runs, start = [], None
-    for step in events:
-        start = (
-            step if step.what == T.STARTED else start if step.follows or task.is_logged else None
-        )
+    runs = []
+    start: TaskStep | None = None
+    for step in task.events:
+        same_run = start if step.follows or task.is_logged else None
+        start = step if step.what == T.STARTED else same_run
         if start and step.what in (T.TERMINATED, T.RESTARTING, T.RECEIVED):
             runs += [(start, step)] * (step.what == T.TERMINATED)
             start = None
@@ -88,14 +87,9 @@ def _out_of_turn(
     findings: AllocFindings,
 ) -> None:
     role, other_role = task.known.facts.role, other.known.facts.role
-    findings.add(
-        Signature.STARTED_OUT_OF_TURN,
-        task.name,
-        f'({role}) started before task "{other.name}" ({other_role}) {what}.',
-        step,
-        context,
-        proved=step.stored and all(one.stored for one in context),
-    )
+    sentence = f'({role}) started before task "{other.name}" ({other_role}) {what}.'
+    proved = step.stored and all(one.stored for one in context)
+    findings.add(Signature.STARTED_OUT_OF_TURN, task.name, sentence, step, context, proved)
 
 
 def _stopped_before(task: Timeline, other: Timeline, findings: AllocFindings) -> None:
@@ -108,13 +102,9 @@ def _stopped_before(task: Timeline, other: Timeline, findings: AllocFindings) ->
         may_lead = task.known.facts.leader is None and not told_together
         if elapsed(stop.end.seen, awaited.end.seen) > 0 and not may_lead:
             lead = span(awaited.end.time - stop.end.time)
-            findings.add(
-                Signature.STOPPED_OUT_OF_TURN,
-                task.name,
-                f'should outlive task "{other.name}", but was stopped {lead} before it.',
-                stop.request,
-                [stop.end, awaited.request, awaited.end],
-            )
+            sentence = f'should outlive task "{other.name}", but was stopped {lead} before it.'
+            context = [stop.end, awaited.request, awaited.end]
+            findings.add(Signature.STOPPED_OUT_OF_TURN, task.name, sentence, stop.request, context)
 
 
 def _sidecar_outlives(history: History, snapshot: Snapshot, findings: AllocFindings) -> None:

@@ -9,7 +9,7 @@ from ..readers.event_types import RESTORE_FAILED
 from ..readers.observations import LogSign, Snapshot
 from ..readers.times import span
 from .automaton import Letter
-from .findings import AllocFindings
+from .findings import AllocFindings, Citable
 from .follow import DEATHS, finishing_marks
 from .kinds import Signature
 from .tolerances import RACE
@@ -25,9 +25,8 @@ def check(history: History, findings: AllocFindings) -> None:
             if not step.explained and death and step.what in _RUNS:
                 _unexplained(history, task, death, at, findings)
             if step.what in (*DEATHS, LogSign.MARKED, T.KILLING) and step.after.may_be_dead:
-                death = (
-                    step if not death or step.what in (T.TERMINATED, T.NOT_RESTARTING) else death
-                )
+                if not death or step.what in (T.TERMINATED, T.NOT_RESTARTING):
+                    death = step
                 findings.tested(Invariant.NO_RESURRECTION)
             elif step.letters and not step.after.may_be_dead:
                 death = None
@@ -58,22 +57,16 @@ def _unexplained(
         likely = step.what in _STARTS and (ended or step.before.is_dead)
     else:
         likely = restart is not None
-    if not (proved or likely) or (
-        step.what not in _STARTS and elapsed(death.seen, step.seen) < RACE
-    ):
+    may_have_crossed = step.what not in _STARTS and elapsed(death.seen, step.seen) < RACE
+    if may_have_crossed or not (proved or likely):
         return
     started = next((s for s in task.steps[at : at + 6] if s.what == T.STARTED), step)
     how = "had failed for good" if step.before.has_failed else "had ended"
     verb = "was set up to run" if started.what in (T.TASK_SETUP, LogSign.STARTING) else "ran"
     later = f" {span(gap)} later" if (gap := _gap(death, started)) else ""
-    findings.add(
-        Signature.RAN_AGAIN,
-        task.name,
-        f"{how}, and {verb} again{later} in the same allocation.",
-        started,
-        [death, restart, *(s for s in task.steps[max(at - 2, 0) : at + 1] if s.letters)],
-        proved,
-    )
+    sentence = f"{how}, and {verb} again{later} in the same allocation."
+    context = [death, restart, *(s for s in task.steps[max(at - 2, 0) : at + 1] if s.letters)]
+    findings.add(Signature.RAN_AGAIN, task.name, sentence, started, context, proved)
 
 
 def _gap(earlier: TaskStep, later: TaskStep) -> float:
@@ -86,15 +79,12 @@ def _success_restarted(
     origin = task.known.origin
     # A job file may be of another version than the allocation; its own status cannot be.
     own = {snapshot.source for snapshot, _ in task.shown}
-    findings.add(
-        Signature.SUCCESS_RESTARTED,
-        task.name,
-        "exited with 0, which finishes a task of its kind, but was restarted as if it had failed.",
-        step,
-        [death, origin.get("role")],
-        proved=step.follows
-        and all(origin[k].source in own for k in ("role", "batch") if k in origin),
+    sentence = (
+        "exited with 0, which finishes a task of its kind, but was restarted as if it had failed."
     )
+    proved = step.follows and all(origin[k].source in own for k in ("role", "batch") if k in origin)
+    context = [death, origin.get("role")]
+    findings.add(Signature.SUCCESS_RESTARTED, task.name, sentence, step, context, proved)
 
 
 def _after_collection(history: History, task: Timeline, findings: AllocFindings) -> None:
@@ -108,12 +98,8 @@ def _after_collection(history: History, task: Timeline, findings: AllocFindings)
     starts = task.all(*_STARTS)
     for mark in finishing_marks(history)[:1]:
         late = [step for step in starts if step.time >= mark.time - RACE]
-        if (
-            began
-            and late
-            and elapsed(mark, began[0]) > RACE
-            and elapsed(began[0], late[0].seen) > 0
-        ):
+        had_ended = began and elapsed(mark, began[0]) > RACE
+        if had_ended and late and elapsed(began[0], late[0].seen) > 0:
             done = began
     if start := next((s for s in starts if done and elapsed(done[0], s.seen) > 0), None):
         sentence = "was started after its allocation had been collected."
@@ -125,20 +111,13 @@ def _after_loss(history: History, task: Timeline, findings: AllocFindings) -> No
     lost = [pair for pair in task.shown if pair[0].client == ClientStatus.LOST]
     for snapshot, record in lost[:1]:
         since = snapshot.modified or (record.events[-1].time if record.events else None)
-        restores = [
-            s
-            for s in task.all(RESTORE_FAILED, LogSign.RECOVERY_FAILED)
-            if since and s.time > since + 1
-        ]
+        failures = task.all(RESTORE_FAILED, LogSign.RECOVERY_FAILED)
+        restores = [step for step in failures if since and step.time > since + 1]
         starts = [s for s in task.all(T.STARTED) if restores and s.time > restores[0].time]
         if starts:
-            findings.add(
-                Signature.LOST_RAN_AGAIN,
-                task.name,
-                "was started afresh after the servers had declared its allocation lost.",
-                starts[0],
-                [snapshot, restores[0]],
-            )
+            sentence = "was started afresh after the servers had declared its allocation lost."
+            context: list[Citable] = [snapshot, restores[0]]
+            findings.add(Signature.LOST_RAN_AGAIN, task.name, sentence, starts[0], context)
 
 
 def _status_reverted(history: History, findings: AllocFindings) -> None:
@@ -146,14 +125,11 @@ def _status_reverted(history: History, findings: AllocFindings) -> None:
     live = [s for s in history.snapshots if s.client in ("pending", "running")]
     for earlier in ended[:1] + ended[-1:]:
         if later := next((s for s in live if _is_later(s, earlier)), None):
-            findings.add(
-                Signature.STATUS_REVERTED,
-                "",
-                f"The allocation was {earlier.client}, and was later shown as {later.client}.",
-                later,
-                [earlier],
-                proved=later.index is not None and earlier.index is not None,
+            sentence = (
+                f"The allocation was {earlier.client}, and was later shown as {later.client}."
             )
+            proved = later.index is not None and earlier.index is not None
+            findings.add(Signature.STATUS_REVERTED, "", sentence, later, [earlier], proved)
             return
 
 

@@ -11,7 +11,7 @@ from ..readers import messages
 from ..readers.observations import LogSign
 from ..readers.times import span
 from .automaton import Letter
-from .findings import AllocFindings
+from .findings import AllocFindings, Citable
 from .follow import START_FAILURES
 from .kinds import Signature
 
@@ -41,11 +41,8 @@ def _delays(history: History, task: Timeline, findings: AllocFindings) -> None:
         )
         is_next = elapsed(restart.seen, start.seen) > 0 or (start.follows and not task.is_logged)
         # The web page rounds the delay.
-        if (
-            is_next
-            and at_most(restart.seen, start.seen) < delay * 0.6 - 1
-            and not ended_for_a_reason
-        ):
+        is_early = at_most(restart.seen, start.seen) < delay * 0.6 - 1
+        if is_next and is_early and not ended_for_a_reason:
             early.append((restart, start, delay))
     for restart, start, delay in early:
         waited = max(start.time - restart.time, 0)
@@ -80,34 +77,28 @@ def _attempts(
     task: Timeline, restarts: list[TaskStep], opened: TaskStep | None, findings: AllocFindings
 ) -> None:
     allowed, interval = task.known.facts.attempts, task.known.facts.interval
-    if allowed is None or (allowed and interval is None):
+    if allowed is None or allowed < 0 or (allowed and interval is None):
         return
     # Nomad once took an interval of 0, and then never gave up.
     window = interval or float("inf")
     granted = [step for step in restarts if not messages.beyond_policy(step.seen)]
     # A window is fixed, not sliding: a stretch of its length can touch two of them.
-    spans = zip(granted, granted[2 * allowed :], strict=False)
-    excess = next(
-        (at for at, (a, b) in enumerate(spans) if at_most(a.seen, b.seen) <= window), None
-    )
-    crowd = [] if excess is None else granted[excess : excess + 2 * allowed + 1]
+    crowds = (granted[at : at + 2 * allowed + 1] for at in range(len(granted) - 2 * allowed))
+    crowd = next((c for c in crowds if at_most(c[0].seen, c[-1].seen) <= window), [])
     for start in _window_starts(restarts, opened):
-        within = [s for s in granted if start + 1e-3 < s.time + s.seen.source.resolution][
-            : allowed + 1
-        ]
+        later = [step for step in granted if start + 1e-3 < step.time + step.seen.source.resolution]
+        within = later[: allowed + 1]
         if len(within) > allowed and within[-1].time + 1 < start + window:
             crowd = crowd or within
     if crowd:
         policy = f"{allowed} in {span(interval)}" if allowed and interval else str(allowed)
         took = f" within {span(crowd[-1].time - crowd[0].time)}" if len(crowd) > 1 else ""
-        findings.add(
-            Signature.TOO_MANY_RESTARTS,
-            task.name,
+        sentence = (
             f"was granted {len(crowd)} restart{'s' * (len(crowd) > 1)}{took}, "
-            f"where its policy allows {policy}.",
-            crowd[-1],
-            [*crowd[-5:], task.known.origin["attempts"]],
+            f"where its policy allows {policy}."
         )
+        context: list[Citable] = [*crowd[-5:], task.known.origin["attempts"]]
+        findings.add(Signature.TOO_MANY_RESTARTS, task.name, sentence, crowd[-1], context)
 
 
 def _window_starts(restarts: list[TaskStep], opened: TaskStep | None) -> list[float]:

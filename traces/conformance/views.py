@@ -34,19 +34,14 @@ def check(history: History, findings: AllocFindings) -> None:
         findings.tested(Invariant.NO_STALE_VIEW)
     fall = next((fall for fall in _falls_near(history) if _touches(fall, history)), None)
     if fall:
-        was = (
-            f" after one at index {fall.newer.index}"
-            if fall.newer
-            else ", the state of an empty cluster"
-        )
-        findings.add(
-            Signature.OLD_VIEW,
-            "",
+        newer = fall.newer
+        was = f" after one at index {newer.index}" if newer else ", the state of an empty cluster"
+        sentence = (
             f"The client took a list of its allocations at index {fall.older.index}{was}, "
-            "which no collection explains.",
-            fall.older,
-            [fall.newer, fall.restart, *_acts(fall, history)[:2]],
+            "which no collection explains."
         )
+        context = [fall.newer, fall.restart, *_acts(fall, history)[:2]]
+        findings.add(Signature.OLD_VIEW, "", sentence, fall.older, context)
     else:
         _rolled_back(history, findings)
     _collected_while_stopping(history, findings)
@@ -94,15 +89,10 @@ def _falls_near(history: History) -> Iterator[Fall]:
 
 def _acts(fall: Fall, history: History) -> list[Observation]:
     """What the client did to this allocation on the word of that list."""
-    start, end = (
-        fall.older.time - fall.older.source.resolution,
-        fall.older.time + DROP_TO_COLLECTION,
-    )
-    acts = [
-        s
-        for s in history.all(LogSign.COLLECTING)
-        if messages.is_forced(s) and start <= s.time <= end
-    ]
+    start = fall.older.time - fall.older.source.resolution
+    end = fall.older.time + DROP_TO_COLLECTION
+    forced = filter(messages.is_forced, history.all(LogSign.COLLECTING))
+    acts = [sign for sign in forced if start <= sign.time <= end]
     if any(mark.time < start for mark in history.all(LogSign.COLLECTED)):
         steps = [step for task in history.tasks for step in task.all(T.RECEIVED, LogSign.STARTING)]
         acts += [step.seen for step in steps if start <= step.time <= end]
@@ -132,14 +122,11 @@ def _rolled_back(history: History, findings: AllocFindings) -> None:
         end, again = stream[turns[0] - 1], stream[turns[0] :]
         repeats = any(snapshot.index == again[0].index for snapshot in stream[: turns[0]])
         if repeats and end.client in ENDED and all(s.client not in ENDED for s in again):
-            findings.add(
-                Signature.OLD_VIEW,
-                "",
+            sentence = (
                 f"The servers showed the allocation as {end.client} at index {end.index}, then "
-                f"went back to index {again[0].index} and never showed that end again.",
-                again[0],
-                [end],
+                f"went back to index {again[0].index} and never showed that end again."
             )
+            findings.add(Signature.OLD_VIEW, "", sentence, again[0], [end])
 
 
 def _collected_while_stopping(history: History, findings: AllocFindings) -> None:
@@ -163,9 +150,8 @@ def _collected_alive(
     findings: AllocFindings,
 ) -> None:
     earlier = [step for step in task.steps if step.time <= collection.time and step.letters]
-    later = [
-        s for s in task.all(T.STARTED, T.TERMINATED, T.KILLED) if elapsed(collection, s.seen) > 0
-    ]
+    turns = task.all(T.STARTED, T.TERMINATED, T.KILLED)
+    later = [step for step in turns if elapsed(collection, step.seen) > 0]
     died: TaskStep | None = later[0] if later and later[0].what != T.STARTED else None
     if not messages.is_forced(collection):
         # A failed allocation counts as finished for Nomad while its poststop tasks run.
@@ -176,16 +162,11 @@ def _collected_alive(
         return
     # What the servers no longer list is collected at once, on purpose. They must mean it, though.
     alive = died or (earlier and not earlier[-1].after.may_be_dead)
-    dropped = first_between(
-        history.node.drops, collection.time - DROP_TO_COLLECTION, collection.time + 1
-    )
+    began = collection.time
+    dropped = first_between(history.node.drops, began - DROP_TO_COLLECTION, began + 1)
     wanted = next((s for s, record in task.shown if s.desired == "run" and record.events
                    and elapsed(record.events[-1], collection) <= 0), None)  # fmt: skip
     if alive and ((fall and _acts(fall, history)) or wanted):
-        findings.add(
-            Signature.COLLECTED_ALIVE,
-            task.name,
-            "had not ended and was still wanted when its allocation was collected.",
-            collection,
-            [*earlier[-1:], fall.older if fall else wanted, dropped, died],
-        )
+        sentence = "had not ended and was still wanted when its allocation was collected."
+        context = [*earlier[-1:], fall.older if fall else wanted, dropped, died]
+        findings.add(Signature.COLLECTED_ALIVE, task.name, sentence, collection, context)

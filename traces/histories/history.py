@@ -27,6 +27,7 @@ MAX_OTHER_KILLS = 200
 MAX_LOOSE = 2000
 _CLOCK_SLACK = 2
 _MAX_ZONE = 14 * 3600
+_DATED = (ClockKind.ZONED, ClockKind.LOCAL)
 ENDED = (ClientStatus.COMPLETE, ClientStatus.FAILED)
 
 
@@ -137,23 +138,12 @@ def _by_clock(
         log = [_zoned(seen, offset) for seen in log]
         snapshots = [_zoned_snapshot(snapshot, offset) for snapshot in snapshots]
     # Syslog often holds each line twice, once without its time.
-    dated = {
-        seen.source.file for seen in log if seen.source.clock in (ClockKind.ZONED, ClockKind.LOCAL)
-    }
-    log = [
-        s
-        for s in log
-        if s.source.clock in (ClockKind.ZONED, ClockKind.LOCAL) or s.source.file not in dated
-    ]
+    dated = {seen.source.file for seen in log if seen.source.clock in _DATED}
+    log = [seen for seen in log if seen.source.clock in _DATED or seen.source.file not in dated]
     best = min(clocks, key=list(ClockKind).index)
-    parts = [
-        (
-            [seen for seen in log if seen.source.clock is clock],
-            [s for s in snapshots if next((e.source.clock for e in _events(s)), best) is clock],
-        )
-        for clock in ClockKind
-    ]
-    return [part for part in parts if any(part)]
+    logs = grouped(log, lambda seen: seen.source.clock)
+    shown = grouped(snapshots, lambda s: next((e.source.clock for e in _events(s)), best))
+    return [(logs[clock], shown[clock]) for clock in ClockKind if logs[clock] or shown[clock]]
 
 
 def _likeliest_offset(everything: list[Observation]) -> int | None:
@@ -172,9 +162,8 @@ def _likeliest_offset(everything: list[Observation]) -> int | None:
 def _zoned(seen: Observation, offset: int) -> Observation:
     if seen.source.clock is not ClockKind.LOCAL:
         return seen
-    return replace(
-        seen, time=seen.time - offset, source=seen.source._replace(clock=ClockKind.ZONED)
-    )
+    source = seen.source._replace(clock=ClockKind.ZONED)
+    return replace(seen, time=seen.time - offset, source=source)
 
 
 def _zoned_snapshot(snapshot: Snapshot, offset: int) -> Snapshot:

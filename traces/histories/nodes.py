@@ -1,7 +1,7 @@
 """Which stretches of log come from one node."""
 
 from bisect import bisect_left
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
 from ..readers.observations import AllocList, ClockKind, Evidence, LogSign, Observation
@@ -52,9 +52,7 @@ class NodeLogs:
                 self.of(sign).starts.append(sign)
             elif sign.what == LogSign.DROPPED:
                 self.of(sign).drops.append(sign)
-        ids: dict[int, int] = defaultdict(int)
-        for stream in by_id.values():
-            ids[self._root(stream)] += 1
+        ids = Counter(map(self._root, by_id.values()))
         for (root, _), node in self._nodes.items():
             node.is_mixed = ids[root] > 1
 

@@ -58,12 +58,9 @@ class ReadContext:
         self, what: str, time: float, source: InputSource, alloc: str, task: str, text: str
     ) -> None:
         # A large log repeats these few strings a million times.
-        same = sys.intern
-        self.evidence.log.append(
-            Observation(
-                what, time, source, self.line, same(alloc), same(task), same(text), self.quote()
-            )
-        )
+        alloc, task, text = sys.intern(alloc), sys.intern(task), sys.intern(text)
+        seen = Observation(what, time, source, self.line, alloc, task, text, self.quote())
+        self.evidence.log.append(seen)
 
     def version(self, text: str) -> None:
         versions = self.evidence.versions

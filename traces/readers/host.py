@@ -108,13 +108,10 @@ class HostReader:
 
     def _timed(self, line: str) -> bool:
         if found := _CONTAINER_EVENT.match(line):
-            what = (
-                LogSign.CONTAINER_SIGNALLED if found["action"] == "kill" else LogSign.CONTAINER_DIED
-            )
+            action, alloc, task, signal = found.group("action", "alloc", "task", "signal")
+            what = LogSign.CONTAINER_SIGNALLED if action == "kill" else LogSign.CONTAINER_DIED
             if when := moment(found["time"]):
-                self.context.observe(
-                    what, when, found["alloc"], found["task"], found["signal"] or ""
-                )
+                self.context.observe(what, when, alloc, task, signal or "")
             self.context.forms["container events"] = None
         elif found := _DRAINING.match(line):
             self._draining[found["alloc"]] = None
@@ -183,11 +180,9 @@ class HostReader:
             sighting.alloc, sighting.task = found["alloc"], found["task"]
 
     def _sighting(self, thing: Thing, alloc: str, task: str = "", alive: bool = True) -> Sighting:
-        context = self.context
-        self._listing = self._listing or context.fresh_source()
-        return Sighting(
-            self._listing, context.line, thing, alloc, task, alive, quote=context.quote()
-        )
+        listing = self._listing = self._listing or self.context.fresh_source()
+        line, quote = self.context.line, self.context.quote()
+        return Sighting(listing, line, thing, alloc, task, alive, quote=quote)
 
     def _add(self, sighting: Sighting, form: str) -> None:
         self.context.evidence.sightings.append(sighting)

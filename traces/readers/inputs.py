@@ -96,15 +96,12 @@ class _Expansion:
     """Counts the bytes of one outermost file, to see how far its contents expand."""
 
     def __init__(self) -> None:
-        self.packed = 0
         self.members = 0
-        self.expanded = [0] * (MAX_NESTING + 2)
+        self.sizes = [0] * (MAX_NESTING + 2)  # by depth; the first is that of the file itself
 
     def add(self, depth: int, size: int) -> None:
-        self.expanded[depth] += size
-        if depth == 0:
-            self.packed += size
-        elif self.expanded[depth] > _FREE_EXPANSION + MAX_EXPANSION * self.packed:
+        self.sizes[depth] += size
+        if self.sizes[depth] > _FREE_EXPANSION + MAX_EXPANSION * self.sizes[0]:
             raise Unreadable(f"it expands to over {MAX_EXPANSION} times its size; unpack it first")
 
 
@@ -129,13 +126,9 @@ class _CountedStream(io.RawIOBase):
 
 
 def _unpack(
-    name: str,
-    raw: IO[bytes],
-    expansion: _Expansion | None = None,
-    depth: int = 0,
-    found: bool = False,
+    name: str, raw: IO[bytes], outer: _Expansion | None = None, depth: int = 0, found: bool = False
 ) -> Iterator[Document | Skipped]:
-    expansion = expansion or _Expansion()
+    expansion = outer or _Expansion()
     try:
         if depth > MAX_NESTING:
             raise Unreadable(f"archives are nested more than {MAX_NESTING} deep")
@@ -149,7 +142,7 @@ def _unpack(
         elif head[257:262] == b"ustar":
             yield from _members(name, _tar_members(stream), expansion, depth)
         elif head.startswith(b"PK\3\4") and depth == 0 and raw.seekable():
-            expansion.packed = raw.seek(0, os.SEEK_END)
+            expansion.sizes[0] = raw.seek(0, os.SEEK_END)
             yield from _members(name, _zip_members(raw), expansion, depth)
         elif not head:
             yield Skipped(name, "empty", harmless=True)

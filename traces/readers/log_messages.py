@@ -59,10 +59,8 @@ def _restarting(keys: Keys) -> Meaning:
 
 def _task_delay(keys: Keys) -> Meaning:
     delay = _delay(keys, "shutdown_delay")
-    return (
-        EventType.SHUTDOWN_DELAY,
-        f"Waiting for shutdown_delay of {delay} before killing the task.",
-    )
+    text = f"Waiting for shutdown_delay of {delay} before killing the task."
+    return EventType.SHUTDOWN_DELAY, text
 
 
 def _group_delay(keys: Keys) -> Meaning:
@@ -122,15 +120,8 @@ MESSAGES: dict[str, Callable[[Keys], Meaning]] = {
 }
 
 OF_THE_NODE = frozenset((LogSign.AGENT_STARTED, LogSign.AGENT_STOPPED, LogSign.DROPPED))
-OF_THE_ALLOCATION = frozenset(
-    (
-        LogSign.CHECK_FIRED,
-        LogSign.GROUP_DELAY,
-        LogSign.MARKED,
-        LogSign.COLLECTING,
-        LogSign.COLLECTED,
-    )
-)
+OF_THE_ALLOCATION = frozenset((LogSign.CHECK_FIRED, LogSign.GROUP_DELAY, LogSign.MARKED,
+                               LogSign.COLLECTING, LogSign.COLLECTED))  # fmt: skip
 
 _ALLOC = rf"[\"']?(?P<alloc_id>{UUID})[\"']?"
 _TASK = r"[\"']?(?P<task>[^\"']{1,128}?)[\"']?"
@@ -140,11 +131,7 @@ _EXIT = r"Wait returned exit code (?P<code>-?\d+), signal (?P<signal>\d+), and e
 PROSE: tuple[tuple[re.Pattern[str], str, Keys], ...] = tuple(
     (re.compile(pattern), message, keys)
     for pattern, message, keys in (
-        (
-            r"updated allocations at index (?P<index>\d+)(?: \(total (?P<total>\d+)\))?",
-            VIEW,
-            {},
-        ),
+        (r"updated allocations at index (?P<index>\d+)(?: \(total (?P<total>\d+)\))?", VIEW, {}),
         (r"allocs: \(added \d+\) \(removed (?P<removed>\d+)\)", "allocation updates", {}),
         (rf"Restarting task {_TASK} for alloc {_ALLOC} in (?P<delay>\S+)", "restarting task", {}),
         (rf"Not restarting task: {_TASK} for alloc: {_ALLOC}", "not restarting task", {}),

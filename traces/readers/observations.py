@@ -174,6 +174,9 @@ class Sighting:
     quote: int = -1
 
 
+Sourced = Observation | AllocList | Snapshot | TaskSettings | Sighting
+
+
 class Action(StrEnum):
     STOP = auto()
     STOP_AT_ONCE = auto()  # with -no-shutdown-delay

@@ -41,7 +41,7 @@ def render_page(result: ReplayResult) -> str:
         _section("Bugs of this release that a log need not show", [_bugs(result.exposures)]),
         _section("Missing from the evidence", [_items(result.damage)]),
         _section("The input", _input(result)),
-        "".join(page.lines.values()),
+        "".join(page.lines),
     ]
     return (
         '<!doctype html><html lang="en"><head><meta charset="utf-8">'
@@ -98,14 +98,14 @@ class _Page:
     """Keeps a panel for each source line that something links to."""
 
     def __init__(self) -> None:
-        self.lines: dict[tuple[str, int, str], str] = {}
+        self.lines: list[str] = []
         self._ids: dict[tuple[str, int, str], str] = {}
 
     def link(self, cite: Cite) -> str:
         key = cite.file, cite.line, cite.quote or cite.label
         if key not in self._ids:
             name = self._ids[key] = f"line-{len(self._ids)}"
-            self.lines[key] = (
+            self.lines.append(
                 f'<aside id="{name}"><a class="close" href="#none">close</a>'
                 f"<b>{_text(cite.file)}:{cite.line}</b><pre>{_text(key[2])}</pre></aside>"
             )

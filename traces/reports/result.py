@@ -51,9 +51,8 @@ class ReplayResult:
         if self.findings:
             proved = any(finding.level is Certainty.VIOLATED for finding in self.findings)
             return ReplayVerdict.VIOLATED if proved else ReplayVerdict.SUSPECTED
-        return (
-            ReplayVerdict.HOLDS if self.followed and not self.damage else ReplayVerdict.INCONCLUSIVE
-        )
+        is_enough = self.followed and not self.damage
+        return ReplayVerdict.HOLDS if is_enough else ReplayVerdict.INCONCLUSIVE
 
     @property
     def untested(self) -> list[Invariant]:

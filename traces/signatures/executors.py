@@ -11,7 +11,7 @@ from ..conformance.tolerances import GRACE, RACE
 from ..histories.history import History, Timeline, zone_offset
 from ..histories.timeline import TaskStep, at_most
 from ..readers import messages
-from ..readers.observations import ClockKind, LogSign, Observation
+from ..readers.observations import ClockKind, LogSign
 
 _ENDS = (T.KILLED, T.STARTED, T.NOT_RESTARTING, LogSign.LOOP_ENDED, LogSign.MARKED)
 _ORDERLY = (T.KILLING, T.RESTART_SIGNALED, LogSign.CLOSED_IN_ORDER)
@@ -23,7 +23,7 @@ def check(history: History, machine: Machine, findings: AllocFindings) -> None:
     for task in history.tasks:
         for at, step in enumerate(task.steps):
             if step.what in _REATTACHING:
-                _kill_on_record(task, step, history.other_kills, findings)
+                _kill_on_record(history, task, step, findings)
             if step.what == LogSign.PLUGIN_KILLED:
                 _killed_by_pid(history, task, at, findings)
         for at, step in enumerate(task.steps):
@@ -36,11 +36,11 @@ def check(history: History, machine: Machine, findings: AllocFindings) -> None:
 
 
 def _kill_on_record(
-    task: Timeline, step: TaskStep, kills: list[Observation], findings: AllocFindings
+    history: History, task: Timeline, step: TaskStep, findings: AllocFindings
 ) -> None:
     """Windows records who ended a process. At a reattach, Nomad has nothing of its own to end."""
     own = (task.known.facts.command or "").lower()
-    for kill in kills:
+    for kill in history.other_kills:
         findings.tested(Invariant.NO_FOREIGN_KILL)
         victim = kill.text.replace("/", "\\").lower()
         name = victim.rpartition("\\")[2]

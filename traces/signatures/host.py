@@ -18,6 +18,7 @@ from ..readers.times import span
 
 INIT = 1
 
+_INTERPRETERS = ("sh", "python", "python3", "java", "cmd.exe")
 _LEFT = {Thing.EXECUTOR: Signature.EXECUTOR_LEFT, Thing.CGROUP: Signature.CGROUP_LEFT}
 
 
@@ -49,9 +50,7 @@ def _is_of(sighting: Sighting, task: Timeline) -> bool:
             len(sighting.command) > 3 and sighting.command in command
         )
     seen, wanted = (text.replace("\\", "/").lower() for text in (sighting.command, command))
-    is_specific = " " in wanted or not wanted.endswith(
-        ("sh", "python", "python3", "java", "cmd.exe")
-    )
+    is_specific = " " in wanted or not wanted.endswith(_INTERPRETERS)
     return bool(wanted) and is_specific and sighting.parent == INIT and seen.endswith(wanted)
 
 
@@ -61,12 +60,8 @@ def _beside(
     """The snapshot of the same moment: the nearest in its file, with no stop in between."""
     file, line = sighting.source.file, sighting.line
     stops = [c.line for c in commands if c.file == file and c.action is not Action.DATE]
-    near = [
-        s
-        for s in snapshots
-        if s.source.file == file
-        and not any(min(s.line, line) < stop < max(s.line, line) for stop in stops)
-    ]
+    here = (snapshot for snapshot in snapshots if snapshot.source.file == file)
+    near = [s for s in here if not any(min(s.line, line) < at < max(s.line, line) for at in stops)]
     if near:
         return min(near, key=lambda s: (s.line > line, abs(s.line - line)))
     elsewhere = [s for s in snapshots if s.source.file != file]
@@ -100,20 +95,17 @@ def _left_behind(
         ends = [s for s in history.signs if s.what in (LogSign.MARKED, LogSign.COLLECTING)][-1:]
         if task and task.steps and task.steps[-1].after.is_dead:
             ends += [step.seen for step in deaths]
-        proof = next(
-            (s for s in ends if s.source.file != sighting.source.file or s.line < sighting.line),
-            None,
-        )
+        file, line = sighting.source.file, sighting.line
+        proof = next((s for s in ends if s.source.file != file or s.line < line), None)
     if proof:
         age = snapshot.modified_ago if snapshot else None
-        findings.add(
-            _LEFT.get(sighting.thing, Signature.PROCESS_LEFT),
-            task.name if task else sighting.task,
+        sentence = (
             f"is reported dead{f' since {span(age)}' if age else ''}, "
-            f"but its {sighting.thing} is still there.",
-            sighting,
-            [*deaths, proof],
+            f"but its {sighting.thing} is still there."
         )
+        context = [*deaths, proof]
+        signature = _LEFT.get(sighting.thing, Signature.PROCESS_LEFT)
+        findings.add(signature, task.name if task else sighting.task, sentence, sighting, context)
 
 
 def _forgotten_alive(
