@@ -10,11 +10,10 @@ import zipfile
 import pytest
 
 from allocward.formats.errors import InputError
-from allocward.traces import inputs
-from allocward.traces.page import render_page
-from allocward.traces.readers import document
+from allocward.traces.readers import document, inputs
 from allocward.traces.replay import replay_paths, replay_text
-from support.pastes import CASES, RECORDINGS
+from allocward.traces.reports.page import render_page
+from support.pastes import BORN, CASES, RECORDINGS, crashed, found, task
 
 HEALTHY = RECORDINGS / "service-stop"
 LOG = (HEALTHY / "agent.log").read_bytes()
@@ -51,6 +50,7 @@ REFUSED = {
     "noise": (lambda: random.Random(1).randbytes(9000), "binary"),
     "zeros": (lambda: bytes(9000), "binary"),
     "a screenshot": (lambda: b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR" + bytes(range(256)), "screenshots"),
+    "a video": (lambda: b"\0\0\0\x18ftypmp42" + bytes(8) + bytes(range(256)), "binary"),
     "a long line": (lambda: b"x" * (inputs.MAX_LINE + (2 << 20)), "line of over 32 MB"),
     "deep JSON": (lambda: b'{"a":' * 50_000, "nested more than 100"),
     "deep lists": (lambda: b"[" * 50_000, "nested more than 100"),
@@ -117,6 +117,13 @@ def test_a_binary_file_spoils_the_verdict_only_if_it_was_asked_for(tmp_path):
     (tmp_path / "heap.prof").write_bytes(bytes(range(256)))
     assert replay_paths([tmp_path]).verdict == "holds"
     assert replay_paths(tmp_path.iterdir()).verdict == "inconclusive"
+
+
+def test_a_negative_number_of_attempts_is_no_policy():
+    policy = '{"Attempts": %d, "Interval": 60000000000, "Mode": "fail"}\n'
+    table = task([*BORN, *crashed(9)], state="pending")
+    assert found(policy % 0 + table) == {"too-many-restarts"}
+    assert found(policy % -1 + table) == set()
 
 
 def test_too_many_observations_are_refused(monkeypatch):

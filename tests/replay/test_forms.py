@@ -13,8 +13,8 @@ import zipfile
 import pytest
 
 from allocward.traces.readers import document
+from allocward.traces.readers.times import duration, moment
 from allocward.traces.replay import replay_paths, replay_text
-from allocward.traces.times import duration, moment
 from support.pastes import (
     BORN,
     CASES,
@@ -53,6 +53,11 @@ SAVED = {
     "bom": lambda text: text.encode("utf-8-sig"),
     "powershell": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
     "utf-16 without a mark": lambda text: text.encode("utf-16-be"),
+    "utf-16-le without a mark": lambda text: text.encode("utf-16-le"),
+    "utf-32": lambda text: text.encode("utf-32"),
+    "a byte of another encoding": lambda text: b"caf\xe9\n\n" + text.encode(),
+    "zeros from a power cut": lambda text: b"cut" + bytes(2000) + b"\n" + text.encode(),
+    "zeros first": lambda text: bytes(1001) + b"\n\n" + text.encode(),
     "gzip": lambda text: gzip.compress(text.encode()),
     "bzip2": lambda text: bz2.compress(text.encode()),
     "xz": lambda text: lzma.compress(text.encode()),
