@@ -38,8 +38,8 @@ JUDGED = SAFETY + LIVENESS
 
 LIMITS = (
     f"seen from outside, only these invariants are judged: {', '.join(JUDGED)}",
-    "stale reads, OOM kills, failing checks, failed starts, unreachable servers and failed writes "
-    "are not tried",
+    "stale reads, OOM kills, failing checks, unreachable servers, and failed starts, sweeps, "
+    "removals and writes are not tried",
 )
 
 _REQUESTS = (Do.STOP, Do.RESTART, Do.RESTART_ALL, Do.SIGNAL, Do.COLLECT)
