@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from ..formats.errors import InputError
+from ..formats.phrases import printable
 from .arguments import pair
 
 if TYPE_CHECKING:
@@ -36,6 +37,28 @@ def _default_data_dir() -> str:
     if os.geteuid() == 0:
         return "/var/lib/allocward"
     return os.path.join(os.environ.get("XDG_STATE_HOME") or "~/.local/state", "allocward")
+
+
+def add_namespace(
+    parser: Parser, meaning: str = "where to look (default: $NOMAD_NAMESPACE, else *, which is all)"
+) -> None:
+    parser.add_argument("-namespace", "--namespace", metavar="NAME", help=meaning)
+
+
+def namespace(args: argparse.Namespace) -> str | None:
+    """As in Nomad, an empty flag or variable names none."""
+    return args.namespace or os.environ.get("NOMAD_NAMESPACE") or None
+
+
+def scope(args: argparse.Namespace) -> dict[str, str]:
+    """The argument that keeps a request to one namespace, if one is chosen."""
+    chosen = namespace(args)
+    return {} if chosen is None or chosen == "*" else {"namespace": chosen}
+
+
+def in_namespace(name: str) -> str:
+    """Words to follow a job's name."""
+    return "" if name == "default" else f' in namespace "{printable(name)}"'
 
 
 def add_subcommands(parser: Parser, subcommands: dict[str, Subcommand]) -> None:

@@ -4,7 +4,7 @@ import argparse
 
 from ..impl.control.client import ask
 from . import alloc_logs, exits, status
-from .agent_options import add_data_dir, add_subcommands, data_dir
+from .agent_options import add_data_dir, add_namespace, add_subcommands, data_dir, scope
 from .alloc_logs import add_target, task_of
 
 
@@ -34,7 +34,7 @@ def _configure_signal(parser: argparse.ArgumentParser) -> None:
 
 def _signal(args: argparse.Namespace) -> int:
     request = {"alloc": args.alloc, "task": task_of(args), "name": args.signal}
-    return _done(ask(data_dir(args), "alloc_signal", **request), "is signalled")
+    return _done(ask(data_dir(args), "alloc_signal", **request, **scope(args)), "is signalled")
 
 
 def _configure_restart(parser: argparse.ArgumentParser) -> None:
@@ -49,17 +49,18 @@ def _configure_restart(parser: argparse.ArgumentParser) -> None:
 
 def _restart(args: argparse.Namespace) -> int:
     request = {"alloc": args.alloc, "task": task_of(args), "all_tasks": args.all_tasks}
-    return _done(ask(data_dir(args), "alloc_restart", **request), "is restarting")
+    return _done(ask(data_dir(args), "alloc_restart", **request, **scope(args)), "is restarting")
 
 
 def _configure_stop(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("alloc", metavar="ALLOC", help="the allocation's ID, or the start of it")
     parser.add_argument("-detach", "--detach", action="store_true", help=argparse.SUPPRESS)
+    add_namespace(parser)
     add_data_dir(parser)
 
 
 def _stop(args: argparse.Namespace) -> int:
-    return _done(ask(data_dir(args), "alloc_stop", alloc=args.alloc), "is stopping")
+    return _done(ask(data_dir(args), "alloc_stop", alloc=args.alloc, **scope(args)), "is stopping")
 
 
 def _done(answer: dict[str, str], outcome: str) -> int:

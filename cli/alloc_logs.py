@@ -11,7 +11,7 @@ from pathlib import Path
 from ..formats.errors import Inconclusive, InputError
 from ..impl.control.client import NoAgent, ask
 from . import exits
-from .agent_options import add_data_dir, add_optional_word, data_dir
+from .agent_options import add_data_dir, add_namespace, add_optional_word, data_dir, scope
 from .arguments import whole_number
 from .plain import tamed
 
@@ -24,6 +24,7 @@ def add_target(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("alloc", metavar="ALLOC", help="the allocation's ID, or the start of it")
     add_optional_word(parser, "task_name", "TASK", "one of its tasks")
     parser.add_argument("-task", "--task", help="the same as TASK")
+    add_namespace(parser)
     add_data_dir(parser)
 
 
@@ -50,7 +51,7 @@ def run(args: argparse.Namespace) -> int:
     from ..impl.linux.task_logs import LogReader, alloc_dir
 
     folder = data_dir(args)
-    target = ask(folder, "alloc_logs", alloc=args.alloc, task=task_of(args))
+    target = ask(folder, "alloc_logs", alloc=args.alloc, task=task_of(args), **scope(args))
     with contextlib.ExitStack() as stack:
         sources = []
         for stream, write in _streams(args).items():

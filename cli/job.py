@@ -9,10 +9,19 @@ from ..formats.errors import InputError
 from ..formats.phrases import counted, printable
 from ..impl.control.client import ask
 from . import exits, job_options, job_validate, status
-from .agent_options import add_data_dir, add_meta, add_optional_word, add_subcommands, data_dir
+from .agent_options import (
+    add_data_dir,
+    add_meta,
+    add_namespace,
+    add_optional_word,
+    add_subcommands,
+    data_dir,
+    in_namespace,
+    scope,
+)
 from .plain import print_json, timestamp
 
-_LISTED_ALLOCATIONS = 10
+_LISTED = 10
 _MAX_READ = 1 << 20  # well over the agent's limit on a payload, which it states itself
 
 
@@ -53,16 +62,17 @@ def _run(args: argparse.Namespace) -> int:
 def _configure_stop(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("name", metavar="JOB", help="the job's whole ID")
     parser.add_argument("-yes", "--yes", action="store_true", help=argparse.SUPPRESS)
+    add_namespace(parser)
     _add_common(parser)
 
 
 def _stop(args: argparse.Namespace) -> int:
-    answer = ask(data_dir(args), "job_stop", name=args.name)
+    answer = ask(data_dir(args), "job_stop", name=args.name, **scope(args))
     if args.json:
         print_json(answer)
     else:
         stopping = counted(answer["stopping"], "allocation")
-        print(f'Job "{printable(answer["job"])}" is stopped: {stopping} stopping.')
+        print(f"Job {_name(answer)} is stopped: {stopping} stopping.")
     return exits.HOLDS
 
 
@@ -70,13 +80,14 @@ def _configure_dispatch(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("name", metavar="JOB", help="the job's whole ID")
     add_optional_word(parser, "payload", "FILE", "the payload; - is standard input")
     add_meta(parser.add_argument, "a meta value that the job takes; may be repeated")
+    add_namespace(parser)
     _add_common(parser)
 
 
 def _dispatch(args: argparse.Namespace) -> int:
     payload = base64.b64encode(_payload(args.payload)).decode()
     request = {"name": args.name, "meta": dict(args.meta), "payload": payload}
-    return _show(args, ask(data_dir(args), "job_dispatch", **request), "dispatched")
+    return _show(args, ask(data_dir(args), "job_dispatch", **request, **scope(args)), "dispatched")
 
 
 def _payload(path: str | None) -> bytes:
@@ -89,21 +100,32 @@ def _payload(path: str | None) -> bytes:
         raise InputError(f"cannot read the payload {path}: {error.strerror}") from None
 
 
+def _name(answer: dict[str, Any]) -> str:
+    return f'"{printable(answer["job"])}"{in_namespace(answer.get("namespace", "default"))}'
+
+
+def _list(lines: list[str]) -> None:
+    for line in lines[:_LISTED]:
+        print(f"  {line}")
+    if len(lines) > _LISTED:
+        print(f"  ... and {len(lines) - _LISTED:,} more")
+
+
 def _show(args: argparse.Namespace, receipt: dict[str, Any], verb: str) -> int:
     for note in receipt["notes"]:
         print(f"note: {printable(note)}", file=sys.stderr)
-    name, placed = printable(receipt["job"]), receipt["placed"]
+    name = _name(receipt)
     if args.json:
         print_json(receipt)
     elif not receipt["changed"]:
         ended = " It has ended: to run it again, stop it first." if receipt["dead"] else ""
-        print(f'Job "{name}" is unchanged.{ended}')
+        print(f"Job {name} is unchanged.{ended}")
     else:
-        print(f'Job "{name}" is {verb}, as version {receipt["version"]}.')
-        for alloc_id in placed[:_LISTED_ALLOCATIONS]:
-            print(f"  Allocation {alloc_id[:8]} created")
-        if len(placed) > _LISTED_ALLOCATIONS:
-            print(f"  ... and {len(placed) - _LISTED_ALLOCATIONS:,} more")
+        print(f"Job {name} is {verb}, as version {receipt['version']}.")
+        _list([f"Allocation {key[:8]} created" for key in receipt["placed"]])
+        # An agent of an earlier release, which may still be running, leaves these keys out.
+        _list([f"Allocation {key[:8]} updated in place" for key in receipt.get("updated", ())])
+        _list([f"Changed: {printable(name)}" for name in receipt.get("updated_settings", ())])
         if receipt["stopping"]:
             print(f"  Stopping {counted(receipt['stopping'], 'older allocation')} first")
         if receipt["next_launch"]:

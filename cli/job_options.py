@@ -1,12 +1,16 @@
 """The job file and its variables, as `run`, `job run` and `job validate` all take them."""
 
 import argparse
+import dataclasses
 import os
+import re
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from ..formats.errors import InputError
 from ..formats.phrases import printable
+from .agent_options import add_namespace, namespace
 from .arguments import pair
 
 if TYPE_CHECKING:
@@ -34,6 +38,7 @@ def add_job_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="set variables from a file in HCL2 or JSON",
     )
+    add_namespace(parser, "for a file that names none (default: $NOMAD_NAMESPACE, else default)")
 
 
 def load(args: argparse.Namespace) -> "Job":
@@ -47,4 +52,22 @@ def load_file(args: argparse.Namespace) -> "JobFile":
     loaded = load_job(args.file, dict(args.var), args.var_file, os.environ)
     for note in loaded.notes:
         print(f"note: {printable(note)}", file=sys.stderr)
-    return loaded
+    return _in_its_namespace(loaded, namespace(args))
+
+
+def _in_its_namespace(loaded: "JobFile", chosen: str | None) -> "JobFile":
+    """As in `nomad job run`, the namespace that a file names comes before the flag."""
+    stated = loaded.api.get("Namespace")
+    if (stated or chosen) == "*":
+        raise InputError('a job belongs to one namespace, and "*" stands for all: name one')
+    if stated and chosen not in (None, "*", stated):
+        note = f'the job is in namespace "{stated}", as its file says, and not in "{chosen}"'
+        print(f"note: {printable(note)}", file=sys.stderr)
+    if stated or chosen is None:
+        return loaded
+    if not re.fullmatch(r"[a-zA-Z0-9-]{1,128}", chosen):
+        raise InputError(
+            f"a namespace takes up to 128 letters, digits and dashes, unlike {chosen!r}"
+        )
+    job = loaded.job.model_copy(update={"namespace": chosen})
+    return dataclasses.replace(loaded, job=job, api=loaded.api | {"Namespace": chosen})

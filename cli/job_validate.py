@@ -5,6 +5,7 @@ import json
 
 from ..formats.phrases import counted, printable
 from . import exits
+from .agent_options import in_namespace
 from .job_options import add_job_arguments, load_file
 
 
@@ -23,5 +24,6 @@ def run(args: argparse.Namespace) -> int:
         job = loaded.job
         tasks = sum(len(group.tasks) for group in job.groups)
         shape = f"{counted(len(job.groups), 'group')}, {counted(tasks, 'task')}"
-        print(f'Job "{printable(job.id)}" is valid: {job.type}, {shape}.')
+        name = f'"{printable(job.id)}"{in_namespace(job.namespace)}'
+        print(f"Job {name} is valid: {job.type}, {shape}.")
     return exits.HOLDS

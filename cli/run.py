@@ -14,7 +14,7 @@ from ..formats.job import Job
 from ..formats.phrases import counted
 from ..impl.control.lock import AlreadyRunning
 from ..impl.embedded.plane import EmbeddedPlane
-from ..impl.embedded.records import Occupant
+from ..impl.embedded.records import JobKey, Occupant, job_key
 from ..impl.ports import Change, Held, Store, StoreError
 from ..impl.supervisor import Settings, Supervisor, assemble
 from ..model.durations import go_duration
@@ -82,7 +82,7 @@ class _Watch:
 
     def __init__(self, job: Job, display: Display) -> None:
         self.failed = self.stopping = False
-        self._job, self._display = job, display
+        self._job, self._key, self._display = job, job_key(job), display
 
     def begin(self, supervisor: Supervisor) -> None:
         assert isinstance(supervisor.plane, EmbeddedPlane)
@@ -97,7 +97,9 @@ class _Watch:
         say = self._display.say
         for note in receipt.notes:
             say(f"note: {note}")
-        say(f'Running job "{self._job.id}". Ctrl-C stops it.')
+        say(f"Running job {self._key}. Ctrl-C stops it.")
+        if receipt.updated:
+            say(f"Updating {counted(len(receipt.updated), 'allocation')} in place.")
         if receipt.next_launch:
             say(f"Next launch: {timestamp(receipt.next_launch)}")
         self._take_up(supervisor.agent.held.values())
@@ -127,20 +129,21 @@ class _Watch:
             )
 
     def _is_ours(self, placed: Assignment | None) -> bool:
-        return placed is not None and (
-            placed.job.id == self._job.id
-            or f"{placed.job.parent_id}/".startswith(f"{self._job.id}/")
+        if placed is None or placed.job.namespace != self._job.namespace:
+            return False
+        return placed.job.id == self._job.id or f"{placed.job.parent_id}/".startswith(
+            f"{self._job.id}/"
         )
 
-    def _family(self) -> list[str]:
-        ledger, family = self._plane.ledger, [self._job.id]
-        for job_id in family:
-            family += ledger.children_of(job_id)
-        return [job_id for job_id in family if job_id in ledger.jobs]
+    def _family(self) -> list[JobKey]:
+        ledger, family = self._plane.ledger, [self._key]
+        for key in family:
+            family += ledger.children_of(key)
+        return [key for key in family if key in ledger.jobs]
 
     def _has_failure(self) -> bool:
         """Whether any slot's newest allocation failed. One that was made good does not count."""
-        slots = (self._plane.ledger.slots_of(job_id) for job_id in self._family())
+        slots = (self._plane.ledger.slots_of(key) for key in self._family())
         return any(o.ended is ClientStatus.FAILED for slot in slots for o in slot.values())
 
     def _check(self, changed: Iterable[Occupant]) -> None:
@@ -159,13 +162,13 @@ class _Watch:
         if self.stopping:
             self._display.say("Still stopping: a task has its shutdown_delay and kill_timeout.")
             return
-        self._display.say(f'Stopping job "{self._job.id}".')
+        self._display.say(f"Stopping job {self._key}.")
         self._display.hurried = True
         self.failed |= self._has_failure()
         try:
-            for job_id in self._family():
-                if job_id in self._plane.ledger.jobs:
-                    self._plane.stop_job(job_id)
+            for key in self._family():
+                if key in self._plane.ledger.jobs:
+                    self._plane.stop_job(key)
         except StoreError as error:
             self._display.say(f"The job is not stopped: {error}")
         else:

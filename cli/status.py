@@ -2,13 +2,13 @@
 
 import argparse
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ..formats.phrases import counted, printable
 from ..impl.control.client import ask
 from . import exits
-from .agent_options import add_data_dir, data_dir
+from .agent_options import add_data_dir, add_namespace, data_dir, scope
 from .plain import ago, columns, print_json, timestamp
 
 View = dict[str, Any]
@@ -26,11 +26,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "-verbose", "--verbose", action="store_true", help="show whole IDs and every event"
     )
+    add_namespace(parser)
     add_data_dir(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    answer = ask(data_dir(args), "status", name=args.name, whole=args.json)
+    answer = ask(data_dir(args), "status", name=args.name, whole=args.json, **scope(args))
     subject = answer.pop("subject")
     if answer["store_error"]:
         print(f"warning: {printable(answer['store_error'])}; changes are waiting", file=sys.stderr)
@@ -46,13 +47,22 @@ def run(args: argparse.Namespace) -> int:
 def _overview(jobs: list[View], allocations: list[View], verbose: bool) -> Iterator[str]:
     if jobs:
         rows = [(job["ID"], _kind(job), _job_status(job)) for job in jobs]
-        yield "Jobs\n" + columns([("ID", "Type", "Status"), *rows])
+        yield "Jobs\n" + _table(("ID", "Type", "Status"), rows, jobs)
     if allocations:
         head = ("ID", "Name", "Version", "Desired", "Status", "Modified")
-        lines = (_row(allocation, verbose) for allocation in allocations)
-        yield "Allocations\n" + columns([head, *lines])
+        lines = [_row(allocation, verbose) for allocation in allocations]
+        yield "Allocations\n" + _table(head, lines, allocations)
     else:
         yield "No allocations." if jobs else "No jobs."
+
+
+def _table(head: Sequence[str], rows: Sequence[Sequence[object]], views: list[View]) -> str:
+    """It has a column of namespaces unless they are all the default."""
+    table, namespaces = [head, *rows], [view.get("Namespace", "default") for view in views]
+    if set(namespaces) != {"default"}:
+        cells = zip(table, ["Namespace", *namespaces], strict=True)
+        table = [(row[0], namespace, *row[1:]) for row, namespace in cells]
+    return columns(table)
 
 
 def _kind(job: View) -> str:
@@ -89,6 +99,7 @@ def _allocation(allocation: View, verbose: bool) -> Iterator[str]:
             "ID": allocation["ID"],
             "Name": allocation["Name"],
             "Node Name": allocation["NodeName"],
+            "Namespace": allocation.get("Namespace", ""),
             "Job ID": allocation["JobID"],
             "Job Version": "" if collected else allocation["JobVersion"],
             "Client Status": allocation["ClientStatus"],

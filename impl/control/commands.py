@@ -2,7 +2,7 @@
 
 import asyncio
 import base64
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 from pydantic import ValidationError, validate_call
@@ -13,12 +13,13 @@ from ...formats.signals import signal_name
 from ...model.events import Event, On
 from ...model.status import client_status
 from ..embedded.plane import EmbeddedPlane
+from ..embedded.records import JobKey, job_key, parent_key
 from ..plane import Plane, Site
 from ..ports import Held
 from . import views
+from .names import NAMED_MATCHES, job_exactly, matching, one, within
 
 _GC_PATIENCE = 30.0
-_NAMED_MATCHES = 5
 
 
 class Commands:
@@ -43,32 +44,44 @@ class Commands:
     async def do_job_run(self, job: str) -> object:
         return self._embedded().submit(Job.from_json(job))._asdict()
 
-    async def do_job_stop(self, name: str) -> object:
+    async def do_job_stop(self, name: str, namespace: str | None = None) -> object:
         plane = self._embedded()
-        return {"job": name, "stopping": plane.stop_job(_exactly(name, plane.ledger.jobs))}
+        key = job_exactly(name, namespace, plane.ledger.jobs)
+        return {"job": name, "namespace": key.namespace, "stopping": plane.stop_job(key)}
 
-    async def do_job_dispatch(self, name: str, meta: dict[str, str], payload: str) -> object:
+    async def do_job_dispatch(
+        self, name: str, meta: dict[str, str], payload: str, namespace: str | None = None
+    ) -> object:
         plane = self._embedded()
-        job_id = _exactly(name, plane.ledger.jobs)
-        return plane.dispatch(job_id, meta, base64.b64decode(payload))._asdict()
+        key = job_exactly(name, namespace, plane.ledger.jobs)
+        return plane.dispatch(key, meta, base64.b64decode(payload))._asdict()
 
-    async def do_status(self, name: str | None, whole: bool) -> object:
+    async def do_status(
+        self, name: str | None, whole: bool, namespace: str | None = None
+    ) -> object:
         """Of everything, or of the one job or allocation that `name` is, or else begins."""
-        held = list(self._agent.held.values())
-        plane = self._plane
-        jobs = views.jobs(plane.ledger) if isinstance(plane, EmbeddedPlane) else []
+        held = list(self._held_in(namespace).values())
+        plane, now = self._plane, self._site.clock.time_ns()
+        jobs = views.jobs(plane.ledger, now) if isinstance(plane, EmbeddedPlane) else []
+        jobs = [job for job in jobs if within(namespace, job["Namespace"])]
         subject = "node"
         if name is not None:
-            job_ids = {job["ID"] for job in jobs} | {_job_of(h).id for h in held if h.assignment}
-            found = _matching(name, job_ids)
-            allocations = [] if name in job_ids else self._allocation_ids(name)
-            chosen = _one("job or allocation", name, found + allocations)
+            registered = {JobKey(job["Namespace"], job["ID"]) for job in jobs}
+            known = registered | {job_key(_job_of(h)) for h in held}
+            job_ids = {key.id for key in known}
+            allocations = [] if name in job_ids else self._allocation_ids(name, namespace)
+            chosen = one(
+                "job or allocation", name, namespace, matching(name, job_ids) + allocations
+            )
             if allocations:
                 subject, jobs, held, whole = "allocation", [], [self._held(chosen)], True
             else:
-                subject = "job"
+                # What is left of a job that is no longer registered makes no name ambiguous.
+                namesakes = [key for key in registered if key.id == chosen]
+                subject, key = "job", job_exactly(chosen, namespace, namesakes or known)
+                jobs = [job for job in jobs if job["Namespace"] == key.namespace]
                 jobs = [job for job in jobs if chosen in (job["ID"], job["ParentID"])]
-                held = [h for h in held if chosen in (_job_of(h).id, _job_of(h).parent_id)]
+                held = [h for h in held if key in (job_key(_job_of(h)), parent_key(_job_of(h)))]
         return {
             "subject": subject,
             "jobs": jobs,
@@ -76,9 +89,11 @@ class Commands:
             "store_error": self._agent.store_error,
         }
 
-    async def do_alloc_logs(self, alloc: str, task: str | None) -> object:
+    async def do_alloc_logs(
+        self, alloc: str, task: str | None, namespace: str | None = None
+    ) -> object:
         """Say whose they are. The command reads them itself, so no reader holds up the loop."""
-        held = self._find(alloc)
+        held = self._find(alloc, namespace)
         if held.assignment is None:
             raise InputError(f"allocation {held.id[:8]} has been collected, with its logs")
         names = [task.name for task in held.assignment.group.tasks]
@@ -91,16 +106,22 @@ class Commands:
             "finished": client_status(held.entry).is_terminal,
         }
 
-    async def do_alloc_signal(self, alloc: str, task: str | None, name: str) -> object:
-        return await self._request(alloc, Event(On.SIGNAL, task, text=signal_name(name)))
+    async def do_alloc_signal(
+        self, alloc: str, task: str | None, name: str, namespace: str | None = None
+    ) -> object:
+        return await self._request(alloc, namespace, Event(On.SIGNAL, task, text=signal_name(name)))
 
-    async def do_alloc_restart(self, alloc: str, task: str | None, all_tasks: bool) -> object:
+    async def do_alloc_restart(
+        self, alloc: str, task: str | None, all_tasks: bool, namespace: str | None = None
+    ) -> object:
         if task is not None and all_tasks:
             raise InputError("name a task or give --all-tasks, not both")
-        return await self._request(alloc, Event(On.RESTART_ALL if all_tasks else On.RESTART, task))
+        return await self._request(
+            alloc, namespace, Event(On.RESTART_ALL if all_tasks else On.RESTART, task)
+        )
 
-    async def do_alloc_stop(self, alloc: str) -> object:
-        alloc_id = self._find(alloc).id
+    async def do_alloc_stop(self, alloc: str, namespace: str | None = None) -> object:
+        alloc_id = self._find(alloc, namespace).id
         await self._plane.stop_allocation(alloc_id)
         return {"alloc": alloc_id}
 
@@ -124,17 +145,23 @@ class Commands:
 
     def _views(self, held: list[Held], whole: bool) -> list[dict[str, Any]]:
         wanted, node = self._plane.is_wanted, self._site.node
-        rows = [
+        return [
             views.whole(h, wanted(h.id), node) if whole else views.summary(h, wanted(h.id))
-            for h in held
+            for h in views.in_order(held)
         ]
-        return sorted(rows, key=lambda row: (row["JobID"], row["CreateTime"]))
 
-    def _allocation_ids(self, prefix: str) -> list[str]:
-        found = _matching(prefix, self._agent.held)
+    def _held_in(self, namespace: str | None) -> dict[str, Held]:
+        held = self._agent.held
+        if namespace is None:
+            return held
+        return {key: h for key, h in held.items() if _job_of(h).namespace == namespace}
+
+    def _allocation_ids(self, prefix: str, namespace: str | None) -> list[str]:
+        """A tombstone no longer knows its namespace, so it is found from any."""
+        found = matching(prefix, self._held_in(namespace))
         if found or not prefix or not prefix.isascii():
             return found
-        return self._site.store.tombstone_ids(prefix, _NAMED_MATCHES + 1)
+        return self._site.store.tombstone_ids(prefix, NAMED_MATCHES + 1)
 
     def _held(self, alloc_id: str) -> Held:
         held = self._agent.held.get(alloc_id) or self._site.store.tombstone(alloc_id)
@@ -142,11 +169,12 @@ class Commands:
             raise InputError(f"there is no allocation {alloc_id!r}")
         return held
 
-    def _find(self, prefix: str) -> Held:
-        return self._held(_one("allocation", prefix, self._allocation_ids(prefix)))
+    def _find(self, prefix: str, namespace: str | None) -> Held:
+        matches = self._allocation_ids(prefix, namespace)
+        return self._held(one("allocation", prefix, namespace, matches))
 
-    async def _request(self, prefix: str, event: Event) -> object:
-        held = self._find(prefix)
+    async def _request(self, prefix: str, namespace: str | None, event: Event) -> object:
+        held = self._find(prefix, namespace)
         _check_task(held, event.task)
         if refusal := await self._post(held.id, event):
             raise InputError(f"allocation {held.id[:8]}: {refusal}")
@@ -173,29 +201,3 @@ def _check_task(held: Held, task: str | None) -> None:
         raise InputError(
             f"allocation {held.id[:8]} has no task {task!r}; it has {', '.join(held.histories)}"
         )
-
-
-def _exactly(name: str, job_ids: Collection[str]) -> str:
-    """A prefix will not do: once `web` is gone, stopping it again must not stop `web-db`."""
-    if name in job_ids:
-        return name
-    import difflib
-
-    like = _matching(name, job_ids) or difflib.get_close_matches(name, list(job_ids))
-    raise InputError(f"there is no job {name!r}" + (f"; did you mean {like[0]!r}?" if like else ""))
-
-
-def _matching(prefix: str, names: Collection[str]) -> list[str]:
-    if prefix in names:
-        return [prefix]
-    return sorted(name for name in names if prefix and name.startswith(prefix))
-
-
-def _one(what: str, prefix: str, matches: list[str]) -> str:
-    if not matches:
-        raise InputError(f"no {what} matches {prefix!r}")
-    if len(matches) > 1:
-        more = "\n  ..." if len(matches) > _NAMED_MATCHES else ""
-        named = "".join(f"\n  {match}" for match in matches[:_NAMED_MATCHES])
-        raise InputError(f"{prefix!r} matches more than one {what}:{named}{more}")
-    return matches[0]

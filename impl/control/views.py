@@ -5,10 +5,29 @@ from typing import Any
 from ...formats.assignment import Assignment, NodeInfo
 from ...formats.history import task_states
 from ...model.status import DESCRIPTIONS, client_status
-from ..embedded.children import launch_due
 from ..embedded.ledger import Ledger
-from ..embedded.records import is_parameterized
+from ..embedded.periodic import launch_due
+from ..embedded.records import JobKey, is_parameterized, job_key
 from ..ports import Held
+
+
+def in_order(allocations: list[Held]) -> list[Held]:
+    """By job, oldest first. One comes before its replacement, whatever the clock showed."""
+    placed = {held.id: held.assignment for held in allocations if held.assignment}
+    if len(placed) < len(allocations):
+        return allocations  # A tombstone is shown alone.
+    created = {alloc_id: each.create_time for alloc_id, each in placed.items()}
+    for each in placed.values():
+        while (earlier := placed.get(each.previous_id or "")) and created[earlier.id] >= created[
+            each.id
+        ]:
+            created[earlier.id], each = created[each.id] - 1, earlier
+
+    def place(held: Held) -> tuple[JobKey, int, int]:
+        job = placed[held.id].job
+        return job_key(job), job.version, created[held.id]
+
+    return sorted(allocations, key=place)
 
 
 def summary(held: Held, wanted: bool) -> dict[str, Any]:
@@ -17,6 +36,7 @@ def summary(held: Held, wanted: bool) -> dict[str, Any]:
     return {
         "ID": held.id,
         "Name": placed.name if placed else "",
+        "Namespace": placed.job.namespace if placed else "",
         "JobID": placed.job.id if placed else "",
         "JobVersion": placed.job.version if placed else 0,
         "TaskGroup": placed.group_name if placed else "",
@@ -45,34 +65,34 @@ def _placement(placed: Assignment) -> dict[str, Any]:
         for port in placed.ports
     ]
     return {
-        "Namespace": placed.job.namespace,
         "JobType": placed.job.type,
         "PreviousAllocation": placed.previous_id or "",
         "AllocatedResources": {"Shared": {"Ports": ports}},
     }
 
 
-def jobs(ledger: Ledger) -> list[dict[str, Any]]:
-    return [_job(ledger, job_id) for job_id in sorted(ledger.jobs)]
+def jobs(ledger: Ledger, now: int) -> list[dict[str, Any]]:
+    return [_job(ledger, key, now) for key in sorted(ledger.jobs)]
 
 
-def _job(ledger: Ledger, job_id: str) -> dict[str, Any]:
-    registration = ledger.jobs[job_id]
+def _job(ledger: Ledger, key: JobKey, now: int) -> dict[str, Any]:
+    registration = ledger.jobs[key]
     job = registration.job
-    occupants = ledger.slots_of(job_id).values()
+    occupants = ledger.slots_of(key).values()
     unfinished = [occupant.assignment for occupant in occupants if not occupant.ended]
     waits = [occupant.due for occupant in occupants if occupant.due]
     return {
-        "ID": job_id,
+        "ID": job.id,
+        "Namespace": job.namespace,
         "ParentID": job.parent_id,
         "Type": job.type,
         "Version": job.version,
-        "Status": "dead" if ledger.is_dead(job_id) else "running",
+        "Status": "dead" if ledger.is_dead(key) else "running",
         "Stop": registration.stopped,
         "Periodic": job.periodic is not None,
         "ParameterizedJob": is_parameterized(job),
         "SubmitTime": registration.submitted,
-        "NextLaunch": launch_due(registration),
+        "NextLaunch": launch_due(ledger, key, now),
         "NextReschedule": min(waits, default=None),
         "WaitingForPorts": sum(not ledger.holds_its_ports(placed) for placed in unfinished),
     }

@@ -1,33 +1,12 @@
 """The jobs that are launched from a periodic or a parameterized one."""
 
-import logging
 import uuid
-from datetime import UTC, datetime
 
 from ...formats.errors import InputError
 from ...formats.job import Job
 from ...formats.job_parts import SECOND
-from .records import Registration, is_parameterized
 
 MAX_PAYLOAD_BYTES = 16 << 10
-
-log = logging.getLogger("allocward")
-
-
-def launch_due(registration: Registration) -> int | None:
-    """When its next periodic launch is. That is in the past if one was missed."""
-    job = registration.job
-    if registration.stopped or is_parameterized(job) or not (job.periodic and job.periodic.enabled):
-        return None
-    from ...formats.cron import next_launch
-
-    after = datetime.fromtimestamp(registration.launched // SECOND, UTC)
-    try:
-        launch = next_launch(job.periodic, after)
-    except ValueError as error:  # Its time zone may have gone since the job was checked.
-        log.error('job "%s" cannot be launched: %s', job.id, error)
-        return None
-    return int(launch.timestamp()) * SECOND if launch else None
 
 
 def periodic_child(parent: Job, due: int) -> Job:

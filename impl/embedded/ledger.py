@@ -6,58 +6,97 @@ from typing import TypeVar
 
 from ...formats.assignment import Assignment
 from ...model.slots import SLOT
-from .records import Occupant, Registration, SlotKey, is_template, key_of
+from .launches import Launches
+from .records import (
+    JobKey,
+    Occupant,
+    Registration,
+    SlotKey,
+    is_template,
+    job_key,
+    key_of,
+    launches_itself,
+    parent_key,
+)
 
 Key = TypeVar("Key")
 
 
 class Ledger:
     def __init__(self) -> None:
-        self.jobs: dict[str, Registration] = {}
+        self.jobs: dict[JobKey, Registration] = {}
+        self.scheduled: set[JobKey] = set()
+        """The periodic jobs that are to be launched."""
+        self.launches: dict[JobKey, Launches] = {}
+        """Of each periodic job, and of some that have been forgotten."""
         self.current: dict[str, Occupant] = {}
         """By allocation ID, the newest allocation of each slot."""
         self.queues: dict[int, dict[str, None]] = {}
         """By port, the unfinished allocations that have it. The first holds it, the rest wait."""
         self.last_serial = 0
-        self._slots: dict[str, dict[SlotKey, Occupant]] = defaultdict(dict)
-        self._busy: Counter[str] = Counter()  # by job, the slots that are not at an end
-        self._claimants: dict[int, set[str]] = defaultdict(set)  # by static port, job IDs
-        self._children: dict[str, set[str]] = defaultdict(set)
+        self._slots: dict[JobKey, dict[SlotKey, Occupant]] = defaultdict(dict)
+        self._busy: Counter[JobKey] = Counter()  # by job, the slots that are not at an end
+        self._rescheduling = 0  # slots
+        self._claimants: dict[int, set[JobKey]] = defaultdict(set)  # by static port
+        self._children: dict[JobKey, set[JobKey]] = defaultdict(set)
 
-    def slots_of(self, job_id: str) -> dict[SlotKey, Occupant]:
-        return self._slots.get(job_id, {})
+    def slots_of(self, job: JobKey) -> dict[SlotKey, Occupant]:
+        return self._slots.get(job, {})
 
-    def children_of(self, job_id: str) -> set[str]:
-        return self._children.get(job_id, set())
+    def children_of(self, job: JobKey) -> set[JobKey]:
+        return self._children.get(job, set())
 
-    def is_busy(self, job_id: str) -> bool:
+    def is_busy(self, job: JobKey) -> bool:
         """Whether it has an allocation that is unfinished, or is still to get one."""
-        return self._busy[job_id] > 0
+        return self._busy[job] > 0
 
-    def is_dead(self, job_id: str) -> bool:
+    def is_dead(self, job: JobKey) -> bool:
         """Whether nothing more will come of it. A job that is scaled to zero is only idle."""
-        job, counts, _, stopped, _ = self.jobs[job_id]
-        idle = is_template(job) or not (any(counts.values()) or job.parent_id)
-        return not self.is_busy(job_id) and (stopped or not idle)
+        spec, counts, _, stopped = self.jobs[job]
+        idle = is_template(spec) or not (any(counts.values()) or spec.parent_id)
+        return not self.is_busy(job) and (stopped or not idle)
 
-    def claimants(self, port: int) -> list[str]:
+    def claimants(self, port: int) -> list[JobKey]:
         """The jobs that ask for this static port, and may yet need it."""
         return sorted(filter(self.is_busy, self._claimants.get(port, ())))
+
+    def awaits_clock(self) -> bool:
+        return bool(self.scheduled or self._rescheduling)
+
+    def vacant_slots(self) -> list[SlotKey]:
+        """Those that a job is to have, and of which there is no record."""
+        wanted = (
+            SlotKey(job, group, number)
+            for job, registration in self.jobs.items()
+            if not registration.stopped
+            for group, count in registration.counts.items()
+            for number in range(count)
+        )
+        return [key for key in wanted if key not in self.slots_of(key.job)]
 
     def holds_its_ports(self, assignment: Assignment) -> bool:
         return all(next(iter(self.queues[port.port])) == assignment.id for port in assignment.ports)
 
-    def put_job(self, job_id: str, new: Registration | None) -> None:
-        if old := self.jobs.pop(job_id, None):
+    def put_job(self, job: JobKey, new: Registration | None) -> None:
+        if old := self.jobs.pop(job, None):
             for port, _ in static_ports(old):
-                _discard(self._claimants, port, job_id)
-            _discard(self._children, old.job.parent_id, job_id)
+                _discard(self._claimants, port, job)
+            _discard(self._children, parent_key(old.job), job)
+            self.scheduled.discard(job)
         if new:
-            self.jobs[job_id] = new
+            self.jobs[job] = new
             for port, _ in static_ports(new):
-                self._claimants[port].add(job_id)
+                self._claimants[port].add(job)
             if new.job.parent_id:
-                self._children[new.job.parent_id].add(job_id)
+                self._children[parent_key(new.job)].add(job)
+            if launches_itself(new.job) and not new.stopped:
+                self.scheduled.add(job)
+
+    def put_launches(self, job: JobKey, new: Launches | None) -> None:
+        if new:
+            self.launches[job] = new
+        else:
+            self.launches.pop(job, None)
 
     def put_slot(self, key: SlotKey, new: Occupant | None) -> list[str]:
         """Return the allocations that have come to the head of a port's queue."""
@@ -68,23 +107,32 @@ class Ledger:
             self._slots[key.job][key] = self.current[new.assignment.id] = new
             self.last_serial = max(self.last_serial, new.serial)
         self._busy[key.job] += _is_busy(new) - _is_busy(old)
+        self._rescheduling += bool(new and new.due) - bool(old and old.due)
         if not self._slots[key.job]:
             del self._slots[key.job], self._busy[key.job]
         before, after = _unfinished(old), _unfinished(new)
-        if before is after:
+        if (before and before.id) == (after and after.id):
             return []
         if after:
             for port in after.ports:
                 self.queues.setdefault(port.port, {})[after.id] = None
         return self._leave_queues(before) if before else []
 
-    def load(self, registrations: Iterable[Registration], occupants: Iterable[Occupant]) -> None:
+    def load(
+        self,
+        registrations: Iterable[Registration],
+        occupants: Iterable[Occupant],
+        launches: dict[JobKey, Launches],
+    ) -> None:
+        self.launches.update(launches)
         for registration in registrations:
-            self.put_job(registration.job.id, registration)
+            self.put_job(job_key(registration.job), registration)
+        if unknown := self.scheduled - set(launches):
+            raise ValueError(f"job {min(unknown)} has no record of its launches")
         for occupant in occupants:
             key = key_of(occupant.assignment)
             if key.job not in self.jobs:
-                raise ValueError(f"job {key.job!r} has allocations but no record")
+                raise ValueError(f"job {key.job} has allocations but no record")
             self.put_slot(key, occupant)
 
     def _leave_queues(self, assignment: Assignment) -> list[str]:
@@ -118,8 +166,8 @@ def _unfinished(occupant: Occupant | None) -> Assignment | None:
     return occupant.assignment if occupant and not occupant.ended else None
 
 
-def _discard(index: dict[Key, set[str]], key: Key, job_id: str) -> None:
+def _discard(index: dict[Key, set[JobKey]], key: Key, job: JobKey) -> None:
     if key in index:
-        index[key].discard(job_id)
+        index[key].discard(job)
         if not index[key]:
             del index[key]

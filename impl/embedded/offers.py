@@ -48,7 +48,8 @@ class Offers:
     def _offer(self, assignment: Assignment, wanted: bool) -> None:
         self._waiting.pop(assignment.id, None)
         spec = self._spec(assignment.job, assignment.group_name)
-        self._agent.offer(assignment.id, Copy(spec, 1, wanted), assignment)
+        index = assignment.job.version + 1  # Only an update in place changes an allocation's job.
+        self._agent.offer(assignment.id, Copy(spec, index, wanted), assignment)
 
     def _spec(self, job: Job, group: str) -> GroupSpec:
         last = self._last_spec

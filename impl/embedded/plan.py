@@ -3,6 +3,7 @@
 What becomes of a slot is decided by the slot machine. This feeds it, and does as it says.
 """
 
+import dataclasses
 import uuid
 
 from ...formats.assignment import Assignment, NodeInfo
@@ -12,60 +13,91 @@ from ...formats.job_parts import SECOND, Reschedule
 from ...model import slots
 from ...model.events import ClientStatus
 from ...model.slots import SLOT, Change, ReschedulePolicy, Slot, SlotEvent
+from .edits import Edit, before_failure, change_for, edits_of
+from .launches import Launches, starting_from
 from .ledger import Ledger, static_ports
 from .placement import choose_ports
-from .records import Occupant, Registration, SlotKey, is_template, key_of
+from .records import JobKey, Occupant, Registration, SlotKey, is_template, job_key, key_of
+
+MAX_FORGOTTEN_SCHEDULES = 1000
+"""The launches of this many forgotten jobs are kept, in case they are run again."""
 
 
 class Plan:
     def __init__(self, ledger: Ledger, node: NodeInfo, now: int) -> None:
-        self.jobs: dict[str, Registration | None] = {}
+        self.jobs: dict[JobKey, Registration | None] = {}
         self.slots: dict[SlotKey, Occupant | None] = {}
-        self.now = now
-        self._ledger, self._node = ledger, node
+        self.launches: dict[JobKey, Launches | None] = {}
+        self.edits: dict[str, list[Edit]] = {}  # by group, of the job that is registered anew
+        self.updated: list[Assignment] = []  # in place
+        self.node, self.now = node, now
+        self._ledger = ledger
         self._serial = ledger.last_serial
         self._ports: set[int] = set()  # that this plan has given out or claimed
 
-    def register(self, job: Job, counts: dict[str, int], *, afresh: bool) -> None:
-        """Unless `afresh`, a group that would run just as it does is left alone."""
-        old = self._ledger.jobs.get(job.id)
-        launched = max(self.now, old.launched if old else 0)
-        new = Registration(job, {} if is_template(job) else counts, self.now, launched=launched)
-        kept = {
-            name: min(count, old.counts.get(name, 0))
-            for name, count in new.counts.items()
-            if old and not afresh and _essence(old.job, name) == _essence(job, name)
-        }
-        self._claim_ports(new, kept)
-        self.jobs[job.id] = new
-        for key in self._ledger.slots_of(job.id):
-            if key.number >= new.counts.get(key.group, 0):
-                self.tell(key, SlotEvent(Change.UNWANTED))
-        for name, count in new.counts.items():
-            for number in range(kept.get(name, 0), count):
-                self.tell(SlotKey(job.id, name, number), SlotEvent(Change.WANTED))
+    def in_order(self) -> list[tuple[SlotKey, Occupant | None]]:
+        """The changed slots, in the order of their placement."""
+        return sorted(self.slots.items(), key=lambda item: item[1].serial if item[1] else 0)
 
-    def stop(self, job_id: str) -> None:
-        self.jobs[job_id] = self._ledger.jobs[job_id]._replace(stopped=True)
-        for key in self._ledger.slots_of(job_id):
+    def register(self, job: Job, counts: dict[str, int], *, afresh: bool) -> None:
+        """Unless `afresh`, an allocation that would run just as it does is updated in place."""
+        key = job_key(job)
+        old, held = self._ledger.jobs.get(key), self._ledger.slots_of(key)
+        new = Registration(job, {} if is_template(job) else counts, self.now)
+        old_counts = old.counts if old and not afresh else {}
+        changes: dict[SlotKey, Change | None] = dict.fromkeys(held, Change.UNWANTED)
+        for name, count in new.counts.items():
+            if old and name in old_counts:
+                self.edits[name] = edits_of(old.job, job, name)
+            for number in range(count):
+                slot = SlotKey(key, name, number)
+                if number < old_counts.get(name, 0) and slot in held:
+                    changes[slot] = change_for(self.edits[name], ended=bool(held[slot].ended))
+                else:
+                    changes[slot] = Change.WANTED
+        self._claim_ports(new, {slot for slot in held if _stays(held[slot], changes[slot])})
+        self.jobs[key] = new
+        if job.periodic:
+            self.launches[key] = starting_from(self._ledger.launches.get(key, Launches()), self.now)
+        for slot, change in changes.items():
+            if change:
+                self.tell(slot, SlotEvent(change))
+            if change is Change.UPDATED and held[slot].due:
+                self._judge_again(held[slot], job.group(slot.group).reschedule)
+
+    def stop(self, job: JobKey) -> None:
+        self.jobs[job] = self._ledger.jobs[job]._replace(stopped=True)
+        for key in self._ledger.slots_of(job):
             self.tell(key, SlotEvent(Change.UNWANTED))
 
-    def forget(self, job_id: str) -> None:
-        self.jobs[job_id] = None
-        self.slots.update(dict.fromkeys(self._ledger.slots_of(job_id)))
+    def forget(self, job: JobKey) -> None:
+        ledger = self._ledger
+        self.jobs[job] = None
+        self.slots.update(dict.fromkeys(ledger.slots_of(job)))
+        if job in ledger.launches:
+            gone = [key for key in ledger.launches if not self.jobs.get(key, ledger.jobs.get(key))]
+            gone.sort(key=lambda key: ledger.launches[key].seen)
+            self.launches.update(dict.fromkeys(gone[:-MAX_FORGOTTEN_SCHEDULES]))
 
     def ended(self, occupant: Occupant, status: ClientStatus) -> None:
-        assignment = occupant.assignment
-        rules = assignment.group.reschedule
-        recent = tuple(at for at in occupant.rescheduled if at > self.now - rules.interval)
+        rules = occupant.assignment.group.reschedule
+        recent = _recent(occupant, rules, self.now)
         kind = Change.COMPLETED if status is ClientStatus.COMPLETE else Change.FAILED
-        lived = (self.now - assignment.create_time) / SECOND
-        recent = () if rules.unlimited else recent
-        event = SlotEvent(kind, _policy(rules), len(recent), lived)
-        self._apply(key_of(assignment), occupant._replace(ended=status, rescheduled=recent), event)
+        event = SlotEvent(kind, _policy(rules), len(recent), (self.now - occupant.placed) / SECOND)
+        self._apply(
+            key_of(occupant.assignment), occupant._replace(ended=status, rescheduled=recent), event
+        )
 
     def tell(self, key: SlotKey, event: SlotEvent) -> None:
         self._apply(key, self.slots.get(key, self._ledger.slots_of(key.job).get(key)), event)
+
+    def _judge_again(self, occupant: Occupant, rules: Reschedule) -> None:
+        """Put a failure that awaits its reschedule to the machine again, under a newer policy."""
+        key, recent = key_of(occupant.assignment), _recent(occupant, rules, occupant.failed)
+        event = SlotEvent(Change.FAILED, _policy(rules), len(recent))
+        self._apply(key, occupant._replace(slot=before_failure(occupant.slot), due=0), event)
+        if (judged := self.slots[key]) and judged.due:
+            self.slots[key] = judged._replace(due=judged.due - (self.now - occupant.failed))
 
     def _apply(self, key: SlotKey, occupant: Occupant | None, event: SlotEvent) -> None:
         slot, effects, _ = SLOT.apply(occupant.slot if occupant else Slot(), event)
@@ -73,6 +105,11 @@ class Plan:
             match effect, occupant:
                 case slots.Place(), _:
                     occupant = self._place(key, occupant, event)
+                case slots.UpdateInPlace(), Occupant():
+                    self.updated.append(
+                        dataclasses.replace(occupant.assignment, job=self._job(key))
+                    )
+                    occupant = occupant._replace(assignment=self.updated[-1])
                 case slots.AskStop(), Occupant():
                     occupant = occupant._replace(wanted=False)
                 case slots.Reschedule(delay=delay), Occupant():
@@ -81,9 +118,12 @@ class Plan:
         blank = slot.phase == SLOT.states[0]
         self.slots[key] = None if blank or not occupant else occupant._replace(slot=slot)
 
+    def _job(self, key: SlotKey) -> Job:
+        return (self.jobs.get(key.job) or self._ledger.jobs[key.job]).job
+
     def _place(self, key: SlotKey, last: Occupant | None, cause: SlotEvent) -> Occupant:
-        job = (self.jobs.get(key.job) or self._ledger.jobs[key.job]).job
-        ip = self._node.attributes.get("unique.network.ip-address", "127.0.0.1")
+        job = self._job(key)
+        ip = self.node.attributes.get("unique.network.ip-address", "127.0.0.1")
         ports = choose_ports(job.group(key.group), ip, self._is_taken)
         self._ports.update(port.port for port in ports)
         self._serial += 1
@@ -99,37 +139,41 @@ class Plan:
         )
         retry = last is not None and cause.kind is Change.RESCHEDULE_DUE
         rescheduled = (*last.rescheduled, self.now) if last and retry else ()
-        return Occupant(Slot(), assignment, self._serial, rescheduled=rescheduled)
+        return Occupant(Slot(), assignment, self._serial, self.now, rescheduled=rescheduled)
 
     def _is_taken(self, port: int) -> bool:
         ledger = self._ledger
         return port in self._ports or port in ledger.queues or bool(ledger.claimants(port))
 
-    def _claim_ports(self, new: Registration, kept: dict[str, int]) -> None:
+    def _claim_ports(self, new: Registration, staying: set[SlotKey]) -> None:
         """A static port can be waited for only if whoever has it is on the way out."""
-        ledger, job_id = self._ledger, new.job.id
+        ledger, job = self._ledger, job_key(new.job)
         claimed = static_ports(new)
         for port, group in claimed:
-            if kept.get(group):
+            if SlotKey(job, group, 0) in staying:  # A group with a static port has one slot.
                 continue
-            rivals = [f'job "{other}"' for other in ledger.claimants(port) if other != job_id]
+            rivals = [f"job {other}" for other in ledger.claimants(port) if other != job]
             for alloc_id in ledger.queues.get(port, ()):
                 holder = ledger.current[alloc_id]
                 key = key_of(holder.assignment)
-                if holder.wanted and (key.job != job_id or key.number < kept.get(key.group, 0)):
-                    rivals.insert(0, f'allocation {alloc_id[:8]} of job "{key.job}"')
+                if holder.wanted and (key.job != job or key in staying):
+                    rivals.insert(0, f"allocation {alloc_id[:8]} of job {key.job}")
             if rivals or port in self._ports:
                 holder_name = rivals[0] if rivals else "another job"
-                raise InputError(
-                    f'job "{job_id}" needs static port {port}, which {holder_name} has'
-                )
+                raise InputError(f"job {job} needs static port {port}, which {holder_name} has")
         self._ports.update(port for port, _ in claimed)
 
 
-def _essence(job: Job, group_name: str) -> Job:
-    """All that bears on how one allocation of the group runs."""
-    groups = tuple(g.model_copy(update={"count": 0}) for g in job.groups if g.name == group_name)
-    return job.model_copy(update={"groups": groups, "version": 0})
+def _stays(occupant: Occupant, change: Change | None) -> bool:
+    """Whether the slot goes on as it is, and so needs no port that it has not claimed already."""
+    return change is None or (change is Change.UPDATED and occupant.slot.phase not in SLOT.ends)
+
+
+def _recent(occupant: Occupant, rules: Reschedule, failed: int) -> tuple[int, ...]:
+    """The reschedules that count against the policy."""
+    if rules.unlimited:
+        return ()
+    return tuple(at for at in occupant.rescheduled if at > failed - rules.interval)
 
 
 def _policy(rules: Reschedule) -> ReschedulePolicy:

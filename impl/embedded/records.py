@@ -5,14 +5,26 @@ from typing import Any, NamedTuple
 
 from ...formats.assignment import Assignment
 from ...formats.job import Job
+from ...formats.job_parts import SECOND
 from ...model.events import ClientStatus
 from ...model.slots import Slot
 from ..store.codec import checked, plain
 from ..store.sqlite import Record
+from .launches import Launches
+
+
+class JobKey(NamedTuple):
+    namespace: str
+    id: str
+
+    def __str__(self) -> str:
+        """As a message names the job."""
+        where = "" if self.namespace == "default" else f' in namespace "{self.namespace}"'
+        return f'"{self.id}"{where}'
 
 
 class SlotKey(NamedTuple):
-    job: str
+    job: JobKey
     group: str
     number: int
 
@@ -22,7 +34,6 @@ class Registration(NamedTuple):
     counts: dict[str, int]  # by group, the slots that it has on this node
     submitted: int  # Unix nanoseconds, as are all times here
     stopped: bool = False
-    launched: int = 0  # of a periodic job: no launch is made for this time or an earlier one
 
 
 class Occupant(NamedTuple):
@@ -31,24 +42,41 @@ class Occupant(NamedTuple):
     slot: Slot
     assignment: Assignment
     serial: int  # the order of placement, which is the order of waiting for a port
+    placed: int  # its `create_time`, until the clock jumps
     wanted: bool = True
     ended: ClientStatus | None = None
     rescheduled: tuple[int, ...] = ()  # when, as far back as the policy looks
     due: int = 0  # when the next reschedule is
     delay: float = 0  # bounds that wait, if the clock is set back
 
+    @property
+    def failed(self) -> int:
+        """When the wait for the next reschedule began, if there is one."""
+        return self.due and self.due - round(self.delay * SECOND)
+
+    @property
+    def last_event(self) -> int:
+        return max(self.placed, self.failed, *self.rescheduled)
+
+    def shifted(self, by: int) -> "Occupant":
+        return self._replace(
+            placed=self.placed + by,
+            rescheduled=tuple(at + by for at in self.rescheduled),
+            due=self.due and self.due + by,
+        )
+
 
 class _SavedRegistration(NamedTuple):
     counts: dict[str, int]
     submitted: int
     stopped: bool
-    launched: int
 
 
 class _SavedOccupant(NamedTuple):
     slot: Slot
     assignment: str
     serial: int
+    placed: int
     wanted: bool
     ended: ClientStatus | None
     rescheduled: tuple[int, ...]
@@ -65,33 +93,60 @@ def is_parameterized(job: Job) -> bool:
     return job.parameterized is not None and not job.dispatched
 
 
+def launches_itself(job: Job) -> bool:
+    return job.periodic is not None and job.periodic.enabled and not is_parameterized(job)
+
+
+def job_key(job: Job) -> JobKey:
+    return JobKey(job.namespace, job.id)
+
+
+def parent_key(job: Job) -> JobKey:
+    return JobKey(job.namespace, job.parent_id)
+
+
 def key_of(assignment: Assignment) -> SlotKey:
-    return SlotKey(assignment.job.id, assignment.group_name, assignment.index)
+    return SlotKey(job_key(assignment.job), assignment.group_name, assignment.index)
+
+
+def record_key(kind: str, job: JobKey, *place: str | int) -> str:
+    return json.dumps([kind, *job, *place])
 
 
 def to_records(
-    jobs: dict[str, Registration | None], slots: dict[SlotKey, Occupant | None]
+    jobs: dict[JobKey, Registration | None],
+    slots: dict[SlotKey, Occupant | None],
+    launches: dict[JobKey, Launches | None],
 ) -> dict[str, Record | None]:
     records: dict[str, Record | None] = {}
-    for job_id, registration in jobs.items():
-        records[json.dumps(["job", job_id])] = registration and Record(
+    for job, registration in jobs.items():
+        records[record_key("job", job)] = registration and Record(
             registration.job, plain(_SavedRegistration(*registration[1:]))
         )
     for key, occupant in slots.items():
-        records[json.dumps(["slot", *key])] = occupant and Record(
+        records[record_key("slot", *key)] = occupant and Record(
             occupant.assignment.job, plain(occupant) | {"assignment": occupant.assignment.to_json()}
         )
+    for job, settled in launches.items():
+        # This record outlasts its job, so it holds on to nothing of it but the name.
+        name = Job.model_validate({"ID": job.id, "Namespace": job.namespace})
+        records[record_key("launches", job)] = settled and Record(name, plain(settled))
     return records
 
 
-def from_records(records: dict[str, Record]) -> tuple[list[Registration], list[Occupant]]:
+def from_records(
+    records: dict[str, Record],
+) -> tuple[list[Registration], list[Occupant], dict[JobKey, Launches]]:
     """The occupants come in the order of their placement."""
-    registrations, occupants = [], []
+    registrations, occupants, launches = [], [], {}
     for key, (job, fields) in records.items():
-        if json.loads(key)[0] == "job":
+        kind = json.loads(key)[0]
+        if kind == "job":
             registrations.append(Registration(job, *checked(_SavedRegistration, fields)))
+        elif kind == "launches":
+            launches[job_key(job)] = checked(Launches, fields)
         else:
             saved: dict[str, Any] = checked(_SavedOccupant, fields)._asdict()
             saved["assignment"] = Assignment.from_json(saved["assignment"], job)
             occupants.append(Occupant(**saved))
-    return registrations, sorted(occupants, key=lambda occupant: occupant.serial)
+    return registrations, sorted(occupants, key=lambda occupant: occupant.serial), launches

@@ -13,7 +13,8 @@ from ..ports import StoreError
 from .reserve import Reserve
 
 FILE_NAME = "state.db"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Version 1 has the same tables. `embedded/upgrade.py` reads the records that it holds."""
 APPLICATION_ID = 0x616C7764  # "alwd"
 
 Statement = tuple[str, Sequence[Any]]
@@ -71,6 +72,7 @@ class Database:
                 self._create(plane)
             self.node_id = self._inspect(plane)
             self._db = self._connect("mode=rw")
+            (self._version,) = self._db.execute("PRAGMA user_version").fetchone()
             self._db.executescript(
                 "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;"
                 "PRAGMA journal_size_limit = 4194304; PRAGMA temp_store = MEMORY;"
@@ -120,8 +122,12 @@ class Database:
             self._durable = durable
         with db:
             db.execute("BEGIN")
+            if self._version != FORMAT_VERSION:
+                # With the first write, so that a store that cannot be loaded stays as it was.
+                db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
             for statement in statements:
                 db.execute(*statement)
+        self._version = FORMAT_VERSION
 
     def _connect(self, options: str) -> sqlite3.Connection:
         db = sqlite3.connect(f"{self.path.as_uri()}?{options}", 1, isolation_level=None, uri=True)
@@ -197,7 +203,8 @@ class Database:
         if version > FORMAT_VERSION:
             raise StoreError(
                 f"the store {self.path} has format version {version}, from a newer allocward; "
-                f"this one reads version {FORMAT_VERSION}. Nothing was changed: run the newer one"
+                f"this one reads up to version {FORMAT_VERSION}. Nothing was changed: run the "
+                "newer one"
             )
 
     def _failure(self, verb: str, error: sqlite3.Error) -> StoreError:

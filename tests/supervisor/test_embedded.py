@@ -1,125 +1,21 @@
-"""The embedded control plane, with the real agent and store, a scripted host and a set clock."""
+"""How the embedded control plane places, replaces, launches and forgets."""
 
-import asyncio
 import contextlib
 import random
 import socket
 
 import pytest
 
-from allocward.formats.assignment import NodeInfo
 from allocward.formats.errors import InputError
 from allocward.formats.job import Job
-from allocward.impl.agent import Agent
 from allocward.impl.embedded import placement
 from allocward.impl.embedded.offers import BATCH
-from allocward.impl.embedded.plane import EmbeddedPlane
-from allocward.impl.plane import Site
+from allocward.impl.embedded.records import JobKey
 from allocward.impl.ports import StoreError
-from allocward.impl.store.sqlite import SqliteStore
-from allocward.model import effects as fx
-from allocward.model.events import Event, Exit, Identity, On
-from support.supervised import SECOND, job, task
+from support.embedded import MIDNIGHT, bench, periodic, static, web
+from support.supervised import SECOND
 
-NODE = NodeInfo("n", "oak", meta={"rack": "r1"})
-MIDNIGHT = 1_800_057_600  # UTC
-
-
-class Bench(asyncio.SelectorEventLoop):
-    """The host, the clock and the event loop of one node. Tasks end only when they are told to."""
-
-    def __init__(self, folder):
-        self.folder, self.now = folder, 0.0
-        self.running, self.starts = set(), []
-        self.store = None
-        super().__init__()
-        self.restart()
-
-    def time(self):
-        return self.now
-
-    monotonic = time
-
-    def time_ns(self):
-        return MIDNIGHT * SECOND + round(self.now * SECOND)
-
-    def restart(self, down_for=0):
-        if self.store:
-            self.run_until_complete(self.plane.close())
-            self.store.close()
-        self.now += down_for
-        self.store = SqliteStore(self.folder)
-        self.agent = Agent(self.store, self)
-        self.plane = EmbeddedPlane(Site(self.agent, self, NODE, self.folder, self.store, self))
-        self.agent.start(self, self.plane)
-        self.run_until_complete(self.plane.start())
-        self.wait()
-
-    def do(self, action, *args, settle=True, **options):
-        async def act():
-            return action(*args, **options)
-
-        result = self.run_until_complete(act())
-        if settle:
-            self.wait()
-        return result
-
-    def wait(self, seconds=0):
-        for step in (0, *[1] * seconds):
-            self.now += step
-            for _ in range(12):
-                self.do(self.agent.turn, settle=False)
-
-    def submit(self, spec, **options):
-        return self.do(self.plane.submit, Job.model_validate(spec), **options)
-
-    def end(self, code, *alloc_ids):
-        for alloc_id in alloc_ids or list(self.running):
-            self.running.remove(alloc_id)
-            self.agent.post(alloc_id, Event(On.EXITED, "main", exit=Exit(code)))
-        self.wait()
-
-    def collect(self):
-        self.agent.broadcast(Event(On.COLLECT))
-        self.wait()
-
-    def perform(self, held, act):
-        answers = {fx.Prepare: On.PREPARED, fx.Spawn: On.SPAWNED, fx.Release: On.LAUNCHED}
-        answers |= {fx.Probe: On.PROBED, fx.Sweep: On.SWEPT, fx.Remove: On.REMOVED}
-        if type(act) is fx.Release:
-            self.running.add(held.id)
-            self.starts.append(held.assignment)
-        if type(act) in answers:
-            self.agent.post(held.id, Event(answers[type(act)], act.task, Identity("b", 1, 1)))
-
-    def flush(self):
-        pass
-
-    def when_free(self, admission):
-        self.call_soon(admission)
-
-    def names(self):
-        return sorted(self.agent.held[alloc_id].assignment.name for alloc_id in self.running)
-
-
-@pytest.fixture
-def bench(tmp_path):
-    made = Bench(tmp_path)
-    yield made
-    made.store.close()
-    made.close()
-
-
-def web(name="web", script="a", kind="service", group=None, **fields):
-    return job(name, task(script), kind=kind, group=group, **fields)
-
-
-def static(port, **more):
-    return {"Networks": [{"ReservedPorts": [{"Label": "http", "Value": port}]}], **more}
-
-
-def periodic(**fields):
-    return web("tick", kind="batch", Periodic={"Spec": "*/10 * * * * * *", **fields})
+__all__ = ["bench"]
 
 
 def test_a_stored_job_starts_once_whenever_the_agent_dies(bench):
@@ -139,13 +35,13 @@ def test_a_large_job_is_offered_in_batches_and_none_is_lost(bench, then):
         waiting.clear()
         bench.restart()
     if then == "stop":
-        bench.do(bench.plane.stop_job, "web")
+        bench.stop_job("web")
     while waiting:
         bench.do(waiting.pop())
     assert len(bench.starts) == (BATCH if then == "stop" else count)
-    bench.do(bench.plane.stop_job, "web")
+    bench.stop_job("web")
     bench.end(130)
-    assert bench.plane.ledger.is_dead("web")
+    assert bench.plane.ledger.is_dead(JobKey("default", "web"))
 
 
 def test_a_replacement_waits_for_the_old_allocation_and_takes_the_newest_version(bench):
@@ -187,14 +83,14 @@ def test_reschedules_keep_their_delay_and_their_count_across_restarts(bench):
         bench.wait(1)
         assert bench.running
     bench.end(1)
-    assert bench.plane.ledger.is_dead("web")
+    assert bench.plane.ledger.is_dead(JobKey("default", "web"))
     assert [placed.previous_id for placed in bench.starts[1:]] == [p.id for p in bench.starts[:2]]
 
 
 def test_a_stopped_job_is_not_rescheduled(bench):
     bench.submit(web(group={"ReschedulePolicy": {"Delay": 5 * SECOND}}))
     bench.end(1)
-    bench.do(bench.plane.stop_job, "web")
+    bench.stop_job("web")
     bench.wait(6)
     assert len(bench.starts) == 1
 
@@ -203,9 +99,9 @@ def test_a_static_port_is_refused_while_in_use_and_waited_for_while_it_is_stoppi
     bench.submit(web("old", group=static(8080)))
     with pytest.raises(InputError, match=r'static port 8080, which allocation \w+ of job "old"'):
         bench.submit(web("new", group=static(8080)))
-    bench.do(bench.plane.stop_job, "old")
+    bench.stop_job("old")
     bench.submit(web("brief", group=static(8080)))
-    bench.do(bench.plane.stop_job, "brief")
+    bench.stop_job("brief")
     bench.submit(web("new", group=static(8080)))
     bench.restart()
     assert bench.names() == ["old.g[0]"]
@@ -282,21 +178,23 @@ def test_a_dispatch_is_checked_against_its_job(bench):
         ({"to": "a"}, bytes(16385), "larger than 16 KiB"),
     ]:
         with pytest.raises(InputError, match=message):
-            bench.do(bench.plane.dispatch, "mail", meta, payload)
+            bench.do(bench.plane.dispatch, JobKey("default", "mail"), meta, payload)
     assert not bench.starts
-    child = bench.do(bench.plane.dispatch, "mail", {"to": "a"}, b"\xff", settle=False).job
+    child = bench.do(
+        bench.plane.dispatch, JobKey("default", "mail"), {"to": "a"}, b"\xff", settle=False
+    ).job
     bench.restart()
     assert [(p.job.id, p.job.meta, p.job.payload) for p in bench.starts] == [
         (child, {"to": "a"}, b"\xff")
     ]
     with pytest.raises(InputError, match="not parameterized"):
-        bench.do(bench.plane.dispatch, child, {"to": "a"}, b"x")
+        bench.do(bench.plane.dispatch, JobKey("default", child), {"to": "a"}, b"x")
 
 
 def test_a_dispatch_of_a_periodic_job_is_periodic(bench):
     bench.submit(periodic() | {"ParameterizedJob": {"Payload": "optional"}})
     bench.wait(10)
-    child = bench.do(bench.plane.dispatch, "tick", {}, b"").job
+    child = bench.do(bench.plane.dispatch, JobKey("default", "tick"), {}, b"").job
     bench.wait(10)
     assert [placed.job.parent_id for placed in bench.starts] == [child]
 
@@ -304,10 +202,10 @@ def test_a_dispatch_of_a_periodic_job_is_periodic(bench):
 def test_jobs_that_have_ended_are_forgotten_with_their_allocations(bench):
     bench.submit(web("mail", kind="batch", ParameterizedJob={"Payload": "optional"}))
     for _ in range(60):
-        bench.do(bench.plane.dispatch, "mail", {}, b"")
+        bench.do(bench.plane.dispatch, JobKey("default", "mail"), {}, b"")
     bench.end(0)
     assert len(bench.plane.ledger.jobs) == 1 + 50
-    bench.do(bench.plane.stop_job, "mail")
+    bench.stop_job("mail")
     bench.collect()
     assert bench.store.records() == bench.plane.ledger.jobs == bench.agent.held == {}
 
@@ -342,7 +240,7 @@ def test_random_requests_exits_and_crashes_double_nothing_and_settle(bench, seed
 
     def stop(name):
         if plans.pop(name, None):
-            bench.do(bench.plane.stop_job, name, settle=chance.random() < 0.5)
+            bench.stop_job(name, settle=chance.random() < 0.5)
 
     def evict(_):
         for alloc_id in some_running():

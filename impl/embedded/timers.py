@@ -1,0 +1,45 @@
+"""The embedded control plane's timers, on the event loop's steady clock."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+
+from ..agent import RETRY_COMMIT_AFTER
+
+log = logging.getLogger("allocward")
+
+
+class Timers:
+    """A key has at most one timer."""
+
+    def __init__(self) -> None:
+        self._running: dict[object, asyncio.TimerHandle] = {}
+        self._last_failure = ""
+
+    def set(self, key: object, seconds: float, action: Callable[[], None]) -> None:
+        def fire() -> None:
+            del self._running[key]
+            action()
+
+        self.cancel(key)
+        self._running[key] = asyncio.get_running_loop().call_later(max(0, seconds), fire)
+
+    def set_at_latest(self, key: object, seconds: float, action: Callable[[], None]) -> None:
+        """As `set`, but a timer that will fire sooner is left running."""
+        timer = self._running.get(key)
+        if timer is None or timer.when() > asyncio.get_running_loop().time() + seconds:
+            self.set(key, seconds, action)
+
+    def retry(self, key: object, error: Exception, action: Callable[[], None]) -> None:
+        if str(error) != self._last_failure:
+            log.error("%s; trying again every second", error)
+        self._last_failure = str(error)
+        self.set(key, RETRY_COMMIT_AFTER, action)
+
+    def cancel(self, key: object) -> None:
+        if timer := self._running.pop(key, None):
+            timer.cancel()
+
+    def close(self) -> None:
+        for key in list(self._running):
+            self.cancel(key)
