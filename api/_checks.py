@@ -17,7 +17,7 @@ class Check(Judged):
         self,
         machine: Machine,
         scope: str,
-        result: search.Check,
+        result: search.Searches,
         own: dict[str, OwnInvariant],
         untried: list[str],
     ) -> None:

@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 from ..model.machine import Machine
 from ..model.table import Row
-from ..properties import story
-from ..properties.arena import Listener, SimArena
 from ..properties.play import play
+from ..properties.reports import story
 from ..properties.scenario import Scenario
 from ..properties.steps import Do, Placement, Step
+from ..properties.worlds.protocol import Listener
+from ..properties.worlds.simulated.world import SimulatedWorld
 from ._trials import WELL_FORMED, OwnInvariant, Trial
 from ._views import Allocation, view
 
@@ -36,12 +37,12 @@ class Film(NamedTuple):
         return (WELL_FORMED,) if WELL_FORMED in names else tuple(sorted(names))
 
 
-class _FilmedArena(SimArena):
+class _FilmedWorld(SimulatedWorld):
     def __init__(
         self, placements: Sequence[Placement], listener: Listener | None, trial: Trial, steps: int
     ) -> None:
         super().__init__(placements, listener, trial.machine)
-        self.world.own_judge = trial.judge
+        self.state.own_judge = trial.judge
         self._fired, self._steps = trial.machine.fired, steps
         self.stills: list[Still] = []
         self.last_options: list[Step] = []
@@ -54,8 +55,8 @@ class _FilmedArena(SimArena):
         return taken
 
     def still(self) -> Still:
-        allocations = tuple(view(*case) for case in self.world.cases())
-        return Still(allocations, self.world.node.agent_up, tuple(self._fired or ()))
+        allocations = tuple(view(*case) for case in self.state.cases())
+        return Still(allocations, self.state.node.agent_up, tuple(self._fired or ()))
 
     def _shoot(self) -> None:
         self.stills.append(self.still())
@@ -66,15 +67,15 @@ class _FilmedArena(SimArena):
 
 
 def film(scenario: Scenario, machine: Machine, own: dict[str, OwnInvariant]) -> Film:
-    arenas = []
+    worlds = []
 
-    def open_arena(placements: Sequence[Placement], listener: Listener | None) -> _FilmedArena:
+    def open_world(placements: Sequence[Placement], listener: Listener | None) -> _FilmedWorld:
         trial = Trial(machine, own, filmed=True)
-        arenas.append(_FilmedArena(placements, listener, trial, len(scenario.steps)))
-        return arenas[0]
+        worlds.append(_FilmedWorld(placements, listener, trial, len(scenario.steps)))
+        return worlds[0]
 
-    paragraphs = story.tell(play(scenario, open_arena))
-    (arena,) = arenas
-    afters = [*arena.stills[1:], arena.still()]
+    paragraphs = story.tell(play(scenario, open_world))
+    (world,) = worlds
+    afters = [*world.stills[1:], world.still()]
     frames = [Frame(*pair) for pair in zip(paragraphs, afters, strict=True)]
-    return Film(frames, arena.stills, arena.last_options)
+    return Film(frames, world.stills, world.last_options)

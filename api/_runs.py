@@ -7,7 +7,7 @@ from typing import Any
 from ..formats.errors import InputError
 from ..model.events import On
 from ..model.machine import Machine
-from ..properties import story
+from ..properties.reports import story
 from ..properties.scenario import Scenario, parse_scenario, step_json
 from ..properties.spec import markdown
 from ..properties.spec.describe import describe_row, one_of

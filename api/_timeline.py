@@ -6,7 +6,7 @@ from html import escape
 from itertools import groupby
 from typing import NamedTuple
 
-from ..properties.story import Paragraph
+from ..properties.reports.story import Paragraph
 from ._film import Frame, Still
 
 LINE, PAD, MARGIN, GAP = 17, 6, 12, 4

@@ -16,7 +16,7 @@ from ..model.states import Entry
 from ..model.table import Row, Undecided
 from ..properties.judging.court import Violation
 from ..properties.judging.ledger import Ledger
-from ..properties.sim.world import Case
+from ..properties.worlds.simulated.state import Case
 from ._views import Allocation, view
 
 OwnInvariant = Callable[[Allocation], bool]

@@ -10,11 +10,11 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from ..properties.arena import simulated
-from ..properties.play import Performance, play
-from ..properties.search.check import Check, Search, check
+from ..properties.play import RunResult, play
+from ..properties.search.check import Search, Searches, check
 from ..properties.search.explore import Limits
 from ..properties.search.scopes import SCOPES
+from ..properties.worlds.simulated.world import simulated
 from . import exits, stories
 from .arguments import positive
 from .progress import progress
@@ -87,7 +87,7 @@ def _states_that_fit(jobs: int) -> int | None:
     return memory * 3 // 4 // jobs // BYTES_A_STATE
 
 
-def _as_json(scope: str, result: Check, found: dict[str, tuple[Performance, Path]]) -> Any:
+def _as_json(scope: str, result: Searches, found: dict[str, tuple[RunResult, Path]]) -> Any:
     return {
         "scope": scope,
         "complete": result.complete,
@@ -110,7 +110,7 @@ def _as_json(scope: str, result: Check, found: dict[str, tuple[Performance, Path
 
 
 def _show(
-    args: argparse.Namespace, result: Check, found: dict[str, tuple[Performance, Path]]
+    args: argparse.Namespace, result: Searches, found: dict[str, tuple[RunResult, Path]]
 ) -> None:
     console = Terminal(highlight=False)
     size = f"scope {args.scope}, {result.states:,} states, {result.edges:,} edges"
@@ -121,11 +121,11 @@ def _show(
     else:
         put(console, f"Inconclusive: the search was cut short ({size}).", style="bold yellow")
     _show_bounds(console, result)
-    for name, (performance, path) in found.items():
-        stories.show_counterexample(console, name, performance, path, defect=args.defect)
+    for name, (result, path) in found.items():
+        stories.show_counterexample(console, name, result, path, defect=args.defect)
 
 
-def _show_bounds(console: Console, result: Check) -> None:
+def _show_bounds(console: Console, result: Searches) -> None:
     table = Table(box=None, pad_edge=False)
     table.add_column("Configuration", no_wrap=True)
     table.add_column("States", justify="right", no_wrap=True)

@@ -13,12 +13,13 @@ from rich.table import Table
 
 from ..formats.errors import InputError
 from ..model.invariants import Invariant
-from ..properties.arena import OpenArena, simulated
 from ..properties.judging.hazards import HAZARDS
-from ..properties.play import Performance, play
+from ..properties.play import RunResult, play
+from ..properties.random.simulate import STEPS_A_RUN, Campaign, simulate
 from ..properties.scenario import load_scenario
-from ..properties.simulate import STEPS_A_RUN, Campaign, simulate
 from ..properties.steps import FAULT_NAMES
+from ..properties.worlds.protocol import OpenWorld
+from ..properties.worlds.simulated.world import simulated
 from . import exits, stories
 from .arguments import positive
 from .progress import progress
@@ -42,11 +43,11 @@ _EFFORTS = {
 class _Ground(NamedTuple):
     """Where the runs take place."""
 
-    open_arena: OpenArena
+    open_world: OpenWorld
     effort: _Effort
     judged: Collection[Invariant] = tuple(Invariant)
     notes: Sequence[str] = ()  # what is not tried or judged there
-    shorten: Callable[[Performance, str, OpenArena, int], Performance] | None = None  # its own way
+    shorten: Callable[[RunResult, str, OpenWorld, int], RunResult] | None = None  # its own way
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -79,7 +80,7 @@ def _allocward(args: argparse.Namespace) -> _Ground:
     machine = stories.machine_for(args.defect)
     if args.world != "linux":
         return _Ground(simulated(machine), _EFFORTS["sim"])
-    from ..properties.rig.arena import limits, on_linux
+    from ..properties.worlds.linux.world import limits, on_linux
 
     return _Ground(on_linux(machine), _EFFORTS["linux"], notes=limits())
 
@@ -90,22 +91,22 @@ def _nomad(args: argparse.Namespace) -> _Ground:
     if args.defect:
         raise InputError("--defect changes allocward's machine, and cannot be put into Nomad")
     from ..properties.lab.nomad import find_nomad
-    from ..properties.rig.nomad_subject import NomadSubject
-    from ..properties.rig.outside import JUDGED, LIMITS, from_outside
-    from ..properties.rig.shorten import shortened
+    from ..properties.random.shorten import shortened
+    from ..properties.worlds.outside.nomad_subject import NomadSubject
+    from ..properties.worlds.outside.world import JUDGED, LIMITS, from_outside
 
     find_nomad()
     return _Ground(from_outside(NomadSubject), _EFFORTS["nomad"], JUDGED, LIMITS, shortened)
 
 
 def _run_scenario(args: argparse.Namespace, ground: _Ground) -> int:
-    performance = play(load_scenario(args.scenario), ground.open_arena)
-    broken = list(dict.fromkeys(violation.invariant for violation in performance.violations))
-    skipped = [n for n, scene in enumerate(performance.scenes, 1) if not scene.taken]
-    taken = len(performance.scenario.steps) - len(skipped)
+    result = play(load_scenario(args.scenario), ground.open_world)
+    broken = list(dict.fromkeys(violation.invariant for violation in result.violations))
+    skipped = [n for n, step_result in enumerate(result.step_results, 1) if not step_result.taken]
+    taken = len(result.scenario.steps) - len(skipped)
     if args.json:
-        violations = [stories.violation_json(name, performance, args.scenario) for name in broken]
-        counts = _counts(taken, performance.faults, performance.hazards, ground)
+        violations = [stories.violation_json(name, result, args.scenario) for name in broken]
+        counts = _counts(taken, result.faults, result.hazards, ground)
         print(json.dumps(counts | {"skipped": skipped, "violations": violations}))
         return exits.VIOLATED if broken else exits.HOLDS
     console = Terminal(highlight=False)
@@ -113,7 +114,7 @@ def _run_scenario(args: argparse.Namespace, ground: _Ground) -> int:
         put(console, f"Violated: {', '.join(broken)}.", style="bold red")
     else:
         put(console, f"All invariants hold over {taken} steps.", style="bold green")
-    stories.show_story(console, performance)
+    stories.show_story(console, result)
     if skipped:
         put(console, f"Not possible here, and passed over: step {', '.join(map(str, skipped))}.")
     _show_notes(console, ground)
@@ -124,7 +125,7 @@ def _search(ground: _Ground, seed: int, examples: int) -> Campaign:
     shrink_runs = ground.effort.shrink_runs
     with progress("simulating") as say:
         campaign = simulate(
-            ground.open_arena,
+            ground.open_world,
             seed=seed,
             examples=examples,
             steps=ground.effort.steps,
@@ -135,7 +136,7 @@ def _search(ground: _Ground, seed: int, examples: int) -> Campaign:
         for name, found in campaign.counterexamples.items():
             if ground.shorten:
                 say(f"shortening the scenario for {name}")
-                shorter = ground.shorten(found, name, ground.open_arena, shrink_runs)
+                shorter = ground.shorten(found, name, ground.open_world, shrink_runs)
                 campaign.counterexamples[name] = shorter
     return campaign
 

@@ -13,9 +13,9 @@ from rich.text import Text
 from ..formats.errors import InputError
 from ..model.invariants import Invariant
 from ..model.machine import SOUND, Machine
-from ..properties import story
 from ..properties.defects import DEFECTS
-from ..properties.play import Performance
+from ..properties.play import RunResult
+from ..properties.reports import story
 from ..properties.scenario import Scenario, step_json
 
 SAVE_DIR = "allocward-scenarios"
@@ -60,9 +60,9 @@ def save(scenario: Scenario, folder: Path, name: str) -> Path:
     return path
 
 
-def violation_json(invariant: str, performance: Performance, path: Path) -> dict[str, Any]:
-    first = next((v for v in performance.violations if v.invariant == invariant), None)
-    scenario = performance.scenario
+def violation_json(invariant: str, result: RunResult, path: Path) -> dict[str, Any]:
+    first = next((v for v in result.violations if v.invariant == invariant), None)
+    scenario = result.scenario
     return {
         "invariant": str(invariant),
         "alloc": first and first.alloc,
@@ -76,7 +76,7 @@ def violation_json(invariant: str, performance: Performance, path: Path) -> dict
 def show_counterexample(
     console: Console,
     invariant: str,
-    performance: Performance,
+    result: RunResult,
     path: Path,
     *,
     defect: str | None,
@@ -86,16 +86,16 @@ def show_counterexample(
     console.print(Text(f"\n{invariant} is broken.", "bold red"))
     if invariant in tuple(Invariant):
         hanging(console, "  ", Invariant(invariant).sentence, "italic")
-    show_story(console, performance, only=invariant)
+    show_story(console, result, only=invariant)
     flags = [*where, *(["--defect", defect] if defect else []), "--scenario", str(path)]
     console.print(Text(f"  Run it again: allocward simulate {shlex.join(flags)}"), soft_wrap=True)
 
 
-def show_story(console: Console, performance: Performance, only: str | None = None) -> None:
+def show_story(console: Console, result: RunResult, only: str | None = None) -> None:
     """With `only`, violations of other invariants are left out."""
-    for placement in performance.scenario.placements:
+    for placement in result.scenario.placements:
         hanging(console, "  ", story.describe_placement(placement))
-    for paragraph in story.tell(performance):
+    for paragraph in story.tell(result):
         wrongs = [v for v in paragraph.violations if only in (None, v.invariant)]
         if paragraph.routine or not paragraph.taken or not (paragraph.number or wrongs):
             continue

@@ -9,16 +9,16 @@ from typing import NamedTuple
 from rich.console import Console
 from rich.text import Text
 
-from ..properties import story
-from ..properties.arena import simulated
 from ..properties.defects import DEFECTS, Defect
 from ..properties.judging.facts import Started
 from ..properties.judging.hazards import HAZARDS
-from ..properties.play import Performance, play
+from ..properties.play import RunResult, play
+from ..properties.random.simulate import simulate
+from ..properties.reports import story
 from ..properties.search.check import check, search
 from ..properties.search.scopes import SCOPES
-from ..properties.simulate import simulate
 from ..properties.steps import FAULT_NAMES, Do
+from ..properties.worlds.simulated.world import simulated
 from ..traces.bug_threads import load_reports
 from . import exits
 from .progress import progress
@@ -107,7 +107,7 @@ def _real_supervisor(say: Say) -> Iterator[Item]:
     if sys.platform != "linux":
         yield Item("drill", None, "the supervisor runs on Linux only.")
         return
-    from ..properties.drill import DrillFailed, drill
+    from ..properties.smoke_test import DrillFailed, drill
 
     names = iter(("run", "re-adopt", "stop"))
     try:
@@ -138,14 +138,16 @@ def _caught(defect: Defect) -> Item:
     return Item(name, False, f"no run was found in which it breaks {defect.breaks}.")
 
 
-def _steps_of(performance: Performance | None) -> tuple[str, ...]:
+def _steps_of(result: RunResult | None) -> tuple[str, ...]:
     """Without the agent's everyday turns, but with the starts that come of them."""
     told = []
-    for scene in performance.scenes if performance else ():
-        step = scene.step
+    for step_result in result.step_results if result else ():
+        step = step_result.step
         if step and (step.do not in _EVERYDAY or step.crash_after is not None):
             told.append(story.describe_step(step))
-        told += [f"{a}/{fact.task} runs." for a, fact in scene.facts if isinstance(fact, Started)]
+        told += [
+            f"{a}/{fact.task} runs." for a, fact in step_result.facts if isinstance(fact, Started)
+        ]
     return tuple(told)
 
 

@@ -1,15 +1,15 @@
-"""Running a scenario in an arena, through to the calm that ends every run."""
+"""Running a scenario in a world, through to the calm that ends every run."""
 
 from collections import Counter
 from collections.abc import Hashable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 
-from .arena import Arena, OpenArena
 from .judging.court import Violation
 from .judging.facts import Fact
 from .scenario import Scenario
 from .steps import Do, Placement, Step
+from .worlds.protocol import OpenWorld, World
 
 SETTLE = Step(Do.SETTLE)
 TICK = Step(Do.WAIT, value=1)
@@ -20,7 +20,7 @@ _AT_ONCE = (Do.FIRE, Do.SYNC, Do.DIE, Do.DELIVER)
 
 
 @dataclass
-class Scene:
+class StepResult:
     """One step, and what came of it."""
 
     step: Step | None  # None: the calm at the end
@@ -30,68 +30,70 @@ class Scene:
 
 
 @dataclass
-class Performance:
+class RunResult:
     scenario: Scenario
-    scenes: list[Scene]
+    step_results: list[StepResult]
     faults: Counter[str]
     hazards: Counter[str]
 
     @property
     def violations(self) -> list[Violation]:
-        return [violation for scene in self.scenes for violation in scene.violations]
+        return [
+            violation for step_result in self.step_results for violation in step_result.violations
+        ]
 
     def breaks(self, invariant: str) -> bool:
         return any(violation.invariant == invariant for violation in self.violations)
 
 
-def play(scenario: Scenario, open_arena: OpenArena) -> Performance:
+def play(scenario: Scenario, open_world: OpenWorld) -> RunResult:
     """A step that is not possible when its turn comes is passed over."""
-    scenes = [Scene(None)]
+    step_results = [StepResult(None)]
 
     def listen(alloc: str, fact: Fact) -> None:
-        scenes[-1].facts.append((alloc, fact))
+        step_results[-1].facts.append((alloc, fact))
 
-    with closing(open_arena(scenario.placements, listen)) as arena:
-        scenes.clear()
+    with closing(open_world(scenario.placements, listen)) as world:
+        step_results.clear()
         looping: frozenset[Violation] | None = None
         for number, step in enumerate(scenario.steps):
             if number == scenario.loop_from:
-                looping = arena.debts()
-            scenes.append(Scene(step))
-            known = len(arena.violations)
-            scenes[-1].taken = arena.take(step)
-            scenes[-1].violations = arena.violations[known:]
+                looping = world.debts()
+            step_results.append(StepResult(step))
+            known = len(world.violations)
+            step_results[-1].taken = world.take(step)
+            step_results[-1].violations = world.violations[known:]
             if looping:
-                looping = looping & arena.debts() if scenes[-1].taken else None
-        scenes.append(Scene(None))
-        known = len(arena.violations)
-        unpaid = looping or calm(arena, scenario.placements)
-    scenes[-1].violations = arena.violations[known:] + sorted(unpaid)
-    return Performance(scenario, scenes, arena.faults, arena.hazards)
+                looping = looping & world.debts() if step_results[-1].taken else None
+        step_results.append(StepResult(None))
+        known = len(world.violations)
+        unpaid = looping or calm(world, scenario.placements)
+    step_results[-1].violations = world.violations[known:] + sorted(unpaid)
+    return RunResult(scenario, step_results, world.faults, world.hazards)
 
 
-def calm(arena: Arena, placements: Sequence[Placement]) -> frozenset[Violation]:
+def calm(world: World, placements: Sequence[Placement]) -> frozenset[Violation]:
     """Mend agent, disk and servers, and let time pass. Returns the debts that are never paid."""
     for do in (Do.FREE_DISK, Do.SERVERS_BACK, Do.START_AGENT):
-        arena.take(Step(do))
+        world.take(Step(do))
     patience = _longest_wait(placements)
     ages: dict[Violation, int] = {}
     first_seen: dict[Hashable, int] = {}
     for second in range(3 * patience):
         for _ in range(MAX_STEPS_A_SECOND):
-            ages = {debt: ages.get(debt, 0) for debt in arena.debts()}
-            if not any(arena.take(step) for do in _AT_ONCE for step in arena.options(do)):
+            ages = {debt: ages.get(debt, 0) for debt in world.debts()}
+            if not any(world.take(step) for do in _AT_ONCE for step in world.options(do)):
                 break
-        if not ages or not arena.options(Do.WAIT):
+        if not ages or not world.options(Do.WAIT):
             return frozenset(ages)
         if overdue := frozenset(debt for debt, age in ages.items() if age > patience):
             return overdue
-        if situation := arena.situation():
+        if situation := world.situation():
             period = second - first_seen.setdefault(situation, second)
             if max(ages.values()) < period:
                 break  # The same round would repeat for ever, and each debt is paid in it.
         ages = {debt: age + 1 for debt, age in ages.items()}
-        arena.take(TICK)
+        world.take(TICK)
     return frozenset()
 
 

@@ -2,18 +2,18 @@
 
 from ...model.machine import SOUND, Machine
 from ...model.table import OTHERWISE, Row
-from .bare import Batch
 from .check import search_in
 from .configuration import Configuration
-from .menus import Menus
+from .enabled_steps import EnabledSteps
+from .pure_agent import Batch
 from .space import Space
-from .stage import Stage
+from .world_steps import WorldSteps
 
 
 class Baseline:
     def __init__(self, configuration: Configuration) -> None:
-        self._menus = Menus(Stage(configuration))
-        space = Space(self._menus, SOUND)
+        self._enabled = EnabledSteps(WorldSteps(configuration))
+        space = Space(self._enabled, SOUND)
         self.size = search_in(space).states
         self._commits = space.supervisor.commits
         self._fired: dict[int, tuple[Row, set[Batch]]] = {}  # by identity: a row is slow to hash
@@ -23,7 +23,7 @@ class Baseline:
 
     def space_for(self, machine: Machine, changed: Row) -> Space | None:
         """None if the machine, which differs in that row alone, makes the very same commits."""
-        space = Space(self._menus, machine)
+        space = Space(self._enabled, machine)
         rivals = (batches for row, batches in self._fired.values() if _compete(row, changed))
         doubtful = set[Batch]().union(*rivals)
         commits = space.supervisor.commits

@@ -9,15 +9,15 @@ from operator import attrgetter
 from ...model.machine import SOUND, Machine
 from ..judging.court import Violation
 from ..scenario import Scenario
-from ..sim.world import OwnJudge
+from ..worlds.simulated.state import OwnJudge
 from .configuration import Configuration
 from .cycles import CycleSearch
+from .enabled_steps import EnabledSteps
 from .explore import INTERRUPTED, Enough, Exploration, Limits, collector_paused
-from .menus import Menus
 from .moves import Move
 from .parallel import Progress, run_all
 from .space import Edge, Space, State
-from .stage import Stage
+from .world_steps import WorldSteps
 
 
 @dataclass
@@ -32,7 +32,7 @@ class Search:
 
 
 @dataclass
-class Check:
+class Searches:
     searches: list[Search]
 
     @property
@@ -65,7 +65,7 @@ def check(
     on_progress: Progress | None = None,
     jobs: int = 1,
     own_judge: OwnJudge | None = None,
-) -> Check:
+) -> Searches:
     """The time limit is for all of the configurations, and the limit of states for each."""
     limits = limits or Limits()
     deadline = None if limits.seconds is None else time.monotonic() + limits.seconds
@@ -77,7 +77,7 @@ def check(
         return search(configurations[at], machine, own_limits, report, own_judge=own_judge)
 
     results, why_not = run_all(search_one, len(configurations), jobs, on_progress)
-    return Check(
+    return Searches(
         [
             result or Search(configuration, cut_short=why_not)
             for configuration, result in zip(configurations, results, strict=True)
@@ -94,7 +94,7 @@ def search(
     horizon: int | None = None,
     own_judge: OwnJudge | None = None,
 ) -> Search:
-    space = Space(Menus(Stage(configuration, horizon)), machine, own_judge)
+    space = Space(EnabledSteps(WorldSteps(configuration, horizon)), machine, own_judge)
     with collector_paused():
         return search_in(space, limits, on_progress)
 
@@ -107,7 +107,7 @@ def search_in(
     first_only: bool = False,
 ) -> Search:
     """The search goes on past a violation, to find the others that follow, unless `first_only`."""
-    began, configuration = time.monotonic(), space.stage.configuration
+    began, configuration = time.monotonic(), space.world_steps.configuration
     exploration = Exploration(space.initial, space.successors)
     cycles = CycleSearch(exploration, attrgetter("debts"), attrgetter("fair_action"))
     first: dict[str, tuple[int, Move]] = {}

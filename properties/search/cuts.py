@@ -7,11 +7,11 @@ reordered that way with the same verdict. They rest on how the world works, neve
 from collections.abc import Callable, Iterator, Sequence
 
 from ...model.events import Event, Identity, On
-from ..sim.kernel import NEVER_RAN, SIGKILL, Life, Place
-from ..sim.options import options
-from ..sim.servers import CHANGES
-from ..sim.world import World
 from ..steps import Do, Step
+from ..worlds.simulated.enabled import options
+from ..worlds.simulated.kernel import NEVER_RAN, SIGKILL, Life, Place
+from ..worlds.simulated.servers import CHANGES
+from ..worlds.simulated.state import WorldState
 
 _SERVER_CHANGES = frozenset(CHANGES) - {Do.PLACE}
 _CONTACT = (Do.SERVERS_AWAY, Do.SERVERS_BACK)
@@ -22,19 +22,19 @@ _ENDS_A_PROCESS = (Do.EXIT, Do.DIE, Do.OOM_KILL)
 _REMOVED = Event(On.REMOVED)
 
 
-def _is_held_up(world: World) -> bool:
+def _is_held_up(world: WorldState) -> bool:
     return not world.node.agent_up or world.node.disk_full
 
 
-def _group_news(world: World) -> list[Step]:
+def _group_news(world: WorldState) -> list[Step]:
     return [step for step in options(world, Do.DELIVER) if step.task is None]
 
 
-def _is_free_to_run(world: World) -> bool:
+def _is_free_to_run(world: WorldState) -> bool:
     return world.node.agent_up and not world.supervisor.has_work()
 
 
-_PUT_OFF: dict[Do, Callable[[World], bool]] = {
+_PUT_OFF: dict[Do, Callable[[WorldState], bool]] = {
     # The servers do nothing to the node until the agent hears of it: see `sequel`.
     **dict.fromkeys(_SERVER_CHANGES, lambda world: _is_held_up(world) or world.node.servers_away),
     **dict.fromkeys(_CONTACT, lambda world: _is_held_up(world) or bool(_group_news(world))),
@@ -51,12 +51,12 @@ _PUT_OFF: dict[Do, Callable[[World], bool]] = {
 }
 
 
-def worth_taking(world: World, do: Do) -> list[Step]:
+def worth_taking(world: WorldState, do: Do) -> list[Step]:
     put_off = _PUT_OFF.get(do)
     return [] if put_off and put_off(world) else options(world, do)
 
 
-def sequel(world: World, first: Do, last: Step, unmoved: bool) -> Step | None:
+def sequel(world: WorldState, first: Do, last: Step, unmoved: bool) -> Step | None:
     """The step that follows at once, if any. `unmoved`: the move has stored nothing."""
     if last.do in _HEARD_AT_ONCE:
         return Step(Do.SYNC, last.alloc)
@@ -71,7 +71,7 @@ def sequel(world: World, first: Do, last: Step, unmoved: bool) -> Step | None:
     return Step(Do.SERVERS_BACK) if world.node.servers_away and unmoved and not counting else None
 
 
-def preludes(world: World, before: Sequence[Place], step: Step) -> Iterator[Step]:
+def preludes(world: WorldState, before: Sequence[Place], step: Step) -> Iterator[Step]:
     """Faults that would have changed what `step` has just done, had they come right before."""
     for (at, task), old, new in zip(world.keys, before, world.places, strict=True):
         if old is new:
@@ -88,7 +88,7 @@ def preludes(world: World, before: Sequence[Place], step: Step) -> Iterator[Step
             yield Step(Do.IGNORE_SIGNALS, world.placements[at].id, task)
 
 
-def forget(world: World) -> None:
+def forget(world: WorldState) -> None:
     """Drop the dead children, strangers and boots that nothing names any more."""
     node, places = world.node, world.places
     # While the agent holds a pidfd on a dead child, it is named in any case.

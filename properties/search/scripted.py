@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 from ...model.events import Event, Identity, On
 from ...model.states import Entry
 from ..judging.facts import Reported
-from ..sim import kernel
-from ..sim.happenings import happen
-from ..sim.world import Input, World
 from ..steps import Placement, Step
-from .bare import Call, Script
-from .docket import Testimony
+from ..worlds.simulated import kernel
+from ..worlds.simulated.apply_step import apply_step
+from ..worlds.simulated.state import Input, WorldState
+from .monitor_cache import Testimony
+from .pure_agent import AgentCall, Script
 
 _CLEARED = Event(On.CLEARED)
 
@@ -19,7 +19,7 @@ class _Called(Exception):
     """Ends a step at the point where it calls on the supervisor."""
 
 
-class ScriptedWorld(World):
+class ScriptedState(WorldState):
     """It is its own supervisor."""
 
     def __init__(self, placements: Sequence[Placement]) -> None:
@@ -29,18 +29,18 @@ class ScriptedWorld(World):
         self.timers_run = False
         self._asking = self._starts = False
 
-    def call_in(self, step: Step) -> Call:
+    def call_in(self, step: Step) -> AgentCall:
         """What the step would ask of the supervisor. It leaves the world half changed."""
         self.script, self._asking, self._starts = Script(), True, False
         try:
-            happen(self, step)
+            apply_step(self, step)
         except _Called as called:
-            call: Call = called.args[0]
+            call: AgentCall = called.args[0]
             return call
         finally:
             self._asking = False
             self.testimony()
-        return Call()
+        return AgentCall()
 
     def testimony(self) -> Testimony:
         gathered = tuple(map(tuple, self.facts))
@@ -60,7 +60,7 @@ class ScriptedWorld(World):
 
     def turn(self, inputs: Sequence[Input]) -> bool:
         if self._asking:
-            raise _Called(Call(self._starts, tuple(inputs), self.node.disk_full))
+            raise _Called(AgentCall(self._starts, tuple(inputs), self.node.disk_full))
         for at, facts in self.script.facts:
             self.facts[at] += facts
         for at, act, clears in self.script.deeds:
@@ -76,7 +76,7 @@ class ScriptedWorld(World):
 
     def pass_second(self) -> None:
         if self._asking:
-            raise _Called(Call(second_passes=True))
+            raise _Called(AgentCall(second_passes=True))
 
     def has_work(self) -> bool:
         return self.script.has_work

@@ -5,14 +5,14 @@ from functools import partial
 
 from ...model.machine import Machine
 from ..judging.court import Violation
-from ..sim.world import Case, OwnJudge
 from ..steps import Step
-from . import bare
-from .bare import Bare, Store, Stored
+from ..worlds.simulated.state import Case, OwnJudge
+from . import pure_agent
+from .enabled_steps import EnabledSteps, Outlook
 from .memo import Memo, Numbering
-from .menus import Menus, Outlook
 from .moves import Move
-from .stage import Choice
+from .pure_agent import PureAgent, Store, Stored
+from .world_steps import Choice
 
 Position = tuple[int, int, int, int]
 """The numbers of the host, the servers' records, the supervisor's store and the judges' page."""
@@ -34,33 +34,43 @@ Edge = tuple[Move, State]
 
 
 class Space:
-    def __init__(self, menus: Menus, machine: Machine, own_judge: OwnJudge | None = None) -> None:
-        self.stage = stage = menus.stage
-        configuration = stage.configuration
-        self._menus, self._own_judge = menus, own_judge
-        self.supervisor = Bare(configuration.placements, machine)
+    def __init__(
+        self, enabled: EnabledSteps, machine: Machine, own_judge: OwnJudge | None = None
+    ) -> None:
+        self.world_steps = world_steps = enabled.world_steps
+        configuration = world_steps.configuration
+        self._enabled, self._own_judge = enabled, own_judge
+        self.supervisor = PureAgent(configuration.placements, machine)
         self._stores: Numbering[Store] = Numbering()
         self._responses: Memo[int, Memo[int, tuple[int, int, int]]]
         self._responses = Memo(lambda call: Memo(partial(self._respond, call)))
         self._outlooks = Memo(self._outlook)
         self._states: dict[Position, State] = {}
         store = self._stores[(Stored(),) * len(configuration.placements)]
-        position = stage.first_host, stage.first_records, store, stage.docket.first_page
+        position = (
+            world_steps.first_host,
+            world_steps.first_records,
+            store,
+            world_steps.monitors.first_page,
+        )
         self.initial = self._state(position, configuration.faults, configuration.requests)
 
     def successors(self, state: State) -> list[Edge]:
         host, records, store, page = position = state.position
-        menus, faults, requests = self._menus, state.faults, state.requests
-        known = self.stage.docket.known[page]
-        menu = menus.on_host[host, self._outlooks[store, known], faults > 0]
-        menu += menus.by_the_books[host, (records, known), faults > 0, requests > 0]
+        enabled, faults, requests = self._enabled, state.faults, state.requests
+        known = self.world_steps.monitors.known[page]
+        menu = enabled.on_host[host, self._outlooks[store, known], faults > 0]
+        menu += enabled.by_the_books[host, (records, known), faults > 0, requests > 0]
         edges: list[Edge] = []
         self._follow(edges, menu, position, faults, requests, store)
         return edges
 
     def cases(self, position: Position) -> list[Case]:
-        placements, store = self.stage.configuration.placements, self._stores.listed[position[2]]
-        ledgers = self.stage.docket.ledgers(position[3])
+        placements, store = (
+            self.world_steps.configuration.placements,
+            self._stores.listed[position[2]],
+        )
+        ledgers = self.world_steps.monitors.ledgers(position[3])
         return [
             Case(placement.id, placement.group, stored.entry, ledger)
             for placement, stored, ledger in zip(placements, store, ledgers, strict=True)
@@ -79,7 +89,7 @@ class Space:
     ) -> None:
         """Add the edges that go on from `so_far` with one of `choices`, then those `put_off`."""
         _, records, store, page = position
-        responses, states, stage = self._responses, self._states, self.stage
+        responses, states, world_steps = self._responses, self._states, self.world_steps
         for choice in choices:
             done, crashed, script = responses[choice.call][store]
             outcome = choice[script]
@@ -104,7 +114,7 @@ class Space:
                     state = self._state(after, left, asks)
                 edges.append((move, state))
             if left and outcome.has_variants:
-                crashes, preludes = outcome.variants or stage.variants(choice, outcome)
+                crashes, preludes = outcome.variants or world_steps.variants(choice, outcome)
                 self._follow(edges, crashes, position, faults, requests, first_store, so_far)
                 if preludes:
                     later = (choice.step, *put_off)
@@ -116,24 +126,29 @@ class Space:
         self, move: Move, position: Position, put_off: tuple[Step, ...], first_store: int
     ) -> Choice | None:
         host, records, store, page = position
-        stage = self.stage
-        books = records, stage.docket.known[page]
+        world_steps = self.world_steps
+        books = records, world_steps.monitors.known[page]
         if put_off:
-            return stage.choice(host, put_off[0], books)
-        return stage.sequels[host, books, move.steps[0].do, move.steps[-1], store == first_store]
+            return world_steps.choice(host, put_off[0], books)
+        return world_steps.sequels[
+            host, books, move.steps[0].do, move.steps[-1], store == first_store
+        ]
 
     def _respond(self, call: int, store: int) -> tuple[int, int, int]:
-        stage, stores = self.stage, self._stores
-        response = self.supervisor.respond(stores.listed[store], stage.calls.listed[call])
+        world_steps, stores = self.world_steps, self._stores
+        response = self.supervisor.respond(stores.listed[store], world_steps.calls.listed[call])
         done = stores[response.done]
         crashed = done if response.crashed == response.done else stores[response.crashed]
-        return done, crashed, stage.scripts[response.script]
+        return done, crashed, world_steps.scripts[response.script]
 
     def _outlook(self, key: tuple[int, int]) -> int:
-        store, known = self._stores.listed[key[0]], self.stage.docket.knowledge.listed[key[1]]
-        time_matters = bare.has_timers(store) or any(each.is_counting for each in known)
-        saved = bare.saved(store) if self._menus.shares_pids else frozenset()
-        return self._menus.outlooks[Outlook(bare.has_work(store), time_matters, saved)]
+        store, known = (
+            self._stores.listed[key[0]],
+            self.world_steps.monitors.knowledge.listed[key[1]],
+        )
+        time_matters = pure_agent.has_timers(store) or any(each.is_counting for each in known)
+        saved = pure_agent.saved(store) if self._enabled.shares_pids else frozenset()
+        return self._enabled.outlooks[Outlook(pure_agent.has_work(store), time_matters, saved)]
 
     def _state(self, position: Position, faults: int, requests: int) -> State:
         """A state with as much budget or more can do all that this one can, so it stands in."""
@@ -141,10 +156,10 @@ class Space:
         while state:
             spare_faults, spare_requests = state.faults - faults, state.requests - requests
             is_richer = spare_faults >= 0 and spare_requests >= 0
-            if is_richer and (self.stage.is_cut or not (spare_faults or spare_requests)):
+            if is_richer and (self.world_steps.is_cut or not (spare_faults or spare_requests)):
                 return state
             state, last = state.twin, state
-        state = State(position, faults, requests, self.stage.docket.debts[position[3]])
+        state = State(position, faults, requests, self.world_steps.monitors.debts[position[3]])
         if last:
             last.twin = state
         else:

@@ -83,18 +83,18 @@ def own_machine(name, folder):
 
 
 def simulator(runs, folder):
-    from allocward.properties.arena import simulated
-    from allocward.properties.rules import Attack
-    from allocward.properties.simulate import simulate
+    from allocward.properties.random.rules import Rules
+    from allocward.properties.random.simulate import simulate
+    from allocward.properties.worlds.simulated.world import simulated
 
-    return _rule_rate(Attack, lambda: simulate(simulated(), seed=0, examples=runs))
+    return _rule_rate(Rules, lambda: simulate(simulated(), seed=0, examples=runs))
 
 
 def empty_rules(runs, folder):
     import hypothesis
     from hypothesis.stateful import RuleBasedStateMachine, rule, run_state_machine_as_test
 
-    from allocward.properties.simulate import STEPS_A_RUN
+    from allocward.properties.random.simulate import STEPS_A_RUN
 
     class Empty(RuleBasedStateMachine):
         @rule()

@@ -11,14 +11,14 @@ from allocward.model import task_actions
 from allocward.model.events import On
 from allocward.model.machine import SOUND
 from allocward.model.states import Phase
-from allocward.properties import story
-from allocward.properties.arena import simulated
 from allocward.properties.defects import DEFECTS
 from allocward.properties.play import play
+from allocward.properties.reports import story
 from allocward.properties.search import scopes
 from allocward.properties.search.check import check, search
 from allocward.properties.search.scopes import SCOPES
 from allocward.properties.steps import Do
+from allocward.properties.worlds.simulated.world import simulated
 
 every_defect = pytest.mark.parametrize("defect", DEFECTS.values(), ids=DEFECTS)
 
@@ -29,9 +29,9 @@ def test_each_defect_is_found_in_small_and_the_real_agent_shows_it(defect):
     assert result.complete
     assert defect.breaks in result.counterexamples
     for invariant, scenario in result.counterexamples.items():
-        performance = play(scenario, simulated(defect.machine))
-        assert all(scene.taken for scene in performance.scenes)
-        assert performance.breaks(invariant)
+        result = play(scenario, simulated(defect.machine))
+        assert all(step_result.taken for step_result in result.step_results)
+        assert result.breaks(invariant)
         assert play(scenario, simulated()).violations == []
 
 
@@ -66,9 +66,9 @@ def test_a_livelock_is_shown_as_stem_and_cycle():
     quiet = replace(scopes.REUSE, faults=0)
     scenario = search(quiet, machine).counterexamples["start-completes"]
     assert 0 < scenario.loop_from < len(scenario.steps)
-    performance = play(scenario, simulated(machine))
-    assert performance.breaks("start-completes")
-    assert "loop" in " ".join(paragraph.sentence for paragraph in story.tell(performance))
+    result = play(scenario, simulated(machine))
+    assert result.breaks("start-completes")
+    assert "loop" in " ".join(paragraph.sentence for paragraph in story.tell(result))
 
 
 def test_small_holds_and_prints_its_bounds(capsys):

@@ -7,9 +7,9 @@ import pytest
 from allocward.model.invariants import Invariant
 from allocward.model.machine import SOUND
 from allocward.properties.search.baseline import Baseline
+from allocward.properties.search.changed_rows import BATTERY, Restless, try_mutant
 from allocward.properties.search.check import check, search, search_in
 from allocward.properties.search.explore import Limits
-from allocward.properties.search.trial import BATTERY, Restless, try_mutant
 from support.mutation import BY_NAME, LATER, MUTANTS, REASONS, catches_later, is_no_change
 
 WITNESSES = {

@@ -17,13 +17,13 @@ from allocward.properties.defects import DEFECTS
 from allocward.properties.judging import facts as f
 from allocward.properties.lab import namespaces
 from allocward.properties.play import SETTLE, TICK, play
-from allocward.properties.rig import cgroups
-from allocward.properties.rig.arena import on_linux
+from allocward.properties.random.simulate import simulate
 from allocward.properties.scenario import Scenario
 from allocward.properties.search.check import check
 from allocward.properties.search.scopes import SCOPES
-from allocward.properties.simulate import simulate
 from allocward.properties.steps import FAULT_NAMES, Do, Placement, Step, View
+from allocward.properties.worlds.linux.world import on_linux
+from allocward.properties.worlds.sandbox import cgroups
 from support.isolation import need_namespaces
 from support.needs import need
 from support.supervised import ALLOCWARD, until
@@ -44,12 +44,17 @@ def scenario(*steps, attempts=9):
     return Scenario((placement,), (Step(Do.PLACE, "a"), SETTLE, *steps))
 
 
-def facts_of(performance, kind):
-    return [fact for scene in performance.scenes for _, fact in scene.facts if type(fact) is kind]
+def facts_of(result, kind):
+    return [
+        fact
+        for step_result in result.step_results
+        for _, fact in step_result.facts
+        if type(fact) is kind
+    ]
 
 
-def told_exits(performance):
-    return [fact.exit[:3] for fact in facts_of(performance, f.Recorded) if fact.exit]
+def told_exits(result):
+    return [fact.exit[:3] for fact in facts_of(result, f.Recorded) if fact.exit]
 
 
 def need_memory_cgroup():
@@ -64,7 +69,7 @@ def test_every_fault_but_oom_fires_and_nothing_breaks():
     need(cgroups.own().directories, "a cgroup to make others beneath")
     deliver = web(Do.DELIVER)
     # fmt: off
-    performance = play(scenario(
+    result = play(scenario(
         web(Do.LEAVE_CHILD), web(Do.IGNORE_SIGNALS), web(Do.FAIL_CHECK), TICK, SETTLE,
         Step(Do.CRASH_KEEPER), Step(Do.CRASH_AGENT), Step(Do.START_AGENT), SETTLE,
         web(Do.FAIL_SWEEP), Step(Do.FILL_DISK), web(Do.EXIT, 7), SETTLE, Step(Do.FREE_DISK), SETTLE,
@@ -76,15 +81,15 @@ def test_every_fault_but_oom_fires_and_nothing_breaks():
         Step(Do.FAIL_REMOVAL, "a"), Step(Do.COLLECT, "a"), SETTLE, Step(Do.COLLECT, "a"), SETTLE,
     ), on_linux())
     # fmt: on
-    assert performance.violations == []
-    assert [scene.step for scene in performance.scenes if not scene.taken] == []
-    assert set(performance.faults) == set(FAULT_NAMES) - {"oom-kill"}
-    assert facts_of(performance, f.StrangerMet)
-    assert len(facts_of(performance, f.SweepFailed) + facts_of(performance, f.RemovalFailed)) == 2
-    assert facts_of(performance, f.Erased)
-    codes = [fact.exit.code for fact in facts_of(performance, f.Exited)]
+    assert result.violations == []
+    assert [step_result.step for step_result in result.step_results if not step_result.taken] == []
+    assert set(result.faults) == set(FAULT_NAMES) - {"oom-kill"}
+    assert facts_of(result, f.StrangerMet)
+    assert len(facts_of(result, f.SweepFailed) + facts_of(result, f.RemovalFailed)) == 2
+    assert facts_of(result, f.Erased)
+    codes = [fact.exit.code for fact in facts_of(result, f.Exited)]
     assert codes == [137, 7, 137, 1]  # for its check, by itself, in the reboot, for its port
-    last, _ = facts_of(performance, f.Recorded)[-2:]
+    last, _ = facts_of(result, f.Recorded)[-2:]
     assert last.type is EventType.DRIVER_FAILURE
     assert "no such file" in last.message
 
@@ -93,9 +98,9 @@ def test_every_fault_but_oom_fires_and_nothing_breaks():
 def test_the_kernel_kills_for_memory_and_the_agent_says_so(absent):
     need_memory_cgroup()
     steps = (*absent, web(Do.OOM_KILL), Step(Do.START_AGENT), SETTLE)
-    performance = play(scenario(*steps), on_linux())
-    assert performance.violations == []
-    assert told_exits(performance) == [Exit(137, 9, True)[:3]]
+    result = play(scenario(*steps), on_linux())
+    assert result.violations == []
+    assert told_exits(result) == [Exit(137, 9, True)[:3]]
 
 
 def test_without_cgroups_it_says_what_it_did_not_try(monkeypatch, tmp_path, capsys):
@@ -110,9 +115,9 @@ def test_without_cgroups_it_says_what_it_did_not_try(monkeypatch, tmp_path, caps
 
 def test_an_agent_that_departs_from_the_model_does_not_conform():
     steps = web(Do.EXIT, 1), SETTLE, Step(Do.COLLECT, "a")
-    open_arena = on_linux(DEFECTS["gc-kills-dead"].machine, model=SOUND)
-    performance = play(scenario(*steps, attempts=0), open_arena)
-    [difference] = [v for v in performance.violations if v.invariant == "conformance"]
+    open_world = on_linux(DEFECTS["gc-kills-dead"].machine, model=SOUND)
+    result = play(scenario(*steps, attempts=0), open_world)
+    [difference] = [v for v in result.violations if v.invariant == "conformance"]
     assert "the events of web" in difference.message
     assert "Killing" in difference.message
 
@@ -120,8 +125,8 @@ def test_an_agent_that_departs_from_the_model_does_not_conform():
 def test_a_log_that_replay_faults_fails_the_run():
     steps = web(Do.EXIT, 1), SETTLE, Step(Do.WAIT, value=600), Step(Do.COLLECT, "a"), SETTLE
     machine = DEFECTS["gc-kills-dead"].machine
-    performance = play(scenario(*steps, attempts=0), on_linux(machine, model=machine))
-    assert {v.invariant for v in performance.violations} == {"no-ghost-events", "clean-replay"}
+    result = play(scenario(*steps, attempts=0), on_linux(machine, model=machine))
+    assert {v.invariant for v in result.violations} == {"no-ghost-events", "clean-replay"}
 
 
 HARM = {
@@ -139,9 +144,9 @@ def test_a_defect_does_real_harm_where_the_sound_agent_does_none(name):
     if name == "missed-oom":
         need_memory_cgroup()
     defect = DEFECTS[name]
-    performance = play(defect.scenario, on_linux(defect.machine))
-    assert performance.breaks(defect.breaks)
-    assert HARM[name](performance)
+    result = play(defect.scenario, on_linux(defect.machine))
+    assert result.breaks(defect.breaks)
+    assert HARM[name](result)
     assert play(defect.scenario, on_linux()).violations == []
 
 
@@ -155,18 +160,18 @@ def test_the_checkers_counterexample_does_its_harm_here_too(name):
     found = [
         s.counterexamples[defect.breaks] for s in searches if defect.breaks in s.counterexamples
     ]
-    performance = play(found[0], on_linux(defect.machine))
-    assert performance.breaks(defect.breaks)
-    assert all(scene.taken for scene in performance.scenes)
+    result = play(found[0], on_linux(defect.machine))
+    assert result.breaks(defect.breaks)
+    assert all(step_result.taken for step_result in result.step_results)
 
 
 def test_a_replacement_that_is_stopped_while_it_waits_runs_nothing():
     cleanup = GroupSpec((TaskSpec("cleanup", Role.POSTSTOP),))
     first = scenario(Step(Do.PLACE, "b"), SETTLE, Step(Do.STOP, "b"), SETTLE)
     both = (*first.placements, Placement("b", cleanup, previous="a"))
-    performance = play(first._replace(placements=both), on_linux())
-    assert performance.violations == []
-    assert [fact.task for fact in facts_of(performance, f.Started)] == ["web"]
+    result = play(first._replace(placements=both), on_linux())
+    assert result.violations == []
+    assert [fact.task for fact in facts_of(result, f.Started)] == ["web"]
 
 
 def test_refused_namespaces_are_inconclusive(monkeypatch, capsys):
@@ -190,11 +195,11 @@ def test_without_nomad_it_says_how_to_install_it():
 
 KILLED_RUN = """
 import sys
-from allocward.properties.rig.arena import on_linux
+from allocward.properties.rig.world import on_linux
 from allocward.properties.scenario import load_scenario
 scenario = load_scenario(sys.argv[1])
-arena = on_linux()(scenario.placements, None)
-print(all([arena.take(step) for step in scenario.steps]), flush=True)
+world = on_linux()(scenario.placements, None)
+print(all([world.take(step) for step in scenario.steps]), flush=True)
 sys.stdin.read()
 """
 

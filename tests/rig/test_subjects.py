@@ -11,17 +11,17 @@ from allocward.formats.errors import InputError
 from allocward.formats.job import Job
 from allocward.impl.control.client import ask
 from allocward.properties.play import play
-from allocward.properties.rig.arena import on_linux
-from allocward.properties.rig.nomad_subject import NomadSubject
-from allocward.properties.rig.outside import from_outside
+from allocward.properties.random.simulate import simulate
 from allocward.properties.scenario import load_scenario
-from allocward.properties.simulate import simulate
 from allocward.properties.steps import ASKED_SIGNAL, Do
+from allocward.properties.worlds.linux.world import on_linux
+from allocward.properties.worlds.outside.nomad_subject import NomadSubject
+from allocward.properties.worlds.outside.world import from_outside
 from support.isolation import need_namespaces
 from support.needs import need_program
 from support.supervised import ALLOCWARD, Node
 
-SCENARIOS = files("allocward.properties.rig") / "scenarios"
+SCENARIOS = files("allocward.properties.worlds.outside") / "scenarios"
 BROKEN_IN_NOMAD = ("no-foreign-kill", "no-leak", "no-ghost-events")
 
 
@@ -88,18 +88,18 @@ def test_a_kept_scenario_still_breaks_nomad(invariant, nomad):
 
 @pytest.mark.parametrize("invariant", BROKEN_IN_NOMAD)
 def test_a_kept_scenario_reaches_its_hazard_and_holds_on_allocward(invariant):
-    performance = play(load_scenario(kept(invariant)), on_linux())
-    assert performance.violations == []
-    assert all(scene.taken for scene in performance.scenes)
-    assert performance.hazards["justified-stop" if invariant == "no-leak" else invariant]
+    result = play(load_scenario(kept(invariant)), on_linux())
+    assert result.violations == []
+    assert all(step_result.taken for step_result in result.step_results)
+    assert result.hazards["justified-stop" if invariant == "no-leak" else invariant]
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("invariant", BROKEN_IN_NOMAD)
 def test_a_kept_scenario_holds_on_the_installed_agent(invariant):
-    performance = play(load_scenario(kept(invariant)), from_outside(InstalledAgent))
-    assert performance.violations == []
-    assert all(scene.taken for scene in performance.scenes)
+    result = play(load_scenario(kept(invariant)), from_outside(InstalledAgent))
+    assert result.violations == []
+    assert all(step_result.taken for step_result in result.step_results)
 
 
 class Found(BaseException):
@@ -117,9 +117,9 @@ def test_the_rules_find_a_bug_of_nomads_by_themselves(nomad):
             raise Found
 
     with contextlib.suppress(Found):
-        arena = from_outside(NomadSubject)
+        world = from_outside(NomadSubject)
         simulate(
-            arena,
+            world,
             seed=1,
             examples=25,
             steps=20,

@@ -3,13 +3,13 @@
 import pytest
 
 from allocward.model.specs import GroupSpec, RestartPolicy, TaskSpec
-from allocward.properties.arena import SimArena
 from allocward.properties.judging import facts as f
 from allocward.properties.play import SETTLE, TICK, play
-from allocward.properties.rig.arena import on_linux
-from allocward.properties.rig.steered import Blow
 from allocward.properties.scenario import Scenario
 from allocward.properties.steps import TURNS, Do, Placement, Step
+from allocward.properties.worlds.linux.agent_control import Blow
+from allocward.properties.worlds.linux.world import on_linux
+from allocward.properties.worlds.simulated.world import SimulatedWorld
 from support.isolation import need_namespaces
 
 WEB = TaskSpec("web", restart=RestartPolicy(1, 60, 1), kill_timeout=1, shutdown_delay=1)
@@ -36,17 +36,17 @@ BLOWS = {
 
 def event_by_event(before, causes):
     """The episode's steps, one turn each, and how many acts each has in the simulated world."""
-    arena = SimArena(PLACEMENTS)
-    assert all(arena.take(step) for step in before)
+    world = SimulatedWorld(PLACEMENTS)
+    assert all(world.take(step) for step in before)
     waiting = list(causes)
     for _ in range(100):
         progress = (Do.SYNC, Do.FIRE, Do.DIE, Do.DELIVER, Do.WAIT)
-        step, *_ = waiting + [step for do in progress for step in arena.options(do)] or [None]
-        if step is None or (step.do is Do.WAIT and not arena.debts()):
+        step, *_ = waiting + [step for do in progress for step in world.options(do)] or [None]
+        if step is None or (step.do is Do.WAIT and not world.debts()):
             return
-        assert arena.take(step)
+        assert world.take(step)
         del waiting[:1]
-        yield step, arena.world.acts_done if step.do in TURNS else 0
+        yield step, world.state.acts_done if step.do in TURNS else 0
     raise AssertionError("the episode does not end")
 
 
@@ -77,9 +77,9 @@ def test_a_crash_at_any_boundary_does_no_harm(episode, blow):
     assert all_cuts
     for steps in all_cuts:
         scenario = Scenario(PLACEMENTS, (*steps, Step(Do.START_AGENT), *TIME))
-        performance = play(scenario, on_linux(blow=blow))
-        facts = [type(fact) for scene in performance.scenes for _, fact in scene.facts]
-        assert performance.violations == [], scenario.to_json()
-        assert performance.faults[fault] == 1 + earlier, scenario.to_json()
+        result = play(scenario, on_linux(blow=blow))
+        facts = [type(fact) for step_result in result.step_results for _, fact in step_result.facts]
+        assert result.violations == [], scenario.to_json()
+        assert result.faults[fault] == 1 + earlier, scenario.to_json()
         assert (facts.count(f.Started), facts.count(f.Exited)) == (starts, ends), scenario.to_json()
         assert (f.Erased in facts) == (episode == "collection"), scenario.to_json()

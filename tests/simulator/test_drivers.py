@@ -7,18 +7,20 @@ from dataclasses import replace
 import pytest
 
 from allocward.model.machine import SOUND
-from allocward.properties.arena import SimArena
-from allocward.properties.search.menus import Menus
+from allocward.properties.search.enabled_steps import EnabledSteps
 from allocward.properties.search.scopes import SCOPES
 from allocward.properties.search.space import Space
-from allocward.properties.search.stage import Stage
+from allocward.properties.search.world_steps import WorldSteps
+from allocward.properties.worlds.simulated.world import SimulatedWorld
 
 
 def walk(space, draw):
     state = space.initial
     for _ in range(60):
         edges = space.successors(state)
-        if len(space.stage.configuration.placements) > 1:  # The agent's acts come in another order.
+        if (
+            len(space.world_steps.configuration.placements) > 1
+        ):  # The agent's acts come in another order.
             edges = [edge for edge in edges if edge[0].steps[-1].crash_after is None]
         fair = [edge for edge in edges if edge[0].fair_action]
         if not edges:
@@ -31,17 +33,19 @@ def walk(space, draw):
 @pytest.mark.parametrize("configuration", SCOPES["default"], ids=lambda c: c.name)
 def test_random_walks_agree(configuration, horizon):
     draw = random.Random(configuration.name)
-    stage = Stage(replace(configuration, faults=60, requests=60), horizon)
-    space = Space(Menus(stage), SOUND)
+    world_steps = WorldSteps(replace(configuration, faults=60, requests=60), horizon)
+    space = Space(EnabledSteps(world_steps), SOUND)
     for _ in range(15):
-        arena, taken = SimArena(configuration.placements), []
+        world, taken = SimulatedWorld(configuration.placements), []
         for move, state in walk(space, draw):
             taken += move.steps
-            assert all(map(arena.take, move.steps)), taken
-            assert (*move.violations, *arena.violations) == (), taken
-            world, (host, records, _, _) = arena.world, state.position
+            assert all(map(world.take, move.steps)), taken
+            assert (*move.violations, *world.violations) == (), taken
+            world, (host, records, _, _) = world.state, state.position
             assert [case.ledger for case in space.cases(state.position)] == world.ledgers, taken
-            assert stage.records.listed[records] == tuple(world.records), taken
+            assert world_steps.records.listed[records] == tuple(world.records), taken
             if horizon:  # A cut gives processes other numbers.
                 assert space.cases(state.position) == world.cases(), taken
-                assert stage.hosts.listed[host][:2] == (world.node, tuple(world.places)), taken
+                assert world_steps.hosts.listed[host][:2] == (world.node, tuple(world.places)), (
+                    taken
+                )

@@ -1,17 +1,17 @@
 """The agent skips the sync of some commits. Here a reboot really undoes those."""
 
 from allocward.model.machine import SOUND
-from allocward.properties.arena import SimArena
 from allocward.properties.play import play
+from allocward.properties.random.simulate import simulate
 from allocward.properties.scenario import Scenario
 from allocward.properties.search.scopes import SERVICE_TASK
-from allocward.properties.sim.happenings import opening_fact
-from allocward.properties.sim.hosted import HostedSupervisor
-from allocward.properties.simulate import simulate
 from allocward.properties.steps import Do, Step
+from allocward.properties.worlds.simulated.agent_ports import AgentPorts
+from allocward.properties.worlds.simulated.apply_step import opening_fact
+from allocward.properties.worlds.simulated.world import SimulatedWorld
 
 
-class Volatile(HostedSupervisor):
+class Volatile(AgentPorts):
     def __init__(self, world, syncs):
         super().__init__(world, SOUND)
         self._syncs, self._synced = syncs, ({}, {})
@@ -33,10 +33,10 @@ class Volatile(HostedSupervisor):
 
 
 def volatile(syncs, losses):
-    class Arena(SimArena):
+    class World(SimulatedWorld):
         def __init__(self, placements, listener):
             super().__init__(placements, listener)
-            self.supervisor = Volatile(self.world, syncs)
+            self.supervisor = Volatile(self.state, syncs)
 
         def take(self, step):
             if step.do is Do.CRASH_AGENT or step.crash_after is not None:
@@ -47,23 +47,23 @@ def volatile(syncs, losses):
                 losses.append(self.supervisor.lose_power())
             return taken
 
-    return Arena
+    return World
 
 
-def cut_at_each_step_of_a_start(arena):
+def cut_at_each_step_of_a_start(world):
     start = [Step(Do.PLACE, "a"), Step(Do.SYNC, "a"), Step(Do.DELIVER, "a")]
     start += [Step(Do.DELIVER, "a", "web")] * 3
     runs = [(*start[:taken], Step(Do.REBOOT)) for taken in range(2, len(start) + 1)]
-    plays = [play(Scenario(SERVICE_TASK.placements, steps), arena) for steps in runs]
-    return [violation for performance in plays for violation in performance.violations]
+    plays = [play(Scenario(SERVICE_TASK.placements, steps), world) for steps in runs]
+    return [violation for result in plays for violation in result.violations]
 
 
 def test_losing_the_unsynced_commits_breaks_nothing():
     losses = []
-    arena = volatile(True, losses)
-    assert cut_at_each_step_of_a_start(arena) == []
+    world = volatile(True, losses)
+    assert cut_at_each_step_of_a_start(world) == []
     assert any(losses)
-    failures = simulate(arena, seed=0, examples=100, shrink_runs=0).failures
+    failures = simulate(world, seed=0, examples=100, shrink_runs=0).failures
     assert {name: scenario.to_json() for name, scenario in failures.items()} == {}
 
 

@@ -5,11 +5,11 @@ import pytest
 
 from allocward.cli.main import main
 from allocward.formats.errors import InputError
-from allocward.properties.arena import simulated
 from allocward.properties.defects import DEFECTS
 from allocward.properties.play import play
 from allocward.properties.scenario import load_scenario, parse_scenario
 from allocward.properties.steps import Do
+from allocward.properties.worlds.simulated.world import simulated
 
 DATA = Path(__file__).parents[1] / "data" / "scenarios"
 SAMPLE = DEFECTS["port-reuse"].scenario
@@ -34,18 +34,18 @@ VERSION_1_STEPS = """
 
 @pytest.mark.parametrize("path", sorted(DATA.glob("mended-*.json")), ids=lambda path: path.stem)
 def test_a_fault_that_was_found_in_the_machine_or_a_judge_stays_mended(path):
-    performance = play(load_scenario(path), simulated())
-    assert all(scene.taken for scene in performance.scenes)
-    assert performance.violations == []
+    result = play(load_scenario(path), simulated())
+    assert all(step_result.taken for step_result in result.step_results)
+    assert result.violations == []
 
 
 def test_the_calm_ends_once_a_crash_loop_repeats_itself():
     task = {"name": "web", "port": 0, "restart": {"interval": 4, "delay": 1, "mode": "delay"}}
     steps = [{"do": "take_port", "alloc": "a", "task": "web"}, {"do": "place", "alloc": "a"}]
     raw = {"version": 1, "allocations": [{"id": "a", "tasks": [task]}], "steps": steps}
-    performance = play(parse_scenario(json.dumps(raw).encode(), "s.json"), simulated())
-    starts = [fact for _, fact in performance.scenes[-1].facts if fact.tag == "started"]
-    assert performance.violations == []
+    result = play(parse_scenario(json.dumps(raw).encode(), "s.json"), simulated())
+    starts = [fact for _, fact in result.step_results[-1].facts if fact.tag == "started"]
+    assert result.violations == []
     assert 3 < len(starts) < 10  # more than one window of three, and far from the calm's patience
 
 

@@ -3,11 +3,11 @@
 import pytest
 
 from allocward.model.invariants import Invariant
-from allocward.properties.arena import simulated
 from allocward.properties.defects import DEFECTS
 from allocward.properties.play import play
-from allocward.properties.simulate import simulate
+from allocward.properties.random.simulate import simulate
 from allocward.properties.steps import FAULT_NAMES
+from allocward.properties.worlds.simulated.world import simulated
 
 SEEDS = [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 10))]
 every_defect = pytest.mark.parametrize("defect", DEFECTS.values(), ids=DEFECTS)
@@ -45,9 +45,9 @@ def test_a_seed_repeats_its_runs():
 def test_each_new_makes_every_run_with_other_jobs():
     jobs = []
 
-    def open_arena(placements, listener):
+    def open_world(placements, listener):
         jobs.append(placements)
         return simulated()(placements, listener)
 
-    assert simulate(open_arena, seed=1, examples=30, steps=5, each_new=True).runs == 30
+    assert simulate(open_world, seed=1, examples=30, steps=5, each_new=True).runs == 30
     assert len(set(jobs)) > 25

@@ -6,18 +6,18 @@ from collections import Counter, defaultdict
 
 from allocward.model.allocation import FINISHED, STOPPING
 from allocward.model.status import client_status, task_state
-from allocward.properties.arena import SimArena
 from allocward.properties.judging import facts
 from allocward.properties.play import play
 from allocward.properties.steps import Do
+from allocward.properties.worlds.simulated.world import SimulatedWorld
 from support import pastes
 
 LOOKED_AFTER = "2h ago"
 """A run ends once it has settled, so all that is shown then would be shown for ever."""
 
 
-class Film(SimArena):
-    """An arena that keeps every status which the agent stored, and what really ran."""
+class Film(SimulatedWorld):
+    """A world that keeps every status which the agent stored, and what really ran."""
 
     def __init__(self, placements, machine, take_number):
         self._log = []

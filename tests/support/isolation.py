@@ -18,7 +18,7 @@ from _pytest.runner import runtestprotocol
 
 from allocward.impl.linux.cgroup_layout import LEAF
 from allocward.properties.lab import namespaces
-from allocward.properties.rig import cgroups
+from allocward.properties.worlds.sandbox import cgroups
 from support.needs import need, need_program
 
 TEARDOWN_SECONDS = 30

@@ -10,10 +10,10 @@ from pathlib import Path
 
 from allocward.model.invariants import Invariant
 from allocward.properties.search import scopes
+from allocward.properties.search.changed_rows import try_mutant
 from allocward.properties.search.check import search
 from allocward.properties.search.explore import Limits
 from allocward.properties.search.mutants import mutants
-from allocward.properties.search.trial import try_mutant
 from allocward.properties.steps import Do
 
 MUTANTS = mutants()

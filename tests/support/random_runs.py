@@ -10,8 +10,8 @@ import sys
 import hypothesis
 from hypothesis.stateful import run_state_machine_as_test
 
-from allocward.properties.arena import simulated
-from allocward.properties.rules import Attack
+from allocward.properties.random.rules import Rules
+from allocward.properties.worlds.simulated.world import simulated
 
 
 def main(seed, runs):
@@ -19,7 +19,7 @@ def main(seed, runs):
 
     @hypothesis.seed(seed)
     def attack():
-        return Attack(simulated(), lambda scenario, _: scenarios.append(scenario.to_json()))
+        return Rules(simulated(), lambda scenario, _: scenarios.append(scenario.to_json()))
 
     settings = hypothesis.settings(
         max_examples=runs,

@@ -51,7 +51,7 @@ _FAILURES = tuple(Notice(EventType.DRIVER_FAILURE, "", retry) for retry in (True
 _ENDINGS = (Exit(0), Exit(1))
 # A restore records nothing that these events do not. A notice changes no state, and neither does
 # a failed sweep, whose Driver event Nomad records in any state for other reasons.
-_LEFT_OUT = (On.RESTORE, On.PROBED, On.NOTICE, "sweep_failed")
+_LEFT_OUT = (On.RESTORE, On.PROBED, On.NOTICE, On.SWEEP_FAILED)
 
 
 def _events(machine: Machine) -> Iterator[Event]:

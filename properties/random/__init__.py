@@ -1,0 +1,1 @@
+"""Random runs under Hypothesis, and the shrinking of those that fail."""

@@ -1,0 +1,191 @@
+"""The Hypothesis state machine: one rule for each fault, and a few for everyday life.
+
+The rules know only the world's options. They cannot tell which machine they are attacking.
+"""
+
+import random
+from collections.abc import Callable, Sequence
+
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
+
+from ...model.specs import GroupSpec, Mode, RestartPolicy, Role, TaskSpec
+from ..play import SETTLE, TICK, calm
+from ..scenario import Scenario
+from ..steps import TURNS, Do, Placement, Step
+from ..worlds.protocol import OpenWorld, World
+
+PORT_POOL = 2
+PID_POOL = 4
+
+_POLICIES = (
+    RestartPolicy(0, 6, 1, Mode.FAIL),
+    RestartPolicy(1, 6, 1, Mode.FAIL),
+    RestartPolicy(2, 4, 2, Mode.FAIL),
+    RestartPolicy(1, 4, 1, Mode.DELAY),
+    RestartPolicy(2, 5, 0, Mode.DELAY),
+)
+_STOPS = (("SIGINT", 2, 0), ("SIGINT", 1, 1), ("SIGTERM", 2, 2), ("SIGTERM", 1, 0))
+_SETTINGS = st.sampled_from([(policy, *stop) for policy in _POLICIES for stop in _STOPS])
+_TIMINGS = st.sampled_from([(0, None), (1, None), (0, 2), (2, 3)])
+_EXTRAS = (
+    TaskSpec("worker"),
+    TaskSpec("boss", leader=True),
+    TaskSpec("init", Role.PRESTART),
+    TaskSpec("proxy", Role.PRESTART, sidecar=True),
+    TaskSpec("warmup", Role.POSTSTART),
+    TaskSpec("logs", Role.POSTSTART, sidecar=True),
+    TaskSpec("cleanup", Role.POSTSTOP),
+)
+_SOME_EXTRAS = st.lists(st.sampled_from(_EXTRAS), max_size=3, unique=True)
+
+
+@st.composite
+def placements(draw: st.DrawFn) -> tuple[Placement, ...]:
+    made: list[Placement] = []
+    for alloc_id in "abc"[: draw(st.integers(1, 3))]:
+        batch = draw(st.booleans())
+        extras = draw(_SOME_EXTRAS)
+        tasks = []
+        for task in (TaskSpec("web"), *extras):
+            restart, kill_signal, kill_timeout, shutdown_delay = draw(_SETTINGS)
+            stop = task._replace(kill_signal=kill_signal, kill_timeout=kill_timeout)
+            tasks.append(stop._replace(batch=batch, restart=restart, shutdown_delay=shutdown_delay))
+        timings = draw(_TIMINGS)
+        port = draw(st.integers(0, PORT_POOL))
+        ports = (("web", port),) if port < PORT_POOL else ()
+        previous = made[-1].id if made and draw(st.integers(0, 3)) == 3 else None
+        made.append(Placement(alloc_id, GroupSpec(tuple(tasks), *timings), ports, previous))
+    return tuple(made)
+
+
+_CHOICES = 12  # among the options of a rule
+_SEQUELS = 8  # of what follows it; the last two are crashes
+
+_EVENTS_TO_A_START = 6
+_REUSED_AT_BOOT = 1 / 3
+
+_MENDS = (Do.START_AGENT, Do.FREE_DISK, Do.SERVERS_BACK)
+# A busy machine hands out numbers again all the time, above all just after a boot.
+_MEANWHILE = (_MENDS, (Do.REUSE_PID, Do.REUSE_ADDRESS))
+
+
+def _rule_for(name: str, *kinds: Do) -> Callable[["Rules"], None]:
+    def take_one(self: "Rules") -> None:
+        self.choose(kinds)
+
+    take_one.__name__ = name
+    return rule()(take_one)
+
+
+class Rules(RuleBasedStateMachine):
+    """One run. `report` is given its scenario and its world, after the calm."""
+
+    world: World
+
+    def __init__(self, open_world: OpenWorld, report: Callable[[Scenario, World], None]) -> None:
+        super().__init__()
+        self._open_world, self._report = open_world, report
+        self._placements: tuple[Placement, ...] = ()
+        self._steps: list[Step] = []
+        self._ambush: Do | None = None
+        # Hypothesis draws the jobs, the rules and this seed. A draw for each rule's small choices
+        # would cost as much as the step, and scenarios are shrunk without it anyway.
+        self._dice = random.Random()
+        self._cuts_turns_short = False
+
+    @initialize(placed=placements(), running=st.integers(0, 3), seed=st.integers(0, 1 << 32))
+    def begin(self, placed: tuple[Placement, ...], running: int, seed: int) -> None:
+        """Most runs begin with tasks running, since most faults need some."""
+        self.world = self._open_world(placed, None)
+        self._placements = placed
+        self._dice.seed(seed)
+        # A new agent gets over a hang, so some runs must do without.
+        self._cuts_turns_short = self._dice.random() < 0.6
+        for placement in placed:
+            self._take(Step(Do.PLACE, placement.id))
+            if running < 3:
+                self._take(SETTLE)
+
+    pid_reuse = _rule_for("pid_reuse", Do.REUSE_PID)
+    port_reuse = _rule_for("port_reuse", Do.REUSE_ADDRESS, Do.TAKE_PORT)
+    stale_read = _rule_for("stale_read", Do.STALE_READ)
+    oom_kill = _rule_for("oom_kill", Do.OOM_KILL)
+    agent_crash = _rule_for("agent_crash", Do.CRASH_AGENT)
+    keeper_crash = _rule_for("keeper_crash", Do.CRASH_KEEPER)
+    ignored_signal = _rule_for("ignored_signal", Do.IGNORE_SIGNALS)
+    stray_child = _rule_for("stray_child", Do.LEAVE_CHILD)
+    failing_check = _rule_for("failing_check", Do.FAIL_CHECK)
+    failed_cleanup = _rule_for("failed_cleanup", Do.FAIL_SWEEP, Do.FAIL_REMOVAL)
+    unreachable_server = _rule_for("unreachable_server", Do.SERVERS_AWAY)
+    failed_write = _rule_for("failed_write", Do.FILL_DISK)
+
+    task_exits = _rule_for("task_exits", Do.EXIT)
+    operator = _rule_for("operator", Do.RESTART, Do.RESTART_ALL, Do.SIGNAL)
+    collection = _rule_for("collection", Do.COLLECT)
+    servers = _rule_for("servers", Do.PLACE, Do.STOP)
+    servers_decide = _rule_for(
+        "servers_decide", Do.UPDATE, Do.MARK_UNKNOWN, Do.STOP_ROLLED_BACK, Do.MARK_LOST, Do.PURGE
+    )
+    recovery = _rule_for("recovery", *_MENDS)
+    one_event = _rule_for("one_event", Do.FIRE, Do.SYNC, Do.DELIVER, Do.DIE)
+    time_passes = _rule_for("time_passes", Do.WAIT)
+
+    @rule()
+    def reboot(self) -> None:
+        """A boot starts many processes before the agent, and they get the old numbers."""
+        self._take(Step(Do.REBOOT))
+        for step in self._options((Do.REUSE_PID, Do.REUSE_ADDRESS)):
+            if self._dice.random() < _REUSED_AT_BOOT:
+                self._take(step)
+
+    @rule()
+    def failed_start(self) -> None:
+        """A start is over in a moment, so this fault lies in wait for the next one."""
+        self._ambush = self._dice.choice((Do.FAIL_PREPARATION, Do.FAIL_LAUNCH))
+
+    def choose(self, kinds: Sequence[Do]) -> None:
+        """Take one of the possible steps. If there is none, life goes on in some other way."""
+        choice = self._dice.randrange(_CHOICES)
+        sequel = self._dice.randrange(_SEQUELS if self._cuts_turns_short else _SEQUELS - 2)
+        found = self._options(kinds) or self._options(_MEANWHILE[choice % len(_MEANWHILE)])
+        found = found or self._options(_MENDS) or [TICK]
+        step = found[choice % len(found)]
+        if sequel == 7 and step.do in TURNS:
+            self._take(step._replace(crash_after=choice % 3))
+            return
+        self._take(step)
+        if sequel == 6:
+            self._take(SETTLE._replace(crash_after=choice))
+        elif sequel == 5:
+            for event in self._options((Do.SYNC, Do.DELIVER)):
+                self._take(event._replace(pid=choice % PID_POOL))
+        elif sequel < 4:
+            self._spring_ambush()
+            self._take(SETTLE)
+
+    def _spring_ambush(self) -> None:
+        for _ in range(_EVENTS_TO_A_START):
+            if self._ambush is None:
+                return
+            if victims := self._options((self._ambush,)):
+                self._take(victims[0])
+                self._ambush = None
+            for event in self._options((Do.FIRE, Do.SYNC, Do.DIE, Do.DELIVER))[:1]:
+                self._take(event)
+
+    def teardown(self) -> None:
+        if not self._placements:
+            return
+        try:
+            self.world.violations += sorted(calm(self.world, self._placements))
+        finally:
+            self.world.close()
+        self._report(Scenario(self._placements, tuple(self._steps)), self.world)
+
+    def _options(self, kinds: Sequence[Do]) -> list[Step]:
+        return [step for do in kinds for step in self.world.options(do)]
+
+    def _take(self, step: Step) -> None:
+        if self.world.take(step):
+            self._steps.append(step)

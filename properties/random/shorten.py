@@ -1,0 +1,55 @@
+"""Shrinking for a subject on the real clock, where every try takes seconds."""
+
+from collections.abc import Iterator
+
+from ..judging.court import Violation
+from ..play import SETTLE, RunResult, play
+from ..scenario import Scenario
+from ..worlds.outside.world import UNNOTICED
+from ..worlds.protocol import OpenWorld
+from .shrink import shrink
+
+
+def shortened(found: RunResult, invariant: str, open_world: OpenWorld, runs: int) -> RunResult:
+    """The result says where things settle, so that it means the same in every world."""
+    best = found
+
+    def fails(candidate: Scenario) -> bool:
+        nonlocal best
+        result = play(_with_settling(candidate), open_world)
+        best = result if result.breaks(invariant) else best
+        return best is result
+
+    if found.breaks(invariant):
+        whole, harm = _up_to_harm(found, invariant)
+        shrink(next(filter(fails, _guesses(whole, harm)), whole), fails, runs)
+    return best
+
+
+def _up_to_harm(found: RunResult, invariant: str) -> tuple[Scenario, Violation]:
+    harm = next(violation for violation in found.violations if violation.invariant == invariant)
+    last = next(
+        n for n, step_result in enumerate(found.step_results) if harm in step_result.violations
+    )
+    taken = (
+        step_result.step for step_result in found.step_results[: last + 1] if step_result.taken
+    )
+    steps = tuple(step for step in taken if step and step.do is not SETTLE.do)
+    return Scenario(found.scenario.placements, steps), harm
+
+
+def _guesses(whole: Scenario, harm: Violation) -> Iterator[Scenario]:
+    """The task that the violation names, alone; then its allocation alone."""
+    placement = next(each for each in whole.placements if each.id == harm.alloc)
+    placement = placement._replace(previous=None)
+    steps = tuple(step for step in whole.steps if step.alloc in (None, harm.alloc))
+    for task in placement.group.tasks:
+        if task.name in harm.message.replace(",", " ").split():
+            alone = placement._replace(group=placement.group._replace(tasks=(task,)), ports=())
+            yield Scenario((alone,), tuple(s for s in steps if s.task in (None, task.name)))
+    yield Scenario((placement,), steps)
+
+
+def _with_settling(scenario: Scenario) -> Scenario:
+    pairs = ((step,) if step.do in UNNOTICED else (step, SETTLE) for step in scenario.steps)
+    return scenario._replace(steps=tuple(step for pair in pairs for step in pair))

@@ -1,0 +1,158 @@
+"""A run told in plain sentences: each step, and what came of it."""
+
+from typing import NamedTuple
+
+from ...model.events import EventType
+from ...model.specs import Role, TaskSpec
+from ...model.task_notes import exit_message
+from ..judging import facts as f
+from ..judging.court import Violation
+from ..play import RunResult, StepResult
+from ..steps import Do, Placement, Step, View
+
+_STEPS = {
+    Do.PLACE: "The servers place allocation {alloc} on the node.",
+    Do.PLACE_FINISHED: "The servers list allocation {alloc} as having run to its end on the node.",
+    Do.UPDATE: "The servers change the kill_signal of allocation {alloc} to SIGQUIT, in place.",
+    Do.STOP: "The servers want allocation {alloc} stopped.",
+    Do.STOP_ROLLED_BACK: "Rolled-back servers want allocation {alloc} stopped.",
+    Do.MARK_UNKNOWN: "The servers mark allocation {alloc} as unknown.",
+    Do.MARK_LOST: "The servers give allocation {alloc} up as lost.",
+    Do.PURGE: "The servers forget allocation {alloc}.",
+    Do.RESTART: "An operator restarts {who}.",
+    Do.RESTART_ALL: "An operator restarts all tasks of allocation {alloc}.",
+    Do.SIGNAL: "An operator sends SIGHUP to {who}.",
+    Do.COLLECT: "An operator asks to collect allocation {alloc}.",
+    Do.EXIT: "The process of {who} exits with code {value}.",
+    Do.SYNC: "The agent hears what the servers now want of allocation {alloc}.",
+    Do.DELIVER: "The agent gets its next event about {who}.",
+    Do.FIRE: "The agent deals with what is due.",
+    Do.DIE: "The process of {who} obeys its signal.",
+    Do.WAIT: "Time passes ({value} s).",
+    Do.SETTLE: "Things take their course.",
+    Do.START_AGENT: "The agent starts again.",
+    Do.FREE_DISK: "The disk has room again.",
+    Do.SERVERS_BACK: "The servers can be reached again.",
+    Do.REBOOT: "The machine reboots.",
+    Do.REUSE_PID: "A stranger gets the PID that {who} had.",
+    Do.REUSE_ADDRESS: "A stranger listens on the keeper's saved address.",
+    Do.TAKE_PORT: "A stranger listens on the port of {who}.",
+    Do.STALE_READ: "A lagging server shows allocation {alloc} as {view} (index {value}).",
+    Do.OOM_KILL: "The kernel kills {who} for lack of memory.",
+    Do.CRASH_AGENT: "The agent is killed.",
+    Do.CRASH_KEEPER: "The keeper is killed.",
+    Do.IGNORE_SIGNALS: "The process of {who} begins to ignore its kill_signal.",
+    Do.LEAVE_CHILD: "The process of {who} forks a child into a session of its own.",
+    Do.FAIL_CHECK: "A check of {who} fails often enough for check_restart.",
+    Do.FAIL_PREPARATION: "A download for {who} fails.",
+    Do.FAIL_LAUNCH: "The program of {who} goes missing.",
+    Do.FAIL_SWEEP: "The next attempt to clean up after {who} will fail.",
+    Do.FAIL_REMOVAL: "The next attempt to delete the directory of allocation {alloc} will fail.",
+    Do.SERVERS_AWAY: "The servers cannot be reached.",
+    Do.FILL_DISK: "The disk is full.",
+}
+_VIEWS = {
+    View.UNPLACED: "not yet placed",
+    View.PLACED: "pending",
+    View.UPDATED: "pending",
+    View.UNKNOWN: "pending",
+    View.STOPPED: "to be stopped",
+    View.PURGED: "gone",
+}
+_ROUTINE = (EventType.RECEIVED, EventType.TASK_SETUP, EventType.DOWNLOADING)
+_CALM = "From here on nothing more goes wrong, and time passes."
+_LOOP = "Steps {} to {} are a loop, which repeats for ever."
+
+
+class Paragraph(NamedTuple):
+    number: int | None  # of the step in the scenario, from 1; None for what follows the last
+    sentence: str
+    consequences: list[str]
+    violations: list[Violation]  # that no earlier paragraph has
+    taken: bool = True
+    routine: bool = False  # it shows nothing that a story needs
+
+    @property
+    def label(self) -> str:
+        return f"{self.number}." if self.number else "..."
+
+
+def describe_step(step: Step) -> str:
+    who = f"{step.alloc}/{step.task}" if step.task else f"allocation {step.alloc}"
+    view = _VIEWS.get(step.value or 0)
+    sentence = _STEPS[step.do].format(alloc=step.alloc, who=who, value=step.value or 0, view=view)
+    if step.crash_after is not None:
+        sentence += f" The agent is killed after its commit and {step.crash_after} of its acts."
+    return sentence
+
+
+def describe_placement(placement: Placement) -> str:
+    tasks = ", ".join(map(_describe_task, placement.group.tasks))
+    replaces = f" replaces {placement.previous} and" if placement.previous else ""
+    return f"Allocation {placement.id}{replaces} has {tasks}."
+
+
+def _describe_task(task: TaskSpec) -> str:
+    traits = [
+        "batch" * (task.batch and task.role is Role.MAIN),
+        task.role * (task.role is not Role.MAIN),
+        "sidecar" * task.sidecar,
+        "leader" * task.leader,
+        f"attempts = {task.restart.attempts}",
+    ]
+    return f"{task.name} ({', '.join(filter(None, traits))})"
+
+
+def tell(result: RunResult) -> list[Paragraph]:
+    """One paragraph for each step, and one for the end."""
+    loop_from = result.scenario.loop_from
+    paragraphs = []
+    known: set[Violation] = set()
+    for number, step_result in enumerate(result.step_results, 1):
+        consequences = _consequences(step_result)
+        wrongs = [wrong for wrong in dict.fromkeys(step_result.violations) if wrong not in known]
+        known.update(wrongs)
+        if step := step_result.step:
+            routine = _is_plumbing(step) and not consequences and not wrongs
+            sentence = describe_step(step)
+            told = Paragraph(number, sentence, consequences, wrongs, step_result.taken, routine)
+        elif (
+            loop_from is not None and wrongs and not step_result.facts
+        ):  # No calm was needed to tell.
+            told = Paragraph(None, _LOOP.format(loop_from + 1, number - 1), consequences, wrongs)
+        else:
+            told = Paragraph(None, _CALM, consequences, wrongs)
+        paragraphs.append(told)
+    return paragraphs
+
+
+def _is_plumbing(step: Step) -> bool:
+    return step.do in (Do.DELIVER, Do.FIRE, Do.SETTLE) and step.crash_after is None
+
+
+def _consequences(step_result: StepResult) -> list[str]:
+    said = (describe_fact(alloc, fact) for alloc, fact in step_result.facts)
+    return list(dict.fromkeys(filter(None, said)))
+
+
+def describe_fact(alloc: str, fact: f.Fact) -> str | None:
+    """None for what a reader has no need of."""
+    who = f"{alloc}/{getattr(fact, 'task', '')}"
+    match fact:
+        case f.Recorded(type=EventType.STARTED):
+            return None
+        case f.Recorded() if fact.type not in _ROUTINE:
+            return f"{who} records {fact.type}: {fact.message}"
+        case f.Started():
+            return f"{who} starts to run"
+        case f.Exited():
+            return f"{who} really ends ({exit_message(fact.exit)})"
+        case f.Signalled():
+            return f"{'a stranger' if fact.foreign else who} gets {fact.name}"
+        case f.Removed():
+            return f"allocation {alloc} is collected"
+        case f.RemovalFailed():
+            return f"files of allocation {alloc} are left"
+        case f.Reported() if fact.status.is_terminal:
+            return f"allocation {alloc} is reported {fact.status}"
+    return None

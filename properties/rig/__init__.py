@@ -1,1 +1,0 @@
-"""The Linux world: real supervisors and real processes, in private namespaces."""

@@ -1,0 +1,88 @@
+"""The steps that a search tries, within its bounds.
+
+Those that the host decides are listed apart from those that the books decide, since each list then
+serves many more states.
+"""
+
+from typing import NamedTuple
+
+from ...model.events import Identity, On
+from ..steps import PROGRESS, Do, Step
+from ..worlds.simulated.enabled import options
+from ..worlds.simulated.state import Node, WorldState
+from . import cuts
+from .configuration import REQUESTS
+from .memo import Memo, Numbering
+from .pure_agent import Script
+from .world_steps import READ_THE_BOOKS, Books, Choice, WorldSteps
+
+_BY_OPERATOR = (Do.STOP, Do.COLLECT)
+_UNBOUNDED = (*PROGRESS, Do.PLACE, Do.EXIT, *_BY_OPERATOR)
+_BY_THE_BOOKS = READ_THE_BOOKS | {*REQUESTS, Do.COLLECT}
+
+
+class Outlook(NamedTuple):
+    """What decides, beside the host, which steps are possible there."""
+
+    has_work: bool
+    time_matters: bool
+    saved: frozenset[Identity]  # empty unless a child may get one of their PIDs
+
+
+class EnabledSteps:
+    def __init__(self, world_steps: WorldSteps) -> None:
+        self.world_steps = world_steps
+        self.shares_pids = world_steps.configuration.share_pids or not world_steps.is_cut
+        self.outlooks: Numbering[Outlook] = Numbering()
+        self.on_host = Memo(self._on_host)
+        self.by_the_books = Memo(self._by_the_books)
+        self._book_steps = Memo(self._list_book_steps)
+        self._offered = cuts.worth_taking if world_steps.is_cut else options
+        self._host_kinds = [
+            [do for do in self._kinds(may_fault, False) if do not in _BY_THE_BOOKS]
+            for may_fault in (False, True)
+        ]
+
+    def _kinds(self, may_fault: bool, may_request: bool) -> tuple[Do, ...]:
+        bounds = self.world_steps.configuration
+        return *_UNBOUNDED, *bounds.request_kinds * may_request, *bounds.fault_kinds * may_fault
+
+    def _on_host(self, key: tuple[int, int, bool]) -> tuple[Choice, ...]:
+        host, number, may_fault = key
+        world, outlook = self.world_steps.world_at(host, None), self.outlooks.listed[number]
+        world.script = Script(outlook.saved, outlook.has_work)
+        world.timers_run, world.ledgers = outlook.time_matters, []
+        steps = []
+        for do in self._host_kinds[may_fault]:
+            for step in self._offered(world, do):
+                steps.append(step)
+                if self.shares_pids and do is Do.DELIVER:
+                    steps += (step._replace(pid=pid) for pid in self._other_pids(world, step))
+        return tuple([self.world_steps.choice(host, step, None) for step in steps])
+
+    def _by_the_books(self, key: tuple[int, Books, bool, bool]) -> tuple[Choice, ...]:
+        host, books, may_fault, may_request = key
+        steps = self._book_steps[
+            self.world_steps.hosts.listed[host][0], books, may_fault, may_request
+        ]
+        return tuple([self.world_steps.choice(host, step, books) for step in steps])
+
+    def _list_book_steps(self, key: tuple[Node, Books, bool, bool]) -> list[Step]:
+        node, books, may_fault, may_request = key
+        world = self.world_steps.world_without_places(node, books)
+        return [
+            step
+            for do in self._kinds(may_fault, may_request)
+            if do in _BY_THE_BOOKS
+            for step in self._offered(world, do)
+            if do not in _BY_OPERATOR or step.alloc not in self.world_steps.configuration.left_alone
+        ]
+
+    def _other_pids(self, world: WorldState, step: Step) -> list[int]:
+        """PIDs that nobody has saved are all alike, so the task's usual one stands for them."""
+        slot = world.slot[world.position[step.alloc or ""], step.task]
+        if world.places[slot].inbox[0].kind is not On.PREPARED:
+            return []
+        saved = {process.pid for process in world.saved()}
+        pool = saved if self.world_steps.is_cut else saved | set(range(len(world.keys)))
+        return sorted(pool - {slot, *world.occupants()})

@@ -1,0 +1,1 @@
+"""Where a supervisor runs while it is tested: simulated, on Linux, or seen from outside."""

@@ -1,0 +1,151 @@
+"""The rig's side of the real agent: it starts it, gives it turns, and kills it."""
+
+import os
+from collections.abc import Callable, Sequence
+from multiprocessing import Pipe
+from typing import TYPE_CHECKING, NamedTuple
+
+from ....formats.assignment import Assignment
+from ....formats.job import Job
+from ....impl.ports import Held
+from ....model.events import On
+from ....model.machine import Machine
+from ....model.states import Entry
+from ...steps import Placement, View
+from ..sandbox.jobs import GROUP, job_json
+from ..sandbox.processes import PATIENCE, Process, Stuck
+from ..simulated.agent_ports import EPOCH, stored_facts
+from ..simulated.state import Crash, Input
+from . import agent_process
+from .agent_process import Acted, Assignments, Order, Pause, Posted, Stored, Word
+
+if TYPE_CHECKING:
+    from .state import LinuxState
+
+
+class Blow(NamedTuple):
+    """What a step's `crash_after` does. The default is what it does in the simulated world."""
+
+    keeper: bool = False  # the keeper is killed, and not the agent
+    patient: bool = True  # the acts before it have had their effect, and are not still on their way
+
+
+class AgentControl:
+    def __init__(self, world: "LinuxState", machine: Machine, blow: Blow) -> None:
+        self.stored: dict[str, Held] = {}
+        """Tombstones too."""
+        self.on_turn: Callable[[Sequence[Input]], None] = lambda inputs: None
+        self._world, self._machine, self._blow = world, machine, blow
+        self._assignments = _assignments(world.placements)
+        self._seconds = 0
+
+    def start(self) -> None:
+        self._link, theirs = Pipe()
+        if (pid := os.fork()) == 0:
+            try:
+                agent_process.serve(theirs, self._machine, self._assignments, self._seconds)
+            finally:
+                os._exit(1)
+        theirs.close()
+        self.process = Process(pid)
+        expected = {key for key, held in self.stored.items() if held.assignment}
+        notes = self.finish().notes
+        if lost := expected - {note.held.id for note in notes if isinstance(note, Stored)}:
+            raise Stuck(f"the store has lost the allocation {', '.join(sorted(lost))}")
+
+    def kill(self) -> None:
+        self.process.kill()
+        self.process.await_end()
+        self._link.close()
+
+    def turn(self, inputs: Sequence[Input]) -> bool:
+        world = self._world
+        self.on_turn(inputs)
+        left = None if world.crash_after is None else world.crash_after - world.acts_done
+        named = [(world.placements[at].id, event) for at, event in inputs]
+        order = Order(self._seconds, world.node.disk_full, named, left, self._blow.patient)
+        self._link.send(order._replace(fatal=not self._blow.keeper))
+        word = self.finish()
+        world.look_around()
+        return word.refused
+
+    def begin_catching_up(self, until: On | None = None) -> None:
+        self._link.send(Order(self._seconds, self._world.node.disk_full, until=until))
+
+    def has_spoken(self) -> bool:
+        return self._link.poll()
+
+    def finish(self) -> Word:
+        """Listen until the agent is idle."""
+        while (word := self._hear()).pause is not Pause.IDLE:
+            if word.pause is Pause.BETWEEN_ACTS:
+                self._strike()
+            self._link.send(None)
+        return word
+
+    def entry(self, at: int) -> Entry:
+        held = self.stored.get(self._world.placements[at].id)
+        return held.entry if held else Entry()
+
+    def has_work(self) -> bool:
+        due = self._last.next_turn
+        return due is not None and (due <= self._seconds or self._last.store_failed)
+
+    def has_timers(self) -> bool:
+        now = EPOCH + self._seconds * 10**9
+        return any(d.at > now for held in self.stored.values() for d in held.deadlines.values())
+
+    def pass_second(self) -> None:
+        self._seconds += 1
+
+    def _strike(self) -> None:
+        world = self._world
+        world.crash_after, world.struck = None, True
+        world.look_around()
+        if self._blow.keeper:
+            world.kill_keeper()
+        else:
+            world.kill_agent()
+            raise Crash
+
+    def _hear(self) -> Word:
+        if not self._link.poll(PATIENCE):
+            raise Stuck(f"the agent or its host is still busy after {PATIENCE:g} s")
+        try:
+            word: Word | str = self._link.recv()
+        except (EOFError, ConnectionError):
+            raise Stuck("the agent died, and the rig had not killed it") from None
+        if isinstance(word, str):
+            raise Stuck(f"the agent failed:\n{word}")
+        self._last = word
+        for note in word.notes:
+            self._take(note)
+        return word
+
+    def _take(self, note: Stored | Acted | Posted) -> None:
+        world = self._world
+        match note:
+            case Stored(held, same, index, buried, order):
+                before = self.stored.get(held.id)
+                kept = {task: before.histories[task] for task in same} if before else {}
+                assignment = self._assignments.get((held.id, index or 0))
+                held = held._replace(assignment=assignment, histories=kept | held.histories)
+                self.stored[held.id] = held
+                world.facts[world.position[held.id]] += stored_facts(before, held, buried, order)
+            case Acted(alloc, act):
+                world.acts_done += 1
+                world.perform(world.position[alloc], act)
+            case Posted(alloc, event):
+                world.hold_back(alloc, event)
+
+
+def _assignments(placements: Sequence[Placement]) -> Assignments:
+    """The time of creation carries the index, to tell later which copy was stored."""
+    jobs = [Job.model_validate(job_json(placement, checks=True)) for placement in placements]
+    return {
+        (each.id, index): Assignment(
+            each.id, each.id, 0, job, GROUP, previous_id=each.previous, create_time=index
+        )
+        for each, job in zip(placements, jobs, strict=True)
+        for index in range(View.PLACED, View.PURGED)
+    }

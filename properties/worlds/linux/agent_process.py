@@ -1,0 +1,268 @@
+"""The real agent as a process of the rig: real store, host and keeper; the rig's clock and servers.
+
+It takes a turn when it is told to. What the host posts goes to the rig, which hands it back when a
+step says so. That is how a scenario chooses the order of events.
+"""
+
+import asyncio
+import contextlib
+import logging
+import resource
+import traceback
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from enum import Enum, auto
+from multiprocessing.connection import Connection
+from typing import Any, NamedTuple
+
+from ....formats.assignment import Assignment
+from ....formats.history import TaskHistory
+from ....impl.agent import Agent, Reply
+from ....impl.plane import Site
+from ....impl.ports import Change, Held, Store
+from ....impl.supervisor import Settings, assemble
+from ....model import effects as fx
+from ....model.events import Event, On
+from ....model.machine import Machine
+from ..sandbox.sandbox import DISK
+from ..simulated.agent_ports import EPOCH, turn_order
+
+DATA_DIR = DISK / "data"
+_QUIET_ROUNDS = 6  # of the event loop: enough for it to notice a closed socket, and act on that
+
+Assignments = Mapping[tuple[str, int], Assignment]  # by allocation and AllocModifyIndex
+
+
+class Order(NamedTuple):
+    """With no `inputs` there is no turn: the host only catches up with what has happened."""
+
+    seconds: int
+    disk_full: bool
+    inputs: Sequence[tuple[str, Event]] | None = None
+    pause_after: int | None = None  # this many acts
+    patient: bool = True  # those acts have their effect before the pause
+    fatal: bool = True  # the agent will be killed in the pause, and not the keeper
+    until: On | None = None  # the host is to post an event of this kind
+
+
+class Stored(NamedTuple):
+    held: Held  # without its assignment, or the histories that are as the rig has them
+    same_histories: list[str]
+    modify_index: int | None  # of that assignment
+    buried: bool
+    order: list[str]
+
+
+class Acted(NamedTuple):
+    alloc: str
+    act: fx.Act
+
+
+class Posted(NamedTuple):
+    alloc: str | None  # None: for all
+    event: Event
+
+
+class Pause(Enum):
+    SIGNALLED = auto()  # so that the rig can see whom the signal reached
+    BETWEEN_ACTS = auto()
+    IDLE = auto()
+
+
+class Word(NamedTuple):
+    """What the agent has done since its last word. It then waits for the rig."""
+
+    pause: Pause
+    notes: list[Stored | Acted | Posted]
+    refused: bool
+    next_turn: float | None
+    store_failed: bool
+
+
+class _Unwind(BaseException):
+    pass
+
+
+def serve(link: Connection, machine: Machine, assignments: Assignments, seconds: int) -> None:
+    """Until it is killed. An error is sent as text."""
+    logging.getLogger("allocward").setLevel(logging.CRITICAL)
+    try:
+        asyncio.run(_Harness(link, assignments, seconds).run(machine))
+    except Exception:
+        link.send(traceback.format_exc())
+
+
+class _SteeredAgent(Agent):
+    harness: "_Harness"
+
+    def post(self, alloc_id: str, event: Event, reply: Reply | None = None) -> None:
+        self.harness.notes.append(Posted(alloc_id, event))
+
+    def broadcast(self, event: Event) -> None:
+        self.harness.notes.append(Posted(None, event))
+
+    def accept(self, alloc_id: str, event: Event, reply: Reply) -> None:
+        super().post(alloc_id, event, reply)
+
+    def _perform(self, held: Held, act: fx.Act) -> None:
+        self.harness.consider(held, act)
+
+    def perform(self, held: Held, act: fx.Act) -> None:
+        super()._perform(held, act)
+
+
+class _Harness:
+    """It is the agent's clock and control plane, and stands before its store."""
+
+    def __init__(self, link: Connection, assignments: Assignments, seconds: int) -> None:
+        self.notes: list[Stored | Acted | Posted] = []
+        self._link, self._assignments = link, assignments
+        self._order = Order(seconds, disk_full=False)
+        self._acts = 0
+        self._sent: dict[str, dict[str, TaskHistory]] = {}
+        self._postponed: list[tuple[Held, fx.Act]] = []
+        self._refusals: list[str | None] = []
+
+    async def run(self, machine: Machine) -> None:
+        asyncio.get_running_loop().set_exception_handler(self._unhandled)
+        async with assemble(
+            Settings(DATA_DIR),
+            make_plane=self._as_plane,
+            machine=machine,
+            clock=self,
+            jitter=lambda: 0,
+            wrap_store=self._as_store,
+            agent_class=_SteeredAgent,
+        ):
+            while True:
+                await self._catch_up()
+                self._order = self._pause(Pause.IDLE)
+                if self._order.inputs is not None:
+                    await self._turn(self._order.inputs)
+
+    async def _turn(self, inputs: Sequence[tuple[str, Event]]) -> None:
+        self._acts, self._refusals = 0, []
+        for alloc_id, event in inputs:
+            if event.copy:
+                assignment = self._assignments[alloc_id, event.copy.modify_index]
+                self._agent.offer(alloc_id, event.copy, assignment, self._refusals.append)
+            else:
+                self._agent.accept(alloc_id, event, self._refusals.append)
+        with contextlib.suppress(_Unwind):
+            self._agent.turn()
+        if postponed := self._postponed:
+            if self._order.patient:
+                self._host.flush()
+                await self._catch_up()
+            self._pause(Pause.BETWEEN_ACTS)
+            self._postponed = []
+            for held, act in postponed:
+                self._perform(held, act)
+            self._host.flush()
+
+    def consider(self, held: Held, act: fx.Act) -> None:
+        if self._acts != self._order.pause_after:
+            self._acts += 1
+            self._perform(held, act)
+            return
+        self._postponed.append((held, act))
+        if self._order.fatal:
+            raise _Unwind
+
+    def _perform(self, held: Held, act: fx.Act) -> None:
+        self._agent.perform(held, act)
+        self.notes.append(Acted(held.id, act))
+        if isinstance(act, fx.Signal):
+            self._pause(Pause.SIGNALLED)
+
+    async def _catch_up(self) -> None:
+        quiet = 0
+        while quiet < _QUIET_ROUNDS:
+            quiet = quiet + 1 if self._host.is_idle() and self._has_posted() else 0
+            await asyncio.sleep(0 if quiet else 0.001)
+
+    def _has_posted(self) -> bool:
+        kinds = [note.event.kind for note in self.notes if isinstance(note, Posted)]
+        return self._order.until in (None, *kinds)
+
+    def _pause(self, pause: Pause) -> Any:
+        refused = bool(self._refusals and self._refusals[-1])
+        failed = self._agent.store_error is not None
+        self._link.send(Word(pause, self.notes, refused, self._agent.next_turn(), failed))
+        self.notes = []
+        return self._link.recv()
+
+    def _unhandled(self, loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+        error = context.get("exception")
+        self._link.send("".join(traceback.format_exception(error)) if error else context["message"])
+
+    # The clock.
+
+    def monotonic(self) -> float:
+        return self._order.seconds
+
+    def time_ns(self) -> int:
+        return EPOCH + self._order.seconds * 10**9
+
+    # The store.
+
+    def _as_store(self, store: Store) -> Store:
+        self._store = store
+        return self
+
+    def load(self) -> Iterable[Held]:
+        """In the scenario's order, so that a number of acts means the same in either world."""
+        order = [alloc_id for alloc_id, _ in self._assignments]
+        found = sorted(self._store.load(), key=lambda held: order.index(held.id))
+        self.notes += (self._stored(Change(held)) for held in found)
+        return found
+
+    def tombstone(self, alloc_id: str) -> Held | None:
+        return self._store.tombstone(alloc_id)
+
+    def commit(self, changes: Sequence[Change], *, durable: bool = True) -> None:
+        with _no_file_writes() if self._order.disk_full else contextlib.nullcontext():
+            self._store.commit(changes, durable=durable)
+        self.notes += map(self._stored, changes)
+
+    def _stored(self, change: Change) -> Stored:
+        held, sent = change.held, self._sent.get(change.held.id, {})
+        self._sent[held.id] = held.histories
+        same = [task for task, history in held.histories.items() if history is sent.get(task)]
+        changed = {task: history for task, history in held.histories.items() if task not in same}
+        index = held.assignment.create_time if held.assignment else None
+        lean = held._replace(assignment=None, histories=changed)
+        return Stored(lean, same, index, change.buried, turn_order(change))
+
+    # The control plane. The rig learns of reports and registrations from the acts.
+
+    def _as_plane(self, site: Site) -> "_Harness":
+        assert isinstance(site.agent, _SteeredAgent)
+        self._agent, self._host = site.agent, site.host
+        self._agent.harness = self
+        return self
+
+    def await_previous(self, held: Held) -> None:
+        self._agent.post(held.id, Event(On.CLEARED))
+
+    def is_wanted(self, alloc_id: str) -> bool:
+        return True
+
+    def _nothing_to_do(self, *_: object) -> None:
+        """Nothing listens."""
+
+    async def _nothing_to_await(self, *_: object) -> None:
+        """Likewise."""
+
+    report = flush = register = deregister = buried = _nothing_to_do
+    start = close = stop_allocation = _nothing_to_await
+
+
+@contextlib.contextmanager
+def _no_file_writes() -> Iterator[None]:
+    """The store's reserve would carry a short run through a full disk, and no write would fail."""
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (0, limits[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)

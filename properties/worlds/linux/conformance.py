@@ -1,0 +1,170 @@
+"""The simulated world takes each step after the real one, and the two must agree.
+
+The real host may differ from the simulated one in four ways, in which the twin follows it:
+it need not answer about a run that it is already sweeping; once a keeper has died it may know more
+or less of an exit status, which `true-exit-status` judges; of two tasks that want one port either
+may get it; and SIGKILL acts at once.
+"""
+
+from collections import deque
+from collections.abc import Iterator, Sequence
+
+from ....impl.ports import Held
+from ....model.events import Event, On
+from ....model.machine import Machine
+from ...steps import Do, Placement, Step
+from ..simulated import enabled
+from ..simulated.agent_ports import AgentPorts
+from ..simulated.apply_step import apply_step
+from ..simulated.kernel import SIGKILL, Life
+from ..simulated.state import Input, WorldState
+from .state import LinuxState
+
+CONFORMANCE = "conformance"
+
+_LATE_ANSWERS = (On.PREPARED, On.SPAWNED, On.LAUNCHED, On.START_FAILED, On.EXITED, On.PROBED)
+# Whether these are possible depends on who has which PID or port, which the twin does not follow.
+_BYSTANDERS = (Do.REUSE_PID, Do.TAKE_PORT, Do.LEAVE_CHILD)
+
+
+class Difference(Exception):
+    def __init__(self, alloc: str, what: str, real: object, simulated: object) -> None:
+        super().__init__(f"{what}: {real} on Linux, but {simulated} in the simulated world")
+        self.alloc = alloc
+
+
+class _TwinState(WorldState):
+    def __init__(self, real: LinuxState) -> None:
+        super().__init__(real.placements)
+        self._refused_ports = real.refused_ports
+
+    def port_busy(self, slot: int) -> bool:
+        if slot in self._refused_ports:
+            self._refused_ports.remove(slot)
+            return True
+        return False
+
+
+class Twin(AgentPorts):
+    def __init__(self, real: LinuxState, machine: Machine) -> None:
+        super().__init__(_TwinState(real), machine)
+        self._real = real
+        self._real_turns: deque[Sequence[Input]] = deque()
+        self._keeper_died = False
+        self._compared: dict[int, tuple[Held | None, Held | None]] = {}
+        real.supervisor.on_turn = self._real_turns.append
+
+    def follow(self, step: Step) -> None:
+        """Take the step that the real world has just taken. Raises Difference."""
+        world = self._world
+        self._keeper_died |= step.do in (Do.CRASH_KEEPER, Do.REBOOT)
+        if step.do in _BYSTANDERS:
+            return
+        if not enabled.is_possible(world, step):
+            raise Difference(step.alloc or "", f"the step {step.do}", "possible", "impossible")
+        apply_step(world, step)
+        for die in enabled.options(world, Do.DIE):  # A real SIGKILL does not wait for a step.
+            if (
+                world.places[world.slot[world.position[die.alloc or ""], die.task]].dying_of
+                == SIGKILL
+            ):
+                apply_step(world, die)
+        if self._real_turns:
+            raise Difference("", "the agent's turns", "more", "fewer")
+        for slot, place in enumerate(world.places):
+            real = self._real.places[slot]
+            world.places[slot] = place._replace(inbox=self._agreed(slot, place.inbox, real.inbox))
+        for at, placement in enumerate(world.placements):
+            self._compare(at, placement)
+
+    def turn(self, inputs: Sequence[Input]) -> bool:
+        if not self._real_turns:
+            raise Difference("", "the agent's turns", "fewer", "more")
+        real, slot_of = self._real_turns.popleft(), self._world.slot
+        theirs: dict[int, list[Event]] = {}
+        ours: dict[int, list[Event]] = {}
+        for found, events in ((real, theirs), (inputs, ours)):
+            for at, event in found:
+                events.setdefault(slot_of[at, event.task], []).append(event)
+        agreed = {
+            slot: iter(self._agreed(slot, ours.get(slot, ()), theirs.get(slot, ())))
+            for slot in ours | theirs
+        }
+        return super().turn([(at, next(agreed[slot_of[at, event.task]])) for at, event in real])
+
+    def _agreed(
+        self, slot: int, simulated: Sequence[Event], real: Sequence[Event]
+    ) -> tuple[Event, ...]:
+        """The real host's events, with the simulated world's process identities."""
+        agreed: list[Event] = []
+        for number, event in enumerate(simulated):
+            theirs = real[len(agreed)] if len(agreed) < len(real) else None
+            if theirs and self._allows(event, theirs):
+                agreed.append(theirs._replace(process=event.process))
+            elif event.kind not in _LATE_ANSWERS or On.SWEPT not in _kinds(simulated[number:]):
+                break
+        else:
+            if len(agreed) == len(real):
+                return tuple(agreed)
+        at, task = self._world.keys[slot]
+        what = f"the events for {task or 'the allocation'}"
+        raise Difference(self._world.placements[at].id, what, _told(real), _told(simulated))
+
+    def _allows(self, simulated: Event, real: Event) -> bool:
+        unsure = self._keeper_died and None in (simulated.exit.code, real.exit.code)
+        return _gist(simulated) == _gist(real) and (unsure or simulated.exit == real.exit)
+
+    def _compare(self, at: int, placement: Placement) -> None:
+        real = self._real.supervisor.stored.get(placement.id)
+        simulated = self.stored.get(placement.id) or self.tombstone(placement.id)
+        last_real, last_simulated = self._compared.get(at, (None, None))
+        self._compared[at] = real, simulated
+        theirs: dict[str, object] = {}
+        ours: dict[str, object] = {}
+        if real is not last_real or simulated is not last_simulated:
+            theirs, ours = dict(_aspects(real)), dict(_aspects(simulated))
+        for slot in self._world.slots_of[at]:
+            what = f"the process of {self._world.keys[slot][1]}"
+            theirs[what], ours[what] = _life(self._real, slot), _life(self._world, slot)
+        theirs["the agent is up"] = self._real.node.agent_up
+        ours["the agent is up"] = self._world.node.agent_up
+        for what in theirs | ours:
+            if theirs.get(what) != ours.get(what):
+                raise Difference(placement.id, what, theirs.get(what), ours.get(what))
+
+
+def _kinds(events: Sequence[Event]) -> list[On]:
+    return [event.kind for event in events]
+
+
+def _gist(event: Event) -> object:
+    notice = event.notice and (event.notice.type, event.notice.recoverable)
+    return event.kind, event.exit.ran, notice, event.copy, event.list_index, event.text
+
+
+def _told(events: Sequence[Event]) -> str:
+    def told(event: Event) -> str:
+        if event.notice:
+            return f"{event.kind} ({event.notice.message})"
+        return f"{event.kind} {event.exit}" if event.kind in (On.EXITED, On.PROBED) else event.kind
+
+    return f"[{', '.join(map(told, events))}]"
+
+
+def _life(world: WorldState, slot: int) -> str:
+    place = world.places[slot]
+    return f"dying of {place.dying_of}" if place.dying_of else str(Life(place.life))
+
+
+def _aspects(held: Held | None) -> Iterator[tuple[str, object]]:
+    if held is None:
+        return
+    entry, allocation = held.entry, held.entry.allocation
+    for name, history in held.histories.items():
+        yield f"the events of {name}", [(e.note.type, e.note.message) for e in history.events]
+        yield f"the times and counts of {name}", history
+    for task in allocation.tasks if allocation else ():
+        yield f"the state of {task.spec.name}", (task[1:3], bool(task.process), task[4:])
+    yield "the allocation's state", allocation and allocation._replace(tasks=())
+    yield "its standing on the node", entry._replace(allocation=None)
+    yield "its deadlines", held.deadlines

@@ -1,0 +1,124 @@
+"""allocward on a real kernel, as a world for the rules and for scenarios."""
+
+from collections import Counter
+from collections.abc import Sequence
+from functools import cache, partial
+
+from ....formats.job import Job
+from ....impl import fingerprint
+from ....impl.linux.cgroup_layout import Cgroup
+from ....model.machine import SOUND, Machine
+from ...judging.court import Violation
+from ...steps import FAULTS, TURNS, Do, Placement, Step
+from ..protocol import Listener, OpenWorld
+from ..sandbox import cgroups, sandbox
+from ..sandbox.processes import Stuck
+from ..sandbox.remote import RemoteWorld
+from ..simulated import enabled
+from ..simulated.apply_step import apply_step
+from ..simulated.kernel import Life
+from .agent_control import Blow
+from .agent_process import DATA_DIR
+from .conformance import CONFORMANCE, Difference, Twin
+from .log_check import replay_findings
+from .real_steps import RealSteps
+from .state import LinuxState
+
+_AS_SIMULATED = Blow()
+
+
+def on_linux(
+    machine: Machine = SOUND, *, blow: Blow = _AS_SIMULATED, model: Machine | None = None
+) -> OpenWorld:
+    """`model` is what the agent must conform to: by default the sound machine, if it runs that."""
+    if model is None and machine is SOUND and blow == _AS_SIMULATED:
+        model = SOUND
+    _warm_up()
+    return partial(RemoteWorld, partial(LinuxWorld, machine, blow, model))
+
+
+def limits() -> list[str]:
+    """What cannot be tried on this machine."""
+    own = cgroups.own()
+    return [
+        *["no cgroup can be made, so children stay in their task's process group"]
+        * (not own.directories),
+        *["there is no memory cgroup to use, so OOM kills were not tried"] * (not own.memory),
+    ]
+
+
+@cache
+def _warm_up() -> None:
+    """Every agent is a fork of this process. What is done here, none of them has to do."""
+    Job.from_json(Job.model_validate({"ID": "warm"}).to_json())
+    fingerprint.attributes()
+
+
+class LinuxWorld:
+    """This lives inside the namespaces."""
+
+    def __init__(
+        self,
+        machine: Machine,
+        blow: Blow,
+        model: Machine | None,
+        placements: Sequence[Placement],
+        listener: Listener | None,
+        cgroup: Cgroup,
+    ) -> None:
+        self._state = state = LinuxState(placements, machine, blow)
+        self._real_steps = RealSteps(state, cgroup)
+        state.listener, state.overrides = listener, self._real_steps.by_kind()
+        self.violations, self.hazards = state.violations, state.hazards
+        self.faults: Counter[str] = Counter()
+        self._twin = Twin(state, model) if model else None
+        self._replays = machine is SOUND or machine is model
+        self._blow, self._has_memory = blow, bool(cgroup.memory)
+        self._stuck = False
+        state.supervisor.start()
+
+    def options(self, do: Do) -> list[Step]:
+        return enabled.options(self._state, do) if self._can(do) else []
+
+    def take(self, step: Step) -> bool:
+        state = self._state
+        if not (self._can(step.do) and enabled.is_possible(state, step)):
+            return False
+        state.struck = self._real_steps.missed = False
+        try:
+            with sandbox.next_pid(self._chosen_pid(step)):
+                apply_step(state, step)
+            if self._twin:
+                self._twin.follow(step)
+        except Difference as difference:
+            self.violations.append(Violation(CONFORMANCE, difference.alloc, str(difference)))
+            self._twin = None
+        except Stuck as error:
+            state.judge()
+            self.violations.append(Violation(CONFORMANCE, step.alloc or "", str(error)))
+            self._stuck = True
+        if step.do in FAULTS and not self._real_steps.missed:
+            self.faults[FAULTS[step.do]] += 1
+        if state.struck:
+            self.faults[FAULTS[Do.CRASH_KEEPER if self._blow.keeper else Do.CRASH_AGENT]] += 1
+        return True
+
+    def situation(self) -> None:
+        """Real processes hold more than can be seen."""
+
+    def debts(self) -> frozenset[Violation]:
+        return frozenset() if self._stuck else self._state.debts()
+
+    def close(self) -> None:
+        if self._replays and not self._stuck:
+            self.violations += replay_findings(DATA_DIR / "events")
+
+    def _can(self, do: Do) -> bool:
+        return not self._stuck and (self._has_memory or do is not Do.OOM_KILL)
+
+    def _chosen_pid(self, step: Step) -> int | None:
+        """A simulated task's usual PID is the number of its place. Here that is its latest PID."""
+        if step.pid is None or step.do not in TURNS or step.do is Do.START_AGENT:
+            return None
+        place = self._state.places[step.pid % len(self._state.places)]
+        return place.child.pid if place.child and place.life is Life.GONE else None

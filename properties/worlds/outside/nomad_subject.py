@@ -1,0 +1,127 @@
+"""A real Nomad client, with a server of its own, as the subject of the rig."""
+
+import json
+import time
+from collections.abc import Collection
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from ....formats.errors import Inconclusive
+from ....formats.job_parts import SECOND
+from ...lab.nomad import NomadAgent, NomadError, wait_for
+from ...steps import ASKED_SIGNAL, Do
+from ..sandbox.jobs import Json
+
+# A node that is down for a while must not be given up for lost.
+_SERVER = 'server {\n  heartbeat_grace = "1h"\n  raft_multiplier = 1\n  num_schedulers = 1\n}\n'
+_CLIENT = 'log_json = true\nlog_level = "DEBUG"\n'
+_SHORTEST_INTERVAL = 5 * SECOND
+_REPORTS_WITHIN = 3.0  # seconds; a client that has finished with an allocation may never report
+_ROUTINE_ON_THE_DEAD = ("Alloc Unhealthy", "Reconnected", "Setup Failure", "Task hook failed")
+
+
+class NomadSubject:
+    def __init__(self, folder: Path) -> None:
+        self._server = NomadAgent(folder / "server", server=True, config=_SERVER)
+        self._client = NomadAgent(folder / "client", 1, client=True, config=_CLIENT)
+        self._ids: dict[str, str] = {}
+        self._collected: set[str] = set()
+        self._logged: dict[tuple[str, str], tuple[str, float]] = {}  # the latest event, and when
+        self._read_to = self._lists_applied = 0
+        self._server.start()
+        self._server.wait_ready()
+
+    def start(self) -> int:
+        self._read_log()
+        self._lists_applied = 0
+        self._client.start()
+        process = self._client.process
+        assert process
+        wait_for(lambda: self._read_log() or process.poll() is not None, "Nomad's client to start")
+        if process.poll() is not None:
+            raise Inconclusive(f"Nomad's client has ended:\n{self._client.log.read_text()[-2000:]}")
+        self._client.wait_ready()
+        return process.pid
+
+    def elsewhere(self) -> Collection[int]:
+        return [self._server.process.pid] if self._server.process else []
+
+    def run(self, job: Json) -> None:
+        for task in job["TaskGroups"][0]["Tasks"]:
+            policy = task["RestartPolicy"]  # Nomad refuses a shorter interval.
+            needed = policy["Attempts"] * policy["Delay"]
+            policy["Interval"] = max(policy["Interval"], needed, _SHORTEST_INTERVAL)
+        try:
+            self._server.api("/v1/jobs", {"Job": job})
+        except NomadError as error:
+            raise Inconclusive(f"Nomad refuses the job {job['ID']}: {error}") from None
+        path = f"/v1/job/{job['ID']}/allocations"
+        alloc_id = wait_for(lambda: self._server.api(path), "Nomad to place a job")[0]["ID"]
+        self._ids[job["ID"]] = alloc_id
+        wait_for(lambda: self._server.api(path)[0]["TaskStates"], "Nomad's client to take a job")
+
+    def ask(self, request: Do, job: str, task: str | None) -> bool:
+        path = f"/v1/client/allocation/{self._ids[job]}"
+        try:
+            if request is Do.STOP:
+                self._server.api(f"/v1/job/{job}", method="DELETE")
+            elif request is Do.SIGNAL:
+                self._client.api(f"{path}/signal", {"Task": task or "", "Signal": ASKED_SIGNAL})
+            elif request is Do.COLLECT:
+                self._client.api(f"{path}/gc")
+                self._collected.add(job)
+            else:
+                body = {"TaskName": task or "", "AllTasks": request is Do.RESTART_ALL}
+                self._client.api(f"{path}/restart", body)
+        except NomadError:
+            return False
+        return True
+
+    def status(self, job: str) -> dict[str, Any] | None:
+        found = self._server.api(f"/v1/job/{job}/allocations")
+        allocation = next(each for each in found if each["ID"] == self._ids[job])
+        self._read_log()
+        states = allocation["TaskStates"]
+        if not all(self._is_current(allocation["ID"], *item) for item in states.items()):
+            return None
+        for state in states.values():
+            _refuse_if_never_started(state)
+            state["Events"] = [e for e in state["Events"] if not self._is_routine(job, e["Type"])]
+        return {"ClientStatus": allocation["ClientStatus"], "TaskStates": states}
+
+    def _is_routine(self, job: str, kind: str) -> bool:
+        """What Nomad records on dead tasks on purpose. A group's own stop tells them `Killing`."""
+        return kind in _ROUTINE_ON_THE_DEAD or (kind == "Killing" and job not in self._collected)
+
+    def _is_current(self, alloc_id: str, task: str, state: dict[str, Any]) -> bool:
+        """The client logs each event at once, but tells the server up to a second later."""
+        kind, at = self._logged.get((alloc_id, task), ("", 0))
+        shown = (e for e in state["Events"] if e["Type"] == kind and e["Time"] / SECOND > at - 0.05)
+        return any(shown) or time.time() > at + _REPORTS_WITHIN
+
+    def _read_log(self) -> bool:
+        """Whether this client has heard what the server wants of it."""
+        if self._client.log.exists():
+            with self._client.log.open("rb") as file:
+                file.seek(self._read_to)
+                lines = [line for line in file if line.endswith(b"\n")]
+            self._read_to += sum(map(len, lines))
+            for line in lines:
+                self._lists_applied += b"allocation updates applied" in line
+                if b'"@message":"Task event"' in line:
+                    self._take_event(json.loads(line))
+        return self._lists_applied > 0
+
+    def _take_event(self, entry: dict[str, Any]) -> None:
+        if entry["type"] != "Received":  # On a restore, that is logged and never reported.
+            at = datetime.fromisoformat(entry["@timestamp"]).timestamp()
+            self._logged[entry["alloc_id"], entry["task"]] = entry["type"], at
+
+
+def _refuse_if_never_started(state: dict[str, Any]) -> None:
+    """The rig makes no start fail here, and a run in which nothing runs would prove nothing."""
+    kinds = [event["Type"] for event in state["Events"]]
+    for event in state["Events"] if "Started" not in kinds and not state["Restarts"] else ():
+        if event["Type"] in ("Setup Failure", "Driver Failure"):
+            raise Inconclusive(f"Nomad cannot start a task here: {event['DisplayMessage']}")

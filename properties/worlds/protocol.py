@@ -1,0 +1,37 @@
+"""What the Hypothesis rules and the scenario runner need of a world."""
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Sequence
+from typing import Protocol
+
+from ..judging.court import Violation
+from ..judging.facts import Fact
+from ..steps import Do, Placement, Step
+
+Listener = Callable[[str, Fact], None]
+"""Told each fact, with the ID of its allocation."""
+
+
+class World(Protocol):
+    """One run: a supervisor in a world, with the judges looking on."""
+
+    violations: list[Violation]
+    hazards: Counter[str]  # by invariant
+    faults: Counter[str]  # by name, as they fired
+
+    def options(self, do: Do) -> list[Step]:
+        """The steps of this kind that are possible now."""
+
+    def take(self, step: Step) -> bool:
+        """Take the step and judge what comes of it. If it is not possible now, say so."""
+
+    def debts(self) -> frozenset[Violation]:
+        """What would be violated if nothing more ever happened."""
+
+    def situation(self) -> Hashable | None:
+        """All that decides what can happen from here on. None, where that cannot be known."""
+
+    def close(self) -> None: ...
+
+
+OpenWorld = Callable[[Sequence[Placement], Listener | None], World]

@@ -1,0 +1,268 @@
+"""What each step of a scenario does to the simulated world."""
+
+from collections.abc import Callable, Sequence
+
+from ....model.events import Answer, Event, Exit, On
+from ...judging import facts as f
+from ...judging.facts import Fact
+from ...steps import ASKED_SIGNAL, Do, Step
+from . import kernel, servers
+from .enabled import is_idle, options
+from .kernel import Place
+from .state import Crash, Input, Node, WorldState
+
+MAX_TURNS_TO_SETTLE = 200
+"""A task with no restart delay can fail for ever without time passing."""
+
+_REQUESTS = {
+    Do.RESTART: Event(On.RESTART),
+    Do.RESTART_ALL: Event(On.RESTART_ALL),
+    Do.SIGNAL: Event(On.SIGNAL, text=ASKED_SIGNAL),
+    Do.COLLECT: Event(On.COLLECT),
+    Do.FAIL_CHECK: Event(On.UNHEALTHY, text="alive"),
+}
+_ASKED = frozenset(event.kind for event in _REQUESTS.values())
+_TURN_ENDED = f.TurnEnded()
+
+
+def apply_step(world: WorldState, step: Step) -> None:
+    """Take a step that is possible, and judge what comes of it."""
+    world.acts_done, world.crash_after, world.next_pid = 0, step.crash_after, step.pid
+    try:
+        _apply(world, step)
+    except Crash:
+        lose_agent(world, mid_turn=True)
+    world.judge()
+
+
+def _apply(world: WorldState, step: Step) -> None:
+    if override := world.overrides.get(step.do):
+        override(step)
+    else:
+        _APPLY[step.do](world, step)
+
+
+def opening_fact(event: Event) -> Fact | None:
+    """What the judges are told of an event that is handed to the supervisor."""
+    if copy := event.copy:
+        signals = tuple(task.kill_signal for task in copy.spec.tasks)
+        return f.Offered(copy.modify_index, copy.wanted, copy.shown, signals)
+    if event.kind is On.ABSENT:
+        return f.Omitted(event.list_index)
+    if event.kind in _ASKED:
+        return f.Asked(event.kind, event.task, event.text if event.kind is On.SIGNAL else "")
+    if event.kind in (On.SERVERS_LOST, On.SERVERS_BACK):
+        return f.Contact(event.kind is On.SERVERS_BACK)
+    if event.kind is On.REMOVAL_FAILED:
+        return f.RemovalFailed()
+    if event.kind is On.SWEEP_FAILED:
+        return f.SweepFailed(event.task or "")
+    return None
+
+
+def _turn(world: WorldState, inputs: Sequence[Input]) -> None:
+    for at, event in inputs:
+        if fact := opening_fact(event):
+            world.facts[at].append(fact)
+    refused = world.supervisor.turn(inputs)
+    for facts in world.facts:
+        if facts:
+            facts.append(f.TurnEnded(True) if refused else _TURN_ENDED)
+    if world.node.answer is not Answer.KEEPER and not world.supervisor.has_work():
+        world.node = world.node._replace(answer=Answer.KEEPER)
+
+
+def _locate(world: WorldState, step: Step) -> tuple[int, int]:
+    at = world.position[step.alloc or ""]
+    return at, world.slot[at, step.task]
+
+
+def _at_place(
+    change: Callable[[Place, Step, list[Fact]], Place],
+) -> Callable[[WorldState, Step], None]:
+    def apply(world: WorldState, step: Step) -> None:
+        at, slot = _locate(world, step)
+        world.places[slot] = change(world.places[slot], step, world.facts[at])
+
+    return apply
+
+
+def _change_servers(world: WorldState, step: Step) -> None:
+    at, _ = _locate(world, step)
+    world.records[at] = servers.changed(world.records[at], step.do)
+
+
+def request(world: WorldState, step: Step) -> None:
+    at, _ = _locate(world, step)
+    _turn(world, [(at, _REQUESTS[step.do]._replace(task=step.task))])
+
+
+def _take_view(world: WorldState, at: int) -> Input:
+    record = world.records[at]
+    world.records[at] = servers.Record(record.views)
+    return at, servers.present_view(record, world.placements[at].group, world.ledgers[at].finished)
+
+
+def _sync(world: WorldState, step: Step) -> None:
+    _turn(world, [_take_view(world, _locate(world, step)[0])])
+
+
+def _stale_read(world: WorldState, step: Step) -> None:
+    at, _ = _locate(world, step)
+    view = servers.view(world.records[at], step.value or 0, world.placements[at].group)
+    _turn(world, [(at, view)])
+
+
+def _deliver(world: WorldState, step: Step) -> None:
+    at, slot = _locate(world, step)
+    place = world.places[slot]
+    world.places[slot] = place._replace(inbox=place.inbox[1:])
+    _turn(world, [(at, place.inbox[0])])
+
+
+def _let_die(world: WorldState) -> None:
+    for step in options(world, Do.DIE):
+        _apply(world, step)
+
+
+def _settle(world: WorldState, step: Step) -> None:
+    for _ in range(MAX_TURNS_TO_SETTLE):
+        _let_die(world)
+        if not world.node.agent_up:
+            return
+        if world.node.disk_full:
+            _turn(world, [])  # It tries, and its write fails.
+            return
+        syncs = options(world, Do.SYNC)
+        inputs = [_take_view(world, _locate(world, sync)[0]) for sync in syncs]
+        for slot, place in enumerate(world.places):
+            if place.inbox:
+                inputs += [(world.keys[slot][0], event) for event in place.inbox]
+                world.places[slot] = place._replace(inbox=())
+        if not inputs and not world.supervisor.has_work():
+            return
+        _turn(world, inputs)
+        world.judge()
+
+
+def _wait(world: WorldState, step: Step) -> None:
+    for _ in range(step.value or 1):
+        if options(world, Do.FIRE):
+            _turn(world, [])
+        _let_die(world)
+        world.tell_all(f.Waited(1, is_idle(world) and not world.supervisor.has_work()))
+        world.supervisor.pass_second()
+
+
+def _start_agent(world: WorldState, step: Step) -> None:
+    world.node = world.node._replace(agent_up=True)
+    world.supervisor.start()
+    for at, ledger in enumerate(world.ledgers):
+        # A new agent fetches every copy again. Only one that left no allocation can be news.
+        if ledger.told_to_stop and not ledger.received and not ledger.finished:
+            world.records[at] = world.records[at]._replace(unseen=True)
+    _turn(world, [])
+    _announce_contact(world)
+
+
+def _announce_contact(world: WorldState) -> None:
+    away = world.node.servers_away
+    for at, ledger in enumerate(world.ledgers):
+        if ledger.received and (away or ledger.is_cut_off) and not ledger.finished:
+            _broadcast(world, On.SERVERS_LOST if away else On.SERVERS_BACK, [at])
+
+
+def _broadcast(world: WorldState, kind: On, positions: Sequence[int] | None = None) -> None:
+    if not world.node.agent_up:
+        return
+    for at in range(len(world.placements)) if positions is None else positions:
+        slot = world.slot[at, None]
+        if world.places[slot].inbox[-1:] != (Event(kind),):
+            world.places[slot] = kernel.told(world.places[slot], Event(kind))
+
+
+def _servers_away(world: WorldState, step: Step) -> None:
+    world.node = world.node._replace(servers_away=True)
+    _broadcast(world, On.SERVERS_LOST)
+
+
+def _servers_back(world: WorldState, step: Step) -> None:
+    world.node = world.node._replace(servers_away=False)
+    _broadcast(world, On.SERVERS_BACK)
+
+
+def _set_disk(world: WorldState, step: Step) -> None:
+    world.node = world.node._replace(disk_full=step.do is Do.FILL_DISK)
+
+
+def lose_agent(world: WorldState, mid_turn: bool = False) -> None:
+    world.node = world.node._replace(agent_up=False)
+    world.places[:] = map(kernel.lose_agent, world.places)
+    world.tell_all(f.AgentDied(mid_turn))
+
+
+def _crash_keeper(world: WorldState, step: Step) -> None:
+    """A living agent starts a new keeper at once."""
+    world.places[:] = map(kernel.lose_keeper, world.places)
+    world.tell_all(f.KeeperDied())
+    _broadcast(world, On.KEEPER_LOST)
+    if not world.node.agent_up:
+        world.node = world.node._replace(answer=Answer.NOBODY)
+
+
+def _reboot(world: WorldState, step: Step) -> None:
+    for slot, (at, _) in enumerate(world.keys):
+        world.places[slot] = kernel.reboot(world.places[slot], world.facts[at])
+    world.tell_all(f.KeeperDied())
+    world.tell_all(f.AgentDied())
+    before = world.node
+    world.node = Node(False, Answer.NOBODY, before.disk_full, before.servers_away, before.boot + 1)
+
+
+def _reuse_pid(world: WorldState, step: Step) -> None:
+    if child := world.places[_locate(world, step)[1]].child:
+        strangers = world.node.strangers | {world.newcomer(child.pid)}
+        world.node = world.node._replace(strangers=strangers)
+
+
+def _reuse_address(world: WorldState, step: Step) -> None:
+    world.node = world.node._replace(answer=Answer.STRANGER)
+
+
+def _take_port(world: WorldState, step: Step) -> None:
+    port = world.port_of[_locate(world, step)[1]]
+    world.node = world.node._replace(taken_ports=world.node.taken_ports | {port})
+
+
+_OOM = kernel.killed_by(kernel.SIGKILL, oom=True)
+
+_APPLY: dict[Do, Callable[[WorldState, Step], None]] = {
+    **dict.fromkeys(servers.CHANGES, _change_servers),
+    **dict.fromkeys(_REQUESTS, request),
+    Do.EXIT: _at_place(lambda place, step, facts: kernel.end(place, Exit(step.value or 0), facts)),
+    Do.SYNC: _sync,
+    Do.DELIVER: _deliver,
+    Do.FIRE: lambda world, _: _turn(world, []),
+    Do.DIE: _at_place(lambda p, _, facts: kernel.end(p, kernel.killed_by(p.dying_of), facts)),
+    Do.WAIT: _wait,
+    Do.SETTLE: _settle,
+    Do.START_AGENT: _start_agent,
+    Do.FREE_DISK: _set_disk,
+    Do.SERVERS_BACK: _servers_back,
+    Do.REBOOT: _reboot,
+    Do.REUSE_PID: _reuse_pid,
+    Do.REUSE_ADDRESS: _reuse_address,
+    Do.TAKE_PORT: _take_port,
+    Do.STALE_READ: _stale_read,
+    Do.OOM_KILL: _at_place(lambda place, _, facts: kernel.end(place, _OOM, facts)),
+    Do.CRASH_AGENT: lambda world, _: lose_agent(world),
+    Do.CRASH_KEEPER: _crash_keeper,
+    Do.IGNORE_SIGNALS: _at_place(lambda place, *_: place._replace(stubborn=True)),
+    Do.LEAVE_CHILD: _at_place(lambda place, *_: place._replace(descendants=True)),
+    Do.FAIL_PREPARATION: _at_place(lambda place, _, facts: kernel.fail_preparation(place, facts)),
+    Do.FAIL_LAUNCH: _at_place(lambda place, *_: place._replace(unlaunchable=True)),
+    Do.FAIL_SWEEP: _at_place(lambda place, *_: place._replace(cleanup_fails=True)),
+    Do.FAIL_REMOVAL: _at_place(lambda place, *_: place._replace(cleanup_fails=True)),
+    Do.SERVERS_AWAY: _servers_away,
+    Do.FILL_DISK: _set_disk,
+}

@@ -1,0 +1,160 @@
+"""Which steps are possible in the simulated world as it stands."""
+
+from collections.abc import Callable, Iterator
+
+from ....model.events import Answer, On
+from ...steps import Do, Step
+from . import servers
+from .kernel import Life, Place
+from .state import WorldState
+
+EXIT_CODES = (0, 1)
+
+
+def options(world: WorldState, do: Do) -> list[Step]:
+    """Every possible step of one kind."""
+    node = world.node
+    if do in _NEEDS_AGENT and not (node.agent_up and not node.disk_full):
+        return []
+    if do in _NEEDS_SERVERS and node.servers_away:
+        return []
+    if fits := _AT_PLACE.get(do):
+        return [
+            Step(do, world.placements[at].id, name)
+            for (at, name), place in zip(world.keys, world.places, strict=True)
+            if fits(place)
+        ]
+    if possible := _ON_NODE.get(do):
+        return [Step(do)] if possible(world) else []
+    return list(_OTHERS.get(do, _server_changes)(world, do))
+
+
+def is_possible(world: WorldState, step: Step) -> bool:
+    do = step.do
+    if do in _ALWAYS_POSSIBLE:
+        return True
+    named = 3 if do is Do.EXIT else 4  # Any exit code will do.
+    return step[:named] in [option[:named] for option in options(world, do)]
+
+
+def is_idle(world: WorldState) -> bool:
+    """Whether the agent is up, can write, and has heard of all that has happened on the host."""
+    node = world.node
+    return node.agent_up and not node.disk_full and not any(place.inbox for place in world.places)
+
+
+def _is_running(place: Place) -> bool:
+    return place.life is Life.RUNNING and not place.dying_of
+
+
+_AT_PLACE: dict[Do, Callable[[Place], bool]] = {
+    Do.DELIVER: lambda place: bool(place.inbox),
+    Do.DIE: lambda place: bool(place.dying_of),
+    Do.OOM_KILL: _is_running,
+    Do.IGNORE_SIGNALS: lambda place: _is_running(place) and not place.stubborn,
+    Do.LEAVE_CHILD: lambda place: place.life is Life.RUNNING and not place.descendants,
+    Do.FAIL_CHECK: lambda place: place.checking,
+    Do.FAIL_PREPARATION: lambda place: bool(place.inbox) and place.inbox[-1].kind is On.PREPARED,
+    Do.FAIL_LAUNCH: lambda place: place.life is Life.GATED and not place.unlaunchable,
+    Do.FAIL_SWEEP: lambda place: place.cgroup and not place.cleanup_fails,
+    Do.FAIL_REMOVAL: lambda place: place.name is None and not place.cleanup_fails,
+}
+
+_ON_NODE: dict[Do, Callable[[WorldState], bool]] = {
+    Do.FIRE: lambda world: world.supervisor.has_work(),
+    Do.SETTLE: lambda world: True,
+    Do.START_AGENT: lambda world: not world.node.agent_up,
+    Do.FREE_DISK: lambda world: world.node.disk_full,
+    Do.SERVERS_BACK: lambda world: world.node.servers_away,
+    Do.REBOOT: lambda world: True,
+    Do.REUSE_ADDRESS: lambda world: not world.node.agent_up and world.node.answer is Answer.NOBODY,
+    Do.CRASH_AGENT: lambda world: world.node.agent_up,
+    Do.CRASH_KEEPER: lambda world: world.node.agent_up or world.node.answer is Answer.KEEPER,
+    Do.SERVERS_AWAY: lambda world: not world.node.servers_away,
+    Do.FILL_DISK: lambda world: not world.node.disk_full,
+}
+
+_ALWAYS_POSSIBLE = frozenset((Do.WAIT, Do.SETTLE))
+_NEEDS_SERVERS = frozenset((Do.SYNC, Do.STALE_READ))
+_NEEDS_AGENT = _NEEDS_SERVERS | {
+    Do.DELIVER,
+    Do.FIRE,
+    Do.FAIL_CHECK,
+    Do.RESTART,
+    Do.RESTART_ALL,
+    Do.SIGNAL,
+    Do.COLLECT,
+}
+
+
+def _server_changes(world: WorldState, do: Do) -> Iterator[Step]:
+    for placement, record in zip(world.placements, world.records, strict=True):
+        if servers.allows(record, do) and (
+            do is not Do.PLACE or _is_due(world, placement.previous)
+        ):
+            yield Step(do, placement.id)
+
+
+def _is_due(world: WorldState, previous: str | None) -> bool:
+    """Servers place a replacement once the node has the allocation that it replaces."""
+    return previous is None or world.ledgers[world.position[previous]].received
+
+
+def _syncs(world: WorldState, do: Do) -> Iterator[Step]:
+    for placement, record in zip(world.placements, world.records, strict=True):
+        if record.unseen:
+            yield Step(do, placement.id)
+
+
+def _stale_reads(world: WorldState, do: Do) -> Iterator[Step]:
+    """The present index too: a server may lack only the client's reports."""
+    for placement, record in zip(world.placements, world.records, strict=True):
+        if len(record.views) > 1:
+            yield from (Step(do, placement.id, value=index) for index in record.views)
+
+
+def _requests(world: WorldState, do: Do) -> Iterator[Step]:
+    for at, name in world.keys:
+        if world.ledgers[at].received and (name is None or do in (Do.RESTART, Do.SIGNAL)):
+            yield Step(do, world.placements[at].id, name)
+
+
+def _exits(world: WorldState, do: Do) -> Iterator[Step]:
+    for (at, name), place in zip(world.keys, world.places, strict=True):
+        if _is_running(place):
+            yield from (Step(do, world.placements[at].id, name, code) for code in EXIT_CODES)
+
+
+def _free_pids(world: WorldState, do: Do) -> Iterator[Step]:
+    """PIDs that have been ours."""
+    for (at, name), place in zip(world.keys, world.places, strict=True):
+        if place.child and place.life is Life.GONE and place.child.pid not in world.occupants():
+            yield Step(do, world.placements[at].id, name)
+
+
+def _free_ports(world: WorldState, do: Do) -> Iterator[Step]:
+    for slot in world.port_of:
+        if not world.port_busy(slot):
+            at, name = world.keys[slot]
+            yield Step(do, world.placements[at].id, name)
+
+
+def _waits(world: WorldState, do: Do) -> Iterator[Step]:
+    """Time passes while something counts it, once due timers and obeyed signals have acted."""
+    counting = world.supervisor.has_timers() or any(each.is_counting for each in world.ledgers)
+    if counting and not options(world, Do.FIRE) and not any(p.dying_of for p in world.places):
+        yield Step(do, value=1)
+
+
+_OTHERS: dict[Do, Callable[[WorldState, Do], Iterator[Step]]] = {
+    Do.SYNC: _syncs,
+    Do.STALE_READ: _stale_reads,
+    Do.RESTART: _requests,
+    Do.RESTART_ALL: _requests,
+    Do.SIGNAL: _requests,
+    Do.COLLECT: _requests,
+    Do.EXIT: _exits,
+    Do.REUSE_PID: _free_pids,
+    Do.TAKE_PORT: _free_ports,
+    Do.WAIT: _waits,
+}

@@ -1,0 +1,192 @@
+"""What the simulated kernel, keeper and host hold for one task, and how that changes.
+
+Every function takes a `Place` and returns the next, adding what really happened to `facts`.
+"""
+
+from enum import StrEnum, auto
+from typing import NamedTuple
+
+from ....model.events import Answer, Event, EventType, Exit, Identity, Notice, On
+from ...judging import facts as f
+from ...judging.facts import Fact
+
+SIGNAL_NUMBERS = {"SIGINT": 2, "SIGQUIT": 3, "SIGKILL": 9, "SIGTERM": 15}
+SIGKILL = SIGNAL_NUMBERS["SIGKILL"]
+
+NEVER_RAN = Exit(ran=False)
+UNKNOWN = Exit()
+LAUNCH_ERROR = Notice(EventType.DRIVER_FAILURE, "the program cannot be executed")
+PREPARATION_ERROR = Notice(EventType.DOWNLOAD_FAILED, "the download failed", recoverable=True)
+SWEEP_ERROR = Notice(EventType.DRIVER_MESSAGE, "what the task left behind cannot be ended")
+
+
+class Life(StrEnum):
+    GONE = auto()
+    GATED = auto()
+    RUNNING = auto()
+
+
+class Place(NamedTuple):
+    """One task on the host. A group has a place too, for its inbox and its checks."""
+
+    name: str | None
+    inbox: tuple[Event, ...] = ()  # on their way to the agent
+    child: Identity | None = None  # the latest, alive or not
+    life: Life = Life.GONE
+    dying_of: int = 0  # a signal that it will obey
+    stubborn: bool = False
+    orphan: bool = False  # its keeper has died
+    descendants: bool = False
+    cgroup: bool = False
+    forgotten: int = 0  # earlier copies that are still running
+    unlaunchable: bool = False
+    record: Exit = NEVER_RAN  # in the keeper's journal
+    launch_error: Notice | None = None  # likewise
+    probed: Identity | None = None  # whose pidfds the agent has open
+    held: Identity | None = None
+    checking: bool = False
+    cleanup_fails: bool = False  # the task's next sweep, or the group's next removal
+
+    @property
+    def task(self) -> str:
+        return self.name or ""
+
+
+def killed_by(signal: int, oom: bool = False) -> Exit:
+    return Exit(128 + signal, signal, oom)
+
+
+def told(place: Place, event: Event) -> Place:
+    return place._replace(inbox=(*place.inbox, event))
+
+
+def spawn(place: Place, child: Identity) -> Place:
+    return Place(
+        place.name,
+        (*place.inbox, Event(On.SPAWNED, place.name, process=child)),
+        child,
+        Life.GATED,
+        descendants=place.descendants,
+        cgroup=True,
+        forgotten=place.forgotten + (place.life is Life.RUNNING),
+        held=child,
+        checking=place.checking,
+        cleanup_fails=place.cleanup_fails,
+    )
+
+
+def release(place: Place, port_busy: bool, beside_previous: bool, facts: list[Fact]) -> Place:
+    if place.life is not Life.GATED:
+        return place
+    if place.unlaunchable:
+        facts.append(f.StartFailed(place.task, recoverable=False))
+        failed = place._replace(
+            life=Life.GONE, unlaunchable=False, record=UNKNOWN, launch_error=LAUNCH_ERROR
+        )
+        return told(failed, Event(On.START_FAILED, place.name, notice=LAUNCH_ERROR))
+    facts.append(f.Started(place.task, place.descendants, beside_previous))
+    place = told(place._replace(life=Life.RUNNING, record=UNKNOWN), Event(On.LAUNCHED, place.name))
+    return end(place, Exit(1), facts) if port_busy else place
+
+
+def end(place: Place, status: Exit, facts: list[Fact]) -> Place:
+    """The program exits. Only a living parent learns how."""
+    facts.append(f.Exited(place.task, status, place.descendants))
+    record = UNKNOWN if place.orphan else status
+    gone = place._replace(life=Life.GONE, dying_of=0, stubborn=False, orphan=False, record=record)
+    return _announce_exit(gone) if place.held == place.child else gone
+
+
+def _announce_exit(place: Place) -> Place:
+    return told(place, Event(On.EXITED, place.name, exit=place.record))
+
+
+def probe(
+    place: Place, saved: Identity, occupant: Identity | None, answer: Answer, facts: list[Fact]
+) -> Place:
+    if occupant and occupant != saved:
+        facts.append(f.StrangerMet(place.task))
+    known = saved == place.child
+    event = Event(
+        On.PROBED,
+        place.name,
+        process=occupant,
+        exit=place.record if known else NEVER_RAN,
+        notice=place.launch_error if known else None,
+        answer=answer,
+    )
+    return told(place._replace(probed=occupant), event)
+
+
+def adopt(place: Place) -> Place:
+    if place.probed is None:
+        return place
+    place = place._replace(held=place.probed, probed=None)
+    return _announce_exit(place) if place.held == place.child and place.life is Life.GONE else place
+
+
+def signal(place: Place, name: str, holder_lives: bool, facts: list[Fact]) -> Place:
+    """A pidfd never follows its number: it reaches the process it was opened on, or nobody."""
+    if not holder_lives:
+        return place
+    foreign = place.held != place.child
+    facts.append(f.Signalled(place.task, name, foreign))
+    number = SIGNAL_NUMBERS.get(name, 0)
+    obeys = number == SIGKILL or not (place.stubborn or place.dying_of)
+    return place._replace(dying_of=number) if obeys and not foreign else place
+
+
+def sweep(place: Place, facts: list[Fact]) -> Place:
+    if place.cleanup_fails:
+        return _fail_sweep(place)
+    for _ in range(place.forgotten + (place.life is Life.RUNNING)):
+        facts += f.Signalled(place.task, "SIGKILL"), f.Exited(place.task, killed_by(SIGKILL))
+    if place.descendants:
+        facts.append(f.ChildrenKilled(place.task))
+    inbox = (*place.inbox, Event(On.SWEPT, place.name))
+    return Place(place.name, inbox, place.child, checking=place.checking)
+
+
+def _fail_sweep(place: Place) -> Place:
+    """Only a child at its gate goes, since the keeper ends that."""
+    life = Life.GONE if place.life is Life.GATED else place.life
+    place = place._replace(life=life, unlaunchable=False, cleanup_fails=False)
+    return told(place, Event(On.SWEEP_FAILED, place.name, notice=SWEEP_ERROR))
+
+
+def remove(place: Place, facts: list[Fact]) -> Place:
+    facts.append(f.Removed())
+    answer = On.REMOVAL_FAILED if place.cleanup_fails else On.REMOVED
+    return told(place._replace(cleanup_fails=False), Event(answer))
+
+
+def fail_preparation(place: Place, facts: list[Fact]) -> Place:
+    facts.append(f.StartFailed(place.task, recoverable=True))
+    failure = Event(On.START_FAILED, place.name, notice=PREPARATION_ERROR)
+    return place._replace(inbox=(*place.inbox[:-1], failure))
+
+
+def lose_agent(place: Place) -> Place:
+    """Its pidfds, checks and unread events go with it, and the keeper shuts every gate."""
+    life = Life.GONE if place.life is Life.GATED else place.life
+    return place._replace(
+        inbox=(), life=life, unlaunchable=False, probed=None, held=None, checking=False
+    )
+
+
+def lose_keeper(place: Place) -> Place:
+    """Gated children die with it, and so does any word of a launch that it had not yet sent."""
+    if place.life is Life.GATED:
+        return _announce_exit(place._replace(life=Life.GONE, unlaunchable=False))
+    if place.inbox and place.inbox[-1].kind is On.EXITED:
+        inbox = tuple(event for event in place.inbox if event.kind is not On.LAUNCHED)
+        return place._replace(inbox=inbox)
+    return place._replace(orphan=True) if place.life is Life.RUNNING else place
+
+
+def reboot(place: Place, facts: list[Fact]) -> Place:
+    """Only what the keeper has synced is left: that a child was released, but not its end."""
+    for _ in range(place.forgotten + (place.life is Life.RUNNING)):
+        facts.append(f.Exited(place.task, killed_by(SIGKILL)))
+    return Place(place.name, child=place.child, record=UNKNOWN if place.record.ran else NEVER_RAN,
+                 launch_error=place.launch_error)  # fmt: skip

@@ -1,0 +1,260 @@
+"""The simulated world: one node with its kernel, keeper and servers, under the judges' eyes.
+
+All of it is in hashable values. This module holds them and performs the supervisor's acts;
+`apply_step` has the steps of a scenario.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import lru_cache
+from typing import NamedTuple, Protocol
+
+from ....model import effects as fx
+from ....model.events import Answer, Event, Identity, On
+from ....model.specs import GroupSpec
+from ....model.states import Entry
+from ....model.status import TaskState, client_status, task_state
+from ...judging import court, liveness
+from ...judging import facts as f
+from ...judging.court import Violation
+from ...judging.facts import Fact
+from ...judging.ledger import Ledger, Terms, opened
+from ...steps import Do, Placement, Step
+from . import kernel, servers
+from .kernel import Life, Place
+
+Input = tuple[int, Event]  # for the allocation at this position
+Key = tuple[int, str | None]  # that position, and a task or None
+
+
+class Node(NamedTuple):
+    agent_up: bool = True
+    answer: Answer = Answer.KEEPER  # who is at the keeper's saved address
+    disk_full: bool = False
+    servers_away: bool = False
+    boot: int = 0
+    strangers: frozenset[Identity] = frozenset()
+    taken_ports: frozenset[int] = frozenset()
+
+
+class Case(NamedTuple):
+    """One allocation, as the supervisor has stored it and as the judges know it."""
+
+    alloc: str
+    group: GroupSpec
+    entry: Entry
+    ledger: Ledger
+
+
+class Crash(BaseException):
+    """Unwinds the agent from between two acts. No handler of its own may catch it."""
+
+
+class Supervisor(Protocol):
+    def start(self) -> None:
+        """Come up with what is stored. The next turn restores it."""
+
+    def turn(self, inputs: Sequence[Input]) -> bool:
+        """Deal with restores, due timers and `inputs`. Say whether a request was refused."""
+
+    def entry(self, at: int) -> Entry:
+        """As stored."""
+
+    def has_work(self) -> bool:
+        """A restore or a timer is due."""
+
+    def has_timers(self) -> bool: ...
+
+    def pass_second(self) -> None: ...
+
+
+OwnJudge = Callable[[Sequence[Case]], Iterable[Violation]]
+"""A user's own invariants, asked after every step."""
+
+
+class WorldState:
+    supervisor: Supervisor
+
+    def __init__(self, placements: Sequence[Placement]) -> None:
+        self.placements = tuple(placements)
+        self.position = {placement.id: at for at, placement in enumerate(placements)}
+        self.terms = [Terms(placement.group) for placement in placements]
+        self.keys: list[Key] = [
+            (at, name)
+            for at, placement in enumerate(placements)
+            for name in (None, *(task.name for task in placement.group.tasks))
+        ]
+        self.slot = {key: slot for slot, key in enumerate(self.keys)}
+        self.slots_of = [
+            [slot for slot, (owner, name) in enumerate(self.keys) if owner == at and name]
+            for at in range(len(placements))
+        ]
+        self.port_of = {
+            self.slot[at, name]: port
+            for at, placement in enumerate(placements)
+            for name, port in placement.ports
+        }
+        self.node = Node()
+        self.places = [Place(name) for _, name in self.keys]
+        self.records = [servers.Record() for _ in placements]
+        self.ledgers = [opened(placement.group) for placement in placements]
+        self.facts: list[list[Fact]] = [[] for _ in placements]
+        self.violations: list[Violation] = []
+        self.hazards: Counter[str] = Counter()
+        self.listener: Callable[[str, Fact], None] | None = None
+        self.overrides: dict[Do, Callable[[Step], None]] = {}  # for a world with real parts
+        self.own_judge: OwnJudge | None = None
+        # Within one step:
+        self.acts_done = 0
+        self.crash_after: int | None = None
+        self.next_pid: int | None = None
+
+    def cases(self) -> list[Case]:
+        return [
+            Case(placement.id, placement.group, self.supervisor.entry(at), self.ledgers[at])
+            for at, placement in enumerate(self.placements)
+        ]
+
+    def judge(self) -> None:
+        """Put the facts that have gathered before the judges."""
+        for at, facts in enumerate(self.facts):
+            if not facts:
+                continue
+            alloc = self.placements[at].id
+            ledger, wrongs, hazards = court.hear(self.terms[at], self.ledgers[at], tuple(facts))
+            self.ledgers[at] = ledger
+            for invariant, message in wrongs:
+                self.violations.append(Violation(invariant, alloc, message))
+            for hazard in hazards:
+                self.hazards[hazard] += 1
+            if self.listener:
+                for fact in facts:
+                    self.listener(alloc, fact)
+            facts.clear()
+        if self.own_judge:
+            self.violations += self.own_judge(self.cases())
+
+    def debts(self) -> frozenset[Violation]:
+        """What would be violated if nothing more ever happened."""
+        return debts_of(self.placements, self.ledgers)
+
+    def tell_all(self, fact: Fact) -> None:
+        for facts in self.facts:
+            facts.append(fact)
+
+    def begin_act(self) -> None:
+        if self.acts_done == self.crash_after:
+            raise Crash
+        self.acts_done += 1
+
+    def report(self, at: int, shown: f.Reported) -> None:
+        places = map(self.places.__getitem__, self.slots_of[at])
+        remains = tuple([place.task for place in places if place.cgroup or place.descendants])
+        self.facts[at].append(shown._replace(remains=remains) if remains else shown)
+
+    def perform(self, at: int, act: fx.Act) -> None:
+        """Do what the real host would."""
+        slot = self.slot[at, act.task]
+        place, facts = self.places[slot], self.facts[at]
+        match act:
+            case fx.Register():
+                facts.append(f.Registered(act.task))
+                place = place._replace(checking=True)
+            case fx.Deregister():
+                facts.append(f.Deregistered(act.task))
+                place = place._replace(checking=False)
+            case fx.Sweep():
+                place = kernel.sweep(place, facts)
+            case fx.Probe():
+                occupant = self.occupants().get(act.process.pid)
+                place = kernel.probe(place, act.process, occupant, self.node.answer, facts)
+            case fx.Adopt():
+                facts.append(f.Adopted(place.task))
+                place = kernel.adopt(place)
+            case fx.Countdown():
+                facts.append(f.Counting(act.task, act.timer))
+            case fx.Signal():
+                lives = place.held in self.occupants().values()
+                place = kernel.signal(place, act.name, lives, facts)
+            case fx.Prepare():
+                place = kernel.told(place, Event(On.PREPARED, act.task))
+            case fx.Spawn():
+                place = kernel.spawn(place, self.newcomer(self._pid_for(slot)))
+            case fx.Release():
+                place = kernel.release(place, self.port_busy(slot), self._previous_runs(at), facts)
+            case fx.Remove():
+                place = kernel.remove(place, facts)
+        self.places[slot] = place
+
+    def occupants(self) -> dict[int, Identity]:
+        """The process table."""
+        children = (place.child for place in self.places if place.life is not Life.GONE)
+        return {process.pid: process for process in (*self.node.strangers, *children) if process}
+
+    def saved(self) -> Iterator[Identity]:
+        """The identities that the supervisor has stored."""
+        for at in range(len(self.placements)):
+            yield from identities(self.supervisor.entry(at))
+
+    def mentioned(self) -> set[Identity]:
+        """Every identity that something on the node still names."""
+        named: Iterable[Identity | None] = (
+            process for place in self.places for process in (place.child, place.probed, place.held)
+        )
+        return {*self.saved(), *self.node.strangers, *filter(None, named)}
+
+    def newcomer(self, pid: int) -> Identity:
+        """A new process. Its start time repeats that of an earlier boot wherever it can."""
+        boot, mentioned = str(self.node.boot), self.mentioned()
+        starts = range(len(mentioned) + 1)
+        return next(new for n in starts if (new := Identity(boot, pid, n)) not in mentioned)
+
+    def port_busy(self, slot: int) -> bool:
+        port = self.port_of.get(slot)
+        return port in self.node.taken_ports or any(
+            theirs == port
+            and (self.places[other].life is Life.RUNNING or self.places[other].forgotten)
+            for other, theirs in self.port_of.items()
+        )
+
+    def _pid_for(self, slot: int) -> int:
+        """The step's choice if that is free. Else the task's usual PID, or the next free one."""
+        occupants = self.occupants()
+        if self.next_pid is not None and self.next_pid not in occupants:
+            return self.next_pid
+        usual = range(slot, slot + (len(occupants) + 1) * len(self.keys), len(self.keys))
+        return next(pid for pid in usual if pid not in occupants)
+
+    def _previous_runs(self, at: int) -> bool:
+        previous = self.placements[at].previous
+        slots = self.slots_of[self.position[previous]] if previous else ()
+        return any(self.places[slot].life is Life.RUNNING for slot in slots)
+
+
+def debts_of(placements: Sequence[Placement], ledgers: Sequence[Ledger]) -> frozenset[Violation]:
+    pairs = list(zip(placements, ledgers, strict=True))
+    unfinished = {placement.id for placement, ledger in pairs if not ledger.finished}
+    return frozenset().union(*[_debts(p, ledger, p.previous in unfinished) for p, ledger in pairs])
+
+
+@lru_cache(court.REMEMBERED)
+def _debts(placement: Placement, ledger: Ledger, queued: bool) -> frozenset[Violation]:
+    owed = liveness.debts(Terms(placement.group), ledger, queued)
+    return frozenset(Violation(debt.invariant, placement.id, debt.message) for debt in owed)
+
+
+def identities(entry: Entry) -> list[Identity]:
+    tasks = entry.allocation.tasks if entry.allocation else ()
+    return [task.process for task in tasks if task.process]
+
+
+def reported(entry: Entry, tasks: int, has_timers: bool) -> f.Reported:
+    status = client_status(entry)
+    states = (TaskState.DEAD if status.is_terminal else TaskState.PENDING,) * tasks
+    if entry.allocation:
+        states = tuple(map(task_state, entry.allocation.tasks))
+    return f.Reported(status, states, (), has_timers)
+
+
+def recorded(note: fx.Note) -> f.Recorded:
+    return f.Recorded(note.task or "", note.type, note.message, note.exit)
