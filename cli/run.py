@@ -52,7 +52,7 @@ async def _supervise(job: Job, settings: Settings, display: Display) -> int:
         watch.begin(supervisor)
         await supervisor.run()
     ending = "has failed" if watch.failed else "is stopped" if watch.stopping else "has ended"
-    display.say(f'Job "{job.id}" {ending}.')
+    display.say(f"Job {job_key(job)} {ending}.")
     return exits.VIOLATED if watch.failed else exits.HOLDS
 
 

@@ -11,7 +11,7 @@ _ABOUT_A_CLUSTER = (
 )
 _NOTES = {
     **{name: f"{name} has no effect on a single node" for name in _ABOUT_A_CLUSTER},
-    "update": "update has no effect: a changed job is stopped, then replaced",
+    "update": "update has no effect: changed tasks are all stopped, then replaced",
     "sticky": "sticky has no effect: a replacement gets new directories",
     "dns": "dns has no effect on raw_exec tasks",
     "hostname": "hostname has no effect on raw_exec tasks",

@@ -107,7 +107,7 @@ def test_what_has_no_effect_gets_a_note(tmp_path):
     loaded = load_text(tmp_path, text)
     assert [note.removeprefix(f"{tmp_path}/") for note in loaded.notes] == [
         "j.hcl:3: datacenters has no effect on a single node",
-        "j.hcl:5: update has no effect: a changed job is stopped, then replaced",
+        "j.hcl:5: update has no effect: changed tasks are all stopped, then replaced",
         "j.hcl:8: kill_timeout is capped at 1h",
         "j.hcl:8: nothing is registered in Consul; checks run locally",
     ]

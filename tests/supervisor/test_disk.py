@@ -82,7 +82,7 @@ def test_with_the_reserve_gone_too_an_exit_waits_until_there_is_room(small, tmp_
 
 def from_the_future(path):
     with contextlib.closing(sqlite3.connect(path)) as db:
-        db.execute("PRAGMA user_version = 2")
+        db.execute("PRAGMA user_version = 99")
 
 
 @pytest.mark.slow

@@ -164,7 +164,8 @@ class Node:
             until(lambda: lock.announced(str(self.data_dir)) or self.process.poll() is not None)
         if self.process.poll() is None:
             while unstopped := [each for each in self.status()["jobs"] if not each["Stop"]]:
-                ask(str(self.data_dir), "job_stop", name=unstopped[0]["ID"])
+                name, namespace = unstopped[0]["ID"], unstopped[0]["Namespace"]
+                ask(str(self.data_dir), "job_stop", name=name, namespace=namespace)
             until(
                 lambda: (
                     self.process.poll() is not None
