@@ -121,8 +121,8 @@ def _show(
     else:
         put(console, f"Inconclusive: the search was cut short ({size}).", style="bold yellow")
     _show_bounds(console, result)
-    for name, (result, path) in found.items():
-        stories.show_counterexample(console, name, result, path, defect=args.defect)
+    for name, (run_result, path) in found.items():
+        stories.show_counterexample(console, name, run_result, path, defect=args.defect)
 
 
 def _show_bounds(console: Console, result: Searches) -> None:

@@ -54,6 +54,11 @@ def keep_start_failure(t: TaskTurn) -> None:
     t.state = t.state._replace(outcome=Outcome.START_FAILED if recoverable else Outcome.UNSTARTABLE)
 
 
+def keep_out_of_memory(t: TaskTurn) -> None:
+    """Remember that the start failed, and that a retry could help."""
+    t.state = t.state._replace(outcome=Outcome.START_FAILED)
+
+
 def keep_never_ran(t: TaskTurn) -> None:
     t.state = t.state._replace(outcome=Outcome.NEVER_RAN)
 

@@ -1,6 +1,7 @@
 """The questions that the task table asks."""
 
 from .events import Event
+from .identity import is_same_process
 from .specs import Mode
 from .states import Outcome, Phase, Task, Wish
 from .table import Turn
@@ -11,14 +12,16 @@ TaskTurn = Turn[Task, Event]
 def is_ours(t: TaskTurn) -> bool:
     """The live process on the saved PID is the very one that was started for this task."""
     saved, seen = t.state.process, t.event.process
-    if saved is None or seen is None:
-        return False
-    same_inode = saved.inode is None or seen.inode is None or saved.inode == seen.inode
-    return (saved.boot, saved.pid, saved.start) == (seen.boot, seen.pid, seen.start) and same_inode
+    return saved is not None and seen is not None and is_same_process(saved, seen)
 
 
 def passed_gate(t: TaskTurn) -> bool:
     return t.event.exit.ran
+
+
+def ran_out_of_memory(t: TaskTurn) -> bool:
+    """The kernel killed it at its memory limit."""
+    return t.event.exit.oom
 
 
 def launch_failed(t: TaskTurn) -> bool:

@@ -57,6 +57,11 @@ def note_first_sweep_failure(t: TaskTurn) -> None:
         note_notice(t)
 
 
+def note_out_of_memory(t: TaskTurn) -> None:
+    """Record `Driver Failure`, for lack of memory."""
+    _note(t, EventType.DRIVER_FAILURE, "failed to launch command: out of memory")
+
+
 def note_started(t: TaskTurn) -> None:
     _note(t, EventType.STARTED, "Task started by client")
 

@@ -92,9 +92,9 @@ def open_process(boot: str, pid: int) -> tuple[int, Process] | None:
 
 
 def same_process(one: Process, other: Process) -> bool:
-    if one[3] is not None and other[3] is not None:
-        return one[:2] == other[:2] and one[3] == other[3]
-    return one[:3] == other[:3]
+    """A copy of the model's `is_same_process`."""
+    known = [at for at, unknown in ((2, HIDDEN), (3, None)) if unknown not in (one[at], other[at])]
+    return bool(known) and all(one[at] == other[at] for at in (0, 1, *known))
 
 
 def has_exited(pidfd: int) -> bool:

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from ...model.events import EventType, Exit, Identity, Notice, On
+from ...model.identity import is_same_process
 from ..keeper import journal, processes
 from ..keeper.journal import Record
 from ..keeper.kernel import pidfd_send_signal
@@ -100,11 +101,7 @@ class Run:
         """The pidfd is opened before the keeper is asked, so no exit falls between the two."""
         self.reserve(1)
         self._drop_probed()
-        probed = self._open(saved.pid)
-        hidden = probed and probed.process.start == processes.HIDDEN
-        if probed and hidden and processes.same_process(probed.process, saved):
-            probed = probed._replace(process=saved)
-        self._probed = probed
+        self._probed = self._open(saved.pid)
         lives = self._probed_lives()
         self._ask("record", saved, lambda record: self._tell_probed(saved, lives, record))
 
@@ -195,7 +192,7 @@ class Run:
             return
         child = Identity(*answer["process"]) if answer["process"] else None
         handle = self._open(child.pid) if child else None
-        if child and handle and processes.same_process(handle.process, child):
+        if child and handle and is_same_process(child, handle.process):
             self._hold(handle._replace(process=child))
             self._post(On.SPAWNED, process=child)
             return
@@ -217,13 +214,8 @@ class Run:
             self._died_at_gate()
 
     def _died_at_gate(self) -> None:
-        """That uses no attempt, so a limit too low for any child would be retried for ever."""
         blank = Record(self.key, ("", 0, 0, None), oom_counter=oom_counter(self._cgroup()))
-        if died_of_oom(blank, None):
-            message = "failed to launch command: out of memory"
-            self.fail(Notice(EventType.DRIVER_FAILURE, message, recoverable=True))
-        else:
-            self._end(On.EXITED, exit=Exit(ran=False))
+        self._end(On.EXITED, exit=Exit(oom=died_of_oom(blank, None), ran=False))
 
     def _process_ended(self) -> None:
         assert self._held
@@ -247,7 +239,7 @@ class Run:
     def _tell_probed(self, saved: Identity, lived: bool, record: Record | None) -> None:
         lives = self._probed_lives() if record and record.ended else lived
         seen = self._probed.process if self._probed and lives else None
-        if seen and processes.same_process(seen, saved):
+        if seen and is_same_process(saved, seen):
             ending = Exit()
         else:
             pidfd = self._pidfd_of(saved)
@@ -287,7 +279,8 @@ class Run:
                     record = journal.read_records(path).get(self.key)
             elif answer["record"]:
                 record = journal.record_from(answer["record"])
-            then(record if record and processes.same_process(record.process, process) else None)
+            is_its_own = record and is_same_process(process, Identity(*record.process))
+            then(record if is_its_own else None)
 
         what = f"read the answer to {op!r}"
         self._keeper.ask(op, self.key, lambda answer: self._insist(what, lambda: take(answer)))
@@ -323,7 +316,7 @@ class Run:
 
     def _pidfd_of(self, process: Identity) -> int | None:
         handles = (handle for handle in (self._held, self._probed) if handle)
-        return next((h.pidfd for h in handles if processes.same_process(h.process, process)), None)
+        return next((h.pidfd for h in handles if is_same_process(process, h.process)), None)
 
     def _cgroup(self) -> Cgroup:
         return next(iter(self._around.cgroups.find(self.key)), Cgroup())

@@ -8,8 +8,10 @@ import signal
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from ...model.events import Identity
+from ...model.identity import is_own_group
 from ..keeper.kernel import pidfd_send_signal
-from ..keeper.processes import Process, open_pidfd, open_process, read_stat, same_process
+from ..keeper.processes import open_pidfd, open_process, read_stat
 from ..prepare.mounts import mount_at
 from .cgroup_layout import Cgroup, exists, write
 from .threads import in_thread_or_here
@@ -109,12 +111,12 @@ def _kill_listed(listing: Callable[[], set[int]]) -> None:
         raise PermissionError(errno.EPERM, f"process {listed[0]} belongs to another user")
 
 
-async def destroy_group(process: Process, pidfd: int | None, marks: set[bytes]) -> None:
+async def destroy_group(process: Identity, pidfd: int | None, marks: set[bytes]) -> None:
     """Without a cgroup: end the process group that `process` led, in this boot.
 
     Once its last member has gone the number may name a stranger's group, so it is killed through
-    the leader's `pidfd`, or else only on proof: the leader is still there, or a member has all
-    these `marks` in its environment.
+    the leader's `pidfd`, or else only if the model calls it the task's. A member that has all these
+    `marks` in its environment counts for that.
     """
     group, pauses = process[1], _pauses()
     while _group_exists(group):
@@ -149,7 +151,7 @@ def _group_exists(group: int) -> bool:
     return True
 
 
-def _strike_group(process: Process, marks: set[bytes]) -> bool:
+def _strike_group(process: Identity, marks: set[bytes]) -> bool:
     """Whether any member is left to wait for."""
     boot, group, _, _ = process
     members = _group_members(group)
@@ -157,8 +159,8 @@ def _strike_group(process: Process, marks: set[bytes]) -> bool:
     def is_ours() -> bool:
         if leader := open_process(boot, group):
             os.close(leader[0])
-            return same_process(leader[1], process)
-        return any(marks <= _environment(pid) for pid in members)
+        is_marked = not leader and any(marks <= _environment(pid) for pid in members)
+        return is_own_group(process, Identity(*leader[1]) if leader else None, is_marked=is_marked)
 
     def proved_members() -> set[int]:
         still = {pid for pid in members if (stat := read_stat(pid)) and stat.group == group}

@@ -19,6 +19,8 @@ from allocward.impl.linux import cgroup_layout, cgroups, keeper_link, run, sweep
 from allocward.impl.linux.cgroup_layout import Cgroup, locate
 from allocward.model import effects as fx
 from allocward.model.events import On
+from allocward.model.specs import TaskSpec
+from support.driven import Driven
 from support.host_bench import TASK, Bench, kill, lives, shell
 from support.needs import need, need_program
 
@@ -100,9 +102,12 @@ def test_a_limit_too_low_for_any_child_uses_an_attempt(contained, monkeypatch):
     monkeypatch.setattr(cgroups, "_limit_memory", lambda cgroup, _: limit_memory(cgroup, 4096))
     contained.prepare(["/bin/true"], Resources=SMALL)
     contained.do(fx.Spawn(TASK))
-    notice = contained.expect(On.START_FAILED).notice
-    assert notice.recoverable
-    assert "memory" in notice.message
+    ending = contained.expect(On.EXITED).exit
+    assert (ending.ran, ending.oom) == (False, True)
+    driven = Driven(TaskSpec(TASK)).send(On.PREPARED, TASK).send(On.EXITED, TASK, exit=ending)
+    [note] = [effect for effect in driven.effects if isinstance(effect, fx.Note)]
+    assert "memory" in note.message
+    assert driven.send(On.SWEPT, TASK).entry.allocation.tasks[0].attempts == 1
 
 
 def test_a_cgroup_is_found_after_the_agents_own_has_changed(contained, monkeypatch):

@@ -37,11 +37,12 @@ def task_cases(phase, kind):
             yield Task(spec, phase, wish, SAVED, outcome, attempts=used), Event(kind, "t")
         return
     seen = (None, SAVED, SAVED._replace(start=1)) if kind is On.PROBED else [None]
-    for delay, wish, resume, process, ran, notice in product(
-        (0, 1), Wish, resumes, seen, (False, True), (None, TROUBLE)
+    endings = [Exit(ran=ran, oom=oom) for ran, oom in product((False, True), repeat=2)]
+    for delay, wish, resume, process, ending, notice in product(
+        (0, 1), Wish, resumes, seen, endings, (None, TROUBLE)
     ):
         task = Task(TaskSpec("t", shutdown_delay=delay), phase, wish, SAVED, resume=resume)
-        yield task, Event(kind, "t", process, Exit(ran=ran), notice)
+        yield task, Event(kind, "t", process, ending, notice)
 
 
 def allocation_cases(phase, kind):
