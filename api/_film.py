@@ -41,8 +41,8 @@ class _FilmedWorld(SimulatedWorld):
     def __init__(
         self, placements: Sequence[Placement], listener: Listener | None, trial: Trial, steps: int
     ) -> None:
-        super().__init__(placements, listener, trial.machine)
-        self.state.own_judge = trial.judge
+        super().__init__(placements, listener, trial.machine.step)
+        self.state.own_monitor = trial.check
         self._fired, self._steps = trial.machine.fired, steps
         self.stills: list[Still] = []
         self.last_options: list[Step] = []

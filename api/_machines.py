@@ -114,7 +114,7 @@ class Machine:
         trial = Trial(self._real, own, filmed=False)
         configurations = SCOPES[one_of(SCOPES, scope, "scope")]
         limits = Limits(time_limit, _MOST_STATES[scope])
-        result = check(configurations, trial.machine, limits=limits, own_judge=trial.judge)
+        result = check(configurations, trial.machine, limits=limits, own_monitor=trial.check)
         # The small scope has no lifecycle roles and no requests, so a change can lie outside it.
         untried = list(trial.machine.untried) if scope == "small" else []
         return Check(self._real, scope, result, own, untried)

@@ -10,12 +10,12 @@ from ..formats.errors import InputError
 from ..model.effects import Effect
 from ..model.events import Event
 from ..model.invariants import Invariant
+from ..model.invariants.monitors import Violation
+from ..model.invariants.state import MonitorState
 from ..model.machine import SOUND, Machine, Unsettled
 from ..model.specs import GroupSpec
 from ..model.states import Entry
 from ..model.table import Row, Undecided
-from ..properties.judging.court import Violation
-from ..properties.judging.ledger import Ledger
 from ..properties.worlds.simulated.state import Case
 from ._views import Allocation, view
 
@@ -87,7 +87,7 @@ class Trial:
         self._own = own
         self._broken = lru_cache(_REMEMBERED_VIEWS)(self._ask)
 
-    def judge(self, cases: Sequence[Case]) -> list[Violation]:
+    def check(self, cases: Sequence[Case]) -> list[Violation]:
         faults = self.machine.faults
         found = [Violation(WELL_FORMED, "", fault) for fault in faults]
         faults.clear()
@@ -95,8 +95,10 @@ class Trial:
             found += self._broken(*case)
         return found
 
-    def _ask(self, alloc: str, group: GroupSpec, entry: Entry, ledger: Ledger) -> list[Violation]:
-        allocation = view(alloc, group, entry, ledger)
+    def _ask(
+        self, alloc: str, group: GroupSpec, entry: Entry, seen: MonitorState
+    ) -> list[Violation]:
+        allocation = view(alloc, group, entry, seen)
         found = []
         for name, invariant in self._own.items():
             holds = invariant(allocation)

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from types import MappingProxyType
 
+from ..model.invariants.state import MonitorState
 from ..model.specs import GroupSpec
 from ..model.states import Entry
 from ..model.status import client_status, task_state
-from ..properties.judging.ledger import Ledger
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,7 +45,7 @@ class Allocation:
     """By name."""
 
 
-def view(alloc_id: str, group: GroupSpec, entry: Entry, ledger: Ledger) -> Allocation:
+def view(alloc_id: str, group: GroupSpec, entry: Entry, seen: MonitorState) -> Allocation:
     held = entry.allocation.tasks if entry.allocation else (None,) * len(group.tasks)
     tasks = {
         spec.name: Task(
@@ -59,7 +59,7 @@ def view(alloc_id: str, group: GroupSpec, entry: Entry, ledger: Ledger) -> Alloc
             alive=truth.live > 0,
             registered=truth.registered,
         )
-        for spec, task, truth in zip(group.tasks, held, ledger.tasks, strict=True)
+        for spec, task, truth in zip(group.tasks, held, seen.tasks, strict=True)
     }
     return Allocation(
         id=alloc_id,

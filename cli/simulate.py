@@ -13,7 +13,6 @@ from rich.table import Table
 
 from ..formats.errors import InputError
 from ..model.invariants import Invariant
-from ..properties.judging.hazards import HAZARDS
 from ..properties.play import RunResult, play
 from ..properties.random.simulate import STEPS_A_RUN, Campaign, simulate
 from ..properties.scenario import load_scenario
@@ -192,7 +191,8 @@ def _show_campaign(
     hazards = Table.grid(padding=(0, 2))
     hazards.add_column(justify="right")
     for invariant in ground.judged:
-        hazards.add_row(f"{campaign.hazards[invariant]:,}", str(invariant), HAZARDS[invariant])
+        reached = f"{campaign.hazards[invariant]:,}"
+        hazards.add_row(reached, str(invariant), invariant.definition.hazard)
     put(console, hazards)
     _show_notes(console, ground)
     for name, found in campaign.counterexamples.items():

@@ -9,9 +9,9 @@ from typing import NamedTuple
 from rich.console import Console
 from rich.text import Text
 
+from ..model.invariants import Invariant
+from ..model.invariants.facts import Started
 from ..properties.defects import DEFECTS, Defect
-from ..properties.judging.facts import Started
-from ..properties.judging.hazards import HAZARDS
 from ..properties.play import RunResult, play
 from ..properties.random.simulate import simulate
 from ..properties.reports import story
@@ -78,11 +78,12 @@ def _sound_machine(say: Say) -> Iterator[Item]:
         simulated(), seed=SEED, examples=RUNS, on_run=lambda c: say(f"run {c.runs} of {RUNS}")
     )
     missed = [name for name in FAULT_NAMES if not campaign.faults[name]]
-    missed += [hazard for invariant, hazard in HAZARDS.items() if not campaign.hazards[invariant]]
+    missed += [each.definition.hazard for each in Invariant if not campaign.hazards[each]]
     text = (
         f"{campaign.runs} runs of the real agent, {campaign.steps:,} steps, "
         f"{campaign.faults.total():,} faults of {len(campaign.faults)} kinds; "
-        f"{len(campaign.hazards)} of {len(HAZARDS)} hazards reached; {_broken(campaign.failures)}."
+        f"{len(campaign.hazards)} of {len(Invariant)} hazards reached; "
+        f"{_broken(campaign.failures)}."
     )
     yield Item(
         "simulate",

@@ -1,10 +1,9 @@
-"""The agent: take the events that are ready, `step`, commit, then perform the effects.
+"""The agent: put the events that are ready to `take_turn`, commit, then perform the acts.
 
 It decides nothing, and touches the world only through its ports. `runner` drives it in real time,
 and the simulator drives it in simulated time.
 """
 
-import functools
 import logging
 import random
 from collections.abc import Callable, Container
@@ -14,11 +13,11 @@ from ..formats import event_log
 from ..formats.assignment import Assignment
 from ..model import effects as fx
 from ..model.events import Copy, Event, On
-from ..model.machine import SOUND, Machine
-from ..model.node_rules import over_limit
+from ..model.machine import SOUND, StepFunction
 from ..model.states import Entry
+from ..model.turn import AgentMemory, AgentTurn, Decision, Pending, PlannedAct, decide, take_turn
 from .defaults import MAX_FINISHED
-from .draft import Draft, after
+from .draft import after, change_of
 from .ports import Change, Clock, ControlPlane, Held, Host, Store, StoreError
 from .timers import Timers
 
@@ -45,8 +44,7 @@ class Agent:
         store: Store,
         clock: Clock,
         *,
-        machine: Machine = SOUND,
-        remembered_steps: int = 0,
+        step: StepFunction = SOUND.step,
         max_finished: int = MAX_FINISHED,
         jitter: Callable[[], float] = random.random,
         write_log: Callable[[str], None] | None = None,
@@ -57,14 +55,12 @@ class Agent:
         """Why the last commit failed, for as long as none has succeeded since."""
         self.wake: Callable[[], None] = lambda: None
         """Called whenever an event is posted."""
-        self._store, self._clock = store, clock
-        self._machine_step = functools.lru_cache(remembered_steps)(machine.step)
+        self._store, self._clock, self._step = store, clock, step
         self._max_finished, self._jitter, self._write_log = max_finished, jitter, write_log
         self._timers = Timers(clock)
-        self._restores: list[_Input] = []
+        self._restores: dict[str, None] = {}
         self._queue: list[_Input] = []
-        self._finished: dict[str, bool] = {}  # oldest first; whether COLLECT was posted
-        self._successors: dict[str, set[str]] = {}
+        self._memory = AgentMemory[str]()
         self._unsaved: set[str] = set()  # have a countdown that the store has yet to take
         self._retry_at = 0.0
 
@@ -73,7 +69,7 @@ class Agent:
         self.host, self.plane = host, plane
         for held in self._store.load():
             self._hold(held)
-            self._restores.append(_Input(held.id, Event(On.RESTORE)))
+            self._restores[held.id] = None
 
     def post(self, alloc_id: str, event: Event, reply: Reply | None = None) -> None:
         self._enqueue(_Input(alloc_id, event, None, reply))
@@ -104,25 +100,29 @@ class Agent:
 
     def turn(self) -> None:
         """Handle all that is ready, in one commit. If that fails, nothing is done, or lost."""
-        restores, queue = self._restores, self._queue
-        self._restores, self._queue = [], []
+        queue, self._queue = self._queue, []
+        node = _TurnInput(self, queue)
+        busy = [*self._restores, *(alloc_id for alloc_id, _ in self._timers.due())]
+        inputs = [(item.alloc_id, self._with_jitter(item.event)) for item in queue]
         try:
-            drafts, answers = self._step_all(restores, queue)
-            changes = self._commit(drafts, asked=bool(answers))
+            turn = take_turn(node, self._memory, busy, inputs, self._max_finished)
+            changes = self._commit(node, turn, asked=any(item.reply for item in queue))
         except StoreError as error:
-            self._put_back(restores, queue, error)
+            self._put_back(queue, error)
             return
+        self._restores, self._memory = {}, turn.memory
         self._adopt(changes)
-        for alloc_id, draft in drafts.items():
-            held = changes[alloc_id].held if alloc_id in changes else draft.before
-            for act in draft.acts():
-                self._perform(held, act)
+        for planned in turn.acts:
+            change = changes.get(planned.alloc)
+            self._perform(change.held if change else node.found[planned.alloc], planned)
         self.host.flush()
         self.plane.flush()
         self._save_countdowns()
-        self._collect_over_limit()
-        for reply, refusal in answers:
-            reply(refusal)
+        for alloc_id in turn.collect:
+            self.post(alloc_id, Event(On.COLLECT))
+        for item, refusal in zip(queue, turn.refusals, strict=True):
+            if item.reply:
+                item.reply(refusal)
 
     def _enqueue(self, item: _Input) -> None:
         self._queue.append(item)
@@ -132,53 +132,25 @@ class Agent:
         offered = (item.alloc_id for item in self._queue if item.assignment)
         return list(dict.fromkeys([*self.held, *offered]))
 
-    def _step_all(
-        self, restores: list[_Input], queue: list[_Input]
-    ) -> tuple[dict[str, Draft], list[tuple[Reply, str | None]]]:
-        """Restores come first and timers next, so every event meets an up-to-date state."""
-        now = self._clock.time_ns()
-        drafts: dict[str, Draft] = {}
-        answers = []
+    def _with_jitter(self, event: Event) -> Event:
+        return event._replace(jitter=self._jitter()) if event.kind is On.SWEPT else event
 
-        def draft_of(alloc_id: str) -> Draft:
-            if alloc_id not in drafts:
-                held = self.held.get(alloc_id) or self._store.tombstone(alloc_id)
-                drafts[alloc_id] = Draft(held or Held(alloc_id, Entry(), None, {}, {}), now)
-            return drafts[alloc_id]
-
-        for item in restores:
-            self._step(draft_of(item.alloc_id), item)
-        for alloc_id, (task, timer) in self._timers.due():
-            draft = draft_of(alloc_id)
-            if draft.deadlines.get((task, timer)) is draft.before.deadlines[task, timer]:
-                draft.cancel((task, timer))
-                self._step(draft, _Input(alloc_id, Event(timer, task)))
-        for item in queue:
-            refusal = self._step(draft_of(item.alloc_id), item)
-            if item.reply:
-                answers.append((item.reply, refusal))
-        return drafts, answers
-
-    def _step(self, draft: Draft, item: _Input) -> str | None:
-        event = item.event
-        if event.kind is On.SWEPT:
-            left = self._timers.left(item.alloc_id, event.task, On.WINDOW_OVER)
-            event = event._replace(jitter=self._jitter(), window_left=left)
-        entry, effects = self._machine_step(draft.entry, event)
-        draft.take(entry, effects, item.assignment)
-        return next((effect.why for effect in effects if type(effect) is fx.Refused), None)
-
-    def _commit(self, drafts: dict[str, Draft], *, asked: bool) -> dict[str, Change]:
-        changes = {key: change for key, draft in drafts.items() if (change := draft.change())}
+    def _commit(
+        self, node: "_TurnInput", turn: AgentTurn[str], *, asked: bool
+    ) -> dict[str, Change]:
+        now, changes = self._clock.time_ns(), {}
+        for alloc_id, decision in turn.decisions.items():
+            copy = node.offered[alloc_id][decision.accepted[-1]] if decision.accepted else None
+            if change := change_of(node.found[alloc_id], decision, copy, now):
+                changes[alloc_id] = change
         if changes:
-            durable = asked or not all(draft.leaves_no_trace() for draft in drafts.values())
+            durable = asked or not all(each.leaves_no_trace for each in turn.decisions.values())
             self._store.commit(list(changes.values()), durable=durable)
             self._store_works()
         return changes
 
-    def _put_back(self, restores: list[_Input], queue: list[_Input], error: StoreError) -> None:
+    def _put_back(self, queue: list[_Input], error: StoreError) -> None:
         """Facts wait for the store. Requests do not: whoever asked is told that they failed."""
-        self._restores = restores
         self._queue = [item for item in queue if item.assignment or not item.reply] + self._queue
         self._store_failed(error)
         for item in queue:
@@ -209,7 +181,6 @@ class Agent:
             self._unsaved.discard(alloc_id)
             if buried:
                 del self.held[alloc_id]
-                self._finished.pop(alloc_id, None)
                 self._log(event_log.collected, alloc_id)
                 self.plane.buried(alloc_id)
             elif before and before.assignment is not held.assignment:
@@ -219,16 +190,21 @@ class Agent:
         self.held[held.id] = held
         self._timers.follow(held.id, held.deadlines)
 
-    def _perform(self, held: Held, act: fx.Act) -> None:
-        match act:
+    def _perform(self, held: Held, planned: PlannedAct[str]) -> None:
+        match act := planned.act:
             case fx.Report():
                 self.plane.report(held)
-            case fx.Countdown():
-                self._count_down(held.id, act)
-            case fx.AwaitPrevious():
-                self._await_previous(held)
+            case fx.Countdown() if planned.starts_timer:
+                held, deadline = self.held[held.id], after(self._clock.time_ns(), act.duration)
+                deadlines = held.deadlines | {(act.task, act.timer): deadline}
+                self._hold(held._replace(deadlines=deadlines))
+                self._unsaved.add(held.id)
+            case fx.AwaitPrevious() if planned.asks_servers:
+                self.plane.await_previous(held)
+            case fx.Countdown() | fx.AwaitPrevious():
+                pass
             case fx.Retire():
-                self._retire(held.id)
+                self._log(event_log.finished, held.id)
             case fx.Register():
                 self.host.perform(held, act)
                 self.plane.register(held, act.task)
@@ -237,13 +213,8 @@ class Agent:
                 self.plane.deregister(held, act.task)
             case _:
                 self.host.perform(held, act)
-
-    def _count_down(self, alloc_id: str, act: fx.Countdown) -> None:
-        held, key = self.held.get(alloc_id), (act.task, act.timer)
-        if held and key not in held.deadlines:
-            deadline = after(self._clock.time_ns(), act.duration)
-            self._hold(held._replace(deadlines=held.deadlines | {key: deadline}))
-            self._unsaved.add(alloc_id)
+        for alloc_id in planned.clears:
+            self.post(alloc_id, Event(On.CLEARED))
 
     def _save_countdowns(self) -> None:
         """They time waits on live processes, so they need not outlast the machine."""
@@ -258,27 +229,31 @@ class Agent:
             self._unsaved.clear()
             self._store_works()
 
-    def _await_previous(self, held: Held) -> None:
-        previous = held.assignment.previous_id if held.assignment else None
-        if previous is None or previous in self._finished:
-            self.post(held.id, Event(On.CLEARED))
-        elif previous in self.held:
-            self._successors.setdefault(previous, set()).add(held.id)
-        else:
-            self.plane.await_previous(held)
-
-    def _retire(self, alloc_id: str) -> None:
-        self._finished[alloc_id] = False
-        self._log(event_log.finished, alloc_id)
-        for successor in sorted(self._successors.pop(alloc_id, ())):
-            self.post(successor, Event(On.CLEARED))
-
-    def _collect_over_limit(self) -> None:
-        for alloc_id in over_limit(self._finished, self._max_finished):
-            if not self._finished[alloc_id]:
-                self._finished[alloc_id] = True
-                self.post(alloc_id, Event(On.COLLECT))
-
     def _log(self, line: Callable[[int, str], str], alloc_id: str) -> None:
         if self._write_log:
             self._write_log(line(self._clock.time_ns(), alloc_id))
+
+
+class _TurnInput:
+    """The agent's allocations, as one turn reads them."""
+
+    def __init__(self, agent: Agent, queue: list[_Input]) -> None:
+        self.found: dict[str, Held] = {}
+        self.offered: dict[str, list[Assignment | None]] = {}  # one for each event
+        self._agent = agent
+        for item in queue:
+            self.offered.setdefault(item.alloc_id, []).append(item.assignment)
+
+    def decide(self, alloc: str, events: tuple[Event, ...]) -> Decision:
+        agent = self._agent
+        held = agent.held.get(alloc) or agent._store.tombstone(alloc)
+        held = self.found[alloc] = held or Held(alloc, Entry(), None, {}, {})
+        pending = Pending(held.entry, agent._timers.left(alloc), alloc in agent._restores)
+        return decide(agent._step, pending, events)
+
+    def previous(self, alloc: str) -> str | None:
+        copies = (self.found[alloc].assignment, *self.offered.get(alloc, ()))
+        return next((copy.previous_id for copy in copies if copy), None)
+
+    def holds(self, alloc: str) -> bool:
+        return alloc in self._agent.held

@@ -9,10 +9,8 @@ from typing import NamedTuple, Protocol
 from ..formats.assignment import Assignment
 from ..formats.history import TaskEvent, TaskHistory
 from ..model.effects import Act
-from ..model.events import On
 from ..model.states import Entry
-
-TimerKey = tuple[str | None, On]  # the task, or None for the group; and the event to fire
+from ..model.turn import TimerKey
 
 
 class Deadline(NamedTuple):

@@ -1,6 +1,7 @@
 """The supervisor, put together: lock, store, host, control plane, control socket and event log."""
 
 import contextlib
+import functools
 import os
 import random
 import time
@@ -88,8 +89,7 @@ async def assemble(
             agent = agent_class(
                 wrap_store(store),
                 clock,
-                machine=machine,
-                remembered_steps=REMEMBERED_STEPS,
+                step=functools.lru_cache(REMEMBERED_STEPS)(machine.step),
                 max_finished=settings.max_finished,
                 jitter=jitter,
                 write_log=events.write,

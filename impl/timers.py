@@ -4,8 +4,8 @@ import heapq
 import itertools
 from collections.abc import Mapping
 
-from ..model.events import On
-from .ports import Clock, Deadline, TimerKey
+from ..model.turn import TimerKey
+from .ports import Clock, Deadline
 
 
 class Timers:
@@ -49,9 +49,10 @@ class Timers:
             heapq.heappush(self._heap, item)
         return [(alloc_id, key) for _, _, alloc_id, key in found]
 
-    def left(self, alloc_id: str, task: str | None, timer: On) -> float:
-        running = self._running.get(alloc_id, {}).get((task, timer))
-        return max(0, running[1] - self._clock.monotonic()) if running else 0
+    def left(self, alloc_id: str) -> tuple[tuple[TimerKey, float], ...]:
+        """The seconds until each of its timers is due. They are negative once it is overdue."""
+        now, running = self._clock.monotonic(), self._running.get(alloc_id, {})
+        return tuple([(key, due - now) for key, (_, due) in running.items()])
 
     def _is_running(self, item: tuple[float, int, str, TimerKey]) -> bool:
         due, _, alloc_id, key = item

@@ -217,7 +217,7 @@ def restart_tasks(t: AllocationTurn) -> None:
     if t.state.all_tasks:
         _tell(t, Event(On.RESTART_ALL), _before_poststop)
     else:
-        _tell(t, Event(On.RESTART, text="User requested running tasks to restart"), is_serving)
+        _tell(t, Event(On.RESTART, for_group=True), is_serving)
     t.state = t.state._replace(all_tasks=False)
 
 

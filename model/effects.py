@@ -6,9 +6,9 @@ derives again those that the stored state still needs.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from .events import Event, EventType, Exit, Identity, On
+from .events import Event, EventType, Exit, Identity, On, RestartCause
 from .invariants import Invariant
 
 
@@ -37,6 +37,8 @@ class Note(Record):
     exit: Exit | None = None
     duration: float = 0  # of the delay or timeout that the message names
     subject: str = ""  # the reason, signal or sibling that the message names
+    # For the monitors. It is not stored, so a note that is read back must still compare equal.
+    cause: RestartCause | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -93,6 +93,15 @@ class EventType(StrEnum):
     ALLOC_UNHEALTHY = "Alloc Unhealthy"
 
 
+class RestartCause(StrEnum):
+    """What a Restart Signaled answers."""
+
+    ONE_TASK = auto()  # this and the next two: an operator's request
+    RUNNING_TASKS = auto()
+    ALL_TASKS = auto()
+    CHECK = auto()
+
+
 class Identity(NamedTuple):
     """Names one process for all time. A PID alone does not."""
 
@@ -145,7 +154,8 @@ class Event(NamedTuple):
     exit: Exit = Exit()  # EXITED. PROBED: what the keeper recorded of the saved process.
     notice: Notice | None = None  # NOTICE, START_FAILED, SWEEP_FAILED. PROBED: a launch error.
     answer: Answer = Answer.KEEPER  # PROBED
-    text: str = ""  # SIGNAL: the signal's name. UNHEALTHY: the check's. RESTART: the reason.
+    text: str = ""  # SIGNAL: the signal's name. UNHEALTHY: the check's.
+    for_group: bool = False  # RESTART of a task: it was asked of its whole allocation
     copy: Copy | None = None  # COPY
     list_index: int = 0  # ABSENT: the index of the list that lacks the allocation
     jitter: float = 0  # SWEPT: a draw from [0, 1)

@@ -20,6 +20,8 @@ MAX_REVIEWS = 32
 _REVIEW = Event(On.REVIEW)
 _State = TypeVar("_State", Entry, Allocation, Task)
 
+StepFunction = Callable[[Entry, Event], tuple[Entry, tuple[Effect, ...]]]
+
 
 class Unsettled(Exception):
     """The rows keep moving with no outside event."""

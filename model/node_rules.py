@@ -1,8 +1,5 @@
 """The guards and actions of the node table, and its limits."""
 
-from collections.abc import Collection
-from itertools import islice
-
 from .effects import Accept, Bury, Remove, Report, Retire, Tell
 from .events import ClientStatus, Copy, Event, EventType, Notice, On
 from .states import Allocation, Entry, Stage, Task
@@ -14,11 +11,6 @@ NodeTurn = Turn[Entry, Event]
 MAX_TOMBSTONES = 100_000
 MAX_TASK_EVENTS = 100
 """A task keeps this many of its newest events: the stated cap of `history-append-only`."""
-
-
-def over_limit(finished_oldest_first: Collection[str], limit: int) -> list[str]:
-    """The finished allocations to collect, so that at most `limit` are left."""
-    return list(islice(finished_oldest_first, max(0, len(finished_oldest_first) - limit)))
 
 
 def _copy(t: NodeTurn) -> Copy:

@@ -4,7 +4,7 @@ from typing import Any
 
 from .durations import go_duration
 from .effects import Note
-from .events import EventType, Exit
+from .events import EventType, Exit, RestartCause
 from .states import Outcome, Wish
 from .status import has_run
 from .task_guards import TaskTurn
@@ -13,6 +13,12 @@ UNKNOWN_EXIT = "exit status unknown: the keeper or the machine died before recor
 UNKNOWN_EXIT_CODE = -1
 WITHIN_POLICY = "Restart within policy"
 BEYOND_POLICY = "Exceeded allowed attempts, applying a delay"
+RESTART_REASONS = {
+    RestartCause.ONE_TASK: "User requested task to restart",
+    RestartCause.RUNNING_TASKS: "User requested running tasks to restart",
+    RestartCause.ALL_TASKS: "User requested all tasks to restart",
+    RestartCause.CHECK: 'healthcheck: check "{check}" unhealthy',
+}
 MAX_JITTER = 0.25
 
 
@@ -100,20 +106,22 @@ def note_not_restarting(t: TaskTurn) -> None:
     _note(t, EventType.NOT_RESTARTING, reason, fails=True, subject=reason)
 
 
-def _note_restart_signaled(t: TaskTurn, reason: str) -> None:
-    _note(t, EventType.RESTART_SIGNALED, reason, subject=reason)
+def _note_restart_signaled(t: TaskTurn, cause: RestartCause) -> None:
+    reason = RESTART_REASONS[cause].format(check=t.event.text)
+    _note(t, EventType.RESTART_SIGNALED, reason, subject=reason, cause=cause)
 
 
 def note_restart_asked(t: TaskTurn) -> None:
-    _note_restart_signaled(t, t.event.text or "User requested task to restart")
+    cause = RestartCause.RUNNING_TASKS if t.event.for_group else RestartCause.ONE_TASK
+    _note_restart_signaled(t, cause)
 
 
 def note_rerun_asked(t: TaskTurn) -> None:
-    _note_restart_signaled(t, "User requested all tasks to restart")
+    _note_restart_signaled(t, RestartCause.ALL_TASKS)
 
 
 def note_unhealthy(t: TaskTurn) -> None:
-    _note_restart_signaled(t, f'healthcheck: check "{t.event.text}" unhealthy')
+    _note_restart_signaled(t, RestartCause.CHECK)
 
 
 def note_signaling(t: TaskTurn) -> None:

@@ -5,8 +5,8 @@ from collections.abc import Hashable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 
-from .judging.court import Violation
-from .judging.facts import Fact
+from ..model.invariants.facts import Fact
+from ..model.invariants.monitors import Violation
 from .scenario import Scenario
 from .steps import Do, Placement, Step
 from .worlds.protocol import OpenWorld, World
@@ -15,7 +15,7 @@ SETTLE = Step(Do.SETTLE)
 TICK = Step(Do.WAIT, value=1)
 MAX_STEPS_A_SECOND = 500
 
-# The calm goes event by event, since a debt can be paid and owed again within one SETTLE.
+# The calm goes event by event, since an obligation can be paid and owed again within one SETTLE.
 _AT_ONCE = (Do.FIRE, Do.SYNC, Do.DIE, Do.DELIVER)
 
 
@@ -58,13 +58,13 @@ def play(scenario: Scenario, open_world: OpenWorld) -> RunResult:
         looping: frozenset[Violation] | None = None
         for number, step in enumerate(scenario.steps):
             if number == scenario.loop_from:
-                looping = world.debts()
+                looping = world.obligations()
             step_results.append(StepResult(step))
             known = len(world.violations)
             step_results[-1].taken = world.take(step)
             step_results[-1].violations = world.violations[known:]
             if looping:
-                looping = looping & world.debts() if step_results[-1].taken else None
+                looping = looping & world.obligations() if step_results[-1].taken else None
         step_results.append(StepResult(None))
         known = len(world.violations)
         unpaid = looping or calm(world, scenario.placements)
@@ -73,7 +73,7 @@ def play(scenario: Scenario, open_world: OpenWorld) -> RunResult:
 
 
 def calm(world: World, placements: Sequence[Placement]) -> frozenset[Violation]:
-    """Mend agent, disk and servers, and let time pass. Returns the debts that are never paid."""
+    """Mend agent, disk and servers, and let time pass. Returns the obligations left unmet."""
     for do in (Do.FREE_DISK, Do.SERVERS_BACK, Do.START_AGENT):
         world.take(Step(do))
     patience = _longest_wait(placements)
@@ -81,18 +81,18 @@ def calm(world: World, placements: Sequence[Placement]) -> frozenset[Violation]:
     first_seen: dict[Hashable, int] = {}
     for second in range(3 * patience):
         for _ in range(MAX_STEPS_A_SECOND):
-            ages = {debt: ages.get(debt, 0) for debt in world.debts()}
+            ages = {obligation: ages.get(obligation, 0) for obligation in world.obligations()}
             if not any(world.take(step) for do in _AT_ONCE for step in world.options(do)):
                 break
         if not ages or not world.options(Do.WAIT):
             return frozenset(ages)
-        if overdue := frozenset(debt for debt, age in ages.items() if age > patience):
+        if overdue := frozenset(obligation for obligation, age in ages.items() if age > patience):
             return overdue
         if situation := world.situation():
             period = second - first_seen.setdefault(situation, second)
             if max(ages.values()) < period:
-                break  # The same round would repeat for ever, and each debt is paid in it.
-        ages = {debt: age + 1 for debt, age in ages.items()}
+                break  # The same round would repeat for ever, and each obligation is paid in it.
+        ages = {obligation: age + 1 for obligation, age in ages.items()}
         world.take(TICK)
     return frozenset()
 

@@ -18,7 +18,8 @@ from ...model.events import EventType, Exit, On
 from ...model.machine import Machine
 from ...model.specs import GroupSpec, TaskSpec
 from ...model.states import Allocation, Entry, Task
-from ..ports import Deadline, Held, TimerKey
+from ...model.turn import TimerKey
+from ..ports import Deadline, Held
 
 TOMBSTONE_EVENTS = 3
 """A tombstone keeps this many of each task's newest events: enough to say how it ended."""

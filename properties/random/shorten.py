@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ..judging.court import Violation
+from ...model.invariants.monitors import Violation
 from ..play import SETTLE, RunResult, play
 from ..scenario import Scenario
 from ..worlds.outside.world import UNNOTICED

@@ -3,10 +3,10 @@
 from typing import NamedTuple
 
 from ...model.events import EventType
+from ...model.invariants import facts as f
+from ...model.invariants.monitors import Violation
 from ...model.specs import Role, TaskSpec
 from ...model.task_notes import exit_message
-from ..judging import facts as f
-from ..judging.court import Violation
 from ..play import RunResult, StepResult
 from ..steps import Do, Placement, Step, View
 

@@ -15,21 +15,21 @@ class Baseline:
         self._enabled = EnabledSteps(WorldSteps(configuration))
         space = Space(self._enabled, SOUND)
         self.size = search_in(space).states
-        self._commits = space.supervisor.commits
+        self._decisions = space.supervisor.decisions
         self._fired: dict[int, tuple[Row, set[Batch]]] = {}  # by identity: a row is slow to hash
         for batch, rows in space.supervisor.rows_of.items():
             for row in rows:
                 self._fired.setdefault(id(row), (row, set()))[1].add(batch)
 
     def space_for(self, machine: Machine, changed: Row) -> Space | None:
-        """None if the machine, which differs in that row alone, makes the very same commits."""
+        """None if the machine, which differs in that row alone, makes the very same decisions."""
         space = Space(self._enabled, machine)
         rivals = (batches for row, batches in self._fired.values() if _compete(row, changed))
         doubtful = set[Batch]().union(*rivals)
-        commits = space.supervisor.commits
-        if all(commits[batch] == self._commits[batch] for batch in doubtful):
+        decisions = space.supervisor.decisions
+        if all(decisions[batch] == self._decisions[batch] for batch in doubtful):
             return None
-        commits.update(item for item in self._commits.items() if item[0] not in doubtful)
+        decisions.update(item for item in self._decisions.items() if item[0] not in doubtful)
         return space
 
 

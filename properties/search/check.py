@@ -6,10 +6,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from operator import attrgetter
 
+from ...model.invariants.monitors import Violation
 from ...model.machine import SOUND, Machine
-from ..judging.court import Violation
 from ..scenario import Scenario
-from ..worlds.simulated.state import OwnJudge
+from ..worlds.simulated.state import OwnMonitor
 from .configuration import Configuration
 from .cycles import CycleSearch
 from .enabled_steps import EnabledSteps
@@ -64,7 +64,7 @@ def check(
     limits: Limits | None = None,
     on_progress: Progress | None = None,
     jobs: int = 1,
-    own_judge: OwnJudge | None = None,
+    own_monitor: OwnMonitor | None = None,
 ) -> Searches:
     """The time limit is for all of the configurations, and the limit of states for each."""
     limits = limits or Limits()
@@ -74,7 +74,7 @@ def check(
         left = None if deadline is None else deadline - time.monotonic()
         own_limits = Limits(left, limits.states)
         gc.collect()  # The tables of the search before this one refer to each other.
-        return search(configurations[at], machine, own_limits, report, own_judge=own_judge)
+        return search(configurations[at], machine, own_limits, report, own_monitor=own_monitor)
 
     results, why_not = run_all(search_one, len(configurations), jobs, on_progress)
     return Searches(
@@ -92,9 +92,9 @@ def search(
     on_progress: Callable[[int, int], None] | None = None,
     *,
     horizon: int | None = None,
-    own_judge: OwnJudge | None = None,
+    own_monitor: OwnMonitor | None = None,
 ) -> Search:
-    space = Space(EnabledSteps(WorldSteps(configuration, horizon)), machine, own_judge)
+    space = Space(EnabledSteps(WorldSteps(configuration, horizon)), machine, own_monitor)
     with collector_paused():
         return search_in(space, limits, on_progress)
 
@@ -109,7 +109,7 @@ def search_in(
     """The search goes on past a violation, to find the others that follow, unless `first_only`."""
     began, configuration = time.monotonic(), space.world_steps.configuration
     exploration = Exploration(space.initial, space.successors)
-    cycles = CycleSearch(exploration, attrgetter("debts"), attrgetter("fair_action"))
+    cycles = CycleSearch(exploration, attrgetter("obligations"), attrgetter("fair_action"))
     first: dict[str, tuple[int, Move]] = {}
 
     def on_expanded(source: int, edges: Sequence[Edge]) -> None:
@@ -157,8 +157,8 @@ def _counterexamples(
         for invariant, (source, move) in first.items()
     }
     if exploration.cut_short != INTERRUPTED:
-        for debt, stem, cycle in cycles.lassos(lambda debt: debt.invariant):
-            unpaid, known = scenario(stem, cycle), found.get(debt.invariant)
+        for obligation, stem, cycle in cycles.lassos(lambda obligation: obligation.invariant):
+            unpaid, known = scenario(stem, cycle), found.get(obligation.invariant)
             if known is None or len(unpaid.steps) < len(known.steps):
-                found[debt.invariant] = unpaid
+                found[obligation.invariant] = unpaid
     return found

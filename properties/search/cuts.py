@@ -62,7 +62,7 @@ def sequel(world: WorldState, first: Do, last: Step, unmoved: bool) -> Step | No
         return Step(Do.SYNC, last.alloc)
     if first not in _CONTACT or not world.node.agent_up:
         return None
-    counting = any(ledger.is_cut_off for ledger in world.ledgers)
+    counting = any(seen.is_cut_off for seen in world.monitored)
     if counting and last.do is Do.SERVERS_BACK:
         return None  # A copy can overtake the news, while the disconnect timer still runs.
     if news := _group_news(world):

@@ -1,4 +1,4 @@
-"""Liveness: finding a fair way for an explored model to leave a debt unpaid for ever.
+"""Liveness: finding a fair way for an explored model to leave an obligation unpaid for ever.
 
 Fairness is weak: an action that stays possible is taken in the end.
 """
@@ -16,7 +16,7 @@ D = TypeVar("D", bound=Hashable)
 
 
 class Lasso(NamedTuple, Generic[L, D]):
-    debt: D
+    obligation: D
     stem: list[L]
     cycle: list[L]  # empty for a deadlock
 
@@ -30,24 +30,28 @@ class CycleSearch(Generic[S, L, D]):
     def __init__(
         self,
         exploration: Exploration[S, L],
-        debts: Callable[[S], frozenset[D]],
+        obligations: Callable[[S], frozenset[D]],
         fair_action: Callable[[L], Hashable | None],
     ) -> None:
-        self._exploration, self._debts, self._fair_action = exploration, debts, fair_action
-        self._after: dict[int, list[int]] = {}  # the edges on which some debt stays open
+        self._exploration, self._obligations, self._fair_action = (
+            exploration,
+            obligations,
+            fair_action,
+        )
+        self._after: dict[int, list[int]] = {}  # the edges on which some obligation stays open
         self._stuck: list[int] = []
 
     def add_edges(self, source: int, edges: Iterable[tuple[L, S]]) -> None:
-        debts, numbers = self._debts, self._exploration.numbers
+        obligations, numbers = self._obligations, self._exploration.numbers
         here = self._exploration.states[source]
-        owed = debts(here)
+        owed = obligations(here)
         if not owed:
             return
         is_stuck, targets = True, []
         for label, state in edges:
             if state != here:
                 is_stuck = is_stuck and self._fair_action(label) is None
-                if not owed.isdisjoint(debts(state)):
+                if not owed.isdisjoint(obligations(state)):
                     targets.append(numbers[state])
         if targets:
             self._after[source] = targets
@@ -55,35 +59,39 @@ class CycleSearch(Generic[S, L, D]):
             self._stuck.append(source)
 
     def lassos(self, kind: Callable[[D], Hashable]) -> list[Lasso[L, D]]:
-        """For each kind of debt, the shortest deadlock or loop that was found."""
+        """For each kind of obligation, the shortest deadlock or loop that was found."""
         best: dict[Hashable, Lasso[L, D]] = {}
         for lasso in (*self._deadlocks(kind), *self._loops()):
-            known = best.get(kind(lasso.debt))
+            known = best.get(kind(lasso.obligation))
             if known is None or _length(lasso) < _length(known):
-                best[kind(lasso.debt)] = lasso
+                best[kind(lasso.obligation)] = lasso
         return list(best.values())
 
     def _owed(self, number: int) -> frozenset[D]:
-        return self._debts(self._exploration.states[number])
+        return self._obligations(self._exploration.states[number])
 
     def _deadlocks(self, kind: Callable[[D], Hashable]) -> Iterator[Lasso[L, D]]:
         seen = set()
         for number in self._stuck:
-            for debt in sorted(self._owed(number), key=str):
-                if kind(debt) not in seen:
-                    seen.add(kind(debt))
-                    yield Lasso(debt, self._exploration.path_to(number), [])
+            for obligation in sorted(self._owed(number), key=str):
+                if kind(obligation) not in seen:
+                    seen.add(kind(obligation))
+                    yield Lasso(obligation, self._exploration.path_to(number), [])
 
     def _loops(self) -> Iterator[Lasso[L, D]]:
         edges = _on_or_after_cycles(self._after)
         owed = {number: self._owed(number) for edge in edges for number in edge}
-        for debt in sorted({debt for source, _ in edges for debt in owed[source]}, key=str):
+        for obligation in sorted(
+            {obligation for source, _ in edges for obligation in owed[source]}, key=str
+        ):
             graph: nx.DiGraph[int] = nx.DiGraph()
-            graph.add_edges_from((a, b) for a, b in edges if debt in owed[a] and debt in owed[b])
+            graph.add_edges_from(
+                (a, b) for a, b in edges if obligation in owed[a] and obligation in owed[b]
+            )
             components = (c for c in nx.strongly_connected_components(graph) if len(c) > 1)
             for component in sorted(components, key=min):
                 if cycle := self._fair_cycle(graph.subgraph(component)):
-                    yield Lasso(debt, self._exploration.path_to(min(component)), cycle)
+                    yield Lasso(obligation, self._exploration.path_to(min(component)), cycle)
                     break
 
     def _fair_cycle(self, component: "nx.DiGraph[int]") -> list[L] | None:

@@ -51,7 +51,7 @@ class EnabledSteps:
         host, number, may_fault = key
         world, outlook = self.world_steps.world_at(host, None), self.outlooks.listed[number]
         world.script = Script(outlook.saved, outlook.has_work)
-        world.timers_run, world.ledgers = outlook.time_matters, []
+        world.timers_run, world.monitored = outlook.time_matters, []
         steps = []
         for do in self._host_kinds[may_fault]:
             for step in self._offered(world, do):

@@ -1,24 +1,24 @@
-"""The judges' part of the search: ledgers by number, and each hearing held once."""
+"""The monitors' part of the search: their states by number, and each fact checked once in each."""
 
 from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
-from ..judging import court
-from ..judging.court import Violation
-from ..judging.facts import Fact
-from ..judging.ledger import Ledger, Terms, opened
+from ...model.invariants import monitors
+from ...model.invariants.facts import Fact
+from ...model.invariants.monitors import Violation
+from ...model.invariants.state import MonitorState
 from ..steps import Placement
-from ..worlds.simulated.state import debts_of
+from ..worlds.simulated.state import obligations_of
 from .memo import Memo, Numbering
 
-Testimony = tuple[tuple[Fact, ...], ...]  # of one step, for each allocation
-Hearings = Memo[int, tuple[int, tuple[Violation, ...]]]
+StepFacts = tuple[tuple[Fact, ...], ...]  # of one step, for each allocation
+FactChecks = Memo[int, tuple[int, tuple[Violation, ...]]]
 """For a page: the page after these facts, and what was wrong in them."""
 
 
 class Known(NamedTuple):
-    """All that the world reads in a ledger. In a search it has no more, so it cannot read more."""
+    """All that the world reads in a monitor state. A search gives it no more."""
 
     received: bool
     finished: bool
@@ -28,47 +28,47 @@ class Known(NamedTuple):
 
 
 class MonitorCache:
-    """A page is the number of the ledgers of all allocations together."""
+    """A page is the number of the monitor states of all allocations together."""
 
     def __init__(self, placements: Sequence[Placement]) -> None:
         self._placements = placements
-        self._terms = [Terms(placement.group) for placement in placements]
-        self._ledgers: Numbering[Ledger] = Numbering()
+        self._monitored: Numbering[MonitorState] = Numbering()
         self._pages: Numbering[tuple[int, ...]] = Numbering()
-        self._on_fact: Memo[tuple[int, Fact], Hearings]
-        self._on_fact = Memo(lambda key: Memo(partial(self._hear_fact, *key)))
-        self.hearings: Memo[Testimony, Hearings] = Memo(self._hearings)
-        self.debts: Memo[int, frozenset[Violation]]
-        self.debts = Memo(lambda page: debts_of(placements, self.ledgers(page)))
+        self._on_fact: Memo[tuple[int, Fact], FactChecks]
+        self._on_fact = Memo(lambda key: Memo(partial(self._check_fact, *key)))
+        self.checks: Memo[StepFacts, FactChecks] = Memo(self._checks)
+        self.obligations: Memo[int, frozenset[Violation]]
+        self.obligations = Memo(lambda page: obligations_of(placements, self.monitored(page)))
         self.knowledge: Numbering[tuple[Known, ...]] = Numbering()
         self.known: Memo[int, int]
-        self.known = Memo(lambda page: self.knowledge[tuple(map(_known, self.ledgers(page)))])
-        self.first_page = self._pages[tuple(self._ledgers[opened(p.group)] for p in placements)]
+        self.known = Memo(lambda page: self.knowledge[tuple(map(_known, self.monitored(page)))])
+        first = (monitors.initial_state(placement.group) for placement in placements)
+        self.first_page = self._pages[tuple(self._monitored[each] for each in first)]
 
-    def ledgers(self, page: int) -> list[Ledger]:
-        return [self._ledgers.listed[number] for number in self._pages.listed[page]]
+    def monitored(self, page: int) -> list[MonitorState]:
+        return [self._monitored.listed[number] for number in self._pages.listed[page]]
 
-    def _hearings(self, testimony: Testimony) -> Hearings:
+    def _checks(self, step_facts: StepFacts) -> FactChecks:
         in_turn = [
-            (at, self._on_fact[at, fact]) for at, facts in enumerate(testimony) for fact in facts
+            (at, self._on_fact[at, fact]) for at, facts in enumerate(step_facts) for fact in facts
         ]
 
-        def hear(page: int) -> tuple[int, tuple[Violation, ...]]:
-            ledgers = list(self._pages.listed[page])
+        def check(page: int) -> tuple[int, tuple[Violation, ...]]:
+            monitored = list(self._pages.listed[page])
             violations: tuple[Violation, ...] = ()
-            for at, hearings in in_turn:
-                ledgers[at], wrongs = hearings[ledgers[at]]
+            for at, checks in in_turn:
+                monitored[at], wrongs = checks[monitored[at]]
                 violations += wrongs
-            return self._pages[tuple(ledgers)], violations
+            return self._pages[tuple(monitored)], violations
 
-        return Memo(hear)
+        return Memo(check)
 
-    def _hear_fact(self, at: int, fact: Fact, number: int) -> tuple[int, tuple[Violation, ...]]:
-        ledger, wrongs = court.hear_one(self._terms[at], self._ledgers.listed[number], fact)
+    def _check_fact(self, at: int, fact: Fact, number: int) -> tuple[int, tuple[Violation, ...]]:
+        seen, wrongs = monitors.check_one(self._monitored.listed[number], fact)
         alloc = self._placements[at].id
         violations = (Violation(invariant, alloc, message) for invariant, message in wrongs)
-        return self._ledgers[ledger], tuple(violations) if wrongs else ()
+        return self._monitored[seen], tuple(violations) if wrongs else ()
 
 
-def _known(ledger: Ledger) -> Known:
-    return Known._make(getattr(ledger, name) for name in Known._fields)
+def _known(seen: MonitorState) -> Known:
+    return Known._make(getattr(seen, name) for name in Known._fields)

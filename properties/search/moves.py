@@ -3,7 +3,7 @@
 from functools import cache
 from typing import NamedTuple
 
-from ..judging.court import Violation
+from ...model.invariants.monitors import Violation
 from ..steps import FAULTS, PROGRESS, Step
 from .configuration import REQUESTS
 

@@ -1,35 +1,24 @@
-"""`step` alone as a supervisor, for the exhaustive search: a function from values to values.
-
-It keeps to the agent's order (restores, timers, events; records, then acts). A test holds the two
-to the same results.
-"""
+"""The agent's turn as the supervisor of the exhaustive search: a function from values to values."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from ...model import effects as fx
-from ...model.events import Event, Identity, On
+from ...model.events import Event, Identity
+from ...model.invariants import facts as f
+from ...model.invariants.facts import Fact
 from ...model.machine import Machine
 from ...model.states import Entry
 from ...model.table import Row
-from ..judging import facts as f
-from ..judging.facts import Fact
+from ...model.turn import AgentMemory, Decision, Pending, PlannedAct, decide, take_turn
 from ..steps import Placement
 from ..worlds.simulated.state import Input, identities, recorded, reported
 from .memo import Memo
 
-Timer = tuple[str | None, On, float]  # the task, the event to fire, and the seconds left
 
-
-class Stored(NamedTuple):
-    entry: Entry = Entry()
-    timers: tuple[Timer, ...] = ()
-    unrestored: bool = False
-    awaiting: bool = False  # the allocation that it replaces
-    retired: bool = False
-
-
-Store = tuple[Stored, ...]
+class AgentState(NamedTuple):
+    allocations: tuple[Pending, ...]
+    memory: AgentMemory[int] = AgentMemory()
 
 
 class AgentCall(NamedTuple):
@@ -41,7 +30,7 @@ class AgentCall(NamedTuple):
     second_passes: bool = False
 
 
-class Deed(NamedTuple):
+class Action(NamedTuple):
     at: int
     act: fx.Act | f.Reported
     clears: tuple[int, ...] = ()  # the allocations that need wait no longer
@@ -53,163 +42,130 @@ class Script(NamedTuple):
     saved: frozenset[Identity] = frozenset()
     has_work: bool = False
     facts: tuple[tuple[int, tuple[Fact, ...]], ...] = ()
-    deeds: tuple[Deed, ...] = ()
+    actions: tuple[Action, ...] = ()
     refused: bool = False
     in_vain: bool = False  # it refused, and had nothing else to do
 
 
 class Response(NamedTuple):
-    done: Store
-    crashed: Store  # what is left if it dies among its acts
+    done: AgentState
+    crashed: AgentState  # what is left if it dies among its acts
     script: Script
 
 
-class Commit(NamedTuple):
-    stored: Stored
-    facts: tuple[Fact, ...]
-    acts: tuple[fx.Act, ...]
-    refused: bool
-    writes: bool
-
-
 Explained = tuple[Entry, tuple[fx.Effect, ...], tuple[Row, ...]]
-Batch = tuple[Stored, tuple[Event, ...]]
+Batch = tuple[Pending, tuple[Event, ...]]
 
 
 class PureAgent:
     def __init__(self, placements: Sequence[Placement], machine: Machine) -> None:
-        self.commits: Memo[Batch, Commit] = Memo(self._commit)
+        self.decisions: Memo[Batch, Decision] = Memo(self._decide)
         self.rows_of: dict[Batch, list[Row]] = {}
         self._placements, self._machine = placements, machine
         self._steps: Memo[tuple[Entry, Event], Explained] = Memo(lambda key: machine.explain(*key))
         position = {placement.id: at for at, placement in enumerate(placements)}
         self._previous = [position.get(placement.previous or "") for placement in placements]
+        self._stored: tuple[Pending, ...] = ()  # within a turn
 
     def fired(self) -> set[str]:
         """The labels of the rows that have fired. They are compared by identity, which is quick."""
         fired = {id(row) for rows in self.rows_of.values() for row in rows}
         return {t.label(row) for t in self._machine.tables for row in t.rows if id(row) in fired}
 
-    def respond(self, store: Store, call: AgentCall) -> Response:
+    def respond(self, store: AgentState, call: AgentCall) -> Response:
         if call.starts:
-            store = tuple(
-                Stored(each.entry, each.timers, unrestored=each.entry.allocation is not None)
-                for each in store
-            )
+            loaded = (p._replace(unrestored=p.entry.allocation is not None) for p in store[0])
+            store = AgentState(tuple(loaded))
         if call.inputs is not None and (response := self._turn(store, call.inputs, call.disk_full)):
             return response
-        after = tuple(map(_a_second_later, store)) if call.second_passes else store
+        after = store
+        if call.second_passes:
+            after = store._replace(allocations=tuple(map(_a_second_later, store.allocations)))
         return Response(after, after, Script(saved(store), has_work(store)))
 
-    def _turn(self, store: Store, inputs: Sequence[Input], disk_full: bool) -> Response | None:
-        events: dict[int, tuple[Event, ...]] = {
-            at: () for at, stored in enumerate(store) if _has_work(stored)
-        }
-        busy = bool(events)
-        for at, event in inputs:
-            events[at] = (*events.get(at, ()), event)
-        commits = {at: self.commits[store[at], theirs] for at, theirs in events.items()}
-        writes = any(commit.writes for commit in commits.values())
+    def _turn(self, store: AgentState, inputs: Sequence[Input], disk_full: bool) -> Response | None:
+        before = self._stored = store.allocations
+        busy = [at for at, pending in enumerate(before) if _has_work(pending)]
+        turn = take_turn(self, store.memory, busy, inputs, max_finished=len(before))
+        committed, writes, facts = list(before), False, []
+        for at, decision in turn.decisions.items():
+            committed[at] = Pending(decision.entry, decision.timers)
+            writes |= bool(decision.records) or committed[at][:2] != before[at][:2]
+            facts.append((at, tuple(_facts(decision, [e for to, e in inputs if to == at]))))
         if writes and disk_full:
             return None
-        committed = tuple(commits[at].stored if at in commits else s for at, s in enumerate(store))
         # The agent stores its countdowns only as the turn ends, so a crash loses them.
         working = list(committed)
-        deeds = tuple(self._do(working, at, act) for at in commits for act in commits[at].acts)
-        done = tuple(working)
-        facts = tuple((at, commit.facts) for at, commit in commits.items())
-        refused = any(commit.refused for commit in commits.values())
-        in_vain = refused and not (busy or writes or deeds)
-        script = Script(saved(done), has_work(done), facts, deeds, refused, in_vain)
-        return Response(done, committed, script)
+        actions = tuple(self._action(working, planned) for planned in turn.acts)
+        # The limit on finished allocations is out of reach, so their order does not matter.
+        memory = turn.memory._replace(finished=tuple(sorted(turn.memory.finished)))
+        done = AgentState(tuple(working), memory)
+        kept = (each for each in store.memory.finished if committed[each[0]].entry.allocation)
+        crashed = AgentState(tuple(committed), store.memory._replace(finished=tuple(kept)))
+        refused = bool(inputs and turn.refusals[-1])
+        in_vain = refused and not (busy or writes or actions)
+        script = Script(saved(done), has_work(done), tuple(facts), actions, refused, in_vain)
+        return Response(done, crashed, script)
 
-    def _commit(self, batch: Batch) -> Commit:
-        stored, events = batch
-        entry = stored.entry
-        timers = {(task, on): left for task, on, left in stored.timers}
-        due = [Event(on, task) for (task, on), left in timers.items() if not left]
-        effects: list[fx.Effect] = []
-        facts: list[Fact] = []
-        fired = self.rows_of[batch] = []
-        refused = False
-        for n, event in enumerate([*[Event(On.RESTORE)] * stored.unrestored, *due, *events]):
-            is_timer = stored.unrestored <= n < stored.unrestored + len(due)
-            if is_timer:
-                if timers.get((event.task, event.kind)) != 0:
-                    continue
-                del timers[event.task, event.kind]
-            entry, theirs, rows = self._steps[entry, event]
-            fired += rows
-            effects += theirs
-            refused = any(type(effect) is fx.Refused for effect in theirs)
-            facts += _records(theirs, event, timers)
-        kept = tuple((task, on, left) for (task, on), left in timers.items())
-        acts = tuple(effect for effect in fx.combined(effects) if isinstance(effect, fx.Act))
-        writes = bool(facts) or (entry, kept) != stored[:2]
-        after = Stored(
-            entry, kept, False, stored.awaiting, stored.retired and entry.allocation is not None
-        )
-        return Commit(after, tuple(facts), acts, refused, writes)
-
-    def _do(self, store: list[Stored], at: int, act: fx.Act) -> Deed:
-        """The agent's own part in an act."""
-        stored = store[at]
+    def _action(self, allocations: list[Pending], planned: PlannedAct[int]) -> Action:
+        at, act, pending = planned.alloc, planned.act, allocations[planned.alloc]
         if type(act) is fx.Report:
             tasks = len(self._placements[at].group.tasks)
-            return Deed(at, reported(stored.entry, tasks, bool(stored.timers)))
-        if type(act) is fx.Countdown:
-            if all(timer[:2] != (act.task, act.timer) for timer in stored.timers):
-                timers = (*stored.timers, (act.task, act.timer, act.duration))
-                store[at] = stored._replace(timers=timers)
-        elif type(act) is fx.AwaitPrevious:
-            previous = self._previous[at]
-            theirs = Stored() if previous is None else store[previous]
-            awaiting = theirs.entry.allocation is not None and not theirs.retired
-            store[at] = stored._replace(awaiting=awaiting)
-            return Deed(at, act, () if awaiting else (at,))
-        elif type(act) is fx.Retire:
-            store[at] = stored._replace(retired=True)
-            freed = [n for n, was in enumerate(self._previous) if was == at and store[n].awaiting]
-            for other in freed:
-                store[other] = store[other]._replace(awaiting=False)
-            return Deed(at, act, tuple(freed))
-        return Deed(at, act)
+            return Action(at, reported(pending.entry, tasks, bool(pending.timers)))
+        if type(act) is fx.Countdown and planned.starts_timer:
+            timers = (*pending.timers, ((act.task, act.timer), act.duration))
+            allocations[at] = pending._replace(timers=timers)
+        return Action(at, act, (at,) if planned.asks_servers else planned.clears)
+
+    def _decide(self, batch: Batch) -> Decision:
+        fired = self.rows_of[batch] = []
+
+        def step(entry: Entry, event: Event) -> tuple[Entry, tuple[fx.Effect, ...]]:
+            entry, effects, rows = self._steps[entry, event]
+            fired.extend(rows)
+            return entry, effects
+
+        return decide(step, *batch)
+
+    # What `take_turn` asks.
+
+    def decide(self, alloc: int, events: tuple[Event, ...]) -> Decision:
+        return self.decisions[self._stored[alloc], events]
+
+    def previous(self, alloc: int) -> int | None:
+        return self._previous[alloc]
+
+    def holds(self, alloc: int) -> bool:
+        return self._stored[alloc].entry.allocation is not None
 
 
-def saved(store: Store) -> frozenset[Identity]:
-    return frozenset(process for stored in store for process in identities(stored.entry))
+def saved(store: AgentState) -> frozenset[Identity]:
+    return frozenset(process for each in store.allocations for process in identities(each.entry))
 
 
-def has_work(store: Store) -> bool:
-    return any(map(_has_work, store))
+def has_work(store: AgentState) -> bool:
+    return any(map(_has_work, store.allocations))
 
 
-def has_timers(store: Store) -> bool:
-    return any(left for stored in store for _, _, left in stored.timers)
+def has_timers(store: AgentState) -> bool:
+    return any(left for each in store.allocations for _, left in each.timers)
 
 
-def _has_work(stored: Stored) -> bool:
-    return stored.unrestored or not all(left for _, _, left in stored.timers)
+def _has_work(pending: Pending) -> bool:
+    return pending.unrestored or not all(left for _, left in pending.timers)
 
 
-def _a_second_later(stored: Stored) -> Stored:
-    timers = tuple((task, on, max(0, left - 1)) for task, on, left in stored.timers)
-    return stored._replace(timers=timers)
+def _a_second_later(pending: Pending) -> Pending:
+    return pending._replace(timers=tuple((key, max(0, left - 1)) for key, left in pending.timers))
 
 
-def _records(
-    effects: Sequence[fx.Effect], event: Event, timers: dict[tuple[str | None, On], float]
-) -> Iterator[Fact]:
-    """What the store shows of them. The timers are changed in place."""
-    for effect in effects:
-        if type(effect) is fx.Note:
-            yield recorded(effect)
-        elif type(effect) is fx.Arm:
-            timers[effect.task, effect.timer] = effect.duration
-        elif type(effect) is fx.Disarm:
-            timers.pop((effect.task, effect.timer), None)
-        elif type(effect) is fx.Accept and event.copy:
-            yield f.Accepted(event.copy.modify_index)
-        elif type(effect) is fx.Bury:
-            timers.clear()
+def _facts(decision: Decision, events: Sequence[Event]) -> Iterator[Fact]:
+    """What the store shows of a commit."""
+    copies = (events[at].copy for at in decision.accepted if at < len(events))
+    for record in decision.records:
+        if isinstance(record, fx.Note):
+            yield recorded(record)
+        elif isinstance(record, fx.Bury):
             yield f.Erased()
+        elif copy := next(copies, None):
+            yield f.Accepted(copy.modify_index)

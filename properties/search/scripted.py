@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Sequence
 
 from ...model.events import Event, Identity, On
+from ...model.invariants.facts import Reported
 from ...model.states import Entry
-from ..judging.facts import Reported
 from ..steps import Placement, Step
 from ..worlds.simulated import kernel
 from ..worlds.simulated.apply_step import apply_step
 from ..worlds.simulated.state import Input, WorldState
-from .monitor_cache import Testimony
+from .monitor_cache import StepFacts
 from .pure_agent import AgentCall, Script
 
 _CLEARED = Event(On.CLEARED)
@@ -39,16 +39,16 @@ class ScriptedState(WorldState):
             return call
         finally:
             self._asking = False
-            self.testimony()
+            self.step_facts()
         return AgentCall()
 
-    def testimony(self) -> Testimony:
+    def step_facts(self) -> StepFacts:
         gathered = tuple(map(tuple, self.facts))
         self.facts = [[] for _ in gathered]
         return gathered
 
-    def judge(self) -> None:
-        """The facts wait for `testimony`."""
+    def check_facts(self) -> None:
+        """The facts wait for `step_facts`."""
 
     def saved(self) -> Iterator[Identity]:
         return iter(self.script.saved)
@@ -63,7 +63,7 @@ class ScriptedState(WorldState):
             raise _Called(AgentCall(self._starts, tuple(inputs), self.node.disk_full))
         for at, facts in self.script.facts:
             self.facts[at] += facts
-        for at, act, clears in self.script.deeds:
+        for at, act, clears in self.script.actions:
             self.begin_act()
             if isinstance(act, Reported):
                 self.report(at, act)

@@ -1,32 +1,38 @@
-"""A machine in the simulated world, under the judges, as a model to search."""
+"""A machine in the simulated world, under the monitors, as a model to search."""
 
 from collections.abc import Iterable
 from functools import partial
 
+from ...model.invariants.monitors import Violation
 from ...model.machine import Machine
-from ..judging.court import Violation
+from ...model.turn import Pending
 from ..steps import Step
-from ..worlds.simulated.state import Case, OwnJudge
+from ..worlds.simulated.state import Case, OwnMonitor
 from . import pure_agent
 from .enabled_steps import EnabledSteps, Outlook
 from .memo import Memo, Numbering
 from .moves import Move
-from .pure_agent import PureAgent, Store, Stored
+from .pure_agent import AgentState, PureAgent
 from .world_steps import Choice
 
 Position = tuple[int, int, int, int]
-"""The numbers of the host, the servers' records, the supervisor's store and the judges' page."""
+"""The numbers of the host, the servers' records, the supervisor's store and the monitors' page."""
 
 
 class State:
     """A position, with the faults and requests that are left. Each is made once."""
 
-    __slots__ = ("debts", "faults", "position", "requests", "twin")
+    __slots__ = ("faults", "obligations", "position", "requests", "twin")
 
     def __init__(
-        self, position: Position, faults: int, requests: int, debts: frozenset[Violation]
+        self, position: Position, faults: int, requests: int, obligations: frozenset[Violation]
     ) -> None:
-        self.position, self.faults, self.requests, self.debts = position, faults, requests, debts
+        self.position, self.faults, self.requests, self.obligations = (
+            position,
+            faults,
+            requests,
+            obligations,
+        )
         self.twin: State | None = None  # the next one found at this position
 
 
@@ -35,18 +41,18 @@ Edge = tuple[Move, State]
 
 class Space:
     def __init__(
-        self, enabled: EnabledSteps, machine: Machine, own_judge: OwnJudge | None = None
+        self, enabled: EnabledSteps, machine: Machine, own_monitor: OwnMonitor | None = None
     ) -> None:
         self.world_steps = world_steps = enabled.world_steps
         configuration = world_steps.configuration
-        self._enabled, self._own_judge = enabled, own_judge
+        self._enabled, self._own_monitor = enabled, own_monitor
         self.supervisor = PureAgent(configuration.placements, machine)
-        self._stores: Numbering[Store] = Numbering()
+        self._stores: Numbering[AgentState] = Numbering()
         self._responses: Memo[int, Memo[int, tuple[int, int, int]]]
         self._responses = Memo(lambda call: Memo(partial(self._respond, call)))
         self._outlooks = Memo(self._outlook)
         self._states: dict[Position, State] = {}
-        store = self._stores[(Stored(),) * len(configuration.placements)]
+        store = self._stores[AgentState((Pending(),) * len(configuration.placements))]
         position = (
             world_steps.first_host,
             world_steps.first_records,
@@ -70,10 +76,12 @@ class Space:
             self.world_steps.configuration.placements,
             self._stores.listed[position[2]],
         )
-        ledgers = self.world_steps.monitors.ledgers(position[3])
+        monitored = self.world_steps.monitors.monitored(position[3])
         return [
-            Case(placement.id, placement.group, stored.entry, ledger)
-            for placement, stored, ledger in zip(placements, store, ledgers, strict=True)
+            Case(placement.id, placement.group, stored.entry, seen)
+            for placement, stored, seen in zip(
+                placements, store.allocations, monitored, strict=True
+            )
         ]
 
     def _follow(
@@ -95,11 +103,11 @@ class Space:
             outcome = choice[script]
             if outcome is None:
                 continue
-            next_page, violations = outcome.hearings[page]
+            next_page, violations = outcome.checks[page]
             next_records = outcome.records or records
             after = outcome.host, next_records, crashed if choice.crashes else done, next_page
-            if self._own_judge:
-                violations += tuple(self._own_judge(self.cases(after)))
+            if self._own_monitor:
+                violations += tuple(self._own_monitor(self.cases(after)))
             move = choice.move._replace(violations=violations) if violations else choice.move
             left, asks = faults - choice.faults, requests - choice.requests
             sequel = None
@@ -159,7 +167,9 @@ class Space:
             if is_richer and (self.world_steps.is_cut or not (spare_faults or spare_requests)):
                 return state
             state, last = state.twin, state
-        state = State(position, faults, requests, self.world_steps.monitors.debts[position[3]])
+        state = State(
+            position, faults, requests, self.world_steps.monitors.obligations[position[3]]
+        )
         if last:
             last.twin = state
         else:

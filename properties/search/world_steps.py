@@ -1,6 +1,6 @@
 """The world's part of the search: what each step does to it.
 
-The world sees the supervisor only as a `Script`, and the ledgers only as `Known`. Many states look
+The world sees the supervisor only as a `Script`, and the monitors only as `Known`. Many states look
 alike through those, so each step is taken once for all of them, whichever machine is searched.
 """
 
@@ -15,7 +15,7 @@ from ..worlds.simulated.state import Node
 from . import cuts
 from .configuration import REQUESTS, Configuration
 from .memo import Memo, Numbering
-from .monitor_cache import Hearings, MonitorCache
+from .monitor_cache import FactChecks, MonitorCache
 from .moves import move_of
 from .pure_agent import AgentCall, Script
 from .scripted import ScriptedState
@@ -32,7 +32,7 @@ Books = tuple[int, int]  # the numbers of the servers' records, and of what is k
 class StepOutcome:
     host: int
     records: int  # 0: as before. That is the number of the first ones, to which no step leads back.
-    hearings: Hearings
+    checks: FactChecks
     crash_points: int
     preludes: list[Step]
     has_variants: bool
@@ -96,7 +96,7 @@ class WorldSteps:
     def world_without_places(self, node: Node, books: Books | None) -> ScriptedState:
         world = self._world
         known: Any = self.monitors.knowledge.listed[books[1]] if books else _WITHHELD
-        world.node, world.places, world.ledgers = node, _WITHHELD, known
+        world.node, world.places, world.monitored = node, _WITHHELD, known
         world.records = list(self.records.listed[books[0]]) if books else _WITHHELD
         return world
 
@@ -130,7 +130,7 @@ class WorldSteps:
         return StepOutcome(
             self.hosts[world.node, tuple(world.places), clock],
             self.records[tuple(world.records)] if choice.books else 0,
-            self.monitors.hearings[world.testimony()],
+            self.monitors.checks[world.step_facts()],
             crash_points,
             preludes,
             bool(crash_points or preludes),

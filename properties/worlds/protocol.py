@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from typing import Protocol
 
-from ..judging.court import Violation
-from ..judging.facts import Fact
+from ...model.invariants.facts import Fact
+from ...model.invariants.monitors import Violation
 from ..steps import Do, Placement, Step
 
 Listener = Callable[[str, Fact], None]
@@ -13,7 +13,7 @@ Listener = Callable[[str, Fact], None]
 
 
 class World(Protocol):
-    """One run: a supervisor in a world, with the judges looking on."""
+    """One run: a supervisor in a world, with the monitors looking on."""
 
     violations: list[Violation]
     hazards: Counter[str]  # by invariant
@@ -25,7 +25,7 @@ class World(Protocol):
     def take(self, step: Step) -> bool:
         """Take the step and judge what comes of it. If it is not possible now, say so."""
 
-    def debts(self) -> frozenset[Violation]:
+    def obligations(self) -> frozenset[Violation]:
         """What would be violated if nothing more ever happened."""
 
     def situation(self) -> Hashable | None:

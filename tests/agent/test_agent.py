@@ -8,7 +8,7 @@ from allocward.model import effects as fx
 from allocward.model.events import Copy, Event, EventType, Exit, On
 from allocward.model.node_rules import MAX_TASK_EVENTS
 from allocward.model.specs import GroupSpec, TaskSpec
-from allocward.properties.judging.court import added_events
+from allocward.properties.worlds.simulated.agent_ports import added_events
 from support.driven import OURS
 
 SECOND = 10**9

@@ -41,11 +41,11 @@ def lassos(edges, owing):
     exploration = Exploration("a", lambda at: [(label, b) for a, label, b in triples if a == at])
     cycles = CycleSearch(
         exploration,
-        lambda state: frozenset(["debt"] if state in owing else []),
+        lambda state: frozenset(["obligation"] if state in owing else []),
         lambda label: None if label.isupper() else label,
     )
     exploration.run(on_expanded=cycles.add_edges)
-    return [(lasso.stem, lasso.cycle) for lasso in cycles.lassos(lambda debt: debt)]
+    return [(lasso.stem, lasso.cycle) for lasso in cycles.lassos(lambda obligation: obligation)]
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,16 @@ MAY_IMPORT = {
     "cli": {"model", "formats", "impl", "traces", "properties", "api"},
 }
 PIPELINE = ["readers", "histories", "conformance", "signatures", "reports"]
-PURE = {"collections", "dataclasses", "enum", "itertools", "transitions", "typing"}
+PURE = {
+    "collections",
+    "dataclasses",
+    "enum",
+    "functools",
+    "importlib",
+    "itertools",
+    "transitions",
+    "typing",
+}
 
 
 def imports(path, text=None):
@@ -69,9 +78,10 @@ def test_the_keeper_needs_only_the_standard_library():
         assert name[0] in sys.stdlib_module_names or name[1:3] == ["impl", "keeper"], (file, name)
 
 
-def test_judges_and_rules_cannot_tell_which_defect_is_on():
-    names = [name for _, name in imports_under("properties/judging")]
-    assert {name[2] for name in names if name[1:2] == ["properties"]} == {"judging"}
+def test_monitors_and_rules_cannot_tell_which_defect_is_on():
+    names = [name for _, name in imports_under("model/invariants")]
+    words = {"events", "invariants", "specs", "status", "task_notes"}
+    assert {name[2] for name in names if name[0] == "allocward"} == words
     names += imports(ROOT / "properties" / "rules.py")
     assert not [name for name in names if "defects" in name or "machine" in name]
 

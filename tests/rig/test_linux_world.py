@@ -11,10 +11,10 @@ import pytest
 from allocward.cli.main import main
 from allocward.impl.linux.cgroup_layout import Cgroup
 from allocward.model.events import EventType, Exit
+from allocward.model.invariants import facts as f
 from allocward.model.machine import SOUND
 from allocward.model.specs import GroupSpec, RestartPolicy, Role, TaskSpec
 from allocward.properties.defects import DEFECTS
-from allocward.properties.judging import facts as f
 from allocward.properties.lab import namespaces
 from allocward.properties.play import SETTLE, TICK, play
 from allocward.properties.random.simulate import simulate

@@ -2,8 +2,8 @@
 
 import pytest
 
+from allocward.model.invariants import facts as f
 from allocward.model.specs import GroupSpec, RestartPolicy, TaskSpec
-from allocward.properties.judging import facts as f
 from allocward.properties.play import SETTLE, TICK, play
 from allocward.properties.scenario import Scenario
 from allocward.properties.steps import TURNS, Do, Placement, Step
@@ -42,7 +42,7 @@ def event_by_event(before, causes):
     for _ in range(100):
         progress = (Do.SYNC, Do.FIRE, Do.DIE, Do.DELIVER, Do.WAIT)
         step, *_ = waiting + [step for do in progress for step in world.options(do)] or [None]
-        if step is None or (step.do is Do.WAIT and not world.debts()):
+        if step is None or (step.do is Do.WAIT and not world.obligations()):
             return
         assert world.take(step)
         del waiting[:1]

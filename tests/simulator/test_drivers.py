@@ -42,7 +42,9 @@ def test_random_walks_agree(configuration, horizon):
             assert all(map(world.take, move.steps)), taken
             assert (*move.violations, *world.violations) == (), taken
             world, (host, records, _, _) = world.state, state.position
-            assert [case.ledger for case in space.cases(state.position)] == world.ledgers, taken
+            assert [case.monitored for case in space.cases(state.position)] == world.monitored, (
+                taken
+            )
             assert world_steps.records.listed[records] == tuple(world.records), taken
             if horizon:  # A cut gives processes other numbers.
                 assert space.cases(state.position) == world.cases(), taken

@@ -7,18 +7,13 @@ from allocward.properties.scenario import Scenario
 from allocward.properties.search.scopes import SERVICE_TASK
 from allocward.properties.steps import Do, Step
 from allocward.properties.worlds.simulated.agent_ports import AgentPorts
-from allocward.properties.worlds.simulated.apply_step import opening_fact
 from allocward.properties.worlds.simulated.world import SimulatedWorld
 
 
 class Volatile(AgentPorts):
     def __init__(self, world, syncs):
-        super().__init__(world, SOUND)
+        super().__init__(world, SOUND.step)
         self._syncs, self._synced = syncs, ({}, {})
-
-    def _post(self, at, event, reply):
-        """Nobody waits for an answer to the host's events, and an answer is always synced."""
-        super()._post(at, event, reply if opening_fact(event) else None)
 
     def commit(self, changes, *, durable=True):
         super().commit(changes)

@@ -5,8 +5,8 @@ import uuid
 from collections import Counter, defaultdict
 
 from allocward.model.allocation import FINISHED, STOPPING
+from allocward.model.invariants import facts
 from allocward.model.status import client_status, task_state
-from allocward.properties.judging import facts
 from allocward.properties.play import play
 from allocward.properties.steps import Do
 from allocward.properties.worlds.simulated.world import SimulatedWorld
@@ -21,7 +21,7 @@ class Film(SimulatedWorld):
 
     def __init__(self, placements, machine, take_number):
         self._log = []
-        super().__init__(placements, self._hear, machine, self._log.append)
+        super().__init__(placements, self._hear, machine.step, self._log.append)
         self._groups = {placement.id: placement.group for placement in placements}
         self.ids = {
             name: str(uuid.uuid5(uuid.NAMESPACE_OID, f"{take_number}{name}"))

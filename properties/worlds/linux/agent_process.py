@@ -23,6 +23,7 @@ from ....impl.supervisor import Settings, assemble
 from ....model import effects as fx
 from ....model.events import Event, On
 from ....model.machine import Machine
+from ....model.turn import PlannedAct
 from ..sandbox.sandbox import DISK
 from ..simulated.agent_ports import EPOCH, turn_order
 
@@ -103,10 +104,10 @@ class _SteeredAgent(Agent):
     def accept(self, alloc_id: str, event: Event, reply: Reply) -> None:
         super().post(alloc_id, event, reply)
 
-    def _perform(self, held: Held, act: fx.Act) -> None:
+    def _perform(self, held: Held, act: PlannedAct[str]) -> None:
         self.harness.consider(held, act)
 
-    def perform(self, held: Held, act: fx.Act) -> None:
+    def perform(self, held: Held, act: PlannedAct[str]) -> None:
         super()._perform(held, act)
 
 
@@ -119,7 +120,7 @@ class _Harness:
         self._order = Order(seconds, disk_full=False)
         self._acts = 0
         self._sent: dict[str, dict[str, TaskHistory]] = {}
-        self._postponed: list[tuple[Held, fx.Act]] = []
+        self._postponed: list[tuple[Held, PlannedAct[str]]] = []
         self._refusals: list[str | None] = []
 
     async def run(self, machine: Machine) -> None:
@@ -159,7 +160,7 @@ class _Harness:
                 self._perform(held, act)
             self._host.flush()
 
-    def consider(self, held: Held, act: fx.Act) -> None:
+    def consider(self, held: Held, act: PlannedAct[str]) -> None:
         if self._acts != self._order.pause_after:
             self._acts += 1
             self._perform(held, act)
@@ -168,10 +169,10 @@ class _Harness:
         if self._order.fatal:
             raise _Unwind
 
-    def _perform(self, held: Held, act: fx.Act) -> None:
-        self._agent.perform(held, act)
-        self.notes.append(Acted(held.id, act))
-        if isinstance(act, fx.Signal):
+    def _perform(self, held: Held, planned: PlannedAct[str]) -> None:
+        self._agent.perform(held, planned)
+        self.notes.append(Acted(held.id, planned.act))
+        if isinstance(planned.act, fx.Signal):
             self._pause(Pause.SIGNALLED)
 
     async def _catch_up(self) -> None:

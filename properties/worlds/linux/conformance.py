@@ -47,7 +47,7 @@ class _TwinState(WorldState):
 
 class Twin(AgentPorts):
     def __init__(self, real: LinuxState, machine: Machine) -> None:
-        super().__init__(_TwinState(real), machine)
+        super().__init__(_TwinState(real), machine.step)
         self._real = real
         self._real_turns: deque[Sequence[Input]] = deque()
         self._keeper_died = False

@@ -5,8 +5,8 @@ import uuid
 from collections.abc import Iterator
 from pathlib import Path
 
+from ....model.invariants.monitors import Violation
 from ....traces.replay import replay_text
-from ...judging.court import Violation
 
 CLEAN_REPLAY = "clean-replay"
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from ....impl.keeper.address import saved_address
 from ....impl.linux.cgroup_layout import Cgroup
 from ....model.events import Answer, On
-from ...judging import facts as f
+from ....model.invariants import facts as f
 from ...steps import Do, Step
 from ..sandbox import cgroups, jobs, sandbox
 from ..sandbox.processes import Stuck, wait_until

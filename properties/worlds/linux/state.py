@@ -9,8 +9,8 @@ from ....impl.linux.cgroup_layout import Cgroup
 from ....impl.linux.task_logs import alloc_dir
 from ....model import effects as fx
 from ....model.events import Event, Identity, On
+from ....model.invariants import facts as f
 from ....model.machine import Machine
-from ...judging import facts as f
 from ...steps import Placement
 from ..sandbox import cgroups, jobs, sandbox
 from ..sandbox.processes import Process, Stuck, pids, process_at
@@ -126,7 +126,7 @@ class LinuxState(WorldState):
         self.look_around()
 
     def look_around(self) -> None:
-        """Tell the judges what has really happened since the last look."""
+        """Tell the monitors what has really happened since the last look."""
         self._note_signals(aimed=False)
         arrivals = sorted(self.test_processes.arrivals(), key=self._slot_of)
         for process in arrivals:

@@ -7,8 +7,8 @@ from functools import cache, partial
 from ....formats.job import Job
 from ....impl import fingerprint
 from ....impl.linux.cgroup_layout import Cgroup
+from ....model.invariants.monitors import Violation
 from ....model.machine import SOUND, Machine
-from ...judging.court import Violation
 from ...steps import FAULTS, TURNS, Do, Placement, Step
 from ..protocol import Listener, OpenWorld
 from ..sandbox import cgroups, sandbox
@@ -94,7 +94,7 @@ class LinuxWorld:
             self.violations.append(Violation(CONFORMANCE, difference.alloc, str(difference)))
             self._twin = None
         except Stuck as error:
-            state.judge()
+            state.check_facts()
             self.violations.append(Violation(CONFORMANCE, step.alloc or "", str(error)))
             self._stuck = True
         if step.do in FAULTS and not self._real_steps.missed:
@@ -106,8 +106,8 @@ class LinuxWorld:
     def situation(self) -> None:
         """Real processes hold more than can be seen."""
 
-    def debts(self) -> frozenset[Violation]:
-        return frozenset() if self._stuck else self._state.debts()
+    def obligations(self) -> frozenset[Violation]:
+        return frozenset() if self._stuck else self._state.obligations()
 
     def close(self) -> None:
         if self._replays and not self._stuck:

@@ -4,10 +4,11 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from ....model.events import ClientStatus, EventType, Exit
+from ....model.events import ClientStatus, EventType, Exit, RestartCause
+from ....model.invariants import facts as f
+from ....model.invariants.facts import Fact
 from ....model.status import TaskState
-from ...judging import facts as f
-from ...judging.facts import Fact
+from ....model.task_notes import RESTART_REASONS
 from ...steps import Placement
 from ..sandbox.test_processes import FakeTask, TestProcesses
 from ..simulated.kernel import SIGNAL_NUMBERS
@@ -98,4 +99,13 @@ def _recorded(task: str, event: Mapping[str, Any]) -> f.Recorded:
     oom = (event.get("Details") or {}).get("oom_killed") == "true"
     code = None if event.get("Message") and not oom else event["ExitCode"]
     status = Exit(code, event["Signal"], oom) if kind is EventType.TERMINATED else None
-    return f.Recorded(task, kind, event["DisplayMessage"], status)
+    cause = _restart_cause(event["DisplayMessage"]) if kind is EventType.RESTART_SIGNALED else None
+    return f.Recorded(task, kind, event["DisplayMessage"], status, cause)
+
+
+def _restart_cause(message: str) -> RestartCause:
+    """Nomad's API has it only in words."""
+    if message.startswith("healthcheck"):
+        return RestartCause.CHECK
+    known = (cause for cause, reason in RESTART_REASONS.items() if reason == message)
+    return next(known, RestartCause.ONE_TASK)

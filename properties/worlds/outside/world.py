@@ -9,12 +9,10 @@ from typing import Any
 
 from ....impl.linux.cgroup_layout import Cgroup
 from ....model.events import ClientStatus
-from ....model.invariants import Invariant
-from ...judging import court, liveness
-from ...judging import facts as f
-from ...judging.court import Violation
-from ...judging.facts import Fact
-from ...judging.ledger import Terms, opened
+from ....model.invariants import Invariant, monitors
+from ....model.invariants import facts as f
+from ....model.invariants.facts import Fact
+from ....model.invariants.monitors import Violation
 from ...steps import FAULTS, Do, Placement, Step, View
 from ..protocol import Listener, OpenWorld
 from ..sandbox import cgroups, jobs, sandbox
@@ -65,7 +63,7 @@ class OutsideWorld:
         self.hazards: Counter[str] = Counter()
         self.faults: Counter[str] = Counter()
         self._placements = {placement.id: placement for placement in placements}
-        self._ledgers = {placement.id: opened(placement.group) for placement in placements}
+        self._monitored = {p.id: monitors.initial_state(p.group) for p in placements}
         self._listener, self._cgroup = listener, cgroup
         self._observer = Observer(placements)
         self._placed: list[str] = []
@@ -94,12 +92,12 @@ class OutsideWorld:
     def situation(self) -> None:
         """Real processes hold more than can be seen."""
 
-    def debts(self) -> frozenset[Violation]:
+    def obligations(self) -> frozenset[Violation]:
         return frozenset(
-            Violation(debt.invariant, alloc, debt.message)
-            for alloc, ledger in self._ledgers.items()
-            for debt in liveness.debts(Terms(self._placements[alloc].group), ledger)
-            if debt.invariant in LIVENESS
+            Violation(invariant, alloc, message)
+            for alloc, seen in self._monitored.items()
+            for invariant, message in monitors.obligations(seen)
+            if invariant in LIVENESS
         )
 
     def close(self) -> None:
@@ -189,7 +187,9 @@ class OutsideWorld:
         asked_at = time.time_ns()
         if self._subject.ask(request, alloc, task) and request is Do.STOP:
             self._stopped.add(alloc)
-            shown = ClientStatus.COMPLETE if self._ledgers[alloc].finished else ClientStatus.PENDING
+            shown = (
+                ClientStatus.COMPLETE if self._monitored[alloc].finished else ClientStatus.PENDING
+            )
             self._observer.note(alloc, f.Offered(View.STOPPED, False, shown), asked_at)
 
     def _keepers(self) -> set[int]:
@@ -247,7 +247,7 @@ class OutsideWorld:
                 self._reports[alloc] = report
                 self._observer.note(alloc, report)
         for alloc, fact in self._observer.facts_so_far():
-            self._hear(alloc, fact)
+            self._check(alloc, fact)
 
     def _look(self) -> dict[str, Any]:
         """Statuses first, so that the truth is never older than what it is held against."""
@@ -258,10 +258,9 @@ class OutsideWorld:
         self._observer.look_at_processes()
         return statuses
 
-    def _hear(self, alloc: str, fact: Fact) -> None:
-        terms = Terms(self._placements[alloc].group)
-        self._ledgers[alloc], wrongs, hazards = court.hear(terms, self._ledgers[alloc], (fact,))
-        self.violations += [Violation(name, alloc, why) for name, why in wrongs if name in SAFETY]
+    def _check(self, alloc: str, fact: Fact) -> None:
+        self._monitored[alloc], found, hazards = monitors.check(self._monitored[alloc], (fact,))
+        self.violations += [Violation(name, alloc, why) for name, why in found if name in SAFETY]
         self.hazards.update(hazard for hazard in hazards if hazard in JUDGED)
         if self._listener:
             self._listener(alloc, fact)

@@ -13,8 +13,8 @@ from typing import NamedTuple
 
 from ....formats.errors import Inconclusive
 from ....impl.linux.cgroup_layout import Cgroup
-from ...judging.court import Violation
-from ...judging.facts import Fact
+from ....model.invariants.facts import Fact
+from ....model.invariants.monitors import Violation
 from ...lab import namespaces
 from ...steps import PROGRESS, Do, Placement, Step
 from ..protocol import Listener, World
@@ -35,7 +35,7 @@ class _News(NamedTuple):
     hazards: Counter[str]
     faults: Counter[str]
     options: dict[Do, list[Step]]
-    debts: frozenset[Violation]
+    obligations: frozenset[Violation]
 
 
 class RemoteWorld:
@@ -74,8 +74,8 @@ class RemoteWorld:
     def situation(self) -> None:
         """Real processes hold more than can be seen."""
 
-    def debts(self) -> frozenset[Violation]:
-        return self._news.debts
+    def obligations(self) -> frozenset[Violation]:
+        return self._news.obligations
 
     def close(self) -> None:
         with self._cleanup:
@@ -83,7 +83,7 @@ class RemoteWorld:
 
     def _ask(self, question: Step | str) -> None:
         if self._link.closed:
-            self._news = self._news._replace(taken=False, options={}, debts=frozenset())
+            self._news = self._news._replace(taken=False, options={}, obligations=frozenset())
             return
         try:
             self._link.send(question)
@@ -143,7 +143,9 @@ def _answer_steps(link: Connection, world: World, facts: list[tuple[str, Fact]])
         nonlocal told
         fresh, told = world.violations[told:], len(world.violations)
         options = {do: world.options(do) for do in kinds}
-        link.send(_News(taken, facts, fresh, world.hazards, world.faults, options, world.debts()))
+        link.send(
+            _News(taken, facts, fresh, world.hazards, world.faults, options, world.obligations())
+        )
         facts.clear()
 
     tell(True)

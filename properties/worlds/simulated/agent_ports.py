@@ -9,14 +9,16 @@ from ....formats.assignment import Assignment
 from ....formats.history import TaskEvent
 from ....formats.job import Job
 from ....impl.agent import Agent, Reply
-from ....impl.ports import Change, Held, StoreError, TimerKey
+from ....impl.ports import Change, Held, StoreError
 from ....model import effects as fx
 from ....model.events import Event, On
-from ....model.machine import Machine
+from ....model.invariants import facts as f
+from ....model.machine import StepFunction
+from ....model.node_rules import MAX_TASK_EVENTS
 from ....model.states import Entry
-from ...judging import facts as f
-from ...judging.court import added_events
+from ....model.turn import PlannedAct, TimerKey
 from . import kernel
+from .apply_step import opening_fact
 from .state import Input, WorldState, recorded, reported
 
 EPOCH = 1_700_000_000 * 10**9
@@ -26,12 +28,12 @@ class AgentPorts:
     """It is the agent's store, clock, host and control plane."""
 
     def __init__(
-        self, world: WorldState, machine: Machine, write_log: Callable[[str], None] | None = None
+        self, world: WorldState, step: StepFunction, write_log: Callable[[str], None] | None = None
     ) -> None:
         self.stored: dict[str, Held] = {}
         self._write_log = write_log
         self._tombstones: dict[str, Held] = {}
-        self._world, self._machine = world, machine
+        self._world, self._step = world, step
         self._seconds = 0
         world.supervisor = self
         self.start()
@@ -40,7 +42,7 @@ class AgentPorts:
 
     def start(self) -> None:
         self._agent = _WatchedAgent(
-            self, self, machine=self._machine, jitter=lambda: 0, write_log=self._write_log
+            self, self, step=self._step, jitter=lambda: 0, write_log=self._write_log
         )
         self._agent.world = self._world
         self._agent.start(self, self)
@@ -72,11 +74,13 @@ class AgentPorts:
     def turn(self, inputs: Sequence[Input]) -> bool:
         refusals: list[str | None] = []
         for at, event in inputs:
-            self._post(at, event, refusals.append)
+            # Only a request has somebody who waits for the answer, and for its commit to be synced.
+            is_request = isinstance(opening_fact(event), f.Asked)
+            self._post(at, event, refusals.append if is_request else None)
         self._agent.turn()
         return bool(refusals and refusals[-1])
 
-    def _post(self, at: int, event: Event, reply: Reply) -> None:
+    def _post(self, at: int, event: Event, reply: Reply | None) -> None:
         placement = self._world.placements[at]
         if event.copy:
             # The time of creation carries the index, to tell later which copy was stored.
@@ -161,13 +165,23 @@ def stored_facts(before: Held | None, after: Held, buried: bool, order: list[str
     return facts + [f.Erased()] * buried
 
 
+def added_events(old: Sequence[TaskEvent], new: Sequence[TaskEvent]) -> Sequence[TaskEvent] | None:
+    """The events that `new` adds to `old`, or None if it lost or changed any beyond the cap."""
+    most_dropped = len(old) - 1 if len(new) == MAX_TASK_EVENTS else 0
+    for dropped in range(max(0, most_dropped) + 1):
+        kept = len(old) - dropped
+        if tuple(new[:kept]) == tuple(old[dropped:]):
+            return new[kept:]
+    return None
+
+
 class _WatchedAgent(Agent):
     """Lets the world crash it before any act, and hold back what it posts to itself."""
 
     world: WorldState
     logger = logging.Logger("simulated", logging.CRITICAL)  # Its full disks are nobody's concern.
 
-    def accept(self, alloc_id: str, event: Event, reply: Reply) -> None:
+    def accept(self, alloc_id: str, event: Event, reply: Reply | None) -> None:
         super().post(alloc_id, event, reply)
 
     def post(self, alloc_id: str, event: Event, reply: Reply | None = None) -> None:
@@ -177,11 +191,11 @@ class _WatchedAgent(Agent):
     def has_put_back(self) -> bool:
         return self.store_error is not None
 
-    def _perform(self, held: Held, act: fx.Act) -> None:
+    def _perform(self, held: Held, planned: PlannedAct[str]) -> None:
         self.world.begin_act()
-        if type(act) is fx.Countdown:  # The agent keeps it from the host.
-            self.world.perform(self.world.position[held.id], act)
-        super()._perform(held, act)
+        if type(planned.act) is fx.Countdown:  # The agent keeps it from the host.
+            self.world.perform(self.world.position[held.id], planned.act)
+        super()._perform(held, planned)
 
 
 @cache

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 
 from ....model.events import Answer, Event, Exit, On
-from ...judging import facts as f
-from ...judging.facts import Fact
+from ....model.invariants import facts as f
+from ....model.invariants.facts import Fact
 from ...steps import ASKED_SIGNAL, Do, Step
 from . import kernel, servers
 from .enabled import is_idle, options
@@ -32,7 +32,7 @@ def apply_step(world: WorldState, step: Step) -> None:
         _apply(world, step)
     except Crash:
         lose_agent(world, mid_turn=True)
-    world.judge()
+    world.check_facts()
 
 
 def _apply(world: WorldState, step: Step) -> None:
@@ -43,7 +43,7 @@ def _apply(world: WorldState, step: Step) -> None:
 
 
 def opening_fact(event: Event) -> Fact | None:
-    """What the judges are told of an event that is handed to the supervisor."""
+    """What the monitors are told of an event that is handed to the supervisor."""
     if copy := event.copy:
         signals = tuple(task.kill_signal for task in copy.spec.tasks)
         return f.Offered(copy.modify_index, copy.wanted, copy.shown, signals)
@@ -100,7 +100,9 @@ def request(world: WorldState, step: Step) -> None:
 def _take_view(world: WorldState, at: int) -> Input:
     record = world.records[at]
     world.records[at] = servers.Record(record.views)
-    return at, servers.present_view(record, world.placements[at].group, world.ledgers[at].finished)
+    return at, servers.present_view(
+        record, world.placements[at].group, world.monitored[at].finished
+    )
 
 
 def _sync(world: WorldState, step: Step) -> None:
@@ -142,7 +144,7 @@ def _settle(world: WorldState, step: Step) -> None:
         if not inputs and not world.supervisor.has_work():
             return
         _turn(world, inputs)
-        world.judge()
+        world.check_facts()
 
 
 def _wait(world: WorldState, step: Step) -> None:
@@ -157,9 +159,9 @@ def _wait(world: WorldState, step: Step) -> None:
 def _start_agent(world: WorldState, step: Step) -> None:
     world.node = world.node._replace(agent_up=True)
     world.supervisor.start()
-    for at, ledger in enumerate(world.ledgers):
+    for at, seen in enumerate(world.monitored):
         # A new agent fetches every copy again. Only one that left no allocation can be news.
-        if ledger.told_to_stop and not ledger.received and not ledger.finished:
+        if seen.told_to_stop and not seen.received and not seen.finished:
             world.records[at] = world.records[at]._replace(unseen=True)
     _turn(world, [])
     _announce_contact(world)
@@ -167,8 +169,8 @@ def _start_agent(world: WorldState, step: Step) -> None:
 
 def _announce_contact(world: WorldState) -> None:
     away = world.node.servers_away
-    for at, ledger in enumerate(world.ledgers):
-        if ledger.received and (away or ledger.is_cut_off) and not ledger.finished:
+    for at, seen in enumerate(world.monitored):
+        if seen.received and (away or seen.is_cut_off) and not seen.finished:
             _broadcast(world, On.SERVERS_LOST if away else On.SERVERS_BACK, [at])
 
 

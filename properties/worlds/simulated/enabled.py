@@ -97,7 +97,7 @@ def _server_changes(world: WorldState, do: Do) -> Iterator[Step]:
 
 def _is_due(world: WorldState, previous: str | None) -> bool:
     """Servers place a replacement once the node has the allocation that it replaces."""
-    return previous is None or world.ledgers[world.position[previous]].received
+    return previous is None or world.monitored[world.position[previous]].received
 
 
 def _syncs(world: WorldState, do: Do) -> Iterator[Step]:
@@ -115,7 +115,7 @@ def _stale_reads(world: WorldState, do: Do) -> Iterator[Step]:
 
 def _requests(world: WorldState, do: Do) -> Iterator[Step]:
     for at, name in world.keys:
-        if world.ledgers[at].received and (name is None or do in (Do.RESTART, Do.SIGNAL)):
+        if world.monitored[at].received and (name is None or do in (Do.RESTART, Do.SIGNAL)):
             yield Step(do, world.placements[at].id, name)
 
 
@@ -141,7 +141,7 @@ def _free_ports(world: WorldState, do: Do) -> Iterator[Step]:
 
 def _waits(world: WorldState, do: Do) -> Iterator[Step]:
     """Time passes while something counts it, once due timers and obeyed signals have acted."""
-    counting = world.supervisor.has_timers() or any(each.is_counting for each in world.ledgers)
+    counting = world.supervisor.has_timers() or any(each.is_counting for each in world.monitored)
     if counting and not options(world, Do.FIRE) and not any(p.dying_of for p in world.places):
         yield Step(do, value=1)
 

@@ -7,8 +7,8 @@ from enum import StrEnum, auto
 from typing import NamedTuple
 
 from ....model.events import Answer, Event, EventType, Exit, Identity, Notice, On
-from ...judging import facts as f
-from ...judging.facts import Fact
+from ....model.invariants import facts as f
+from ....model.invariants.facts import Fact
 
 SIGNAL_NUMBERS = {"SIGINT": 2, "SIGQUIT": 3, "SIGKILL": 9, "SIGTERM": 15}
 SIGKILL = SIGNAL_NUMBERS["SIGKILL"]

@@ -1,4 +1,4 @@
-"""The simulated world: one node with its kernel, keeper and servers, under the judges' eyes.
+"""The simulated world: one node with its kernel, keeper and servers, and the monitors.
 
 All of it is in hashable values. This module holds them and performs the supervisor's acts;
 `apply_step` has the steps of a scenario.
@@ -11,14 +11,14 @@ from typing import NamedTuple, Protocol
 
 from ....model import effects as fx
 from ....model.events import Answer, Event, Identity, On
+from ....model.invariants import facts as f
+from ....model.invariants import monitors
+from ....model.invariants.facts import Fact
+from ....model.invariants.monitors import Violation
+from ....model.invariants.state import MonitorState
 from ....model.specs import GroupSpec
 from ....model.states import Entry
 from ....model.status import TaskState, client_status, task_state
-from ...judging import court, liveness
-from ...judging import facts as f
-from ...judging.court import Violation
-from ...judging.facts import Fact
-from ...judging.ledger import Ledger, Terms, opened
 from ...steps import Do, Placement, Step
 from . import kernel, servers
 from .kernel import Life, Place
@@ -38,12 +38,12 @@ class Node(NamedTuple):
 
 
 class Case(NamedTuple):
-    """One allocation, as the supervisor has stored it and as the judges know it."""
+    """One allocation, as the supervisor has stored it and as the monitors know it."""
 
     alloc: str
     group: GroupSpec
     entry: Entry
-    ledger: Ledger
+    monitored: MonitorState
 
 
 class Crash(BaseException):
@@ -68,7 +68,7 @@ class Supervisor(Protocol):
     def pass_second(self) -> None: ...
 
 
-OwnJudge = Callable[[Sequence[Case]], Iterable[Violation]]
+OwnMonitor = Callable[[Sequence[Case]], Iterable[Violation]]
 """A user's own invariants, asked after every step."""
 
 
@@ -78,7 +78,6 @@ class WorldState:
     def __init__(self, placements: Sequence[Placement]) -> None:
         self.placements = tuple(placements)
         self.position = {placement.id: at for at, placement in enumerate(placements)}
-        self.terms = [Terms(placement.group) for placement in placements]
         self.keys: list[Key] = [
             (at, name)
             for at, placement in enumerate(placements)
@@ -97,13 +96,13 @@ class WorldState:
         self.node = Node()
         self.places = [Place(name) for _, name in self.keys]
         self.records = [servers.Record() for _ in placements]
-        self.ledgers = [opened(placement.group) for placement in placements]
+        self.monitored = [monitors.initial_state(placement.group) for placement in placements]
         self.facts: list[list[Fact]] = [[] for _ in placements]
         self.violations: list[Violation] = []
         self.hazards: Counter[str] = Counter()
         self.listener: Callable[[str, Fact], None] | None = None
         self.overrides: dict[Do, Callable[[Step], None]] = {}  # for a world with real parts
-        self.own_judge: OwnJudge | None = None
+        self.own_monitor: OwnMonitor | None = None
         # Within one step:
         self.acts_done = 0
         self.crash_after: int | None = None
@@ -111,19 +110,18 @@ class WorldState:
 
     def cases(self) -> list[Case]:
         return [
-            Case(placement.id, placement.group, self.supervisor.entry(at), self.ledgers[at])
+            Case(placement.id, placement.group, self.supervisor.entry(at), self.monitored[at])
             for at, placement in enumerate(self.placements)
         ]
 
-    def judge(self) -> None:
-        """Put the facts that have gathered before the judges."""
+    def check_facts(self) -> None:
+        """Give the monitors the facts that have gathered."""
         for at, facts in enumerate(self.facts):
             if not facts:
                 continue
             alloc = self.placements[at].id
-            ledger, wrongs, hazards = court.hear(self.terms[at], self.ledgers[at], tuple(facts))
-            self.ledgers[at] = ledger
-            for invariant, message in wrongs:
+            self.monitored[at], breaches, hazards = monitors.check(self.monitored[at], tuple(facts))
+            for invariant, message in breaches:
                 self.violations.append(Violation(invariant, alloc, message))
             for hazard in hazards:
                 self.hazards[hazard] += 1
@@ -131,12 +129,12 @@ class WorldState:
                 for fact in facts:
                     self.listener(alloc, fact)
             facts.clear()
-        if self.own_judge:
-            self.violations += self.own_judge(self.cases())
+        if self.own_monitor:
+            self.violations += self.own_monitor(self.cases())
 
-    def debts(self) -> frozenset[Violation]:
+    def obligations(self) -> frozenset[Violation]:
         """What would be violated if nothing more ever happened."""
-        return debts_of(self.placements, self.ledgers)
+        return obligations_of(self.placements, self.monitored)
 
     def tell_all(self, fact: Fact) -> None:
         for facts in self.facts:
@@ -231,16 +229,20 @@ class WorldState:
         return any(self.places[slot].life is Life.RUNNING for slot in slots)
 
 
-def debts_of(placements: Sequence[Placement], ledgers: Sequence[Ledger]) -> frozenset[Violation]:
-    pairs = list(zip(placements, ledgers, strict=True))
-    unfinished = {placement.id for placement, ledger in pairs if not ledger.finished}
-    return frozenset().union(*[_debts(p, ledger, p.previous in unfinished) for p, ledger in pairs])
+def obligations_of(
+    placements: Sequence[Placement], monitored: Sequence[MonitorState]
+) -> frozenset[Violation]:
+    pairs = list(zip(placements, monitored, strict=True))
+    unfinished = {placement.id for placement, seen in pairs if not seen.finished}
+    return frozenset().union(
+        *[_obligations(p.id, seen, p.previous in unfinished) for p, seen in pairs]
+    )
 
 
-@lru_cache(court.REMEMBERED)
-def _debts(placement: Placement, ledger: Ledger, queued: bool) -> frozenset[Violation]:
-    owed = liveness.debts(Terms(placement.group), ledger, queued)
-    return frozenset(Violation(debt.invariant, placement.id, debt.message) for debt in owed)
+@lru_cache(monitors.REMEMBERED)
+def _obligations(alloc: str, seen: MonitorState, queued: bool) -> frozenset[Violation]:
+    owed = monitors.obligations(seen._replace(queued=queued))
+    return frozenset(Violation(invariant, alloc, message) for invariant, message in owed)
 
 
 def identities(entry: Entry) -> list[Identity]:
@@ -257,4 +259,4 @@ def reported(entry: Entry, tasks: int, has_timers: bool) -> f.Reported:
 
 
 def recorded(note: fx.Note) -> f.Recorded:
-    return f.Recorded(note.task or "", note.type, note.message, note.exit)
+    return f.Recorded(note.task or "", note.type, note.message, note.exit, note.cause)

@@ -2,11 +2,10 @@
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
 from functools import lru_cache
 
-from ....model.machine import SOUND, Machine
-from ...judging.court import REMEMBERED, Violation
+from ....model.invariants.monitors import REMEMBERED, Violation
+from ....model.machine import SOUND, Machine, StepFunction
 from ...steps import FAULTS, Do, Placement, Step
 from ..protocol import Listener, OpenWorld
 from . import enabled
@@ -22,12 +21,12 @@ class SimulatedWorld:
         self,
         placements: Sequence[Placement],
         listener: Listener | None = None,
-        machine: Machine = SOUND,
+        step: StepFunction = SOUND.step,
         write_log: Callable[[str], None] | None = None,
     ) -> None:
         self.state = WorldState(placements)
         self.state.listener = listener
-        self.supervisor = AgentPorts(self.state, machine, write_log)
+        self.supervisor = AgentPorts(self.state, step, write_log)
         self.violations, self.hazards = self.state.violations, self.state.hazards
         self.faults: Counter[str] = Counter()
 
@@ -44,8 +43,8 @@ class SimulatedWorld:
             self.faults[FAULTS[Do.CRASH_AGENT]] += 1
         return True
 
-    def debts(self) -> frozenset[Violation]:
-        return self.state.debts()
+    def obligations(self) -> frozenset[Violation]:
+        return self.state.obligations()
 
     def situation(self) -> Hashable:
         state = self.state
@@ -56,12 +55,6 @@ class SimulatedWorld:
         """There is nothing outside this object."""
 
 
-@dataclass(frozen=True)
-class _Remembering(Machine):
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "step", lru_cache(REMEMBERED)(super().step))
-
-
 def simulated(machine: Machine = SOUND) -> OpenWorld:
-    quick = _Remembering(*machine.tables)
-    return lambda placements, listener: SimulatedWorld(placements, listener, quick)
+    step = lru_cache(REMEMBERED)(machine.step)
+    return lambda placements, listener: SimulatedWorld(placements, listener, step)

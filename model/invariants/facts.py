@@ -1,12 +1,21 @@
-"""What a world tells the judges about one allocation, in the order in which it happened.
+"""What a world tells the monitors about one allocation, in the order in which it happened.
 
 Facts are tuples, to hash quickly. Each ends in a tag, so that two kinds never compare equal.
 """
 
 from typing import NamedTuple
 
-from ...model.events import ClientStatus, EventType, Exit, On
-from ...model.status import TaskState
+from ..events import ClientStatus, EventType, Exit, On, RestartCause
+from ..status import TaskState
+
+_START_FAILURES = (
+    EventType.DOWNLOAD_FAILED,
+    EventType.DRIVER_FAILURE,
+    EventType.FAILED_VALIDATION,
+    EventType.HOOK_FAILED,
+    EventType.SETUP_FAILURE,
+)
+_REQUESTS = {RestartCause.ALL_TASKS: On.RESTART_ALL, RestartCause.CHECK: On.UNHEALTHY}
 
 # What the supervisor was given. These open the turn in which it deals with them.
 
@@ -68,9 +77,23 @@ class Accepted(NamedTuple):
 class Recorded(NamedTuple):
     task: str
     type: EventType
-    message: str = ""
+    message: str = ""  # only to be shown: no monitor may depend on a wording
     exit: Exit | None = None
+    cause: RestartCause | None = None  # of Restart Signaled
     tag: str = "recorded"
+
+    @property
+    def is_start_failure(self) -> bool:
+        return self.type in _START_FAILURES
+
+    @property
+    def request(self) -> On | None:
+        """The kind of request that a Restart Signaled answers."""
+        return _REQUESTS.get(self.cause, On.RESTART) if self.cause else None
+
+    @property
+    def is_group_restart(self) -> bool:
+        return self.cause in (RestartCause.RUNNING_TASKS, RestartCause.ALL_TASKS)
 
 
 class Rewritten(NamedTuple):

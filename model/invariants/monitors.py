@@ -1,0 +1,101 @@
+"""Puts facts to every invariant. This is all that a world needs to call."""
+
+from collections.abc import Callable, Iterable
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from ..specs import GroupSpec
+from . import Invariant
+from .definition import ALLOCATION_MEMORIES, TASK_MEMORIES, ByKind
+from .facts import Fact
+from .observing import observed
+from .state import MonitoredTask, MonitorState
+
+REMEMBERED = 1 << 15
+"""Random runs often repeat stretches of the runs before them."""
+
+
+class Violation(NamedTuple):
+    invariant: str
+    alloc: str
+    message: str
+
+
+Breach = tuple[Invariant, str]
+"""A violation, of an allocation that the caller knows."""
+
+
+class Checked(NamedTuple):
+    state: MonitorState
+    breaches: tuple[Breach, ...]
+    hazards: tuple[Invariant, ...]
+
+
+_Index = dict[type, list[tuple[Any, Callable[..., Any]]]]
+
+
+def _by_kind(owned: Iterable[tuple[Any, ByKind]]) -> _Index:
+    index: _Index = {}
+    for owner, functions in owned:
+        for kind, theirs in functions.items():
+            index.setdefault(kind, []).extend((owner, function) for function in theirs)
+    return index
+
+
+_MONITORS = _by_kind((each, each.definition.monitors) for each in Invariant)
+_WITNESSES = _by_kind((each, each.definition.witnesses) for each in Invariant)
+_OBLIGATIONS = [(each, owed) for each in Invariant for owed in each.definition.obligations]
+_ALLOCATION_UPDATES = _by_kind((each.position, each.updates) for each in ALLOCATION_MEMORIES)
+_TASK_UPDATES = _by_kind((each.position, each.updates) for each in TASK_MEMORIES)
+
+
+def initial_state(group: GroupSpec) -> MonitorState:
+    of_task, of_allocation = (
+        tuple(memory.initial for memory in each) for each in (TASK_MEMORIES, ALLOCATION_MEMORIES)
+    )
+    tasks = tuple(MonitoredTask(spec, of_task) for spec in group.tasks)
+    return MonitorState(tasks, of_allocation, group.shutdown_delay, group.stop_after_disconnect)
+
+
+@lru_cache(REMEMBERED)
+def check(state: MonitorState, facts: tuple[Fact, ...]) -> Checked:
+    breaches: list[Breach] = []
+    hazards: list[Invariant] = []
+    for fact in facts:
+        hazards += [each for each, is_it in _WITNESSES.get(type(fact), ()) if is_it(state, fact)]
+        state, more = check_one(state, fact)
+        breaches += more
+    return Checked(state, tuple(breaches), tuple(hazards))
+
+
+def check_one(state: MonitorState, fact: Fact) -> tuple[MonitorState, list[Breach]]:
+    breaches = [
+        (invariant, message)
+        for invariant, monitor in _MONITORS.get(type(fact), ())
+        for message in monitor(state, fact)
+    ]
+    return observed(_remembering(state, fact), fact), breaches
+
+
+def obligations(state: MonitorState) -> list[Breach]:
+    """What would be violated if nothing more ever happened."""
+    return [(invariant, message) for invariant, owed in _OBLIGATIONS for message in owed(state)]
+
+
+def _remembering(state: MonitorState, fact: Fact) -> MonitorState:
+    memories = _updated(state.memories, _ALLOCATION_UPDATES, fact, state)
+    tasks = list(state.tasks)
+    for at, task in enumerate(tasks if type(fact) in _TASK_UPDATES else ()):
+        if getattr(fact, "task", task.name) == task.name:
+            theirs = _updated(task.memories, _TASK_UPDATES, fact, state, task)
+            tasks[at] = task if theirs == task.memories else task._replace(memories=theirs)
+    return MonitorState(tuple(tasks), memories, *state[2:])
+
+
+def _updated(
+    memories: tuple[Any, ...], updates: _Index, fact: Fact, *owners: Any
+) -> tuple[Any, ...]:
+    values = list(memories)
+    for position, update in updates.get(type(fact), ()):
+        values[position] = update(*owners, values[position], fact)
+    return tuple(values)

@@ -1,0 +1,37 @@
+"""`no-leak`"""
+
+from ..status import TaskState
+from . import facts as f
+from .definition import Definition, Messages
+from .state import MonitorState
+
+invariant = Definition(
+    "Once a task is reported dead, none of its processes, cgroups or registrations remains.",
+    hazard="a task exited and left children",
+)
+
+
+@invariant.witness(f.Exited)
+def children_were_left(state: MonitorState, fact: f.Exited) -> bool:
+    return fact.left_children
+
+
+@invariant.monitor(f.Reported)
+def nothing_outlives_a_dead_task(state: MonitorState, fact: f.Reported) -> Messages:
+    for task, shown in zip(state.tasks, fact.states, strict=True):
+        if shown is not TaskState.DEAD and not fact.status.is_terminal:
+            continue
+        if task.live:
+            yield f"{task.name} is reported dead, but its process is running"
+        elif task.name in fact.remains:
+            yield f"{task.name} is reported dead, but a descendant or its cgroup is left"
+        elif task.registered:
+            yield f"{task.name} is reported dead, but its services are registered"
+    if fact.status.is_terminal and state.registered:
+        yield "the allocation is reported finished, but its services are registered"
+
+
+@invariant.monitor(f.Registered)
+def the_dead_are_not_registered(state: MonitorState, fact: f.Registered) -> Messages:
+    if state.finished:
+        yield "services of a finished allocation were registered"

@@ -1,0 +1,120 @@
+"""How each fact changes what all monitors know. Nothing is judged here."""
+
+from ..events import EventType, On, RestartCause
+from ..status import TaskState
+from . import facts as f
+from .state import End, MonitoredTask, MonitorState, ends_turn, less, may_have_granted
+
+
+def observed(state: MonitorState, fact: f.Fact) -> MonitorState:
+    name = getattr(fact, "task", None)
+    if name is None or isinstance(fact, f.Asked):
+        return _for_allocation(state, fact)
+    tasks = tuple([_for_task(task, fact) if task.name == name else task for task in state.tasks])
+    if not isinstance(fact, f.Recorded):
+        return state._replace(tasks=tasks)
+    if fact.type is EventType.SIGNALING and state.asked and state.asked.request is On.SIGNAL:
+        state = state._replace(signal_recorded=True)
+    return state._replace(tasks=tasks, received=True)
+
+
+def _for_allocation(state: MonitorState, fact: f.Fact) -> MonitorState:
+    match fact:
+        case f.TurnEnded() | f.AgentDied() if ends_turn(fact):
+            return _turn_ended(state, may_have_granted(fact))
+        case f.Reported():
+            return _reported(state, fact)
+        case f.Waited():
+            left = less(state.cut_off_left, fact)
+            told_to_stop = state.told_to_stop or left == 0
+            return state._replace(told_to_stop=told_to_stop, cut_off_left=left or None)
+        case f.Offered() if state.is_over_for(fact):
+            return state._replace(finished=True)
+        case f.Offered() if fact.wanted:
+            return state._replace(wanted=True)
+        case f.Offered():
+            accepted = max(state.accepted, fact.modify_index)
+            return state._replace(told_to_stop=True, accepted=accepted)
+        case f.Omitted() if not state.received:
+            # Once the servers have forgotten what never ran, nobody waits for word of it.
+            return state._replace(finished=state.finished or state.told_to_stop)
+        case f.Omitted() if fact.list_index > state.accepted:
+            return state._replace(told_to_stop=True, collectable=True)
+        case f.Asked():
+            return state._replace(asked=fact)
+        case f.Contact() if fact.reachable:
+            return state._replace(cut_off_left=None)
+        case f.Contact() if state.cut_off_left is None and state.received:
+            return state._replace(cut_off_left=state.stop_after_disconnect)
+        case f.Accepted():
+            return state._replace(accepted=max(state.accepted, fact.modify_index))
+        case f.Registered() | f.Deregistered():
+            return state._replace(registered=isinstance(fact, f.Registered))
+        case f.Removed():
+            return state._replace(removed=True)
+        case f.RemovalFailed():  # Nothing more is owed until somebody asks again.
+            return state._replace(removed=False, collectable=False)
+    return state
+
+
+def _turn_ended(state: MonitorState, granted: bool) -> MonitorState:
+    closing = state.told_to_stop or any(
+        task.failed or (task.spec.leader and task.shown is TaskState.DEAD) for task in state.tasks
+    )
+    return state._replace(
+        asked=None,
+        signal_recorded=False,
+        collectable=state.is_to_be_collected if granted and state.finished else state.collectable,
+        closing=closing,
+    )
+
+
+def _reported(state: MonitorState, fact: f.Reported) -> MonitorState:
+    state = state._replace(tasks=tuple(map(_shown, state.tasks, fact.states)))
+    return state._replace(finished=True, cut_off_left=None) if fact.status.is_terminal else state
+
+
+def _shown(task: MonitoredTask, shown: TaskState) -> MonitoredTask:
+    if shown is not TaskState.DEAD:
+        return task._replace(shown=shown)
+    kept = task.spec, task.memories, task.live, shown, task.registered
+    return MonitoredTask(*kept, over=True, failed=task.failed)
+
+
+def _for_task(task: MonitoredTask, fact: f.Fact) -> MonitoredTask:
+    match fact:
+        case f.Recorded():
+            return _recorded(task, fact)
+        case f.Started():
+            return task._replace(live=task.live + 1, ran=True, trouble=None)
+        case f.StartFailed():
+            return task._replace(trouble=End.FAILURE if fact.recoverable else End.FATAL)
+        case f.Exited():
+            return task._replace(live=task.live - 1, exit=fact.exit)
+        case f.Registered() | f.Deregistered():
+            return task._replace(registered=isinstance(fact, f.Registered))
+    return task
+
+
+def _recorded(task: MonitoredTask, fact: f.Recorded) -> MonitoredTask:
+    match fact.type:
+        case EventType.STARTED:
+            return task._replace(announced=True)
+        case EventType.TERMINATED:
+            success = fact.exit is not None and fact.exit.code == 0
+            return task._replace(
+                announced=False,
+                exit=None,
+                end=End.SUCCESS if success else End.FAILURE,
+                over=success and task.spec.one_shot and task.down_for in (None, On.UNHEALTHY),
+            )
+        case EventType.RESTART_SIGNALED:
+            if fact.cause is RestartCause.ALL_TASKS and not task.is_poststop:
+                shown = TaskState.PENDING if task.shown is TaskState.DEAD else task.shown
+                task = task._replace(shown=shown, ran=False, over=False)
+            return task._replace(down_for=fact.request)
+        case EventType.RESTARTING:
+            return task._replace(end=None, down_for=None)
+        case EventType.NOT_RESTARTING:
+            return task._replace(over=True, failed=True)
+    return task._replace(end=task.trouble, trouble=None) if fact.is_start_failure else task

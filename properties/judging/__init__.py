@@ -1,1 +1,0 @@
-"""Judges of the invariants. They read facts about a world, and know nothing of its faults."""
