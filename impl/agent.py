@@ -56,7 +56,7 @@ class Agent:
         self.wake: Callable[[], None] = lambda: None
         """Called whenever an event is posted."""
         self._store, self._clock, self._step = store, clock, step
-        self._max_finished, self._jitter, self._write_log = max_finished, jitter, write_log
+        self.max_finished, self._jitter, self._write_log = max_finished, jitter, write_log
         self._timers = Timers(clock)
         self._restores: dict[str, None] = {}
         self._queue: list[_Input] = []
@@ -105,7 +105,7 @@ class Agent:
         busy = [*self._restores, *(alloc_id for alloc_id, _ in self._timers.due())]
         inputs = [(item.alloc_id, self._with_jitter(item.event)) for item in queue]
         try:
-            turn = take_turn(node, self._memory, busy, inputs, self._max_finished)
+            turn = take_turn(node, self._memory, busy, inputs, self.max_finished)
             changes = self._commit(node, turn, asked=any(item.reply for item in queue))
         except StoreError as error:
             self._put_back(queue, error)

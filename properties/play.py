@@ -103,7 +103,10 @@ def _longest_wait(placements: Sequence[Placement]) -> int:
         sum(
             2 * placement.group.shutdown_delay
             + sum(
-                task.shutdown_delay + task.kill_timeout + task.restart.delay + task.restart.interval
+                task.shutdown_delay
+                + task.kill_timeout
+                + task.restart.interval
+                + 2 * task.restart.delay
                 for task in placement.group.tasks
             )
             for placement in placements

@@ -42,6 +42,10 @@ class Do(StrEnum):
     START_AGENT = auto()
     FREE_DISK = auto()
     SERVERS_BACK = auto()
+    # Settings of the node.
+    HIDE_INODES = auto()  # its kernel is older than 6.9
+    SET_JITTER = auto()  # the value is the agent's next draws, in percent
+    SET_MAX_FINISHED = auto()
     # Faults.
     REBOOT = auto()
     REUSE_PID = auto()
@@ -49,6 +53,7 @@ class Do(StrEnum):
     TAKE_PORT = auto()
     STALE_READ = auto()  # the value is the index of the old view
     OOM_KILL = auto()
+    OOM_AT_GATE = auto()
     CRASH_AGENT = auto()
     CRASH_KEEPER = auto()
     IGNORE_SIGNALS = auto()
@@ -89,6 +94,7 @@ FAULTS = {
     Do.TAKE_PORT: "port-reuse",
     Do.STALE_READ: "stale-read",
     Do.OOM_KILL: "oom-kill",
+    Do.OOM_AT_GATE: "oom-kill",
     Do.CRASH_AGENT: "agent-crash",
     Do.CRASH_KEEPER: "keeper-crash",
     Do.IGNORE_SIGNALS: "ignored-signal",
@@ -114,8 +120,11 @@ PROGRESS = (
     Do.WAIT,
 )
 
+SETTINGS = (Do.HIDE_INODES, Do.SET_JITTER, Do.SET_MAX_FINISHED)
+
 NODE_WIDE = frozenset(
     (
+        *SETTINGS,
         Do.FIRE,
         Do.WAIT,
         Do.SETTLE,

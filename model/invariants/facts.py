@@ -51,6 +51,13 @@ class Contact(NamedTuple):
     tag: str = "contact"
 
 
+class JitterSet(NamedTuple):
+    """What it draws, from 0 to 1, for each restart delay from now on."""
+
+    jitter: float
+    tag: str = "jitter set"
+
+
 class SweepFailed(NamedTuple):
     """Its host could not end all that a run had left."""
 
@@ -219,7 +226,7 @@ class KeeperDied(NamedTuple):
 
 
 Fact = (
-    Offered | Omitted | Asked | Contact | SweepFailed | RemovalFailed
+    Offered | Omitted | Asked | Contact | JitterSet | SweepFailed | RemovalFailed
     | Accepted | Recorded | Rewritten | Erased | Registered | Deregistered | Counting | Adopted
     | Removed | Reported | TurnEnded
     | Started | StartFailed | Exited | Signalled | ChildrenKilled | StrangerMet | Waited

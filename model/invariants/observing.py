@@ -53,7 +53,7 @@ def _for_allocation(state: MonitorState, fact: f.Fact) -> MonitorState:
         case f.Removed():
             return state._replace(removed=True)
         case f.RemovalFailed():  # Nothing more is owed until somebody asks again.
-            return state._replace(removed=False, collectable=False)
+            return state._replace(removed=False, collectable=False, asked=None)
     return state
 
 

@@ -27,6 +27,12 @@ class Window(NamedTuple):
 
 
 window = invariant.task_memory(Window())
+jitter = invariant.allocation_memory(0.0)
+
+
+@jitter.after(f.JitterSet)
+def _jitter(state: MonitorState, before: float, fact: f.JitterSet) -> float:
+    return fact.jitter
 
 
 @invariant.witness(f.Recorded)
@@ -49,7 +55,8 @@ def _window(state: MonitorState, task: MonitoredTask, now: Window, fact: f.Fact)
                 return now._replace(may_start_in=0)
             if now.restarts >= policy.attempts:
                 return now._replace(may_start_in=now.left)
-            return Window(policy.delay, now.restarts + 1, now.left or policy.interval)
+            delay = round(policy.delay * (1 + jitter.of(state) / 4), 6)  # as in Nomad
+            return Window(delay, now.restarts + 1, now.left or policy.interval)
         case f.Started() | f.Recorded(is_start_failure=True):
             return now._replace(may_start_in=None)
         case f.Waited():

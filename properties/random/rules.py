@@ -12,7 +12,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
 from ...model.specs import GroupSpec, Mode, RestartPolicy, Role, TaskSpec
 from ..play import SETTLE, TICK, calm
 from ..scenario import Scenario
-from ..steps import TURNS, Do, Placement, Step
+from ..steps import SETTINGS, TURNS, Do, Placement, Step
 from ..worlds.protocol import OpenWorld, World
 
 PORT_POOL = 2
@@ -63,6 +63,7 @@ _CHOICES = 12  # among the options of a rule
 _SEQUELS = 8  # of what follows it; the last two are crashes
 
 _EVENTS_TO_A_START = 6
+_UNUSUAL_SETTING = 1 / 3
 _REUSED_AT_BOOT = 1 / 3
 
 _MENDS = (Do.START_AGENT, Do.FREE_DISK, Do.SERVERS_BACK)
@@ -102,6 +103,9 @@ class Rules(RuleBasedStateMachine):
         self._dice.seed(seed)
         # A new agent gets over a hang, so some runs must do without.
         self._cuts_turns_short = self._dice.random() < 0.6
+        for do in SETTINGS:
+            if (found := self._options((do,))) and self._dice.random() < _UNUSUAL_SETTING:
+                self._take(self._dice.choice(found))
         for placement in placed:
             self._take(Step(Do.PLACE, placement.id))
             if running < 3:
@@ -142,7 +146,7 @@ class Rules(RuleBasedStateMachine):
     @rule()
     def failed_start(self) -> None:
         """A start is over in a moment, so this fault lies in wait for the next one."""
-        self._ambush = self._dice.choice((Do.FAIL_PREPARATION, Do.FAIL_LAUNCH))
+        self._ambush = self._dice.choice((Do.FAIL_PREPARATION, Do.FAIL_LAUNCH, Do.OOM_AT_GATE))
 
     def choose(self, kinds: Sequence[Do]) -> None:
         """Take one of the possible steps. If there is none, life goes on in some other way."""

@@ -50,6 +50,7 @@ BATTERY = (
     replace(scopes.roles(faults=1)[0], fault_kinds=(Do.CRASH_AGENT,)),
     _service(2, fault_kinds=(Do.FAIL_SWEEP, Do.LEAVE_CHILD)),
     replace(scopes.FAILED_REMOVAL, faults=1),
+    replace(scopes.OLD_KERNEL, faults=2, fault_kinds=(Do.CRASH_AGENT, Do.REUSE_PID)),
     scopes.QUEUE,
     scopes.LAST_WORDS,
     scopes.STOP_ORDER,

@@ -28,6 +28,7 @@ class Configuration:
     requests: int = 0
     fault_kinds: tuple[Do, ...] = tuple(FAULTS)
     request_kinds: tuple[Do, ...] = REQUESTS
+    old_kernels: bool = False  # also those whose pidfds have no inodes
     left_alone: tuple[str, ...] = ()  # allocations that nobody stops or collects
     share_pids: bool = False  # a child may get a PID that another task has saved
 
@@ -36,7 +37,8 @@ class Configuration:
         faults = _up_to(self.faults, "fault", self.fault_kinds, tuple(FAULTS))
         requests = _up_to(self.requests, "request", self.request_kinds, REQUESTS)
         alone = "".join(f"; {alloc} is never stopped or collected" for alloc in self.left_alone)
-        return f"{self.summary}; {faults}; {requests}{alone}"
+        kernels = "; kernels with and without pidfd inodes" * self.old_kernels
+        return f"{self.summary}; {faults}; {requests}{alone}{kernels}"
 
 
 def _up_to(count: int, noun: str, kinds: tuple[Do, ...], every: tuple[Do, ...]) -> str:

@@ -45,7 +45,8 @@ class EnabledSteps:
 
     def _kinds(self, may_fault: bool, may_request: bool) -> tuple[Do, ...]:
         bounds = self.world_steps.configuration
-        return *_UNBOUNDED, *bounds.request_kinds * may_request, *bounds.fault_kinds * may_fault
+        unbounded = _UNBOUNDED + (Do.HIDE_INODES,) * bounds.old_kernels
+        return *unbounded, *bounds.request_kinds * may_request, *bounds.fault_kinds * may_fault
 
     def _on_host(self, key: tuple[int, int, bool]) -> tuple[Choice, ...]:
         host, number, may_fault = key

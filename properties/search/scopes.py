@@ -74,6 +74,12 @@ REUSE = Configuration(
     faults=3,
     fault_kinds=(Do.REBOOT, Do.REUSE_PID, Do.REUSE_ADDRESS, Do.STALE_READ),
 )
+OLD_KERNEL = replace(
+    REUSE,
+    name="old-kernel",
+    fault_kinds=(Do.CRASH_AGENT, Do.CRASH_KEEPER, Do.REBOOT, Do.REUSE_PID),
+    old_kernels=True,
+)
 GROUP_CHECK = Configuration(
     "group-check",
     "two main tasks without restarts",
@@ -146,6 +152,7 @@ SCOPES = {
         _operated(BATCH_TASK, faults=1, requests=1),
         FAILED_SWEEP,
         FAILED_REMOVAL,
+        OLD_KERNEL,
         SUCCESSOR,
         LONG_DELAY,
         STOP_ORDER,

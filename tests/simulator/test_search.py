@@ -13,7 +13,7 @@ SEEDS = [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 10
 every_defect = pytest.mark.parametrize("defect", DEFECTS.values(), ids=DEFECTS)
 
 
-@pytest.mark.parametrize("seed", SEEDS[:4])
+@pytest.mark.parametrize("seed", SEEDS)
 def test_the_sound_machine_survives_every_fault_and_hazard(seed):
     campaign = simulate(simulated(), seed=seed, examples=300)
     assert {name: run.scenario.to_json() for name, run in campaign.counterexamples.items()} == {}

@@ -9,7 +9,7 @@ from ....impl import fingerprint
 from ....impl.linux.cgroup_layout import Cgroup
 from ....model.invariants.monitors import Violation
 from ....model.machine import SOUND, Machine
-from ...steps import FAULTS, TURNS, Do, Placement, Step
+from ...steps import FAULTS, SETTINGS, TURNS, Do, Placement, Step
 from ..protocol import Listener, OpenWorld
 from ..sandbox import cgroups, sandbox
 from ..sandbox.processes import Stuck
@@ -114,6 +114,8 @@ class LinuxWorld:
             self.violations += replay_findings(DATA_DIR / "events")
 
     def _can(self, do: Do) -> bool:
+        if do in (*SETTINGS, Do.OOM_AT_GATE):
+            return False
         return not self._stuck and (self._has_memory or do is not Do.OOM_KILL)
 
     def _chosen_pid(self, step: Step) -> int | None:

@@ -18,7 +18,7 @@ from ....model.node_rules import MAX_TASK_EVENTS
 from ....model.states import Entry
 from ....model.turn import PlannedAct, TimerKey
 from . import kernel
-from .apply_step import opening_fact
+from .apply_step import OVER_LIMIT, opening_fact
 from .state import Input, WorldState, recorded, reported
 
 EPOCH = 1_700_000_000 * 10**9
@@ -42,7 +42,11 @@ class AgentPorts:
 
     def start(self) -> None:
         self._agent = _WatchedAgent(
-            self, self, step=self._step, jitter=lambda: 0, write_log=self._write_log
+            self,
+            self,
+            step=self._step,
+            jitter=lambda: self._world.node.jitter,
+            write_log=self._write_log,
         )
         self._agent.world = self._world
         self._agent.start(self, self)
@@ -77,6 +81,7 @@ class AgentPorts:
             # Only a request has somebody who waits for the answer, and for its commit to be synced.
             is_request = isinstance(opening_fact(event), f.Asked)
             self._post(at, event, refusals.append if is_request else None)
+        self._agent.max_finished = self._world.node.max_finished
         self._agent.turn()
         return bool(refusals and refusals[-1])
 
@@ -186,6 +191,7 @@ class _WatchedAgent(Agent):
 
     def post(self, alloc_id: str, event: Event, reply: Reply | None = None) -> None:
         slot = self.world.slot[self.world.position[alloc_id], None]
+        event = OVER_LIMIT if event.kind is On.COLLECT else event
         self.world.places[slot] = kernel.told(self.world.places[slot], event)
 
     def has_put_back(self) -> bool:

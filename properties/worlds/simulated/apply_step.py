@@ -9,7 +9,7 @@ from ...steps import ASKED_SIGNAL, Do, Step
 from . import kernel, servers
 from .enabled import is_idle, options
 from .kernel import Place
-from .state import Crash, Input, Node, WorldState
+from .state import Crash, Input, WorldState
 
 MAX_TURNS_TO_SETTLE = 200
 """A task with no restart delay can fail for ever without time passing."""
@@ -21,6 +21,7 @@ _REQUESTS = {
     Do.COLLECT: Event(On.COLLECT),
     Do.FAIL_CHECK: Event(On.UNHEALTHY, text="alive"),
 }
+OVER_LIMIT = Event(On.COLLECT, text="over the limit")
 _ASKED = frozenset(event.kind for event in _REQUESTS.values())
 _TURN_ENDED = f.TurnEnded()
 
@@ -60,9 +61,15 @@ def opening_fact(event: Event) -> Fact | None:
     return None
 
 
+def _has_passed_limit(world: WorldState) -> bool:
+    """Unless it has, the agent's own wish to collect is nobody's request."""
+    finished = sum(seen.received and seen.finished for seen in world.monitored)
+    return finished > world.node.max_finished
+
+
 def _turn(world: WorldState, inputs: Sequence[Input]) -> None:
     for at, event in inputs:
-        if fact := opening_fact(event):
+        if (fact := opening_fact(event)) and (event != OVER_LIMIT or _has_passed_limit(world)):
             world.facts[at].append(fact)
     refused = world.supervisor.turn(inputs)
     for facts in world.facts:
@@ -217,8 +224,26 @@ def _reboot(world: WorldState, step: Step) -> None:
         world.places[slot] = kernel.reboot(world.places[slot], world.facts[at])
     world.tell_all(f.KeeperDied())
     world.tell_all(f.AgentDied())
-    before = world.node
-    world.node = Node(False, Answer.NOBODY, before.disk_full, before.servers_away, before.boot + 1)
+    world.node = world.node._replace(
+        agent_up=False,
+        answer=Answer.NOBODY,
+        boot=world.node.boot + 1,
+        strangers=frozenset(),
+        taken_ports=frozenset(),
+    )
+
+
+def _hide_inodes(world: WorldState, step: Step) -> None:
+    world.node = world.node._replace(has_inodes=False)
+
+
+def _set_jitter(world: WorldState, step: Step) -> None:
+    world.node = world.node._replace(jitter=(step.value or 0) / 100)
+    world.tell_all(f.JitterSet(world.node.jitter))
+
+
+def _set_max_finished(world: WorldState, step: Step) -> None:
+    world.node = world.node._replace(max_finished=step.value or 0)
 
 
 def _reuse_pid(world: WorldState, step: Step) -> None:
@@ -251,7 +276,11 @@ _APPLY: dict[Do, Callable[[WorldState, Step], None]] = {
     Do.START_AGENT: _start_agent,
     Do.FREE_DISK: _set_disk,
     Do.SERVERS_BACK: _servers_back,
+    Do.HIDE_INODES: _hide_inodes,
+    Do.SET_JITTER: _set_jitter,
+    Do.SET_MAX_FINISHED: _set_max_finished,
     Do.REBOOT: _reboot,
+    Do.OOM_AT_GATE: _at_place(lambda place, _, facts: kernel.oom_at_gate(place, facts)),
     Do.REUSE_PID: _reuse_pid,
     Do.REUSE_ADDRESS: _reuse_address,
     Do.TAKE_PORT: _take_port,

@@ -9,6 +9,7 @@ from .kernel import Life, Place
 from .state import WorldState
 
 EXIT_CODES = (0, 1)
+JITTERS = (0, 40, 99)
 
 
 def options(world: WorldState, do: Do) -> list[Step]:
@@ -47,10 +48,15 @@ def _is_running(place: Place) -> bool:
     return place.life is Life.RUNNING and not place.dying_of
 
 
+def _knows_no_process(world: WorldState) -> bool:
+    return not (world.node.strangers or any(place.child for place in world.places))
+
+
 _AT_PLACE: dict[Do, Callable[[Place], bool]] = {
     Do.DELIVER: lambda place: bool(place.inbox),
     Do.DIE: lambda place: bool(place.dying_of),
     Do.OOM_KILL: _is_running,
+    Do.OOM_AT_GATE: lambda place: place.life is Life.GATED,
     Do.IGNORE_SIGNALS: lambda place: _is_running(place) and not place.stubborn,
     Do.LEAVE_CHILD: lambda place: place.life is Life.RUNNING and not place.descendants,
     Do.FAIL_CHECK: lambda place: place.checking,
@@ -66,6 +72,7 @@ _ON_NODE: dict[Do, Callable[[WorldState], bool]] = {
     Do.START_AGENT: lambda world: not world.node.agent_up,
     Do.FREE_DISK: lambda world: world.node.disk_full,
     Do.SERVERS_BACK: lambda world: world.node.servers_away,
+    Do.HIDE_INODES: lambda world: world.node.has_inodes and _knows_no_process(world),
     Do.REBOOT: lambda world: True,
     Do.REUSE_ADDRESS: lambda world: not world.node.agent_up and world.node.answer is Answer.NOBODY,
     Do.CRASH_AGENT: lambda world: world.node.agent_up,
@@ -139,6 +146,12 @@ def _free_ports(world: WorldState, do: Do) -> Iterator[Step]:
             yield Step(do, world.placements[at].id, name)
 
 
+def _limits(world: WorldState, do: Do) -> Iterator[Step]:
+    """Only lower ones: what was collected over the old limit is then over the new one too."""
+    reachable = range(min(world.node.max_finished, len(world.placements)))
+    return (Step(do, value=limit) for limit in reachable)
+
+
 def _waits(world: WorldState, do: Do) -> Iterator[Step]:
     """Time passes while something counts it, once due timers and obeyed signals have acted."""
     counting = world.supervisor.has_timers() or any(each.is_counting for each in world.monitored)
@@ -157,4 +170,6 @@ _OTHERS: dict[Do, Callable[[WorldState, Do], Iterator[Step]]] = {
     Do.REUSE_PID: _free_pids,
     Do.TAKE_PORT: _free_ports,
     Do.WAIT: _waits,
+    Do.SET_JITTER: lambda world, do: (Step(do, value=percent) for percent in JITTERS),
+    Do.SET_MAX_FINISHED: _limits,
 }

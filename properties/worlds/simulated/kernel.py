@@ -97,6 +97,12 @@ def end(place: Place, status: Exit, facts: list[Fact]) -> Place:
     return _announce_exit(gone) if place.held == place.child else gone
 
 
+def oom_at_gate(place: Place, facts: list[Fact]) -> Place:
+    facts.append(f.StartFailed(place.task, recoverable=True))
+    gone = place._replace(life=Life.GONE, unlaunchable=False)
+    return told(gone, Event(On.EXITED, place.name, exit=Exit(oom=True, ran=False)))
+
+
 def _announce_exit(place: Place) -> Place:
     return told(place, Event(On.EXITED, place.name, exit=place.record))
 

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple, Protocol
 
+from ....impl.defaults import MAX_FINISHED
 from ....model import effects as fx
 from ....model.events import Answer, Event, Identity, On
 from ....model.invariants import facts as f
@@ -35,6 +36,9 @@ class Node(NamedTuple):
     boot: int = 0
     strangers: frozenset[Identity] = frozenset()
     taken_ports: frozenset[int] = frozenset()
+    has_inodes: bool = True
+    jitter: float = 0
+    max_finished: int = MAX_FINISHED
 
 
 class Case(NamedTuple):
@@ -202,10 +206,13 @@ class WorldState:
         return {*self.saved(), *self.node.strangers, *filter(None, named)}
 
     def newcomer(self, pid: int) -> Identity:
-        """A new process. Its start time repeats that of an earlier boot wherever it can."""
+        """A new process, as like an earlier one as it can be: only one number sets it apart."""
         boot, mentioned = str(self.node.boot), self.mentioned()
-        starts = range(len(mentioned) + 1)
-        return next(new for n in starts if (new := Identity(boot, pid, n)) not in mentioned)
+        candidates = (
+            Identity(boot, pid, 0, n) if self.node.has_inodes else Identity(boot, pid, n)
+            for n in range(len(mentioned) + 1)
+        )
+        return next(new for new in candidates if new not in mentioned)
 
     def port_busy(self, slot: int) -> bool:
         port = self.port_of.get(slot)
