@@ -43,7 +43,7 @@ class Do(StrEnum):
     FREE_DISK = auto()
     SERVERS_BACK = auto()
     # Settings of the node.
-    HIDE_INODES = auto()  # its kernel is older than 6.9
+    HIDE_INODES = auto()  # of new processes, as before Linux 6.9
     SET_JITTER = auto()  # the value is the agent's next draws, in percent
     SET_MAX_FINISHED = auto()
     # Faults.

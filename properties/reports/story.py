@@ -40,7 +40,7 @@ _STEPS = {
     Do.STALE_READ: "A lagging server shows allocation {alloc} as {view} (index {value}).",
     Do.OOM_KILL: "The kernel kills {who} for lack of memory.",
     Do.OOM_AT_GATE: "The kernel kills the child of {who} at its gate, for lack of memory.",
-    Do.HIDE_INODES: "The kernel is older than 6.9, and gives no process an inode of its own.",
+    Do.HIDE_INODES: "From now on processes get no inode of their own, as before Linux 6.9.",
     Do.SET_JITTER: "From now on, restart delays get {value}% of their greatest jitter.",
     Do.SET_MAX_FINISHED: "The agent runs with --max-finished {value}.",
     Do.CRASH_AGENT: "The agent is killed.",

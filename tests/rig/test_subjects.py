@@ -107,13 +107,14 @@ class Found(BaseException):
 
 
 @pytest.mark.slow
-def test_the_rules_find_a_bug_of_nomads_by_themselves(nomad):
-    """Finding all three takes too long for CI. The kept scenarios show each of them."""
+@pytest.mark.timeout(1800)
+def test_the_rules_find_nomads_bugs_by_themselves(nomad):
     found = set()
 
     def stop_once_found(campaign):
         found.update(campaign.failures)
-        if found:
+        print(campaign.runs, sorted(found))
+        if found >= set(BROKEN_IN_NOMAD):
             raise Found
 
     with contextlib.suppress(Found):
@@ -121,11 +122,11 @@ def test_the_rules_find_a_bug_of_nomads_by_themselves(nomad):
         simulate(
             world,
             seed=1,
-            examples=25,
+            examples=60,
             steps=20,
             shrink_runs=0,
             each_new=True,
             on_run=stop_once_found,
         )
     # A lost executor leaves its task running, so the restart is a second copy.
-    assert found and found <= {*BROKEN_IN_NOMAD, "single-instance"}
+    assert found - {"single-instance"} == set(BROKEN_IN_NOMAD)

@@ -48,10 +48,6 @@ def _is_running(place: Place) -> bool:
     return place.life is Life.RUNNING and not place.dying_of
 
 
-def _knows_no_process(world: WorldState) -> bool:
-    return not (world.node.strangers or any(place.child for place in world.places))
-
-
 _AT_PLACE: dict[Do, Callable[[Place], bool]] = {
     Do.DELIVER: lambda place: bool(place.inbox),
     Do.DIE: lambda place: bool(place.dying_of),
@@ -72,7 +68,7 @@ _ON_NODE: dict[Do, Callable[[WorldState], bool]] = {
     Do.START_AGENT: lambda world: not world.node.agent_up,
     Do.FREE_DISK: lambda world: world.node.disk_full,
     Do.SERVERS_BACK: lambda world: world.node.servers_away,
-    Do.HIDE_INODES: lambda world: world.node.has_inodes and _knows_no_process(world),
+    Do.HIDE_INODES: lambda world: world.node.has_inodes,
     Do.REBOOT: lambda world: True,
     Do.REUSE_ADDRESS: lambda world: not world.node.agent_up and world.node.answer is Answer.NOBODY,
     Do.CRASH_AGENT: lambda world: world.node.agent_up,

@@ -207,12 +207,11 @@ class WorldState:
 
     def newcomer(self, pid: int) -> Identity:
         """A new process, as like an earlier one as it can be: only one number sets it apart."""
-        boot, mentioned = str(self.node.boot), self.mentioned()
-        candidates = (
-            Identity(boot, pid, 0, n) if self.node.has_inodes else Identity(boot, pid, n)
-            for n in range(len(mentioned) + 1)
-        )
-        return next(new for new in candidates if new not in mentioned)
+        boot, has_inodes = str(self.node.boot), self.node.has_inodes
+        earlier = [each for each in self.mentioned() if each[:2] == (boot, pid)]
+        taken = {each.inode if has_inodes else each.start for each in earlier}
+        free = next(n for n in range(len(taken) + 1) if n not in taken)
+        return Identity(boot, pid, 0, free) if has_inodes else Identity(boot, pid, free)
 
     def port_busy(self, slot: int) -> bool:
         port = self.port_of.get(slot)
