@@ -48,7 +48,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from ..impl.linux.task_logs import LogReader, alloc_dir
+    from ..impl.prepare.layout import alloc_dir
+    from ..impl.task_logs import LogReader
 
     folder = data_dir(args)
     target = ask(folder, "alloc_logs", alloc=args.alloc, task=task_of(args), **scope(args))

@@ -16,8 +16,9 @@ from pathlib import Path
 
 from ..formats.history import TaskEvent
 from ..formats.phrases import printable
-from ..impl.linux.task_logs import LogReader, alloc_dir
 from ..impl.ports import Held
+from ..impl.prepare.layout import alloc_dir
+from ..impl.task_logs import LogReader
 from .plain import tamed
 
 _POLL = 0.1

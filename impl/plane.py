@@ -1,20 +1,38 @@
 """What the supervisor gives a control plane, and what it needs of one beyond the agent's port."""
 
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 from ..formats.assignment import NodeInfo
 from .agent import Agent
-from .ports import Clock, ControlPlane
+from .ports import CheckResult, Clock, ControlPlane, Host, Usage
 from .store.sqlite import SqliteStore
 
-if TYPE_CHECKING:
-    from .linux.host import LinuxHost
+
+class HostView(Host, Protocol):
+    """What a control plane and the control socket may ask of the host, beyond the port."""
+
+    node: NodeInfo
+    check_listeners: list[Callable[[str], None]]
+    """Each is called with an allocation's ID when its checks, or their statuses, change."""
+    removal_failures: dict[str, str]
+    """By allocation, why its latest removal has failed."""
+
+    def when_free(self, admission: Callable[[], None]) -> None:
+        """Call it once no start in hand can be taken any further for now."""
+
+    def is_idle(self) -> bool: ...
+
+    def usage(self, alloc_id: str) -> dict[str, Usage]:
+        """Of each task that is running."""
+
+    def check_results(self, alloc_id: str) -> list[CheckResult]: ...
 
 
 class Site(NamedTuple):
     agent: Agent
-    host: "LinuxHost"
+    host: HostView
     node: NodeInfo
     data_dir: Path
     store: SqliteStore

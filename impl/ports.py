@@ -3,16 +3,17 @@
 No method may block: whatever takes time is answered later, through `Agent.post`.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple, Protocol
 
 from ..formats.assignment import Assignment
 from ..formats.history import TaskEvent, TaskHistory
 from ..model.effects import Act
-from ..model.events import On
+from ..model.events import Event, On
 from ..model.states import Entry
 
 TimerKey = tuple[str | None, On]  # the task, or None for the group; and the event to fire
+Post = Callable[[str, Event], None]  # `Agent.post`
 
 
 class Deadline(NamedTuple):
@@ -35,6 +36,21 @@ class Change(NamedTuple):
     held: Held  # replaces whatever is stored under this ID
     events: tuple[TaskEvent, ...] = ()  # those of its events that are new
     buried: bool = False  # it is now a tombstone
+
+
+class Usage(NamedTuple):
+    cpu_percent: float  # of one core, since the last measurement or else since the start
+    memory_bytes: int  # resident: anonymous memory and mapped files
+
+
+class CheckResult(NamedTuple):
+    task: str | None
+    service: str
+    name: str
+    status: str = "pending"  # or "success" or "failure"
+    status_code: int = 0  # of an http check
+    output: str = ""
+    at: int = 0  # Unix nanoseconds
 
 
 class StoreError(Exception):

@@ -1,4 +1,4 @@
-"""The supervisor, put together: lock, store, host, control plane, control socket and event log."""
+"""The supervisor, put together: lock, store, host, drivers, control plane, socket and event log."""
 
 import contextlib
 import os
@@ -19,11 +19,13 @@ from .control.commands import Commands
 from .control.lock import Lock, socket_name
 from .control.server import serving
 from .defaults import MAX_FINISHED
+from .descriptors import Descriptors
+from .drivers.protocol import Driver
+from .drivers.raw_exec.driver import RawExec
 from .embedded.plane import EmbeddedPlane
 from .event_files import EventFiles
-from .linux.host import LinuxHost
+from .host.host import NodeHost
 from .linux.inherited import settle_process
-from .linux.keeper_link import KeeperError
 from .plane import Plane, Site
 from .ports import Clock, Host, Store, StoreError
 from .runner import Runner
@@ -66,12 +68,13 @@ async def assemble(
     *,
     make_plane: Callable[[Site], Plane] = EmbeddedPlane,
     plane_name: str = "embedded",
+    drivers: Mapping[str, Driver] | None = None,  # None: those that allocward has
     agent_class: type[Agent] = Agent,
     machine: Machine = SOUND,
     clock: Clock = time,
     jitter: Callable[[], float] = random.random,
     wrap_store: Callable[[SqliteStore], Store] = lambda store: store,
-    wrap_host: Callable[[LinuxHost], Host] = lambda host: host,
+    wrap_host: Callable[[NodeHost], Host] = lambda host: host,
 ) -> AsyncIterator[Supervisor]:
     """A supervisor that is ready for its first turn. Raises InputError if it cannot be had."""
     data_dir = settings.data_dir.absolute()
@@ -94,8 +97,11 @@ async def assemble(
                 jitter=jitter,
                 write_log=events.write,
             )
-            node = _node(store.node_id, settings)
-            host = LinuxHost(agent, data_dir, node, enforce_memory=settings.enforce_memory)
+            node, descriptors = _node(store.node_id, settings), Descriptors()
+            drivers = drivers or {
+                "raw_exec": RawExec(agent.broadcast, data_dir, descriptors, settings.enforce_memory)
+            }
+            host = NodeHost(agent.post, data_dir, node, descriptors, drivers)
             site = Site(agent, host, node, data_dir, store, clock)
             plane = make_plane(site)
             stack.push_async_callback(host.close)
@@ -103,14 +109,14 @@ async def assemble(
             agent.start(wrap_host(host), plane)
             events.catch_up(agent.held.values())
             events.write(event_log.agent_started(clock.time_ns(), store.node_id))
-            losses = directory.LossWatch(data_dir, host.pids)
-            host.why_no_starts = losses.lost_store
+            losses = directory.LossWatch(data_dir, host.runs.pids)
+            host.runs.why_no_starts = losses.lost_store
             await plane.start()
             stack.push_async_callback(plane.close)
             await stack.enter_async_context(serving(data_dir, lock, Commands(site, plane).handle))
             doors = Path(lock.path), data_dir / socket_name(lock.number)
             stack.enter_context(losses.watching(*doors))
-        except (StoreError, KeeperError) as error:
+        except StoreError as error:
             raise InputError(str(error)) from None
         except OSError as error:
             cause = error.strerror or error

@@ -4,18 +4,18 @@ import hashlib
 from collections.abc import Iterator
 
 from ...formats.assignment import Assignment
-from ..linux.checks import CheckResult
-from ..linux.host import LinuxHost
+from ..plane import HostView
+from ..ports import CheckResult
 from .wire import Message
 
 
-def checks_pass(host: LinuxHost, assignment: Assignment) -> bool:
+def checks_pass(host: HostView, assignment: Assignment) -> bool:
     return all(
         result.status == "success" or spared for result, spared in _results(host, assignment)
     )
 
 
-def check_results(host: LinuxHost, assignment: Assignment) -> dict[str, Message]:
+def check_results(host: HostView, assignment: Assignment) -> dict[str, Message]:
     shown = {}
     for position, (result, spared) in enumerate(_results(host, assignment)):
         name = f"{assignment.id} {position} {result.task} {result.service} {result.name}"
@@ -35,7 +35,7 @@ def check_results(host: LinuxHost, assignment: Assignment) -> dict[str, Message]
     return shown
 
 
-def _results(host: LinuxHost, assignment: Assignment) -> Iterator[tuple[CheckResult, bool]]:
+def _results(host: HostView, assignment: Assignment) -> Iterator[tuple[CheckResult, bool]]:
     """Each result, and whether `on_update = "ignore"` keeps it out of deployments."""
     results, group = host.check_results(assignment.id), assignment.group
     for task in dict.fromkeys(result.task for result in results):

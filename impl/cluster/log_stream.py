@@ -7,7 +7,8 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from ..linux.task_logs import LogReader, alloc_dir
+from ..prepare.layout import alloc_dir
+from ..task_logs import LogReader
 from .wire import Channel, Message
 
 POLL_SECONDS = 0.1

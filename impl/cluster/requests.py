@@ -10,8 +10,8 @@ from ...formats.errors import InputError
 from ...formats.signals import signal_name
 from ...model.events import Event, On
 from .. import fingerprint
-from ..linux.usage import Usage
 from ..plane import Site
+from ..ports import Usage
 from .checks import check_results
 from .host_stats import host_stats
 from .log_stream import stream_log

@@ -5,7 +5,7 @@ import contextlib
 from pathlib import Path
 
 from ...formats.assignment import Assignment, NodeInfo
-from ..linux.task_logs import alloc_dir
+from ..prepare.layout import alloc_dir
 from ..prepare.services import resolve_services
 from ..retries import Retries
 from .outbox import Outbox

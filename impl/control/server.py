@@ -7,13 +7,13 @@ import json
 import logging
 import os
 import socket
+import struct
 from collections.abc import AsyncIterator, Awaitable, Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from ...formats.errors import InputError
-from ..keeper.address import peer_of
 from ..ports import StoreError
 from .client import MAX_REQUEST_BYTES, PATIENCE, PROTOCOL, address
 from .lock import Lock
@@ -66,7 +66,8 @@ async def _serve(
         contextlib.closing(writer),
         contextlib.suppress(OSError, ValueError, asyncio.CancelledError),
     ):
-        if peer_of(writer.get_extra_info("socket"))[1] not in (0, os.geteuid()):
+        peer = writer.get_extra_info("socket").getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
+        if struct.unpack("iII", peer)[1] not in (0, os.geteuid()):  # PID, user, group
             return
         line = await asyncio.wait_for(reader.readline(), PATIENCE)
         answer = await _answer(handle, line)

@@ -1,1 +1,1 @@
-"""The agent's host on Linux: processes, cgroups, directories and checks."""
+"""Linux's means of running processes, for drivers: cgroups, sweeps and the link to the keeper."""

@@ -2,7 +2,6 @@
 
 import functools
 import os
-import resource
 from typing import NamedTuple
 
 from ..keeper import kernel
@@ -16,7 +15,3 @@ class Inherited(NamedTuple):
 @functools.cache  # A second host in this process would take the new values for the original ones.
 def settle_process() -> Inherited:
     return Inherited(kernel.raise_descriptor_limit(), os.umask(kernel.UMASK))
-
-
-def descriptor_limit() -> int:
-    return resource.getrlimit(resource.RLIMIT_NOFILE)[0]

@@ -12,6 +12,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+from ...formats.errors import InputError
 from ...model.events import Answer
 from .. import keeper
 from ..keeper import address
@@ -31,7 +32,7 @@ Callback = Callable[[Message], None]
 log = logging.getLogger("allocward")
 
 
-class KeeperError(Exception):
+class KeeperError(InputError):
     """There is no keeper that this agent can use. The message names the cause."""
 
 

@@ -13,8 +13,8 @@ from ...model.identity import is_own_group
 from ..keeper.kernel import pidfd_send_signal
 from ..keeper.processes import open_pidfd, open_process, read_stat
 from ..prepare.mounts import mount_at
+from ..threads import in_thread_or_here
 from .cgroup_layout import Cgroup, exists, write
-from .threads import in_thread_or_here
 
 _SIGNAL_PROCESS_GROUP = 4
 _BATCH = 16  # pidfds that are open at once

@@ -2,15 +2,10 @@
 
 import os
 import time
-from typing import NamedTuple
 
 from ..keeper.processes import TICKS_PER_SECOND, Process, read_small, read_stat
+from ..ports import Usage
 from .cgroup_layout import Cgroup
-
-
-class Usage(NamedTuple):
-    cpu_percent: float  # of one core, since the last measurement or else since the start
-    memory_bytes: int  # resident: anonymous memory and mapped files
 
 
 class Meter:

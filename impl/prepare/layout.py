@@ -9,7 +9,9 @@ reach those by path. Everything deeper goes through `confined`.
 """
 
 import contextlib
+import functools
 import os
+import re
 from pathlib import Path
 
 from ...formats.names import RECORDS_DIR, SHARED_DIR
@@ -21,9 +23,20 @@ DIRECTORY = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW | os.O_CLOEXEC
 PASSAGE = 0o711
 """Lets a task of another user through, and shows nobody the allocations' IDs."""
 
+_UNSAFE = re.compile(r"[^A-Za-z0-9_-]")
 _SHARED_MODE = 0o1777  # sticky, so that no task can rename `logs`
 _IN_SHARED = {"data": 0o777, "tmp": 0o1777, "logs": 0o755}
 _IN_TASK = {"local": 0o755, "private": 0o700, "secrets": 0o700, "tmp": 0o1777}
+
+
+def path_safe(name: str) -> str:
+    """A name that is one part of a path, whatever it holds. A UUID stays as it is."""
+    return _UNSAFE.sub(lambda match: f"%{ord(match[0]):X}%", name)
+
+
+@functools.lru_cache(maxsize=1024)  # Each start asks several times, and pathlib is slow.
+def alloc_dir(data_dir: Path, alloc_id: str) -> Path:
+    return data_dir.joinpath("alloc", path_safe(alloc_id) or "%")
 
 
 def log_dir(alloc_dir: Path) -> Path:

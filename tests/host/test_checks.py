@@ -12,7 +12,7 @@ import threading
 import pytest
 
 from allocward.formats.job_parts import Check
-from allocward.impl.linux.check_probes import MAX_OUTPUT, probe
+from allocward.impl.host.check_probes import MAX_OUTPUT, probe
 from allocward.impl.prepare.http_rules import proxy_for
 from allocward.impl.prepare.services import ResolvedCheck
 from allocward.model import effects as fx

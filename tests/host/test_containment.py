@@ -14,8 +14,9 @@ from pathlib import Path
 
 import pytest
 
+from allocward.impl.drivers.raw_exec import run
 from allocward.impl.keeper.journal import read_records
-from allocward.impl.linux import cgroup_layout, cgroups, keeper_link, run, sweep
+from allocward.impl.linux import cgroup_layout, cgroups, keeper_link, sweep
 from allocward.impl.linux.cgroup_layout import Cgroup, locate
 from allocward.model import effects as fx
 from allocward.model.events import On

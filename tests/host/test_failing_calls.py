@@ -1,4 +1,4 @@
-"""Each system call and thread start of the host fails in turn, and a task still lives its life."""
+"""Each system call and thread start of host and driver fails in turn, and a task lives its life."""
 
 import asyncio
 import contextlib
@@ -18,20 +18,23 @@ from allocward.formats.assignment import Assignment
 from allocward.formats.errors import InputError
 from allocward.formats.group_spec import group_spec
 from allocward.formats.job import Job
-from allocward.impl import linux, retries
+from allocward.impl import retries
+from allocward.impl.host import checks
 from allocward.impl.keeper import kernel
 from allocward.impl.keeper.address import keeper_pid
-from allocward.impl.linux import checks, keeper_link
+from allocward.impl.linux import keeper_link
 from allocward.impl.supervisor import Settings, assemble
 from allocward.model.events import Copy, Event, EventType, On
 from allocward.model.states import Phase
 from allocward.model.status import client_status
+from support.host_bench import NoServers
 from support.supervised import PATIENCE, SECOND, job, kill, pids, task
 
 pytestmark = pytest.mark.isolated
 
-IMPL = Path(linux.__file__).parents[1]
-HOST = tuple(str(IMPL / folder) for folder in ("linux", "prepare", "keeper"))
+IMPL = Path(retries.__file__).parent
+PARTS = ("host", "drivers", "linux", "prepare", "keeper", "threads.py", "descriptors.py")
+HOST = tuple(str(IMPL / part) for part in PARTS)
 ALLOC = "0a1b2c3d-0000-4000-8000-000000000000"
 CHILD = ("sleep", "777")
 # These cannot fail, or never leave the process.
@@ -95,20 +98,6 @@ class Saboteur:
 
 def kill_keeper(data_dir):
     kill(keeper_pid(data_dir / "keeper"))
-
-
-class NoServers:
-    def __init__(self, site):
-        pass
-
-    async def start(self):
-        pass
-
-    def _nothing(self, *_):
-        pass
-
-    close = start
-    report = register = deregister = buried = flush = _nothing
 
 
 class Life:
@@ -220,6 +209,8 @@ def test_no_failing_call_leaves_a_task_stuck_doubled_or_leaked(tmp_path, monkeyp
     names = {site[0] for site in sites}
     assert names >= {"mkdir", "open", "pidfd_open", "pidfd_send_signal", "rmdir", "send", "unlink"}
     assert any(name.startswith("start_") for name in names)
+    files = {line.partition(":")[0] for site in sites for line in site[1:]}
+    assert files >= {"host.py", "runs.py", "threads.py", "driver.py", "run.py", "sweep.py"}
     chosen = [site for site in sites if zlib.crc32(repr(site).encode()) % SHARES == share]
     struck = [live(tmp_path / str(n), site).struck for n, site in enumerate(chosen)]
     assert sum(struck) > len(struck) / 2  # A few calls come only when a race goes one way.

@@ -5,8 +5,8 @@ import random
 import pytest
 
 from allocward.impl.keeper.logs import LogSpec, RotatedFile
-from allocward.impl.linux.task_logs import LogReader
 from allocward.impl.prepare.layout import log_dir
+from allocward.impl.task_logs import LogReader
 from allocward.model.events import On
 from support.host_bench import shell
 

@@ -17,6 +17,14 @@ MAY_IMPORT = {
     "cli": {"model", "formats", "impl", "traces", "properties", "api"},
 }
 PIPELINE = ["readers", "histories", "conformance", "signatures", "reports"]
+# Which parts of impl/ and cli/ may import each part of the real host, apart from itself.
+USERS = {
+    "impl.host": {"impl.supervisor"},
+    "impl.drivers": {"impl.supervisor", "impl.host"},
+    "impl.drivers.raw_exec": {"impl.supervisor"},
+    "impl.linux": {"impl.supervisor", "impl.drivers.raw_exec"},
+    "impl.keeper": {"impl.drivers.raw_exec", "impl.linux", "impl.prepare.mounts", "impl.task_logs"},
+}
 PURE = {"collections", "dataclasses", "enum", "itertools", "transitions", "typing"}
 
 
@@ -69,10 +77,32 @@ def test_the_keeper_needs_only_the_standard_library():
         assert name[0] in sys.stdlib_module_names or name[1:3] == ["impl", "keeper"], (file, name)
 
 
+def is_within(name, part):
+    return f"{'.'.join(name)}.".startswith(f"{part}.")
+
+
+@pytest.mark.parametrize("part", USERS)
+def test_only_the_supervisor_names_a_host_or_a_driver(part):
+    users = {
+        path.relative_to(ROOT).with_suffix("").parts
+        for folder in ("impl", "cli")
+        for path in (ROOT / folder).rglob("*.py")
+        if any(is_within(name, f"allocward.{part}") for name in imports(path))
+    }
+    allowed = {part, *USERS[part]}
+    assert users
+    assert [user for user in users if not any(is_within(user, each) for each in allowed)] == []
+
+
+def test_every_driver_has_a_rule_for_who_may_import_it():
+    drivers = {f"impl.drivers.{path.parent.name}" for path in ROOT.glob("impl/drivers/*/*.py")}
+    assert drivers and drivers <= set(USERS)
+
+
 def test_judges_and_rules_cannot_tell_which_defect_is_on():
     names = [name for _, name in imports_under("properties/judging")]
     assert {name[2] for name in names if name[1:2] == ["properties"]} == {"judging"}
-    names += imports(ROOT / "properties" / "rules.py")
+    names += imports(ROOT / "properties" / "random" / "rules.py")
     assert not [name for name in names if "defects" in name or "machine" in name]
 
 

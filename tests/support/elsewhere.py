@@ -24,7 +24,8 @@ NAMES = {
     select: "epoll poll",
     socket: "AF_UNIX SCM_RIGHTS SO_PEERCRED",
 }
-OURS = ("impl.linux", "impl.keeper", "impl.prepare", "properties.lab", "properties.rig")
+OURS = ("impl.drivers", "impl.host", "impl.linux", "impl.keeper", "impl.prepare")
+OURS += ("properties.lab", "properties.rig")
 
 
 def _refuse_linux_files(event, arguments):

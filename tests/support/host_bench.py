@@ -1,4 +1,4 @@
-"""Drives a real LinuxHost act by act, standing in for the agent. Use it in isolated tests only."""
+"""Drives the real host and raw_exec act by act, in the agent's place. For isolated tests only."""
 
 import asyncio
 import os
@@ -9,11 +9,15 @@ from pathlib import Path
 
 from allocward.formats.assignment import Assignment, NodeInfo
 from allocward.formats.job import Job
+from allocward.impl.descriptors import Descriptors
+from allocward.impl.drivers.raw_exec.driver import RawExec
+from allocward.impl.host.host import NodeHost
 from allocward.impl.keeper.address import keeper_pid
 from allocward.impl.keeper.processes import read_stat
-from allocward.impl.linux.host import LinuxHost
-from allocward.impl.linux.task_logs import LogReader, alloc_dir
+from allocward.impl.linux.inherited import settle_process
 from allocward.impl.ports import Held
+from allocward.impl.prepare.layout import alloc_dir
+from allocward.impl.task_logs import LogReader
 from allocward.model import effects as fx
 from allocward.model.events import On
 from allocward.model.states import Entry
@@ -57,6 +61,20 @@ def kill(pid):
     os.close(pidfd)
 
 
+class NoServers:
+    def __init__(self, site):
+        pass
+
+    async def start(self):
+        pass
+
+    def _nothing(self, *_):
+        pass
+
+    close = start
+    report = register = deregister = buried = flush = _nothing
+
+
 class Bench:
     def __init__(self, data_dir):
         self.data_dir = Path(data_dir)
@@ -74,7 +92,10 @@ class Bench:
 
     def open(self, **options):
         self.events.clear()
-        host = LinuxHost(self, self.data_dir, NodeInfo("node-id", "node"), **options)
+        settle_process()
+        node, descriptors = NodeInfo("node-id", "node"), Descriptors()
+        self.driver = RawExec(self.broadcast, self.data_dir, descriptors, **options)
+        host = NodeHost(self.post, self.data_dir, node, descriptors, {"raw_exec": self.driver})
         self.loop.run_until_complete(host.start())
         self.host = host
 
@@ -190,11 +211,11 @@ class Bench:
         self.until(self.host.is_idle)
 
     def cgroups(self, alloc="a"):
-        found = self.host._around.cgroups.find(f"{alloc}/{TASK}")
+        found = self.driver.cgroups.find(f"{alloc}/{TASK}")
         return [Path(path) for cgroup in found for path in cgroup.directories]
 
     def cgroup_home(self):
-        return self.host._around.cgroups.home
+        return self.driver.cgroups.home
 
     def clear(self):
         """Leave no cgroup behind, whatever state the test ended in."""

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ....impl.keeper.address import keeper_pid
 from ....impl.linux.cgroup_layout import Cgroup
-from ....impl.linux.task_logs import alloc_dir
+from ....impl.prepare.layout import alloc_dir
 from ....model import effects as fx
 from ....model.events import Event, Identity, On
 from ....model.machine import Machine

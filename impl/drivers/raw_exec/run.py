@@ -1,4 +1,4 @@
-"""One run of one task, from its spawn or its probe until it is swept."""
+"""A run that is a process. The agent sees it end through its pidfd, and asks the keeper how."""
 
 import asyncio
 import contextlib
@@ -7,25 +7,34 @@ import os
 import signal
 import time
 from collections.abc import Callable
-from typing import NamedTuple
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
-from ...model.events import EventType, Exit, Identity, Notice, On
-from ...model.identity import is_same_process
-from ..keeper import journal, processes
-from ..keeper.journal import Record
-from ..keeper.kernel import pidfd_send_signal
-from ..keeper.log_names import STREAMS
-from ..keeper.logs import LogSpec
-from ..keeper.messages import Message
-from ..keeper.oom import died_of_oom
-from ..prepare.errors import reason
-from ..retries import Retries
-from .cgroup_layout import Cgroup
-from .cgroups import Cgroups, oom_counter
-from .descriptors import PER_TASK, Descriptors
-from .keeper_link import KeeperLink
-from .sweep import destroy_cgroup, destroy_group, kill_members
-from .usage import Meter, Usage
+from ....formats.job import Task
+from ....model.events import EventType, Exit, Identity, Notice, On
+from ....model.identity import is_same_process
+from ...descriptors import PER_TASK
+from ...keeper import processes
+from ...keeper.journal import Record
+from ...keeper.kernel import pidfd_send_signal
+from ...keeper.log_names import STREAMS
+from ...keeper.logs import LogSpec
+from ...keeper.messages import Message
+from ...keeper.oom import died_of_oom
+from ...linux.cgroup_layout import Cgroup
+from ...linux.cgroups import oom_counter
+from ...linux.sweep import destroy_cgroup, destroy_group, kill_members
+from ...linux.usage import Meter
+from ...ports import Post, Usage
+from ...prepare.errors import reason
+from ...prepare.task import launch_plan
+from ...retries import Retries
+from ..protocol import TaskContext, TaskRun
+from .exits import exit_of, launch_error, record_in
+from .spawn_request import log_spec, spawn_request
+
+if TYPE_CHECKING:
+    from .driver import RawExec
 
 SWEEP_PATIENCE = 10.0
 """A frozen process, or one that waits for a dead disk, outlasts SIGKILL."""
@@ -33,28 +42,15 @@ SWEEP_PATIENCE = 10.0
 log = logging.getLogger("allocward")
 
 
-class Surroundings(NamedTuple):
-    """What all runs share."""
-
-    loop: asyncio.AbstractEventLoop
-    keeper: KeeperLink
-    cgroups: Cgroups
-    boot: str
-    descriptors: Descriptors
-
-
 class Handle(NamedTuple):
     pidfd: int
     process: Identity
 
 
-class Run:
-    """The agent sees a process end through its pidfd, and then asks the keeper how it ended."""
-
-    def __init__(self, around: Surroundings, key: str, post: Callable[..., None]) -> None:
-        self._around, self._keeper, self._post = around, around.keeper, post
-        self.key = key
-        self.silent = False  # its last event has been posted, or it is being swept
+class ProcessRun(TaskRun):
+    def __init__(self, driver: "RawExec", alloc_id: str, task: str, post: Post) -> None:
+        super().__init__(alloc_id, task, post)
+        self._driver, self._keeper = driver, driver.keeper
         self._held: Handle | None = None
         self._probed: Handle | None = None
         self._launched = False
@@ -63,34 +59,29 @@ class Run:
         self._fifos: list[int] = []
         self._descriptors = 0  # of the tasks' share
         self._refused_signals: set[str] = set()
-        self._retries = Retries(f"task {key}")
+        self._retries = Retries(f"task {self.key}")
 
-    @property
-    def pid(self) -> int | None:
-        return self._held.process.pid if self._held else None
+    def create(self, context: TaskContext, answered: Callable[[], None]) -> None:
+        plan, task, driver = launch_plan(*context), context.task, self._driver
+        memory_mb = (task.resources.memory_limit_mb or 0) if driver.enforce_memory else 0
+        self._reserve()
+        logs = log_spec(context.alloc_dir, task)
+        request = spawn_request(plan, logs, driver.cgroups, self.key, memory_mb)
 
-    def reserve(self, descriptors: int = PER_TASK) -> None:
-        """Raises OSError if the agent cannot spare so many in all."""
-        more = max(descriptors - self._descriptors, 0)
-        self._around.descriptors.take(more)
-        self._descriptors += more
-
-    def spawn(self, request: Message, answered: Callable[[], None]) -> None:
         def take(answer: Message) -> None:
             answered()
-            if self.silent:
+            if self.ended:
                 return
             try:
                 self._spawned(answer)
             except Exception as error:
-                message = f"failed to watch the process: {reason(error)}"
-                self.fail(Notice(EventType.DRIVER_FAILURE, message, recoverable=True))
-            self._hold_fifos(request["logs"])
+                self._fail(f"failed to watch the process: {reason(error)}")
+            self._hold_fifos(logs)
 
         self._keeper.ask("spawn", self.key, take, **request)
 
     def release(self) -> None:
-        if (held := self._held) and not self.silent:
+        if (held := self._held) and not self.ended:
             self._ask("release", held.process, self._released)
 
     def probe(self, saved: Identity) -> None:
@@ -99,17 +90,17 @@ class Run:
 
     def _probe(self, saved: Identity) -> None:
         """The pidfd is opened before the keeper is asked, so no exit falls between the two."""
-        self.reserve(1)
+        self._reserve(1)
         self._drop_probed()
         self._probed = self._open(saved.pid)
         lives = self._probed_lives()
         self._ask("record", saved, lambda record: self._tell_probed(saved, lives, record))
 
-    def adopt(self, logs: LogSpec | None) -> None:
+    def adopt(self, task: Task | None, alloc_dir: Path) -> None:
         if self._probed:
             self._hold(self._probed)
             self._probed, self._launched = None, True
-        if logs:
+        if task and (logs := log_spec(alloc_dir, task)):
             self._hold_fifos(logs)
             self._keeper.ask("adopt", self.key, lambda _: None, logs=logs)
 
@@ -134,13 +125,10 @@ class Run:
                 kill_members(directories[0])
 
     def _tell_refused(self, name: str, cause: str) -> None:
-        if name not in self._refused_signals and not self.silent:
+        if name not in self._refused_signals:
             self._refused_signals.add(name)
             message = f"cannot send {name} to the task: {cause}"
-            self._post(On.NOTICE, notice=Notice(EventType.DRIVER_MESSAGE, message))
-
-    def fail(self, notice: Notice) -> None:
-        self._end(On.START_FAILED, notice=notice)
+            self.post(On.NOTICE, notice=Notice(EventType.DRIVER_MESSAGE, message))
 
     def usage(self) -> Usage | None:
         if self._held is None or not self._launched:
@@ -150,77 +138,85 @@ class Run:
             return self._meter.measure()
         return None
 
-    async def sweep(self, process: Identity | None, marks: set[bytes]) -> None:
-        """Idempotent. Cgroup and record are found by name, so it needs nothing in memory."""
+    async def sweep(self, process: Identity | None) -> None:
+        """Cgroup and record are found by name."""
         if not self._seen_to_end:
             await self._keeper.call("drop", self.key)
-        cgroups = self._around.cgroups.find(self.key)
+        cgroups = self._driver.cgroups.find(self.key)
         try:
             async with asyncio.timeout(SWEEP_PATIENCE):
                 for cgroup in cgroups:
                     await destroy_cgroup(cgroup)
-                if not cgroups and process and process.boot == self._around.boot:
+                if not cgroups and process and process.boot == self._driver.boot:
+                    variables = f"NOMAD_ALLOC_ID={self.alloc_id}", f"NOMAD_TASK_NAME={self.task}"
+                    marks = {variable.encode(errors="replace") for variable in variables}
                     await destroy_group(process, self._pidfd_of(process), marks)
         except TimeoutError:
             raise OSError(f"a process is left {SWEEP_PATIENCE:g} s after SIGKILL") from None
         await self._keeper.call("forget", self.key)
 
     def close(self) -> None:
-        self.silent = True
         self._retries.close()
         self._let_go()
         self._drop_probed()
         while self._fifos:
             _close(self._fifos.pop())
-        self._around.descriptors.give_back(self._descriptors)
+        self._driver.descriptors.give_back(self._descriptors)
         self._descriptors = 0
 
+    def _reserve(self, descriptors: int = PER_TASK) -> None:
+        """Raises OSError if the agent cannot spare so many in all."""
+        more = max(descriptors - self._descriptors, 0)
+        self._driver.descriptors.take(more)
+        self._descriptors += more
+
+    def _fail(self, message: str) -> None:
+        notice = Notice(EventType.DRIVER_FAILURE, message, recoverable=True)
+        self.post(On.START_FAILED, notice=notice)
+
     def _insist(self, what: str, work: Callable[[], None]) -> None:
-        self._retries.insist(what, lambda: None if self.silent else work())
+        self._retries.insist(what, lambda: None if self.ended else work())
 
     def _hold_fifos(self, logs: LogSpec | None) -> None:
         """Never read. They keep the last words of a task that ends between two keepers."""
         if logs and not self._fifos:
             with contextlib.suppress(OSError):
-                self.reserve()
+                self._reserve()
                 for stream in STREAMS:
                     self._fifos.append(os.open(logs.fifo(stream), os.O_RDONLY | os.O_NONBLOCK))
 
     def _spawned(self, answer: Message) -> None:
         if "error" in answer:
-            self.fail(Notice(EventType.DRIVER_FAILURE, answer["error"], recoverable=True))
+            self._fail(answer["error"])
             return
         child = Identity(*answer["process"]) if answer["process"] else None
         handle = self._open(child.pid) if child else None
         if child and handle and is_same_process(child, handle.process):
             self._hold(handle._replace(process=child))
-            self._post(On.SPAWNED, process=child)
+            self.post(On.SPAWNED, process=child)
             return
         if handle:
             _close(handle.pidfd)
-        self._died_at_gate()
+        self._not_launched(None)
 
     def _released(self, record: Record | None) -> None:
         if record and record.ran and not record.error:
             self._launched = True
-            self._post(On.LAUNCHED)
+            self.post(On.LAUNCHED)
         else:
             self._not_launched(record)
 
     def _not_launched(self, record: Record | None) -> None:
-        if record and (notice := _launch_error(record)):
-            self.fail(notice)
-        else:
-            self._died_at_gate()
-
-    def _died_at_gate(self) -> None:
-        blank = Record(self.key, ("", 0, 0, None), oom_counter=oom_counter(self._cgroup()))
-        self._end(On.EXITED, exit=Exit(oom=died_of_oom(blank, None), ran=False))
+        if notice := launch_error(record):
+            self.post(On.START_FAILED, notice=notice)
+        else:  # It died at the gate.
+            oom = died_of_oom(self._blank_record(Identity("", 0, 0, None)), None)
+            self.post(On.EXITED, exit=Exit(oom=oom, ran=False))
 
     def _process_ended(self) -> None:
         assert self._held
         held, at = self._held, time.time_ns()
-        self._around.loop.remove_reader(held.pidfd)
+        self._driver.loop.remove_reader(held.pidfd)
         self._insist("learn how it ended", lambda: self._ask_for_exit(held, at))
 
     def _ask_for_exit(self, held: Handle, at: int) -> None:
@@ -230,7 +226,7 @@ class Run:
         def tell(record: Record | None) -> None:
             self._seen_to_end = True
             if self._launched or (record and record.ran and not record.error):
-                self._end(On.EXITED, exit=self._exit(held.process, record, status, at))
+                self.post(On.EXITED, exit=self._exit(held.process, record, status, at))
             else:
                 self._not_launched(record)
 
@@ -245,66 +241,44 @@ class Run:
             pidfd = self._pidfd_of(saved)
             status = None if pidfd is None else processes.wait_status(pidfd, saved)
             ending = self._exit(saved, record, status, None)
-        self._post(
+        self.post(
             On.PROBED,
             process=seen,
             exit=ending._replace(ran=bool(record and record.ran)),
-            notice=_launch_error(record) if record else None,
+            notice=launch_error(record),
             answer=self._keeper.answer,
         )
 
     def _exit(
         self, process: Identity, record: Record | None, status: int | None, at: int | None
     ) -> Exit:
-        """What the keeper recorded, or failing that, what the kernel told the agent."""
-        at = min(
-            filter(None, (at, record.at if record else None)), default=None
-        )  # whoever saw it first
-        if record and record.code is not None:
-            return Exit(record.code, record.signal, record.oom, at=at)
-        code, number = processes.code_and_signal(status)
-        record = record or Record(self.key, process, oom_counter=oom_counter(self._cgroup()))
-        this_boot = process.boot == self._around.boot
-        oom = died_of_oom(record, code) if this_boot else record.oom
-        return Exit(code, number, oom, at=at)
+        return exit_of(record or self._blank_record(process), status, at, self._driver.boot)
+
+    def _blank_record(self, process: Identity) -> Record:
+        return Record(self.key, process, oom_counter=oom_counter(self._cgroup()))
 
     def _ask(self, op: str, process: Identity, then: Callable[[Record | None], None]) -> None:
-        """For the record of this very process. Without a keeper, the journal is read directly."""
-
         def take(answer: Message) -> None:
-            record = None
-            if "error" in answer:
-                with contextlib.suppress(journal.NewerJournal):
-                    path = self._keeper.directory / journal.NAME
-                    record = journal.read_records(path).get(self.key)
-            elif answer["record"]:
-                record = journal.record_from(answer["record"])
-            is_its_own = record and is_same_process(process, Identity(*record.process))
-            then(record if is_its_own else None)
+            then(record_in(answer, self._keeper.directory, self.key, process))
 
         what = f"read the answer to {op!r}"
         self._keeper.ask(op, self.key, lambda answer: self._insist(what, lambda: take(answer)))
 
-    def _end(self, kind: On, **fields: object) -> None:
-        if not self.silent:
-            self.silent = True
-            self._post(kind, **fields)
-
     def _open(self, pid: int) -> Handle | None:
-        opened = processes.open_process(self._around.boot, pid)
+        opened = processes.open_process(self._driver.boot, pid)
         return Handle(opened[0], Identity(*opened[1])) if opened else None
 
     def _hold(self, handle: Handle) -> None:
         self._let_go()
-        self._held = handle
-        loop = self._around.loop
+        self._held, self.pid = handle, handle.process.pid
+        loop = self._driver.loop
         self._insist("watch it", lambda: loop.add_reader(handle.pidfd, self._process_ended))
 
     def _let_go(self) -> None:
         if self._held:
-            self._around.loop.remove_reader(self._held.pidfd)
+            self._driver.loop.remove_reader(self._held.pidfd)
             _close(self._held.pidfd)
-            self._held = self._meter = None
+            self._held = self._meter = self.pid = None
 
     def _drop_probed(self) -> None:
         if self._probed:
@@ -319,15 +293,9 @@ class Run:
         return next((h.pidfd for h in handles if is_same_process(process, h.process)), None)
 
     def _cgroup(self) -> Cgroup:
-        return next(iter(self._around.cgroups.find(self.key)), Cgroup())
+        return next(iter(self._driver.cgroups.find(self.key)), Cgroup())
 
 
 def _close(descriptor: int) -> None:
     with contextlib.suppress(OSError):  # Linux frees the number whatever it answers.
         os.close(descriptor)
-
-
-def _launch_error(record: Record) -> Notice | None:
-    if record.error is None:
-        return None
-    return Notice(EventType.DRIVER_FAILURE, record.error, record.recoverable)

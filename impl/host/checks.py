@@ -9,24 +9,15 @@ from typing import NamedTuple
 
 from ...formats.job_parts import SECOND, CheckRestart
 from ...model.checks import CHECK, CheckEvent, CheckWatch, Seen
+from ..ports import CheckResult
 from ..prepare.services import ResolvedCheck, ResolvedService
 from ..retries import log_failure
 from .check_probes import Outcome, probe
 
-PENDING, SUCCESS, FAILURE = "pending", "success", "failure"
+SUCCESS, FAILURE = "success", "failure"
 DEFAULT_INTERVAL, MIN_INTERVAL = 10.0, 0.01
 MAX_FIRST_WAIT = 1.0
 _TOO_MANY_REQUESTS = 429  # which Consul calls a warning
-
-
-class CheckResult(NamedTuple):
-    task: str | None
-    service: str
-    name: str
-    status: str = PENDING
-    status_code: int = 0  # of an http check
-    output: str = ""
-    at: int = 0  # Unix nanoseconds
 
 
 class _Subject(NamedTuple):

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Hashable
 from typing import NamedTuple
 
-from .threads import in_thread
+from ..threads import in_thread
 
 Work = Callable[[threading.Event], None]
 """It gives up soon after the event is set."""

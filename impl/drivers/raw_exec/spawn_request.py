@@ -2,14 +2,14 @@
 
 from pathlib import Path
 
-from ...formats.job import Task
-from ..keeper.logs import LogSpec
-from ..keeper.messages import Message
-from ..prepare.errors import DRIVER_FAILURE, PrepareError
-from ..prepare.layout import log_dir
-from ..prepare.task import LaunchPlan
-from .cgroups import Cgroups, oom_counter
-from .inherited import settle_process
+from ....formats.job import Task
+from ...keeper.logs import LogSpec
+from ...keeper.messages import Message
+from ...linux.cgroups import Cgroups, oom_counter
+from ...linux.inherited import settle_process
+from ...prepare.errors import DRIVER_FAILURE, PrepareError
+from ...prepare.layout import log_dir
+from ...prepare.task import LaunchPlan
 
 MIB = 1 << 20
 

@@ -1,27 +1,14 @@
 """Reads a task's rotated logs from its allocation's directory. It needs no agent."""
 
 import contextlib
-import functools
 import os
-import re
 from pathlib import Path
 from typing import Self
 
-from ..keeper.log_names import kept_indexes
-from ..prepare.layout import log_dir
+from .keeper.log_names import kept_indexes
+from .prepare.layout import log_dir
 
 _CHUNK = 1 << 16
-_UNSAFE = re.compile(r"[^A-Za-z0-9_-]")
-
-
-def path_safe(name: str) -> str:
-    """A name that is one part of a path, whatever it holds. A UUID stays as it is."""
-    return _UNSAFE.sub(lambda match: f"%{ord(match[0]):X}%", name)
-
-
-@functools.lru_cache(maxsize=1024)  # Each start asks several times, and pathlib is slow.
-def alloc_dir(data_dir: Path, alloc_id: str) -> Path:
-    return data_dir.joinpath("alloc", path_safe(alloc_id) or "%")
 
 
 class LogReader:

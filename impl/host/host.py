@@ -1,0 +1,130 @@
+"""Hands each act to the part that does it.
+
+Whatever an act raises, it ends in its answer for a failure, or is tried again until it works.
+"""
+
+import asyncio
+import logging
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from ...formats.assignment import NodeInfo
+from ...model import effects as fx
+from ...model.events import Event, On
+from ..descriptors import Descriptors
+from ..drivers.protocol import Driver
+from ..ports import CheckResult, Held, Post, Usage
+from ..prepare.errors import reason
+from ..prepare.layout import alloc_dir
+from ..prepare.removal import remove_alloc_dir
+from ..prepare.services import resolve_services
+from ..retries import Retries
+from ..threads import in_thread_or_here
+from .checks import Checks
+from .runs import TaskRuns, task_of
+
+MAX_REMOVALS = 4
+
+log = logging.getLogger("allocward")
+
+
+class NodeHost:
+    def __init__(
+        self,
+        post: Post,
+        data_dir: Path,
+        node: NodeInfo,
+        descriptors: Descriptors,
+        drivers: Mapping[str, Driver],
+    ) -> None:
+        self.node = node
+        self.check_listeners: list[Callable[[str], None]] = []
+        self.removal_failures: dict[str, str] = {}
+        self.runs = TaskRuns(post, data_dir, descriptors, drivers)
+        self._post, self._data_dir, self._drivers = post, data_dir, drivers.values()
+        self._checks = Checks(self._unhealthy, self._checks_changed, descriptors.for_checks)
+        self._registrations = Retries("checks")
+        self._removals = asyncio.Semaphore(MAX_REMOVALS)
+
+    async def start(self) -> None:
+        for driver in self._drivers:
+            await driver.start()
+
+    async def close(self) -> None:
+        """Tasks live on."""
+        self._checks.close()
+        self._registrations.close()
+        await self.runs.close()
+        for driver in self._drivers:
+            await driver.close()
+
+    def perform(self, held: Held, act: fx.Act) -> None:
+        match act:
+            case fx.Register():
+                self._register(held, act.task)
+            case fx.Deregister():
+                self._registrations.cancel(_registering(held.id, act.task))
+                self._checks.deregister(held.id, act.task)
+            case fx.Remove():
+                self.removal_failures.pop(held.id, None)
+                self.runs.jobs.start(self._remove(held.id))
+            case fx.Act(task=str(task)) if held.assignment:
+                self.runs.perform(held.assignment, task, self.node, act)
+
+    def updated(self, held: Held) -> None:
+        for task in self._checks.registered(held.id):
+            self._register(held, task)
+
+    def flush(self) -> None:
+        self.runs.pacer.wake()
+
+    def when_free(self, admission: Callable[[], None]) -> None:
+        self.runs.pacer.admissions.append(admission)
+        self.runs.pacer.wake()
+
+    def is_idle(self) -> bool:
+        """Whether every driver is ready and every act has been answered. Checks do not count."""
+        return self.runs.is_idle() and all(driver.is_idle() for driver in self._drivers)
+
+    def usage(self, alloc_id: str) -> dict[str, Usage]:
+        return self.runs.usage(alloc_id)
+
+    def check_results(self, alloc_id: str) -> list[CheckResult]:
+        return self._checks.results(alloc_id)
+
+    async def _remove(self, alloc_id: str) -> None:
+        directory = alloc_dir(self._data_dir, alloc_id)
+        try:
+            async with self._removals:
+                await in_thread_or_here(lambda: remove_alloc_dir(directory))
+        except Exception as error:
+            log.warning("allocation %s is not collected: %s", alloc_id[:8], reason(error))
+            self.removal_failures[alloc_id] = reason(error)
+            self._post(alloc_id, Event(On.REMOVAL_FAILED))
+        else:
+            self._post(alloc_id, Event(On.REMOVED))
+
+    def _register(self, held: Held, name: str | None) -> None:
+        what = _registering(held.id, name)
+        self._registrations.insist(what, lambda: self._start_checks(held, name))
+
+    def _start_checks(self, held: Held, name: str | None) -> None:
+        assignment = held.assignment
+        task = task_of(assignment, name) if assignment and name else None
+        if assignment and (task or name is None):
+            owner = task or assignment.group
+            checked = any(service.checks for service in owner.services)
+            directory = alloc_dir(self._data_dir, held.id)
+            services = resolve_services(assignment, task, self.node, directory) if checked else ()
+            self._checks.register(held.id, name, services)
+
+    def _unhealthy(self, alloc_id: str, task: str | None, check: str) -> None:
+        self._post(alloc_id, Event(On.UNHEALTHY, task, text=check))
+
+    def _checks_changed(self, alloc_id: str) -> None:
+        for listener in self.check_listeners:
+            listener(alloc_id)
+
+
+def _registering(alloc_id: str, task: str | None) -> str:
+    return f"start those of allocation {alloc_id}" + (f", task {task!r}," if task else "")
