@@ -16,7 +16,7 @@ from ..impl.control.lock import AlreadyRunning
 from ..impl.embedded.plane import EmbeddedPlane
 from ..impl.embedded.records import JobKey, Occupant, job_key
 from ..impl.ports import Change, Held, Store, StoreError
-from ..impl.supervisor import Settings, Supervisor, assemble
+from ..impl.supervisor import NodeSupervisor, Settings, assemble
 from ..model.durations import go_duration
 from ..model.events import ClientStatus
 from ..model.status import client_status
@@ -77,14 +77,14 @@ class _Observed:
 class _Watch:
     """Follows one job, and the jobs launched from it, to their end."""
 
-    _supervisor: Supervisor
+    _supervisor: NodeSupervisor
     _plane: EmbeddedPlane
 
     def __init__(self, job: Job, display: Display) -> None:
         self.failed = self.stopping = False
         self._job, self._key, self._display = job, job_key(job), display
 
-    def begin(self, supervisor: Supervisor) -> None:
+    def begin(self, supervisor: NodeSupervisor) -> None:
         assert isinstance(supervisor.plane, EmbeddedPlane)
         self._supervisor, self._plane = supervisor, supervisor.plane
         loop = asyncio.get_running_loop()

@@ -21,14 +21,14 @@ from .job_parts import (
     DispatchPayload,
     EphemeralDisk,
     Lifecycle,
-    Logs,
+    LogConfig,
     Migrate,
     Network,
     Parameterized,
     Part,
     Periodic,
     PortRequest,
-    Reschedule,
+    RescheduleBlock,
     Resources,
     Restart,
     Service,
@@ -68,7 +68,7 @@ class Task(Part):
     shutdown_delay: int = 0
     restart: Restart = Field(default_factory=Restart, alias="RestartPolicy")
     resources: Resources = Field(default_factory=Resources)
-    logs: Logs = Field(default_factory=Logs, alias="LogConfig")
+    logs: LogConfig = Field(default_factory=LogConfig, alias="LogConfig")
     services: tuple[Service, ...] = ()
     constraints: tuple[Constraint, ...] = ()
     templates: tuple[Template, ...] = ()
@@ -107,7 +107,7 @@ class Group(Part):
     networks: tuple[Network, ...] = ()
     services: tuple[Service, ...] = ()
     restart: Restart = Field(default_factory=Restart, alias="RestartPolicy")
-    reschedule: Reschedule = Field(default_factory=Reschedule, alias="ReschedulePolicy")
+    reschedule: RescheduleBlock = Field(default_factory=RescheduleBlock, alias="ReschedulePolicy")
     update: Update | None = None
     migrate: Migrate | None = None
     ephemeral_disk: EphemeralDisk = Field(default_factory=EphemeralDisk)

@@ -53,7 +53,7 @@ class Restart(Part):
     render_templates: bool = False
 
 
-class Reschedule(Part):
+class RescheduleBlock(Part):
     attempts: int = 0
     interval: int = 0
     delay: int = 0
@@ -145,7 +145,7 @@ class CheckRestart(Part):
     ignore_warnings: bool = False
 
 
-class Check(Part):
+class ServiceCheck(Part):
     name: str = ""
     type: str = ""
     port_label: str = ""  # or a port number; the service's if the check has none
@@ -178,7 +178,7 @@ class Service(Part):
     meta: dict[str, str] = Field(default_factory=dict)
     task_name: str = ""
     on_update: str = "require_healthy"
-    checks: tuple[Check, ...] = ()
+    checks: tuple[ServiceCheck, ...] = ()
     connect: Any = None
 
     @classmethod
@@ -213,7 +213,7 @@ class Lifecycle(Part):
     sidecar: bool = False
 
 
-class Logs(Part):
+class LogConfig(Part):
     max_files: int = 10
     max_file_size_mb: int = Field(default=10, alias="MaxFileSizeMB")
     disabled: bool = False

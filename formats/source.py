@@ -20,7 +20,7 @@ class Source:
 
 
 @dataclass(frozen=True, slots=True)
-class Place:
+class Position:
     source: Source
     offset: int
 
@@ -30,7 +30,7 @@ class Place:
 
 
 class SourceError(InputError):
-    def __init__(self, at: Place, message: str) -> None:
+    def __init__(self, at: Position, message: str) -> None:
         super().__init__(f"{at}: {message}")
 
 

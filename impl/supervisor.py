@@ -16,7 +16,7 @@ from . import data_dir as directory
 from . import fingerprint
 from .agent import Agent
 from .control.commands import Commands
-from .control.lock import Lock, socket_name
+from .control.lock import AgentLock, socket_name
 from .control.server import serving
 from .defaults import MAX_FINISHED
 from .descriptors import Descriptors
@@ -47,7 +47,7 @@ class Settings:
     enforce_memory: bool = True
 
 
-class Supervisor:
+class NodeSupervisor:
     def __init__(self, site: Site, plane: Plane) -> None:
         self.agent, self.node, self.store = site.agent, site.node, site.store
         self.host, self.plane = site.host, plane
@@ -75,7 +75,7 @@ async def assemble(
     jitter: Callable[[], float] = random.random,
     wrap_store: Callable[[SqliteStore], Store] = lambda store: store,
     wrap_host: Callable[[NodeHost], Host] = lambda host: host,
-) -> AsyncIterator[Supervisor]:
+) -> AsyncIterator[NodeSupervisor]:
     """A supervisor that is ready for its first turn. Raises InputError if it cannot be had."""
     data_dir = settings.data_dir.absolute()
     async with contextlib.AsyncExitStack() as stack:
@@ -83,7 +83,7 @@ async def assemble(
             settle_process()
             directory.refuse_nomads(data_dir)
             directory.make(data_dir)
-            lock = stack.enter_context(contextlib.closing(Lock(data_dir)))
+            lock = stack.enter_context(contextlib.closing(AgentLock(data_dir)))
             store = _open_store(data_dir, lock, plane_name, machine)
             stack.callback(store.close)
             directory.close_allocations_to_others(data_dir)
@@ -121,10 +121,10 @@ async def assemble(
         except OSError as error:
             cause = error.strerror or error
             raise InputError(f"cannot use {data_dir} as the data directory: {cause}") from None
-        yield Supervisor(site, plane)
+        yield NodeSupervisor(site, plane)
 
 
-def _open_store(data_dir: Path, lock: Lock, plane: str, machine: Machine) -> SqliteStore:
+def _open_store(data_dir: Path, lock: AgentLock, plane: str, machine: Machine) -> SqliteStore:
     try:
         return SqliteStore(data_dir, plane=plane, machine=machine)
     except StoreError:

@@ -4,10 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from ..errors import InputError
-from ..source import Place
+from ..source import Position
 from .evaluate import AlreadyReported, OutOfWork
 
-Report = Callable[[InputError, Place], None]
+Report = Callable[[InputError, Position], None]
 
 
 @dataclass(slots=True)
@@ -15,7 +15,7 @@ class Attempt:
     """A `with` block that reports its fault instead of raising it, and then has `failed`."""
 
     report: Report
-    near: Place
+    near: Position
     failed: bool = False
 
     def __enter__(self) -> "Attempt":

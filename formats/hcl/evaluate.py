@@ -7,7 +7,7 @@ from decimal import Decimal
 from typing import Any
 
 from ..errors import InputError
-from ..source import Place, SourceError, suggestion
+from ..source import Position, SourceError, suggestion
 from . import nodes
 from .arithmetic import calculate, negated
 from .functions import NOT_SUPPORTED, Function
@@ -52,7 +52,7 @@ class Budget:
     def __init__(self) -> None:
         self.left = MAX_WORK
 
-    def spend(self, at: Place, value: Any = None) -> None:
+    def spend(self, at: Position, value: Any = None) -> None:
         """Pay for a value by its full size, however many of its parts are shared."""
         waiting = [value]
         while waiting:
@@ -93,7 +93,9 @@ class Scope:
             raise SourceError(node.at, str(error)) from None
         except ArithmeticError:
             raise SourceError(node.at, "division by zero, or a number out of range") from None
-        makes_value = isinstance(node, nodes.Call | nodes.List | nodes.Object | nodes.For)
+        makes_value = isinstance(
+            node, nodes.FunctionCall | nodes.ListLiteral | nodes.Object | nodes.For
+        )
         self.budget.spend(node.at, value if makes_value else None)
         return composed(value) if isinstance(value, str) else value
 
@@ -117,9 +119,9 @@ class Scope:
                 return self._operation(node)
             case nodes.Conditional():
                 return self._conditional(node)
-            case nodes.Call():
+            case nodes.FunctionCall():
                 return self._attempt(node) if node.name in ("try", "can") else self._call(node)
-            case nodes.List():
+            case nodes.ListLiteral():
                 return [self._value(item) for item in node.items]
             case nodes.Object():
                 return {to_text(self._value(key)): self._value(item) for key, item in node.pairs}
@@ -187,7 +189,7 @@ class Scope:
         self.budget.spend(node.at, result)
         return result
 
-    def _call(self, node: nodes.Call) -> Any:
+    def _call(self, node: nodes.FunctionCall) -> Any:
         if node.name in NOT_SUPPORTED:
             raise Uncatchable(node.at, f'the function "{node.name}" is not supported')
         if node.name not in self.functions:
@@ -202,7 +204,7 @@ class Scope:
         except ValueError as error:
             raise ValueError(f"{node.name}: {error}") from None
 
-    def _attempt(self, node: nodes.Call) -> Any:
+    def _attempt(self, node: nodes.FunctionCall) -> Any:
         for argument in node.arguments:
             try:
                 value = self._value(argument)

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from typing import Any
 
-from ..source import Place
+from ..source import Position
 
 
 @dataclass(frozen=True, slots=True)
 class Expression:
-    at: Place
+    at: Position
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,14 +53,14 @@ class Conditional(Expression):
 
 
 @dataclass(frozen=True, slots=True)
-class Call(Expression):
+class FunctionCall(Expression):
     name: str
     arguments: tuple[Expression, ...]
     spread_last: bool
 
 
 @dataclass(frozen=True, slots=True)
-class List(Expression):
+class ListLiteral(Expression):
     items: tuple[Expression, ...]
 
 
@@ -88,14 +88,14 @@ class Join(Expression):
 
 @dataclass(frozen=True, slots=True)
 class Attribute:
-    at: Place
+    at: Position
     name: str
     value: Expression
 
 
 @dataclass(frozen=True, slots=True)
 class Block:
-    at: Place
+    at: Position
     name: str
     labels: tuple[str, ...]
     attributes: dict[str, Attribute]

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from ..source import MAX_NESTING, Place, Source, SourceError
+from ..source import MAX_NESTING, Position, Source, SourceError
 from . import nodes
 from .strings import Piece, assemble
 from .tree import Outline, parse_body, parse_expression
@@ -54,7 +54,7 @@ def _shallow(source: Source) -> Iterator[None]:
     try:
         yield
     except RecursionError:
-        raise SourceError(Place(source, 0), "an expression is too long or too deep") from None
+        raise SourceError(Position(source, 0), "an expression is too long or too deep") from None
 
 
 class _Scanner:
@@ -65,7 +65,7 @@ class _Scanner:
         self.depth = 0
 
     def error(self, offset: int, message: str) -> SourceError:
-        return SourceError(Place(self.source, offset), message)
+        return SourceError(Position(self.source, offset), message)
 
     def outline(self, *, enclosed: bool, until_brace: bool = False) -> Outline:
         """Scan code to the end of the text, or up to the brace that ends a `${`."""
@@ -106,7 +106,7 @@ class _Scanner:
         elif not opened:
             raise self.error(at, f'this "{sign}" closes nothing')
         elif _CLOSERS[self.text[start := opened.pop()[0]]] != sign:
-            opening = f'"{self.text[start]}" of {Place(self.source, start)}'
+            opening = f'"{self.text[start]}" of {Position(self.source, start)}'
             raise self.error(at, f'unexpected "{sign}": the {opening} is still open')
 
     def check_depth(self, at: int, depth: int) -> None:
@@ -119,7 +119,7 @@ class _Scanner:
         outer, self.depth = self.depth, depth + 1
         pieces = self.heredoc(at, opening["marker"]) if opening["heredoc"] else self.quoted(at)
         self.depth = outer
-        return assemble(Place(self.source, at), pieces, flush=bool(opening["flush"]))
+        return assemble(Position(self.source, at), pieces, flush=bool(opening["flush"]))
 
     def quoted(self, at: int) -> list[Piece]:
         pieces: list[Piece] = []
@@ -150,7 +150,7 @@ class _Scanner:
             return []
         self.offset = match.end()
         text = escapes.sub(lambda escape: self.unescaped(at, escape), match[0])
-        return [Piece(Place(self.source, at), "text", text)]
+        return [Piece(Position(self.source, at), "text", text)]
 
     def unescaped(self, at: int, escape: re.Match[str]) -> str:
         if kept := escape[1] or escape[2]:
@@ -165,7 +165,7 @@ class _Scanner:
     def sequence(self) -> Piece:
         """One `${...}` or `%{...}`."""
         at, sign = self.offset, self.text[self.offset]
-        piece = Piece(Place(self.source, at), "value")
+        piece = Piece(Position(self.source, at), "value")
         piece.strip_before = self.text.startswith("~", at + 2)
         self.offset += 2 + piece.strip_before
         try:

@@ -4,14 +4,14 @@ import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ..source import Place, SourceError
+from ..source import Position, SourceError
 from . import nodes
 from .nodes import Expression
 
 
 @dataclass(slots=True)
 class Piece:
-    at: Place
+    at: Position
     kind: str  # text, value, if, else, endif, for or endfor
     text: str = ""  # in a heredoc, at most one line
     expression: Expression | None = None
@@ -20,7 +20,7 @@ class Piece:
     strip_after: bool = False
 
 
-def assemble(at: Place, pieces: list[Piece], *, flush: bool) -> Expression:
+def assemble(at: Position, pieces: list[Piece], *, flush: bool) -> Expression:
     for before, after in itertools.pairwise(pieces):
         if before.strip_after:
             after.text = after.text.lstrip()
@@ -48,16 +48,16 @@ def _remove_indent(pieces: list[Piece]) -> None:
         piece.text = piece.text[indent:]
 
 
-def _until(at: Place, pieces: Iterator[Piece], ends: tuple[str, ...]) -> tuple[Expression, str]:
+def _until(at: Position, pieces: Iterator[Piece], ends: tuple[str, ...]) -> tuple[Expression, str]:
     """The text up to one of the closing directives, and which of them it was."""
     parts: list[Expression] = []
     for piece in pieces:
         if piece.kind in ends:
-            return nodes.Join(at, nodes.List(at, tuple(parts))), piece.kind
+            return nodes.Join(at, nodes.ListLiteral(at, tuple(parts))), piece.kind
         parts.append(_part(piece, pieces))
     if ends:
         raise SourceError(at, f"this directive has no %{{ {ends[-1]} }}")
-    return nodes.Join(at, nodes.List(at, tuple(parts))), ""
+    return nodes.Join(at, nodes.ListLiteral(at, tuple(parts))), ""
 
 
 def _part(piece: Piece, rest: Iterator[Piece]) -> Expression:

@@ -6,7 +6,7 @@ from typing import Any
 
 from lark import Token, Tree, UnexpectedInput, UnexpectedToken
 
-from ..source import Place, Source, SourceError
+from ..source import Position, Source, SourceError
 from . import nodes
 from .grammar import parser
 from .nodes import Expression
@@ -30,7 +30,7 @@ class Outline:
 def parse_body(outline: Outline) -> nodes.Block:
     builder = _Builder(outline, outline.start)
     body = _branches(builder.parse(outline.text + "\n"))[0]
-    return builder.block(Place(outline.source, 0), "", (), body)
+    return builder.block(Position(outline.source, 0), "", (), body)
 
 
 def parse_expression(outline: Outline) -> Expression:
@@ -61,13 +61,13 @@ class _Builder:
         try:
             return parser().parse(text)
         except UnexpectedInput as error:
-            at = Place(self.outline.source, (error.pos_in_stream or 0) + self.shift)
+            at = Position(self.outline.source, (error.pos_in_stream or 0) + self.shift)
             raise SourceError(at, _complaint(error, at)) from None
 
-    def place(self, tree: Branch) -> Place:
-        return Place(self.outline.source, tree.meta.start_pos + self.shift)
+    def place(self, tree: Branch) -> Position:
+        return Position(self.outline.source, tree.meta.start_pos + self.shift)
 
-    def block(self, at: Place, name: str, labels: tuple[str, ...], body: Branch) -> nodes.Block:
+    def block(self, at: Position, name: str, labels: tuple[str, ...], body: Branch) -> nodes.Block:
         attributes: dict[str, nodes.Attribute] = {}
         blocks = []
         for item in _branches(body):
@@ -90,7 +90,7 @@ class _Builder:
         return str(string.value)
 
     def expression(self, tree: Branch) -> Expression:
-        build: Callable[[Place, Branch], Expression] = getattr(self, f"_{tree.data}")
+        build: Callable[[Position, Branch], Expression] = getattr(self, f"_{tree.data}")
         return build(self.place(tree), tree)
 
     def all(self, tree: Branch) -> tuple[Expression, ...]:
@@ -98,13 +98,13 @@ class _Builder:
 
     # One method for each rule of the grammar, under the rule's name.
 
-    def _expr_term(self, at: Place, tree: Branch) -> Expression:
+    def _expr_term(self, at: Position, tree: Branch) -> Expression:
         return self.expression(_branches(tree)[0])
 
-    def _string(self, at: Place, tree: Branch) -> Expression:
+    def _string(self, at: Position, tree: Branch) -> Expression:
         return self.outline.strings[at.offset]
 
-    def _int_lit(self, at: Place, tree: Branch) -> Expression:
+    def _int_lit(self, at: Position, tree: Branch) -> Expression:
         try:
             return nodes.Literal(at, to_number(_word(tree)))
         except ValueError as error:
@@ -112,16 +112,16 @@ class _Builder:
 
     _float_lit = _int_lit
 
-    def _literal_value(self, at: Place, tree: Branch) -> Expression:
+    def _literal_value(self, at: Position, tree: Branch) -> Expression:
         return nodes.Literal(at, {"true": True, "false": False, "null": None}[_word(tree)])
 
-    def _identifier(self, at: Place, tree: Branch) -> Expression:
+    def _identifier(self, at: Position, tree: Branch) -> Expression:
         return nodes.Name(at, _word(tree))
 
-    def _tuple(self, at: Place, tree: Branch) -> Expression:
-        return nodes.List(at, self.all(tree))
+    def _tuple(self, at: Position, tree: Branch) -> Expression:
+        return nodes.ListLiteral(at, self.all(tree))
 
-    def _object(self, at: Place, tree: Branch) -> Expression:
+    def _object(self, at: Position, tree: Branch) -> Expression:
         pairs = (_branches(element) for element in _branches(tree))
         return nodes.Object(at, tuple((self.key(k), self.expression(v)) for k, v in pairs))
 
@@ -133,13 +133,13 @@ class _Builder:
             return nodes.Literal(self.place(tree), _word(inner))
         return self.expression(term)
 
-    def _conditional(self, at: Place, tree: Branch) -> Expression:
+    def _conditional(self, at: Position, tree: Branch) -> Expression:
         return nodes.Conditional(at, *self.all(tree))
 
-    def _unary_op(self, at: Place, tree: Branch) -> Expression:
+    def _unary_op(self, at: Position, tree: Branch) -> Expression:
         return nodes.Operation(at, _word(tree).strip(), self.all(tree))
 
-    def _binary_op(self, at: Place, tree: Branch) -> Expression:
+    def _binary_op(self, at: Position, tree: Branch) -> Expression:
         left, term = _branches(tree)
         operator, right = _branches(term)
         sign = _word(operator).strip()
@@ -147,21 +147,21 @@ class _Builder:
             sign = "-"  # the outline spells it `+`, lest `5-1` be read as two numbers
         return nodes.Operation(at, sign, (self.expression(left), self.expression(right)))
 
-    def _function_call(self, at: Place, tree: Branch) -> Expression:
+    def _function_call(self, at: Position, tree: Branch) -> Expression:
         parts = _branches(tree)
         name = "::".join(_word(part) for part in parts if part.data == "identifier")
         if parts[-1].data != "arguments":
-            return nodes.Call(at, name, (), spread_last=False)
-        return nodes.Call(at, name, self.all(parts[-1]), _has_token(parts[-1], "..."))
+            return nodes.FunctionCall(at, name, (), spread_last=False)
+        return nodes.FunctionCall(at, name, self.all(parts[-1]), _has_token(parts[-1], "..."))
 
-    def _index_expr_term(self, at: Place, tree: Branch) -> Expression:
+    def _index_expr_term(self, at: Position, tree: Branch) -> Expression:
         collection, step = _branches(tree)
         dotted = step.data != "braces_index"
         return nodes.Index(at, self.expression(collection), self.step(step), dotted)
 
     _get_attr_expr_term = _index_expr_term
 
-    def _full_splat_expr_term(self, at: Place, tree: Branch) -> Expression:
+    def _full_splat_expr_term(self, at: Position, tree: Branch) -> Expression:
         collection, splat = _branches(tree)
         return nodes.Splat(at, self.expression(collection), tuple(map(self.step, _branches(splat))))
 
@@ -173,7 +173,7 @@ class _Builder:
         key = _word(_branches(tree)[0]) if tree.data == "get_attr" else str(tree.children[1])
         return nodes.Literal(self.place(tree), key)
 
-    def _for_tuple_expr(self, at: Place, tree: Branch) -> Expression:
+    def _for_tuple_expr(self, at: Position, tree: Branch) -> Expression:
         intro, *results = _branches(tree)
         *names, collection = _branches(intro)
         condition = self.all(results.pop())[0] if results[-1].data == "for_cond" else None
@@ -191,7 +191,7 @@ class _Builder:
     _for_object_expr = _for_tuple_expr
 
 
-def _complaint(error: Any, at: Place) -> str:
+def _complaint(error: Any, at: Position) -> str:
     text = at.source.text
     rest = text[at.offset :].partition("\n")[0].strip()
     line = text[text.rfind("\n", 0, at.offset) + 1 :].partition("\n")[0].strip()

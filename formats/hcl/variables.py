@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from ..errors import InputError
-from ..source import Place, Source, SourceError, suggestion
+from ..source import Position, Source, SourceError, suggestion
 from . import nodes, texts
 from .attempt import Attempt, Report
 from .evaluate import FAULTY, Scope
@@ -34,7 +34,7 @@ class Given:
 
 @dataclass(slots=True)
 class _Variable:
-    at: Place
+    at: Position
     name: str
     convert: Conversion | None = None
     rules: tuple[nodes.Block, ...] = ()
@@ -135,11 +135,11 @@ def _type(node: nodes.Expression) -> Conversion:
             return lambda value: value
         case nodes.Name(name=name) if name in _SIMPLE_TYPES:
             return _SIMPLE_TYPES[name]
-        case nodes.Call(name="list" | "set" | "map" as name, arguments=(inner,)):
+        case nodes.FunctionCall(name="list" | "set" | "map" as name, arguments=(inner,)):
             return _collection_of(name, _or_null(_type(inner)))
-        case nodes.Call(name="tuple", arguments=(nodes.List(items=items),)):
+        case nodes.FunctionCall(name="tuple", arguments=(nodes.ListLiteral(items=items),)):
             return _tuple_of([_or_null(_type(item)) for item in items])
-        case nodes.Call(name="object", arguments=(nodes.Object(pairs=pairs),)):
+        case nodes.FunctionCall(name="object", arguments=(nodes.Object(pairs=pairs),)):
             named = ((key, item) for key, item in pairs if isinstance(key, nodes.Literal))
             return _object_of({key.value: _or_null(_type(item)) for key, item in named})
     raise SourceError(node.at, "expected a type without quotes, such as string or list(number)")

@@ -32,7 +32,7 @@ _TIME = re.compile(
 def decode(text: str) -> Any:
     try:
         events = yaml.parse(text, yaml.CSafeLoader)
-        reader = _Reader(events)
+        reader = _YamlReader(events)
         starts = (event for event in events if isinstance(event, yaml.DocumentStartEvent))
         documents = [reader.value(next(events)) for _ in starts]
     except yaml.YAMLError as error:
@@ -42,7 +42,7 @@ def decode(text: str) -> Any:
     return documents[0] if documents else None
 
 
-class _Reader:
+class _YamlReader:
     def __init__(self, events: Iterator[Any]) -> None:
         self._events = events
         self._anchors: dict[str, tuple[Any, int]] = {}

@@ -3,14 +3,14 @@
 from typing import get_args
 
 from ..job import Job
-from ..job_parts import Artifact, Lifecycle, Parameterized, Reschedule, Restart, Service
+from ..job_parts import Artifact, Lifecycle, Parameterized, RescheduleBlock, Restart, Service
 from .findings import Findings
 from .schema import Located, blocks
 
 _CHOICES = {
     "job": ("Type", Job.model_fields["type"]),
     "restart": ("Mode", Restart.model_fields["mode"]),
-    "reschedule": ("DelayFunction", Reschedule.model_fields["delay_function"]),
+    "reschedule": ("DelayFunction", RescheduleBlock.model_fields["delay_function"]),
     "parameterized": ("Payload", Parameterized.model_fields["payload"]),
     "service": ("Provider", Service.model_fields["provider"]),
     "lifecycle": ("Hook", Lifecycle.model_fields["hook"]),

@@ -2,7 +2,7 @@
 
 from ..errors import InputError
 from ..phrases import counted
-from ..source import Place
+from ..source import Position
 
 MAX_FAULTS_SHOWN = 20
 MAX_FAULTS = 1000
@@ -11,18 +11,18 @@ MAX_FAULTS = 1000
 class Findings:
     def __init__(self) -> None:
         self._faults: dict[str, int] = {}  # each line of the report, and where it is sorted in
-        self._notes: dict[str, Place] = {}
+        self._notes: dict[str, Position] = {}
 
-    def fault(self, at: Place, message: str) -> None:
+    def fault(self, at: Position, message: str) -> None:
         self.error(InputError(f"{at}: {message}"), at)
 
-    def error(self, error: InputError, near: Place | None = None) -> None:
+    def error(self, error: InputError, near: Position | None = None) -> None:
         """A fault whose message has its own place, which may be outside the job file."""
         self._faults.setdefault(str(error), near.offset if near else -1)
         if near and len(self._faults) > MAX_FAULTS:
             raise InputError(f"{near}: reading stopped after {counted(MAX_FAULTS, 'fault')}")
 
-    def note(self, at: Place, message: str) -> None:
+    def note(self, at: Position, message: str) -> None:
         """Said once, at the first place that calls for it."""
         self._notes.setdefault(message, at)
 

@@ -13,10 +13,10 @@ from ..hcl.functions import functions_in
 from ..hcl.scan import read_body
 from ..hcl.values import entries, to_object, to_texts
 from ..hcl.variables import Given, scope_of
-from ..source import Place, Source, SourceError, suggestion
+from ..source import Position, Source, SourceError, suggestion
 from . import schema
 from .findings import Findings
-from .schema import Attribute, Child, Field, Located, Pairs
+from .schema import AttributeField, Child, Field, Located, Pairs
 
 MAX_BLOCKS = 20_000
 
@@ -32,7 +32,7 @@ def job_from_hcl(source: Source, directory: Path, given: Given, findings: Findin
         raise SourceError(file.at, form)
     if len(jobs) > 1 or len(jobs[0].labels) != 1:
         findings.fault(jobs[-1].at, form)
-    job = _Reader(findings, itertools.count(1)).block(jobs[0], schema.JOB, scope)
+    job = _BlockReader(findings, itertools.count(1)).block(jobs[0], schema.JOB, scope)
     _normalise(job, jobs[0].labels[0] if jobs[0].labels else "job")
     return job
 
@@ -49,7 +49,7 @@ def _with_known_blocks(file: nodes.Block, findings: Findings) -> nodes.Block:
 
 
 @dataclass(frozen=True, slots=True)
-class _Reader:
+class _BlockReader:
     findings: Findings
     blocks_read: Iterator[int]
 
@@ -87,13 +87,13 @@ class _Reader:
             self.findings.fault(at, f'unknown "{name}" in {parent}{hint}')
             into.unread.update(field.key for field in known.values() if f'"{field.name}"' in hint)
 
-    def refuse(self, into: Located, field: Field, at: Place, message: str) -> None:
+    def refuse(self, into: Located, field: Field, at: Position, message: str) -> None:
         self.findings.fault(at, message)
         into.unread.add(field.key)
 
     def attribute(self, into: Located, field: Field, given: nodes.Attribute, scope: Scope) -> None:
         name = field.name
-        if not isinstance(field, Attribute | Pairs):
+        if not isinstance(field, AttributeField | Pairs):
             self.refuse(into, field, given.at, f'"{name}" is a block: write {name} {{ ... }}')
             return
         with Attempt(self.findings.error, given.at) as attempt:
@@ -108,7 +108,7 @@ class _Reader:
 
     def child(self, into: Located, field: Field, block: nodes.Block, scope: Scope) -> None:
         name, labelled = field.name, isinstance(field, Child) and bool(field.label)
-        if isinstance(field, Attribute):
+        if isinstance(field, AttributeField):
             self.refuse(into, field, block.at, f'"{name}" is not a block: write {name} = ...')
             return
         if isinstance(field, Child) and field.fields is None:
@@ -146,7 +146,7 @@ class _Reader:
     def pairs(self, block: nodes.Block, field: Pairs, scope: Scope) -> Located:
         result = Located(block.at)
         for name, attribute in block.attributes.items():
-            self.attribute(result, Attribute(name, name, field.convert), attribute, scope)
+            self.attribute(result, AttributeField(name, name, field.convert), attribute, scope)
         for inner, inner_scope in self.expanded(block, scope, result.unread):
             if field.name in ("config", "policy"):  # free-form, so they may hold blocks
                 value: dict[str, Any] = self.pairs(inner, field, inner_scope)
@@ -181,7 +181,7 @@ class _Reader:
             lost.update(block.labels)
 
 
-def _converted(value: Any, field: Attribute | Pairs) -> Any:
+def _converted(value: Any, field: AttributeField | Pairs) -> Any:
     if isinstance(field, Pairs):
         return {key: field.convert(item) for key, item in to_object(value).items()}
     return field.convert(value)

@@ -7,10 +7,10 @@ from collections.abc import Callable
 from typing import Any
 
 from ..hcl.values import from_plain, to_list, to_object, to_text
-from ..source import MAX_NESTING, Place, Source, SourceError, suggestion
+from ..source import MAX_NESTING, Position, Source, SourceError, suggestion
 from . import schema
 from .findings import Findings
-from .schema import Attribute, Child, Field, Located, Pairs
+from .schema import AttributeField, Child, Field, Located, Pairs
 
 _Scan = Callable[[str, int], tuple[Any, int]]
 
@@ -42,7 +42,7 @@ def _object(given: Located, kind: Child, findings: Findings) -> Located:
     left_out = _ONLY_IN_HCL.get(kind.name, ())
     fields = [f for f in kind.fields or () if f.key not in left_out and f not in schema.SHORTHANDS]
     if kind.label:
-        fields.append(Attribute("", kind.label, to_text))
+        fields.append(AttributeField("", kind.label, to_text))
     result = Located(given.at, tuple(fields))
     by_key = {field.key.lower(): field for field in fields}  # Go matches keys in any case
     for key, value in given.items():
@@ -60,7 +60,7 @@ def _object(given: Located, kind: Child, findings: Findings) -> Located:
     return result
 
 
-def _unknown(at: Place, key: str, known: Located, findings: Findings) -> None:
+def _unknown(at: Position, key: str, known: Located, findings: Findings) -> None:
     """Newer servers add keys, so only what looks like a typo or changes what runs is a fault."""
     if key.lower() in (*_NEWER_REFUSED, "vault"):
         findings.fault(at, f"{key} is not supported")
@@ -72,7 +72,7 @@ def _unknown(at: Place, key: str, known: Located, findings: Findings) -> None:
 
 
 def _value(value: Any, field: Field, findings: Findings) -> Any:
-    if isinstance(field, Attribute):
+    if isinstance(field, AttributeField):
         return field.convert(from_plain(value))
     if isinstance(field, Pairs):
         return _pairs(value, field, findings)
@@ -101,7 +101,7 @@ def _parsed(source: Source) -> Located:
 
     def located(start: tuple[str, int], strict: bool, scan: _Scan, *_: Any) -> tuple[Located, int]:
         nonlocal depth
-        result, offsets = Located(Place(source, start[1] - 1)), []
+        result, offsets = Located(Position(source, start[1] - 1)), []
         if (depth := depth + 1) > MAX_NESTING:
             raise SourceError(result.at, f"nested deeper than the limit of {MAX_NESTING}")
 
@@ -113,8 +113,8 @@ def _parsed(source: Source) -> Located:
         for (key, value), offset in zip(pairs, offsets, strict=True):
             if key in result:
                 message = f'"{key}" is already set at {result.places[key]}'
-                raise SourceError(Place(source, offset), message)
-            result.state(key, value, Place(source, offset))
+                raise SourceError(Position(source, offset), message)
+            result.state(key, value, Position(source, offset))
         depth -= 1
         return result, end
 
@@ -125,9 +125,9 @@ def _parsed(source: Source) -> Located:
     try:
         document: Located = decoder.decode(source.text)
     except json.JSONDecodeError as error:
-        raise SourceError(Place(source, error.pos), f"not valid JSON: {_cause(error)}") from None
+        raise SourceError(Position(source, error.pos), f"not valid JSON: {_cause(error)}") from None
     except (RecursionError, ValueError):
-        raise SourceError(Place(source, 0), "a list is too deep or a number too long") from None
+        raise SourceError(Position(source, 0), "a list is too deep or a number too long") from None
     return document
 
 

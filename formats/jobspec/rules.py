@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from ..constraints import constraint_fault
 from ..job import Group, Job, Task
-from ..job_parts import SECOND, Check, Constraint, Reschedule, Restart, Service
+from ..job_parts import SECOND, Constraint, RescheduleBlock, Restart, Service, ServiceCheck
 from ..job_support import Faults, Found, Where, in_group, in_task
 from ..names import name_fault
 from .task_rules import task_faults
@@ -122,7 +122,7 @@ def _restart_faults(restart: Restart) -> Faults:
         yield ("Mode",), 'restart attempts = 0 needs mode = "fail"', "RestartPolicy.Attempts"
 
 
-def _reschedule_faults(policy: Reschedule) -> Faults:
+def _reschedule_faults(policy: RescheduleBlock) -> Faults:
     needs = ("Type", "Reschedule", "ReschedulePolicy")  # each gives defaults to the next
     if policy.attempts < 0:
         yield ("Attempts",), "reschedule attempts cannot be negative"
@@ -170,7 +170,7 @@ def _service_faults(service: Service, group: Group, labels: set[str]) -> Faults:
         yield from _within(("Checks", index), own)
 
 
-def _reference_faults(part: Service | Check, group: Group, labels: set[str]) -> Faults:
+def _reference_faults(part: Service | ServiceCheck, group: Group, labels: set[str]) -> Faults:
     port = part.port_label
     is_number = port.isdecimal() and len(port) <= 5 and 0 < int(port) <= 65535
     if port and port not in labels and not is_number and "${" not in port:
@@ -179,7 +179,7 @@ def _reference_faults(part: Service | Check, group: Group, labels: set[str]) -> 
         yield ("TaskName",), f'the group has no task "{part.task_name}"', "Tasks", "Name"
 
 
-def _check_faults(check: Check) -> Faults:
+def _check_faults(check: ServiceCheck) -> Faults:
     if check.type in ("http", "tcp") and not check.port_label:
         needs = ("Services.PortLabel", "Services.Checks.PortLabel")
         yield (), "the check needs a port, on itself or on its service", *needs

@@ -6,7 +6,7 @@ from typing import Any
 
 from .. import go_text
 from ..hcl.values import to_bool, to_object, to_plain, to_text, to_texts, to_whole
-from ..source import Place
+from ..source import Position
 
 Conversion = Callable[[Any], Any]
 
@@ -18,7 +18,7 @@ class Field:
 
 
 @dataclass(frozen=True, slots=True)
-class Attribute(Field):
+class AttributeField(Field):
     convert: Conversion
     unset: Any = None  # what `nomad job run -output` shows when it is not stated
 
@@ -40,17 +40,17 @@ class Child(Field):
 class Located(dict[str, Any]):
     """An object of the API's JSON that knows where it, and each key that was stated, stands."""
 
-    def __init__(self, at: Place, fields: tuple[Field, ...] | None = None) -> None:
+    def __init__(self, at: Position, fields: tuple[Field, ...] | None = None) -> None:
         super().__init__({f.key: getattr(f, "unset", None) for f in fields or () if f.key})
         self.at = at
-        self.places: dict[str, Place] = {}
+        self.places: dict[str, Position] = {}
         self.unread: set[str] = set()  # the keys whose value a reported fault has cost
 
-    def state(self, key: str, value: Any, at: Place) -> None:
+    def state(self, key: str, value: Any, at: Position) -> None:
         self[key] = value
         self.places[key] = at
 
-    def place_of(self, where: tuple[str | int, ...]) -> Place:
+    def place_of(self, where: tuple[str | int, ...]) -> Position:
         """The place of the deepest thing on this path that the file states."""
         at = self.at
         item: Any = self
@@ -75,12 +75,14 @@ def _duration(value: Any) -> int:
     return _int64(go_text.duration(value) if isinstance(value, str) else value)
 
 
-def _group(convert: Conversion, unset: Any = None) -> Callable[[str], tuple[Attribute, ...]]:
+def _group(convert: Conversion, unset: Any = None) -> Callable[[str], tuple[AttributeField, ...]]:
     """Declare attributes of one type: `hcl_name:Key`, or `hcl_name` if the key follows from it."""
 
-    def declare(words: str) -> tuple[Attribute, ...]:
+    def declare(words: str) -> tuple[AttributeField, ...]:
         pairs = (word.partition(":") for word in words.split())
-        return tuple(Attribute(name, key or _key(name), convert, unset) for name, _, key in pairs)
+        return tuple(
+            AttributeField(name, key or _key(name), convert, unset) for name, _, key in pairs
+        )
 
     return declare
 

@@ -12,7 +12,7 @@ from ...formats.errors import InputError
 from .. import fingerprint
 from .host_stats import disk_stats
 from .options import Address
-from .servers import Refused, Servers
+from .servers import CallRefused, Servers
 from .wire import Message
 
 TESTED_VERSION = "1.6.3"
@@ -42,7 +42,7 @@ class Membership:
             try:
                 await self._beat()
                 return
-            except Refused as refusal:
+            except CallRefused as refusal:
                 if not any(text in str(refusal) for text in _UNKNOWN_NODE):
                     raise
         # Under ACLs, a secret that the servers do not know yet is refused as a token.
@@ -70,7 +70,7 @@ class Membership:
     async def warn_of_untested_servers(self) -> None:
         try:
             members = (await self._servers.call("Status.Members")).get("Members") or ()
-        except Refused as refusal:
+        except CallRefused as refusal:
             self._warn_once(f"the servers do not tell their version ({refusal})")
             return
         for tags in (member.get("Tags") or {} for member in members):

@@ -10,7 +10,7 @@ import logging
 import time
 from collections.abc import Callable, Collection, Iterable
 
-from .servers import Refused, Servers, together
+from .servers import CallRefused, Servers, together
 from .wire import Message
 
 BATCH = 200
@@ -126,7 +126,7 @@ class Outbox:
                 await self._servers.call(
                     "ServiceRegistration.DeleteByID", ID=key, Namespace=service["Namespace"]
                 )
-        except Refused as refusal:
+        except CallRefused as refusal:
             if "registration not found" not in str(refusal):
                 log.warning("the servers refuse service %r: %s", service["ServiceName"], refusal)
                 # Later, so that it holds up no report.

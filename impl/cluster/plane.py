@@ -38,7 +38,7 @@ class ClusterPlane:
         self._membership = Membership(self._servers, self._node, self._secret, site.data_dir)
         self._outbox = Outbox(self._servers, self._delivered)
         self._services = Services(self._servers, self._outbox, self._node, site.data_dir)
-        self._placements: dict[str, shapes.Placement] = {}
+        self._placements: dict[str, shapes.ServerPlacement] = {}
         self._health: dict[str, HealthWatch] = {}
         self._waits: dict[str, asyncio.Task[None]] = {}
         self._changed: dict[str, Held] = {}
@@ -137,7 +137,9 @@ class ClusterPlane:
         for alloc_id in self._placements.keys() - alloc_ids:
             del self._placements[alloc_id]
 
-    def _follow(self, alloc_id: str, placement: shapes.Placement, _refusal: str | None) -> None:
+    def _follow(
+        self, alloc_id: str, placement: shapes.ServerPlacement, _refusal: str | None
+    ) -> None:
         """Take up the deployment and the services of a copy that the machine has judged."""
         self._placements[alloc_id] = placement
         held = self._agent.held.get(alloc_id)

@@ -30,7 +30,7 @@ class CallFailed(Exception):
     """The call may or may not have taken effect."""
 
 
-class Refused(CallFailed):
+class CallRefused(CallFailed):
     """The servers understood the call and said no."""
 
 
@@ -88,7 +88,7 @@ class Servers:
         if any(text in error for text in _THIS_SERVER_CANNOT):
             session.close(error)
             raise CallFailed(error)
-        raise Refused(error)
+        raise CallRefused(error)
 
     async def _dial(self, address: Address) -> Session:
         reader, writer = await asyncio.open_connection(address.host, address.port)

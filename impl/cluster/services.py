@@ -9,7 +9,7 @@ from ..prepare.layout import alloc_dir
 from ..prepare.services import resolve_services
 from ..retries import Retries
 from .outbox import Outbox
-from .servers import Refused, Servers
+from .servers import CallRefused, Servers
 from .wire import Message
 
 STRAYS_AFTER = 3.0  # By then, a new agent has found its tasks and registered theirs again.
@@ -53,7 +53,7 @@ class Services:
         """Withdraw what a crash, or a rollback of the servers, has left for these allocations."""
         await asyncio.sleep(STRAYS_AFTER)
         for alloc_id, namespace in namespaces.items():
-            with contextlib.suppress(Refused):
+            with contextlib.suppress(CallRefused):
                 answer = await self._servers.call(
                     "Alloc.GetServiceRegistrations", AllocID=alloc_id, Namespace=namespace
                 )

@@ -23,7 +23,7 @@ UNUSABLE = (ValueError, LookupError, TypeError, NotImplementedError)
 Jobs = dict[tuple[object, ...], Job]
 
 
-class Placement(NamedTuple):
+class ServerPlacement(NamedTuple):
     """What a copy says that is for this adapter and not for the machine."""
 
     wanted: bool
@@ -35,10 +35,10 @@ class Placement(NamedTuple):
     counted_on: bool
 
 
-def placement_of(sent: Message, assignment: Assignment) -> Placement:
+def placement_of(sent: Message, assignment: Assignment) -> ServerPlacement:
     health = sent.get("DeploymentStatus") or {}
     job, group = assignment.job, assignment.group
-    return Placement(
+    return ServerPlacement(
         _wanted(sent),
         job.namespace,
         bool(group.services) or any(task.services for task in group.tasks),

@@ -30,7 +30,7 @@ def _range(length: int) -> bytes:
     return _FLOCK.pack(fcntl.F_WRLCK, os.SEEK_SET, 0, length, 0)
 
 
-class Lock:
+class AgentLock:
     def __init__(self, data_dir: str | os.PathLike[str]) -> None:
         self.path = os.path.join(data_dir, _FILE_NAME)
         self.number = STARTING

@@ -16,7 +16,7 @@ from typing import Any
 from ...formats.errors import InputError
 from ..ports import StoreError
 from .client import MAX_REQUEST_BYTES, PATIENCE, PROTOCOL, address
-from .lock import Lock
+from .lock import AgentLock
 
 Handler = Callable[[str, dict[str, Any]], Awaitable[object]]
 
@@ -24,7 +24,7 @@ log = logging.getLogger("allocward")
 
 
 @contextlib.asynccontextmanager
-async def serving(data_dir: Path, lock: Lock, handle: Handler) -> AsyncIterator[None]:
+async def serving(data_dir: Path, lock: AgentLock, handle: Handler) -> AsyncIterator[None]:
     with contextlib.ExitStack() as stack:
         folder = os.open(data_dir, os.O_PATH)
         stack.callback(os.close, folder)

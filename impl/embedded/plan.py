@@ -9,7 +9,7 @@ import uuid
 from ...formats.assignment import Assignment, NodeInfo
 from ...formats.errors import InputError
 from ...formats.job import Job
-from ...formats.job_parts import SECOND, Reschedule
+from ...formats.job_parts import SECOND, RescheduleBlock
 from ...model import slots
 from ...model.events import ClientStatus
 from ...model.slots import SLOT, Change, ReschedulePolicy, Slot, SlotEvent
@@ -91,7 +91,7 @@ class Plan:
     def tell(self, key: SlotKey, event: SlotEvent) -> None:
         self._apply(key, self.slots.get(key, self._ledger.slots_of(key.job).get(key)), event)
 
-    def _judge_again(self, occupant: Occupant, rules: Reschedule) -> None:
+    def _judge_again(self, occupant: Occupant, rules: RescheduleBlock) -> None:
         """Put a failure that awaits its reschedule to the machine again, under a newer policy."""
         key, recent = key_of(occupant.assignment), _recent(occupant, rules, occupant.failed)
         event = SlotEvent(Change.FAILED, _policy(rules), len(recent))
@@ -169,14 +169,14 @@ def _stays(occupant: Occupant, change: Change | None) -> bool:
     return change is None or (change is Change.UPDATED and occupant.slot.phase not in SLOT.ends)
 
 
-def _recent(occupant: Occupant, rules: Reschedule, failed: int) -> tuple[int, ...]:
+def _recent(occupant: Occupant, rules: RescheduleBlock, failed: int) -> tuple[int, ...]:
     """The reschedules that count against the policy."""
     if rules.unlimited:
         return ()
     return tuple(at for at in occupant.rescheduled if at > failed - rules.interval)
 
 
-def _policy(rules: Reschedule) -> ReschedulePolicy:
+def _policy(rules: RescheduleBlock) -> ReschedulePolicy:
     return ReschedulePolicy(
         rules.attempts,
         rules.interval / SECOND,

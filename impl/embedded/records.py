@@ -9,7 +9,7 @@ from ...formats.job_parts import SECOND
 from ...model.events import ClientStatus
 from ...model.slots import Slot
 from ..store.codec import checked, plain
-from ..store.sqlite import Record
+from ..store.sqlite import JobRecord
 from .launches import Launches
 
 
@@ -117,25 +117,25 @@ def to_records(
     jobs: dict[JobKey, Registration | None],
     slots: dict[SlotKey, Occupant | None],
     launches: dict[JobKey, Launches | None],
-) -> dict[str, Record | None]:
-    records: dict[str, Record | None] = {}
+) -> dict[str, JobRecord | None]:
+    records: dict[str, JobRecord | None] = {}
     for job, registration in jobs.items():
-        records[record_key("job", job)] = registration and Record(
+        records[record_key("job", job)] = registration and JobRecord(
             registration.job, plain(_SavedRegistration(*registration[1:]))
         )
     for key, occupant in slots.items():
-        records[record_key("slot", *key)] = occupant and Record(
+        records[record_key("slot", *key)] = occupant and JobRecord(
             occupant.assignment.job, plain(occupant) | {"assignment": occupant.assignment.to_json()}
         )
     for job, settled in launches.items():
         # This record outlasts its job, so it holds on to nothing of it but the name.
         name = Job.model_validate({"ID": job.id, "Namespace": job.namespace})
-        records[record_key("launches", job)] = settled and Record(name, plain(settled))
+        records[record_key("launches", job)] = settled and JobRecord(name, plain(settled))
     return records
 
 
 def from_records(
-    records: dict[str, Record],
+    records: dict[str, JobRecord],
 ) -> tuple[list[Registration], list[Occupant], dict[JobKey, Launches]]:
     """The occupants come in the order of their placement."""
     registrations, occupants, launches = [], [], {}

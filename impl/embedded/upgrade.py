@@ -6,7 +6,7 @@ from ...formats.job import Job
 from ...formats.job_parts import HOUR, SECOND
 from ...model.slots import SLOT, Change, Slot, SlotEvent
 from ..store.codec import checked, plain
-from ..store.sqlite import Record
+from ..store.sqlite import JobRecord
 from .launches import Launches, starting_from
 from .records import Registration, job_key, parent_key, record_key, to_records
 
@@ -17,14 +17,14 @@ All that is known to be settled is this long before it, and the slots of the chi
 """
 
 
-def from_version_1(stored: dict[str, Record]) -> dict[str, Record | None]:
+def from_version_1(stored: dict[str, JobRecord]) -> dict[str, JobRecord | None]:
     """The changes to make, which are none for today's form. None deletes."""
     old = {key: words for key in stored if _is_old(words := json.loads(key))}
-    changes: dict[str, Record | None] = dict.fromkeys(old)
+    changes: dict[str, JobRecord | None] = dict.fromkeys(old)
     jobs = {words[1]: stored[key] for key, words in old.items() if words[0] == "job"}
     for job, fields in jobs.values():
         kept = {name: value for name, value in fields.items() if name != "launched"}
-        changes[record_key("job", job_key(job))] = Record(job, kept)
+        changes[record_key("job", job_key(job))] = JobRecord(job, kept)
         if job.periodic:
             launches = _launches(job, checked(int, fields["launched"]), jobs)
             changes |= to_records({}, {}, {job_key(job): launches})
@@ -38,7 +38,7 @@ def _is_old(words: list[str]) -> bool:
     return len(words) == _KEY_LENGTHS.get(words[0])
 
 
-def _slot(record: Record, place: list[str], registered: Job) -> dict[str, Record | None]:
+def _slot(record: JobRecord, place: list[str], registered: Job) -> dict[str, JobRecord | None]:
     job, placed = record.job, json.loads(record.fields["assignment"])["create_time"]
     fields = record.fields | {"placed": placed}
     changes = {}
@@ -48,10 +48,10 @@ def _slot(record: Record, place: list[str], registered: Job) -> dict[str, Record
         slot = SLOT.apply(checked(Slot, fields["slot"]), SlotEvent(Change.UNWANTED))[0]
         fields["slot"] = plain(slot)
         changes = to_records({job_key(job): Registration(job, {}, placed, stopped=True)}, {}, {})
-    return changes | {record_key("slot", job_key(job), *place): Record(job, fields)}
+    return changes | {record_key("slot", job_key(job), *place): JobRecord(job, fields)}
 
 
-def _launches(parent: Job, launched: int, jobs: dict[str, Record]) -> Launches:
+def _launches(parent: Job, launched: int, jobs: dict[str, JobRecord]) -> Launches:
     launches = Launches(spans=((launched - _TRUSTED, launched),))
     for child, _ in jobs.values():
         slot = child.id.removeprefix(f"{parent.id}/periodic-")

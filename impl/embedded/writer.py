@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from ..plane import Site
-from ..store.sqlite import Record
+from ..store.sqlite import JobRecord
 from . import upgrade
 from .clock import WallClock
 from .ledger import Ledger
@@ -19,7 +19,7 @@ class Writer:
         self._site, self._clock = site, clock
         # What the ledger has already, and the store gets with the next commit. If the agent dies
         # before that, the next one works it out again.
-        self._unsaved: dict[str, Record | None]
+        self._unsaved: dict[str, JobRecord | None]
         with site.store.reading():
             stored = site.store.records()
             self._unsaved = upgrade.from_version_1(stored)

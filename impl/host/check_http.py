@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 import h11
 
-from ...formats.job_parts import Check
+from ...formats.job_parts import ServiceCheck
 from ..prepare import http_rules as rules
 from ..prepare.http_rules import Request
 
@@ -55,7 +55,7 @@ class _Connection(NamedTuple):
         return event
 
 
-class Answer:
+class HttpResponse:
     def __init__(self, request: Request, head: _Head, connection: _Connection) -> None:
         first = dict(reversed(head.headers))
         self.code, self.location = head.status_code, first.get(b"location", b"")
@@ -79,7 +79,7 @@ class Answer:
 
 
 @contextlib.asynccontextmanager
-async def answer_to(request: Request, check: Check) -> AsyncIterator[Answer]:
+async def answer_to(request: Request, check: ServiceCheck) -> AsyncIterator[HttpResponse]:
     """Raises OSError or ValueError. The caller bounds the time."""
     url, (host, port) = urlsplit(request.url), rules.endpoint_of(request.url)
     proxy = rules.proxy_for(request.url, os.environ)
@@ -100,7 +100,7 @@ async def answer_to(request: Request, check: Check) -> AsyncIterator[Answer]:
             await writer.start_tls(tls, server_hostname=check.tls_server_name or host)
         connection = _new_connection(reader, writer)
         head = await connection.ask(request.method, target, headers, request.body)
-        yield Answer(request, head, connection)
+        yield HttpResponse(request, head, connection)
     finally:
         transport.abort()
 

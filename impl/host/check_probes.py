@@ -16,16 +16,16 @@ MAX_OUTPUT = 3 << 10
 _OUR_OWN_TROUBLE = (errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.ENOBUFS)
 
 
-class Outcome(NamedTuple):
+class CheckOutcome(NamedTuple):
     passed: bool
     output: str
     code: int = 0
 
 
-async def probe(target: ResolvedCheck) -> Outcome | None:
+async def probe(target: ResolvedCheck) -> CheckOutcome | None:
     """None if the agent lacked the means to ask, which says nothing of the service."""
     if target.fault:
-        return Outcome(False, target.fault)
+        return CheckOutcome(False, target.fault)
     attempt = _Attempt(target)
     try:
         return await attempt.run()
@@ -40,7 +40,7 @@ async def probe(target: ResolvedCheck) -> Outcome | None:
         if (is_of_system and error.errno in _OUR_OWN_TROUBLE) or _lacks_descriptors():
             return None
         cause = os.strerror(error.errno or 0) if is_of_system else str(error) or "connection lost"
-    return Outcome(False, f"{attempt.where}: {cause}"[:MAX_OUTPUT])
+    return CheckOutcome(False, f"{attempt.where}: {cause}"[:MAX_OUTPUT])
 
 
 def _lacks_descriptors() -> bool:
@@ -59,20 +59,20 @@ class _Attempt:
         self.where = f"{host}:{target.port}"  # It follows the redirects.
         self.timeout = target.check.timeout / SECOND or DEFAULT_TIMEOUT
 
-    async def run(self) -> Outcome:
+    async def run(self) -> CheckOutcome:
         # Python remembers a codec that once failed to load, and every host name needs this one.
         import encodings.idna  # noqa: F401
 
         if self._check.type == "http":
             return await self._http()
         if self._check.type != "tcp":
-            return Outcome(False, f"checks of type {self._check.type!r} are not supported")
+            return CheckOutcome(False, f"checks of type {self._check.type!r} are not supported")
         async with asyncio.timeout(self.timeout):
             _, writer = await asyncio.open_connection(self._target.address, self._target.port)
         writer.transport.abort()
-        return Outcome(True, "tcp ok")
+        return CheckOutcome(True, "tcp ok")
 
-    async def _http(self) -> Outcome:
+    async def _http(self) -> CheckOutcome:
         """Passes below status 400.
 
         Nomad cannot send a check's body twice, even an empty one, so it follows no 307 or 308.
@@ -93,7 +93,9 @@ class _Attempt:
                         limit.reschedule(None)  # A late body does not undo the status.
                         passed = answer.code < 400
                         text = "" if answer.code == 200 else await answer.text(MAX_OUTPUT, deadline)
-                        return Outcome(passed, text or ("http ok" if passed else ""), answer.code)
+                        return CheckOutcome(
+                            passed, text or ("http ok" if passed else ""), answer.code
+                        )
                 request = request.redirected(answer.location)
                 self.where = rules.authority_of(request.url) or self.where
         raise ValueError(f"stopped after {rules.MAX_REDIRECTS} redirects")

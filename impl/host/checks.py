@@ -12,7 +12,7 @@ from ...model.checks import CHECK, CheckEvent, CheckWatch, Seen
 from ..ports import CheckResult
 from ..prepare.services import ResolvedCheck, ResolvedService
 from ..retries import log_failure
-from .check_probes import Outcome, probe
+from .check_probes import CheckOutcome, probe
 
 SUCCESS, FAILURE = "success", "failure"
 DEFAULT_INTERVAL, MIN_INTERVAL = 10.0, 0.01
@@ -65,7 +65,7 @@ class _Checker:
                 log_failure(f"cannot run the check {self._check.name!r}", error)
             await asyncio.sleep(max(began + interval - time.monotonic(), MIN_INTERVAL))
 
-    def _take(self, outcome: Outcome) -> None:
+    def _take(self, outcome: CheckOutcome) -> None:
         before, status = self.result.status, SUCCESS if outcome.passed else FAILURE
         check = self._check
         needed = check.success_before_passing if outcome.passed else check.failures_before_critical

@@ -23,7 +23,7 @@ _SUFFIX = ".sock"
 Directory = str | os.PathLike[str]
 
 
-class Lock:
+class KeeperLock:
     """Makes this process the keeper of the working directory, or raises BlockingIOError.
 
     A lock on the directory excludes others, since nobody can delete that from under it. A second
@@ -101,7 +101,7 @@ def peer_of(connection: socket.socket) -> tuple[int, int]:
     return pid, uid
 
 
-class Listener:
+class KeeperSocket:
     """A socket at a fresh address in the working directory. Only the lock's holder makes one."""
 
     def __init__(self) -> None:

@@ -9,10 +9,10 @@ from collections.abc import Callable
 
 from .child import GO, READY
 from .forker_link import NOT_FORKED, ForkerLink
-from .journal import Journal, Record, record_from
+from .journal import Journal, RunRecord, record_from
 from .kernel import has_unique_inode, pidfd_open
 from .launch import Launch
-from .logs import Logs
+from .logs import LogCollector
 from .messages import Message
 from .poller import Poller
 from .processes import TICKS_PER_SECOND, open_process
@@ -22,7 +22,7 @@ Order = tuple[Message, Reply]
 
 
 class Gate:
-    def __init__(self, record: Record, connection: socket.socket, announce: Reply) -> None:
+    def __init__(self, record: RunRecord, connection: socket.socket, announce: Reply) -> None:
         self.record = record
         self.socket = connection
         self.announce: Reply | None = announce  # until the child has arrived
@@ -31,7 +31,7 @@ class Gate:
 
 
 class Gates:
-    def __init__(self, poller: Poller, journal: Journal, logs: Logs, boot: str) -> None:
+    def __init__(self, poller: Poller, journal: Journal, logs: LogCollector, boot: str) -> None:
         self._poller, self._journal, self._logs, self._boot = poller, journal, logs, boot
         self.by_key: dict[str, Gate] = {}
         self._forker = ForkerLink()
@@ -40,7 +40,7 @@ class Gates:
         self._least_life = 0 if has_unique_inode(own) else 1 / TICKS_PER_SECOND
         os.close(own)
 
-    def spawn(self, orders: list[Order]) -> list[Record]:
+    def spawn(self, orders: list[Order]) -> list[RunRecord]:
         """Replies to each once its child waits at the gate, or with an error."""
         with contextlib.ExitStack() as stack:
             launches = {
@@ -122,7 +122,7 @@ class Gates:
 
     def _await_child(
         self, request: Message, reply: Reply, launch: Launch, pid: int | None
-    ) -> Record | None:
+    ) -> RunRecord | None:
         if pid is None:  # There may be a child, so no second one may share its gate.
             launch.socket.close()
             reply({"process": None})

@@ -23,7 +23,7 @@ class NewerJournal(Exception):
     pass
 
 
-class Record(NamedTuple):
+class RunRecord(NamedTuple):
     key: str
     process: Process
     logs: LogSpec | None = None
@@ -40,15 +40,15 @@ class Record(NamedTuple):
     at: int | None = None
 
 
-def record_from(fields: Message) -> Record:
-    record = Record(**{name: fields[name] for name in Record._fields if name in fields})
+def record_from(fields: Message) -> RunRecord:
+    record = RunRecord(**{name: fields[name] for name in RunRecord._fields if name in fields})
     boot, pid, start, inode = record.process
     logs = LogSpec(*record.logs) if record.logs else None
     return record._replace(process=(boot, pid, start, inode), logs=logs)
 
 
-def read_records(path: str | os.PathLike[str]) -> dict[str, Record]:
-    records: dict[str, Record] = {}
+def read_records(path: str | os.PathLike[str]) -> dict[str, RunRecord]:
+    records: dict[str, RunRecord] = {}
     with contextlib.suppress(FileNotFoundError), open(path, "rb") as file:
         for line in file:
             if entry := entry_in(line):
@@ -56,7 +56,7 @@ def read_records(path: str | os.PathLike[str]) -> dict[str, Record]:
     return records
 
 
-def _apply(records: dict[str, Record], entry: Message) -> None:
+def _apply(records: dict[str, RunRecord], entry: Message) -> None:
     if entry["v"] > VERSION:
         raise NewerJournal(
             f"the keeper's journal has format {entry['v']}, and this allocward reads {VERSION}"
@@ -81,7 +81,7 @@ class Journal:
             self._lines = sum(1 for _ in file)
         _sync_directory()
 
-    def add_durably(self, records: Iterable[Record]) -> None:
+    def add_durably(self, records: Iterable[RunRecord]) -> None:
         """If this raises OSError, the records are in memory and may or may not be on disk."""
         added = {record.key: record for record in records}
         self.records |= added

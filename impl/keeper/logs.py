@@ -88,7 +88,7 @@ class RotatedFile:
         return f"{self._spec.directory}/{self._stem}.{index}"
 
 
-class Logs:
+class LogCollector:
     def __init__(self, poller: Poller, warn: Callable[[str], None]) -> None:
         self._poller, self._warn = poller, warn
         self.open: dict[tuple[str, str], tuple[int, RotatedFile]] = {}

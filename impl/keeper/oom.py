@@ -9,7 +9,7 @@ import os
 import select
 import signal
 
-from .journal import Journal, Record
+from .journal import Journal, RunRecord
 from .poller import Poller
 from .processes import read_small, read_stat
 
@@ -25,14 +25,14 @@ def count_kills(counter: str | None) -> int:
     return 0
 
 
-def died_of_oom(record: Record, code: int | None) -> bool:
+def died_of_oom(record: RunRecord, code: int | None) -> bool:
     """A shell that passes on its child's code 137 counts too."""
     killed = code in (None, 128 + signal.SIGKILL)
     return killed and count_kills(record.oom_counter) > record.ooms_survived
 
 
 class OomWatch:
-    def __init__(self, poller: Poller, journal: Journal, record: Record, counter: str) -> None:
+    def __init__(self, poller: Poller, journal: Journal, record: RunRecord, counter: str) -> None:
         self._poller, self._journal = poller, journal
         self._key, self._process, self._counter = record.key, record.process, counter
         self._is_v1 = counter.endswith(V1_COUNTER)

@@ -12,7 +12,7 @@ import sys
 import time
 
 from . import kernel
-from .address import ERRORS, Listener, Lock, peer_of
+from .address import ERRORS, KeeperLock, KeeperSocket, peer_of
 from .gates import Order
 from .journal import NewerJournal
 from .messages import Message
@@ -26,12 +26,12 @@ WARN_AGAIN_SECONDS = 600
 
 
 class Server:
-    def __init__(self, agent: Wire, lock: Lock) -> None:
+    def __init__(self, agent: Wire, lock: KeeperLock) -> None:
         self._poller, self._lock = Poller(), lock
         self._agent: Wire | None = agent
         self._callers: list[Wire] = []  # connected, but yet to say hello
         self._warned: dict[str, float] = {}
-        self._listener: Listener | None = None
+        self._listener: KeeperSocket | None = None
         self._tasks = Tasks(self._poller, self._warn)
         self._catch_signals()
         self._stay_reachable()
@@ -80,7 +80,7 @@ class Server:
             self._poller.ignore(self._listener.socket.fileno())
             self._listener.close()
             self._listener = None
-        self._listener = Listener()
+        self._listener = KeeperSocket()
         self._poller.watch(self._listener.socket.fileno(), self._accept)
 
     def _accept(self) -> None:
@@ -177,7 +177,7 @@ def _start(directory: str, agent: Wire) -> Server | None:
     os.chdir(directory)
     os.umask(kernel.UMASK)
     try:
-        lock = Lock()
+        lock = KeeperLock()
     except BlockingIOError:
         agent.send({"busy": True})
         return None

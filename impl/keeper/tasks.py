@@ -7,8 +7,8 @@ import time
 from collections.abc import Callable
 
 from .gates import Gates, Order, Reply
-from .journal import SLACK_LINES, Journal, Record
-from .logs import Logs, LogSpec
+from .journal import SLACK_LINES, Journal, RunRecord
+from .logs import LogCollector, LogSpec
 from .messages import Message
 from .oom import OomWatch, died_of_oom
 from .poller import Poller
@@ -21,9 +21,9 @@ class Tasks:
     def __init__(self, poller: Poller, warn: Callable[[str], None]) -> None:
         self._poller, self._warn, self._boot = poller, warn, boot_id()
         self._journal = Journal()
-        self._logs = Logs(poller, warn)
+        self._logs = LogCollector(poller, warn)
         self._gates = Gates(poller, self._journal, self._logs, self._boot)
-        self._children: dict[int, Record] = {}  # by PID, until they are reaped
+        self._children: dict[int, RunRecord] = {}  # by PID, until they are reaped
         self._doomed: dict[str, list[Reply]] = {}  # who waits for a child to be reaped
         self._pids: dict[str, int] = {}
         self._orphans: dict[str, int] = {}  # pidfds of an earlier keeper's children
@@ -150,7 +150,7 @@ class Tasks:
         self._stop_watching(key)
         self._journal.remove(key)
 
-    def _child_ended(self, child: Record, status: int) -> None:
+    def _child_ended(self, child: RunRecord, status: int) -> None:
         key = child.key
         if self._pids.get(key) != child.process[1]:
             return
@@ -171,7 +171,7 @@ class Tasks:
             self._journal.change(key, ended=True, code=code, signal=number, oom=oom, at=at)
             self._unsynced_exits = True
 
-    def _inherit(self, record: Record) -> None:
+    def _inherit(self, record: RunRecord) -> None:
         """Take over a task of an earlier keeper."""
         key, (boot, pid, _, _) = record.key, record.process
         if boot != self._boot:
@@ -200,7 +200,7 @@ class Tasks:
             status = wait_status(pidfd, self._journal.records[key].process)
             self._record_exit(key, status, None if unseen else time.time_ns())
 
-    def _watch_memory(self, record: Record) -> OomWatch | None:
+    def _watch_memory(self, record: RunRecord) -> OomWatch | None:
         if record.oom_counter:
             with contextlib.suppress(OSError):
                 watch = OomWatch(self._poller, self._journal, record, record.oom_counter)

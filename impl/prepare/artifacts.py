@@ -22,7 +22,7 @@ from . import download as downloads
 from .confined import Confined
 from .download import Download, download
 from .environment import Environment
-from .errors import FAILED_ARTIFACT, PrepareError, Refused
+from .errors import FAILED_ARTIFACT, PrepareError, StepFailed
 from .unpack import Unpacker, damage_refused, decompressed
 
 _MAX_CHECKSUM_LIST_BYTES = 1 << 20
@@ -45,7 +45,7 @@ def fetch_artifact(
         source = parse_source(fill(artifact.source), options)
         destination = _destination(artifact, source, fill(artifact.destination))
         parts = files.locate(destination)
-    except (ValueError, Refused) as error:
+    except (ValueError, StepFailed) as error:
         message = f'artifact "{shown_source(artifact.source)}": {error}'
         raise PrepareError(message, False, FAILED_ARTIFACT) from None
     headers = {key: fill(value) for key, value in artifact.headers.items()}
@@ -92,7 +92,7 @@ def _checksum_from_list(
     elsewhere = (checksum for each, checksum in lines if posixpath.basename(each) == name)
     if found := next(exact, None) or next(elsewhere, None):
         return found
-    raise Refused(f'the checksum file has no line for "{name}"')
+    raise StepFailed(f'the checksum file has no line for "{name}"')
 
 
 def _listed(listing: str) -> Iterator[tuple[str, Checksum]]:
@@ -108,5 +108,5 @@ def _verify(content: IO[bytes], checksum: Checksum) -> None:
         digest.update(chunk)
     if digest.hexdigest() != checksum.digest:
         found = digest.hexdigest()
-        raise Refused(f"checksums did not match: expected {checksum.digest}, got {found}")
+        raise StepFailed(f"checksums did not match: expected {checksum.digest}, got {found}")
     content.seek(0)

@@ -6,7 +6,7 @@ import shutil
 import stat
 
 from .confined import Confined
-from .errors import DRIVER_FAILURE, SHORTAGES, PrepareError, Refused
+from .errors import DRIVER_FAILURE, SHORTAGES, PrepareError, StepFailed
 
 
 def find_program(command: str, files: Confined) -> str:
@@ -41,7 +41,7 @@ def _mode_of(path: str) -> int:
 
 def _make_executable(path: str, files: Confined) -> None:
     """A download has no mode bits. Elsewhere, do only what the task's own user could do."""
-    with contextlib.suppress(Refused):
+    with contextlib.suppress(StepFailed):
         if path.startswith(f"{files.alloc_dir}/"):
             with files.open(files.locate(path)) as file:
                 _add_bits(file.fileno())

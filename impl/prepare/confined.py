@@ -14,7 +14,7 @@ from typing import BinaryIO, NamedTuple
 
 from ...formats.names import parts_within
 from .accounts import Account
-from .errors import Refused
+from .errors import StepFailed
 from .layout import DIRECTORY
 
 Parts = tuple[str, ...]  # a path beneath the allocation's directory
@@ -34,7 +34,7 @@ class Confined(NamedTuple):
     def checked(self, path: str, shown: str) -> Parts:
         parts = parts_within(self.task, path)
         if parts is None:
-            raise Refused(f'"{shown}" is outside the directories that the task may use')
+            raise StepFailed(f'"{shown}" is outside the directories that the task may use')
         return parts
 
     def make_directory(self, parts: Parts) -> None:
@@ -72,13 +72,13 @@ class Confined(NamedTuple):
         borrowed = self.owner and status.st_nlink > 1 and status.st_uid != self.owner.uid
         if borrowed or not stat.S_ISREG(status.st_mode):
             os.close(descriptor)
-            raise Refused(f'"{parts[-1]}" is not a plain file of the allocation')
+            raise StepFailed(f'"{parts[-1]}" is not a plain file of the allocation')
         return open(descriptor, "rb")
 
     @contextlib.contextmanager
     def _replacing(self, parts: Parts) -> Iterator[tuple[int, str]]:
         if len(parts) < 2:
-            raise Refused("the destination is a directory, not a file")
+            raise StepFailed("the destination is a directory, not a file")
         # One fixed name, so that a retry clears away what a crash left.
         partial = f".{self.task}.partial"
         with self._directory(parts[:-1], create=True) as directory:
@@ -128,5 +128,5 @@ def _open_entry(name: str, flags: int, directory: int) -> int:
     except OSError as error:
         maybe_link = error.errno in (errno.ELOOP, errno.ENOTDIR)
         if maybe_link and stat.S_ISLNK(os.lstat(name, dir_fd=directory).st_mode):
-            raise Refused(f'"{name}" is a symbolic link, and links are not followed') from None
+            raise StepFailed(f'"{name}" is a symbolic link, and links are not followed') from None
         raise

@@ -16,7 +16,7 @@ from typing import IO, cast
 from urllib.parse import urlsplit
 
 from . import http_rules as rules
-from .errors import Refused, reason, stop_if
+from .errors import StepFailed, reason, stop_if
 
 MAX_DOWNLOAD_BYTES = 2 << 30
 MAX_SECONDS = 30 * 60
@@ -51,13 +51,13 @@ def download(wanted: Download, directory: Path, cancelled: threading.Event) -> I
     try:
         threading.Thread(target=transfer, name="download", daemon=True).start()
     except RuntimeError:
-        outcome.set_exception(Refused("the agent cannot start a thread"))
+        outcome.set_exception(StepFailed("the agent cannot start a thread"))
     deadline = time.monotonic() + MAX_SECONDS
     try:
         while not concurrent.futures.wait([outcome], timeout=0.05).done:
             stop_if(cancelled)
             if time.monotonic() > deadline:
-                raise Refused(f"the download took more than {MAX_SECONDS // 60} minutes")
+                raise StepFailed(f"the download took more than {MAX_SECONDS // 60} minutes")
         return outcome.result()
     except BaseException:
         abandoned.set()
@@ -87,13 +87,13 @@ class _Body:
         chunk = self._response.read1(size)
         self._received += len(chunk)
         if not chunk and self._response.length:
-            raise Refused(f"the server hung up {self._response.length} bytes before the end")
+            raise StepFailed(f"the server hung up {self._response.length} bytes before the end")
         return chunk
 
 
 def _check_size(size: int, max_bytes: int) -> None:
     if size > max_bytes:
-        raise Refused(f"the download is larger than the limit of {max_bytes} bytes")
+        raise StepFailed(f"the download is larger than the limit of {max_bytes} bytes")
 
 
 def _transfer(wanted: Download, file: IO[bytes], abandoned: threading.Event) -> None:
@@ -108,14 +108,16 @@ def _transfer(wanted: Download, file: IO[bytes], abandoned: threading.Event) -> 
                 _check_size(file.tell() + len(chunk), wanted.max_bytes)
                 file.write(chunk)
     except (gzip.BadGzipFile, zlib.error, EOFError) as error:
-        raise Refused(f"its Content-Encoding is gzip, but it cannot be decoded: {error}") from None
+        raise StepFailed(
+            f"its Content-Encoding is gzip, but it cannot be decoded: {error}"
+        ) from None
     except urllib.error.URLError as error:
         cause = error.reason
-        raise Refused(reason(cause) if isinstance(cause, Exception) else str(cause)) from None
+        raise StepFailed(reason(cause) if isinstance(cause, Exception) else str(cause)) from None
     except http.client.HTTPException as error:
-        raise Refused(f"bad exchange with the server ({type(error).__name__})") from None
+        raise StepFailed(f"bad exchange with the server ({type(error).__name__})") from None
     except ValueError:
-        raise Refused("the address or a header is malformed") from None  # it may hold a secret
+        raise StepFailed("the address or a header is malformed") from None  # it may hold a secret
     file.seek(0)
 
 
@@ -130,13 +132,13 @@ def _exchange(wanted: Download) -> tuple[rules.Request, http.client.HTTPResponse
         response.close()
         location = response.headers.get("Location", "").strip()
         if response.status not in rules.REDIRECTS or not location:
-            raise Refused(f"bad response code: {response.status}")
+            raise StepFailed(f"bad response code: {response.status}")
         before = urlsplit(request.url).scheme
         # A signed address is a secret, which a Referer would show to the next server.
         request = request.redirected(location.encode("latin-1"))._replace(referer="")
         if (after := urlsplit(request.url).scheme) not in ("https", before):
-            raise Refused(f'a redirect from {before} to "{after}" is refused')
-    raise Refused(f"stopped after {rules.MAX_REDIRECTS} redirects")
+            raise StepFailed(f'a redirect from {before} to "{after}" is refused')
+    raise StepFailed(f"stopped after {rules.MAX_REDIRECTS} redirects")
 
 
 def _send(request: rules.Request) -> http.client.HTTPResponse:

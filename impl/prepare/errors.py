@@ -21,7 +21,7 @@ class PrepareError(Exception):
         self.event_type = event_type
 
 
-class Refused(Exception):
+class StepFailed(Exception):
     """A step cannot go on. Whoever runs the step knows which event that makes."""
 
 

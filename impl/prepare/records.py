@@ -12,20 +12,20 @@ VERSION = 1
 
 
 @dataclass(slots=True)
-class Record:
+class Progress:
     payload: bool = False
     artifacts: int = 0  # how many of the task's artifacts, in order, are in place
     templates: bool = False
     template_env: dict[str, str] = field(default_factory=dict)
 
 
-def load_record(alloc_dir: Path, task: str) -> Record:
+def load_record(alloc_dir: Path, task: str) -> Progress:
     """A record that cannot be used only costs the work again. Raises OSError if it is unread."""
     try:
         fields = json.loads((records_dir(alloc_dir) / f"{task}.json").read_bytes())
-        return Record(**fields) if fields.pop("version") == VERSION else Record()
+        return Progress(**fields) if fields.pop("version") == VERSION else Progress()
     except (FileNotFoundError, ValueError, TypeError, KeyError, AttributeError):
-        return Record()
+        return Progress()
 
 
 def rendered_variables(alloc_dir: Path, task: Task | None) -> dict[str, str]:
@@ -35,7 +35,7 @@ def rendered_variables(alloc_dir: Path, task: Task | None) -> dict[str, str]:
     return {}
 
 
-def save_record(alloc_dir: Path, task: str, record: Record) -> None:
+def save_record(alloc_dir: Path, task: str, record: Progress) -> None:
     directory = records_dir(alloc_dir)
     directory.mkdir(mode=0o700, exist_ok=True)
     partial = directory / f"{task}.partial"

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ...formats.assignment import Assignment, NodeInfo, Port
 from ...formats.job import Task
-from ...formats.job_parts import Check, Service
+from ...formats.job_parts import Service, ServiceCheck
 from .environment import Environment, environment_of
 from .records import rendered_variables
 
@@ -13,7 +13,7 @@ _LOOPBACK = "127.0.0.1"
 
 
 class ResolvedCheck(NamedTuple):
-    check: Check
+    check: ServiceCheck
     address: str
     port: int
     fault: str = ""  # why it has no address to ask, and so fails
@@ -87,7 +87,7 @@ def _endpoint(
     return address or default, int(label) if label.isdecimal() else 0
 
 
-def _address_fault(service: Service, check: Check) -> str:
+def _address_fault(service: Service, check: ServiceCheck) -> str:
     if service.provider != "nomad":
         return ""
     if check.address_mode == "alloc":
@@ -97,7 +97,7 @@ def _address_fault(service: Service, check: Check) -> str:
     return ""
 
 
-def _filled(check: Check, name: str, environment: Environment) -> Check:
+def _filled(check: ServiceCheck, name: str, environment: Environment) -> ServiceCheck:
     fill = environment.fill
     texts = {field: fill(getattr(check, field)) for field in ("path", "protocol", "method")}
     header = {fill(key): tuple(map(fill, values)) for key, values in check.header.items()}

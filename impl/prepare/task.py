@@ -21,7 +21,7 @@ from .errors import (
     SETUP_FAILURE,
     SHORTAGES,
     PrepareError,
-    Refused,
+    StepFailed,
     reason,
     stop_if,
 )
@@ -127,6 +127,6 @@ def _place_files(
 def _failing_as(event_type: str, what: str, *, recoverable: bool) -> Iterator[None]:
     try:
         yield
-    except (OSError, Refused, UnicodeError) as error:
+    except (OSError, StepFailed, UnicodeError) as error:
         may_pass = recoverable or getattr(error, "errno", None) in SHORTAGES
         raise PrepareError(f"{what}: {reason(error)}", may_pass, event_type) from error

@@ -5,7 +5,7 @@ from ...formats.go_text import MAX_TEXT_LENGTH
 from ...formats.job_parts import Template
 from .confined import Confined
 from .environment import Environment
-from .errors import Refused
+from .errors import StepFailed
 
 
 def render_template(
@@ -22,7 +22,7 @@ def render_template(
         variables = parse_env(text) if template.env else {}
         mode = int(template.perms, 8)
     except ValueError as error:
-        raise Refused(str(error)) from None
+        raise StepFailed(str(error)) from None
     uid, gid = (None if own is None or own < 0 else own for own in (template.uid, template.gid))
     files.write(destination, [text.encode(errors="surrogateescape")], mode, ids=(uid, gid))
     return variables
@@ -33,7 +33,7 @@ def _read(source: str, files: Confined) -> str:
         with files.open(files.locate(source)) as file:
             content = file.read(MAX_TEXT_LENGTH + 1)
     except FileNotFoundError:
-        raise Refused(f'its source "{source}" is not in the task\'s directory') from None
+        raise StepFailed(f'its source "{source}" is not in the task\'s directory') from None
     if len(content) > MAX_TEXT_LENGTH:
-        raise Refused(f'its source "{source}" is larger than {MAX_TEXT_LENGTH >> 20} MiB')
+        raise StepFailed(f'its source "{source}" is larger than {MAX_TEXT_LENGTH >> 20} MiB')
     return content.decode(errors="surrogateescape")

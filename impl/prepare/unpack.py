@@ -25,7 +25,7 @@ else:
 
 from ...formats.artifact_source import ARCHIVES
 from .confined import Confined, Parts
-from .errors import Refused, stop_if
+from .errors import StepFailed, stop_if
 
 MAX_UNPACKED_BYTES = 4 << 30
 MAX_ENTRIES = 100_000
@@ -71,7 +71,7 @@ class Unpacker:
             if entry := next(files, None):
                 self._files.write(destination, self._chunks(entry.content()), entry.mode)
             if not entry or next(files, None):
-                raise Refused('mode = "file" needs an archive that holds exactly one file')
+                raise StepFailed('mode = "file" needs an archive that holds exactly one file')
 
     def tree(self, packed: IO[bytes], packing: str, destination: Parts, subdirectory: str) -> None:
         placed = 0
@@ -81,7 +81,7 @@ class Unpacker:
                     self._place(entry, parts, destination, subdirectory)
                     placed += 1
         if not placed:
-            raise Refused(f'the archive holds nothing under "{subdirectory or "."}"')
+            raise StepFailed(f'the archive holds nothing under "{subdirectory or "."}"')
         _flush_to_disk(packed)
 
     def _place(self, entry: _Entry, parts: Parts, destination: Parts, subdirectory: str) -> None:
@@ -94,19 +94,19 @@ class Unpacker:
         elif entry.kind == "hardlink":
             original = self._located(entry.target, destination, subdirectory)
             if not original:
-                raise Refused(f'"{entry.name}" is a link to a file that is not unpacked')
+                raise StepFailed(f'"{entry.name}" is a link to a file that is not unpacked')
             with self._files.open(original) as content:
                 self._files.write(parts, self._chunks(content), entry.mode, sync=False)
         else:
-            raise Refused(f'"{entry.name}" in the archive is a device or a pipe')
+            raise StepFailed(f'"{entry.name}" in the archive is a device or a pipe')
 
     def _located(self, name: str, destination: Parts, subdirectory: str) -> Parts | None:
         """None for an entry outside the subdirectory that was asked for."""
         parts = [part for part in name.split("/") if part not in ("", ".")]
         if ".." in parts or name.startswith("/"):
-            raise Refused(f'"{name}" in the archive leads out of its destination')
+            raise StepFailed(f'"{name}" in the archive leads out of its destination')
         if len(parts) > MAX_PATH_DEPTH:
-            raise Refused(f"a path in the archive is deeper than {MAX_PATH_DEPTH} directories")
+            raise StepFailed(f"a path in the archive is deeper than {MAX_PATH_DEPTH} directories")
         wanted = subdirectory.split("/") if subdirectory else []
         if len(parts) < len(wanted) or not all(map(fnmatch.fnmatchcase, parts, wanted)):
             return None
@@ -117,7 +117,7 @@ class Unpacker:
         for count, entry in enumerate(entries, 1):
             stop_if(self._cancelled)
             if count > MAX_ENTRIES:
-                raise Refused(f"the archive has more than {MAX_ENTRIES} entries")
+                raise StepFailed(f"the archive has more than {MAX_ENTRIES} entries")
             yield entry
 
     def _chunks(self, content: IO[bytes] | None) -> Iterator[bytes]:
@@ -130,7 +130,7 @@ class Unpacker:
 
 def _check_size(size: int) -> None:
     if size > MAX_UNPACKED_BYTES:
-        raise Refused(f"it unpacks to more than the limit of {MAX_UNPACKED_BYTES} bytes")
+        raise StepFailed(f"it unpacks to more than the limit of {MAX_UNPACKED_BYTES} bytes")
 
 
 def decompressed(packed: IO[bytes], packing: str) -> IO[bytes]:
@@ -143,7 +143,7 @@ class _ModestHeader(tarfile.TarInfo):
 
     def _proc_member(self, archive: tarfile.TarFile) -> Any:
         if self.size > _MAX_HEADER_BYTES and not self.isreg():
-            raise Refused("a header in the archive is too large")
+            raise StepFailed("a header in the archive is too large")
         return vars(tarfile.TarInfo)["_proc_member"](self, archive)
 
 
@@ -187,9 +187,9 @@ def damage_refused(packing: str) -> Iterator[None]:
             'so set the option archive = "tar"'
         )
         advice = advice if packing in ARCHIVES else ""
-        raise Refused(f"cannot unpack it as {packing}: {error}{advice}") from None
+        raise StepFailed(f"cannot unpack it as {packing}: {error}{advice}") from None
     except _DAMAGED as error:
-        raise Refused(f"cannot unpack it as {packing}: {error}") from None
+        raise StepFailed(f"cannot unpack it as {packing}: {error}") from None
 
 
 def _flush_to_disk(neighbour: IO[bytes]) -> None:

@@ -24,7 +24,7 @@ _PUT_TOMBSTONE = """INSERT INTO tombstones (id, body) VALUES (?, ?) ON CONFLICT 
 _TRIM_TOMBSTONES = "DELETE FROM tombstones WHERE serial <= (SELECT max(serial) FROM tombstones) - ?"
 
 
-class Record(NamedTuple):
+class JobRecord(NamedTuple):
     """Something that a control plane keeps about a job."""
 
     job: Job
@@ -85,15 +85,15 @@ class SqliteStore:
             else:
                 self._stored[held.id] = held.assignment
 
-    def records(self) -> dict[str, Record]:
+    def records(self) -> dict[str, JobRecord]:
         with self.reading():
             return {
-                key: Record(self._job(digest), json.loads(unsealed(body)))
+                key: JobRecord(self._job(digest), json.loads(unsealed(body)))
                 for key, digest, body in self._db.rows("SELECT * FROM records")
             }
 
     def put_records(
-        self, records: Mapping[str, Record | None], *, durable: bool, urgent: bool
+        self, records: Mapping[str, JobRecord | None], *, durable: bool, urgent: bool
     ) -> None:
         """None deletes. Commits reach the disk in order, so a durable one covers all before it."""
         statements: list[Statement] = []

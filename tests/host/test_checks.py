@@ -11,7 +11,7 @@ import threading
 
 import pytest
 
-from allocward.formats.job_parts import Check
+from allocward.formats.job_parts import ServiceCheck
 from allocward.impl.host.check_probes import MAX_OUTPUT, probe
 from allocward.impl.prepare.http_rules import proxy_for
 from allocward.impl.prepare.services import ResolvedCheck
@@ -55,7 +55,7 @@ def service():
 
 
 def once(bench, port, address="127.0.0.1", lack=contextlib.nullcontext, **fields):
-    check = Check(**{"type": "http", "timeout": PATIENCE * 1000 * MS} | fields)
+    check = ServiceCheck(**{"type": "http", "timeout": PATIENCE * 1000 * MS} | fields)
     with lack():
         return bench.loop.run_until_complete(probe(ResolvedCheck(check, address, port)))
 
@@ -119,7 +119,7 @@ def test_results_are_nomads(closed_bench, monkeypatch):
         monkeypatch.setenv(name, value)
     wrong = {}
     for name, (fields, expected) in http_checks.CASES.items():
-        target = ResolvedCheck(Check.model_validate(fields), "127.0.0.1", http_checks.PORT)
+        target = ResolvedCheck(ServiceCheck.model_validate(fields), "127.0.0.1", http_checks.PORT)
         passed, output, code = closed_bench.loop.run_until_complete(probe(target))
         if not http_checks.agrees(expected, passed, code, output):
             wrong[name] = passed, code, output

@@ -6,14 +6,14 @@ from pathlib import Path
 import pytest
 
 from allocward.impl.keeper import journal
-from allocward.impl.keeper.journal import Journal, Record, read_records
+from allocward.impl.keeper.journal import Journal, RunRecord, read_records
 from allocward.impl.keeper.logs import LogSpec
 from allocward.impl.keeper.poller import Poller
 from allocward.impl.keeper.tasks import Tasks
 
 SAMPLE = Path(__file__).parents[1] / "data" / "keeper" / "journal-1"
-WEB = Record("a/web", ("boot", 10, 500, 77), LogSpec("/data/logs", "web", 3, 1 << 20), True)
-BATCH = Record("b/batch", ("boot", 11, 501, None))
+WEB = RunRecord("a/web", ("boot", 10, 500, 77), LogSpec("/data/logs", "web", 3, 1 << 20), True)
+BATCH = RunRecord("b/batch", ("boot", 11, 501, None))
 
 
 @pytest.fixture(autouse=True)

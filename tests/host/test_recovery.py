@@ -145,7 +145,7 @@ def test_a_release_that_the_keeper_never_read_did_not_run(bench):
 def test_a_gate_that_was_journalled_but_never_opened_did_not_run(bench):
     process = bench.spawn(shell("echo ran"))
     with (bench.keeper_dir / "journal").open("ab") as file:
-        file.write(journal.line_of(journal.Record("a/t", process)._asdict()))
+        file.write(journal.line_of(journal.RunRecord("a/t", process)._asdict()))
     bench.kill_keeper()
     assert bench.expect(On.EXITED).exit == Exit(ran=False)
 

@@ -35,7 +35,7 @@ def test_the_keepers_journal(folder):
 
 
 def test_a_preparation_record(folder):
-    assert records.load_record(folder, "web") == records.Record(True, 2, True, {"K": "v"})
+    assert records.load_record(folder, "web") == records.Progress(True, 2, True, {"K": "v"})
 
 
 def test_the_node_secret(folder):

@@ -12,7 +12,7 @@ from allocward.formats.job import Job
 from allocward.impl.draft import Draft
 from allocward.impl.ports import Change, Held, StoreError
 from allocward.impl.store.database import sealed, unsealed
-from allocward.impl.store.sqlite import Record, SqliteStore
+from allocward.impl.store.sqlite import JobRecord, SqliteStore
 from allocward.model.events import ClientStatus, Copy, Event, Exit, Identity, On
 from allocward.model.machine import SOUND
 from allocward.model.states import Entry, Phase
@@ -88,13 +88,13 @@ def test_a_job_is_stored_once_and_for_as_long_as_it_is_used(tmp_path):
     twin, other = JOB.model_copy(), JOB.model_copy(update={"version": 1})
     with opened(tmp_path) as store:
         store.commit([life("a")[0], life("b", twin)[0]])
-        store.put_records({"r": Record(JOB, {"n": 1})}, durable=True, urgent=False)
+        store.put_records({"r": JobRecord(JOB, {"n": 1})}, durable=True, urgent=False)
     assert len(sql(tmp_path, "SELECT * FROM jobs")) == 1
     with opened(tmp_path) as store:
         a, b = store.load()
         assert a.assignment.job is b.assignment.job is store.records()["r"].job
         store.commit([life("a")[-1], life("b", other)[0]])
-        assert store.records() == {"r": Record(JOB, {"n": 1})}
+        assert store.records() == {"r": JobRecord(JOB, {"n": 1})}
         store.put_records({"r": None}, durable=False, urgent=True)
         assert [held.assignment.job for held in store.load()] == [other]
     assert len(sql(tmp_path, "SELECT * FROM jobs")) == 1

@@ -15,7 +15,7 @@ from ....model.events import EventType, Exit, Identity, Notice, On
 from ....model.identity import is_same_process
 from ...descriptors import PER_TASK
 from ...keeper import processes
-from ...keeper.journal import Record
+from ...keeper.journal import RunRecord
 from ...keeper.kernel import pidfd_send_signal
 from ...keeper.log_names import STREAMS
 from ...keeper.logs import LogSpec
@@ -199,14 +199,14 @@ class ProcessRun(TaskRun):
             _close(handle.pidfd)
         self._not_launched(None)
 
-    def _released(self, record: Record | None) -> None:
+    def _released(self, record: RunRecord | None) -> None:
         if record and record.ran and not record.error:
             self._launched = True
             self.post(On.LAUNCHED)
         else:
             self._not_launched(record)
 
-    def _not_launched(self, record: Record | None) -> None:
+    def _not_launched(self, record: RunRecord | None) -> None:
         if notice := launch_error(record):
             self.post(On.START_FAILED, notice=notice)
         else:  # It died at the gate.
@@ -223,7 +223,7 @@ class ProcessRun(TaskRun):
         # Now, since a kernel before 6.15 forgets the status as soon as init reaps an orphan.
         status = processes.wait_status(held.pidfd, held.process)
 
-        def tell(record: Record | None) -> None:
+        def tell(record: RunRecord | None) -> None:
             self._seen_to_end = True
             if self._launched or (record and record.ran and not record.error):
                 self.post(On.EXITED, exit=self._exit(held.process, record, status, at))
@@ -232,7 +232,7 @@ class ProcessRun(TaskRun):
 
         self._ask("record", held.process, tell)
 
-    def _tell_probed(self, saved: Identity, lived: bool, record: Record | None) -> None:
+    def _tell_probed(self, saved: Identity, lived: bool, record: RunRecord | None) -> None:
         lives = self._probed_lives() if record and record.ended else lived
         seen = self._probed.process if self._probed and lives else None
         if seen and is_same_process(saved, seen):
@@ -250,14 +250,14 @@ class ProcessRun(TaskRun):
         )
 
     def _exit(
-        self, process: Identity, record: Record | None, status: int | None, at: int | None
+        self, process: Identity, record: RunRecord | None, status: int | None, at: int | None
     ) -> Exit:
         return exit_of(record or self._blank_record(process), status, at, self._driver.boot)
 
-    def _blank_record(self, process: Identity) -> Record:
-        return Record(self.key, process, oom_counter=oom_counter(self._cgroup()))
+    def _blank_record(self, process: Identity) -> RunRecord:
+        return RunRecord(self.key, process, oom_counter=oom_counter(self._cgroup()))
 
-    def _ask(self, op: str, process: Identity, then: Callable[[Record | None], None]) -> None:
+    def _ask(self, op: str, process: Identity, then: Callable[[RunRecord | None], None]) -> None:
         def take(answer: Message) -> None:
             then(record_in(answer, self._keeper.directory, self.key, process))
 
