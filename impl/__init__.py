@@ -1,1 +1,1 @@
-"""The supervisor: agent loop, store, keeper, Linux host and control planes."""
+"""The supervisor: agent loop, store, host, drivers, keeper and control planes."""

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from ..formats.errors import InputError
-from .prepare.layout import PASSAGE
+from .prepare.layout import TRAVERSE_ONLY
 from .store.database import FILE_NAME, is_sqlite
 
 LOOK_EVERY = 2.0
@@ -40,13 +40,13 @@ def make(data_dir: Path) -> None:
     """A task of another user must be able to pass through what is made here, and no more."""
     for directory in reversed((data_dir, *data_dir.parents)):
         if not directory.exists():
-            directory.mkdir(PASSAGE if directory == data_dir else 0o755, exist_ok=True)
+            directory.mkdir(TRAVERSE_ONLY if directory == data_dir else 0o755, exist_ok=True)
 
 
 def close_allocations_to_others(data_dir: Path) -> None:
     """Whoever can list the allocations' IDs can read their logs, templates and payloads."""
     with contextlib.suppress(FileNotFoundError):
-        (data_dir / "alloc").chmod(PASSAGE)
+        (data_dir / "alloc").chmod(TRAVERSE_ONLY)
 
 
 class LossWatch:
@@ -55,7 +55,7 @@ class LossWatch:
     def __init__(self, data_dir: Path, pids: Callable[[], list[int]]) -> None:
         self._data_dir, self._pids = data_dir, pids
         self._stored = _identities(data_dir, data_dir / FILE_NAME, data_dir / f"{FILE_NAME}-wal")
-        self._doors: dict[str, os.stat_result] = {}
+        self._control_files: dict[str, os.stat_result] = {}
         self._said = "", 0.0
 
     def lost_store(self) -> str | None:
@@ -63,9 +63,9 @@ class LossWatch:
         return self._first_lost(self._stored)
 
     @contextlib.contextmanager
-    def watching(self, *doors: Path) -> Iterator[None]:
-        """`doors` are the files through which commands find the agent."""
-        self._doors = _identities(*doors)
+    def watching(self, *control_files: Path) -> Iterator[None]:
+        """Commands find the agent through `control_files`."""
+        self._control_files = _identities(*control_files)
         self._look()
         try:
             yield
@@ -83,7 +83,7 @@ class LossWatch:
         loop = asyncio.get_running_loop()
         self._timer = loop.call_later(LOOK_EVERY, self._look)
         store = self.lost_store()
-        loss, (said, when) = store or self._first_lost(self._doors) or "", self._said
+        loss, (said, when) = store or self._first_lost(self._control_files) or "", self._said
         if loss == said and loop.time() < when + REMIND_EVERY:
             return
         self._said = loss, loop.time()

@@ -44,7 +44,7 @@ class EventFiles:
             self._failing = False
 
     def catch_up(self, allocations: Iterable[Held]) -> None:
-        """Write the events that the last agent stored, but did not live to log."""
+        """Write the events that the last agent stored, but died before logging."""
         tail = self._tail()
         # An exit is logged under its true time, so only other lines say when they were written.
         times = (when for _, _, kind, when in tail if kind != EventType.TERMINATED)

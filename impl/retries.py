@@ -26,7 +26,7 @@ class Retries:
         self._subject = subject
         self._waiting: dict[str, asyncio.TimerHandle] = {}
 
-    def insist(self, what: str, work: Callable[[], object], failures: int = 0) -> None:
+    def run(self, what: str, work: Callable[[], object], failures: int = 0) -> None:
         """Do it now, and again while it raises. It replaces earlier work with the same `what`."""
         self.cancel(what)
         try:
@@ -34,7 +34,7 @@ class Retries:
         except Exception as error:
             log_failure(f"{self._subject}: cannot {what} yet", error)
             self._waiting[what] = asyncio.get_running_loop().call_later(
-                pause_after(failures + 1), self.insist, what, work, failures + 1
+                pause_after(failures + 1), self.run, what, work, failures + 1
             )
 
     def cancel(self, what: str) -> None:

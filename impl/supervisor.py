@@ -114,8 +114,8 @@ async def assemble(
             await plane.start()
             stack.push_async_callback(plane.close)
             await stack.enter_async_context(serving(data_dir, lock, Commands(site, plane).handle))
-            doors = Path(lock.path), data_dir / socket_name(lock.number)
-            stack.enter_context(losses.watching(*doors))
+            control_files = Path(lock.path), data_dir / socket_name(lock.number)
+            stack.enter_context(losses.watching(*control_files))
         except StoreError as error:
             raise InputError(str(error)) from None
         except OSError as error:
@@ -128,7 +128,7 @@ def _open_store(data_dir: Path, lock: AgentLock, plane: str, machine: Machine) -
     try:
         return SqliteStore(data_dir, plane=plane, machine=machine)
     except StoreError:
-        lock.leave_no_trace()
+        lock.remove_if_new()
         raise
 
 

@@ -11,18 +11,18 @@ from .wire import Message
 
 def checks_pass(host: HostView, assignment: Assignment) -> bool:
     return all(
-        result.status == "success" or spared for result, spared in _results(host, assignment)
+        result.status == "success" or ignored for result, ignored in _results(host, assignment)
     )
 
 
 def check_results(host: HostView, assignment: Assignment) -> dict[str, Message]:
     shown = {}
-    for position, (result, spared) in enumerate(_results(host, assignment)):
+    for position, (result, ignored) in enumerate(_results(host, assignment)):
         name = f"{assignment.id} {position} {result.task} {result.service} {result.name}"
         key = hashlib.sha256(name.encode(errors="replace")).hexdigest()[:32]
         shown[key] = {
             "ID": key,
-            "Mode": "readiness" if spared else "healthiness",
+            "Mode": "readiness" if ignored else "healthiness",
             "Status": result.status,
             "StatusCode": result.status_code,
             "Output": result.output,
@@ -40,6 +40,6 @@ def _results(host: HostView, assignment: Assignment) -> Iterator[tuple[CheckResu
     results, group = host.check_results(assignment.id), assignment.group
     for task in dict.fromkeys(result.task for result in results):
         services = group.task(task).services if task else group.services
-        spared = (check.on_update == "ignore" for each in services for check in each.checks)
+        ignored = (check.on_update == "ignore" for each in services for check in each.checks)
         for result in (result for result in results if result.task == task):
-            yield result, next(spared, False)
+            yield result, next(ignored, False)

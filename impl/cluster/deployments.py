@@ -20,18 +20,18 @@ def health_rules(assignment: Assignment) -> Migrate | None:
 
 
 class HealthWatch:
-    """Calls `pronounce` once `verdict` is set, with something to record if time ran out."""
+    """Calls `report_health` once `verdict` is set, with something to record if time ran out."""
 
     def __init__(
         self,
         rules: Migrate,
         deployment_id: str | None,
-        pronounce: Callable[[Notice | None], None],
+        report_health: Callable[[Notice | None], None],
     ) -> None:
         self.deployment_id = deployment_id
         self.heeds_checks = rules.health_check == "checks"
         self.verdict: bool | None = None
-        self._rules, self._pronounce = rules, pronounce
+        self._rules, self._report_health = rules, report_health
         self._state = Health()
         self._timers: dict[Sign, asyncio.TimerHandle] = {}
         self._send_after(rules.healthy_deadline, Sign.HEALTHY_DEADLINE)
@@ -44,7 +44,7 @@ class HealthWatch:
             elif isinstance(effect, Pronounce):
                 self.verdict = effect.healthy
                 self.cancel()
-                self._pronounce(self._overdue() if sign is Sign.HEALTHY_DEADLINE else None)
+                self._report_health(self._overdue() if sign is Sign.HEALTHY_DEADLINE else None)
 
     def cancel(self) -> None:
         for timer in self._timers.values():

@@ -1,4 +1,4 @@
-"""Staying joined: connect, hear the servers out, tell them all, and begin again on any break."""
+"""Staying joined: connect, fetch all allocations, report them all, and reconnect on any break."""
 
 import asyncio
 import logging
@@ -34,7 +34,7 @@ class Link:
         self._servers, self._membership = servers, membership
         self._exchange, self._reached = exchange, reached
         self._in_contact = self._ever_joined = False
-        self._complaints: set[str] = set()
+        self._warnings: set[str] = set()
 
     async def run(self) -> None:
         self._reached(False)
@@ -64,7 +64,7 @@ class Link:
             pass
         except CallFailed as failure:
             if self._servers.connected:
-                self._complain(str(failure))
+                self._warn(str(failure))
             else:
                 self._lose_contact(str(failure))
 
@@ -74,7 +74,7 @@ class Link:
         await self._membership.join()
         if not self._in_contact:
             self._in_contact = self._ever_joined = True
-            self._complaints.clear()
+            self._warnings.clear()
             self._reached(True)
             log.info("joined the cluster through %s", self._servers.address)
         await self._membership.warn_of_untested_servers()
@@ -82,14 +82,14 @@ class Link:
     def _lose_contact(self, cause: str) -> None:
         self._servers.close()
         hints = (f" ({hint})" for text, hint in _HINTS.items() if text in cause)
-        self._complain(cause if self._ever_joined else cause + next(hints, ""))
+        self._warn(cause if self._ever_joined else cause + next(hints, ""))
         if self._in_contact:
             self._in_contact = False
             self._reached(False)
 
-    def _complain(self, cause: str) -> None:
+    def _warn(self, cause: str) -> None:
         """Once for each server and cause, however long the outage."""
-        complaint = f"server {self._servers.address}: {cause}"
-        if complaint not in self._complaints:
-            self._complaints.add(complaint)
-            log.warning("%s; trying again", complaint)
+        warning = f"server {self._servers.address}: {cause}"
+        if warning not in self._warnings:
+            self._warnings.add(warning)
+            log.warning("%s; trying again", warning)

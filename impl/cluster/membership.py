@@ -25,7 +25,7 @@ log = logging.getLogger("allocward")
 
 
 class OutOfStep(Exception):
-    """The servers may have changed behind our back, so each side must hear the other out again."""
+    """The servers' state may have changed unseen, so everything must be fetched and sent again."""
 
 
 class Membership:

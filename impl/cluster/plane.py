@@ -149,14 +149,14 @@ class ClusterPlane:
         watch = self._health.get(alloc_id)
         if watch and watch.deployment_id == placement.deployment:
             if not placement.judged:
-                self._pronounce(alloc_id, None)
+                self._report_health(alloc_id, None)
             return
         if outdated := self._health.pop(alloc_id, None):
             outdated.cancel()
             self._outbox.withdraw_verdict(alloc_id)
         if not placement.judged and (rules := health_rules(held.assignment)):
-            pronounce = functools.partial(self._pronounce, alloc_id)
-            self._health[alloc_id] = HealthWatch(rules, placement.deployment, pronounce)
+            report_health = functools.partial(self._report_health, alloc_id)
+            self._health[alloc_id] = HealthWatch(rules, placement.deployment, report_health)
             self._observe_health(alloc_id)
 
     def _observe_health(self, alloc_id: str) -> None:
@@ -165,7 +165,7 @@ class ClusterPlane:
             passing = not watch.heeds_checks or checks_pass(self._host, held.assignment)
             watch.send(sign_of(held.entry.allocation, passing))
 
-    def _pronounce(self, alloc_id: str, notice: Notice | None) -> None:
+    def _report_health(self, alloc_id: str, notice: Notice | None) -> None:
         held, healthy = self._agent.held[alloc_id], self._health[alloc_id].verdict
         if healthy is not None:
             self._outbox.report(shapes.report_of(held, self._node.id) | shapes.verdict(healthy))

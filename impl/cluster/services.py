@@ -23,7 +23,7 @@ class Services:
 
     def register(self, assignment: Assignment, task: str | None, canary: bool) -> None:
         what = f"register {_scope(assignment, task)}"
-        self._retries.insist(what, lambda: self._register(assignment, task, canary))
+        self._retries.run(what, lambda: self._register(assignment, task, canary))
 
     def _register(self, assignment: Assignment, task: str | None, canary: bool) -> None:
         scopes = self._registered.setdefault(assignment.id, {})

@@ -46,7 +46,7 @@ class AgentLock:
         fcntl.fcntl(self._file, fcntl.F_OFD_SETLK, _range(number + 1))
         self.number = number
 
-    def leave_no_trace(self) -> None:
+    def remove_if_new(self) -> None:
         """For a directory that is refused. Whoever has opened the file meanwhile is refused too."""
         if self._is_new:
             os.unlink(self.path)

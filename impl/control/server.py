@@ -28,9 +28,9 @@ async def serving(data_dir: Path, lock: AgentLock, handle: Handler) -> AsyncIter
     with contextlib.ExitStack() as stack:
         folder = os.open(data_dir, os.O_PATH)
         stack.callback(os.close, folder)
-        number = next(n for n in itertools.count(1) if _vacate(address(folder, n)))
+        number = next(n for n in itertools.count(1) if _remove_if_stale(address(folder, n)))
         listener = stack.enter_context(socket.socket(socket.AF_UNIX))
-        os.fchmod(listener.fileno(), 0o600)  # the file is born with this mode
+        os.fchmod(listener.fileno(), 0o600)  # the file is created with this mode
         listener.bind(address(folder, number))
         stack.callback(Path(address(folder, number)).unlink, missing_ok=True)
         server = await asyncio.start_unix_server(
@@ -41,7 +41,7 @@ async def serving(data_dir: Path, lock: AgentLock, handle: Handler) -> AsyncIter
         yield
 
 
-def _vacate(path: str) -> bool:
+def _remove_if_stale(path: str) -> bool:
     """Remove a socket that a dead agent left. False if somebody else has the name."""
     if not os.path.lexists(path):
         return True

@@ -13,7 +13,7 @@ from ..prepare.services import ResolvedCheck
 DEFAULT_TIMEOUT = 10.0
 MAX_OUTPUT = 3 << 10
 
-_OUR_OWN_TROUBLE = (errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.ENOBUFS)
+_AGENT_SHORTAGES = (errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.ENOBUFS)
 
 
 class CheckOutcome(NamedTuple):
@@ -37,7 +37,7 @@ async def probe(target: ResolvedCheck) -> CheckOutcome | None:
         cause = str(error)
     except OSError as error:
         is_of_system = not isinstance(error, ssl.SSLError) and (error.errno or 0) > 0
-        if (is_of_system and error.errno in _OUR_OWN_TROUBLE) or _lacks_descriptors():
+        if (is_of_system and error.errno in _AGENT_SHORTAGES) or _lacks_descriptors():
             return None
         cause = os.strerror(error.errno or 0) if is_of_system else str(error) or "connection lost"
     return CheckOutcome(False, f"{attempt.where}: {cause}"[:MAX_OUTPUT])
@@ -48,7 +48,7 @@ def _lacks_descriptors() -> bool:
     try:
         os.close(os.open("/", os.O_PATH))
     except OSError as error:
-        return error.errno in _OUR_OWN_TROUBLE
+        return error.errno in _AGENT_SHORTAGES
     return False
 
 

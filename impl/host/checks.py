@@ -61,7 +61,7 @@ class _Checker:
                     outcome = await probe(self.subject.target)
                 if outcome:
                     self._take(outcome)
-            except Exception as error:  # The agent's own trouble says nothing of the task.
+            except Exception as error:  # A failure in the agent says nothing of the task.
                 log_failure(f"cannot run the check {self._check.name!r}", error)
             await asyncio.sleep(max(began + interval - time.monotonic(), MIN_INTERVAL))
 

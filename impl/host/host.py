@@ -106,7 +106,7 @@ class NodeHost:
 
     def _register(self, held: Held, name: str | None) -> None:
         what = _registering(held.id, name)
-        self._registrations.insist(what, lambda: self._start_checks(held, name))
+        self._registrations.run(what, lambda: self._start_checks(held, name))
 
     def _start_checks(self, held: Held, name: str | None) -> None:
         assignment = held.assignment

@@ -20,14 +20,14 @@ class _Preparation(NamedTuple):
 class Preparations:
     def __init__(self, at_once: int) -> None:
         self.going: dict[Hashable, _Preparation] = {}
-        self._places = asyncio.Semaphore(at_once)
+        self._limit = asyncio.Semaphore(at_once)
 
     def start(self, key: Hashable, work: Work, done: Callable[[Exception | None], None]) -> None:
         began, cancelled = threading.Event(), threading.Event()
 
         async def prepare() -> None:
             failure = None
-            async with self._places:
+            async with self._limit:
                 began.set()
                 try:
                     await in_thread(lambda: work(cancelled))
@@ -42,7 +42,7 @@ class Preparations:
         """Returns once it writes no more."""
         if preparation := self.going.pop(key, None):
             preparation.cancelled.set()
-            if not preparation.began.is_set():  # It waits for a place, behind long downloads.
+            if not preparation.began.is_set():  # It waits for its turn, behind long downloads.
                 preparation.job.cancel()
             await asyncio.wait([preparation.job])
 

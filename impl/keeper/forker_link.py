@@ -32,7 +32,7 @@ class ForkerLink:
         return [pids.get(launch, NOT_FORKED) for launch in launches]
 
     def suspect(self) -> None:
-        """A start was lost, and is tried again. If the forker is to blame, that would never end."""
+        """A start was lost, and is tried again. If the forker caused it, that would never end."""
         self._suspected_until = time.monotonic() + SUSPECTED_SECONDS
 
     def _ask(self, orders: dict[Launch, bytes]) -> dict[Launch, int | None]:
@@ -42,16 +42,16 @@ class ForkerLink:
                 socket.send_fds(forker, [order], launch.descriptors + launch.birthplace)
             forker.send(FORK)
         except OSError:
-            self._hang_up()
+            self._disconnect()
             return {}
         try:
             return dict(zip(orders, marshal.loads(forker.recv(MAX_MESSAGE_BYTES)), strict=True))
         except (OSError, EOFError):
-            self._hang_up()
+            self._disconnect()
             self.suspect()
             return dict.fromkeys(orders)
 
-    def _hang_up(self) -> None:
+    def _disconnect(self) -> None:
         if self._socket:
             self._socket.close()
         self._socket = None

@@ -102,7 +102,7 @@ class Gates:
         self._close(gate, word.decode(errors="replace"))
         return False
 
-    def hear_last(self, gate: Gate) -> None:
+    def read_remaining(self, gate: Gate) -> None:
         """The child is dead, but what it said may be unread."""
         while self.listen(gate):
             pass

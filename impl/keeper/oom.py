@@ -38,7 +38,7 @@ class OomWatch:
         self._is_v1 = counter.endswith(V1_COUNTER)
         self._source = _v1_events(counter) if self._is_v1 else os.open(counter, os.O_RDONLY)
         poller.watch(
-            self._source, self._stirred, select.EPOLLIN if self._is_v1 else select.EPOLLPRI
+            self._source, self._on_notification, select.EPOLLIN if self._is_v1 else select.EPOLLPRI
         )
 
     def close(self) -> None:
@@ -56,7 +56,7 @@ class OomWatch:
                 if (stat := read_stat(self._process[1])) and not stat.dying:
                     self._journal.change(self._key, ooms_survived=kills)
 
-    def _stirred(self) -> None:
+    def _on_notification(self) -> None:
         try:
             os.read(self._source, 8) if self._is_v1 else os.pread(self._source, 4096, 0)
         except BlockingIOError:

@@ -89,7 +89,7 @@ class Server:
             connection, _ = self._listener.socket.accept()
         except (BlockingIOError, ConnectionError):
             return
-        except OSError:  # out of descriptors: let the tasks' logs have their turn, and try again
+        except OSError:  # out of descriptors: copy the tasks' logs, and try again
             time.sleep(0.05)
             return
         if peer_of(connection)[1] != os.geteuid():
@@ -99,7 +99,7 @@ class Server:
         self._callers.append(caller)
         self._poller.watch(connection.fileno(), lambda: self._greet(caller))
         if len(self._callers) > MAX_CALLERS:
-            self._hang_up(self._callers.pop(0))
+            self._disconnect(self._callers.pop(0))
 
     def _greet(self, caller: Wire) -> None:
         requests = caller.receive()
@@ -107,11 +107,11 @@ class Server:
             return
         self._callers.remove(caller)
         if caller.ended or not _is_hello(requests):
-            self._hang_up(caller)
+            self._disconnect(caller)
             return
         while self._agent and self._agent.has_more():
             self._serve()  # the last agent's last requests
-        self._dismiss_agent()
+        self._disconnect_agent()
         self._agent = caller
         self._warned.clear()
         self._handle(caller, requests)
@@ -120,7 +120,7 @@ class Server:
         if agent := self._agent:
             self._handle(agent, agent.receive())
             if agent.ended:
-                self._dismiss_agent()
+                self._disconnect_agent()
 
     def _handle(self, agent: Wire, requests: list[Message]) -> None:
         def reply(request: Message, answer: Message) -> None:
@@ -134,13 +134,13 @@ class Server:
                 orders.append((request, functools.partial(reply, request)))
         self._tasks.handle(orders)
 
-    def _dismiss_agent(self) -> None:
+    def _disconnect_agent(self) -> None:
         if self._agent:
-            self._hang_up(self._agent)
+            self._disconnect(self._agent)
             self._agent = None
             self._tasks.agent_left()
 
-    def _hang_up(self, wire: Wire) -> None:
+    def _disconnect(self, wire: Wire) -> None:
         self._poller.ignore(wire.socket.fileno())
         wire.socket.close()
 

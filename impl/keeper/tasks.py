@@ -159,7 +159,7 @@ class Tasks:
         # The exit goes in first, since whoever waits at the gate is sent the record.
         self._record_exit(key, status, time.time_ns())
         if gate:
-            self._gates.hear_last(gate)
+            self._gates.read_remaining(gate)
         for reply in self._doomed.pop(key, ()):
             reply({})
 

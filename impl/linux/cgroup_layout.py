@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 LEAF = "allocward-agent"
-"""On cgroup v2 a group that hands out memory may hold no process, so the agent stands in this leaf.
+"""On cgroup v2 a group that hands out memory may hold no process, so the agent runs in this leaf.
 
 systemd's `DelegateSubgroup=` starts it there. The leaf's parent then counts as the agent's own.
 """

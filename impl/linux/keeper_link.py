@@ -106,29 +106,29 @@ class KeeperLink:
             self._loop.remove_writer(self._wire.socket)
 
     async def _stay_connected(self) -> None:
-        complaint = ""
+        warning = ""
         while True:
             began = time.monotonic()
             try:
-                await self._converse_with_some_keeper()
-                complaint = ""
+                await self._connect_to_keeper()
+                warning = ""
             except KeeperError as error:
                 if not self._first.done():
                     self._first.set_result(error)
                     return
-                if str(error) != complaint:
+                if str(error) != warning:
                     log.error("%s; tasks keep running, but none can start", error)
-                complaint = str(error)
-                self._fail_pending(complaint)
+                warning = str(error)
+                self._fail_pending(warning)
                 await asyncio.sleep(RETRY_SECONDS)
             await asyncio.sleep(began + 0.05 - time.monotonic())
 
-    async def _converse_with_some_keeper(self) -> None:
+    async def _connect_to_keeper(self) -> None:
         try:
             if address.keeper_pid(self.directory) is None:
-                await self._converse(await self._start_keeper(), started_here=True)
+                await self._exchange(await self._start_keeper(), started_here=True)
             elif connection := self._call_saved_address()[1]:
-                await self._converse(connection, started_here=False)
+                await self._exchange(connection, started_here=False)
         except OSError as error:
             raise KeeperError(f"cannot start the keeper: {error.strerror}") from None
 
@@ -176,7 +176,7 @@ class KeeperLink:
             raise KeeperError(f"`{' '.join(command)}` exited with status {starter.returncode}")
         return ours
 
-    async def _converse(self, connection: socket.socket, *, started_here: bool) -> None:
+    async def _exchange(self, connection: socket.socket, *, started_here: bool) -> None:
         """Until the connection ends."""
         wire = Wire(connection)
         was_keeper: asyncio.Future[bool] = self._loop.create_future()
@@ -207,7 +207,7 @@ class KeeperLink:
         return errors.st_size > 0 and time.time() - errors.st_mtime < 10
 
     def _read(self, wire: Wire, was_keeper: asyncio.Future[bool]) -> None:
-        """At the end, tell whether this was the keeper or one that found the place taken."""
+        """At the end, tell whether this was the keeper or one that found the lock taken."""
         if was_keeper.done():
             return
         try:
@@ -227,7 +227,7 @@ class KeeperLink:
         if "warning" in message:
             log.warning("%s", message["warning"])
         elif message["id"] == _HELLO:
-            self._greeted(wire, message["version"])
+            self._take_hello(wire, message["version"])
         else:
             self._loop.call_soon(self._deliver, message["id"], message)
 
@@ -235,7 +235,7 @@ class KeeperLink:
         if pending := self._pending.pop(number, None):
             pending[1](answer)
 
-    def _greeted(self, wire: Wire, version: int) -> None:
+    def _take_hello(self, wire: Wire, version: int) -> None:
         if version != VERSION:
             raise KeeperError(
                 f"the keeper (PID {address.keeper_pid(self.directory)}) is of another version of "

@@ -123,7 +123,7 @@ async def destroy_group(process: Identity, pidfd: int | None, marks: set[bytes])
         if pidfd is not None and _kill_group(pidfd, group):
             is_left = bool(await in_thread_or_here(lambda: _group_members(group)))
         else:
-            is_left = await in_thread_or_here(lambda: _strike_group(process, marks))
+            is_left = await in_thread_or_here(lambda: _kill_own_group(process, marks))
         if not is_left:
             return
         await asyncio.sleep(next(pauses))
@@ -151,7 +151,7 @@ def _group_exists(group: int) -> bool:
     return True
 
 
-def _strike_group(process: Identity, marks: set[bytes]) -> bool:
+def _kill_own_group(process: Identity, marks: set[bytes]) -> bool:
     """Whether any member is left to wait for."""
     boot, group, _, _ = process
     members = _group_members(group)

@@ -10,7 +10,7 @@ FAILED_ARTIFACT = "Failed Artifact Download"
 HOOK_FAILED = "Task hook failed"
 
 SHORTAGES = (errno.EAGAIN, errno.EDQUOT, errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.ENOSPC)
-"""These are the machine's trouble and not the job's, so another try may help."""
+"""These come from the machine and not from the job, so another try may help."""
 
 
 class PrepareError(Exception):

@@ -20,7 +20,7 @@ from .mounts import is_mount_point
 
 DIRECTORY = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW | os.O_CLOEXEC
 
-PASSAGE = 0o711
+TRAVERSE_ONLY = 0o711
 """Lets a task of another user through, and shows nobody the allocations' IDs."""
 
 _UNSAFE = re.compile(r"[^A-Za-z0-9_-]")
@@ -52,8 +52,8 @@ def records_dir(alloc_dir: Path) -> Path:
 
 
 def make_directories(alloc_dir: Path, task: str, owner: Account | None) -> None:
-    os.makedirs(alloc_dir.parent, PASSAGE, exist_ok=True)
-    _make(str(alloc_dir), PASSAGE, {}, None)
+    os.makedirs(alloc_dir.parent, TRAVERSE_ONLY, exist_ok=True)
+    _make(str(alloc_dir), TRAVERSE_ONLY, {}, None)
     _make(f"{alloc_dir}/{SHARED_DIR}", _SHARED_MODE, _IN_SHARED, None)
     _make(f"{alloc_dir}/{task}", 0o755, _IN_TASK, owner)
 
@@ -71,7 +71,7 @@ def _make(
         if not is_new and is_mount_point(directory):
             return  # What a task has mounted there is not ours to change.
         for name, child_mode in children.items():
-            # A task may have locked it, or put a link or a file there, which is its own affair.
+            # A task may have locked it, or put a link or a file there. That is left as it is.
             with contextlib.suppress(NotADirectoryError, PermissionError):
                 _make(name, child_mode, {}, owner, directory)
         if owner:

@@ -138,7 +138,7 @@ def decompressed(packed: IO[bytes], packing: str) -> IO[bytes]:
     return decompress(packed) if decompress else packed
 
 
-class _ModestHeader(tarfile.TarInfo):
+class _BoundedHeader(tarfile.TarInfo):
     """The library reads a long name or an extended header into memory whole."""
 
     def _proc_member(self, archive: tarfile.TarFile) -> Any:
@@ -148,7 +148,7 @@ class _ModestHeader(tarfile.TarInfo):
 
 
 def _in_tar(stream: IO[bytes]) -> Iterator[_Entry]:
-    with tarfile.open(fileobj=stream, mode="r|", tarinfo=_ModestHeader) as archive:
+    with tarfile.open(fileobj=stream, mode="r|", tarinfo=_BoundedHeader) as archive:
         for member in archive:
             _check_size(member.offset + member.size)
             content = functools.partial(archive.extractfile, member)

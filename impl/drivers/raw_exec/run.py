@@ -86,7 +86,7 @@ class ProcessRun(TaskRun):
 
     def probe(self, saved: Identity) -> None:
         """To answer "nobody" for want of a look would start a second copy."""
-        self._insist(f"look for process {saved.pid}", lambda: self._probe(saved))
+        self._retry(f"look for process {saved.pid}", lambda: self._probe(saved))
 
     def _probe(self, saved: Identity) -> None:
         """The pidfd is opened before the keeper is asked, so no exit falls between the two."""
@@ -107,7 +107,7 @@ class ProcessRun(TaskRun):
     def send_signal(self, name: str) -> None:
         held, number = self._held, signal.Signals.__members__.get(name.upper())
         if held and number:
-            self._insist(f"send {name}", lambda: self._send(held, number))
+            self._retry(f"send {name}", lambda: self._send(held, number))
         elif held:
             log.warning("cannot send %r to task %s: there is no such signal", name, self.key)
 
@@ -157,7 +157,7 @@ class ProcessRun(TaskRun):
 
     def close(self) -> None:
         self._retries.close()
-        self._let_go()
+        self._drop_held()
         self._drop_probed()
         while self._fifos:
             _close(self._fifos.pop())
@@ -174,11 +174,11 @@ class ProcessRun(TaskRun):
         notice = Notice(EventType.DRIVER_FAILURE, message, recoverable=True)
         self.post(On.START_FAILED, notice=notice)
 
-    def _insist(self, what: str, work: Callable[[], None]) -> None:
-        self._retries.insist(what, lambda: None if self.ended else work())
+    def _retry(self, what: str, work: Callable[[], None]) -> None:
+        self._retries.run(what, lambda: None if self.ended else work())
 
     def _hold_fifos(self, logs: LogSpec | None) -> None:
-        """Never read. They keep the last words of a task that ends between two keepers."""
+        """Never read. They keep the last output of a task that ends between two keepers."""
         if logs and not self._fifos:
             with contextlib.suppress(OSError):
                 self._reserve()
@@ -217,7 +217,7 @@ class ProcessRun(TaskRun):
         assert self._held
         held, at = self._held, time.time_ns()
         self._driver.loop.remove_reader(held.pidfd)
-        self._insist("learn how it ended", lambda: self._ask_for_exit(held, at))
+        self._retry("learn how it ended", lambda: self._ask_for_exit(held, at))
 
     def _ask_for_exit(self, held: Handle, at: int) -> None:
         # Now, since a kernel before 6.15 forgets the status as soon as init reaps an orphan.
@@ -262,19 +262,19 @@ class ProcessRun(TaskRun):
             then(record_in(answer, self._keeper.directory, self.key, process))
 
         what = f"read the answer to {op!r}"
-        self._keeper.ask(op, self.key, lambda answer: self._insist(what, lambda: take(answer)))
+        self._keeper.ask(op, self.key, lambda answer: self._retry(what, lambda: take(answer)))
 
     def _open(self, pid: int) -> Handle | None:
         opened = processes.open_process(self._driver.boot, pid)
         return Handle(opened[0], Identity(*opened[1])) if opened else None
 
     def _hold(self, handle: Handle) -> None:
-        self._let_go()
+        self._drop_held()
         self._held, self.pid = handle, handle.process.pid
         loop = self._driver.loop
-        self._insist("watch it", lambda: loop.add_reader(handle.pidfd, self._process_ended))
+        self._retry("watch it", lambda: loop.add_reader(handle.pidfd, self._process_ended))
 
-    def _let_go(self) -> None:
+    def _drop_held(self) -> None:
         if self._held:
             self._driver.loop.remove_reader(self._held.pidfd)
             _close(self._held.pidfd)
