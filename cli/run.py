@@ -15,7 +15,7 @@ from ..formats.phrases import counted
 from ..impl.control.lock import AlreadyRunning
 from ..impl.embedded.plane import EmbeddedPlane
 from ..impl.embedded.records import JobKey, Occupant, job_key
-from ..impl.ports import Change, Held, Store, StoreError
+from ..impl.ports import Held, Store, StoreChange, StoreError
 from ..impl.supervisor import NodeSupervisor, Settings, assemble
 from ..model.durations import go_duration
 from ..model.events import ClientStatus
@@ -59,7 +59,7 @@ async def _supervise(job: Job, settings: Settings, display: Display) -> int:
 class _Observed:
     """A store that shows each change once it is committed."""
 
-    def __init__(self, store: Store, see: Callable[[Change], None]) -> None:
+    def __init__(self, store: Store, see: Callable[[StoreChange], None]) -> None:
         self._store, self._see = store, see
 
     def load(self) -> Iterable[Held]:
@@ -68,7 +68,7 @@ class _Observed:
     def tombstone(self, alloc_id: str) -> Held | None:
         return self._store.tombstone(alloc_id)
 
-    def commit(self, changes: Sequence[Change], *, durable: bool = True) -> None:
+    def commit(self, changes: Sequence[StoreChange], *, durable: bool = True) -> None:
         self._store.commit(changes, durable=durable)
         for change in changes:
             self._see(change)
@@ -106,7 +106,7 @@ class _Watch:
         self._plane.on_change = self._check
         self._check(self._plane.ledger.current.values())
 
-    def see(self, change: Change) -> None:
+    def see(self, change: StoreChange) -> None:
         if self._is_ours(change.held.assignment):
             status = client_status(change.held.entry)
             self._display.show(change.held, change.events, finished=status.is_terminal)

@@ -19,7 +19,7 @@ from ..model.node_rules import over_limit
 from ..model.states import Entry
 from .defaults import MAX_FINISHED
 from .draft import Draft, after
-from .ports import Change, Clock, ControlPlane, Held, Host, Store, StoreError
+from .ports import Clock, ControlPlane, Held, Host, Store, StoreChange, StoreError
 from .timers import Timers
 
 RETRY_COMMIT_AFTER = 1.0
@@ -168,7 +168,7 @@ class Agent:
         draft.take(entry, effects, item.assignment)
         return next((effect.why for effect in effects if type(effect) is fx.Refused), None)
 
-    def _commit(self, drafts: dict[str, Draft], *, asked: bool) -> dict[str, Change]:
+    def _commit(self, drafts: dict[str, Draft], *, asked: bool) -> dict[str, StoreChange]:
         changes = {key: change for key, draft in drafts.items() if (change := draft.change())}
         if changes:
             durable = asked or not all(draft.leaves_no_trace() for draft in drafts.values())
@@ -198,7 +198,7 @@ class Agent:
             self.logger.warning("the store can be written again")
         self.store_error, self._retry_at = None, 0.0
 
-    def _adopt(self, changes: dict[str, Change]) -> None:
+    def _adopt(self, changes: dict[str, StoreChange]) -> None:
         """Take committed changes for the truth."""
         news = [(key, event) for key, change in changes.items() for event in change.events]
         if self._write_log and news:
@@ -250,7 +250,7 @@ class Agent:
         if not self._unsaved:
             return
         try:
-            changes = [Change(self.held[alloc_id]) for alloc_id in sorted(self._unsaved)]
+            changes = [StoreChange(self.held[alloc_id]) for alloc_id in sorted(self._unsaved)]
             self._store.commit(changes, durable=False)
         except StoreError as error:
             self._store_failed(error)

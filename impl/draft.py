@@ -4,7 +4,7 @@ from ..formats.assignment import Assignment
 from ..formats.history import TaskEvent, TaskHistory
 from ..model import effects as fx
 from ..model.states import Entry
-from .ports import Change, Deadline, Held, TimerKey
+from .ports import Deadline, Held, StoreChange, TimerKey
 
 
 class Draft:
@@ -54,7 +54,7 @@ class Draft:
         only_a_start = bool(acts) and acts <= {fx.Prepare, fx.Spawn}
         return only_a_start and not self.events and self.assignment is self.before.assignment
 
-    def change(self) -> Change | None:
+    def change(self) -> StoreChange | None:
         """What to store, if anything."""
         held = self.before
         if (
@@ -73,7 +73,7 @@ class Draft:
             histories[note.task or ""] = history.adding(event)
             events.append(event)
         changed = Held(held.id, self.entry, self.assignment, histories, self.deadlines, self._now)
-        return Change(changed, tuple(events), self.buried)
+        return StoreChange(changed, tuple(events), self.buried)
 
 
 def after(now: int, duration: float) -> Deadline:

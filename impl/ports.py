@@ -32,7 +32,7 @@ class Held(NamedTuple):
     modified: int = 0  # Unix nanoseconds
 
 
-class Change(NamedTuple):
+class StoreChange(NamedTuple):
     held: Held  # replaces whatever is stored under this ID
     events: tuple[TaskEvent, ...] = ()  # those of its events that are new
     buried: bool = False  # it is now a tombstone
@@ -63,7 +63,7 @@ class Store(Protocol):
 
     def tombstone(self, alloc_id: str) -> Held | None: ...
 
-    def commit(self, changes: Sequence[Change], *, durable: bool = True) -> None:
+    def commit(self, changes: Sequence[StoreChange], *, durable: bool = True) -> None:
         """Store all or none. Unless `durable`, it need outlast only the agent, not a reboot."""
 
 

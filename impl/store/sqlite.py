@@ -10,7 +10,7 @@ from ...formats.assignment import Assignment
 from ...formats.job import Job
 from ...model.machine import SOUND, Machine
 from ...model.node_rules import MAX_TOMBSTONES
-from ..ports import Change, Held
+from ..ports import Held, StoreChange
 from . import codec
 from .database import Database, Statement, sealed, unsealed
 
@@ -76,7 +76,7 @@ class SqliteStore:
         with self.reading():
             return [row[0] for row in self._db.rows(query, prefix, prefix + "\U0010ffff", limit)]
 
-    def commit(self, changes: Sequence[Change], *, durable: bool = True) -> None:
+    def commit(self, changes: Sequence[StoreChange], *, durable: bool = True) -> None:
         statements = [statement for change in changes for statement in self._statements(change)]
         self._write(statements, durable=durable, urgent=True)
         for held, _, buried in changes:
@@ -110,7 +110,7 @@ class SqliteStore:
         self._loaded_jobs.clear()
         self._db.write(statements, durable=durable, urgent=urgent)
 
-    def _statements(self, change: Change) -> Iterator[Statement]:
+    def _statements(self, change: StoreChange) -> Iterator[Statement]:
         held, assignment = change.held, change.held.assignment
         if change.buried or assignment is None:
             yield "DELETE FROM allocations WHERE id = ?", (held.id,)

@@ -10,7 +10,7 @@ from allocward.formats.assignment import Assignment, Port
 from allocward.formats.group_spec import group_spec
 from allocward.formats.job import Job
 from allocward.impl.draft import Draft
-from allocward.impl.ports import Change, Held, StoreError
+from allocward.impl.ports import Held, StoreChange, StoreError
 from allocward.impl.store.database import sealed, unsealed
 from allocward.impl.store.sqlite import JobRecord, SqliteStore
 from allocward.model.events import ClientStatus, Copy, Event, Exit, Identity, On
@@ -130,7 +130,7 @@ def test_a_state_is_read_only_by_a_machine_that_has_it(tmp_path):
     allocation = held.entry.allocation._replace(tasks=(wedged,))
     held = held._replace(entry=held.entry._replace(allocation=allocation))
     with opened(tmp_path, machine=machine) as store:
-        store.commit([Change(held)])
+        store.commit([StoreChange(held)])
         assert store.load() == [held]
     with opened(tmp_path) as store, pytest.raises(StoreError, match="no state 'wedged'"):
         store.load()

@@ -18,7 +18,7 @@ from ....formats.assignment import Assignment
 from ....formats.history import TaskHistory
 from ....impl.agent import Agent, Reply
 from ....impl.plane import Site
-from ....impl.ports import Change, Held, Store
+from ....impl.ports import Held, Store, StoreChange
 from ....impl.supervisor import Settings, assemble
 from ....model import effects as fx
 from ....model.events import Event, On
@@ -213,18 +213,18 @@ class _Harness:
         """In the scenario's order, so that a number of acts means the same in either world."""
         order = [alloc_id for alloc_id, _ in self._assignments]
         found = sorted(self._store.load(), key=lambda held: order.index(held.id))
-        self.notes += (self._stored(Change(held)) for held in found)
+        self.notes += (self._stored(StoreChange(held)) for held in found)
         return found
 
     def tombstone(self, alloc_id: str) -> Held | None:
         return self._store.tombstone(alloc_id)
 
-    def commit(self, changes: Sequence[Change], *, durable: bool = True) -> None:
+    def commit(self, changes: Sequence[StoreChange], *, durable: bool = True) -> None:
         with _no_file_writes() if self._order.disk_full else contextlib.nullcontext():
             self._store.commit(changes, durable=durable)
         self.notes += map(self._stored, changes)
 
-    def _stored(self, change: Change) -> Stored:
+    def _stored(self, change: StoreChange) -> Stored:
         held, sent = change.held, self._sent.get(change.held.id, {})
         self._sent[held.id] = held.histories
         same = [task for task, history in held.histories.items() if history is sent.get(task)]

@@ -9,7 +9,7 @@ from ....formats.assignment import Assignment
 from ....formats.history import TaskEvent
 from ....formats.job import Job
 from ....impl.agent import Agent, Reply
-from ....impl.ports import Change, Held, StoreError, TimerKey
+from ....impl.ports import Held, StoreChange, StoreError, TimerKey
 from ....model import effects as fx
 from ....model.events import Event, On
 from ....model.machine import Machine
@@ -109,7 +109,7 @@ class AgentPorts:
     def tombstone(self, alloc_id: str) -> Held | None:
         return self._tombstones.get(alloc_id)
 
-    def commit(self, changes: Sequence[Change], *, durable: bool = True) -> None:
+    def commit(self, changes: Sequence[StoreChange], *, durable: bool = True) -> None:
         if self._world.node.disk_full:
             raise StoreError("the simulated disk is full")
         for change in changes:
@@ -138,7 +138,7 @@ class AgentPorts:
     updated = flush = register = deregister = buried = _nothing_to_do
 
 
-def turn_order(change: Change) -> list[str]:
+def turn_order(change: StoreChange) -> list[str]:
     """The task of each new event. The store keeps no order between tasks."""
     return [event.note.task or "" for event in change.events]
 
