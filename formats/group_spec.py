@@ -1,7 +1,7 @@
 """The little of a job that the machines decide by."""
 
 from ..model.specs import GroupSpec, Mode, RestartPolicy, Role, TaskSpec
-from .job import Group, Job, Task
+from .job import Group, Job, TaskBlock
 from .job_parts import SECOND
 
 
@@ -14,7 +14,7 @@ def group_spec(job: Job, group: Group) -> GroupSpec:
     )
 
 
-def _task_spec(job: Job, task: Task) -> TaskSpec:
+def _task_spec(job: Job, task: TaskBlock) -> TaskSpec:
     restart, lifecycle = task.restart, task.lifecycle
     return TaskSpec(
         name=task.name,

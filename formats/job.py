@@ -54,7 +54,7 @@ _DEFAULT_RESCHEDULE: dict[str, dict[str, Any]] = {
 }
 
 
-class Task(Part):
+class TaskBlock(Part):
     name: str = ""
     driver: str = ""
     config: dict[str, Any] = Field(default_factory=dict)
@@ -101,7 +101,7 @@ class Task(Part):
 class Group(Part):
     name: str = ""
     count: int = 1
-    tasks: tuple[Task, ...] = ()
+    tasks: tuple[TaskBlock, ...] = ()
     meta: dict[str, str] = Field(default_factory=dict)
     constraints: tuple[Constraint, ...] = ()
     networks: tuple[Network, ...] = ()
@@ -128,7 +128,7 @@ class Group(Part):
             ]
         return data
 
-    def task(self, name: str) -> Task:
+    def task(self, name: str) -> TaskBlock:
         for task in self.tasks:
             if task.name == name:
                 return task

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from decimal import Decimal
 
-from .job import Group, Task
+from .job import Group, TaskBlock
 from .job_parts import Network, Service
 
 Where = tuple[str | int, ...]  # a path of Nomad's field names and list indexes
@@ -19,7 +19,7 @@ CONFIG_KEYS = ("command", "args")
 _LATE_CALL = re.compile(r"(?<!\$)\$\{\s*(\w+)\(")
 
 
-def unsupported(group: Group, task: Task) -> list[str]:
+def unsupported(group: Group, task: TaskBlock) -> list[str]:
     """Name each feature that keeps this task from running as its job means it to."""
     return list(dict.fromkeys(name for _, name in (*in_group(group), *in_task(task))))
 
@@ -31,7 +31,7 @@ def in_group(group: Group) -> Found:
     yield from _in_services(group.services)
 
 
-def in_task(task: Task) -> Found:
+def in_task(task: TaskBlock) -> Found:
     if task.driver != "raw_exec":
         yield ("Driver",), f'driver "{task.driver}" (only raw_exec runs here)'
     else:
@@ -74,7 +74,7 @@ def _in_services(services: tuple[Service, ...]) -> Found:
                 yield ("Services", index, "Checks", number, "Type"), f'check type "{check.type}"'
 
 
-def command_line(task: Task) -> list[str]:
+def command_line(task: TaskBlock) -> list[str]:
     """The command and its arguments as text. Raises ValueError if the config holds none."""
     command, args = task.config.get("command"), task.config.get("args")
     if command is None or command == "":

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from ..constraints import constraint_fault
-from ..job import Group, Job, Task
+from ..job import Group, Job, TaskBlock
 from ..job_parts import SECOND, Constraint, RescheduleBlock, Restart, Service, ServiceCheck
 from ..job_support import Faults, Found, Where, in_group, in_task
 from ..names import name_fault
@@ -94,7 +94,7 @@ def _group_faults(job: Job, group: Group) -> Faults:
         yield from _within(("Tasks", index), _faults_in_task(group, task))
 
 
-def _faults_in_task(group: Group, task: Task) -> Faults:
+def _faults_in_task(group: Group, task: TaskBlock) -> Faults:
     yield from task_faults(group, task)
     yield from _refusals(in_task(task))
     yield from _constraint_faults(task.constraints)
@@ -152,7 +152,7 @@ def _port_faults(group: Group) -> Faults:
             yield where, f"the static port {port.static} is asked for twice"
 
 
-def _services_faults(group: Group, task: Task | None) -> Faults:
+def _services_faults(group: Group, task: TaskBlock | None) -> Faults:
     owners = (None, task.name if task else None)
     labels = {port.label for owner, port in group.port_requests() if owner in owners}
     for index, service in enumerate(task.services if task else group.services):

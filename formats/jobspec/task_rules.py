@@ -4,7 +4,7 @@ import re
 import signal
 
 from ..artifact_source import parse_source
-from ..job import Group, Task
+from ..job import Group, TaskBlock
 from ..job_parts import Artifact, Template
 from ..job_support import Faults, command_line
 from ..names import parts_within, task_name_fault
@@ -19,7 +19,7 @@ _KNOWN_DIRECTORIES = {
 }
 
 
-def task_faults(group: Group, task: Task) -> Faults:
+def task_faults(group: Group, task: TaskBlock) -> Faults:
     if fault := task_name_fault(task.name):
         yield (), f"the task's name {fault}"
     if task.driver == "raw_exec":
@@ -39,7 +39,7 @@ def task_faults(group: Group, task: Task) -> Faults:
     yield from _file_faults(task)
 
 
-def _resource_faults(group: Group, task: Task) -> Faults:
+def _resource_faults(group: Group, task: TaskBlock) -> Faults:
     resources, logs = task.resources, task.logs
     if resources.cpu < 0:
         yield ("Resources", "CPU"), "cpu cannot be negative"
@@ -56,7 +56,7 @@ def _resource_faults(group: Group, task: Task) -> Faults:
         yield ("LogConfig",), message, "LogConfig", "EphemeralDisk.SizeMB"
 
 
-def _file_faults(task: Task) -> Faults:
+def _file_faults(task: TaskBlock) -> Faults:
     if task.dispatch_payload and _escapes(task, f"local/{task.dispatch_payload.file}"):
         yield ("DispatchPayload", "File"), _outside(task.dispatch_payload.file)
     for index, artifact in enumerate(task.artifacts):
@@ -71,7 +71,7 @@ def _file_faults(task: Task) -> Faults:
             yield ("Templates", index, *where), message, *needs
 
 
-def _artifact_faults(task: Task, artifact: Artifact) -> Faults:
+def _artifact_faults(task: TaskBlock, artifact: Artifact) -> Faults:
     if _escapes(task, artifact.destination):
         yield ("RelativeDest",), _outside(artifact.destination)
     # What the node fills in is judged when the task is prepared.
@@ -83,7 +83,7 @@ def _artifact_faults(task: Task, artifact: Artifact) -> Faults:
             yield ("GetterSource",), f"artifact: {error}"
 
 
-def _template_faults(task: Task, template: Template) -> Faults:
+def _template_faults(task: TaskBlock, template: Template) -> Faults:
     if not template.destination:
         yield ("DestPath",), "a template needs a destination"
     if bool(template.source) == bool(template.data):
@@ -103,7 +103,7 @@ def _template_faults(task: Task, template: Template) -> Faults:
             yield ("EmbeddedTmpl",), message, "Templates.LeftDelim", "Templates.RightDelim"
 
 
-def _escapes(task: Task, path: str) -> bool:
+def _escapes(task: TaskBlock, path: str) -> bool:
     for reference, directory in _KNOWN_DIRECTORIES.items():
         if path.startswith(reference):
             path = directory + path.removeprefix(reference)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 from ...formats.assignment import Assignment, NodeInfo
-from ...formats.job import Task
+from ...formats.job import TaskBlock
 from ...model.events import Event, Identity, On
 from ..ports import Post, Usage
 from ..prepare.layout import path_safe
@@ -15,7 +15,7 @@ from ..prepare.layout import path_safe
 
 class TaskContext(NamedTuple):
     assignment: Assignment
-    task: Task
+    task: TaskBlock
     node: NodeInfo
     alloc_dir: Path
 
@@ -50,7 +50,7 @@ class TaskRun(ABC):
         """Post PROBED, with whatever now stands in the place of `saved`."""
 
     @abstractmethod
-    def adopt(self, task: Task | None, alloc_dir: Path) -> None:
+    def adopt(self, task: TaskBlock | None, alloc_dir: Path) -> None:
         """Watch what was probed. The task is None if an update has taken it out of its group."""
 
     @abstractmethod
@@ -74,7 +74,7 @@ class Driver(Protocol):
 
     async def close(self) -> None: ...
 
-    def is_quick(self, task: Task) -> bool:
+    def is_quick(self, task: TaskBlock) -> bool:
         """Whether `prepare` needs no thread."""
 
     def prepare(self, context: TaskContext, cancelled: threading.Event) -> None:

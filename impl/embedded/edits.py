@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
-from ...formats.job import Group, Job, Task
+from ...formats.job import Group, Job, TaskBlock
 from ...formats.job_parts import Artifact
 from ...formats.job_support import command_line
 from ...model.slots import Change, Occupancy, Slot
@@ -114,7 +114,7 @@ def _of_group(group: Group) -> dict[str, Any]:
     }
 
 
-def _of_task(task: Task, inherited_meta: dict[str, str]) -> dict[str, Any]:
+def _of_task(task: TaskBlock, inherited_meta: dict[str, str]) -> dict[str, Any]:
     resources, config = task.resources, task.config
     with contextlib.suppress(ValueError):
         config = config | {"command": command_line(task), "args": None}

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from ...formats.assignment import Assignment, NodeInfo
-from ...formats.job import Task
+from ...formats.job import TaskBlock
 from ...model import effects as fx
 from ...model.events import Event, EventType, Identity, Notice, On
 from ..descriptors import Descriptors
@@ -80,11 +80,13 @@ class TaskRuns:
     def _all(self) -> list[TaskRun]:
         return [run for runs in self._runs.values() for run in runs.values()]
 
-    def _driver(self, task: Task | None) -> Driver:
+    def _driver(self, task: TaskBlock | None) -> Driver:
         """The first stands in for one that is not here: it refuses the task, and sweeps."""
         return self._drivers.get(task.driver if task else "") or next(iter(self._drivers.values()))
 
-    def _context(self, assignment: Assignment, task: Task | None, node: NodeInfo) -> TaskContext:
+    def _context(
+        self, assignment: Assignment, task: TaskBlock | None, node: NodeInfo
+    ) -> TaskContext:
         if task is None:
             message = "the task is no longer in its group"
             raise PrepareError(message, False, EventType.FAILED_VALIDATION)
@@ -151,7 +153,7 @@ class TaskRuns:
         self._post(run.alloc_id, Event(On.SWEPT, run.task))
 
 
-def task_of(assignment: Assignment, name: str) -> Task | None:
+def task_of(assignment: Assignment, name: str) -> TaskBlock | None:
     """None if an update has taken it out of the group."""
     return next((task for task in assignment.group.tasks if task.name == name), None)
 

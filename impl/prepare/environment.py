@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ...formats.assignment import Assignment, NodeInfo, Port
-from ...formats.job import Task
+from ...formats.job import TaskBlock
 from ...formats.names import SHARED_DIR
 from .accounts import Account
 from .errors import FAILED_VALIDATION, PrepareError
@@ -86,7 +86,7 @@ def _substitute(
 
 def environment_of(
     assignment: Assignment,
-    task: Task | None,
+    task: TaskBlock | None,
     node: NodeInfo,
     alloc_dir: Path,
     user: Account | None = None,
@@ -141,7 +141,7 @@ def _identity(assignment: Assignment, node: NodeInfo, alloc_dir: Path) -> dict[s
     }
 
 
-def _of_task(task: Task, node: NodeInfo, alloc_dir: Path) -> dict[str, str]:
+def _of_task(task: TaskBlock, node: NodeInfo, alloc_dir: Path) -> dict[str, str]:
     # Only servers can turn memory oversubscription on. While it is off, they allocate no maximum.
     memory_max = task.resources.memory_max_mb if node.is_joined else 0
     return {
@@ -154,7 +154,7 @@ def _of_task(task: Task, node: NodeInfo, alloc_dir: Path) -> dict[str, str]:
     }
 
 
-def _ports(assignment: Assignment, task: Task | None) -> dict[str, str]:
+def _ports(assignment: Assignment, task: TaskBlock | None) -> dict[str, str]:
     variables: dict[str, str] = {}
     for port in assignment.ports:
         if port.task is not None and (task is None or port.task != task.name):
@@ -176,7 +176,7 @@ def _reaching(name: str, port: Port) -> dict[str, str]:
     return {f"IP_{name}": port.ip, f"PORT_{name}": str(port.port), f"ADDR_{name}": address}
 
 
-def _meta(assignment: Assignment, task: Task | None) -> dict[str, str]:
+def _meta(assignment: Assignment, task: TaskBlock | None) -> dict[str, str]:
     job = assignment.job
     optional = job.parameterized.meta_optional if job.parameterized and job.dispatched else ()
     return (

@@ -5,7 +5,7 @@ import os
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from ...formats.job import Task
+from ...formats.job import TaskBlock
 from .layout import records_dir
 
 VERSION = 1
@@ -28,7 +28,7 @@ def load_record(alloc_dir: Path, task: str) -> Progress:
         return Progress()
 
 
-def rendered_variables(alloc_dir: Path, task: Task | None) -> dict[str, str]:
+def rendered_variables(alloc_dir: Path, task: TaskBlock | None) -> dict[str, str]:
     """What the task's `env = true` templates have set."""
     if task and any(template.env for template in task.templates):
         return load_record(alloc_dir, task.name).template_env

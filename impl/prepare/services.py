@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ...formats.assignment import Assignment, NodeInfo, Port
-from ...formats.job import Task
+from ...formats.job import TaskBlock
 from ...formats.job_parts import Service, ServiceCheck
 from .environment import Environment, environment_of
 from .records import rendered_variables
@@ -30,7 +30,7 @@ class ResolvedService(NamedTuple):
 
 
 def resolve_services(
-    assignment: Assignment, task: Task | None, node: NodeInfo, alloc_dir: Path
+    assignment: Assignment, task: TaskBlock | None, node: NodeInfo, alloc_dir: Path
 ) -> tuple[ResolvedService, ...]:
     """The task's services, or with no task the group's, in the job's order."""
     services = task.services if task else assignment.group.services
@@ -45,7 +45,7 @@ def resolve_services(
 def _service(
     service: Service,
     assignment: Assignment,
-    task: Task | None,
+    task: TaskBlock | None,
     environment: Environment,
     ports: dict[str, Port],
 ) -> ResolvedService:
@@ -65,7 +65,7 @@ def _service(
     return ResolvedService(name, service.provider, tags, canary_tags, address, port, checks)
 
 
-def _full_name(name: str, assignment: Assignment, task: Task | None) -> str:
+def _full_name(name: str, assignment: Assignment, task: TaskBlock | None) -> str:
     """Servers do this for their own jobs; a job from a file still has the shorthands."""
     job, group = assignment.job.name, assignment.group_name
     # A launched or dispatched job's services keep the name of the job that the file gave.

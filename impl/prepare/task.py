@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ...formats.assignment import Assignment, NodeInfo
-from ...formats.job import Task
+from ...formats.job import TaskBlock
 from ...formats.job_support import command_line, unsupported
 from ...formats.names import task_name_fault
 from .accounts import Account, account_of
@@ -36,13 +36,17 @@ class LaunchPlan(NamedTuple):
     user: Account | None  # None: the agent's
 
 
-def is_quick(task: Task) -> bool:
+def is_quick(task: TaskBlock) -> bool:
     """Whether preparing the task only makes directories."""
     return not (task.templates or task.artifacts or task.dispatch_payload)
 
 
 def prepare_task(
-    assignment: Assignment, task: Task, node: NodeInfo, alloc_dir: Path, cancelled: threading.Event
+    assignment: Assignment,
+    task: TaskBlock,
+    node: NodeInfo,
+    alloc_dir: Path,
+    cancelled: threading.Event,
 ) -> None:
     """Blocks. Call it before every start: what was finished earlier is not done again."""
     _refuse_unsupported(assignment, task)
@@ -54,7 +58,9 @@ def prepare_task(
             _place_files(assignment, task, environment, files, cancelled)
 
 
-def launch_plan(assignment: Assignment, task: Task, node: NodeInfo, alloc_dir: Path) -> LaunchPlan:
+def launch_plan(
+    assignment: Assignment, task: TaskBlock, node: NodeInfo, alloc_dir: Path
+) -> LaunchPlan:
     """Quick, and needs nothing that `prepare_task` left in memory."""
     files = Confined(alloc_dir.absolute(), task.name, account_of(task.user))
     environment = environment_of(assignment, task, node, files.alloc_dir, files.owner)
@@ -70,7 +76,7 @@ def launch_plan(assignment: Assignment, task: Task, node: NodeInfo, alloc_dir: P
     )
 
 
-def _refuse_unsupported(assignment: Assignment, task: Task) -> None:
+def _refuse_unsupported(assignment: Assignment, task: TaskBlock) -> None:
     if fault := task_name_fault(task.name):
         raise PrepareError(f"the task's name {fault}", False, FAILED_VALIDATION)
     if features := unsupported(assignment.group, task):
@@ -89,7 +95,7 @@ def _refuse_unpassable(words: list[str], variables: dict[str, str]) -> None:
 
 def _place_files(
     assignment: Assignment,
-    task: Task,
+    task: TaskBlock,
     environment: Environment,
     files: Confined,
     cancelled: threading.Event,

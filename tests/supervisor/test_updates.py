@@ -7,7 +7,7 @@ import socket
 import pytest
 
 from allocward.formats.errors import InputError
-from allocward.formats.job import Group, Job, Task
+from allocward.formats.job import Group, Job, TaskBlock
 from allocward.impl.embedded.edits import GROUP_FIELDS, JOB_FIELDS, TASK_FIELDS
 from allocward.impl.embedded.offers import BATCH
 from support.embedded import bench, static, web
@@ -92,7 +92,7 @@ def versions(bench):
 
 
 def test_every_field_of_a_job_is_classed():
-    for part, table in ((Job, JOB_FIELDS), (Group, GROUP_FIELDS), (Task, TASK_FIELDS)):
+    for part, table in ((Job, JOB_FIELDS), (Group, GROUP_FIELDS), (TaskBlock, TASK_FIELDS)):
         assert {name.partition(".")[0] for name in table} == set(part.model_fields)
 
 

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable
 from pathlib import Path
 
-from ....formats.job import Task
+from ....formats.job import TaskBlock
 from ....model.events import Event, On
 from ...descriptors import Descriptors
 from ...keeper import kernel
@@ -53,7 +53,7 @@ class RawExec:
         await self.keeper.close()
         self.tidy()
 
-    def is_quick(self, task: Task) -> bool:
+    def is_quick(self, task: TaskBlock) -> bool:
         return is_quick(task)
 
     def prepare(self, context: TaskContext, cancelled: threading.Event) -> None:

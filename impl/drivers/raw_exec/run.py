@@ -10,7 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from ....formats.job import Task
+from ....formats.job import TaskBlock
 from ....model.events import EventType, Exit, Identity, Notice, On
 from ....model.identity import is_same_process
 from ...descriptors import PER_TASK
@@ -96,7 +96,7 @@ class ProcessRun(TaskRun):
         lives = self._probed_lives()
         self._ask("record", saved, lambda record: self._tell_probed(saved, lives, record))
 
-    def adopt(self, task: Task | None, alloc_dir: Path) -> None:
+    def adopt(self, task: TaskBlock | None, alloc_dir: Path) -> None:
         if self._probed:
             self._hold(self._probed)
             self._probed, self._launched = None, True

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from ....formats.job import Task
+from ....formats.job import TaskBlock
 from ...keeper.logs import LogSpec
 from ...keeper.messages import Message
 from ...linux.cgroups import Cgroups, oom_counter
@@ -37,7 +37,7 @@ def spawn_request(
     }
 
 
-def log_spec(alloc_dir: Path, task: Task) -> LogSpec | None:
+def log_spec(alloc_dir: Path, task: TaskBlock) -> LogSpec | None:
     if task.logs.disabled:
         return None
     files, megabytes = max(task.logs.max_files, 1), max(task.logs.max_file_size_mb, 1)
