@@ -21,14 +21,14 @@ from .job_parts import (
     DispatchPayload,
     EphemeralDisk,
     Lifecycle,
-    Logs,
+    LogConfig,
     Migrate,
     Network,
     Parameterized,
     Part,
     Periodic,
     PortRequest,
-    Reschedule,
+    RescheduleBlock,
     Resources,
     Restart,
     Service,
@@ -54,7 +54,7 @@ _DEFAULT_RESCHEDULE: dict[str, dict[str, Any]] = {
 }
 
 
-class Task(Part):
+class TaskBlock(Part):
     name: str = ""
     driver: str = ""
     config: dict[str, Any] = Field(default_factory=dict)
@@ -68,7 +68,7 @@ class Task(Part):
     shutdown_delay: int = 0
     restart: Restart = Field(default_factory=Restart, alias="RestartPolicy")
     resources: Resources = Field(default_factory=Resources)
-    logs: Logs = Field(default_factory=Logs, alias="LogConfig")
+    logs: LogConfig = Field(default_factory=LogConfig, alias="LogConfig")
     services: tuple[Service, ...] = ()
     constraints: tuple[Constraint, ...] = ()
     templates: tuple[Template, ...] = ()
@@ -101,13 +101,13 @@ class Task(Part):
 class Group(Part):
     name: str = ""
     count: int = 1
-    tasks: tuple[Task, ...] = ()
+    tasks: tuple[TaskBlock, ...] = ()
     meta: dict[str, str] = Field(default_factory=dict)
     constraints: tuple[Constraint, ...] = ()
     networks: tuple[Network, ...] = ()
     services: tuple[Service, ...] = ()
     restart: Restart = Field(default_factory=Restart, alias="RestartPolicy")
-    reschedule: Reschedule = Field(default_factory=Reschedule, alias="ReschedulePolicy")
+    reschedule: RescheduleBlock = Field(default_factory=RescheduleBlock, alias="ReschedulePolicy")
     update: Update | None = None
     migrate: Migrate | None = None
     ephemeral_disk: EphemeralDisk = Field(default_factory=EphemeralDisk)
@@ -128,7 +128,7 @@ class Group(Part):
             ]
         return data
 
-    def task(self, name: str) -> Task:
+    def task(self, name: str) -> TaskBlock:
         for task in self.tasks:
             if task.name == name:
                 return task

@@ -18,7 +18,7 @@ from ..model.states import Entry
 from ..model.turn import AgentMemory, AgentTurn, Decision, Pending, PlannedAct, decide, take_turn
 from .defaults import MAX_FINISHED
 from .draft import after, change_of
-from .ports import Change, Clock, ControlPlane, Held, Host, Store, StoreError
+from .ports import Clock, ControlPlane, Held, Host, Store, StoreChange, StoreError
 from .timers import Timers
 
 RETRY_COMMIT_AFTER = 1.0
@@ -137,7 +137,7 @@ class Agent:
 
     def _commit(
         self, node: "_TurnInput", turn: AgentTurn[str], *, asked: bool
-    ) -> dict[str, Change]:
+    ) -> dict[str, StoreChange]:
         now, changes = self._clock.time_ns(), {}
         for alloc_id, decision in turn.decisions.items():
             copy = node.offered[alloc_id][decision.accepted[-1]] if decision.accepted else None
@@ -170,7 +170,7 @@ class Agent:
             self.logger.warning("the store can be written again")
         self.store_error, self._retry_at = None, 0.0
 
-    def _adopt(self, changes: dict[str, Change]) -> None:
+    def _adopt(self, changes: dict[str, StoreChange]) -> None:
         """Take committed changes for the truth."""
         news = [(key, event) for key, change in changes.items() for event in change.events]
         if self._write_log and news:
@@ -221,7 +221,7 @@ class Agent:
         if not self._unsaved:
             return
         try:
-            changes = [Change(self.held[alloc_id]) for alloc_id in sorted(self._unsaved)]
+            changes = [StoreChange(self.held[alloc_id]) for alloc_id in sorted(self._unsaved)]
             self._store.commit(changes, durable=False)
         except StoreError as error:
             self._store_failed(error)

@@ -1,4 +1,4 @@
-"""The supervisor, put together: lock, store, host, control plane, control socket and event log."""
+"""The supervisor, put together: lock, store, host, drivers, control plane, socket and event log."""
 
 import contextlib
 import functools
@@ -17,14 +17,16 @@ from . import data_dir as directory
 from . import fingerprint
 from .agent import Agent
 from .control.commands import Commands
-from .control.lock import Lock, socket_name
+from .control.lock import AgentLock, socket_name
 from .control.server import serving
 from .defaults import MAX_FINISHED
+from .descriptors import Descriptors
+from .drivers.protocol import Driver
+from .drivers.raw_exec.driver import RawExec
 from .embedded.plane import EmbeddedPlane
 from .event_files import EventFiles
-from .linux.host import LinuxHost
+from .host.host import NodeHost
 from .linux.inherited import settle_process
-from .linux.keeper_link import KeeperError
 from .plane import Plane, Site
 from .ports import Clock, Host, Store, StoreError
 from .runner import Runner
@@ -46,7 +48,7 @@ class Settings:
     enforce_memory: bool = True
 
 
-class Supervisor:
+class NodeSupervisor:
     def __init__(self, site: Site, plane: Plane) -> None:
         self.agent, self.node, self.store = site.agent, site.node, site.store
         self.host, self.plane = site.host, plane
@@ -67,13 +69,14 @@ async def assemble(
     *,
     make_plane: Callable[[Site], Plane] = EmbeddedPlane,
     plane_name: str = "embedded",
+    drivers: Mapping[str, Driver] | None = None,  # None: those that allocward has
     agent_class: type[Agent] = Agent,
     machine: Machine = SOUND,
     clock: Clock = time,
     jitter: Callable[[], float] = random.random,
     wrap_store: Callable[[SqliteStore], Store] = lambda store: store,
-    wrap_host: Callable[[LinuxHost], Host] = lambda host: host,
-) -> AsyncIterator[Supervisor]:
+    wrap_host: Callable[[NodeHost], Host] = lambda host: host,
+) -> AsyncIterator[NodeSupervisor]:
     """A supervisor that is ready for its first turn. Raises InputError if it cannot be had."""
     data_dir = settings.data_dir.absolute()
     async with contextlib.AsyncExitStack() as stack:
@@ -81,7 +84,7 @@ async def assemble(
             settle_process()
             directory.refuse_nomads(data_dir)
             directory.make(data_dir)
-            lock = stack.enter_context(contextlib.closing(Lock(data_dir)))
+            lock = stack.enter_context(contextlib.closing(AgentLock(data_dir)))
             store = _open_store(data_dir, lock, plane_name, machine)
             stack.callback(store.close)
             directory.close_allocations_to_others(data_dir)
@@ -94,8 +97,11 @@ async def assemble(
                 jitter=jitter,
                 write_log=events.write,
             )
-            node = _node(store.node_id, settings)
-            host = LinuxHost(agent, data_dir, node, enforce_memory=settings.enforce_memory)
+            node, descriptors = _node(store.node_id, settings), Descriptors()
+            drivers = drivers or {
+                "raw_exec": RawExec(agent.broadcast, data_dir, descriptors, settings.enforce_memory)
+            }
+            host = NodeHost(agent.post, data_dir, node, descriptors, drivers)
             site = Site(agent, host, node, data_dir, store, clock)
             plane = make_plane(site)
             stack.push_async_callback(host.close)
@@ -103,26 +109,26 @@ async def assemble(
             agent.start(wrap_host(host), plane)
             events.catch_up(agent.held.values())
             events.write(event_log.agent_started(clock.time_ns(), store.node_id))
-            losses = directory.LossWatch(data_dir, host.pids)
-            host.why_no_starts = losses.lost_store
+            losses = directory.LossWatch(data_dir, host.runs.pids)
+            host.runs.why_no_starts = losses.lost_store
             await plane.start()
             stack.push_async_callback(plane.close)
             await stack.enter_async_context(serving(data_dir, lock, Commands(site, plane).handle))
-            doors = Path(lock.path), data_dir / socket_name(lock.number)
-            stack.enter_context(losses.watching(*doors))
-        except (StoreError, KeeperError) as error:
+            control_files = Path(lock.path), data_dir / socket_name(lock.number)
+            stack.enter_context(losses.watching(*control_files))
+        except StoreError as error:
             raise InputError(str(error)) from None
         except OSError as error:
             cause = error.strerror or error
             raise InputError(f"cannot use {data_dir} as the data directory: {cause}") from None
-        yield Supervisor(site, plane)
+        yield NodeSupervisor(site, plane)
 
 
-def _open_store(data_dir: Path, lock: Lock, plane: str, machine: Machine) -> SqliteStore:
+def _open_store(data_dir: Path, lock: AgentLock, plane: str, machine: Machine) -> SqliteStore:
     try:
         return SqliteStore(data_dir, plane=plane, machine=machine)
     except StoreError:
-        lock.leave_no_trace()
+        lock.remove_if_new()
         raise
 
 

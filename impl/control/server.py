@@ -7,16 +7,16 @@ import json
 import logging
 import os
 import socket
+import struct
 from collections.abc import AsyncIterator, Awaitable, Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from ...formats.errors import InputError
-from ..keeper.address import peer_of
 from ..ports import StoreError
 from .client import MAX_REQUEST_BYTES, PATIENCE, PROTOCOL, address
-from .lock import Lock
+from .lock import AgentLock
 
 Handler = Callable[[str, dict[str, Any]], Awaitable[object]]
 
@@ -24,13 +24,13 @@ log = logging.getLogger("allocward")
 
 
 @contextlib.asynccontextmanager
-async def serving(data_dir: Path, lock: Lock, handle: Handler) -> AsyncIterator[None]:
+async def serving(data_dir: Path, lock: AgentLock, handle: Handler) -> AsyncIterator[None]:
     with contextlib.ExitStack() as stack:
         folder = os.open(data_dir, os.O_PATH)
         stack.callback(os.close, folder)
-        number = next(n for n in itertools.count(1) if _vacate(address(folder, n)))
+        number = next(n for n in itertools.count(1) if _remove_if_stale(address(folder, n)))
         listener = stack.enter_context(socket.socket(socket.AF_UNIX))
-        os.fchmod(listener.fileno(), 0o600)  # the file is born with this mode
+        os.fchmod(listener.fileno(), 0o600)  # the file is created with this mode
         listener.bind(address(folder, number))
         stack.callback(Path(address(folder, number)).unlink, missing_ok=True)
         server = await asyncio.start_unix_server(
@@ -41,7 +41,7 @@ async def serving(data_dir: Path, lock: Lock, handle: Handler) -> AsyncIterator[
         yield
 
 
-def _vacate(path: str) -> bool:
+def _remove_if_stale(path: str) -> bool:
     """Remove a socket that a dead agent left. False if somebody else has the name."""
     if not os.path.lexists(path):
         return True
@@ -66,7 +66,8 @@ async def _serve(
         contextlib.closing(writer),
         contextlib.suppress(OSError, ValueError, asyncio.CancelledError),
     ):
-        if peer_of(writer.get_extra_info("socket"))[1] not in (0, os.geteuid()):
+        peer = writer.get_extra_info("socket").getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
+        if struct.unpack("iII", peer)[1] not in (0, os.geteuid()):  # PID, user, group
             return
         line = await asyncio.wait_for(reader.readline(), PATIENCE)
         answer = await _answer(handle, line)

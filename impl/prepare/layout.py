@@ -9,7 +9,9 @@ reach those by path. Everything deeper goes through `confined`.
 """
 
 import contextlib
+import functools
 import os
+import re
 from pathlib import Path
 
 from ...formats.names import RECORDS_DIR, SHARED_DIR
@@ -18,12 +20,23 @@ from .mounts import is_mount_point
 
 DIRECTORY = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW | os.O_CLOEXEC
 
-PASSAGE = 0o711
+TRAVERSE_ONLY = 0o711
 """Lets a task of another user through, and shows nobody the allocations' IDs."""
 
+_UNSAFE = re.compile(r"[^A-Za-z0-9_-]")
 _SHARED_MODE = 0o1777  # sticky, so that no task can rename `logs`
 _IN_SHARED = {"data": 0o777, "tmp": 0o1777, "logs": 0o755}
 _IN_TASK = {"local": 0o755, "private": 0o700, "secrets": 0o700, "tmp": 0o1777}
+
+
+def path_safe(name: str) -> str:
+    """A name that is one part of a path, whatever it holds. A UUID stays as it is."""
+    return _UNSAFE.sub(lambda match: f"%{ord(match[0]):X}%", name)
+
+
+@functools.lru_cache(maxsize=1024)  # Each start asks several times, and pathlib is slow.
+def alloc_dir(data_dir: Path, alloc_id: str) -> Path:
+    return data_dir.joinpath("alloc", path_safe(alloc_id) or "%")
 
 
 def log_dir(alloc_dir: Path) -> Path:
@@ -39,8 +52,8 @@ def records_dir(alloc_dir: Path) -> Path:
 
 
 def make_directories(alloc_dir: Path, task: str, owner: Account | None) -> None:
-    os.makedirs(alloc_dir.parent, PASSAGE, exist_ok=True)
-    _make(str(alloc_dir), PASSAGE, {}, None)
+    os.makedirs(alloc_dir.parent, TRAVERSE_ONLY, exist_ok=True)
+    _make(str(alloc_dir), TRAVERSE_ONLY, {}, None)
     _make(f"{alloc_dir}/{SHARED_DIR}", _SHARED_MODE, _IN_SHARED, None)
     _make(f"{alloc_dir}/{task}", 0o755, _IN_TASK, owner)
 
@@ -58,7 +71,7 @@ def _make(
         if not is_new and is_mount_point(directory):
             return  # What a task has mounted there is not ours to change.
         for name, child_mode in children.items():
-            # A task may have locked it, or put a link or a file there, which is its own affair.
+            # A task may have locked it, or put a link or a file there. That is left as it is.
             with contextlib.suppress(NotADirectoryError, PermissionError):
                 _make(name, child_mode, {}, owner, directory)
         if owner:

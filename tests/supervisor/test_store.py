@@ -10,9 +10,9 @@ from allocward.formats.assignment import Assignment, Port
 from allocward.formats.group_spec import group_spec
 from allocward.formats.job import Job
 from allocward.impl.draft import Draft
-from allocward.impl.ports import Change, Held, StoreError
+from allocward.impl.ports import Held, StoreChange, StoreError
 from allocward.impl.store.database import sealed, unsealed
-from allocward.impl.store.sqlite import Record, SqliteStore
+from allocward.impl.store.sqlite import JobRecord, SqliteStore
 from allocward.model.events import ClientStatus, Copy, Event, Exit, Identity, On
 from allocward.model.machine import SOUND
 from allocward.model.states import Entry, Phase
@@ -88,13 +88,13 @@ def test_a_job_is_stored_once_and_for_as_long_as_it_is_used(tmp_path):
     twin, other = JOB.model_copy(), JOB.model_copy(update={"version": 1})
     with opened(tmp_path) as store:
         store.commit([life("a")[0], life("b", twin)[0]])
-        store.put_records({"r": Record(JOB, {"n": 1})}, durable=True, urgent=False)
+        store.put_records({"r": JobRecord(JOB, {"n": 1})}, durable=True, urgent=False)
     assert len(sql(tmp_path, "SELECT * FROM jobs")) == 1
     with opened(tmp_path) as store:
         a, b = store.load()
         assert a.assignment.job is b.assignment.job is store.records()["r"].job
         store.commit([life("a")[-1], life("b", other)[0]])
-        assert store.records() == {"r": Record(JOB, {"n": 1})}
+        assert store.records() == {"r": JobRecord(JOB, {"n": 1})}
         store.put_records({"r": None}, durable=False, urgent=True)
         assert [held.assignment.job for held in store.load()] == [other]
     assert len(sql(tmp_path, "SELECT * FROM jobs")) == 1
@@ -130,7 +130,7 @@ def test_a_state_is_read_only_by_a_machine_that_has_it(tmp_path):
     allocation = held.entry.allocation._replace(tasks=(wedged,))
     held = held._replace(entry=held.entry._replace(allocation=allocation))
     with opened(tmp_path, machine=machine) as store:
-        store.commit([Change(held)])
+        store.commit([StoreChange(held)])
         assert store.load() == [held]
     with opened(tmp_path) as store, pytest.raises(StoreError, match="no state 'wedged'"):
         store.load()

@@ -2,14 +2,14 @@
 
 from pathlib import Path
 
-from ...formats.job import Task
-from ..keeper.logs import LogSpec
-from ..keeper.messages import Message
-from ..prepare.errors import DRIVER_FAILURE, PrepareError
-from ..prepare.layout import log_dir
-from ..prepare.task import LaunchPlan
-from .cgroups import Cgroups, oom_counter
-from .inherited import settle_process
+from ....formats.job import TaskBlock
+from ...keeper.logs import LogSpec
+from ...keeper.messages import Message
+from ...linux.cgroups import Cgroups, oom_counter
+from ...linux.inherited import settle_process
+from ...prepare.errors import DRIVER_FAILURE, PrepareError
+from ...prepare.layout import log_dir
+from ...prepare.task import LaunchPlan
 
 MIB = 1 << 20
 
@@ -37,7 +37,7 @@ def spawn_request(
     }
 
 
-def log_spec(alloc_dir: Path, task: Task) -> LogSpec | None:
+def log_spec(alloc_dir: Path, task: TaskBlock) -> LogSpec | None:
     if task.logs.disabled:
         return None
     files, megabytes = max(task.logs.max_files, 1), max(task.logs.max_file_size_mb, 1)

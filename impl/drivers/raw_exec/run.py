@@ -1,0 +1,301 @@
+"""A run that is a process. The agent sees it end through its pidfd, and asks the keeper how."""
+
+import asyncio
+import contextlib
+import logging
+import os
+import signal
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from ....formats.job import TaskBlock
+from ....model.events import EventType, Exit, Identity, Notice, On
+from ....model.identity import is_same_process
+from ...descriptors import PER_TASK
+from ...keeper import processes
+from ...keeper.journal import RunRecord
+from ...keeper.kernel import pidfd_send_signal
+from ...keeper.log_names import STREAMS
+from ...keeper.logs import LogSpec
+from ...keeper.messages import Message
+from ...keeper.oom import died_of_oom
+from ...linux.cgroup_layout import Cgroup
+from ...linux.cgroups import oom_counter
+from ...linux.sweep import destroy_cgroup, destroy_group, kill_members
+from ...linux.usage import Meter
+from ...ports import Post, Usage
+from ...prepare.errors import reason
+from ...prepare.task import launch_plan
+from ...retries import Retries
+from ..protocol import TaskContext, TaskRun
+from .exits import exit_of, launch_error, record_in
+from .spawn_request import log_spec, spawn_request
+
+if TYPE_CHECKING:
+    from .driver import RawExec
+
+SWEEP_PATIENCE = 10.0
+"""A frozen process, or one that waits for a dead disk, outlasts SIGKILL."""
+
+log = logging.getLogger("allocward")
+
+
+class Handle(NamedTuple):
+    pidfd: int
+    process: Identity
+
+
+class ProcessRun(TaskRun):
+    def __init__(self, driver: "RawExec", alloc_id: str, task: str, post: Post) -> None:
+        super().__init__(alloc_id, task, post)
+        self._driver, self._keeper = driver, driver.keeper
+        self._held: Handle | None = None
+        self._probed: Handle | None = None
+        self._launched = False
+        self._seen_to_end = False
+        self._meter: Meter | None = None
+        self._fifos: list[int] = []
+        self._descriptors = 0  # of the tasks' share
+        self._refused_signals: set[str] = set()
+        self._retries = Retries(f"task {self.key}")
+
+    def create(self, context: TaskContext, answered: Callable[[], None]) -> None:
+        plan, task, driver = launch_plan(*context), context.task, self._driver
+        memory_mb = (task.resources.memory_limit_mb or 0) if driver.enforce_memory else 0
+        self._reserve()
+        logs = log_spec(context.alloc_dir, task)
+        request = spawn_request(plan, logs, driver.cgroups, self.key, memory_mb)
+
+        def take(answer: Message) -> None:
+            answered()
+            if self.ended:
+                return
+            try:
+                self._spawned(answer)
+            except Exception as error:
+                self._fail(f"failed to watch the process: {reason(error)}")
+            self._hold_fifos(logs)
+
+        self._keeper.ask("spawn", self.key, take, **request)
+
+    def release(self) -> None:
+        if (held := self._held) and not self.ended:
+            self._ask("release", held.process, self._released)
+
+    def probe(self, saved: Identity) -> None:
+        """To answer "nobody" for want of a look would start a second copy."""
+        self._retry(f"look for process {saved.pid}", lambda: self._probe(saved))
+
+    def _probe(self, saved: Identity) -> None:
+        """The pidfd is opened before the keeper is asked, so no exit falls between the two."""
+        self._reserve(1)
+        self._drop_probed()
+        self._probed = self._open(saved.pid)
+        lives = self._probed_lives()
+        self._ask("record", saved, lambda record: self._tell_probed(saved, lives, record))
+
+    def adopt(self, task: TaskBlock | None, alloc_dir: Path) -> None:
+        if self._probed:
+            self._hold(self._probed)
+            self._probed, self._launched = None, True
+        if task and (logs := log_spec(alloc_dir, task)):
+            self._hold_fifos(logs)
+            self._keeper.ask("adopt", self.key, lambda _: None, logs=logs)
+
+    def send_signal(self, name: str) -> None:
+        held, number = self._held, signal.Signals.__members__.get(name.upper())
+        if held and number:
+            self._retry(f"send {name}", lambda: self._send(held, number))
+        elif held:
+            log.warning("cannot send %r to task %s: there is no such signal", name, self.key)
+
+    def _send(self, held: Handle, number: signal.Signals) -> None:
+        try:
+            pidfd_send_signal(held.pidfd, number)
+        except ProcessLookupError:
+            pass
+        except PermissionError as error:
+            self._tell_refused(number.name, reason(error))
+            if number is signal.SIGKILL:  # A stop cannot end without it.
+                directories = self._cgroup().directories
+                if not directories:
+                    raise
+                kill_members(directories[0])
+
+    def _tell_refused(self, name: str, cause: str) -> None:
+        if name not in self._refused_signals:
+            self._refused_signals.add(name)
+            message = f"cannot send {name} to the task: {cause}"
+            self.post(On.NOTICE, notice=Notice(EventType.DRIVER_MESSAGE, message))
+
+    def usage(self) -> Usage | None:
+        if self._held is None or not self._launched:
+            return None
+        with contextlib.suppress(OSError):
+            self._meter = self._meter or Meter(self._held.process, self._cgroup())
+            return self._meter.measure()
+        return None
+
+    async def sweep(self, process: Identity | None) -> None:
+        """Cgroup and record are found by name."""
+        if not self._seen_to_end:
+            await self._keeper.call("drop", self.key)
+        cgroups = self._driver.cgroups.find(self.key)
+        try:
+            async with asyncio.timeout(SWEEP_PATIENCE):
+                for cgroup in cgroups:
+                    await destroy_cgroup(cgroup)
+                if not cgroups and process and process.boot == self._driver.boot:
+                    variables = f"NOMAD_ALLOC_ID={self.alloc_id}", f"NOMAD_TASK_NAME={self.task}"
+                    marks = {variable.encode(errors="replace") for variable in variables}
+                    await destroy_group(process, self._pidfd_of(process), marks)
+        except TimeoutError:
+            raise OSError(f"a process is left {SWEEP_PATIENCE:g} s after SIGKILL") from None
+        await self._keeper.call("forget", self.key)
+
+    def close(self) -> None:
+        self._retries.close()
+        self._drop_held()
+        self._drop_probed()
+        while self._fifos:
+            _close(self._fifos.pop())
+        self._driver.descriptors.give_back(self._descriptors)
+        self._descriptors = 0
+
+    def _reserve(self, descriptors: int = PER_TASK) -> None:
+        """Raises OSError if the agent cannot spare so many in all."""
+        more = max(descriptors - self._descriptors, 0)
+        self._driver.descriptors.take(more)
+        self._descriptors += more
+
+    def _fail(self, message: str) -> None:
+        notice = Notice(EventType.DRIVER_FAILURE, message, recoverable=True)
+        self.post(On.START_FAILED, notice=notice)
+
+    def _retry(self, what: str, work: Callable[[], None]) -> None:
+        self._retries.run(what, lambda: None if self.ended else work())
+
+    def _hold_fifos(self, logs: LogSpec | None) -> None:
+        """Never read. They keep the last output of a task that ends between two keepers."""
+        if logs and not self._fifos:
+            with contextlib.suppress(OSError):
+                self._reserve()
+                for stream in STREAMS:
+                    self._fifos.append(os.open(logs.fifo(stream), os.O_RDONLY | os.O_NONBLOCK))
+
+    def _spawned(self, answer: Message) -> None:
+        if "error" in answer:
+            self._fail(answer["error"])
+            return
+        child = Identity(*answer["process"]) if answer["process"] else None
+        handle = self._open(child.pid) if child else None
+        if child and handle and is_same_process(child, handle.process):
+            self._hold(handle._replace(process=child))
+            self.post(On.SPAWNED, process=child)
+            return
+        if handle:
+            _close(handle.pidfd)
+        self._not_launched(None)
+
+    def _released(self, record: RunRecord | None) -> None:
+        if record and record.ran and not record.error:
+            self._launched = True
+            self.post(On.LAUNCHED)
+        else:
+            self._not_launched(record)
+
+    def _not_launched(self, record: RunRecord | None) -> None:
+        if notice := launch_error(record):
+            self.post(On.START_FAILED, notice=notice)
+        else:  # It died at the gate.
+            oom = died_of_oom(self._blank_record(Identity("", 0, 0, None)), None)
+            self.post(On.EXITED, exit=Exit(oom=oom, ran=False))
+
+    def _process_ended(self) -> None:
+        assert self._held
+        held, at = self._held, time.time_ns()
+        self._driver.loop.remove_reader(held.pidfd)
+        self._retry("learn how it ended", lambda: self._ask_for_exit(held, at))
+
+    def _ask_for_exit(self, held: Handle, at: int) -> None:
+        # Now, since a kernel before 6.15 forgets the status as soon as init reaps an orphan.
+        status = processes.wait_status(held.pidfd, held.process)
+
+        def tell(record: RunRecord | None) -> None:
+            self._seen_to_end = True
+            if self._launched or (record and record.ran and not record.error):
+                self.post(On.EXITED, exit=self._exit(held.process, record, status, at))
+            else:
+                self._not_launched(record)
+
+        self._ask("record", held.process, tell)
+
+    def _tell_probed(self, saved: Identity, lived: bool, record: RunRecord | None) -> None:
+        lives = self._probed_lives() if record and record.ended else lived
+        seen = self._probed.process if self._probed and lives else None
+        if seen and is_same_process(saved, seen):
+            ending = Exit()
+        else:
+            pidfd = self._pidfd_of(saved)
+            status = None if pidfd is None else processes.wait_status(pidfd, saved)
+            ending = self._exit(saved, record, status, None)
+        self.post(
+            On.PROBED,
+            process=seen,
+            exit=ending._replace(ran=bool(record and record.ran)),
+            notice=launch_error(record),
+            answer=self._keeper.answer,
+        )
+
+    def _exit(
+        self, process: Identity, record: RunRecord | None, status: int | None, at: int | None
+    ) -> Exit:
+        return exit_of(record or self._blank_record(process), status, at, self._driver.boot)
+
+    def _blank_record(self, process: Identity) -> RunRecord:
+        return RunRecord(self.key, process, oom_counter=oom_counter(self._cgroup()))
+
+    def _ask(self, op: str, process: Identity, then: Callable[[RunRecord | None], None]) -> None:
+        def take(answer: Message) -> None:
+            then(record_in(answer, self._keeper.directory, self.key, process))
+
+        what = f"read the answer to {op!r}"
+        self._keeper.ask(op, self.key, lambda answer: self._retry(what, lambda: take(answer)))
+
+    def _open(self, pid: int) -> Handle | None:
+        opened = processes.open_process(self._driver.boot, pid)
+        return Handle(opened[0], Identity(*opened[1])) if opened else None
+
+    def _hold(self, handle: Handle) -> None:
+        self._drop_held()
+        self._held, self.pid = handle, handle.process.pid
+        loop = self._driver.loop
+        self._retry("watch it", lambda: loop.add_reader(handle.pidfd, self._process_ended))
+
+    def _drop_held(self) -> None:
+        if self._held:
+            self._driver.loop.remove_reader(self._held.pidfd)
+            _close(self._held.pidfd)
+            self._held = self._meter = self.pid = None
+
+    def _drop_probed(self) -> None:
+        if self._probed:
+            _close(self._probed.pidfd)
+            self._probed = None
+
+    def _probed_lives(self) -> bool:
+        return self._probed is not None and not processes.has_exited(self._probed.pidfd)
+
+    def _pidfd_of(self, process: Identity) -> int | None:
+        handles = (handle for handle in (self._held, self._probed) if handle)
+        return next((h.pidfd for h in handles if is_same_process(process, h.process)), None)
+
+    def _cgroup(self) -> Cgroup:
+        return next(iter(self._driver.cgroups.find(self.key)), Cgroup())
+
+
+def _close(descriptor: int) -> None:
+    with contextlib.suppress(OSError):  # Linux frees the number whatever it answers.
+        os.close(descriptor)
