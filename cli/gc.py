@@ -18,8 +18,8 @@ def run(args: argparse.Namespace) -> int:
     print(f"Collected {counted(answer['collected'], 'finished allocation')}.")
     failed = answer.get("failed", {})  # An older agent does not say.
     problems = [f"allocation {key[:8]} is not collected: {why}" for key, why in failed.items()]
-    if answer["left"]:
-        problems.append(f"the files of {answer['left']} more are still being removed")
+    if slow := answer["left"] - len(failed):
+        problems.append(f"the files of {slow} more are still being removed")
     if problems:
         raise Inconclusive("\n".join(problems))
     return exits.HOLDS

@@ -56,7 +56,8 @@ def _configure_run(parser: argparse.ArgumentParser) -> None:
 
 def _run(args: argparse.Namespace) -> int:
     job = job_options.load(args)
-    return _show(args, ask(data_dir(args), "job_run", job=job.to_json()), "registered")
+    answer = ask(data_dir(args), "job_run", job=job.to_json(), namespace=job.namespace)
+    return _show(args, answer, "registered")
 
 
 def _configure_stop(parser: argparse.ArgumentParser) -> None:

@@ -14,6 +14,7 @@ from .store.database import FILE_NAME, is_sqlite
 LOOK_EVERY = 2.0
 REMIND_EVERY = 600.0
 
+_FOLDERS = ("alloc", "events", "keeper")
 _OF_NOMAD = (
     *("client/client-id", "client/secret-id", "client/state.db", "server/node-id", "server/raft"),
     *("client-id", "raft/raft.db"),  # in its client/ and its server/
@@ -45,6 +46,8 @@ def make(data_dir: Path) -> None:
 
 def close_allocations_to_others(data_dir: Path) -> None:
     """Whoever can list the allocations' IDs can read their logs, templates and payloads."""
+    with contextlib.suppress(OSError):  # The disk may be full. The first task then makes it.
+        (data_dir / "alloc").mkdir(exist_ok=True)
     with contextlib.suppress(FileNotFoundError):
         (data_dir / "alloc").chmod(TRAVERSE_ONLY)
 
@@ -56,6 +59,7 @@ class LossWatch:
         self._data_dir, self._pids = data_dir, pids
         self._stored = _identities(data_dir, data_dir / FILE_NAME, data_dir / f"{FILE_NAME}-wal")
         self._control_files: dict[str, os.stat_result] = {}
+        self._folders: dict[str, os.stat_result] = {}
         self._said = "", 0.0
 
     def lost_store(self) -> str | None:
@@ -83,13 +87,19 @@ class LossWatch:
         loop = asyncio.get_running_loop()
         self._timer = loop.call_later(LOOK_EVERY, self._look)
         store = self.lost_store()
+        if not store:  # These are made again when they are next needed.
+            for path, status in self._folders.items():
+                if loss := self._first_lost({path: status}):
+                    log.error("%s. Tasks run on, but the files in it are lost to this agent", loss)
+            with contextlib.suppress(OSError):
+                self._folders = _identities(*(self._data_dir / name for name in _FOLDERS))
         loss, (said, when) = store or self._first_lost(self._control_files) or "", self._said
         if loss == said and loop.time() < when + REMIND_EVERY:
             return
         self._said = loss, loop.time()
         if store:
             log.error(
-                "%s. Until it is put back no task starts or restarts, and no later agent will "
+                "%s. Until it is moved back no task starts or restarts, and no later agent will "
                 "know of the tasks that run. Their PIDs: %s",
                 loss,
                 " ".join(map(str, self._pids())) or "none",

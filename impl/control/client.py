@@ -40,6 +40,13 @@ def ask(data_dir: str, command: str, **arguments: object) -> Any:
             raise Inconclusive(
                 f"the agent in {data_dir} {how}; the request may or may not have been stored"
             ) from None
+    if answer.get("error") == f"bad {command} request: namespace: Unexpected keyword argument":
+        if arguments.pop("namespace") == "default":
+            return ask(data_dir, command, **arguments)
+        raise InputError(
+            f"the agent in {data_dir} is of an earlier release, which does not keep namespaces "
+            "apart. Restart it; its tasks run on"
+        )
     if "error" in answer:
         raise InputError(answer["error"])
     return answer["result"]

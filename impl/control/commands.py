@@ -41,7 +41,8 @@ class Commands:
             where = ".".join(map(str, first["loc"]))
             raise InputError(f"bad {command} request: {where}: {first['msg']}") from None
 
-    async def do_job_run(self, job: str) -> object:
+    async def do_job_run(self, job: str, namespace: str | None = None) -> object:
+        """The job has its namespace. It is repeated so that an agent without any refuses it."""
         return self._embedded().submit(Job.from_json(job))._asdict()
 
     async def do_job_stop(self, name: str, namespace: str | None = None) -> object:
@@ -139,7 +140,8 @@ class Commands:
         if self._agent.store_error:
             raise InputError(self._agent.store_error)
         failed = {alloc_id: failures[alloc_id] for alloc_id in going if alloc_id in failures}
-        return {"collected": len(going) - left - len(failed), "left": left, "failed": failed}
+        left += len(failed)
+        return {"collected": len(going) - left, "left": left, "failed": failed}
 
     def _embedded(self) -> EmbeddedPlane:
         if not isinstance(self._plane, EmbeddedPlane):

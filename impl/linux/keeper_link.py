@@ -153,7 +153,7 @@ class KeeperLink:
         return Answer.STRANGER, None
 
     async def _start_keeper(self) -> socket.socket:
-        self.directory.mkdir(0o700, parents=True, exist_ok=True)
+        self.directory.mkdir(0o700, exist_ok=True)
         ours, theirs = socket.socketpair()
         command = [sys.executable, "-I", "-S", str(_SCRIPT), str(self.directory)]
         quiet = subprocess.DEVNULL

@@ -3,6 +3,7 @@
 import contextlib
 import http.server
 import resource
+import select
 import socket
 import ssl
 import subprocess
@@ -34,7 +35,12 @@ class Service(http.server.ThreadingHTTPServer):
         self.answers, self.requests = {}, []
         if tls:
             self.socket = tls.wrap_socket(self.socket, server_side=True)
-        threading.Thread(target=self.serve_forever, daemon=True).start()
+        threading.Thread(target=self.serve, daemon=True).start()
+
+    def serve(self):
+        """`serve_forever` uses poll, which the kernel refuses while a test allows no descriptor."""
+        while select.select([self.socket], [], []):
+            self._handle_request_noblock()
 
     def says(self, code, path="/"):
         self.answers[path] = b"HTTP/1.1 %d X\r\nContent-Length: 3\r\n\r\nwhy" % code

@@ -227,9 +227,9 @@ def test_a_killed_run_leaves_no_process_and_the_next_sweeps_its_cgroups(tmp_path
 @pytest.mark.slow
 @pytest.mark.parametrize("seed", [1, 2])
 def test_a_seeded_share_of_the_campaign_holds(seed):
-    campaign = simulate(on_linux(), seed=seed, examples=25, shrink_runs=40, each_new=True)
+    campaign = simulate(on_linux(), seed=seed, examples=40, shrink_runs=40, each_new=True)
     found = {
         name: (p.violations, p.scenario.to_json()) for name, p in campaign.counterexamples.items()
     }
     assert found == {}
-    assert campaign.faults.total() >= 150
+    assert campaign.faults.total() >= 250

@@ -101,16 +101,18 @@ def test_a_deleted_data_directory_is_reported_with_the_tasks_that_run_on(idle_no
     node.submit(job("web", task("exec sleep 3600"), group=policy))
     node.wait_for("running")
     [pid] = until(lambda: pids(*SLEEP))
+    keeper = node.keeper()
     shutil.rmtree(node.data_dir)
     until(lambda: f"the data directory {node.data_dir} has been deleted" in node.log.read_text())
     assert f"PIDs: {pid}\n" in node.log.read_text()
     cgroups = Path(f"/proc/{pid}/cgroup").read_text()
+    kill(keeper)
     kill(pid)
     homes = [f"*{Path(line.split(':')[2]).parent}" for line in cgroups.split() if "main" in line]
     until(lambda: not any(list(Path("/sys/fs/cgroup").glob(home)) for home in homes))
     node.process.terminate()
     assert node.process.wait(60) == 0
-    assert not node.data_dir.exists()  # No restart has made it again.
+    assert not node.data_dir.exists()  # Neither a restart nor a new keeper has made it again.
 
 
 @pytest.mark.parametrize("name", ["", "state.db", "agent.lock", "agent.1.sock"])
@@ -122,6 +124,13 @@ def test_a_part_that_is_moved_away_is_reported_until_it_is_back(node, tmp_path, 
     until(lambda: "is whole again" in node.log.read_text())
     node.submit(job("once", task("true"), kind="batch"))
     node.wait_for("complete")
+
+
+def test_a_deleted_folder_is_reported(node):
+    folders = [node.data_dir / name for name in ("alloc", "events", "keeper")]
+    for folder in folders:
+        folder.rename(node.folder / folder.name)
+    until(lambda: all(f"{each} has been deleted" in node.log.read_text() for each in folders))
 
 
 CLIENT = ("client/client-id", "client/state.db", f"alloc/{'0' * 8}-0000-0000-0000-{'0' * 12}/x")

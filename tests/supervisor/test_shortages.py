@@ -13,7 +13,17 @@ import pytest
 
 from allocward.impl.control.client import ask
 from support.needs import need
-from support.supervised import ALLOCWARD, PATIENCE, SECOND, events, job, pids, task, until
+from support.supervised import (
+    ALLOCWARD,
+    PATIENCE,
+    SECOND,
+    events,
+    job,
+    pids,
+    task,
+    terminated,
+    until,
+)
 
 pytestmark = pytest.mark.isolated
 
@@ -62,12 +72,21 @@ def test_tasks_beyond_the_descriptor_limit_fail_with_the_cause(idle_node, comman
 
 
 def test_an_agent_with_a_lower_limit_readopts_and_stops_every_task(node):
-    node.submit(job("many", SLEEPER, group={"Count": 45}))
-    node.wait_for("running", 45)
+    """The last jobs are beyond its share, and so get no descriptor at all."""
+    node.submit(job("many", SLEEPER, group={"Count": 70}))
+    node.wait_for("running", 70)
+    node.submit(job("stopped", task("exec sleep 3601")))
+    node.submit(job("killed", task("exec sleep 3602")))
+    node.wait_for("running", 72)
     node.crash()
     limit_descriptors(128)
-    node.start().cli("job", "stop", "many")
-    node.wait_for("complete", 45)
+    node.start().cli("job", "stop", "stopped")
+    assert terminated(node.wait_for("complete")[0])[0]["Signal"] == signal.SIGINT
+    os.kill(*pids("sleep", "3602"), signal.SIGTERM)
+    assert terminated(node.wait_for("failed")[0])[0]["Signal"] == signal.SIGTERM
+    assert len(pids(*SLEEP)) == 70
+    node.cli("job", "stop", "many")
+    until(lambda: not node.allocations("running"))
     assert not pids(*SLEEP)
 
 

@@ -9,7 +9,7 @@ import pytest
 from allocward.formats.assignment import Assignment, Port
 from allocward.formats.group_spec import group_spec
 from allocward.formats.job import Job
-from allocward.impl.draft import Draft
+from allocward.impl.draft import change_of
 from allocward.impl.ports import Held, StoreChange, StoreError
 from allocward.impl.store.database import sealed, unsealed
 from allocward.impl.store.sqlite import JobRecord, SqliteStore
@@ -17,6 +17,7 @@ from allocward.model.events import ClientStatus, Copy, Event, Exit, Identity, On
 from allocward.model.machine import SOUND
 from allocward.model.states import Entry, Phase
 from allocward.model.table import move
+from allocward.model.turn import Pending, decide
 from support.needs import ROOT
 from support.supervised import Node, event_types, job, pids, task, terminated, until
 
@@ -44,9 +45,9 @@ def life(alloc_id, spec=JOB):
     first = Event(On.COPY, copy=Copy(group_spec(spec, spec.groups[0]), 2**64 - 1))
     held, changes = Held(alloc_id, Entry(), None, {}, {}), []
     for now, event in enumerate([first, *A_LIFE], start=10**18):
-        draft = Draft(held, now)
-        draft.take(*SOUND.step(held.entry, event), placed)
-        changes.append(draft.change())
+        timers = tuple((key, deadline.duration) for key, deadline in held.deadlines.items())
+        decision = decide(SOUND.step, Pending(held.entry, timers), [event])
+        changes.append(change_of(held, decision, placed, now))
         held = changes[-1].held
     return changes
 

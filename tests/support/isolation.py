@@ -16,7 +16,7 @@ from pathlib import Path
 import pytest
 from _pytest.runner import runtestprotocol
 
-from allocward.impl.linux.cgroup_layout import LEAF
+from allocward.impl.linux.cgroup_layout import LEAF, write
 from allocward.properties.lab import namespaces
 from allocward.properties.worlds.sandbox import cgroups
 from support.needs import need, need_program
@@ -74,7 +74,8 @@ def _reports_from_fork(item):
 
 
 def _run_and_save(item, timeout, results, cgroup):
-    cgroups.enter(cgroup)
+    for directory in cgroup.directories:
+        write(directory, "cgroup.procs", 0)
     signal.setitimer(signal.ITIMER_REAL, timeout)
     for finalizers, _ in item.session._setupstate.stack.values():
         finalizers.clear()  # Inherited fixtures are the parent's to tear down.

@@ -1,6 +1,5 @@
 """Sets up what all runs of `raw_exec` share: the keeper and the cgroups."""
 
-import asyncio
 import logging
 import os
 import threading
@@ -46,7 +45,7 @@ class RawExec:
         self.cgroups = Cgroups(self.keeper.directory, keeper_pid(self.keeper.directory))
         if shortcomings := self.cgroups.shortcomings(self.enforce_memory):
             log.warning("%s", shortcomings)
-        self.loop, self.boot, self._started = asyncio.get_running_loop(), boot_id(), True
+        self.boot, self._started = boot_id(), True
 
     async def close(self) -> None:
         """The keeper lives on for as long as it has tasks."""

@@ -8,13 +8,12 @@ import signal
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from ....formats.job import TaskBlock
 from ....model.events import EventType, Exit, Identity, Notice, On
 from ....model.identity import is_same_process
 from ...descriptors import PER_TASK
-from ...keeper import processes
 from ...keeper.journal import RunRecord
 from ...keeper.kernel import pidfd_send_signal
 from ...keeper.log_names import STREAMS
@@ -31,6 +30,7 @@ from ...prepare.task import launch_plan
 from ...retries import Retries
 from ..protocol import TaskContext, TaskRun
 from .exits import exit_of, launch_error, record_in
+from .handle import Handle, close_quietly
 from .spawn_request import log_spec, spawn_request
 
 if TYPE_CHECKING:
@@ -40,11 +40,6 @@ SWEEP_PATIENCE = 10.0
 """A frozen process, or one that waits for a dead disk, outlasts SIGKILL."""
 
 log = logging.getLogger("allocward")
-
-
-class Handle(NamedTuple):
-    pidfd: int
-    process: Identity
 
 
 class ProcessRun(TaskRun):
@@ -90,9 +85,13 @@ class ProcessRun(TaskRun):
 
     def _probe(self, saved: Identity) -> None:
         """The pidfd is opened before the keeper is asked, so no exit falls between the two."""
-        self._reserve(1)
         self._drop_probed()
-        self._probed = self._open(saved.pid)
+        self._probed = Handle.on(self._driver.boot, saved.pid)
+        try:
+            self._reserve(1)
+        except OSError:  # This agent has a lower limit than the one that started the task.
+            if self._probed:
+                self._probed.close()
         lives = self._probed_lives()
         self._ask("record", saved, lambda record: self._tell_probed(saved, lives, record))
 
@@ -113,7 +112,9 @@ class ProcessRun(TaskRun):
 
     def _send(self, held: Handle, number: signal.Signals) -> None:
         try:
-            pidfd_send_signal(held.pidfd, number)
+            with held.opened() as pidfd:
+                if pidfd is not None:
+                    pidfd_send_signal(pidfd, number)
         except ProcessLookupError:
             pass
         except PermissionError as error:
@@ -150,7 +151,8 @@ class ProcessRun(TaskRun):
                 if not cgroups and process and process.boot == self._driver.boot:
                     variables = f"NOMAD_ALLOC_ID={self.alloc_id}", f"NOMAD_TASK_NAME={self.task}"
                     marks = {variable.encode(errors="replace") for variable in variables}
-                    await destroy_group(process, self._pidfd_of(process), marks)
+                    handle = self._handle_on(process)
+                    await destroy_group(process, handle.pidfd if handle else None, marks)
         except TimeoutError:
             raise OSError(f"a process is left {SWEEP_PATIENCE:g} s after SIGKILL") from None
         await self._keeper.call("forget", self.key)
@@ -160,7 +162,7 @@ class ProcessRun(TaskRun):
         self._drop_held()
         self._drop_probed()
         while self._fifos:
-            _close(self._fifos.pop())
+            close_quietly(self._fifos.pop())
         self._driver.descriptors.give_back(self._descriptors)
         self._descriptors = 0
 
@@ -190,13 +192,14 @@ class ProcessRun(TaskRun):
             self._fail(answer["error"])
             return
         child = Identity(*answer["process"]) if answer["process"] else None
-        handle = self._open(child.pid) if child else None
+        handle = Handle.on(self._driver.boot, child.pid) if child else None
         if child and handle and is_same_process(child, handle.process):
-            self._hold(handle._replace(process=child))
+            handle.process = child
+            self._hold(handle)
             self.post(On.SPAWNED, process=child)
             return
         if handle:
-            _close(handle.pidfd)
+            handle.close()
         self._not_launched(None)
 
     def _released(self, record: RunRecord | None) -> None:
@@ -213,15 +216,13 @@ class ProcessRun(TaskRun):
             oom = died_of_oom(self._blank_record(Identity("", 0, 0, None)), None)
             self.post(On.EXITED, exit=Exit(oom=oom, ran=False))
 
-    def _process_ended(self) -> None:
-        assert self._held
-        held, at = self._held, time.time_ns()
-        self._driver.loop.remove_reader(held.pidfd)
+    def _process_ended(self, held: Handle) -> None:
+        at = time.time_ns()
         self._retry("learn how it ended", lambda: self._ask_for_exit(held, at))
 
     def _ask_for_exit(self, held: Handle, at: int) -> None:
         # Now, since a kernel before 6.15 forgets the status as soon as init reaps an orphan.
-        status = processes.wait_status(held.pidfd, held.process)
+        status = held.wait_status()
 
         def tell(record: RunRecord | None) -> None:
             self._seen_to_end = True
@@ -238,8 +239,8 @@ class ProcessRun(TaskRun):
         if seen and is_same_process(saved, seen):
             ending = Exit()
         else:
-            pidfd = self._pidfd_of(saved)
-            status = None if pidfd is None else processes.wait_status(pidfd, saved)
+            handle = self._handle_on(saved)
+            status = handle.wait_status() if handle else None
             ending = self._exit(saved, record, status, None)
         self.post(
             On.PROBED,
@@ -264,38 +265,27 @@ class ProcessRun(TaskRun):
         what = f"read the answer to {op!r}"
         self._keeper.ask(op, self.key, lambda answer: self._retry(what, lambda: take(answer)))
 
-    def _open(self, pid: int) -> Handle | None:
-        opened = processes.open_process(self._driver.boot, pid)
-        return Handle(opened[0], Identity(*opened[1])) if opened else None
-
     def _hold(self, handle: Handle) -> None:
         self._drop_held()
         self._held, self.pid = handle, handle.process.pid
-        loop = self._driver.loop
-        self._retry("watch it", lambda: loop.add_reader(handle.pidfd, self._process_ended))
+        self._retry("watch it", lambda: handle.watch(lambda: self._process_ended(handle)))
 
     def _drop_held(self) -> None:
         if self._held:
-            self._driver.loop.remove_reader(self._held.pidfd)
-            _close(self._held.pidfd)
+            self._held.close()
             self._held = self._meter = self.pid = None
 
     def _drop_probed(self) -> None:
         if self._probed:
-            _close(self._probed.pidfd)
+            self._probed.close()
             self._probed = None
 
     def _probed_lives(self) -> bool:
-        return self._probed is not None and not processes.has_exited(self._probed.pidfd)
+        return self._probed is not None and self._probed.lives()
 
-    def _pidfd_of(self, process: Identity) -> int | None:
-        handles = (handle for handle in (self._held, self._probed) if handle)
-        return next((h.pidfd for h in handles if is_same_process(process, h.process)), None)
+    def _handle_on(self, process: Identity) -> Handle | None:
+        handles = filter(None, (self._held, self._probed))
+        return next((each for each in handles if is_same_process(process, each.process)), None)
 
     def _cgroup(self) -> Cgroup:
         return next(iter(self._driver.cgroups.find(self.key)), Cgroup())
-
-
-def _close(descriptor: int) -> None:
-    with contextlib.suppress(OSError):  # Linux frees the number whatever it answers.
-        os.close(descriptor)
