@@ -98,12 +98,16 @@ class KeeperLink:
 
     def _flush(self) -> None:
         self._flush_due = False
-        if self._wire and not self._wire.flush():
-            self._loop.add_writer(self._wire.socket, self._writable)
+        if self._wire:
+            self._write(self._wire)
 
-    def _writable(self) -> None:
-        if self._wire and self._wire.flush():
-            self._loop.remove_writer(self._wire.socket)
+    def _write(self, wire: Wire) -> None:
+        if not wire.flush():
+            self._loop.add_writer(wire.socket, self._writable, wire)
+
+    def _writable(self, wire: Wire) -> None:
+        if wire.flush():
+            self._loop.remove_writer(wire.socket)
 
     async def _stay_connected(self) -> None:
         warning = ""
@@ -183,7 +187,7 @@ class KeeperLink:
         self._loop.add_reader(connection, self._read, wire, was_keeper)
         try:
             wire.send({"id": _HELLO, "op": "hello", "version": VERSION})
-            wire.flush()
+            self._write(wire)
             if not await was_keeper:
                 return
             if started_here and not self._wire and self._crashed():
