@@ -2,15 +2,17 @@
 
 from ..formats.errors import InputError
 from ..model.machine import Machine
+from ..properties.reports import story
+from ..properties.reports.first_cause import causes_first, first_causes
 from ..properties.search import check as search
 from ..properties.spec import markdown
 from ..properties.spec.describe import one_of
+from ._monitoring import WELL_FORMED, OwnInvariant, sentence
 from ._runs import Run
-from ._trials import WELL_FORMED, OwnInvariant, sentence
-from ._verdicts import HOLDS, INCONCLUSIVE, VIOLATED, Judged
+from ._verdicts import HOLDS, INCONCLUSIVE, VIOLATED, WithVerdict
 
 
-class Check(Judged):
+class Check(WithVerdict):
     """Every interleaving within a scope, searched as `allocward check` searches it."""
 
     def __init__(
@@ -21,11 +23,14 @@ class Check(Judged):
         own: dict[str, OwnInvariant],
         untried: list[str],
     ) -> None:
-        self._machine, self._scope, self._result, self._own = machine, scope, result, own
-        self._untried = untried
+        self._scope, self._result, self._own, self._untried = scope, result, own, untried
         found = {str(name): scenario for name, scenario in result.counterexamples.items()}
         # What follows an event that no row decided says nothing of the rows.
-        self._found = {WELL_FORMED: found[WELL_FORMED]} if WELL_FORMED in found else found
+        found = {WELL_FORMED: found[WELL_FORMED]} if WELL_FORMED in found else found
+        runs = {name: Run(machine, scenario, own, name) for name, scenario in found.items()}
+        recordings = {name: run._recording for name, run in runs.items()}
+        self._causes = first_causes(recordings)
+        self._found = {name: runs[name] for name in causes_first(recordings)}
 
     @property
     def verdict(self) -> str:
@@ -48,12 +53,12 @@ class Check(Judged):
         return self._result.states
 
     def counterexample(self, invariant: str | None = None) -> Run:
-        """A shortest run that breaks this invariant, or any."""
+        """A shortest run that breaks this invariant, or the first cause."""
         if not self._found:
             raise InputError(f"there is no counterexample: {self._headline()}")
         name = next(iter(self._found)) if invariant is None else invariant
         one_of(self._found, name, "invariant that this check found broken")
-        return Run(self._machine, self._found[name], self._own, name)
+        return self._found[name]
 
     def __str__(self) -> str:
         cut = [
@@ -61,13 +66,16 @@ class Check(Judged):
             for one in self._result.searches
             if one.cut_short
         ]
-        stories = (f"\n{self.counterexample(name)}" for name in self._found)
+        stories = (
+            f"\n{self._found[cause]}\n{story.describe_later(later)}".rstrip()
+            for cause, later in self._causes.items()
+        )
         return "\n".join([self._headline(), *cut, *stories])
 
     def _headline(self) -> str:
         size = f"(scope {self._scope}, {self.states:,} states)"
         if self._found:
-            return f"Violated: {', '.join(self.broken)} {size}."
+            return f"Violated: {', '.join(self._found)} {size}."
         if not self.complete:
             return f"Inconclusive: the search was cut short {size}."
         if self._untried:
@@ -81,8 +89,12 @@ class Check(Judged):
         blocks = [f"**{self._headline()}**"]
         if self._found:
             broken = (
-                (name, markdown.escaped(sentence(name, self._own)), f"{len(scenario.steps)} steps")
-                for name, scenario in self._found.items()
+                (
+                    name,
+                    markdown.escaped(sentence(name, self._own)),
+                    f"{len(run._scenario.steps)} steps",
+                )
+                for name, run in self._found.items()
             )
             blocks.append(markdown.table(("Broken", "Statement", "Shortest run"), broken))
         bounds = (

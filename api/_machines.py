@@ -19,9 +19,9 @@ from ..properties.spec.describe import RowText, describe, one_of
 from . import _figures, _rows
 from ._checks import Check
 from ._figures import Figure
+from ._monitoring import ExtraMonitors, OwnInvariant, changed_rows, named
 from ._rows import Row
 from ._runs import Run, checked
-from ._trials import OwnInvariant, Trial, named
 
 _MOST_STATES = {"small": 100_000, "default": 2_000_000, "large": 10_000_000}
 """In one configuration. Changed rows can make the states endless."""
@@ -111,12 +111,13 @@ class Machine:
     ) -> Check:
         """Search every interleaving, for the sixteen invariants and any of your own."""
         own = named(invariants)
-        trial = Trial(self._real, own, filmed=False)
+        extra = ExtraMonitors(self._real, own)
+        extra.machine.untried.update(changed_rows(self._real))
         configurations = SCOPES[one_of(SCOPES, scope, "scope")]
         limits = Limits(time_limit, _MOST_STATES[scope])
-        result = check(configurations, trial.machine, limits=limits, own_monitor=trial.check)
+        result = check(configurations, extra.machine, limits=limits, own_monitor=extra.check)
         # The small scope has no lifecycle roles and no requests, so a change can lie outside it.
-        untried = list(trial.machine.untried) if scope == "small" else []
+        untried = list(extra.machine.untried) if scope == "small" else []
         return Check(self._real, scope, result, own, untried)
 
     def start(self, *tasks: str | Mapping[str, Any], **group: Any) -> Run:
@@ -133,7 +134,7 @@ class Machine:
     ) -> Run:
         """Take the steps of another run, or of a scenario, passing over those that cannot happen.
 
-        A run brings the invariants that it was judged by.
+        A run brings the invariants that it was checked against.
         """
         own = named(invariants)
         if not isinstance(steps, Run):

@@ -17,7 +17,7 @@ from ..traces.reports.result import ADVICE, ReplayResult, ReplayVerdict
 from ..traces.reports.wording import excerpt, subject, what_was_read, where
 from ..traces.signatures.known_bugs import MatchedFinding
 from ._figures import Figure
-from ._verdicts import Judged
+from ._verdicts import WithVerdict
 
 MOST_BUGS = 3
 MOST_LINES = 200
@@ -25,7 +25,7 @@ MOST_LINES = 200
 _ADVICE = "Collect better evidence with:"
 
 
-class Replay(Judged):
+class Replay(WithVerdict):
     """Evidence, judged as `allocward replay` judges it."""
 
     def __init__(self, result: ReplayResult) -> None:

@@ -7,24 +7,25 @@ from typing import Any
 from ..formats.errors import InputError
 from ..model.events import On
 from ..model.machine import Machine
+from ..model.table import Row
+from ..properties.play import play
 from ..properties.reports import story
 from ..properties.scenario import Scenario, parse_scenario, step_json
 from ..properties.spec import markdown
 from ..properties.spec.describe import describe_row, one_of
 from ..properties.steps import TURNS, Do, Step
 from ._figures import Figure
-from ._film import Frame, Still, film
+from ._monitoring import WELL_FORMED, ExtraMonitors, OwnInvariant, sentence
 from ._timeline import NOT_POSSIBLE, timeline
-from ._trials import OwnInvariant, sentence
-from ._verdicts import HOLDS, VIOLATED, Judged
-from ._views import Allocation
+from ._verdicts import HOLDS, VIOLATED, WithVerdict
+from ._views import Allocation, view
 
 
-class Run(Judged):
+class Run(WithVerdict):
     """Steps that the real agent has taken in the simulated world. It never changes.
 
-    Its verdict covers the steps and a calm after them, in which all that is owed must be paid.
-    A notebook shows its last step.
+    Its verdict covers the steps and a settling phase after them, in which every obligation must
+    be met. A notebook shows its last step.
     """
 
     def __init__(
@@ -35,7 +36,8 @@ class Run(Judged):
         about: str | None = None,
     ) -> None:
         self._machine, self._scenario, self._own, self._about = machine, scenario, own, about
-        self._film = film(scenario, machine, own)
+        extra = ExtraMonitors(machine, own)
+        self._recording = play(scenario, extra.machine, extra.attach)
 
     @property
     def verdict(self) -> str:
@@ -43,16 +45,17 @@ class Run(Judged):
 
     @property
     def broken(self) -> tuple[str, ...]:
-        return self._film.broken
+        return tuple(sorted(self._in_order()))
 
     @property
     def allocations(self) -> Mapping[str, Allocation]:
         """By ID, as they stand after the last step."""
-        return {one.id: one for one in self._film.stills[-1].allocations}
+        after = self._recording.in_detail[len(self._scenario.steps)].after
+        return {case.alloc: view(*case) for case in after.cases}
 
     def options(self) -> list[dict[str, Any]]:
         """The steps that are possible next, each as keyword arguments for `step`."""
-        return [step_json(step) | {"do": str(step.do)} for step in self._film.options]
+        return [step_json(step) | {"do": str(step.do)} for step in self._recording.options]
 
     def step(
         self,
@@ -78,7 +81,7 @@ class Run(Judged):
 
     def timeline(self) -> Figure:
         """A picture of the whole run, with what the node believes beside what is true."""
-        return Figure(str(self), svg=timeline(self._title(), self._cast(), self._story()))
+        return Figure(str(self), svg=timeline(self._title(), self._placements(), self._story()))
 
     def to_json(self) -> dict[str, Any]:
         """The run as a scenario file holds it, for `Machine.play` or `allocward simulate`."""
@@ -86,17 +89,18 @@ class Run(Judged):
         return plain
 
     def __str__(self) -> str:
-        lines = [self._title(), *(f"  {line}" for line in self._cast())]
-        for told, _ in self._story():
-            lines.append(f"{told.label:>5} {told.sentence}" + f" {NOT_POSSIBLE}" * (not told.taken))
+        lines = [self._title(), *(f"  {line}" for line in self._placements())]
+        for told in self._story():
+            remark = "" if told.result.taken else f" {NOT_POSSIBLE}"
+            lines.append(f"{told.label:>5} {told.sentence}{remark}")
             lines += (f"        {consequence}" for consequence in told.consequences)
             lines += (f"      ! {one.invariant}: {one.message}" for one in told.violations)
         return "\n".join(lines)
 
     def _choose(self, wanted: Step) -> Step:
-        possible = [step for step in self._film.options if step.do is wanted.do]
+        possible = [step for step in self._recording.options if step.do is wanted.do]
         if not possible:
-            kinds = ", ".join(dict.fromkeys(step.do for step in self._film.options))
+            kinds = ", ".join(dict.fromkeys(step.do for step in self._recording.options))
             raise InputError(f"'{wanted.do}' is not possible now; these are: {kinds}")
         if wanted.do is Do.EXIT:  # with any code
             possible = [step._replace(value=wanted.value or 0) for step in possible]
@@ -112,50 +116,50 @@ class Run(Judged):
             raise InputError(f"{len(fitting)} '{wanted.do}' steps fit; choose from: {choices}")
         return fitting[0]
 
-    def _title(self) -> str:
-        names = [self._about] if self._about else self.broken
-        said = (f"{name} is broken. {sentence(name, self._own)}".strip() for name in names)
-        return " ".join(said) or "Every invariant holds in this run."
+    def _in_order(self) -> list[str]:
+        return [WELL_FORMED] if self._recording.breaks(WELL_FORMED) else self._recording.broken
 
-    def _cast(self) -> list[str]:
+    def _title(self) -> str:
+        if not (names := [self._about] if self._about else self._in_order()):
+            return "Every invariant holds in this run."
+        first, *later = names
+        said = f"{first} is broken.", sentence(first, self._own), story.describe_later(later)
+        return " ".join(filter(None, said))
+
+    def _placements(self) -> list[str]:
         return [story.describe_placement(one) for one in self._scenario.placements]
 
-    def _story(self) -> list[Frame]:
+    def _story(self) -> list[story.Paragraph]:
         """A counterexample shows its own invariant alone, and ends where that is broken."""
-        frames = []
-        for told, after in self._film.frames:
-            wrongs = [one for one in told.violations if self._about in (None, one.invariant)]
-            if not told.routine:
-                frames.append(Frame(told._replace(violations=wrongs), after))
-            if wrongs and self._about:
-                break
-        return frames
+        told = [each for each in story.tell(self._recording, self._about) if not each.routine]
+        ends = (n for n, each in enumerate(told, 1) if each.violations and self._about)
+        return told[: next(ends, None)]
 
     def _repr_markdown_(self) -> str:
         return "\n\n".join(self._last_step())
 
     def _last_step(self) -> Iterator[str]:
         if not self._scenario.steps:
-            yield from map(markdown.escaped, self._cast())
+            yield from map(markdown.escaped, self._placements())
             return
-        told, after = self._film.frames[-2]
+        told = story.tell(self._recording)[-2]
         yield f"**{told.label} {markdown.escaped(told.sentence)}**"
-        if rows := list(self._fired(after)):
+        if rows := list(self._fired(told.result.fired)):
             yield markdown.table(("Row", "On", "To", "Do", "Why"), rows)
-        wrongs = (
+        broken = (
             f"**{one.invariant}: {markdown.escaped(one.message)}**" for one in told.violations
         )
-        yield "\n".join(f"- {one}" for one in (*map(markdown.escaped, told.consequences), *wrongs))
-        yield " ".join(markdown.escaped(_standing(one)) for one in after.allocations)
+        yield "\n".join(f"- {one}" for one in (*map(markdown.escaped, told.consequences), *broken))
+        yield " ".join(markdown.escaped(_standing(one)) for one in self.allocations.values())
 
-    def _fired(self, after: Still) -> Iterator[list[str]]:
-        """Without the rows that only pass an event down, or find that nothing is owed."""
+    def _fired(self, rows: list[Row]) -> Iterator[list[str]]:
+        """Without the rows that only pass an event down, or find that nothing is to be done."""
         places = {
             id(row): (table.name, number)
             for table in self._machine.tables
             for number, row in enumerate(table.rows, 1)
         }
-        for row in after.fired:
+        for row in rows:
             if (row.kind, On.REVIEW in row.events) == ("ignore", True):
                 continue
             if (row.kind, On.INWARD in row.events) != ("move", True):

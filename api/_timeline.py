@@ -3,11 +3,12 @@
 import textwrap
 from collections.abc import Iterator, Sequence
 from html import escape
-from itertools import groupby
+from itertools import groupby, starmap
 from typing import NamedTuple
 
+from ..properties.reports.recorder import WorldSnapshot
 from ..properties.reports.story import Paragraph
-from ._film import Frame, Still
+from ._views import view
 
 LINE, PAD, MARGIN, GAP = 17, 6, 12, 4
 TEXT_WIDTH, TEXT_COLUMNS = 500, 70
@@ -35,17 +36,17 @@ class _Line(NamedTuple):
     bold: bool = False
 
 
-def timeline(title: str, notes: Sequence[str], frames: Sequence[Frame]) -> str:
-    grid = [list(_cells(frame.after)) for frame in frames]
+def timeline(title: str, notes: Sequence[str], story: Sequence[Paragraph]) -> str:
+    grid = [list(_cells(told.result.after)) for told in story]
     text_x = MARGIN + sum(cell.width + GAP for cell in grid[0]) + 30
     width = text_x + TEXT_WIDTH
     head = _wrapped(title, INK, width // 8, bold=True)
     head += (line for note in notes for line in _wrapped(note, DIM, width // 7))
     tops = [MARGIN + LINE * (len(head) + 2) + 2 * PAD]
     body = [*_lines(head, MARGIN, MARGIN), *_headings(grid[0], tops[0] - PAD)]
-    for frame in frames:
-        lines = _story(frame.told)
-        body += _band(frame.told, lines, tops[-1], text_x, width)
+    for told in story:
+        lines = _story(told)
+        body += _band(told, lines, tops[-1], text_x, width)
         tops.append(tops[-1] + LINE * len(lines) + 2 * PAD)
     x = MARGIN
     for lane in zip(*grid, strict=True):
@@ -66,9 +67,9 @@ def timeline(title: str, notes: Sequence[str], frames: Sequence[Frame]) -> str:
     )
 
 
-def _cells(still: Still) -> Iterator[_Cell]:
-    yield _Cell("", "agent", 38, "up" if still.agent_up else "", BLUE)
-    for allocation in still.allocations:
+def _cells(after: WorldSnapshot) -> Iterator[_Cell]:
+    yield _Cell("", "agent", 38, "up" if after.agent_up else "", BLUE)
+    for allocation in starmap(view, after.cases):
         held = "" if allocation.node_state == "unknown" else allocation.node_state
         state = allocation.state if held == "live" else held
         yield _Cell(
@@ -94,13 +95,13 @@ def _headings(cells: Sequence[_Cell], y: int) -> Iterator[str]:
 
 
 def _story(told: Paragraph) -> list[_Line]:
-    if not told.taken:
+    if not told.result.taken:
         return _wrapped(f"{told.sentence} {NOT_POSSIBLE}", DIM, TEXT_COLUMNS)
     lines = _wrapped(told.sentence, INK, TEXT_COLUMNS)
     for consequence in told.consequences:
         lines += _wrapped(consequence, DIM, TEXT_COLUMNS, indent=14)
-    for wrong in told.violations:
-        text = f"{wrong.invariant}: {wrong.message}"
+    for violation in told.violations:
+        text = f"{violation.invariant}: {violation.message}"
         lines += _wrapped(text, RED, TEXT_COLUMNS - 4, indent=14, bold=True)
     return lines
 

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 HOLDS, VIOLATED, INCONCLUSIVE = "holds", "violated", "inconclusive"
 
 
-class Judged(ABC):
+class WithVerdict(ABC):
     @property
     @abstractmethod
     def verdict(self) -> str:

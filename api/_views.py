@@ -45,7 +45,7 @@ class Allocation:
     """By name."""
 
 
-def view(alloc_id: str, group: GroupSpec, entry: Entry, seen: MonitorState) -> Allocation:
+def view(alloc_id: str, group: GroupSpec, entry: Entry, monitored: MonitorState) -> Allocation:
     held = entry.allocation.tasks if entry.allocation else (None,) * len(group.tasks)
     tasks = {
         spec.name: Task(
@@ -59,7 +59,7 @@ def view(alloc_id: str, group: GroupSpec, entry: Entry, seen: MonitorState) -> A
             alive=truth.live > 0,
             registered=truth.registered,
         )
-        for spec, task, truth in zip(group.tasks, held, seen.tasks, strict=True)
+        for spec, task, truth in zip(group.tasks, held, monitored.tasks, strict=True)
     }
     return Allocation(
         id=alloc_id,

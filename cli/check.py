@@ -3,18 +3,16 @@
 import argparse
 import json
 import os
-from pathlib import Path
 from typing import Any
 
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from ..properties.play import RunResult, play
+from ..properties.play import play
 from ..properties.search.check import Search, Searches, check
 from ..properties.search.explore import Limits
 from ..properties.search.scopes import SCOPES
-from ..properties.worlds.simulated.world import simulated
 from . import exits, stories
 from .arguments import positive
 from .progress import progress
@@ -63,18 +61,13 @@ def run(args: argparse.Namespace) -> int:
                 f"{states:,} states, {edges:,} edges"
             ),
         )
-    found = {
-        name: (
-            play(scenario, simulated(machine)),
-            stories.save(scenario, args.save_dir, f"{args.defect or 'sound'}.{name}"),
-        )
-        for name, scenario in result.counterexamples.items()
-    }
+    runs = {name: play(scenario, machine) for name, scenario in result.counterexamples.items()}
+    found = stories.Counterexamples(runs, args.save_dir, args.defect or "sound")
     if args.json:
         print(json.dumps(_as_json(args.scope, result, found)))
     else:
         _show(args, result, found)
-    if found:
+    if found.runs:
         return exits.VIOLATED
     return exits.HOLDS if result.complete else exits.INCONCLUSIVE
 
@@ -87,7 +80,7 @@ def _states_that_fit(jobs: int) -> int | None:
     return memory * 3 // 4 // jobs // BYTES_A_STATE
 
 
-def _as_json(scope: str, result: Searches, found: dict[str, tuple[RunResult, Path]]) -> Any:
+def _as_json(scope: str, result: Searches, found: stories.Counterexamples) -> Any:
     return {
         "scope": scope,
         "complete": result.complete,
@@ -105,24 +98,21 @@ def _as_json(scope: str, result: Searches, found: dict[str, tuple[RunResult, Pat
             }
             for search in result.searches
         ],
-        "violations": [stories.violation_json(name, *pair) for name, pair in found.items()],
+        "violations": found.to_json(),
     }
 
 
-def _show(
-    args: argparse.Namespace, result: Searches, found: dict[str, tuple[RunResult, Path]]
-) -> None:
+def _show(args: argparse.Namespace, result: Searches, found: stories.Counterexamples) -> None:
     console = Terminal(highlight=False)
     size = f"scope {args.scope}, {result.states:,} states, {result.edges:,} edges"
-    if found:
-        put(console, f"Violated: {', '.join(found)} ({size}).", style="bold red")
+    if found.runs:
+        put(console, f"Violated: {', '.join(found.runs)} ({size}).", style="bold red")
     elif result.complete:
         put(console, f"All invariants hold ({size}).", style="bold green")
     else:
         put(console, f"Inconclusive: the search was cut short ({size}).", style="bold yellow")
     _show_bounds(console, result)
-    for name, (run_result, path) in found.items():
-        stories.show_counterexample(console, name, run_result, path, defect=args.defect)
+    found.show(console, args.defect)
 
 
 def _show_bounds(console: Console, result: Searches) -> None:

@@ -1,10 +1,10 @@
-"""`allocward simulate`: random attacks by Hypothesis, or one saved scenario."""
+"""`allocward simulate`: random runs under Hypothesis, or one saved scenario."""
 
 import argparse
 import json
 import random
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,8 +13,9 @@ from rich.table import Table
 
 from ..formats.errors import InputError
 from ..model.invariants import Invariant
-from ..properties.play import RunResult, play
+from ..properties.play import play
 from ..properties.random.simulate import STEPS_A_RUN, Campaign, simulate
+from ..properties.reports.recorder import Recording
 from ..properties.scenario import load_scenario
 from ..properties.steps import FAULT_NAMES
 from ..properties.worlds.protocol import OpenWorld
@@ -39,14 +40,16 @@ _EFFORTS = {
 }
 
 
-class _Ground(NamedTuple):
-    """Where the runs take place."""
+class _Target(NamedTuple):
+    """The world that the runs take place in, and what can be tried there."""
 
     open_world: OpenWorld
     effort: _Effort
-    judged: Collection[Invariant] = tuple(Invariant)
-    notes: Sequence[str] = ()  # what is not tried or judged there
-    shorten: Callable[[RunResult, str, OpenWorld, int], RunResult] | None = None  # its own way
+    monitored: Collection[Invariant] = tuple(Invariant)
+    notes: Sequence[str] = ()  # what is not tried or checked there
+    shorten: Callable[[Recording, str, OpenWorld, int], Recording] | None = (
+        None  # in place of shrink
+    )
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -60,7 +63,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--subject",
         choices=("allocward", "nomad"),
         default="allocward",
-        help="the supervisor to attack; nomad implies --world linux",
+        help="the supervisor to test; nomad implies --world linux",
     )
     parser.add_argument("--seed", type=int, metavar="N", help="default: a random one, printed")
     defaults = ", ".join(f"{effort.examples} for {name}" for name, effort in _EFFORTS.items())
@@ -71,20 +74,20 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    ground = _nomad(args) if args.subject == "nomad" else _allocward(args)
-    return _run_scenario(args, ground) if args.scenario else _run_campaign(args, ground)
+    target = _nomad(args) if args.subject == "nomad" else _allocward(args)
+    return _run_scenario(args, target) if args.scenario else _run_campaign(args, target)
 
 
-def _allocward(args: argparse.Namespace) -> _Ground:
+def _allocward(args: argparse.Namespace) -> _Target:
     machine = stories.machine_for(args.defect)
     if args.world != "linux":
-        return _Ground(simulated(machine), _EFFORTS["sim"])
+        return _Target(simulated(machine), _EFFORTS["sim"])
     from ..properties.worlds.linux.world import limits, on_linux
 
-    return _Ground(on_linux(machine), _EFFORTS["linux"], notes=limits())
+    return _Target(on_linux(machine), _EFFORTS["linux"], notes=limits())
 
 
-def _nomad(args: argparse.Namespace) -> _Ground:
+def _nomad(args: argparse.Namespace) -> _Target:
     if args.world == "sim":
         raise InputError("Nomad runs only on a real kernel: leave out --world sim")
     if args.defect:
@@ -92,20 +95,20 @@ def _nomad(args: argparse.Namespace) -> _Ground:
     from ..properties.lab.nomad import find_nomad
     from ..properties.random.shorten import shortened
     from ..properties.worlds.outside.nomad_subject import NomadSubject
-    from ..properties.worlds.outside.world import JUDGED, LIMITS, from_outside
+    from ..properties.worlds.outside.world import LIMITS, MONITORED, from_outside
 
     find_nomad()
-    return _Ground(from_outside(NomadSubject), _EFFORTS["nomad"], JUDGED, LIMITS, shortened)
+    return _Target(from_outside(NomadSubject), _EFFORTS["nomad"], MONITORED, LIMITS, shortened)
 
 
-def _run_scenario(args: argparse.Namespace, ground: _Ground) -> int:
-    result = play(load_scenario(args.scenario), ground.open_world)
-    broken = list(dict.fromkeys(violation.invariant for violation in result.violations))
+def _run_scenario(args: argparse.Namespace, target: _Target) -> int:
+    result = play(load_scenario(args.scenario), target.open_world)
+    broken = result.broken
     skipped = [n for n, step_result in enumerate(result.step_results, 1) if not step_result.taken]
     taken = len(result.scenario.steps) - len(skipped)
     if args.json:
         violations = [stories.violation_json(name, result, args.scenario) for name in broken]
-        counts = _counts(taken, result.faults, result.hazards, ground)
+        counts = _counts(taken, result.faults, result.hazards, target)
         print(json.dumps(counts | {"skipped": skipped, "violations": violations}))
         return exits.VIOLATED if broken else exits.HOLDS
     console = Terminal(highlight=False)
@@ -113,76 +116,70 @@ def _run_scenario(args: argparse.Namespace, ground: _Ground) -> int:
         put(console, f"Violated: {', '.join(broken)}.", style="bold red")
     else:
         put(console, f"All invariants hold over {taken} steps.", style="bold green")
-    stories.show_story(console, result)
+    stories.show_story(console, result, next(iter(broken), None))
     if skipped:
         put(console, f"Not possible here, and passed over: step {', '.join(map(str, skipped))}.")
-    _show_notes(console, ground)
+    _show_notes(console, target)
     return exits.VIOLATED if broken else exits.HOLDS
 
 
-def _search(ground: _Ground, seed: int, examples: int) -> Campaign:
-    shrink_runs = ground.effort.shrink_runs
+def _search(target: _Target, seed: int, examples: int) -> Campaign:
+    shrink_runs = target.effort.shrink_runs
     with progress("simulating") as say:
         campaign = simulate(
-            ground.open_world,
+            target.open_world,
             seed=seed,
             examples=examples,
-            steps=ground.effort.steps,
-            each_new=ground.effort.each_new,
-            shrink_runs=0 if ground.shorten else shrink_runs,
+            steps=target.effort.steps,
+            each_new=target.effort.each_new,
+            shrink_runs=0 if target.shorten else shrink_runs,
             on_run=lambda so_far: say(f"run {so_far.runs} of {examples}, {so_far.steps:,} steps"),
         )
         for name, found in campaign.counterexamples.items():
-            if ground.shorten:
+            if target.shorten:
                 say(f"shortening the scenario for {name}")
-                shorter = ground.shorten(found, name, ground.open_world, shrink_runs)
+                shorter = target.shorten(found, name, target.open_world, shrink_runs)
                 campaign.counterexamples[name] = shorter
     return campaign
 
 
-def _run_campaign(args: argparse.Namespace, ground: _Ground) -> int:
+def _run_campaign(args: argparse.Namespace, target: _Target) -> int:
     seed = random.randrange(1 << 32) if args.seed is None else args.seed
-    campaign = _search(ground, seed, args.examples or ground.effort.examples)
+    campaign = _search(target, seed, args.examples or target.effort.examples)
     subject = "nomad" if args.subject == "nomad" else args.defect or "sound"
-    paths = {
-        name: stories.save(found.scenario, args.save_dir, f"{subject}.{name}")
-        for name, found in campaign.counterexamples.items()
-    }
+    found = stories.Counterexamples(campaign.counterexamples, args.save_dir, subject)
     if args.json:
-        violations = [
-            stories.violation_json(name, found, paths[name])
-            for name, found in campaign.counterexamples.items()
-        ]
-        counts = _counts(campaign.steps, campaign.faults, campaign.hazards, ground)
-        print(json.dumps(counts | {"seed": seed, "runs": campaign.runs, "violations": violations}))
+        counts = _counts(campaign.steps, campaign.faults, campaign.hazards, target)
+        more = {"seed": seed, "runs": campaign.runs, "violations": found.to_json()}
+        print(json.dumps(counts | more))
     else:
-        _show_campaign(args, ground, campaign, paths)
+        _show_campaign(args, target, campaign, found)
     return exits.VIOLATED if campaign.failures else exits.HOLDS
 
 
 def _counts(
-    steps: int, faults: Counter[str], hazards: Counter[str], ground: _Ground
+    steps: int, faults: Counter[str], hazards: Counter[str], target: _Target
 ) -> dict[str, Any]:
     return {
         "steps": steps,
         "faults": {name: faults[name] for name in FAULT_NAMES},
-        "hazards": {str(invariant): hazards[invariant] for invariant in ground.judged},
-        "notes": list(ground.notes),
+        "hazards": {str(invariant): hazards[invariant] for invariant in target.monitored},
+        "notes": list(target.notes),
     }
 
 
-def _show_notes(console: Console, ground: _Ground) -> None:
-    for note in ground.notes:
+def _show_notes(console: Console, target: _Target) -> None:
+    for note in target.notes:
         put(console, f"Note: {note}.", style="yellow")
 
 
 def _show_campaign(
-    args: argparse.Namespace, ground: _Ground, campaign: Campaign, paths: Mapping[str, Path]
+    args: argparse.Namespace, target: _Target, campaign: Campaign, found: stories.Counterexamples
 ) -> None:
     console = Terminal(highlight=False)
     size = f"{campaign.runs:,} runs, {campaign.steps:,} steps, seed {campaign.seed}"
-    if campaign.failures:
-        put(console, f"Violated: {', '.join(campaign.failures)} ({size}).", style="bold red")
+    if found.runs:
+        put(console, f"Violated: {', '.join(found.runs)} ({size}).", style="bold red")
     else:
         put(console, f"All invariants hold ({size}).", style="bold green")
     put(console, "\nFaults fired", style="bold")
@@ -190,15 +187,12 @@ def _show_campaign(
     put(console, "\nHazards reached", style="bold")
     hazards = Table.grid(padding=(0, 2))
     hazards.add_column(justify="right")
-    for invariant in ground.judged:
+    for invariant in target.monitored:
         reached = f"{campaign.hazards[invariant]:,}"
         hazards.add_row(reached, str(invariant), invariant.definition.hazard)
     put(console, hazards)
-    _show_notes(console, ground)
-    for name, found in campaign.counterexamples.items():
-        stories.show_counterexample(
-            console, name, found, paths[name], defect=args.defect, where=_world_flags(args)
-        )
+    _show_notes(console, target)
+    found.show(console, args.defect, _world_flags(args))
 
 
 def _world_flags(args: argparse.Namespace) -> list[str]:

@@ -1,9 +1,9 @@
-"""Showing and saving counterexamples, for `simulate`, `check` and `verify`."""
+"""Showing and saving counterexamples, for `simulate` and `check`."""
 
 import argparse
 import shlex
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +14,9 @@ from ..formats.errors import InputError
 from ..model.invariants import Invariant
 from ..model.machine import SOUND, Machine
 from ..properties.defects import DEFECTS
-from ..properties.play import RunResult
 from ..properties.reports import story
+from ..properties.reports.first_cause import causes_first, first_causes
+from ..properties.reports.recorder import Recording
 from ..properties.scenario import Scenario, step_json
 
 SAVE_DIR = "allocward-scenarios"
@@ -60,50 +61,63 @@ def save(scenario: Scenario, folder: Path, name: str) -> Path:
     return path
 
 
-def violation_json(invariant: str, result: RunResult, path: Path) -> dict[str, Any]:
-    first = next((v for v in result.violations if v.invariant == invariant), None)
-    scenario = result.scenario
+def violation_json(invariant: str, run: Recording, path: Path) -> dict[str, Any]:
+    first = next((v for v in run.violations if v.invariant == invariant), None)
+    steps = run.scenario.steps
     return {
         "invariant": str(invariant),
         "alloc": first and first.alloc,
         "message": first and first.message,
-        "steps": [step_json(step) | {"text": story.describe_step(step)} for step in scenario.steps],
-        "loop_from": scenario.loop_from,
+        "steps": [step_json(step) | {"text": story.describe_step(step)} for step in steps],
+        "loop_from": run.scenario.loop_from,
         "scenario": str(path),
     }
 
 
-def show_counterexample(
-    console: Console,
-    invariant: str,
-    result: RunResult,
-    path: Path,
-    *,
-    defect: str | None,
-    where: Sequence[str] = (),
-) -> None:
-    """`where` holds the flags of `simulate` that choose the world."""
-    console.print(Text(f"\n{invariant} is broken.", "bold red"))
-    if invariant in tuple(Invariant):
-        hanging(console, "  ", Invariant(invariant).sentence, "italic")
-    show_story(console, result, only=invariant)
-    flags = [*where, *(["--defect", defect] if defect else []), "--scenario", str(path)]
-    console.print(Text(f"  Run it again: allocward simulate {shlex.join(flags)}"), soft_wrap=True)
+class Counterexamples:
+    """A run for each broken invariant. Each is saved, and the first causes are told in full."""
+
+    def __init__(self, runs: Mapping[str, Recording], folder: Path, subject: str) -> None:
+        self.runs = {name: runs[name] for name in causes_first(runs)}
+        self._paths = {
+            name: save(run.scenario, folder, f"{subject}.{name}") for name, run in runs.items()
+        }
+
+    def to_json(self) -> list[dict[str, Any]]:
+        return [violation_json(name, run, self._paths[name]) for name, run in self.runs.items()]
+
+    def show(self, console: Console, defect: str | None, where: Sequence[str] = ()) -> None:
+        """`where` holds the flags of `simulate` that choose the world."""
+        flags = [*where, *(["--defect", defect] if defect else []), "--scenario"]
+        for cause, later in first_causes(self.runs).items():
+            console.print()
+            show_story(console, self.runs[cause], cause, alone=True)
+            again = shlex.join([*flags, str(self._paths[cause])])
+            lines = [f"  Run it again: allocward simulate {again}"]
+            if later:
+                lines.append("  Broken with it or after it, and saved too:")
+                lines += (f"    {name}: {self._paths[name]}" for name in later)
+            console.print(Text("\n".join(lines)), soft_wrap=True)
 
 
-def show_story(console: Console, result: RunResult, only: str | None = None) -> None:
-    """With `only`, violations of other invariants are left out."""
-    for placement in result.scenario.placements:
+def show_story(console: Console, run: Recording, first: str | None, *, alone: bool = False) -> None:
+    """It leads with the invariant `first`. With `alone`, it leaves the others out."""
+    if first:
+        console.print(Text(f"{first} is broken.", "bold red"))
+    if first and first in tuple(Invariant):
+        hanging(console, "  ", Invariant(first).sentence, "italic")
+    for placement in run.scenario.placements:
         hanging(console, "  ", story.describe_placement(placement))
-    for paragraph in story.tell(result):
-        wrongs = [v for v in paragraph.violations if only in (None, v.invariant)]
-        if paragraph.routine or not paragraph.taken or not (paragraph.number or wrongs):
+    for told in story.tell(run, first if alone else None):
+        if told.routine or not told.result.taken or not (told.number or told.violations):
             continue
-        hanging(console, f"{paragraph.label:>5} ", paragraph.sentence)
-        for consequence in paragraph.consequences:
+        hanging(console, f"{told.label:>5} ", told.sentence)
+        for consequence in told.consequences:
             hanging(console, " " * 8, consequence, "dim")
-        for wrong in wrongs:
-            hanging(console, "      ! ", f"{wrong.invariant}: {wrong.message}", "red")
+        for violation in told.violations:
+            hanging(console, "      ! ", f"{violation.invariant}: {violation.message}", "red")
+    if not alone and (later := run.broken[1:]):
+        hanging(console, "  ", story.describe_later(later))
 
 
 def hanging(console: Console, lead: str, text: str, style: str = "") -> None:

@@ -3,21 +3,23 @@
 import argparse
 import json
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from rich.console import Console
 from rich.text import Text
 
 from ..model.invariants import Invariant
-from ..model.invariants.facts import Started
+from ..model.machine import SOUND
 from ..properties.defects import DEFECTS, Defect
-from ..properties.play import RunResult, play
+from ..properties.play import play
 from ..properties.random.simulate import simulate
 from ..properties.reports import story
+from ..properties.reports.first_cause import causes_first
+from ..properties.reports.recorder import Recording
 from ..properties.search.check import check, search
 from ..properties.search.scopes import SCOPES
-from ..properties.steps import FAULT_NAMES, Do
+from ..properties.steps import FAULT_NAMES
 from ..properties.worlds.simulated.world import simulated
 from ..traces.bug_threads import load_reports
 from . import exits
@@ -82,40 +84,37 @@ def _sound_machine(say: Say) -> Iterator[Item]:
     text = (
         f"{campaign.runs} runs of the real agent, {campaign.steps:,} steps, "
         f"{campaign.faults.total():,} faults of {len(campaign.faults)} kinds; "
-        f"{len(campaign.hazards)} of {len(Invariant)} hazards reached; "
-        f"{_broken(campaign.failures)}."
+        f"{len(campaign.hazards)} of {len(Invariant)} hazards reached"
     )
-    yield Item(
-        "simulate",
-        not campaign.failures and not missed,
-        text + (f" Never reached: {', '.join(missed)}." if missed else ""),
-        _steps_of(next(iter(campaign.counterexamples.values()), None)),
-    )
+    yield _item("simulate", text, campaign.counterexamples, missed)
     result = check(SCOPES["small"], on_progress=lambda _, states, __: say(f"{states:,} states"))
     if not result.complete and not result.counterexamples:
         raise KeyboardInterrupt  # Nothing else cuts short a search without limits.
-    text = f"all {result.states:,} states of scope small; {_broken(result.counterexamples)}."
-    scenario = next(iter(result.counterexamples.values()), None)
-    steps = _steps_of(play(scenario, simulated()) if scenario else None)
-    yield Item("check", not result.counterexamples, text, steps)
+    runs = {name: play(scenario, SOUND) for name, scenario in result.counterexamples.items()}
+    yield _item("check", f"all {result.states:,} states of scope small", runs)
 
 
-def _broken(invariants: Iterable[str]) -> str:
-    return f"{', '.join(invariants) or 'no invariant'} broken"
+def _item(name: str, text: str, runs: Mapping[str, Recording], missed: Sequence[str] = ()) -> Item:
+    """Its steps are those of the first cause."""
+    broken = causes_first(runs)
+    text += f"; {', '.join(broken) or 'no invariant'} broken."
+    text += f" Never reached: {', '.join(missed)}." if missed else ""
+    steps = story.outline(runs[broken[0]]) if broken else ()
+    return Item(name, not broken and not missed, text, steps)
 
 
 def _real_supervisor(say: Say) -> Iterator[Item]:
     if sys.platform != "linux":
-        yield Item("drill", None, "the supervisor runs on Linux only.")
+        yield Item("smoke test", None, "the supervisor runs on Linux only.")
         return
-    from ..properties.smoke_test import DrillFailed, drill
+    from ..properties.smoke_test import SmokeTestFailed, smoke_test
 
     names = iter(("run", "re-adopt", "stop"))
     try:
-        for seen in drill():
+        for seen in smoke_test():
             yield Item(next(names), True, seen)
-    except DrillFailed as error:
-        yield Item(next(names, "drill"), False, str(error))
+    except SmokeTestFailed as error:
+        yield Item(next(names, "smoke test"), False, str(error))
 
 
 def _defects(say: Say) -> Iterator[Item]:
@@ -130,29 +129,15 @@ def _caught(defect: Defect) -> Item:
     for configuration in sorted(SCOPES["small"], key=lambda c: len(c.fault_kinds)):
         result = search(configuration, defect.machine)
         if scenario := result.counterexamples.get(defect.breaks):
-            shown = play(scenario, simulated(defect.machine))
-            ok = shown.breaks(defect.breaks) and not play(scenario, simulated()).violations
-            harm = next((v.message for v in shown.violations if v.invariant == defect.breaks), "")
-            return Item(name, ok, f"breaks {defect.breaks}: {harm}.", _steps_of(shown))
+            shown = play(scenario, defect.machine)
+            if not shown.breaks(defect.breaks):
+                return Item(name, False, f"the real agent does not break {defect.breaks}.")
+            first, later = shown.violations[0], story.describe_later(shown.broken[1:])
+            text = f"breaks {first.invariant}: {first.message}. {later}".strip()
+            return Item(name, not play(scenario, SOUND).violations, text, story.outline(shown))
         if result.cut_short:
             raise KeyboardInterrupt
     return Item(name, False, f"no run was found in which it breaks {defect.breaks}.")
-
-
-def _steps_of(result: RunResult | None) -> tuple[str, ...]:
-    """Without the agent's everyday turns, but with the starts that come of them."""
-    told = []
-    for step_result in result.step_results if result else ():
-        step = step_result.step
-        if step and (step.do not in _EVERYDAY or step.crash_after is not None):
-            told.append(story.describe_step(step))
-        told += [
-            f"{a}/{fact.task} runs." for a, fact in step_result.facts if isinstance(fact, Started)
-        ]
-    return tuple(told)
-
-
-_EVERYDAY = (Do.DELIVER, Do.SYNC, Do.FIRE, Do.SETTLE, Do.DIE)
 
 
 def _reports(say: Say) -> Iterator[Item]:

@@ -1,12 +1,11 @@
-"""Running a scenario in a world, through to the calm that ends every run."""
+"""Playing a scenario in a world, through to the settling phase that ends every run."""
 
-from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field
 
-from ..model.invariants.facts import Fact
 from ..model.invariants.monitors import Violation
+from ..model.machine import Machine
+from .reports.recorder import Recorder, Recording, SetUp
 from .scenario import Scenario
 from .steps import Do, Placement, Step
 from .worlds.protocol import OpenWorld, World
@@ -15,74 +14,43 @@ SETTLE = Step(Do.SETTLE)
 TICK = Step(Do.WAIT, value=1)
 MAX_STEPS_A_SECOND = 500
 
-# The calm goes event by event, since an obligation can be paid and owed again within one SETTLE.
+# Settling goes event by event, since an obligation can be met and arise again within one SETTLE.
 _AT_ONCE = (Do.FIRE, Do.SYNC, Do.DIE, Do.DELIVER)
 
 
-@dataclass
-class StepResult:
-    """One step, and what came of it."""
+def play(scenario: Scenario, where: OpenWorld | Machine, set_up: SetUp | None = None) -> Recording:
+    """A step that is not possible when its turn comes is passed over.
 
-    step: Step | None  # None: the calm at the end
-    taken: bool = True
-    facts: list[tuple[str, Fact]] = field(default_factory=list)
-    violations: list[Violation] = field(default_factory=list)
-
-
-@dataclass
-class RunResult:
-    scenario: Scenario
-    step_results: list[StepResult]
-    faults: Counter[str]
-    hazards: Counter[str]
-
-    @property
-    def violations(self) -> list[Violation]:
-        return [
-            violation for step_result in self.step_results for violation in step_result.violations
-        ]
-
-    def breaks(self, invariant: str) -> bool:
-        return any(violation.invariant == invariant for violation in self.violations)
-
-
-def play(scenario: Scenario, open_world: OpenWorld) -> RunResult:
-    """A step that is not possible when its turn comes is passed over."""
-    step_results = [StepResult(None)]
-
-    def listen(alloc: str, fact: Fact) -> None:
-        step_results[-1].facts.append((alloc, fact))
-
-    with closing(open_world(scenario.placements, listen)) as world:
-        step_results.clear()
+    A machine is run in the simulated world, which `set_up` may adjust first.
+    """
+    recorder = Recorder(scenario.placements, where, set_up)
+    with closing(recorder.world) as world:
         looping: frozenset[Violation] | None = None
         for number, step in enumerate(scenario.steps):
             if number == scenario.loop_from:
                 looping = world.obligations()
-            step_results.append(StepResult(step))
-            known = len(world.violations)
-            step_results[-1].taken = world.take(step)
-            step_results[-1].violations = world.violations[known:]
+            taken = recorder.take(step)
             if looping:
-                looping = looping & world.obligations() if step_results[-1].taken else None
-        step_results.append(StepResult(None))
-        known = len(world.violations)
-        unpaid = looping or calm(world, scenario.placements)
-    step_results[-1].violations = world.violations[known:] + sorted(unpaid)
-    return RunResult(scenario, step_results, world.faults, world.hazards)
+                looping = looping & world.obligations() if taken else None
+        options = [s for do in Do for s in world.options(do)] if isinstance(where, Machine) else []
+        unmet = looping or settling_phase(world, scenario.placements, recorder.take)
+    recorder.record(unmet=sorted(unmet))
+    return recorder.recording(scenario, options)
 
 
-def calm(world: World, placements: Sequence[Placement]) -> frozenset[Violation]:
+def settling_phase(
+    world: World, placements: Sequence[Placement], take: Callable[[Step], bool]
+) -> frozenset[Violation]:
     """Mend agent, disk and servers, and let time pass. Returns the obligations left unmet."""
     for do in (Do.FREE_DISK, Do.SERVERS_BACK, Do.START_AGENT):
-        world.take(Step(do))
+        take(Step(do))
     patience = _longest_wait(placements)
     ages: dict[Violation, int] = {}
     first_seen: dict[Hashable, int] = {}
     for second in range(3 * patience):
         for _ in range(MAX_STEPS_A_SECOND):
             ages = {obligation: ages.get(obligation, 0) for obligation in world.obligations()}
-            if not any(world.take(step) for do in _AT_ONCE for step in world.options(do)):
+            if not any(take(step) for do in _AT_ONCE for step in world.options(do)):
                 break
         if not ages or not world.options(Do.WAIT):
             return frozenset(ages)
@@ -91,9 +59,9 @@ def calm(world: World, placements: Sequence[Placement]) -> frozenset[Violation]:
         if situation := world.situation():
             period = second - first_seen.setdefault(situation, second)
             if max(ages.values()) < period:
-                break  # The same round would repeat for ever, and each obligation is paid in it.
+                break  # The same round would repeat for ever, and each obligation is met in it.
         ages = {obligation: age + 1 for obligation, age in ages.items()}
-        world.take(TICK)
+        take(TICK)
     return frozenset()
 
 

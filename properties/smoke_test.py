@@ -1,4 +1,4 @@
-"""A short drill on a real process: run it, kill the agent, re-adopt it, and stop it."""
+"""A smoke test on a real process: run it, kill the agent, re-adopt it, and stop it."""
 
 import json
 import os
@@ -26,19 +26,19 @@ _SCRIPT = 'trap "" INT; echo $$ >> "$0"; exec sleep 300'
 T = TypeVar("T")
 
 
-class DrillFailed(Exception):
+class SmokeTestFailed(Exception):
     pass
 
 
-def drill() -> Iterator[str]:
-    """Yields each thing as it is seen to hold, in the process table and not only in the status."""
+def smoke_test() -> Iterator[str]:
+    """Yields a sentence for each stage that holds, in the process table as well as the status."""
     with ExitStack() as cleanup:
         folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="allocward-")))
         node = _Node(folder, cleanup)
         try:
             yield from _steps(node, folder / "starts", cleanup)
         except (InputError, Inconclusive) as error:
-            raise DrillFailed(str(error)) from error
+            raise SmokeTestFailed(str(error)) from error
 
 
 def _steps(node: "_Node", starts: Path, cleanup: ExitStack) -> Iterator[str]:
@@ -53,20 +53,20 @@ def _steps(node: "_Node", starts: Path, cleanup: ExitStack) -> Iterator[str]:
     node.kill()
     node.start()
     if _has_ended(pidfd) or node.task().get("State") != "running":
-        raise DrillFailed("the task did not outlive the agent")
+        raise SmokeTestFailed("the task did not outlive the agent")
     yield "After kill -9 of the agent, a new one found it still running."
 
     asked = time.monotonic()
-    node.ask("job_stop", name="drill")
+    node.ask("job_stop", name="smoke-test")
     node.wait(lambda: node.task().get("State") == "dead", "the task to stop")
     took = time.monotonic() - asked
     signals = [e["Signal"] for e in node.task()["Events"] if e["Type"] == "Terminated"]
     if not _has_ended(pidfd):
-        raise DrillFailed("the task is reported dead, but its process is running")
+        raise SmokeTestFailed("the task is reported dead, but its process is running")
     if starts.read_text().split() != [str(pid)]:
-        raise DrillFailed("the task was started more than once")
+        raise SmokeTestFailed("the task was started more than once")
     if signals != [9] or took < KILL_TIMEOUT:
-        raise DrillFailed(f"the task ended of signals {signals} after {took:.1f} s")
+        raise SmokeTestFailed(f"the task ended of signals {signals} after {took:.1f} s")
     yield f"It ignored SIGINT, and was gone {took:.1f} s later (kill_timeout {KILL_TIMEOUT} s)."
 
 
@@ -77,7 +77,7 @@ def _job(starts: Path) -> Job:
         "KillTimeout": KILL_TIMEOUT * 10**9,
         "Config": {"command": "/bin/sh", "args": ["-c", _SCRIPT, str(starts)]},
     }
-    job = {"ID": "drill", "TaskGroups": [{"Name": "drill", "Tasks": [task]}]}
+    job = {"ID": "smoke-test", "TaskGroups": [{"Name": "smoke-test", "Tasks": [task]}]}
     return Job.model_validate_json(json.dumps(job))
 
 
@@ -127,7 +127,9 @@ class _Node:
         deadline = time.monotonic() + PATIENCE
         while not (value := condition()):
             if time.monotonic() > deadline or (self._agent and self._agent.poll() is not None):
-                raise DrillFailed(f"gave up waiting for {what}\n{self._log.read_text()}".strip())
+                raise SmokeTestFailed(
+                    f"gave up waiting for {what}\n{self._log.read_text()}".strip()
+                )
             time.sleep(0.02)
         return value
 
@@ -140,8 +142,8 @@ class _Node:
         """Stopping the job first lets the agent remove its cgroups, and the keeper leave."""
         if self._agent is None:
             return
-        with suppress(InputError, Inconclusive, DrillFailed, subprocess.TimeoutExpired):
-            self.ask("job_stop", name="drill")
+        with suppress(InputError, Inconclusive, SmokeTestFailed, subprocess.TimeoutExpired):
+            self.ask("job_stop", name="smoke-test")
             self.wait(lambda: self.task().get("State") == "dead", "the task to stop")
             self._agent.terminate()
             self._agent.wait(PATIENCE)

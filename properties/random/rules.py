@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
 
 from ...model.specs import GroupSpec, Mode, RestartPolicy, Role, TaskSpec
-from ..play import SETTLE, TICK, calm
+from ..play import SETTLE, TICK, settling_phase
 from ..scenario import Scenario
 from ..steps import TURNS, Do, Placement, Step
 from ..worlds.protocol import OpenWorld, World
@@ -79,7 +79,7 @@ def _rule_for(name: str, *kinds: Do) -> Callable[["Rules"], None]:
 
 
 class Rules(RuleBasedStateMachine):
-    """One run. `report` is given its scenario and its world, after the calm."""
+    """One run. `report` is given its scenario and its world, once it has settled."""
 
     world: World
 
@@ -178,7 +178,9 @@ class Rules(RuleBasedStateMachine):
         if not self._placements:
             return
         try:
-            self.world.violations += sorted(calm(self.world, self._placements))
+            self.world.violations += sorted(
+                settling_phase(self.world, self._placements, self.world.take)
+            )
         finally:
             self.world.close()
         self._report(Scenario(self._placements, tuple(self._steps)), self.world)

@@ -3,14 +3,15 @@
 from collections.abc import Iterator
 
 from ...model.invariants.monitors import Violation
-from ..play import SETTLE, RunResult, play
+from ..play import SETTLE, play
+from ..reports.recorder import Recording
 from ..scenario import Scenario
 from ..worlds.outside.world import UNNOTICED
 from ..worlds.protocol import OpenWorld
 from .shrink import shrink
 
 
-def shortened(found: RunResult, invariant: str, open_world: OpenWorld, runs: int) -> RunResult:
+def shortened(found: Recording, invariant: str, open_world: OpenWorld, runs: int) -> Recording:
     """The result says where things settle, so that it means the same in every world."""
     best = found
 
@@ -21,30 +22,26 @@ def shortened(found: RunResult, invariant: str, open_world: OpenWorld, runs: int
         return best is result
 
     if found.breaks(invariant):
-        whole, harm = _up_to_harm(found, invariant)
-        shrink(next(filter(fails, _guesses(whole, harm)), whole), fails, runs)
+        whole, violation = _up_to_violation(found, invariant)
+        shrink(next(filter(fails, _guesses(whole, violation)), whole), fails, runs)
     return best
 
 
-def _up_to_harm(found: RunResult, invariant: str) -> tuple[Scenario, Violation]:
-    harm = next(violation for violation in found.violations if violation.invariant == invariant)
-    last = next(
-        n for n, step_result in enumerate(found.step_results) if harm in step_result.violations
-    )
-    taken = (
-        step_result.step for step_result in found.step_results[: last + 1] if step_result.taken
-    )
+def _up_to_violation(found: Recording, invariant: str) -> tuple[Scenario, Violation]:
+    violation = next(each for each in found.violations if each.invariant == invariant)
+    last = next(n for n, each in enumerate(found.step_results) if violation in each.violations)
+    taken = (each.step for each in found.step_results[: last + 1] if each.taken)
     steps = tuple(step for step in taken if step and step.do is not SETTLE.do)
-    return Scenario(found.scenario.placements, steps), harm
+    return Scenario(found.scenario.placements, steps), violation
 
 
-def _guesses(whole: Scenario, harm: Violation) -> Iterator[Scenario]:
+def _guesses(whole: Scenario, violation: Violation) -> Iterator[Scenario]:
     """The task that the violation names, alone; then its allocation alone."""
-    placement = next(each for each in whole.placements if each.id == harm.alloc)
+    placement = next(each for each in whole.placements if each.id == violation.alloc)
     placement = placement._replace(previous=None)
-    steps = tuple(step for step in whole.steps if step.alloc in (None, harm.alloc))
+    steps = tuple(step for step in whole.steps if step.alloc in (None, violation.alloc))
     for task in placement.group.tasks:
-        if task.name in harm.message.replace(",", " ").split():
+        if task.name in violation.message.replace(",", " ").split():
             alone = placement._replace(group=placement.group._replace(tasks=(task,)), ports=())
             yield Scenario((alone,), tuple(s for s in steps if s.task in (None, task.name)))
     yield Scenario((placement,), steps)

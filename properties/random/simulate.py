@@ -1,4 +1,4 @@
-"""Hypothesis attacks a world, and a shrunk scenario is kept for each invariant that breaks."""
+"""Random runs in a world, with a shrunk scenario for each invariant that breaks."""
 
 import sys
 from collections import Counter
@@ -9,11 +9,12 @@ from dataclasses import dataclass, field
 import hypothesis
 from hypothesis.stateful import run_state_machine_as_test
 
-from ..play import RunResult, play
+from ...model.invariants.monitors import Violation
+from ..play import play
+from ..reports.recorder import Recording
 from ..scenario import Scenario
-from ..steps import Placement
+from ..steps import Do, Placement, Step
 from ..worlds.protocol import Listener, OpenWorld, World
-from ..worlds.simulated.world import SimulatedWorld
 from .rules import Rules
 from .shrink import shrink
 
@@ -29,11 +30,50 @@ class Campaign:
     faults: Counter[str] = field(default_factory=Counter)
     hazards: Counter[str] = field(default_factory=Counter)
     failures: dict[str, Scenario] = field(default_factory=dict)  # by invariant, as found
-    counterexamples: dict[str, RunResult] = field(default_factory=dict)  # those, shrunk
+    counterexamples: dict[str, Recording] = field(default_factory=dict)  # those, shrunk
 
 
 class _Enough(BaseException):
     """Ends Hypothesis's search without its own shrinking and replays."""
+
+
+class _IdleWorld:
+    """No step is possible in it. Hypothesis's draws do not depend on the world, so they go on."""
+
+    def __init__(self) -> None:
+        self.violations: list[Violation] = []
+        self.hazards = self.faults = Counter[str]()
+
+    def options(self, do: Do) -> list[Step]:
+        return []
+
+    def take(self, step: Step) -> bool:
+        return False
+
+    def obligations(self) -> frozenset[Violation]:
+        return frozenset()
+
+    def situation(self) -> None: ...
+
+    def close(self) -> None: ...
+
+
+@dataclass
+class _NewJobsOnly:
+    """Passes over each run that has the same jobs as the last one that was made."""
+
+    open_world: OpenWorld
+    on_run: Callable[[Scenario, World], None]
+    latest: Sequence[Placement] = ()
+
+    def open(self, placements: Sequence[Placement], listener: Listener | None) -> World:
+        return _IdleWorld() if placements == self.latest else self.open_world(placements, listener)
+
+    def report(self, scenario: Scenario, world: World) -> None:
+        if not isinstance(world, _IdleWorld):
+            # Hypothesis repeats a run that raised an error, and must then get the error again.
+            self.latest = () if sys.exception() else scenario.placements
+            self.on_run(scenario, world)
 
 
 def simulate(
@@ -50,24 +90,12 @@ def simulate(
     """Make `examples` runs, or stop sooner once the invariant `until` is broken.
 
     A run goes on past a violation, and so does the search: one defect can break several invariants.
-    Most of Hypothesis's runs are small changes to the one before. Where a run is dear, `each_new`
+    Most of Hypothesis's runs are small changes to the one before. Where a run is costly, `each_new`
     passes those over.
     """
     campaign = Campaign(seed)
-    latest: Sequence[Placement] = ()
-    passed_over = False
-
-    def open_if_new(placements: Sequence[Placement], listener: Listener | None) -> World:
-        """Hypothesis must see every run go on, so one that is passed over goes on in a stand-in."""
-        nonlocal passed_over
-        passed_over = placements == latest
-        return SimulatedWorld(placements) if passed_over else open_world(placements, listener)
 
     def report(scenario: Scenario, world: World) -> None:
-        nonlocal latest
-        if passed_over:
-            return
-        latest = () if sys.exception() else scenario.placements  # An error must come again.
         campaign.runs += 1
         campaign.steps += len(scenario.steps)
         campaign.faults += world.faults
@@ -79,6 +107,7 @@ def simulate(
         if until in campaign.failures or campaign.runs >= examples:
             raise _Enough
 
+    new_jobs = _NewJobsOnly(open_world, report)
     settings = hypothesis.settings(
         max_examples=examples * (_MOST_REPEATS if each_new else 1),
         stateful_step_count=steps,
@@ -91,11 +120,11 @@ def simulate(
     )
 
     @hypothesis.seed(seed)
-    def attack() -> Rules:
-        return Rules(open_if_new if each_new else open_world, report)
+    def new_run() -> Rules:
+        return Rules(new_jobs.open, new_jobs.report) if each_new else Rules(open_world, report)
 
     with suppress(_Enough):
-        run_state_machine_as_test(attack, settings=settings)  # type: ignore[arg-type]
+        run_state_machine_as_test(new_run, settings=settings)  # type: ignore[arg-type]
     for invariant, scenario in campaign.failures.items():
         if until in (None, invariant):
             campaign.counterexamples[invariant] = _shrunk(
@@ -104,9 +133,9 @@ def simulate(
     return campaign
 
 
-def _shrunk(scenario: Scenario, invariant: str, open_world: OpenWorld, runs: int) -> RunResult:
+def _shrunk(scenario: Scenario, invariant: str, open_world: OpenWorld, runs: int) -> Recording:
     """A failure on a real kernel may not come again. It is still a failure."""
-    failing: dict[Scenario, RunResult] = {}
+    failing: dict[Scenario, Recording] = {}
 
     def fails(candidate: Scenario) -> bool:
         result = play(candidate, open_world)

@@ -1,5 +1,6 @@
 """A run told in plain sentences: each step, and what came of it."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from ...model.events import EventType
@@ -7,8 +8,8 @@ from ...model.invariants import facts as f
 from ...model.invariants.monitors import Violation
 from ...model.specs import Role, TaskSpec
 from ...model.task_notes import exit_message
-from ..play import RunResult, StepResult
 from ..steps import Do, Placement, Step, View
+from .recorder import Recording, StepResult
 
 _STEPS = {
     Do.PLACE: "The servers place allocation {alloc} on the node.",
@@ -60,7 +61,8 @@ _VIEWS = {
     View.PURGED: "gone",
 }
 _ROUTINE = (EventType.RECEIVED, EventType.TASK_SETUP, EventType.DOWNLOADING)
-_CALM = "From here on nothing more goes wrong, and time passes."
+_SETTLING = "From here on nothing more goes wrong, and time passes."
+_EVERYDAY = (Do.DELIVER, Do.SYNC, Do.FIRE, Do.SETTLE, Do.DIE)
 _LOOP = "Steps {} to {} are a loop, which repeats for ever."
 
 
@@ -68,9 +70,9 @@ class Paragraph(NamedTuple):
     number: int | None  # of the step in the scenario, from 1; None for what follows the last
     sentence: str
     consequences: list[str]
-    violations: list[Violation]  # that no earlier paragraph has
-    taken: bool = True
-    routine: bool = False  # it shows nothing that a story needs
+    violations: list[Violation]
+    result: StepResult
+    routine: bool  # it shows nothing that a story needs
 
     @property
     def label(self) -> str:
@@ -103,36 +105,48 @@ def _describe_task(task: TaskSpec) -> str:
     return f"{task.name} ({', '.join(filter(None, traits))})"
 
 
-def tell(result: RunResult) -> list[Paragraph]:
-    """One paragraph for each step, and one for the end."""
-    loop_from = result.scenario.loop_from
+def describe_later(invariants: Sequence[str]) -> str:
+    return f"Broken with it or after it: {', '.join(invariants)}." if invariants else ""
+
+
+def tell(recording: Recording, only: str | None = None) -> list[Paragraph]:
+    """One paragraph for each step, and one for the end.
+
+    Without `only`, they have each violation of the first invariant to break, and one of each other.
+    """
+    firsts = {violation.invariant: violation for violation in reversed(recording.violations)}
+    in_full = [only] if only else recording.broken[:1]
+    in_brief = () if only else firsts.values()
+    loop_from = recording.scenario.loop_from
     paragraphs = []
-    known: set[Violation] = set()
-    for number, step_result in enumerate(result.step_results, 1):
-        consequences = _consequences(step_result)
-        wrongs = [wrong for wrong in dict.fromkeys(step_result.violations) if wrong not in known]
-        known.update(wrongs)
-        if step := step_result.step:
-            routine = _is_plumbing(step) and not consequences and not wrongs
+    for number, result in enumerate(recording.step_results, 1):
+        step, sentence = result.step, _SETTLING
+        if step:
             sentence = describe_step(step)
-            told = Paragraph(number, sentence, consequences, wrongs, step_result.taken, routine)
-        elif (
-            loop_from is not None and wrongs and not step_result.facts
-        ):  # No calm was needed to tell.
-            told = Paragraph(None, _LOOP.format(loop_from + 1, number - 1), consequences, wrongs)
-        else:
-            told = Paragraph(None, _CALM, consequences, wrongs)
-        paragraphs.append(told)
+        elif loop_from is not None and result.violations and not result.facts:
+            sentence = _LOOP.format(loop_from + 1, number - 1)
+        said = list(dict.fromkeys(filter(None, (describe_fact(*each) for each in result.facts))))
+        shown = [v for v in result.violations if v.invariant in in_full or v in in_brief]
+        routine = bool(step and _is_plumbing(step)) and not said and not result.violations
+        paragraphs.append(
+            Paragraph(number if step else None, sentence, said, shown, result, routine)
+        )
     return paragraphs
+
+
+def outline(recording: Recording) -> tuple[str, ...]:
+    """The steps without the agent's everyday turns, but with the starts that come of them."""
+    told = []
+    for result in recording.step_results:
+        step, facts = result.step, result.facts
+        if step and (step.do not in _EVERYDAY or step.crash_after is not None):
+            told.append(describe_step(step))
+        told += [f"{a}/{fact.task} runs." for a, fact in facts if isinstance(fact, f.Started)]
+    return tuple(told)
 
 
 def _is_plumbing(step: Step) -> bool:
     return step.do in (Do.DELIVER, Do.FIRE, Do.SETTLE) and step.crash_after is None
-
-
-def _consequences(step_result: StepResult) -> list[str]:
-    said = (describe_fact(alloc, fact) for alloc, fact in step_result.facts)
-    return list(dict.fromkeys(filter(None, said)))
 
 
 def describe_fact(alloc: str, fact: f.Fact) -> str | None:

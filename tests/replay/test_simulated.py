@@ -13,43 +13,49 @@ from allocward.properties.defects import DEFECTS
 from allocward.properties.scenario import Scenario, load_scenario, parse_scenario
 from allocward.properties.steps import Do, Step
 from allocward.traces.replay import replay_text
-from support.filming import Film
 from support.needs import ROOT
+from support.run_pastes import RunPastes
 
-FORMATS = (Film.json_log, Film.text_log, Film.stream, Film.statuses, Film.host)
+FORMATS = (
+    RunPastes.json_log,
+    RunPastes.text_log,
+    RunPastes.stream,
+    RunPastes.statuses,
+    RunPastes.host,
+)
 LINE_BY_LINE = FORMATS[:3]
 
 
-def sound_films(seed, runs):
+def sound_runs(seed, runs):
     command = [sys.executable, "-P", ROOT / "tests/support/random_runs.py", str(seed), str(runs)]
     texts = json.loads(subprocess.check_output(command))
     scenarios = [parse_scenario(text.encode(), "a run") for text in texts]
-    return [Film.of(scenario, SOUND, number) for number, scenario in enumerate(scenarios)]
+    return [RunPastes(scenario, SOUND, number) for number, scenario in enumerate(scenarios)]
 
 
-def mangled(film, other, chance):
+def mangled(run, other, chance):
     """Each format whole, cut, reordered and merged with another run; then all formats at once."""
     for write in FORMATS:
-        text = write(film)
+        text = write(run)
         lines = text.splitlines(keepends=True)
         start, end = sorted(chance.randint(0, len(lines)) for _ in "ab")
         yield from (text, "".join(lines[start:]), text + write(other))
-        if write is not Film.host:  # A listing that is cut off shows a process to be missing.
+        if write is not RunPastes.host:  # A listing that is cut off shows a process to be missing.
             yield from ("".join(lines[:end]), "".join(lines[start:end]))
         if write in LINE_BY_LINE:
             yield "".join(lines[:start] + lines[end:])
             yield "".join(lines[::-1])
             both = lines + write(other).splitlines(keepends=True)
             yield "".join(chance.sample(both, len(both)))
-    yield "\n".join(write(film) for write in chance.sample(FORMATS, len(FORMATS)))
+    yield "\n".join(write(run) for write in chance.sample(FORMATS, len(FORMATS)))
 
 
 @pytest.mark.parametrize(("seed", "runs"), [(1, 20), pytest.param(3, 100, marks=pytest.mark.slow)])
 def test_a_sound_run_gives_no_finding(seed, runs):
-    films, chance = sound_films(seed, runs), random.Random(seed)
+    pasted, chance = sound_runs(seed, runs), random.Random(seed)
     followed = 0
-    for film, other in zip(films, films[1:] + films[:1], strict=True):
-        for text in filter(None, mangled(film, other, chance)):
+    for run, other in zip(pasted, pasted[1:] + pasted[:1], strict=True):
+        for text in filter(None, mangled(run, other, chance)):
             result = replay_text(text)
             assert not result.findings, f"{result.findings[0]}\n{text}"
             followed += result.followed
@@ -67,10 +73,10 @@ def shuffled(text):
 
 
 SHOWN_AS = {
-    "log-and-stream": lambda film: [f"{film.text_log()}\n{film.stream()}"],
-    "log-shuffled": lambda film: shuffled(film.text_log()),
-    "stream-reversed": lambda film: ["\n".join(film.stream().splitlines()[::-1])],
-    "stream-with-a-gap": lambda film: with_each_gap(film.stream()),
+    "log-and-stream": lambda run: [f"{run.text_log()}\n{run.stream()}"],
+    "log-shuffled": lambda run: shuffled(run.text_log()),
+    "stream-reversed": lambda run: ["\n".join(run.stream().splitlines()[::-1])],
+    "stream-with-a-gap": lambda run: with_each_gap(run.stream()),
 }
 FALSE_ALARMS = sorted((ROOT / "tests/data/false-alarms").glob("*/*.json"))
 
@@ -78,7 +84,7 @@ FALSE_ALARMS = sorted((ROOT / "tests/data/false-alarms").glob("*/*.json"))
 @pytest.mark.parametrize("path", FALSE_ALARMS, ids=lambda path: f"{path.parent.name}/{path.stem}")
 def test_a_run_that_once_gave_a_false_alarm_gives_none(path):
     """The folder names the form in which the run was misjudged, and the file names the finding."""
-    texts = SHOWN_AS[path.parent.name](Film.of(load_scenario(path), SOUND))
+    texts = SHOWN_AS[path.parent.name](RunPastes(load_scenario(path), SOUND))
     results = [replay_text(text) for text in texts]
     assert any(result.followed for result in results)
     assert [finding.sentence for result in results for finding in result.findings] == []
@@ -93,8 +99,8 @@ def test_a_defective_run_gives_its_own_finding(name):
     then_stopped = Scenario(defect.scenario.placements, (*defect.scenario.steps, *stops))
 
     def invariants(machine):
-        films = [Film.of(scenario, machine) for scenario in (defect.scenario, then_stopped)]
-        texts = [f"{film.text_log()}\n{film.stream()}\n{film.host()}" for film in films]
+        pasted = [RunPastes(scenario, machine) for scenario in (defect.scenario, then_stopped)]
+        texts = [f"{run.text_log()}\n{run.stream()}\n{run.host()}" for run in pasted]
         return {finding.invariant for text in texts for finding in replay_text(text).findings}
 
     assert defect.breaks in invariants(defect.machine)

@@ -33,20 +33,20 @@ VERSION_1_STEPS = """
 
 
 @pytest.mark.parametrize("path", sorted(DATA.glob("mended-*.json")), ids=lambda path: path.stem)
-def test_a_fault_that_was_found_in_the_machine_or_a_judge_stays_mended(path):
+def test_a_fault_that_was_found_in_the_machine_or_a_monitor_stays_mended(path):
     result = play(load_scenario(path), simulated())
     assert all(step_result.taken for step_result in result.step_results)
     assert result.violations == []
 
 
-def test_the_calm_ends_once_a_crash_loop_repeats_itself():
+def test_the_settling_phase_ends_once_a_crash_loop_repeats_itself():
     task = {"name": "web", "port": 0, "restart": {"interval": 4, "delay": 1, "mode": "delay"}}
     steps = [{"do": "take_port", "alloc": "a", "task": "web"}, {"do": "place", "alloc": "a"}]
     raw = {"version": 1, "allocations": [{"id": "a", "tasks": [task]}], "steps": steps}
     result = play(parse_scenario(json.dumps(raw).encode(), "s.json"), simulated())
     starts = [fact for _, fact in result.step_results[-1].facts if fact.tag == "started"]
     assert result.violations == []
-    assert 3 < len(starts) < 10  # more than one window of three, and far from the calm's patience
+    assert 3 < len(starts) < 10  # more than one window of three, and far from the time limit
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])

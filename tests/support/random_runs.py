@@ -18,7 +18,7 @@ def main(seed, runs):
     scenarios = []
 
     @hypothesis.seed(seed)
-    def attack():
+    def new_run():
         return Rules(simulated(), lambda scenario, _: scenarios.append(scenario.to_json()))
 
     settings = hypothesis.settings(
@@ -29,7 +29,7 @@ def main(seed, runs):
         derandomize=False,
         suppress_health_check=list(hypothesis.HealthCheck),
     )
-    run_state_machine_as_test(attack, settings=settings)
+    run_state_machine_as_test(new_run, settings=settings)
     print(json.dumps(scenarios))
 
 

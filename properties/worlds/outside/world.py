@@ -31,11 +31,11 @@ SAFETY = (
     Invariant.NO_GHOST_EVENTS,
 )
 LIVENESS = (Invariant.NO_PHANTOM, Invariant.STOP_COMPLETES)
-JUDGED = SAFETY + LIVENESS
+MONITORED = SAFETY + LIVENESS
 """The others need to see commits and deregistrations, or the exact time."""
 
 LIMITS = (
-    f"seen from outside, only these invariants are judged: {', '.join(JUDGED)}",
+    f"seen from outside, only these invariants are judged: {', '.join(MONITORED)}",
     "stale reads, OOM kills, failing checks, unreachable servers, and failed starts, sweeps, "
     "removals and writes are not tried",
 )
@@ -261,6 +261,6 @@ class OutsideWorld:
     def _check(self, alloc: str, fact: Fact) -> None:
         self._monitored[alloc], found, hazards = monitors.check(self._monitored[alloc], (fact,))
         self.violations += [Violation(name, alloc, why) for name, why in found if name in SAFETY]
-        self.hazards.update(hazard for hazard in hazards if hazard in JUDGED)
+        self.hazards.update(hazard for hazard in hazards if hazard in MONITORED)
         if self._listener:
             self._listener(alloc, fact)

@@ -9,35 +9,34 @@ from allocward.model.invariants import facts
 from allocward.model.status import client_status, task_state
 from allocward.properties.play import play
 from allocward.properties.steps import Do
-from allocward.properties.worlds.simulated.world import SimulatedWorld
+from allocward.properties.worlds.simulated.apply_step import request
 from support import pastes
 
 LOOKED_AFTER = "2h ago"
 """A run ends once it has settled, so all that is shown then would be shown for ever."""
 
 
-class Film(SimulatedWorld):
-    """A world that keeps every status which the agent stored, and what really ran."""
+class RunPastes:
+    """A view of a recording: every status that the agent stored, and what really ran."""
 
-    def __init__(self, placements, machine, take_number):
-        self._log = []
-        super().__init__(placements, self._hear, machine.step, self._log.append)
-        self._groups = {placement.id: placement.group for placement in placements}
+    def __init__(self, scenario, machine, number=0):
+        results = play(scenario, machine, _time_passes_before_collection).in_detail
+        self._groups = {placement.id: placement.group for placement in scenario.placements}
         self.ids = {
-            name: str(uuid.uuid5(uuid.NAMESPACE_OID, f"{take_number}{name}"))
-            for name in self._groups
+            name: str(uuid.uuid5(uuid.NAMESPACE_OID, f"{number}{name}")) for name in self._groups
         }
+        self._log = [line for result in results for line in result.log]
+        self._kept = [held.id for held in results[-1].after.stored]
         self.copies = defaultdict(list)
         self._unwanted, self._given_up = set(), set()
         self._alive, self._strangers = Counter(), []
+        for result in results:
+            for name, fact in result.facts:
+                self._read_fact(name, fact, result.after.seconds)
+            for held in result.after.stored:
+                self._read_stored(held.id, held)
 
-    @classmethod
-    def of(cls, scenario, machine, take_number=0):
-        film = cls(scenario.placements, machine, take_number)
-        play(scenario, lambda *_: film)
-        return film
-
-    def _hear(self, name, fact):
+    def _read_fact(self, name, fact, seconds):
         match fact:
             case facts.Offered(wanted=False):
                 self._unwanted.add(name)
@@ -48,24 +47,18 @@ class Film(SimulatedWorld):
             case facts.Exited(task):
                 self._alive[name, task] -= 1
             case facts.Signalled(task, foreign=True):
-                self._strangers.append((self.supervisor.monotonic(), name, task))
+                self._strangers.append((seconds, name, task))
 
-    def take(self, step):
-        if step.do is Do.COLLECT and not self.supervisor.has_timers():
-            # Simulated time stands still unless something waits, but real time does not.
-            self.supervisor.pass_second()
-        taken = super().take(step)
-        for name, held in self.supervisor.stored.items():
-            tasks = {
-                task.spec.name: (task_state(task), _events(held.histories.get(task.spec.name)))
-                for task in held.entry.allocation.tasks
-            }
-            if name in self._given_up and held.entry.allocation.phase in (*STOPPING, FINISHED):
-                self._unwanted.add(name)
-            copy = client_status(held.entry), "stop" if name in self._unwanted else "run", tasks
-            if self.copies[name][-1:] != [copy]:
-                self.copies[name].append(copy)
-        return taken
+    def _read_stored(self, name, held):
+        tasks = {
+            task.spec.name: (task_state(task), _events(held.histories.get(task.spec.name)))
+            for task in held.entry.allocation.tasks
+        }
+        if name in self._given_up and held.entry.allocation.phase in (*STOPPING, FINISHED):
+            self._unwanted.add(name)
+        copy = client_status(held.entry), "stop" if name in self._unwanted else "run", tasks
+        if self.copies[name][-1:] != [copy]:
+            self.copies[name].append(copy)
 
     def json_log(self):
         records = [json.loads(line) for line in "".join(self._log).splitlines()]
@@ -104,7 +97,7 @@ class Film(SimulatedWorld):
     def host(self):
         """The status of each allocation that is still there, beside a search for its processes."""
         parts = [self._kill_record(*stranger) for stranger in self._strangers]
-        for name in self.supervisor.stored:
+        for name in self._kept:
             tasks = [
                 task for (owner, task), count in self._alive.items() if owner == name and count > 0
             ]
@@ -129,6 +122,17 @@ class Film(SimulatedWorld):
         )
         ended = r"The process 'C:\other.exe' was terminated by the process 'C:\nomad.exe'"
         return f"{failure}{pastes.when(at, '%Y-%m-%d %H:%M:%S')} {ended}\n"
+
+
+def _time_passes_before_collection(world):
+    """Simulated time stands still unless something waits, but real time does not."""
+
+    def collect(step):
+        if not world.supervisor.has_timers():
+            world.supervisor.pass_second()
+        request(world, step)
+
+    world.overrides[Do.COLLECT] = collect
 
 
 def _events(history):

@@ -1,4 +1,4 @@
-"""A machine on trial, with the user's own invariants beside the sixteen."""
+"""What the API monitors beside the sixteen invariants: the user's own, and well-formed rows."""
 
 import inspect
 from collections.abc import Callable, Iterable, Sequence
@@ -16,7 +16,7 @@ from ..model.machine import SOUND, Machine, Unsettled
 from ..model.specs import GroupSpec
 from ..model.states import Entry
 from ..model.table import Row, Undecided
-from ..properties.worlds.simulated.state import Case
+from ..properties.worlds.simulated.state import Case, WorldState
 from ._views import Allocation, view
 
 OwnInvariant = Callable[[Allocation], bool]
@@ -28,11 +28,10 @@ _REMEMBERED_VIEWS = 1 << 16
 
 
 @dataclass(frozen=True)
-class Watched(Machine):
+class WatchedMachine(Machine):
     """Where changed rows leave a gap or a loop, it notes that and lets the event pass."""
 
-    faults: list[str] = field(default_factory=list)
-    fired: list[Row] | None = None
+    errors: list[str] = field(default_factory=list)
     untried: dict[str, set[int]] = field(default_factory=dict)
     """Changes that have made no difference to any step yet, with the identities of their rows."""
 
@@ -40,10 +39,8 @@ class Watched(Machine):
         try:
             explained = super().explain(entry, event)
         except Exception as error:  # An action that is put in the wrong row may raise anything.
-            self.faults.append(str(error))
+            self.errors.append(str(error))
             return entry, (), ()
-        if self.fired is not None:
-            self.fired.extend(explained[2])
         if self.untried:
             self._compare(entry, event, explained)
         return explained
@@ -59,7 +56,7 @@ class Watched(Machine):
                 del self.untried[name]
 
 
-def _changes(machine: Machine) -> dict[str, set[int]]:
+def changed_rows(machine: Machine) -> dict[str, set[int]]:
     """Each run of rows that differs from the sound machine's in more than its reasons."""
     changes = {}
     for sound, mine in zip(SOUND.tables, machine.tables, strict=True):
@@ -72,33 +69,29 @@ def _changes(machine: Machine) -> dict[str, set[int]]:
     return changes
 
 
-class Trial:
+class ExtraMonitors:
     """For one check or one run."""
 
-    def __init__(self, machine: Machine, own: dict[str, OwnInvariant], *, filmed: bool) -> None:
-        self.machine = Watched(
-            machine.node,
-            machine.allocation,
-            machine.task,
-            [],
-            [] if filmed else None,
-            {} if filmed else _changes(machine),
-        )
+    def __init__(self, machine: Machine, own: dict[str, OwnInvariant]) -> None:
+        self.machine = WatchedMachine(machine.node, machine.allocation, machine.task)
         self._own = own
         self._broken = lru_cache(_REMEMBERED_VIEWS)(self._ask)
 
+    def attach(self, world: WorldState) -> None:
+        world.own_monitor = self.check
+
     def check(self, cases: Sequence[Case]) -> list[Violation]:
-        faults = self.machine.faults
-        found = [Violation(WELL_FORMED, "", fault) for fault in faults]
-        faults.clear()
+        errors = self.machine.errors
+        found = [Violation(WELL_FORMED, "", error) for error in errors]
+        errors.clear()
         for case in cases if self._own else ():
             found += self._broken(*case)
         return found
 
     def _ask(
-        self, alloc: str, group: GroupSpec, entry: Entry, seen: MonitorState
+        self, alloc: str, group: GroupSpec, entry: Entry, monitored: MonitorState
     ) -> list[Violation]:
-        allocation = view(alloc, group, entry, seen)
+        allocation = view(alloc, group, entry, monitored)
         found = []
         for name, invariant in self._own.items():
             holds = invariant(allocation)
