@@ -18,7 +18,7 @@ from ..model.states import Entry
 from ..model.turn import AgentMemory, AgentTurn, Decision, Pending, PlannedAct, decide, take_turn
 from .defaults import MAX_FINISHED
 from .draft import after, change_of
-from .ports import Change, Clock, ControlPlane, Held, Host, Store, StoreError
+from .ports import Clock, ControlPlane, Held, Host, Store, StoreChange, StoreError
 from .timers import Timers
 
 RETRY_COMMIT_AFTER = 1.0
@@ -56,7 +56,7 @@ class Agent:
         self.wake: Callable[[], None] = lambda: None
         """Called whenever an event is posted."""
         self._store, self._clock, self._step = store, clock, step
-        self._max_finished, self._jitter, self._write_log = max_finished, jitter, write_log
+        self.max_finished, self._jitter, self._write_log = max_finished, jitter, write_log
         self._timers = Timers(clock)
         self._restores: dict[str, None] = {}
         self._queue: list[_Input] = []
@@ -105,7 +105,7 @@ class Agent:
         busy = [*self._restores, *(alloc_id for alloc_id, _ in self._timers.due())]
         inputs = [(item.alloc_id, self._with_jitter(item.event)) for item in queue]
         try:
-            turn = take_turn(node, self._memory, busy, inputs, self._max_finished)
+            turn = take_turn(node, self._memory, busy, inputs, self.max_finished)
             changes = self._commit(node, turn, asked=any(item.reply for item in queue))
         except StoreError as error:
             self._put_back(queue, error)
@@ -137,7 +137,7 @@ class Agent:
 
     def _commit(
         self, node: "_TurnInput", turn: AgentTurn[str], *, asked: bool
-    ) -> dict[str, Change]:
+    ) -> dict[str, StoreChange]:
         now, changes = self._clock.time_ns(), {}
         for alloc_id, decision in turn.decisions.items():
             copy = node.offered[alloc_id][decision.accepted[-1]] if decision.accepted else None
@@ -170,7 +170,7 @@ class Agent:
             self.logger.warning("the store can be written again")
         self.store_error, self._retry_at = None, 0.0
 
-    def _adopt(self, changes: dict[str, Change]) -> None:
+    def _adopt(self, changes: dict[str, StoreChange]) -> None:
         """Take committed changes for the truth."""
         news = [(key, event) for key, change in changes.items() for event in change.events]
         if self._write_log and news:
@@ -221,7 +221,7 @@ class Agent:
         if not self._unsaved:
             return
         try:
-            changes = [Change(self.held[alloc_id]) for alloc_id in sorted(self._unsaved)]
+            changes = [StoreChange(self.held[alloc_id]) for alloc_id in sorted(self._unsaved)]
             self._store.commit(changes, durable=False)
         except StoreError as error:
             self._store_failed(error)

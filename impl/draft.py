@@ -4,10 +4,12 @@ from ..formats.assignment import Assignment
 from ..formats.history import TaskEvent, TaskHistory
 from ..model import effects as fx
 from ..model.turn import Decision
-from .ports import Change, Deadline, Held
+from .ports import Deadline, Held, StoreChange
 
 
-def change_of(held: Held, decision: Decision, copy: Assignment | None, now: int) -> Change | None:
+def change_of(
+    held: Held, decision: Decision, copy: Assignment | None, now: int
+) -> StoreChange | None:
     """None if there is nothing to store. `copy` came with the last event that was accepted."""
     deadlines = {
         key: after(now, left) if key in decision.armed else held.deadlines[key]
@@ -29,7 +31,7 @@ def change_of(held: Held, decision: Decision, copy: Assignment | None, now: int)
     if is_same and not events and assignment is held.assignment:
         return None
     changed = Held(held.id, decision.entry, assignment, histories, deadlines, now)
-    return Change(changed, tuple(events), buried)
+    return StoreChange(changed, tuple(events), buried)
 
 
 def after(now: int, duration: float) -> Deadline:

@@ -5,11 +5,11 @@ import contextlib
 from pathlib import Path
 
 from ...formats.assignment import Assignment, NodeInfo
-from ..linux.task_logs import alloc_dir
+from ..prepare.layout import alloc_dir
 from ..prepare.services import resolve_services
 from ..retries import Retries
 from .outbox import Outbox
-from .servers import Refused, Servers
+from .servers import CallRefused, Servers
 from .wire import Message
 
 STRAYS_AFTER = 3.0  # By then, a new agent has found its tasks and registered theirs again.
@@ -23,7 +23,7 @@ class Services:
 
     def register(self, assignment: Assignment, task: str | None, canary: bool) -> None:
         what = f"register {_scope(assignment, task)}"
-        self._retries.insist(what, lambda: self._register(assignment, task, canary))
+        self._retries.run(what, lambda: self._register(assignment, task, canary))
 
     def _register(self, assignment: Assignment, task: str | None, canary: bool) -> None:
         scopes = self._registered.setdefault(assignment.id, {})
@@ -53,7 +53,7 @@ class Services:
         """Withdraw what a crash, or a rollback of the servers, has left for these allocations."""
         await asyncio.sleep(STRAYS_AFTER)
         for alloc_id, namespace in namespaces.items():
-            with contextlib.suppress(Refused):
+            with contextlib.suppress(CallRefused):
                 answer = await self._servers.call(
                     "Alloc.GetServiceRegistrations", AllocID=alloc_id, Namespace=namespace
                 )

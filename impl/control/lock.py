@@ -30,7 +30,7 @@ def _range(length: int) -> bytes:
     return _FLOCK.pack(fcntl.F_WRLCK, os.SEEK_SET, 0, length, 0)
 
 
-class Lock:
+class AgentLock:
     def __init__(self, data_dir: str | os.PathLike[str]) -> None:
         self.path = os.path.join(data_dir, _FILE_NAME)
         self.number = STARTING
@@ -46,7 +46,7 @@ class Lock:
         fcntl.fcntl(self._file, fcntl.F_OFD_SETLK, _range(number + 1))
         self.number = number
 
-    def leave_no_trace(self) -> None:
+    def remove_if_new(self) -> None:
         """For a directory that is refused. Whoever has opened the file meanwhile is refused too."""
         if self._is_new:
             os.unlink(self.path)

@@ -10,7 +10,7 @@ from ...formats.assignment import Assignment
 from ...formats.job import Job
 from ...model.machine import SOUND, Machine
 from ...model.node_rules import MAX_TOMBSTONES
-from ..ports import Change, Held
+from ..ports import Held, StoreChange
 from . import codec
 from .database import Database, Statement, sealed, unsealed
 
@@ -24,7 +24,7 @@ _PUT_TOMBSTONE = """INSERT INTO tombstones (id, body) VALUES (?, ?) ON CONFLICT 
 _TRIM_TOMBSTONES = "DELETE FROM tombstones WHERE serial <= (SELECT max(serial) FROM tombstones) - ?"
 
 
-class Record(NamedTuple):
+class JobRecord(NamedTuple):
     """Something that a control plane keeps about a job."""
 
     job: Job
@@ -76,7 +76,7 @@ class SqliteStore:
         with self.reading():
             return [row[0] for row in self._db.rows(query, prefix, prefix + "\U0010ffff", limit)]
 
-    def commit(self, changes: Sequence[Change], *, durable: bool = True) -> None:
+    def commit(self, changes: Sequence[StoreChange], *, durable: bool = True) -> None:
         statements = [statement for change in changes for statement in self._statements(change)]
         self._write(statements, durable=durable, urgent=True)
         for held, _, buried in changes:
@@ -85,15 +85,15 @@ class SqliteStore:
             else:
                 self._stored[held.id] = held.assignment
 
-    def records(self) -> dict[str, Record]:
+    def records(self) -> dict[str, JobRecord]:
         with self.reading():
             return {
-                key: Record(self._job(digest), json.loads(unsealed(body)))
+                key: JobRecord(self._job(digest), json.loads(unsealed(body)))
                 for key, digest, body in self._db.rows("SELECT * FROM records")
             }
 
     def put_records(
-        self, records: Mapping[str, Record | None], *, durable: bool, urgent: bool
+        self, records: Mapping[str, JobRecord | None], *, durable: bool, urgent: bool
     ) -> None:
         """None deletes. Commits reach the disk in order, so a durable one covers all before it."""
         statements: list[Statement] = []
@@ -110,7 +110,7 @@ class SqliteStore:
         self._loaded_jobs.clear()
         self._db.write(statements, durable=durable, urgent=urgent)
 
-    def _statements(self, change: Change) -> Iterator[Statement]:
+    def _statements(self, change: StoreChange) -> Iterator[Statement]:
         held, assignment = change.held, change.held.assignment
         if change.buried or assignment is None:
             yield "DELETE FROM allocations WHERE id = ?", (held.id,)

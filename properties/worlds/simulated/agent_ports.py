@@ -9,7 +9,7 @@ from ....formats.assignment import Assignment
 from ....formats.history import TaskEvent
 from ....formats.job import Job
 from ....impl.agent import Agent, Reply
-from ....impl.ports import Change, Held, StoreError
+from ....impl.ports import Held, StoreChange, StoreError
 from ....model import effects as fx
 from ....model.events import Event, On
 from ....model.invariants import facts as f
@@ -18,7 +18,7 @@ from ....model.node_rules import MAX_TASK_EVENTS
 from ....model.states import Entry
 from ....model.turn import PlannedAct, TimerKey
 from . import kernel
-from .apply_step import opening_fact
+from .apply_step import OVER_LIMIT, opening_fact
 from .state import Input, WorldState, recorded, reported
 
 EPOCH = 1_700_000_000 * 10**9
@@ -42,7 +42,11 @@ class AgentPorts:
 
     def start(self) -> None:
         self._agent = _WatchedAgent(
-            self, self, step=self._step, jitter=lambda: 0, write_log=self._write_log
+            self,
+            self,
+            step=self._step,
+            jitter=lambda: self._world.node.jitter,
+            write_log=self._write_log,
         )
         self._agent.world = self._world
         self._agent.start(self, self)
@@ -77,6 +81,7 @@ class AgentPorts:
             # Only a request has somebody who waits for the answer, and for its commit to be synced.
             is_request = isinstance(opening_fact(event), f.Asked)
             self._post(at, event, refusals.append if is_request else None)
+        self._agent.max_finished = self._world.node.max_finished
         self._agent.turn()
         return bool(refusals and refusals[-1])
 
@@ -113,7 +118,7 @@ class AgentPorts:
     def tombstone(self, alloc_id: str) -> Held | None:
         return self._tombstones.get(alloc_id)
 
-    def commit(self, changes: Sequence[Change], *, durable: bool = True) -> None:
+    def commit(self, changes: Sequence[StoreChange], *, durable: bool = True) -> None:
         if self._world.node.disk_full:
             raise StoreError("the simulated disk is full")
         for change in changes:
@@ -142,7 +147,7 @@ class AgentPorts:
     updated = flush = register = deregister = buried = _nothing_to_do
 
 
-def turn_order(change: Change) -> list[str]:
+def turn_order(change: StoreChange) -> list[str]:
     """The task of each new event. The store keeps no order between tasks."""
     return [event.note.task or "" for event in change.events]
 
@@ -186,6 +191,7 @@ class _WatchedAgent(Agent):
 
     def post(self, alloc_id: str, event: Event, reply: Reply | None = None) -> None:
         slot = self.world.slot[self.world.position[alloc_id], None]
+        event = OVER_LIMIT if event.kind is On.COLLECT else event
         self.world.places[slot] = kernel.told(self.world.places[slot], event)
 
     def has_put_back(self) -> bool:
