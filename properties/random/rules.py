@@ -1,6 +1,6 @@
 """The Hypothesis state machine: one rule for each fault, and a few for everyday life.
 
-The rules know only the world's options. They cannot tell which machine they are attacking.
+The rules know only the world's options. They cannot tell which machine they are testing.
 """
 
 import random
@@ -89,7 +89,7 @@ class Rules(RuleBasedStateMachine):
         self._open_world, self._report = open_world, report
         self._placements: tuple[Placement, ...] = ()
         self._steps: list[Step] = []
-        self._ambush: Do | None = None
+        self._start_fault: Do | None = None
         # Hypothesis draws the jobs, the rules and this seed. A draw for each rule's small choices
         # would cost as much as the step, and scenarios are shrunk without it anyway.
         self._dice = random.Random()
@@ -145,8 +145,8 @@ class Rules(RuleBasedStateMachine):
 
     @rule()
     def failed_start(self) -> None:
-        """A start is over in a moment, so this fault lies in wait for the next one."""
-        self._ambush = self._dice.choice((Do.FAIL_PREPARATION, Do.FAIL_LAUNCH, Do.OOM_AT_GATE))
+        """A start is over in a moment, so this fault is kept for the next one."""
+        self._start_fault = self._dice.choice((Do.FAIL_PREPARATION, Do.FAIL_LAUNCH, Do.OOM_AT_GATE))
 
     def choose(self, kinds: Sequence[Do]) -> None:
         """Take one of the possible steps. If there is none, life goes on in some other way."""
@@ -165,16 +165,16 @@ class Rules(RuleBasedStateMachine):
             for event in self._options((Do.SYNC, Do.DELIVER)):
                 self._take(event._replace(pid=choice % PID_POOL))
         elif sequel < 4:
-            self._spring_ambush()
+            self._fail_next_start()
             self._take(SETTLE)
 
-    def _spring_ambush(self) -> None:
+    def _fail_next_start(self) -> None:
         for _ in range(_EVENTS_TO_A_START):
-            if self._ambush is None:
+            if self._start_fault is None:
                 return
-            if victims := self._options((self._ambush,)):
-                self._take(victims[0])
-                self._ambush = None
+            if possible := self._options((self._start_fault,)):
+                self._take(possible[0])
+                self._start_fault = None
             for event in self._options((Do.FIRE, Do.SYNC, Do.DIE, Do.DELIVER))[:1]:
                 self._take(event)
 

@@ -13,7 +13,7 @@ Listener = Callable[[str, Fact], None]
 
 
 class World(Protocol):
-    """One run: a supervisor in a world, with the monitors looking on."""
+    """One run: a supervisor in a world, checked by the monitors."""
 
     violations: list[Violation]
     hazards: Counter[str]  # by invariant
@@ -23,7 +23,7 @@ class World(Protocol):
         """The steps of this kind that are possible now."""
 
     def take(self, step: Step) -> bool:
-        """Take the step and judge what comes of it. If it is not possible now, say so."""
+        """Take the step and check what comes of it. If it is not possible now, say so."""
 
     def obligations(self) -> frozenset[Violation]:
         """What would be violated if nothing more ever happened."""

@@ -2,6 +2,7 @@
 
 import ast
 import sys
+from graphlib import CycleError, TopologicalSorter
 
 import pytest
 
@@ -106,6 +107,38 @@ def test_monitors_and_rules_cannot_tell_which_defect_is_on():
     assert {name[2] for name in names if name[0] == "allocward"} == words
     names += imports(ROOT / "properties" / "random" / "rules.py")
     assert not [name for name in names if "defects" in name or "machine" in name]
+
+
+def import_circle(sources):
+    """The modules of one circle, or None. Imports in functions and under TYPE_CHECKING count."""
+
+    def module(path):
+        parts = ("allocward", *path.relative_to(ROOT).with_suffix("").parts)
+        return ".".join(parts).removesuffix(".__init__")
+
+    graph = {module(path): set() for path in sources}
+    for path, text in sources.items():
+        for name in imports(path, text):
+            whole = ".".join(name)
+            graph[module(path)].add(whole if whole in graph else ".".join(name[:-1]))
+    try:
+        TopologicalSorter(graph).prepare()
+    except CycleError as error:
+        return set(error.args[1])
+    return None
+
+
+def test_the_source_has_no_import_circle():
+    paths = [path for folder in MAY_IMPORT for path in (ROOT / folder).rglob("*.py")]
+    assert import_circle({path: path.read_text() for path in paths}) is None
+
+
+def test_a_circle_through_type_checking_is_found():
+    sources = {
+        ROOT / "model/a.py": "from . import b",
+        ROOT / "model/b.py": "if TYPE_CHECKING:\n    from .a import A",
+    }
+    assert import_circle(sources) == {"allocward.model.a", "allocward.model.b"}
 
 
 def test_a_relative_import_is_resolved():

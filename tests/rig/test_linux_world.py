@@ -195,7 +195,7 @@ def test_without_nomad_it_says_how_to_install_it():
 
 KILLED_RUN = """
 import sys
-from allocward.properties.rig.world import on_linux
+from allocward.properties.worlds.linux.world import on_linux
 from allocward.properties.scenario import load_scenario
 scenario = load_scenario(sys.argv[1])
 world = on_linux()(scenario.placements, None)

@@ -7,7 +7,7 @@ from allocward.model.specs import GroupSpec, RestartPolicy, TaskSpec
 from allocward.properties.play import SETTLE, TICK, play
 from allocward.properties.scenario import Scenario
 from allocward.properties.steps import TURNS, Do, Placement, Step
-from allocward.properties.worlds.linux.agent_control import Blow
+from allocward.properties.worlds.linux.agent_control import CrashMode
 from allocward.properties.worlds.linux.world import on_linux
 from allocward.properties.worlds.simulated.world import SimulatedWorld
 from support.isolation import need_namespaces
@@ -26,11 +26,11 @@ EPISODES = {
     "restore": ((*RUNNING, Step(Do.CRASH_AGENT)), (Step(Do.START_AGENT),), 1, 0),
     "collection": ((*RUNNING, STOP, *TIME), (Step(Do.COLLECT, "a"),), 1, 1),
 }
-BLOWS = {
-    "agent": Blow(),
-    "agent-with-acts-on-their-way": Blow(patient=False),
-    "keeper": Blow(keeper=True),
-    "keeper-with-acts-on-their-way": Blow(keeper=True, patient=False),
+CRASH_MODES = {
+    "agent": CrashMode(),
+    "agent-with-acts-on-their-way": CrashMode(patient=False),
+    "keeper": CrashMode(keeper=True),
+    "keeper-with-acts-on-their-way": CrashMode(keeper=True, patient=False),
 }
 
 
@@ -50,34 +50,36 @@ def event_by_event(before, causes):
     raise AssertionError("the episode does not end")
 
 
-def cuts(episode, blow):
+def cuts(episode, crash_mode):
     before, causes, _, _ = EPISODES[episode]
     done = tuple(before)
     for step, acts in event_by_event(before, causes):
         # With no act before it, it makes no difference whether acts have had their effect.
-        for count in range(0 if blow.patient else 1, acts):
+        for count in range(0 if crash_mode.patient else 1, acts):
             yield (*done, step._replace(crash_after=count))
         done += (step,)
-        if blow.patient:
-            yield (*done, Step(Do.CRASH_KEEPER if blow.keeper else Do.CRASH_AGENT))
+        if crash_mode.patient:
+            yield (*done, Step(Do.CRASH_KEEPER if crash_mode.keeper else Do.CRASH_AGENT))
 
 
 # No turn of a collection has two acts, so none can be on its way when another begins.
-SWEEPS = [(e, b) for e in EPISODES for b in BLOWS if e != "collection" or BLOWS[b].patient]
+SWEEPS = [
+    (e, b) for e in EPISODES for b in CRASH_MODES if e != "collection" or CRASH_MODES[b].patient
+]
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("episode", "blow"), SWEEPS)
-def test_a_crash_at_any_boundary_does_no_harm(episode, blow):
+@pytest.mark.parametrize(("episode", "crash_mode"), SWEEPS)
+def test_a_crash_at_any_boundary_does_no_harm(episode, crash_mode):
     need_namespaces()
-    blow, (before, _, starts, ends) = BLOWS[blow], EPISODES[episode]
-    fault = "keeper-crash" if blow.keeper else "agent-crash"
-    earlier = not blow.keeper and Step(Do.CRASH_AGENT) in before
-    all_cuts = list(cuts(episode, blow))
+    crash_mode, (before, _, starts, ends) = CRASH_MODES[crash_mode], EPISODES[episode]
+    fault = "keeper-crash" if crash_mode.keeper else "agent-crash"
+    earlier = not crash_mode.keeper and Step(Do.CRASH_AGENT) in before
+    all_cuts = list(cuts(episode, crash_mode))
     assert all_cuts
     for steps in all_cuts:
         scenario = Scenario(PLACEMENTS, (*steps, Step(Do.START_AGENT), *TIME))
-        result = play(scenario, on_linux(blow=blow))
+        result = play(scenario, on_linux(crash_mode=crash_mode))
         facts = [type(fact) for step_result in result.step_results for _, fact in step_result.facts]
         assert result.violations == [], scenario.to_json()
         assert result.faults[fault] == 1 + earlier, scenario.to_json()

@@ -6,7 +6,7 @@ from allocward.model.invariants import Invariant
 from allocward.properties.defects import DEFECTS
 from allocward.properties.play import play
 from allocward.properties.random.simulate import simulate
-from allocward.properties.steps import FAULT_NAMES
+from allocward.properties.steps import FAULT_NAMES, Do
 from allocward.properties.worlds.simulated.world import simulated
 
 SEEDS = [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 10))]
@@ -51,3 +51,13 @@ def test_each_new_makes_every_run_with_other_jobs():
 
     assert simulate(open_world, seed=1, examples=30, steps=5, each_new=True).runs == 30
     assert len(set(jobs)) > 25
+
+
+def test_each_new_lets_an_error_of_the_world_through():
+    def open_world(placements, listener):
+        world = simulated()(placements, listener)
+        world.take = lambda step: step.do is Do.PLACE and 1 / 0
+        return world
+
+    with pytest.raises(ZeroDivisionError):
+        simulate(open_world, seed=1, examples=5, steps=5, each_new=True)

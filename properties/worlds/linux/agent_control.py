@@ -1,41 +1,65 @@
 """The rig's side of the real agent: it starts it, gives it turns, and kills it."""
 
 import os
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from multiprocessing import Pipe
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from ....formats.assignment import Assignment
 from ....formats.job import Job
 from ....impl.ports import Held
-from ....model.events import On
+from ....model.events import Event, On
 from ....model.machine import Machine
 from ....model.states import Entry
 from ...steps import Placement, View
 from ..sandbox.jobs import GROUP, job_json
 from ..sandbox.processes import PATIENCE, Process, Stuck
 from ..simulated.agent_ports import EPOCH, stored_facts
-from ..simulated.state import Crash, Input
+from ..simulated.state import Crash, Input, WorldState
 from . import agent_process
-from .agent_process import Acted, Assignments, Order, Pause, Posted, Stored, Word
+from .agent_process import (
+    ActNote,
+    AgentMessage,
+    Assignments,
+    Instruction,
+    Pause,
+    PostNote,
+    StoredNote,
+)
 
-if TYPE_CHECKING:
-    from .state import LinuxState
 
-
-class Blow(NamedTuple):
+class CrashMode(NamedTuple):
     """What a step's `crash_after` does. The default is what it does in the simulated world."""
 
     keeper: bool = False  # the keeper is killed, and not the agent
     patient: bool = True  # the acts before it have had their effect, and are not still on their way
 
 
+class ObservedState(WorldState, ABC):
+    """What `AgentControl` needs of a world of real processes."""
+
+    crashed = False  # this step's `crash_after` was reached
+
+    @abstractmethod
+    def look_around(self) -> None: ...
+
+    @abstractmethod
+    def hold_back(self, alloc: str | None, event: Event) -> None: ...
+
+    @abstractmethod
+    def kill_agent(self) -> None: ...
+
+    @abstractmethod
+    def kill_keeper(self) -> bool: ...
+
+
 class AgentControl:
-    def __init__(self, world: "LinuxState", machine: Machine, blow: Blow) -> None:
+    def __init__(self, world: ObservedState, machine: Machine, crash_mode: CrashMode) -> None:
         self.stored: dict[str, Held] = {}
         """Tombstones too."""
         self.on_turn: Callable[[Sequence[Input]], None] = lambda inputs: None
-        self._world, self._machine, self._blow = world, machine, blow
+        self._world, self._machine, self._crash_mode = world, machine, crash_mode
         self._assignments = _assignments(world.placements)
         self._seconds = 0
 
@@ -50,7 +74,7 @@ class AgentControl:
         self.process = Process(pid)
         expected = {key for key, held in self.stored.items() if held.assignment}
         notes = self.finish().notes
-        if lost := expected - {note.held.id for note in notes if isinstance(note, Stored)}:
+        if lost := expected - {note.held.id for note in notes if isinstance(note, StoredNote)}:
             raise Stuck(f"the store has lost the allocation {', '.join(sorted(lost))}")
 
     def kill(self) -> None:
@@ -63,25 +87,27 @@ class AgentControl:
         self.on_turn(inputs)
         left = None if world.crash_after is None else world.crash_after - world.acts_done
         named = [(world.placements[at].id, event) for at, event in inputs]
-        order = Order(self._seconds, world.node.disk_full, named, left, self._blow.patient)
-        self._link.send(order._replace(fatal=not self._blow.keeper))
-        word = self.finish()
+        instruction = Instruction(
+            self._seconds, world.node.disk_full, named, left, self._crash_mode.patient
+        )
+        self._link.send(instruction._replace(fatal=not self._crash_mode.keeper))
+        message = self.finish()
         world.look_around()
-        return word.refused
+        return message.refused
 
     def begin_catching_up(self, until: On | None = None) -> None:
-        self._link.send(Order(self._seconds, self._world.node.disk_full, until=until))
+        self._link.send(Instruction(self._seconds, self._world.node.disk_full, until=until))
 
-    def has_spoken(self) -> bool:
+    def has_message(self) -> bool:
         return self._link.poll()
 
-    def finish(self) -> Word:
-        """Listen until the agent is idle."""
-        while (word := self._hear()).pause is not Pause.IDLE:
-            if word.pause is Pause.BETWEEN_ACTS:
-                self._strike()
+    def finish(self) -> AgentMessage:
+        """Read its messages until the agent is idle."""
+        while (message := self._receive()).pause is not Pause.IDLE:
+            if message.pause is Pause.BETWEEN_ACTS:
+                self._crash()
             self._link.send(None)
-        return word
+        return message
 
     def entry(self, at: int) -> Entry:
         held = self.stored.get(self._world.placements[at].id)
@@ -98,44 +124,44 @@ class AgentControl:
     def pass_second(self) -> None:
         self._seconds += 1
 
-    def _strike(self) -> None:
+    def _crash(self) -> None:
         world = self._world
-        world.crash_after, world.struck = None, True
+        world.crash_after, world.crashed = None, True
         world.look_around()
-        if self._blow.keeper:
+        if self._crash_mode.keeper:
             world.kill_keeper()
         else:
             world.kill_agent()
             raise Crash
 
-    def _hear(self) -> Word:
+    def _receive(self) -> AgentMessage:
         if not self._link.poll(PATIENCE):
             raise Stuck(f"the agent or its host is still busy after {PATIENCE:g} s")
         try:
-            word: Word | str = self._link.recv()
+            message: AgentMessage | str = self._link.recv()
         except (EOFError, ConnectionError):
             raise Stuck("the agent died, and the rig had not killed it") from None
-        if isinstance(word, str):
-            raise Stuck(f"the agent failed:\n{word}")
-        self._last = word
-        for note in word.notes:
+        if isinstance(message, str):
+            raise Stuck(f"the agent failed:\n{message}")
+        self._last = message
+        for note in message.notes:
             self._take(note)
-        return word
+        return message
 
-    def _take(self, note: Stored | Acted | Posted) -> None:
+    def _take(self, note: StoredNote | ActNote | PostNote) -> None:
         world = self._world
         match note:
-            case Stored(held, same, index, buried, order):
+            case StoredNote(held, same, index, buried, order):
                 before = self.stored.get(held.id)
                 kept = {task: before.histories[task] for task in same} if before else {}
                 assignment = self._assignments.get((held.id, index or 0))
                 held = held._replace(assignment=assignment, histories=kept | held.histories)
                 self.stored[held.id] = held
                 world.facts[world.position[held.id]] += stored_facts(before, held, buried, order)
-            case Acted(alloc, act):
+            case ActNote(alloc, act):
                 world.acts_done += 1
                 world.perform(world.position[alloc], act)
-            case Posted(alloc, event):
+            case PostNote(alloc, event):
                 world.hold_back(alloc, event)
 
 

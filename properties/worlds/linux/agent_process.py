@@ -33,7 +33,7 @@ _QUIET_ROUNDS = 6  # of the event loop: enough for it to notice a closed socket,
 Assignments = Mapping[tuple[str, int], Assignment]  # by allocation and AllocModifyIndex
 
 
-class Order(NamedTuple):
+class Instruction(NamedTuple):
     """With no `inputs` there is no turn: the host only catches up with what has happened."""
 
     seconds: int
@@ -45,7 +45,7 @@ class Order(NamedTuple):
     until: On | None = None  # the host is to post an event of this kind
 
 
-class Stored(NamedTuple):
+class StoredNote(NamedTuple):
     held: Held  # without its assignment, or the histories that are as the rig has them
     same_histories: list[str]
     modify_index: int | None  # of that assignment
@@ -53,12 +53,12 @@ class Stored(NamedTuple):
     order: list[str]
 
 
-class Acted(NamedTuple):
+class ActNote(NamedTuple):
     alloc: str
     act: fx.Act
 
 
-class Posted(NamedTuple):
+class PostNote(NamedTuple):
     alloc: str | None  # None: for all
     event: Event
 
@@ -69,11 +69,11 @@ class Pause(Enum):
     IDLE = auto()
 
 
-class Word(NamedTuple):
-    """What the agent has done since its last word. It then waits for the rig."""
+class AgentMessage(NamedTuple):
+    """What the agent has done since its last message. It then waits for the rig."""
 
     pause: Pause
-    notes: list[Stored | Acted | Posted]
+    notes: list[StoredNote | ActNote | PostNote]
     refused: bool
     next_turn: float | None
     store_failed: bool
@@ -96,10 +96,10 @@ class _SteeredAgent(Agent):
     harness: "_Harness"
 
     def post(self, alloc_id: str, event: Event, reply: Reply | None = None) -> None:
-        self.harness.notes.append(Posted(alloc_id, event))
+        self.harness.notes.append(PostNote(alloc_id, event))
 
     def broadcast(self, event: Event) -> None:
-        self.harness.notes.append(Posted(None, event))
+        self.harness.notes.append(PostNote(None, event))
 
     def accept(self, alloc_id: str, event: Event, reply: Reply) -> None:
         super().post(alloc_id, event, reply)
@@ -115,9 +115,9 @@ class _Harness:
     """It is the agent's clock and control plane, and stands before its store."""
 
     def __init__(self, link: Connection, assignments: Assignments, seconds: int) -> None:
-        self.notes: list[Stored | Acted | Posted] = []
+        self.notes: list[StoredNote | ActNote | PostNote] = []
         self._link, self._assignments = link, assignments
-        self._order = Order(seconds, disk_full=False)
+        self._instruction = Instruction(seconds, disk_full=False)
         self._acts = 0
         self._sent: dict[str, dict[str, TaskHistory]] = {}
         self._postponed: list[tuple[Held, PlannedAct[str]]] = []
@@ -136,9 +136,9 @@ class _Harness:
         ):
             while True:
                 await self._catch_up()
-                self._order = self._pause(Pause.IDLE)
-                if self._order.inputs is not None:
-                    await self._turn(self._order.inputs)
+                self._instruction = self._pause(Pause.IDLE)
+                if self._instruction.inputs is not None:
+                    await self._turn(self._instruction.inputs)
 
     async def _turn(self, inputs: Sequence[tuple[str, Event]]) -> None:
         self._acts, self._refusals = 0, []
@@ -151,7 +151,7 @@ class _Harness:
         with contextlib.suppress(_Unwind):
             self._agent.turn()
         if postponed := self._postponed:
-            if self._order.patient:
+            if self._instruction.patient:
                 self._host.flush()
                 await self._catch_up()
             self._pause(Pause.BETWEEN_ACTS)
@@ -161,17 +161,17 @@ class _Harness:
             self._host.flush()
 
     def consider(self, held: Held, act: PlannedAct[str]) -> None:
-        if self._acts != self._order.pause_after:
+        if self._acts != self._instruction.pause_after:
             self._acts += 1
             self._perform(held, act)
             return
         self._postponed.append((held, act))
-        if self._order.fatal:
+        if self._instruction.fatal:
             raise _Unwind
 
     def _perform(self, held: Held, planned: PlannedAct[str]) -> None:
         self._agent.perform(held, planned)
-        self.notes.append(Acted(held.id, planned.act))
+        self.notes.append(ActNote(held.id, planned.act))
         if isinstance(planned.act, fx.Signal):
             self._pause(Pause.SIGNALLED)
 
@@ -182,13 +182,13 @@ class _Harness:
             await asyncio.sleep(0 if quiet else 0.001)
 
     def _has_posted(self) -> bool:
-        kinds = [note.event.kind for note in self.notes if isinstance(note, Posted)]
-        return self._order.until in (None, *kinds)
+        kinds = [note.event.kind for note in self.notes if isinstance(note, PostNote)]
+        return self._instruction.until in (None, *kinds)
 
     def _pause(self, pause: Pause) -> Any:
         refused = bool(self._refusals and self._refusals[-1])
         failed = self._agent.store_error is not None
-        self._link.send(Word(pause, self.notes, refused, self._agent.next_turn(), failed))
+        self._link.send(AgentMessage(pause, self.notes, refused, self._agent.next_turn(), failed))
         self.notes = []
         return self._link.recv()
 
@@ -199,10 +199,10 @@ class _Harness:
     # The clock.
 
     def monotonic(self) -> float:
-        return self._order.seconds
+        return self._instruction.seconds
 
     def time_ns(self) -> int:
-        return EPOCH + self._order.seconds * 10**9
+        return EPOCH + self._instruction.seconds * 10**9
 
     # The store.
 
@@ -221,18 +221,18 @@ class _Harness:
         return self._store.tombstone(alloc_id)
 
     def commit(self, changes: Sequence[StoreChange], *, durable: bool = True) -> None:
-        with _no_file_writes() if self._order.disk_full else contextlib.nullcontext():
+        with _no_file_writes() if self._instruction.disk_full else contextlib.nullcontext():
             self._store.commit(changes, durable=durable)
         self.notes += map(self._stored, changes)
 
-    def _stored(self, change: StoreChange) -> Stored:
+    def _stored(self, change: StoreChange) -> StoredNote:
         held, sent = change.held, self._sent.get(change.held.id, {})
         self._sent[held.id] = held.histories
         same = [task for task, history in held.histories.items() if history is sent.get(task)]
         changed = {task: history for task, history in held.histories.items() if task not in same}
         index = held.assignment.create_time if held.assignment else None
         lean = held._replace(assignment=None, histories=changed)
-        return Stored(lean, same, index, change.buried, turn_order(change))
+        return StoredNote(lean, same, index, change.buried, turn_order(change))
 
     # The control plane. The rig learns of reports and registrations from the acts.
 
@@ -249,7 +249,7 @@ class _Harness:
         return True
 
     def _nothing_to_do(self, *_: object) -> None:
-        """Nothing listens."""
+        """The rig needs no notice of these."""
 
     async def _nothing_to_await(self, *_: object) -> None:
         """Likewise."""

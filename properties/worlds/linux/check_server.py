@@ -1,4 +1,4 @@
-"""The far end of every health check. A request stays unanswered until its check is to fail."""
+"""The server behind every health check. A request stays unanswered until its check is to fail."""
 
 import contextlib
 import select
@@ -12,14 +12,14 @@ _FAILURE = b"HTTP/1.1 500 Failing\r\nContent-Length: 0\r\n\r\n"
 
 class CheckServer:
     def __init__(self) -> None:
-        self._door = socket.create_server(("127.0.0.1", CHECK_PORT), backlog=4096)
+        self._listener = socket.create_server(("127.0.0.1", CHECK_PORT), backlog=4096)
         self._unread: list[socket.socket] = []
         self._waiting: dict[str, list[socket.socket]] = {}
 
     def fail(self, path: str) -> None:
         """Answer the requests for this path that have come so far."""
-        while select.select([self._door], [], [], 0)[0]:
-            self._unread.append(self._door.accept()[0])
+        while select.select([self._listener], [], [], 0)[0]:
+            self._unread.append(self._listener.accept()[0])
         for connection in list(self._unread):
             self._read(connection)
         for connection in self._waiting.pop(path, ()):

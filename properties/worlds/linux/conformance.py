@@ -1,8 +1,8 @@
 """The simulated world takes each step after the real one, and the two must agree.
 
-The real host may differ from the simulated one in four ways, in which the twin follows it:
+The real host may differ from the simulated one in four ways, in which the simulation follows it:
 it need not answer about a run that it is already sweeping; once a keeper has died it may know more
-or less of an exit status, which `true-exit-status` judges; of two tasks that want one port either
+or less of an exit status, which `true-exit-status` checks; of two tasks that want one port either
 may get it; and SIGKILL acts at once.
 """
 
@@ -23,8 +23,8 @@ from .state import LinuxState
 CONFORMANCE = "conformance"
 
 _LATE_ANSWERS = (On.PREPARED, On.SPAWNED, On.LAUNCHED, On.START_FAILED, On.EXITED, On.PROBED)
-# Whether these are possible depends on who has which PID or port, which the twin does not follow.
-_BYSTANDERS = (Do.REUSE_PID, Do.TAKE_PORT, Do.LEAVE_CHILD)
+# Whether these are possible depends on who has which PID or port, which is not compared.
+_NOT_FOLLOWED = (Do.REUSE_PID, Do.TAKE_PORT, Do.LEAVE_CHILD)
 
 
 class Difference(Exception):
@@ -33,7 +33,7 @@ class Difference(Exception):
         self.alloc = alloc
 
 
-class _TwinState(WorldState):
+class _ReferenceState(WorldState):
     def __init__(self, real: LinuxState) -> None:
         super().__init__(real.placements)
         self._refused_ports = real.refused_ports
@@ -45,9 +45,9 @@ class _TwinState(WorldState):
         return False
 
 
-class Twin(AgentPorts):
+class ReferenceRun(AgentPorts):
     def __init__(self, real: LinuxState, machine: Machine) -> None:
-        super().__init__(_TwinState(real), machine.step)
+        super().__init__(_ReferenceState(real), machine.step)
         self._real = real
         self._real_turns: deque[Sequence[Input]] = deque()
         self._keeper_died = False
@@ -58,7 +58,7 @@ class Twin(AgentPorts):
         """Take the step that the real world has just taken. Raises Difference."""
         world = self._world
         self._keeper_died |= step.do in (Do.CRASH_KEEPER, Do.REBOOT)
-        if step.do in _BYSTANDERS:
+        if step.do in _NOT_FOLLOWED:
             return
         if not enabled.is_possible(world, step):
             raise Difference(step.alloc or "", f"the step {step.do}", "possible", "impossible")
@@ -108,7 +108,9 @@ class Twin(AgentPorts):
                 return tuple(agreed)
         at, task = self._world.keys[slot]
         what = f"the events for {task or 'the allocation'}"
-        raise Difference(self._world.placements[at].id, what, _told(real), _told(simulated))
+        raise Difference(
+            self._world.placements[at].id, what, _described(real), _described(simulated)
+        )
 
     def _allows(self, simulated: Event, real: Event) -> bool:
         unsure = self._keeper_died and None in (simulated.exit.code, real.exit.code)
@@ -142,13 +144,13 @@ def _gist(event: Event) -> object:
     return event.kind, event.exit.ran, notice, event.copy, event.list_index, event.text
 
 
-def _told(events: Sequence[Event]) -> str:
-    def told(event: Event) -> str:
+def _described(events: Sequence[Event]) -> str:
+    def described(event: Event) -> str:
         if event.notice:
             return f"{event.kind} ({event.notice.message})"
         return f"{event.kind} {event.exit}" if event.kind in (On.EXITED, On.PROBED) else event.kind
 
-    return f"[{', '.join(map(told, events))}]"
+    return f"[{', '.join(map(described, events))}]"
 
 
 def _life(world: WorldState, slot: int) -> str:

@@ -19,7 +19,7 @@ from .state import KEEPER_DIR, LinuxState
 class RealSteps:
     def __init__(self, world: LinuxState, cgroup: Cgroup) -> None:
         self.missed = False
-        """The latest fault found nothing to strike."""
+        """The latest fault found nothing to act on."""
         self._world, self._cgroup = world, cgroup
         self._check_server = CheckServer()
 
@@ -74,16 +74,16 @@ class RealSteps:
     def _fail_check(self, step: Step) -> None:
         world, slot = self._world, self._slot(step)
 
-        def is_heard() -> bool:
+        def is_noticed() -> bool:
             self._check_server.fail(jobs.check_path(step.alloc or "", step.task))
-            return world.supervisor.has_spoken()
+            return world.supervisor.has_message()
 
         world.supervisor.begin_catching_up(until=On.UNHEALTHY)
-        wait_until(is_heard, "the host to notice a failing check")
+        wait_until(is_noticed, "the host to notice a failing check")
         world.supervisor.finish()
         place = world.places[slot]
         if [(event.kind, event.text) for event in place.inbox[-1:]] != [_UNHEALTHY]:
-            raise Stuck(f"a check of {step.task or step.alloc} failed, and another was blamed")
+            raise Stuck(f"a check of {step.task or step.alloc} failed, and another was reported")
         world.silenced_checks.add(slot)
         world.places[slot] = place._replace(inbox=place.inbox[:-1], checking=False)
         apply_step.request(world, step)
@@ -103,7 +103,7 @@ class RealSteps:
     def _crash_keeper(self, step: Step) -> None:
         world = self._world
         for slot, place in enumerate(world.places):
-            if place.life is kernel.Life.GONE:  # Word of a launch may go down with the keeper.
+            if place.life is kernel.Life.GONE:  # The keeper may not have reported a launch.
                 world.places[slot] = kernel.lose_keeper(place)
         self.missed = not world.kill_keeper()
         if not world.node.agent_up:
@@ -114,7 +114,7 @@ class RealSteps:
         world = self._world
         living = list(world.test_processes.living())
         sandbox.reboot()
-        world.test_processes.bury_all()
+        world.test_processes.note_all_killed()
         for process in living:
             world.note_end(process)
         for slot in range(len(world.places)):

@@ -1,4 +1,4 @@
-"""The simulated world's bookkeeping, filled in by looking at real processes instead of by rule."""
+"""The simulated world's state, filled in by looking at real processes instead of by rule."""
 
 import os
 from collections.abc import Sequence
@@ -17,30 +17,31 @@ from ..sandbox.processes import Process, Stuck, pids, process_at
 from ..sandbox.test_processes import FakeTask, TestProcesses
 from ..simulated import kernel
 from ..simulated.kernel import Life
-from ..simulated.state import WorldState, reported
-from .agent_control import AgentControl, Blow
+from ..simulated.state import reported
+from .agent_control import AgentControl, CrashMode, ObservedState
 from .agent_process import DATA_DIR
 
 KEEPER_DIR = DATA_DIR / "keeper"
 
 
-class LinuxState(WorldState):
+class LinuxState(ObservedState):
     supervisor: AgentControl
 
-    def __init__(self, placements: Sequence[Placement], machine: Machine, blow: Blow) -> None:
+    def __init__(
+        self, placements: Sequence[Placement], machine: Machine, crash_mode: CrashMode
+    ) -> None:
         super().__init__(placements)
         self.test_processes = TestProcesses()
         self.cgroup_of: dict[int, Cgroup] = {}  # by slot
         self.refused_ports: list[int] = []  # the slots of tasks that found theirs taken
         self.silenced_checks: set[int] = set()  # have fired, and wait to be registered anew
-        self.struck = False  # this step's `crash_after` was reached
         self._gated: dict[int, Process] = {}
         self._obstructed: dict[int, Path] = {}
-        self._suspect = 0  # the slot of the latest act that may kill
+        self._last_target = 0  # the slot of the latest act that may kill
         for at, name in self.keys:
             if name:
                 jobs.install_program(placements[at].id, name)
-        self.supervisor = AgentControl(self, machine, blow)
+        self.supervisor = AgentControl(self, machine, crash_mode)
 
     def copies(self, slot: int, *, children: bool = False) -> list[FakeTask]:
         at, name = self.keys[slot]
@@ -74,7 +75,7 @@ class LinuxState(WorldState):
             case fx.Release() if place.unlaunchable:
                 facts.append(f.StartFailed(place.task, recoverable=False))
             case fx.Signal():
-                self._suspect = slot
+                self._last_target = slot
                 self._note_signals(aimed=True)
             case fx.Countdown():
                 facts.append(f.Counting(act.task, act.timer))
@@ -82,7 +83,7 @@ class LinuxState(WorldState):
                 facts.append(f.Adopted(place.task))
             case fx.Sweep():
                 facts += [f.ChildrenKilled(place.task)] * place.descendants
-                self._suspect = slot
+                self._last_target = slot
             case fx.Remove():
                 facts.append(f.Removed())
 
@@ -135,7 +136,7 @@ class LinuxState(WorldState):
             for slot in slots:
                 self._refresh(slot)
         if self.node.disk_full:
-            sandbox.fill_disk()  # Whatever has been freed is taken too.
+            sandbox.fill_disk()  # Space that has been freed meanwhile is filled too.
         if any(process.end for process in arrivals):
             self.catch_up()
 
@@ -182,15 +183,15 @@ class LinuxState(WorldState):
         for process in list(self.test_processes.living()):
             for name in process.signals():
                 own = self._slot_of(process) if process.task else None
-                meant_for = self._suspect if aimed or own is None else own
+                meant_for = self._last_target if aimed or own is None else own
                 at, task = self.keys[meant_for]
                 if own != meant_for or not process.is_child:
                     self.facts[at].append(f.Signalled(task or "", name, foreign=own != meant_for))
                 if own == meant_for and not process.is_child:
-                    self._take_to_heart(own, name)
+                    self._note_dying(own, name)
             self.note_end(process)
 
-    def _take_to_heart(self, slot: int, name: str) -> None:
+    def _note_dying(self, slot: int, name: str) -> None:
         place = self.places[slot]
         if not (place.stubborn or place.dying_of):
             self.places[slot] = place._replace(dying_of=kernel.SIGNAL_NUMBERS.get(name, 0))
@@ -202,13 +203,13 @@ class LinuxState(WorldState):
         self.cgroup_of[slot] = cgroups.made_for(process.pid)
         self.places[slot] = place._replace(dying_of=0, stubborn=False)
         leftovers = bool(self.copies(slot, children=True))
-        self.facts[at].append(f.Started(place.task, leftovers, self._replaces_a_runner(at)))
+        self.facts[at].append(f.Started(place.task, leftovers, self._previous_is_running(at)))
         if slot in self.port_of and not process.listen(self.port_of[slot]):
             self.refused_ports.append(slot)
             process.exit(1)
             self.note_end(process)
 
-    def _replaces_a_runner(self, at: int) -> bool:
+    def _previous_is_running(self, at: int) -> bool:
         previous = self.placements[at].previous
         return any(each.alloc == previous for each in self.test_processes.living() if previous)
 

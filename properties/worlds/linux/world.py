@@ -17,24 +17,24 @@ from ..sandbox.remote import RemoteWorld
 from ..simulated import enabled
 from ..simulated.apply_step import apply_step
 from ..simulated.kernel import Life
-from .agent_control import Blow
+from .agent_control import CrashMode
 from .agent_process import DATA_DIR
-from .conformance import CONFORMANCE, Difference, Twin
+from .conformance import CONFORMANCE, Difference, ReferenceRun
 from .log_check import replay_findings
 from .real_steps import RealSteps
 from .state import LinuxState
 
-_AS_SIMULATED = Blow()
+_AS_SIMULATED = CrashMode()
 
 
 def on_linux(
-    machine: Machine = SOUND, *, blow: Blow = _AS_SIMULATED, model: Machine | None = None
+    machine: Machine = SOUND, *, crash_mode: CrashMode = _AS_SIMULATED, model: Machine | None = None
 ) -> OpenWorld:
     """`model` is what the agent must conform to: by default the sound machine, if it runs that."""
-    if model is None and machine is SOUND and blow == _AS_SIMULATED:
+    if model is None and machine is SOUND and crash_mode == _AS_SIMULATED:
         model = SOUND
     _warm_up()
-    return partial(RemoteWorld, partial(LinuxWorld, machine, blow, model))
+    return partial(RemoteWorld, partial(LinuxWorld, machine, crash_mode, model))
 
 
 def limits() -> list[str]:
@@ -60,20 +60,20 @@ class LinuxWorld:
     def __init__(
         self,
         machine: Machine,
-        blow: Blow,
+        crash_mode: CrashMode,
         model: Machine | None,
         placements: Sequence[Placement],
         listener: Listener | None,
         cgroup: Cgroup,
     ) -> None:
-        self._state = state = LinuxState(placements, machine, blow)
+        self._state = state = LinuxState(placements, machine, crash_mode)
         self._real_steps = RealSteps(state, cgroup)
         state.listener, state.overrides = listener, self._real_steps.by_kind()
         self.violations, self.hazards = state.violations, state.hazards
         self.faults: Counter[str] = Counter()
-        self._twin = Twin(state, model) if model else None
+        self._reference = ReferenceRun(state, model) if model else None
         self._replays = machine is SOUND or machine is model
-        self._blow, self._has_memory = blow, bool(cgroup.memory)
+        self._crash_mode, self._has_memory = crash_mode, bool(cgroup.memory)
         self._stuck = False
         state.supervisor.start()
 
@@ -84,23 +84,23 @@ class LinuxWorld:
         state = self._state
         if not (self._can(step.do) and enabled.is_possible(state, step)):
             return False
-        state.struck = self._real_steps.missed = False
+        state.crashed = self._real_steps.missed = False
         try:
             with sandbox.next_pid(self._chosen_pid(step)):
                 apply_step(state, step)
-            if self._twin:
-                self._twin.follow(step)
+            if self._reference:
+                self._reference.follow(step)
         except Difference as difference:
             self.violations.append(Violation(CONFORMANCE, difference.alloc, str(difference)))
-            self._twin = None
+            self._reference = None
         except Stuck as error:
             state.check_facts()
             self.violations.append(Violation(CONFORMANCE, step.alloc or "", str(error)))
             self._stuck = True
         if step.do in FAULTS and not self._real_steps.missed:
             self.faults[FAULTS[step.do]] += 1
-        if state.struck:
-            self.faults[FAULTS[Do.CRASH_KEEPER if self._blow.keeper else Do.CRASH_AGENT]] += 1
+        if state.crashed:
+            self.faults[FAULTS[Do.CRASH_KEEPER if self._crash_mode.keeper else Do.CRASH_AGENT]] += 1
         return True
 
     def situation(self) -> None:

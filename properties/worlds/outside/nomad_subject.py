@@ -18,7 +18,7 @@ _SERVER = 'server {\n  heartbeat_grace = "1h"\n  raft_multiplier = 1\n  num_sche
 _CLIENT = 'log_json = true\nlog_level = "DEBUG"\n'
 _SHORTEST_INTERVAL = 5 * SECOND
 _REPORTS_WITHIN = 3.0  # seconds; a client that has finished with an allocation may never report
-_ROUTINE_ON_THE_DEAD = ("Alloc Unhealthy", "Reconnected", "Setup Failure", "Task hook failed")
+_ROUTINE_ON_DEAD_TASKS = ("Alloc Unhealthy", "Reconnected", "Setup Failure", "Task hook failed")
 
 
 class NomadSubject:
@@ -92,7 +92,7 @@ class NomadSubject:
 
     def _is_routine(self, job: str, kind: str) -> bool:
         """What Nomad records on dead tasks on purpose. A group's own stop tells them `Killing`."""
-        return kind in _ROUTINE_ON_THE_DEAD or (kind == "Killing" and job not in self._collected)
+        return kind in _ROUTINE_ON_DEAD_TASKS or (kind == "Killing" and job not in self._collected)
 
     def _is_current(self, alloc_id: str, task: str, state: dict[str, Any]) -> bool:
         """The client logs each event at once, but tells the server up to a second later."""

@@ -21,7 +21,7 @@ class Observer:
         self.test_processes = TestProcesses()
         self.latest: dict[Owner, FakeTask] = {}
         self.stubborn: set[FakeTask] = set()
-        self.usurpers: dict[FakeTask, Owner] = {}  # strangers, and whose PID or port they took
+        self.strangers: dict[FakeTask, Owner] = {}  # with the task whose PID or port each took
         self.ports = {(p.id, task): port for p in placements for task, port in p.ports}
         self._tasks = {p.id: [task.name for task in p.group.tasks] for p in placements}
         self._gathered: list[tuple[int, str, Fact]] = []
@@ -83,8 +83,8 @@ class Observer:
 
     def _note_signals(self, process: FakeTask) -> None:
         for name in process.signals():
-            if process in self.usurpers:
-                alloc, task = self.usurpers[process]
+            if process in self.strangers:
+                alloc, task = self.strangers[process]
                 self.note(alloc, f.Signalled(task, name, foreign=True))
             elif process.alloc and process.task and not process.is_child:
                 self.note(process.alloc, f.Signalled(process.task, name))

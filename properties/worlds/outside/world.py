@@ -1,4 +1,4 @@
-"""Any supervisor as a world: on the real clock, and judged by what can be seen from outside it."""
+"""Any supervisor as a world: on the real clock, and checked on what can be seen from outside."""
 
 import os
 import time
@@ -35,7 +35,7 @@ MONITORED = SAFETY + LIVENESS
 """The others need to see commits and deregistrations, or the exact time."""
 
 LIMITS = (
-    f"seen from outside, only these invariants are judged: {', '.join(MONITORED)}",
+    f"seen from outside, only these invariants are checked: {', '.join(MONITORED)}",
     "stale reads, OOM kills, failing checks, unreachable servers, and failed starts, sweeps, "
     "removals and writes are not tried",
 )
@@ -82,7 +82,7 @@ class OutsideWorld:
         offered = step.do is Do.WAIT or step[:3] in [each[:3] for each in self._options(step.do)]
         if not offered or step.crash_after is not None:  # Its acts cannot be counted from outside.
             return False
-        self._happen(step)
+        self._apply(step)
         if step.do in FAULTS:
             self.faults[FAULTS[step.do]] += 1
         if step.do not in UNNOTICED:
@@ -95,8 +95,8 @@ class OutsideWorld:
     def obligations(self) -> frozenset[Violation]:
         return frozenset(
             Violation(invariant, alloc, message)
-            for alloc, seen in self._monitored.items()
-            for invariant, message in monitors.obligations(seen)
+            for alloc, state in self._monitored.items()
+            for invariant, message in monitors.obligations(state)
             if invariant in LIVENESS
         )
 
@@ -141,11 +141,11 @@ class OutsideWorld:
                 Step(do, *o) for o, each in observer.latest.items() if each.pid not in taken
             )
         elif do is Do.TAKE_PORT:
-            held = [*running, *(o for each, o in observer.usurpers.items() if each.has_port)]
+            held = [*running, *(o for each, o in observer.strangers.items() if each.has_port)]
             busy = {observer.ports.get(owner) for owner in held}
             yield from (Step(do, *o) for o, port in observer.ports.items() if port not in busy)
 
-    def _happen(self, step: Step) -> None:
+    def _apply(self, step: Step) -> None:
         observer, alloc = self._observer, step.alloc or ""
         owner = alloc, step.task or ""
         match step.do:
@@ -161,11 +161,11 @@ class OutsideWorld:
             case Do.LEAVE_CHILD:  # A subject may have no cgroups, and so no hold on a new session.
                 observer.test_processes.add_child(observer.latest[owner], own_session=False)
             case Do.REUSE_PID:
-                self._usurp(owner, observer.latest[owner])
+                self._reuse_pids(owner, observer.latest[owner])
             case Do.TAKE_PORT:
                 stranger = observer.test_processes.add_stranger()
                 stranger.listen(observer.ports[owner])
-                observer.usurpers[stranger] = owner
+                observer.strangers[stranger] = owner
             case Do.CRASH_AGENT:
                 self._kill([self._agent], f.AgentDied())
                 self._agent = None
@@ -197,28 +197,28 @@ class OutsideWorld:
         parents = {each.parent() for each in self._observer.latest.values() if not each.end}
         return parents - {0, 1, self._agent.pid if self._agent else 0}
 
-    def _usurp(self, owner: tuple[str, str], late: FakeTask) -> None:
+    def _reuse_pids(self, owner: tuple[str, str], ended: FakeTask) -> None:
         """A supervisor may have saved the PID of the task's parent too."""
-        for pid in {late.pid, late.first_parent} - set(pids()):
+        for pid in {ended.pid, ended.first_parent} - set(pids()):
             with sandbox.next_pid(pid):
-                self._observer.usurpers[self._observer.test_processes.add_stranger()] = owner
+                self._observer.strangers[self._observer.test_processes.add_stranger()] = owner
 
-    def _kill(self, victims: Sequence[Process | None], news: Fact) -> None:
-        self._tell_all(news)
-        for victim in filter(None, victims):
-            victim.kill()
-            victim.await_end()
+    def _kill(self, processes: Sequence[Process | None], fact: Fact) -> None:
+        self._tell_all(fact)
+        for process in filter(None, processes):
+            process.kill()
+            process.await_end()
 
     def _reboot(self) -> None:
         observer = self._observer
         observer.look_at_processes()
         living = list(observer.test_processes.living())
         sandbox.reboot(self._subject.elsewhere())
-        observer.test_processes.bury_all()
+        observer.test_processes.note_all_killed()
         for process in living:
             observer.note_end(process)
         cgroups.empty(self._cgroup)
-        observer.usurpers.clear()
+        observer.strangers.clear()
         self._agent = None
         self._tell_all(f.KeeperDied())
         self._tell_all(f.AgentDied())
@@ -228,7 +228,7 @@ class OutsideWorld:
             self._observer.note(alloc, fact)
 
     def _settle(self, seconds: float = 0) -> None:
-        """Until nothing is new for some looks. A look at a process that waits for CPU is void."""
+        """Until nothing is new for some looks. A look counts only if no process is busy."""
         began, quiet = time.monotonic(), 0
         statuses: dict[str, Any] = {}
         while time.monotonic() - began < seconds + PATIENCE:
@@ -237,8 +237,8 @@ class OutsideWorld:
             if self._observer.count() > known or statuses != before:
                 quiet = 0
             quiet += not is_anyone_busy(but=os.getpid())
-            calm = not self._agent or (quiet >= _QUIET_LOOKS and None not in statuses.values())
-            if calm and time.monotonic() - began >= seconds:
+            settled = not self._agent or (quiet >= _QUIET_LOOKS and None not in statuses.values())
+            if settled and time.monotonic() - began >= seconds:
                 break
             time.sleep(_LOOK_EVERY)
         for alloc, status in statuses.items():

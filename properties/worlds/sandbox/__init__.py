@@ -1,1 +1,1 @@
-"""What the worlds of real processes share: private namespaces, and tasks that obey."""
+"""What the worlds of real processes share: private namespaces, and fake tasks."""

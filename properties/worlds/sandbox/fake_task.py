@@ -1,4 +1,4 @@
-"""`python -I -S process.py NAME`: a task or a stranger that does only what the rig tells it.
+"""`python -I -S fake_task.py NAME`: a task or a stranger that does only what the rig tells it.
 
 It blocks every signal that can be blocked, so the kernel keeps a record of what was sent. A run
 starts many of these, so it imports nothing that is written in Python.
@@ -37,9 +37,9 @@ def obey(verb: str, argument: str, listeners: list[_socket.socket]) -> str:
         _signal.pthread_sigmask(_signal.SIG_UNBLOCK, [int(argument)])
         _signal.raise_signal(int(argument))
     elif verb == "exhaust_memory":
-        hoard = []
+        allocated = []
         while True:
-            hoard.append(b"x" * (1 << 20))
+            allocated.append(b"x" * (1 << 20))
     elif verb == "signals":
         pending = sorted(_signal.sigpending())
         return " ".join(str(int(_signal.sigwait([number]))) for number in pending)

@@ -1,4 +1,4 @@
-"""A scenario's allocation as a job in the JSON of Nomad's API, with a process for each task."""
+"""A scenario's allocation as a job in the JSON of Nomad's API, made of fake tasks."""
 
 from pathlib import Path
 from typing import Any

@@ -26,7 +26,7 @@ OpenInside = Callable[[Sequence[Placement], Listener | None, Cgroup], World]
 _ALL_OPTIONS, _CLOSE = "all options", "close"
 
 
-class _News(NamedTuple):
+class _WorldUpdate(NamedTuple):
     """What is most often asked before the next step, so that a step takes one exchange."""
 
     taken: bool
@@ -39,7 +39,7 @@ class _News(NamedTuple):
 
 
 class RemoteWorld:
-    _news: _News
+    _update: _WorldUpdate
 
     def __init__(
         self, open_inside: OpenInside, placements: Sequence[Placement], listener: Listener | None
@@ -55,27 +55,27 @@ class RemoteWorld:
             stack.callback(self._link.close)
             cgroup = stack.enter_context(cgroups.for_one_run())
             with theirs:
-                warden = namespaces.fork_isolated(
+                outer_pid = namespaces.fork_isolated(
                     lambda: _serve(theirs, open_inside, placements, listener is not None, cgroup)
                 )
-            stack.callback(_end, warden)
-            self._hear()
+            stack.callback(_end, outer_pid)
+            self._receive()
             self._cleanup = stack.pop_all()
 
     def options(self, do: Do) -> list[Step]:
-        if do not in self._news.options:
+        if do not in self._update.options:
             self._ask(_ALL_OPTIONS)
-        return self._news.options.get(do, [])
+        return self._update.options.get(do, [])
 
     def take(self, step: Step) -> bool:
         self._ask(step)
-        return self._news.taken
+        return self._update.taken
 
     def situation(self) -> None:
         """Real processes hold more than can be seen."""
 
     def obligations(self) -> frozenset[Violation]:
-        return self._news.obligations
+        return self._update.obligations
 
     def close(self) -> None:
         with self._cleanup:
@@ -83,33 +83,33 @@ class RemoteWorld:
 
     def _ask(self, question: Step | str) -> None:
         if self._link.closed:
-            self._news = self._news._replace(taken=False, options={}, obligations=frozenset())
+            self._update = self._update._replace(taken=False, options={}, obligations=frozenset())
             return
         try:
             self._link.send(question)
-            self._hear()
+            self._receive()
         except BaseException:
             self._cleanup.close()
             raise
 
-    def _hear(self) -> None:
+    def _receive(self) -> None:
         try:
-            news: _News | Exception = self._link.recv()
+            update: _WorldUpdate | Exception = self._link.recv()
         except (EOFError, ConnectionError):
             raise Inconclusive("the rig was killed in the middle of a run") from None
-        if isinstance(news, Exception):
-            raise news
-        self._news, self.hazards, self.faults = news, news.hazards, news.faults
-        self.violations += news.violations
+        if isinstance(update, Exception):
+            raise update
+        self._update, self.hazards, self.faults = update, update.hazards, update.faults
+        self.violations += update.violations
         if self._listener:
-            for alloc, fact in news.facts:
+            for alloc, fact in update.facts:
                 self._listener(alloc, fact)
 
 
-def _end(warden: int) -> None:
-    """The warden passes the signal on, and returns only once the namespaces are empty."""
-    os.kill(warden, signal.SIGTERM)
-    os.waitpid(warden, 0)
+def _end(outer_pid: int) -> None:
+    """The process outside passes the signal on, and exits only once the namespaces are empty."""
+    os.kill(outer_pid, signal.SIGTERM)
+    os.waitpid(outer_pid, 0)
 
 
 def _serve(
@@ -137,19 +137,21 @@ def _serve(
 
 
 def _answer_steps(link: Connection, world: World, facts: list[tuple[str, Fact]]) -> None:
-    told = 0
+    sent = 0
 
-    def tell(taken: bool, kinds: Iterable[Do] = PROGRESS) -> None:
-        nonlocal told
-        fresh, told = world.violations[told:], len(world.violations)
+    def send_update(taken: bool, kinds: Iterable[Do] = PROGRESS) -> None:
+        nonlocal sent
+        fresh, sent = world.violations[sent:], len(world.violations)
         options = {do: world.options(do) for do in kinds}
         link.send(
-            _News(taken, facts, fresh, world.hazards, world.faults, options, world.obligations())
+            _WorldUpdate(
+                taken, facts, fresh, world.hazards, world.faults, options, world.obligations()
+            )
         )
         facts.clear()
 
-    tell(True)
+    send_update(True)
     while (question := link.recv()) != _CLOSE:
-        tell(True, Do) if question == _ALL_OPTIONS else tell(world.take(question))
+        send_update(True, Do) if question == _ALL_OPTIONS else send_update(world.take(question))
     world.close()
-    tell(True)
+    send_update(True)

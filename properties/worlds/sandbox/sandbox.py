@@ -63,12 +63,12 @@ def reboot(spared: Collection[int] = ()) -> None:
     """Kill every process of this run, and change the boot ID."""
     _refuse_outside()
     while others := [pid for pid in pids() if pid not in (_INIT, _RIG, *spared)]:
-        doomed = [process for pid in others if (process := process_at(pid))]
+        processes = [process for pid in others if (process := process_at(pid))]
         # All are stopped first, or a parent might outlive its child and record its death.
         for number in (signal.SIGSTOP, signal.SIGKILL):
-            for process in doomed:
+            for process in processes:
                 process.kill(number)
-        for process in doomed:
+        for process in processes:
             process.await_end()
     _new_boot_id()
 

@@ -33,7 +33,7 @@ class FakeTask(Process):
         self._connection = connection
 
     def signals(self) -> list[str]:
-        """Those that it got since it was last asked. Only SIGKILL can end it unbidden."""
+        """Those that it got since it was last asked. Only SIGKILL ends it without an order."""
         status = read_proc(self.pid, "status")
         pending = int(status_field(status, b"ShdPnd") or b"0", 16)
         pending |= int(status_field(status, b"SigPnd") or b"0", 16)
@@ -87,16 +87,16 @@ class FakeTask(Process):
 
 class TestProcesses:
     def __init__(self) -> None:
-        self._members: list[FakeTask] = []
+        self._processes: list[FakeTask] = []
         self._unreported: list[FakeTask] = []
-        self._door = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
-        self._door.bind(fake_task.ADDRESS)
-        self._door.listen(256)
+        self._listener = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+        self._listener.bind(fake_task.ADDRESS)
+        self._listener.listen(256)
 
     def living(self) -> list[FakeTask]:
         """Oldest first. One that was killed stays until its `signals` have shown that."""
-        self._members = [member for member in self._members if member.end is None]
-        return self._members
+        self._processes = [process for process in self._processes if process.end is None]
+        return self._processes
 
     def of(self, alloc: str | None, task: str | None, *, children: bool = False) -> list[FakeTask]:
         wanted = alloc, task, children
@@ -104,41 +104,41 @@ class TestProcesses:
 
     def arrivals(self) -> list[FakeTask]:
         """The copies of tasks that have begun since the last call, by the process table."""
-        self._greet_all()
+        self._accept_all()
         arrived, self._unreported = self._unreported, []
         return [each for each in arrived if each.task and not each.is_child]
 
     def add_stranger(self) -> FakeTask:
         pid = os.posix_spawn(PYTHON, [PYTHON, *ARGUMENTS, _STRANGER], {}, setsid=True)
 
-        def has_greeted() -> bool:
-            self._greet_all()
+        def has_connected() -> bool:
+            self._accept_all()
             return any(each.pid == pid for each in self.living())
 
-        wait_until(has_greeted, "a stranger to start")
+        wait_until(has_connected, "a stranger to start")
         return next(each for each in self.living() if each.pid == pid)
 
     def add_child(self, parent: FakeTask, own_session: bool) -> None:
         parent.fork(own_session)
-        self._greet_all()
+        self._accept_all()
 
-    def bury_all(self) -> None:
-        """They have all been killed."""
-        for member in self.living():
-            member.signals()
+    def note_all_killed(self) -> None:
+        """Reading the signals of a killed process records its end."""
+        for process in self.living():
+            process.signals()
 
-    def _greet_all(self) -> None:
-        def all_greeted() -> bool:
+    def _accept_all(self) -> None:
+        def all_connected() -> bool:
             expected = self._is_anyone_expected()
-            while select.select([self._door], [], [], 0.005 if expected else 0)[0]:
-                self._greet()
+            while select.select([self._listener], [], [], 0.005 if expected else 0)[0]:
+                self._accept()
                 expected = self._is_anyone_expected()
             return not expected
 
-        wait_until(all_greeted, "a process that has started to say so")
+        wait_until(all_connected, "a process that has started to connect")
 
     def _is_anyone_expected(self) -> bool:
-        known = {member.pid for member in self.living()}
+        known = {process.pid for process in self.living()}
         for pid in set(pids()) - known:
             words = read_proc(pid, "cmdline")
             # A live process has no command line only while it is within exec, or exit.
@@ -146,17 +146,17 @@ class TestProcesses:
                 return True
         return False
 
-    def _greet(self) -> None:
-        connection, _ = self._door.accept()
+    def _accept(self) -> None:
+        connection, _ = self._listener.accept()
         connection.settimeout(PATIENCE)
         credentials = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
         pid = struct.unpack("iII", credentials)[0]
         with contextlib.suppress(ProcessLookupError, ConnectionError):
             role = connection.recv(16)
             if name := _name_in(read_proc(pid, "cmdline")):
-                member = FakeTask(pid, connection, name, role == b"child")
-                self._members.append(member)
-                self._unreported.append(member)
+                process = FakeTask(pid, connection, name, role == b"child")
+                self._processes.append(process)
+                self._unreported.append(process)
 
 
 def _name_in(command_line: bytes) -> str | None:
