@@ -3,6 +3,7 @@
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import closing
 
+from ..model.invariants import Invariant
 from ..model.invariants.monitors import Violation
 from ..model.machine import Machine
 from .reports.recorder import Recorder, Recording, SetUp
@@ -34,7 +35,7 @@ def play(scenario: Scenario, where: OpenWorld | Machine, set_up: SetUp | None = 
                 looping = looping & world.obligations() if taken else None
         options = [s for do in Do for s in world.options(do)] if isinstance(where, Machine) else []
         unmet = looping or settling_phase(world, scenario.placements, recorder.take)
-    recorder.record(unmet=sorted(unmet))
+    recorder.record(unmet=[v for each in Invariant for v in sorted(unmet) if v.invariant == each])
     return recorder.recording(scenario, options)
 
 

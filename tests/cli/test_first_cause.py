@@ -89,6 +89,12 @@ def test_verify_leads_with_the_invariant_that_broke_first():
     assert "no-resurrection" in later
 
 
+def test_obligations_that_are_unmet_together_come_in_the_order_of_the_invariants():
+    run = api.Machine("check-deadlock").play(ROOT / "properties/scenarios/check-deadlock.json")
+    assert run.broken == ("start-completes", "stop-completes")
+    assert told_in_full(str(run)) == ["stop-completes"]
+
+
 def breaking(names, steps):
     violations = [Violation(name, "a", "") for name in names]
     result = StepResult(None, True, [], violations, WorldSnapshot(), [], [])

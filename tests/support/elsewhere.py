@@ -25,7 +25,8 @@ NAMES = {
     socket: "AF_UNIX SCM_RIGHTS SO_PEERCRED",
 }
 OURS = ("impl.drivers", "impl.host", "impl.linux", "impl.keeper", "impl.prepare")
-OURS += ("properties.lab", "properties.rig")
+OURS += ("properties.lab", "properties.worlds.linux", "properties.worlds.outside")
+OURS += ("properties.worlds.sandbox",)
 
 
 def _refuse_linux_files(event, arguments):
