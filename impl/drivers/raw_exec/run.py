@@ -8,12 +8,12 @@ import signal
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from ....formats.job import TaskBlock
 from ....model.events import EventType, Exit, Identity, Notice, On
 from ....model.identity import is_same_process
-from ...descriptors import PER_TASK
+from ...descriptors import PER_TASK, Descriptors
 from ...keeper.journal import RunRecord
 from ...keeper.kernel import pidfd_send_signal
 from ...keeper.log_names import STREAMS
@@ -21,7 +21,8 @@ from ...keeper.logs import LogSpec
 from ...keeper.messages import Message
 from ...keeper.oom import died_of_oom
 from ...linux.cgroup_layout import Cgroup
-from ...linux.cgroups import oom_counter
+from ...linux.cgroups import Cgroups, oom_counter
+from ...linux.keeper_link import KeeperLink
 from ...linux.sweep import destroy_cgroup, destroy_group, kill_members
 from ...linux.usage import Meter
 from ...ports import Post, Usage
@@ -33,17 +34,22 @@ from .exits import exit_of, launch_error, record_in
 from .handle import Handle, close_quietly
 from .spawn_request import log_spec, spawn_request
 
-if TYPE_CHECKING:
-    from .driver import RawExec
-
 SWEEP_PATIENCE = 10.0
 """A frozen process, or one that waits for a dead disk, outlasts SIGKILL."""
 
 log = logging.getLogger("allocward")
 
 
+class SharedByRuns(Protocol):
+    keeper: KeeperLink
+    cgroups: Cgroups
+    descriptors: Descriptors
+    boot: str
+    enforce_memory: bool
+
+
 class ProcessRun(TaskRun):
-    def __init__(self, driver: "RawExec", alloc_id: str, task: str, post: Post) -> None:
+    def __init__(self, driver: SharedByRuns, alloc_id: str, task: str, post: Post) -> None:
         super().__init__(alloc_id, task, post)
         self._driver, self._keeper = driver, driver.keeper
         self._held: Handle | None = None
