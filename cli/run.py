@@ -104,7 +104,7 @@ class _Watch:
             say(f"Next launch: {timestamp(receipt.next_launch)}")
         self._take_up(supervisor.agent.held.values())
         self._plane.on_change = self._check
-        self._check(self._plane.ledger.current.values())
+        self._check(self._plane.registry.current.values())
 
     def see(self, change: Change) -> None:
         if self._is_ours(change.held.assignment):
@@ -136,14 +136,14 @@ class _Watch:
         )
 
     def _family(self) -> list[JobKey]:
-        ledger, family = self._plane.ledger, [self._key]
+        registry, family = self._plane.registry, [self._key]
         for key in family:
-            family += ledger.children_of(key)
-        return [key for key in family if key in ledger.jobs]
+            family += registry.children_of(key)
+        return [key for key in family if key in registry.jobs]
 
     def _has_failure(self) -> bool:
         """Whether any slot's newest allocation failed. One that was made good does not count."""
-        slots = (self._plane.ledger.slots_of(key) for key in self._family())
+        slots = (self._plane.registry.slots_of(key) for key in self._family())
         return any(o.ended is ClientStatus.FAILED for slot in slots for o in slot.values())
 
     def _check(self, changed: Iterable[Occupant]) -> None:
@@ -154,7 +154,7 @@ class _Watch:
                     f"Allocation {occupant.assignment.id[:8]} has failed. By the reschedule "
                     f"policy, a new one takes its place in {wait}."
                 )
-        if all(map(self._plane.ledger.is_dead, self._family())):
+        if all(map(self._plane.registry.is_dead, self._family())):
             self.failed |= self._has_failure()
             self._supervisor.stop()
 
@@ -167,7 +167,7 @@ class _Watch:
         self.failed |= self._has_failure()
         try:
             for key in self._family():
-                if key in self._plane.ledger.jobs:
+                if key in self._plane.registry.jobs:
                     self._plane.stop_job(key)
         except StoreError as error:
             self._display.say(f"The job is not stopped: {error}")

@@ -46,14 +46,14 @@ class Commands:
 
     async def do_job_stop(self, name: str, namespace: str | None = None) -> object:
         plane = self._embedded()
-        key = job_exactly(name, namespace, plane.ledger.jobs)
+        key = job_exactly(name, namespace, plane.registry.jobs)
         return {"job": name, "namespace": key.namespace, "stopping": plane.stop_job(key)}
 
     async def do_job_dispatch(
         self, name: str, meta: dict[str, str], payload: str, namespace: str | None = None
     ) -> object:
         plane = self._embedded()
-        key = job_exactly(name, namespace, plane.ledger.jobs)
+        key = job_exactly(name, namespace, plane.registry.jobs)
         return plane.dispatch(key, meta, base64.b64decode(payload))._asdict()
 
     async def do_status(
@@ -62,7 +62,7 @@ class Commands:
         """Of everything, or of the one job or allocation that `name` is, or else begins."""
         held = list(self._held_in(namespace).values())
         plane, now = self._plane, self._site.clock.time_ns()
-        jobs = views.jobs(plane.ledger, now) if isinstance(plane, EmbeddedPlane) else []
+        jobs = views.jobs(plane.registry, now) if isinstance(plane, EmbeddedPlane) else []
         jobs = [job for job in jobs if within(namespace, job["Namespace"])]
         subject = "node"
         if name is not None:

@@ -5,9 +5,9 @@ from typing import Any
 from ...formats.assignment import Assignment, NodeInfo
 from ...formats.history import task_states
 from ...model.status import DESCRIPTIONS, client_status
-from ..embedded.ledger import Ledger
 from ..embedded.periodic import launch_due
 from ..embedded.records import JobKey, is_parameterized, job_key
+from ..embedded.registry import Registry
 from ..ports import Held
 
 
@@ -71,14 +71,14 @@ def _placement(placed: Assignment) -> dict[str, Any]:
     }
 
 
-def jobs(ledger: Ledger, now: int) -> list[dict[str, Any]]:
-    return [_job(ledger, key, now) for key in sorted(ledger.jobs)]
+def jobs(registry: Registry, now: int) -> list[dict[str, Any]]:
+    return [_job(registry, key, now) for key in sorted(registry.jobs)]
 
 
-def _job(ledger: Ledger, key: JobKey, now: int) -> dict[str, Any]:
-    registration = ledger.jobs[key]
+def _job(registry: Registry, key: JobKey, now: int) -> dict[str, Any]:
+    registration = registry.jobs[key]
     job = registration.job
-    occupants = ledger.slots_of(key).values()
+    occupants = registry.slots_of(key).values()
     unfinished = [occupant.assignment for occupant in occupants if not occupant.ended]
     waits = [occupant.due for occupant in occupants if occupant.due]
     return {
@@ -87,12 +87,12 @@ def _job(ledger: Ledger, key: JobKey, now: int) -> dict[str, Any]:
         "ParentID": job.parent_id,
         "Type": job.type,
         "Version": job.version,
-        "Status": "dead" if ledger.is_dead(key) else "running",
+        "Status": "dead" if registry.is_dead(key) else "running",
         "Stop": registration.stopped,
         "Periodic": job.periodic is not None,
         "ParameterizedJob": is_parameterized(job),
         "SubmitTime": registration.submitted,
-        "NextLaunch": launch_due(ledger, key, now),
+        "NextLaunch": launch_due(registry, key, now),
         "NextReschedule": min(waits, default=None),
-        "WaitingForPorts": sum(not ledger.holds_its_ports(placed) for placed in unfinished),
+        "WaitingForPorts": sum(not registry.holds_its_ports(placed) for placed in unfinished),
     }

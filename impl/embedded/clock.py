@@ -6,7 +6,7 @@ from collections.abc import Callable
 from ...formats.job_parts import SECOND
 from ...model.durations import go_duration
 from ..ports import Clock
-from .timers import Timers
+from .timers import PlaneTimers
 
 LOOK_EVERY = 2.0
 TOLERANCE = SECOND
@@ -15,7 +15,7 @@ log = logging.getLogger("allocward")
 
 
 class WallClock:
-    def __init__(self, clock: Clock, timers: Timers) -> None:
+    def __init__(self, clock: Clock, timers: PlaneTimers) -> None:
         self.on_jump: list[Callable[[int], None]] = []
         """Each is called with the nanoseconds that the clock has gained, or lost if negative."""
         self.is_awaited: Callable[[], bool] = lambda: False

@@ -15,7 +15,7 @@ from ...formats.job_support import command_line
 from ...model.slots import Change, Occupancy, Slot
 
 
-class Takes(Enum):
+class TakesEffect(Enum):
     """When a changed setting takes effect. All but REPLACEMENT are changed in place."""
 
     AT_ONCE = auto()  # or never, since it has no meaning on a single node
@@ -25,10 +25,10 @@ class Takes(Enum):
     ELSEWHERE = auto()  # it is compared as part of another setting, or only says which slots exist
 
 
-AT_ONCE, NEXT_START, NEXT_ALLOCATION, REPLACEMENT, ELSEWHERE = Takes
+AT_ONCE, NEXT_START, NEXT_ALLOCATION, REPLACEMENT, ELSEWHERE = TakesEffect
 
 
-def _all(takes: Takes, names: str) -> dict[str, Takes]:
+def _all(takes: TakesEffect, names: str) -> dict[str, TakesEffect]:
     return dict.fromkeys(names.split(), takes)
 
 
@@ -58,7 +58,7 @@ TASK_FIELDS = {
 
 class Edit(NamedTuple):
     setting: str  # as a message names it
-    takes: Takes
+    takes: TakesEffect
 
 
 def edits_of(old: Job, new: Job, group_name: str) -> list[Edit]:
@@ -100,7 +100,9 @@ def _settings(job: Job, group_name: str) -> dict[Edit, Any]:
     return settings
 
 
-def _classed(table: Mapping[str, Takes], values: Mapping[str, Any], owner: str) -> dict[Edit, Any]:
+def _classed(
+    table: Mapping[str, TakesEffect], values: Mapping[str, Any], owner: str
+) -> dict[Edit, Any]:
     # A field that is in no table replaces: that may cost a restart, but never hides an edit.
     edits = {name: Edit(f"{name} of {owner}", table.get(name, REPLACEMENT)) for name in values}
     return {edit: values[name] for name, edit in edits.items() if edit.takes is not ELSEWHERE}

@@ -10,11 +10,11 @@ from ...formats.job_parts import SECOND
 from ..ports import StoreError
 from . import children, launches
 from .clock import TOLERANCE, WallClock
-from .ledger import Ledger
 from .placement import fit
 from .plan import Plan
 from .records import JobKey, job_key, launches_itself
-from .timers import Timers
+from .registry import Registry
+from .timers import PlaneTimers
 from .writer import Writer
 
 WAIT_AFTER_JUMP = 10.0
@@ -23,11 +23,13 @@ WAIT_AFTER_JUMP = 10.0
 log = logging.getLogger("allocward")
 
 
-def launch_due(ledger: Ledger, key: JobKey, now: int) -> int | None:
+def launch_due(registry: Registry, key: JobKey, now: int) -> int | None:
     """When the job's next periodic launch is. That is in the past if one was missed."""
-    if key not in ledger.scheduled:
+    if key not in registry.scheduled:
         return None
-    return launches.next_slot(ledger.launches[key], partial(_slot_after, ledger.jobs[key].job), now)
+    return launches.next_slot(
+        registry.launches[key], partial(_slot_after, registry.jobs[key].job), now
+    )
 
 
 def _slot_after(job: Job, time: int) -> int | None:
@@ -43,18 +45,20 @@ def _slot_after(job: Job, time: int) -> int | None:
 
 
 class Launcher:
-    def __init__(self, writer: Writer, clock: WallClock, timers: Timers) -> None:
-        self._writer, self._ledger = writer, writer.ledger
+    def __init__(self, writer: Writer, clock: WallClock, timers: PlaneTimers) -> None:
+        self._writer, self._registry = writer, writer.registry
         self._clock, self._timers = clock, timers
 
     def follow(self, key: JobKey) -> None:
         """Bring the job's timer into line with its registration and the clock."""
-        if key not in self._ledger.scheduled:
+        if key not in self._registry.scheduled:
             self._timers.cancel(("launch", key))
             return
         self._clock.watch()
         now = self._clock.now()
-        due = now if self._ledger.launches[key].seen > now else launch_due(self._ledger, key, now)
+        due = (
+            now if self._registry.launches[key].seen > now else launch_due(self._registry, key, now)
+        )
         if due is None:
             self._timers.cancel(("launch", key))
         else:
@@ -62,17 +66,17 @@ class Launcher:
 
     def clock_jumped(self, by: int) -> None:
         wait = WAIT_AFTER_JUMP if by > 0 else 0
-        for key in self._ledger.scheduled:
+        for key in self._registry.scheduled:
             self._timers.set_at_latest(("launch", key), wait, partial(self._review, key))
 
     def _review(self, key: JobKey) -> None:
         """The child is stored with the parent's record of it, so a launch is made at most once."""
-        plan, record = self._writer.plan(), self._ledger.launches[key]
-        due = launch_due(self._ledger, key, plan.now)
+        plan, record = self._writer.plan(), self._registry.launches[key]
+        due = launch_due(self._registry, key, plan.now)
         if record.seen > plan.now:
             plan.launches[key] = launches.starting_from(record, plan.now)
         elif due is not None and due <= plan.now:
-            plan = self._plan_launch(plan, self._ledger.jobs[key].job, due)
+            plan = self._plan_launch(plan, self._registry.jobs[key].job, due)
         try:
             self._writer.commit(plan, urgent=False)
         except StoreError as error:
@@ -96,15 +100,15 @@ class Launcher:
             log.warning("job %s skips a launch: %s", key, error)
             plan = self._writer.plan()
         schedule = partial(_slot_after, parent)
-        plan.launches[key] = launches.settling(self._ledger.launches[key], schedule, due, now)
+        plan.launches[key] = launches.settling(self._registry.launches[key], schedule, due, now)
         return plan
 
     def _plan_child(self, plan: Plan, parent: Job, due: int) -> None:
-        overlaps = any(map(self._ledger.is_busy, self._ledger.children_of(job_key(parent))))
+        overlaps = any(map(self._registry.is_busy, self._registry.children_of(job_key(parent))))
         if overlaps and parent.periodic and parent.periodic.prohibit_overlap:
             raise InputError("the last one has not ended, and prohibit_overlap is set")
         child = children.periodic_child(parent, due)
-        if job_key(child) not in self._ledger.jobs:
+        if job_key(child) not in self._registry.jobs:
             plan.register(child, fit(child, plan.node)[0], afresh=True)
 
 

@@ -4,7 +4,7 @@ What becomes of a slot is decided by the slot machine. This feeds it, and does a
 """
 
 import dataclasses
-import uuid
+from collections.abc import Callable
 
 from ...formats.assignment import Assignment, NodeInfo
 from ...formats.errors import InputError
@@ -12,27 +12,29 @@ from ...formats.job import Job
 from ...formats.job_parts import SECOND, Reschedule
 from ...model import slots
 from ...model.events import ClientStatus
-from ...model.slots import SLOT, Change, ReschedulePolicy, Slot, SlotEvent
+from ...model.slots import Change, ReschedulePolicy, Slot, SlotEvent
 from .edits import Edit, before_failure, change_for, edits_of
 from .launches import Launches, starting_from
-from .ledger import Ledger, static_ports
 from .placement import choose_ports
 from .records import JobKey, Occupant, Registration, SlotKey, is_template, job_key, key_of
+from .registry import Registry, static_ports
 
 MAX_FORGOTTEN_SCHEDULES = 1000
 """The launches of this many forgotten jobs are kept, in case they are run again."""
 
 
 class Plan:
-    def __init__(self, ledger: Ledger, node: NodeInfo, now: int) -> None:
+    def __init__(
+        self, registry: Registry, node: NodeInfo, now: int, new_id: Callable[[], str]
+    ) -> None:
         self.jobs: dict[JobKey, Registration | None] = {}
         self.slots: dict[SlotKey, Occupant | None] = {}
         self.launches: dict[JobKey, Launches | None] = {}
         self.edits: dict[str, list[Edit]] = {}  # by group, of the job that is registered anew
         self.updated: list[Assignment] = []  # in place
         self.node, self.now = node, now
-        self._ledger = ledger
-        self._serial = ledger.last_serial
+        self._registry, self._table, self._new_id = registry, registry.slot_table, new_id
+        self._serial = registry.last_serial
         self._ports: set[int] = set()  # that this plan has given out or claimed
 
     def in_order(self) -> list[tuple[SlotKey, Occupant | None]]:
@@ -42,7 +44,7 @@ class Plan:
     def register(self, job: Job, counts: dict[str, int], *, afresh: bool) -> None:
         """Unless `afresh`, an allocation that would run just as it does is updated in place."""
         key = job_key(job)
-        old, held = self._ledger.jobs.get(key), self._ledger.slots_of(key)
+        old, held = self._registry.jobs.get(key), self._registry.slots_of(key)
         new = Registration(job, {} if is_template(job) else counts, self.now)
         old_counts = old.counts if old and not afresh else {}
         changes: dict[SlotKey, Change | None] = dict.fromkeys(held, Change.UNWANTED)
@@ -55,10 +57,12 @@ class Plan:
                     changes[slot] = change_for(self.edits[name], ended=bool(held[slot].ended))
                 else:
                     changes[slot] = Change.WANTED
-        self._claim_ports(new, {slot for slot in held if _stays(held[slot], changes[slot])})
+        self._claim_ports(new, {slot for slot in held if self._stays(held[slot], changes[slot])})
         self.jobs[key] = new
         if job.periodic:
-            self.launches[key] = starting_from(self._ledger.launches.get(key, Launches()), self.now)
+            self.launches[key] = starting_from(
+                self._registry.launches.get(key, Launches()), self.now
+            )
         for slot, change in changes.items():
             if change:
                 self.tell(slot, SlotEvent(change))
@@ -66,17 +70,19 @@ class Plan:
                 self._judge_again(held[slot], job.group(slot.group).reschedule)
 
     def stop(self, job: JobKey) -> None:
-        self.jobs[job] = self._ledger.jobs[job]._replace(stopped=True)
-        for key in self._ledger.slots_of(job):
+        self.jobs[job] = self._registry.jobs[job]._replace(stopped=True)
+        for key in self._registry.slots_of(job):
             self.tell(key, SlotEvent(Change.UNWANTED))
 
     def forget(self, job: JobKey) -> None:
-        ledger = self._ledger
+        registry = self._registry
         self.jobs[job] = None
-        self.slots.update(dict.fromkeys(ledger.slots_of(job)))
-        if job in ledger.launches:
-            gone = [key for key in ledger.launches if not self.jobs.get(key, ledger.jobs.get(key))]
-            gone.sort(key=lambda key: ledger.launches[key].seen)
+        self.slots.update(dict.fromkeys(registry.slots_of(job)))
+        if job in registry.launches:
+            gone = [
+                key for key in registry.launches if not self.jobs.get(key, registry.jobs.get(key))
+            ]
+            gone.sort(key=lambda key: registry.launches[key].seen)
             self.launches.update(dict.fromkeys(gone[:-MAX_FORGOTTEN_SCHEDULES]))
 
     def ended(self, occupant: Occupant, status: ClientStatus) -> None:
@@ -89,7 +95,7 @@ class Plan:
         )
 
     def tell(self, key: SlotKey, event: SlotEvent) -> None:
-        self._apply(key, self.slots.get(key, self._ledger.slots_of(key.job).get(key)), event)
+        self._apply(key, self.slots.get(key, self._registry.slots_of(key.job).get(key)), event)
 
     def _judge_again(self, occupant: Occupant, rules: Reschedule) -> None:
         """Put a failure that awaits its reschedule to the machine again, under a newer policy."""
@@ -100,7 +106,7 @@ class Plan:
             self.slots[key] = judged._replace(due=judged.due - (self.now - occupant.failed))
 
     def _apply(self, key: SlotKey, occupant: Occupant | None, event: SlotEvent) -> None:
-        slot, effects, _ = SLOT.apply(occupant.slot if occupant else Slot(), event)
+        slot, effects, _ = self._table.apply(occupant.slot if occupant else Slot(), event)
         for effect in effects:
             match effect, occupant:
                 case slots.Place(), _:
@@ -115,11 +121,11 @@ class Plan:
                 case slots.Reschedule(delay=delay), Occupant():
                     occupant = occupant._replace(due=self.now + round(delay * SECOND), delay=delay)
         # A slot that is as it began needs no record.
-        blank = slot.phase == SLOT.states[0]
+        blank = slot.phase == self._table.states[0]
         self.slots[key] = None if blank or not occupant else occupant._replace(slot=slot)
 
     def _job(self, key: SlotKey) -> Job:
-        return (self.jobs.get(key.job) or self._ledger.jobs[key.job]).job
+        return (self.jobs.get(key.job) or self._registry.jobs[key.job]).job
 
     def _place(self, key: SlotKey, last: Occupant | None, cause: SlotEvent) -> Occupant:
         job = self._job(key)
@@ -128,33 +134,33 @@ class Plan:
         self._ports.update(port.port for port in ports)
         self._serial += 1
         assignment = Assignment(
-            str(uuid.uuid4()),
+            self._new_id(),
             f"{job.id}.{key.group}[{key.number}]",
             key.number,
             job,
             key.group,
             ports,
             previous_id=last.assignment.id if last else None,
-            create_time=self.now + self._serial - self._ledger.last_serial,  # keeps them in order
+            create_time=self.now + self._serial - self._registry.last_serial,  # keeps them in order
         )
         retry = last is not None and cause.kind is Change.RESCHEDULE_DUE
         rescheduled = (*last.rescheduled, self.now) if last and retry else ()
         return Occupant(Slot(), assignment, self._serial, self.now, rescheduled=rescheduled)
 
     def _is_taken(self, port: int) -> bool:
-        ledger = self._ledger
-        return port in self._ports or port in ledger.queues or bool(ledger.claimants(port))
+        registry = self._registry
+        return port in self._ports or port in registry.queues or bool(registry.claimants(port))
 
     def _claim_ports(self, new: Registration, staying: set[SlotKey]) -> None:
         """A static port can be waited for only if whoever has it is on the way out."""
-        ledger, job = self._ledger, job_key(new.job)
+        registry, job = self._registry, job_key(new.job)
         claimed = static_ports(new)
         for port, group in claimed:
             if SlotKey(job, group, 0) in staying:  # A group with a static port has one slot.
                 continue
-            rivals = [f"job {other}" for other in ledger.claimants(port) if other != job]
-            for alloc_id in ledger.queues.get(port, ()):
-                holder = ledger.current[alloc_id]
+            rivals = [f"job {other}" for other in registry.claimants(port) if other != job]
+            for alloc_id in registry.queues.get(port, ()):
+                holder = registry.current[alloc_id]
                 key = key_of(holder.assignment)
                 if holder.wanted and (key.job != job or key in staying):
                     rivals.insert(0, f"allocation {alloc_id[:8]} of job {key.job}")
@@ -163,10 +169,9 @@ class Plan:
                 raise InputError(f"job {job} needs static port {port}, which {holder_name} has")
         self._ports.update(port for port, _ in claimed)
 
-
-def _stays(occupant: Occupant, change: Change | None) -> bool:
-    """Whether the slot goes on as it is, and so needs no port that it has not claimed already."""
-    return change is None or (change is Change.UPDATED and occupant.slot.phase not in SLOT.ends)
+    def _stays(self, occupant: Occupant, change: Change | None) -> bool:
+        """Whether the slot goes on as it is, and so needs no port that it has not yet claimed."""
+        return change is None or (change is Change.UPDATED and self._registry.is_open(occupant))
 
 
 def _recent(occupant: Occupant, rules: Reschedule, failed: int) -> tuple[int, ...]:

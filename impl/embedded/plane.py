@@ -4,6 +4,7 @@ An allocation's ID is stored before the agent hears of it, and is offered again 
 agent starts an ID at most once, so nothing is lost and nothing is doubled.
 """
 
+import uuid
 from collections.abc import Callable, Iterable
 from functools import partial
 from typing import NamedTuple
@@ -12,20 +13,22 @@ from ...formats.errors import InputError
 from ...formats.job import Job
 from ...formats.job_parts import SECOND
 from ...model.events import Event, On
-from ...model.slots import Change, SlotEvent
+from ...model.slots import SLOT, Change, Slot, SlotEvent
 from ...model.status import client_status
+from ...model.table import Table
 from ..plane import Site
 from ..ports import Held
 from . import children
 from .clock import WallClock
 from .edits import notes_on
-from .news import News
 from .offers import Offers
 from .periodic import Launcher, launch_due
 from .placement import fit
 from .plan import Plan
+from .reconciler import Reconciler
 from .records import JobKey, Occupant, SlotKey, job_key, key_of
-from .timers import Timers
+from .registry import Registry
+from .timers import PlaneTimers
 from .writer import Writer
 
 
@@ -44,30 +47,37 @@ class Receipt(NamedTuple):
 
 
 class EmbeddedPlane:
-    def __init__(self, site: Site) -> None:
+    def __init__(
+        self,
+        site: Site,
+        *,
+        slot_table: Table[Slot, SlotEvent] = SLOT,
+        timers: PlaneTimers | None = None,
+        new_id: Callable[[], str] = lambda: str(uuid.uuid4()),
+    ) -> None:
         self.on_change: Callable[[Iterable[Occupant]], None] = lambda changed: None
         """Called after each stored change, with the slots that it leaves changed."""
         self._site, self._agent = site, site.agent
-        self._timers = Timers()
+        self._timers = timers or PlaneTimers()
         self._clock = WallClock(site.clock, self._timers)
-        self._writer = Writer(site, self._clock)
-        self._news = News(self._writer, self._timers)
+        self._writer = Writer(site, self._clock, Registry(slot_table), new_id)
+        self._reconciler = Reconciler(self._writer, self._timers)
         self._launcher = Launcher(self._writer, self._clock, self._timers)
-        self.ledger, self.offers = self._writer.ledger, Offers(site)
+        self.registry, self.offers = self._writer.registry, Offers(site)
         self._writer.on_commit = self._committed
         self._clock.on_jump += [self._writer.clock_jumped, self._launcher.clock_jumped]
-        self._clock.on_jump.append(lambda by: self._news.store_soon())
-        self._clock.is_awaited = self.ledger.awaits_clock
+        self._clock.on_jump.append(lambda by: self._reconciler.store_soon())
+        self._clock.is_awaited = self.registry.awaits_clock
 
     async def start(self) -> None:
         Job.model_rebuild()  # now, so that the first job does not wait for its validator
         for held in self._agent.held.values():
-            self._news.track(held)
-        for occupant in sorted(self.ledger.current.values(), key=lambda each: each.serial):
+            self._reconciler.track(held)
+        for occupant in sorted(self.registry.current.values(), key=lambda each: each.serial):
             self._follow(key_of(occupant.assignment), occupant)
-        for key in self.ledger.jobs:
+        for key in self.registry.jobs:
             self._launcher.follow(key)
-        self._news.maybe_dead.update(self.ledger.jobs)
+        self._reconciler.maybe_dead.update(self.registry.jobs)
 
     async def close(self) -> None:
         self._timers.close()
@@ -78,8 +88,8 @@ class EmbeddedPlane:
         """With `again`, a job that has ended is run once more even if it is unchanged."""
         counts, notes = fit(job, self._site.node)
         key = job_key(job)
-        old = self.ledger.jobs.get(key)
-        afresh = old is None or old.stopped or (again and self.ledger.is_dead(key))
+        old = self.registry.jobs.get(key)
+        afresh = old is None or old.stopped or (again and self.registry.is_dead(key))
         same = old is not None and old.job == job.model_copy(update={"version": old.job.version})
         plan = self._writer.plan()
         if afresh or not same or (old and old.counts and old.counts != counts):
@@ -88,7 +98,7 @@ class EmbeddedPlane:
         return self._receipt(key, plan, notes)
 
     def dispatch(self, key: JobKey, meta: dict[str, str], payload: bytes) -> Receipt:
-        plan, parent = self._writer.plan(), self.ledger.jobs[key]
+        plan, parent = self._writer.plan(), self.registry.jobs[key]
         if parent.stopped:
             raise InputError(f"job {key} is stopped")
         child = children.dispatched_child(parent.job, meta, payload, plan.now)
@@ -101,12 +111,12 @@ class EmbeddedPlane:
         plan = self._writer.plan()
         plan.stop(key)
         self._writer.commit(plan, durable=True)
-        stopping = sum(not occupant.ended for occupant in self.ledger.slots_of(key).values())
+        stopping = sum(not occupant.ended for occupant in self.registry.slots_of(key).values())
         self.flush()
         return stopping
 
     async def stop_allocation(self, alloc_id: str) -> None:
-        occupant = self.ledger.current.get(alloc_id)
+        occupant = self.registry.current.get(alloc_id)
         if occupant is None or occupant.ended:
             raise InputError(f"allocation {alloc_id[:8]} has already finished")
         plan = self._writer.plan()
@@ -114,35 +124,37 @@ class EmbeddedPlane:
         self._writer.commit(plan, durable=True)
 
     def is_wanted(self, alloc_id: str) -> bool:
-        occupant = self.ledger.current.get(alloc_id)
+        occupant = self.registry.current.get(alloc_id)
         return occupant is not None and occupant.wanted
 
     def _receipt(self, key: JobKey, plan: Plan, notes: list[str]) -> Receipt:
         occupants = [occupant for occupant in plan.slots.values() if occupant]
-        placed = [o.assignment.id for o in occupants if o.assignment.id not in self.ledger.current]
+        placed = [
+            o.assignment.id for o in occupants if o.assignment.id not in self.registry.current
+        ]
         self._writer.commit(plan, durable=True, urgent=False)
         groups = dict.fromkeys(updated.group_name for updated in plan.updated)
         edits = list(dict.fromkeys(edit for group in groups for edit in plan.edits[group]))
         return Receipt(
             job=key.id,
             namespace=key.namespace,
-            version=self.ledger.jobs[key].job.version,
+            version=self.registry.jobs[key].job.version,
             changed=bool(plan.jobs),
-            dead=self.ledger.is_dead(key),
+            dead=self.registry.is_dead(key),
             placed=placed,
             updated=[updated.id for updated in plan.updated],
             updated_settings=[edit.setting for edit in edits],
             stopping=sum(not (occupant.wanted or occupant.ended) for occupant in occupants),
             notes=notes + notes_on(edits),
-            next_launch=launch_due(self.ledger, key, plan.now),
+            next_launch=launch_due(self.registry, key, plan.now),
         )
 
     # The agent's port.
 
     def report(self, held: Held) -> None:
-        self._news.track(held)
+        self._reconciler.track(held)
         if (status := client_status(held.entry)).is_terminal:
-            self._news.ended[held.id] = status
+            self._reconciler.ended[held.id] = status
 
     def register(self, held: Held, task: str | None) -> None:
         """There is no catalogue to publish services in. The host runs their checks."""
@@ -154,10 +166,10 @@ class EmbeddedPlane:
         self._agent.post(held.id, Event(On.CLEARED))  # It can only have been here, and is gone.
 
     def buried(self, alloc_id: str) -> None:
-        self._news.buried(alloc_id)
+        self._reconciler.buried(alloc_id)
 
     def flush(self) -> None:
-        self._news.store()
+        self._reconciler.store()
 
     # From a stored plan on to the agent.
 
@@ -165,11 +177,11 @@ class EmbeddedPlane:
         for key, occupant in plan.in_order():
             self._follow(key, occupant)
         for alloc_id in freed:
-            if occupant := self.ledger.current.get(alloc_id):
+            if occupant := self.registry.current.get(alloc_id):
                 self._follow(key_of(occupant.assignment), occupant)
         for job in plan.jobs:
             self._launcher.follow(job)
-        self._news.maybe_dead.update(plan.jobs, (key.job for key in plan.slots))
+        self._reconciler.maybe_dead.update(plan.jobs, (key.job for key in plan.slots))
         self.on_change(filter(None, plan.slots.values()))
 
     def _follow(self, key: SlotKey, occupant: Occupant | None) -> None:
@@ -180,7 +192,9 @@ class EmbeddedPlane:
         assignment = occupant.assignment
         if occupant.due:
             wait = min(occupant.delay, (occupant.due - self._site.clock.time_ns()) / SECOND)
-            self._timers.set(key, wait, partial(self._news.fall_due, assignment.id))
+            self._timers.set(key, wait, partial(self._reconciler.fall_due, assignment.id))
             self._clock.watch()
-        if not occupant.ended and (not occupant.wanted or self.ledger.holds_its_ports(assignment)):
+        if not occupant.ended and (
+            not occupant.wanted or self.registry.holds_its_ports(assignment)
+        ):
             self.offers.make(assignment, wanted=occupant.wanted)

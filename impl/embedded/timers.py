@@ -3,17 +3,33 @@
 import asyncio
 import logging
 from collections.abc import Callable
+from typing import Protocol
 
 from ..agent import RETRY_COMMIT_AFTER
 
-log = logging.getLogger("allocward")
+
+class ScheduledCall(Protocol):
+    def when(self) -> float: ...
+
+    def cancel(self) -> None: ...
 
 
-class Timers:
+class TimerLoop(Protocol):
+    """What the timers need of an event loop."""
+
+    def time(self) -> float: ...
+
+    def call_later(self, delay: float, callback: Callable[[], None], /) -> ScheduledCall: ...
+
+
+class PlaneTimers:
     """A key has at most one timer."""
 
-    def __init__(self) -> None:
-        self._running: dict[object, asyncio.TimerHandle] = {}
+    logger = logging.getLogger("allocward")
+
+    def __init__(self, loop: Callable[[], TimerLoop] = asyncio.get_running_loop) -> None:
+        self._loop = loop
+        self._running: dict[object, ScheduledCall] = {}
         self._last_failure = ""
 
     def set(self, key: object, seconds: float, action: Callable[[], None]) -> None:
@@ -22,17 +38,17 @@ class Timers:
             action()
 
         self.cancel(key)
-        self._running[key] = asyncio.get_running_loop().call_later(max(0, seconds), fire)
+        self._running[key] = self._loop().call_later(max(0, seconds), fire)
 
     def set_at_latest(self, key: object, seconds: float, action: Callable[[], None]) -> None:
         """As `set`, but a timer that will fire sooner is left running."""
         timer = self._running.get(key)
-        if timer is None or timer.when() > asyncio.get_running_loop().time() + seconds:
+        if timer is None or timer.when() > self._loop().time() + seconds:
             self.set(key, seconds, action)
 
     def retry(self, key: object, error: Exception, action: Callable[[], None]) -> None:
         if str(error) != self._last_failure:
-            log.error("%s; trying again every second", error)
+            self.logger.error("%s; trying again every second", error)
         self._last_failure = str(error)
         self.set(key, RETRY_COMMIT_AFTER, action)
 

@@ -91,7 +91,7 @@ def test_no_slot_is_launched_again_even_by_a_job_that_was_forgotten(bench):
     bench.end(0)
     bench.stop_job("tick")
     bench.collect()
-    assert not bench.plane.ledger.jobs
+    assert not bench.plane.registry.jobs
     bench.restart(down_for=-15)
     assert bench.submit(periodic()).next_launch == (MIDNIGHT + 30) * SECOND
     bench.wait(24)
@@ -105,11 +105,11 @@ def test_what_is_kept_of_launches_is_bounded(bench, monkeypatch):
         bench.submit(periodic() | {"ID": name})
         bench.wait(1)
         bench.stop_job(name)
-    assert sorted(key.id for key in bench.plane.ledger.launches) == ["c", "d"]
+    assert sorted(key.id for key in bench.plane.registry.launches) == ["c", "d"]
     bench.submit(periodic())
     for _ in range(8):
         bench.restart(down_for=DAY)
-    assert len(bench.plane.ledger.launches["default", "tick"].spans) == 6
+    assert len(bench.plane.registry.launches["default", "tick"].spans) == 6
     for_a_while(bench, HOUR, 12)
     bench.wait(14)
     assert slots(bench)[-1] == 8 * DAY + 30
@@ -178,7 +178,7 @@ def test_a_delay_that_began_while_the_clock_was_ahead_does_not_begin_anew_at_eac
     bench.end(1)
     bench.epoch -= YEAR
     bench.restart()
-    [shown] = views.jobs(bench.plane.ledger, bench.time_ns())
+    [shown] = views.jobs(bench.plane.registry, bench.time_ns())
     assert shown["NextReschedule"] == (MIDNIGHT + 5) * SECOND
     bench.restart(down_for=3)
     bench.wait(2)

@@ -41,7 +41,7 @@ def test_a_large_job_is_offered_in_batches_and_none_is_lost(bench, then):
     assert len(bench.starts) == (BATCH if then == "stop" else count)
     bench.stop_job("web")
     bench.end(130)
-    assert bench.plane.ledger.is_dead(JobKey("default", "web"))
+    assert bench.plane.registry.is_dead(JobKey("default", "web"))
 
 
 def test_a_replacement_waits_for_the_old_allocation_and_takes_the_newest_version(bench):
@@ -83,7 +83,7 @@ def test_reschedules_keep_their_delay_and_their_count_across_restarts(bench):
         bench.wait(1)
         assert bench.running
     bench.end(1)
-    assert bench.plane.ledger.is_dead(JobKey("default", "web"))
+    assert bench.plane.registry.is_dead(JobKey("default", "web"))
     assert [placed.previous_id for placed in bench.starts[1:]] == [p.id for p in bench.starts[:2]]
 
 
@@ -125,7 +125,7 @@ def test_dynamic_ports_avoid_each_other_and_other_programs(bench, monkeypatch):
         group = {"Networks": [{"DynamicPorts": [{"Label": "a"}, {"Label": "b"}]}]}
         with pytest.raises(InputError, match="no dynamic port is free"):
             bench.submit(web(group=group | {"Count": 11}))
-        assert not bench.plane.ledger.jobs
+        assert not bench.plane.registry.jobs
         bench.submit(web(group=group | {"Count": 5}))
     ports = {port.port for placed in bench.starts for port in placed.ports}
     assert len(ports - {taken}) == 10
@@ -204,10 +204,10 @@ def test_jobs_that_have_ended_are_forgotten_with_their_allocations(bench):
     for _ in range(60):
         bench.do(bench.plane.dispatch, JobKey("default", "mail"), {}, b"")
     bench.end(0)
-    assert len(bench.plane.ledger.jobs) == 1 + 50
+    assert len(bench.plane.registry.jobs) == 1 + 50
     bench.stop_job("mail")
     bench.collect()
-    assert bench.store.records() == bench.plane.ledger.jobs == bench.agent.held == {}
+    assert bench.store.records() == bench.plane.registry.jobs == bench.agent.held == {}
 
 
 def test_a_failed_write_drops_a_request_and_keeps_news(bench, monkeypatch):

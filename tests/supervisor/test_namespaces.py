@@ -36,7 +36,7 @@ def test_namesakes_are_run_changed_stopped_and_forgotten_apart(bench):
     bench.collect()
     bench.restart()
     assert wanted(bench) == ["prod"]
-    assert list(bench.plane.ledger.jobs) == [("prod", "web")]
+    assert list(bench.plane.registry.jobs) == [("prod", "web")]
 
 
 def test_a_namesake_cannot_take_a_static_port(bench):
@@ -62,7 +62,7 @@ def test_a_dispatched_child_keeps_only_its_own_parent(bench):
     child = bench.do(bench.plane.dispatch, JobKey("prod", "web"), {}, b"").job
     bench.stop_job("web", "prod")
     bench.stop_job("web", "staging")
-    assert sorted(bench.plane.ledger.jobs) == [("prod", "web"), ("prod", child)]
+    assert sorted(bench.plane.registry.jobs) == [("prod", "web"), ("prod", child)]
 
 
 def test_status_tells_namesakes_apart_under_a_plane_that_keeps_no_jobs(bench):

@@ -56,7 +56,7 @@ def test_a_half_replaced_namesake_goes_back_to_its_own_job(sample):
     bench.restart()
     assert running(bench) == [solo, api, ("staging", "door.g[0]", True)]
     assert len(bench.starts) == 2
-    assert [key.id for key in sorted(bench.plane.ledger.jobs)] == ["solo", "tick", "api", "door"]
+    assert [key.id for key in sorted(bench.plane.registry.jobs)] == ["solo", "tick", "api", "door"]
 
 
 def test_a_job_that_version_1_had_silenced_launches_again_and_repeats_nothing(sample, caplog):
@@ -97,7 +97,7 @@ def test_the_sample_of_format_version_2(sample):
     """`api` of `prod` was updated in place, and `flaky` waits for its reschedule."""
     bench = sample("store-v2")
     assert running(bench) == [("prod", "api.g[0]", True), ("staging", "api.g[0]", True)]
-    jobs = views.jobs(bench.plane.ledger, bench.time_ns())
+    jobs = views.jobs(bench.plane.registry, bench.time_ns())
     shown = {(job["Namespace"], job["ID"]): job for job in jobs}
     assert [shown[namespace, "api"]["Version"] for namespace in ("prod", "staging")] == [1, 0]
     assert shown["default", "flaky"]["NextReschedule"] > bench.time_ns()

@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from typing import TypeVar
 
 from ...formats.assignment import Assignment
-from ...model.slots import SLOT
+from ...model.slots import Slot, SlotEvent
+from ...model.table import Table
 from .launches import Launches
 from .records import (
     JobKey,
@@ -22,8 +23,9 @@ from .records import (
 Key = TypeVar("Key")
 
 
-class Ledger:
-    def __init__(self) -> None:
+class Registry:
+    def __init__(self, slot_table: Table[Slot, SlotEvent]) -> None:
+        self.slot_table = slot_table
         self.jobs: dict[JobKey, Registration] = {}
         self.scheduled: set[JobKey] = set()
         """The periodic jobs that are to be launched."""
@@ -49,6 +51,10 @@ class Ledger:
     def is_busy(self, job: JobKey) -> bool:
         """Whether it has an allocation that is unfinished, or is still to get one."""
         return self._busy[job] > 0
+
+    def is_open(self, occupant: Occupant | None) -> bool:
+        """As `is_busy`, for one slot."""
+        return occupant is not None and occupant.slot.phase not in self.slot_table.ends
 
     def is_dead(self, job: JobKey) -> bool:
         """Whether nothing more will come of it. A job that is scaled to zero is only idle."""
@@ -106,7 +112,7 @@ class Ledger:
         if new:
             self._slots[key.job][key] = self.current[new.assignment.id] = new
             self.last_serial = max(self.last_serial, new.serial)
-        self._busy[key.job] += _is_busy(new) - _is_busy(old)
+        self._busy[key.job] += self.is_open(new) - self.is_open(old)
         self._rescheduling += bool(new and new.due) - bool(old and old.due)
         if not self._slots[key.job]:
             del self._slots[key.job], self._busy[key.job]
@@ -156,10 +162,6 @@ def static_ports(registration: Registration) -> list[tuple[int, str]]:
         for _, request in group.port_requests()
         if request.static
     ]
-
-
-def _is_busy(occupant: Occupant | None) -> bool:
-    return occupant is not None and occupant.slot.phase not in SLOT.ends
 
 
 def _unfinished(occupant: Occupant | None) -> Assignment | None:

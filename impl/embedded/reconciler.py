@@ -1,4 +1,4 @@
-"""What befalls slots and jobs without a request: ends, reschedules, and being forgotten."""
+"""What happens to slots and jobs without a request: ends, reschedules, and being forgotten."""
 
 from collections import defaultdict
 
@@ -7,17 +7,17 @@ from ...model.events import ClientStatus
 from ...model.slots import Change, SlotEvent
 from ..ports import Held, StoreError
 from .records import JobKey, job_key, key_of, parent_key
-from .timers import Timers
+from .timers import PlaneTimers
 from .writer import Writer
 
 
-class News:
-    def __init__(self, writer: Writer, timers: Timers) -> None:
+class Reconciler:
+    def __init__(self, writer: Writer, timers: PlaneTimers) -> None:
         self.ended: dict[str, ClientStatus] = {}  # this and the next three: yet to be stored
         self.maybe_dead: set[JobKey] = set()
-        self._due: set[str] = set()  # allocations to reschedule
-        self._vacant = writer.ledger.vacant_slots()  # only an upgrade of the store leaves any
-        self._writer, self._ledger, self._timers = writer, writer.ledger, timers
+        self._due: dict[str, None] = {}  # allocations to reschedule, in order
+        self._vacant = writer.registry.vacant_slots()  # only an upgrade of the store leaves any
+        self._writer, self._registry, self._timers = writer, writer.registry, timers
         self._job_of: dict[str, JobKey] = {}  # of each allocation that the agent holds
         self._held_of: dict[JobKey, set[str]] = defaultdict(set)
 
@@ -34,11 +34,11 @@ class News:
                 self.maybe_dead.add(key)
 
     def fall_due(self, alloc_id: str) -> None:
-        self._due.add(alloc_id)
+        self._due[alloc_id] = None
         self.store_soon()  # those that fall due together share a commit
 
     def store_soon(self) -> None:
-        self._timers.set("news", 0, self.store)
+        self._timers.set("reconcile", 0, self.store)
 
     def store(self) -> None:
         """What cannot be stored now is tried again."""
@@ -50,10 +50,10 @@ class News:
             if self.maybe_dead:
                 self._forget_dead_jobs()
         except (StoreError, InputError) as error:
-            self._timers.retry("news", error, self.store)
+            self._timers.retry("reconcile", error, self.store)
 
     def _store_slots(self) -> None:
-        plan, current = self._writer.plan(), self._ledger.current
+        plan, current = self._writer.plan(), self._registry.current
         stuck = set()
         for alloc_id in [*self.ended, *(key for key in self._due if key not in self.ended)]:
             occupant = current.get(alloc_id)
@@ -64,27 +64,27 @@ class News:
                     plan.tell(key_of(occupant.assignment), SlotEvent(Change.RESCHEDULE_DUE))
             except InputError as error:
                 stuck.add(alloc_id)
-                self._timers.retry("news", error, self.store)
+                self._timers.retry("reconcile", error, self.store)
         self._writer.commit(plan)
         self.ended = {key: status for key, status in self.ended.items() if key in stuck}
-        self._due &= stuck
+        self._due = {key: None for key in self._due if key in stuck}
 
     def _fill_vacant_slots(self) -> None:
         plan = self._writer.plan()
-        for key in self._ledger.vacant_slots():  # A request may have come first.
+        for key in self._registry.vacant_slots():  # A request may have come first.
             plan.tell(key, SlotEvent(Change.WANTED))
         self._writer.commit(plan)
         self._vacant = []
 
     def _forget_dead_jobs(self) -> None:
         """A job that has ended goes with its last allocation or child, which bounds the store."""
-        ledger = self._ledger
+        registry = self._registry
         while self.maybe_dead:
             plan, parents = self._writer.plan(), set()
             for key in self.maybe_dead:
-                in_use = key in self._held_of or ledger.children_of(key)
-                if key in ledger.jobs and ledger.is_dead(key) and not in_use:
+                in_use = key in self._held_of or registry.children_of(key)
+                if key in registry.jobs and registry.is_dead(key) and not in_use:
                     plan.forget(key)
-                    parents.add(parent_key(ledger.jobs[key].job))
+                    parents.add(parent_key(registry.jobs[key].job))
             self._writer.commit(plan)
             self.maybe_dead = parents
