@@ -1,0 +1,153 @@
+"""The Hypothesis state machine. It draws the rules, and a seed for the choices within them."""
+
+import random
+from collections.abc import Callable
+
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
+
+from ....impl.embedded.records import JobKey
+from .jobs import MAX_COUNT, RescheduleBlock, SmallJob
+from .run import NodeRun
+from .steps import NodeAction as Do
+from .steps import NodeStep, SlotName
+
+_KEYS = (JobKey("default", "web"), JobKey("prod", "web"), JobKey("default", "report"))
+_PORT = 8080
+_POLICIES = (
+    RescheduleBlock(0),
+    RescheduleBlock(1, 8, 2),
+    RescheduleBlock(2, 12, 1),
+    RescheduleBlock(3, 40, 1, "exponential", 6),
+    RescheduleBlock(None, 0, 1, "exponential", 5),
+    RescheduleBlock(None, 0, 1, "fibonacci", 6),
+)
+
+
+class LoneNodeRules(RuleBasedStateMachine):
+    def __init__(self, run: NodeRun, report: Callable[[NodeRun], None], salt: str) -> None:
+        super().__init__()
+        self._run, self._report, self._salt = run, report, salt
+        self._jobs: dict[JobKey, SmallJob] = {}  # as last written by the operator
+
+    @initialize(seed=st.integers(0, 2**32))
+    def first_job(self, seed: int) -> None:
+        # Most of Hypothesis's runs are small changes to the one before. The salt sets them apart.
+        self._random = random.Random(f"{seed} {self._salt}")
+        self.run_new_job()
+
+    def teardown(self) -> None:
+        self._report(self._run)
+
+    @rule()
+    def run_new_job(self) -> None:
+        choose = self._random.choice
+        port = choose((0, 0, _PORT))
+        job = SmallJob(choose(_KEYS), choose(_POLICIES), 1 if port else choose((1, 1, 2)))
+        self._submit(
+            job._replace(batch=choose((False, True)), port=port, restarts=choose((0, 0, 1)))
+        )
+
+    @rule()
+    def run_unchanged_or_scaled(self) -> None:
+        job = self._job()
+        self._submit(job._replace(copies=self._random.choice((job.copies, *range(MAX_COUNT + 1)))))
+
+    @rule()
+    def edit_in_place(self) -> None:
+        job, choose = self._job(), self._random.choice
+        slower = job._replace(kill_timeout=job.kill_timeout % 3 + 1)
+        self._submit(choose((slower, job._replace(reschedule=choose(_POLICIES)))))
+
+    @rule()
+    def edit_to_replace(self) -> None:
+        job = self._job()
+        other_port = job._replace(port=_PORT - job.port, copies=1)
+        self._submit(self._random.choice((job._replace(command=job.command + 1), other_port)))
+
+    @rule()
+    def stop_job(self) -> None:
+        job = self._job()
+        self._act(Do.STOP_JOB, job.key)
+        if self._random.random() < 0.4:  # It, or another that wants its port, is run at once.
+            self._submit(job._replace(key=self._random.choice(_KEYS)))
+
+    @rule()
+    def stop_allocation(self) -> None:
+        self._act(Do.STOP_ALLOC, self._slot())
+
+    @rule()
+    def collect(self) -> None:
+        self._act(Do.GC)
+
+    @rule()
+    def task_exits(self) -> None:
+        self._act(Do.EXIT, self._slot(), self._random.choice((0, 0, 1)))
+
+    @rule()
+    def task_keeps_failing(self) -> None:
+        slot = self._slot()
+        for _ in range(self._random.randint(1, 5)):
+            self._act(Do.EXIT, slot, 1)
+            self._act(Do.WAIT, value=self._random.choice((1, 2, 3, 5)))
+
+    @rule()
+    def start_fails(self) -> None:
+        self._take(Do.FAIL_START)
+
+    @rule()
+    def stop_is_slow(self) -> None:
+        self._take(Do.IGNORE_SIGNALS, self._slot())
+
+    @rule()
+    def time_passes(self) -> None:
+        do = self._random.choice((Do.WAIT, Do.WAIT, Do.STALL))
+        self._act(do, value=self._random.choice((1, 2, 4, 9)))
+
+    @rule()
+    def disk_fills(self) -> None:
+        self._take(Do.FILL_DISK, value=self._random.randrange(5))
+
+    @rule()
+    def agent_is_killed(self) -> None:
+        self._take(Do.KILL)
+
+    @rule()
+    def machine_reboots(self) -> None:
+        self._take(Do.REBOOT, value=self._random.randrange(4))
+
+    def _job(self) -> SmallJob:
+        return self._random.choice(list(self._jobs.values()))
+
+    def _slot(self) -> SlotName:
+        running = list(self._run.node.host.running())
+        return self._random.choice(running or [SlotName(self._job().key, 0)])
+
+    def _submit(self, job: SmallJob) -> None:
+        self._jobs[job.key] = job
+        self._act(Do.RUN_JOB, job)
+
+    def _act(self, do: Do, on: SmallJob | JobKey | SlotName | None = None, value: int = 0) -> None:
+        """Take a step, between what may be mended before it and what may follow from it."""
+        node, chance, below = self._run.node, self._random.random, self._random.randrange
+        if not node.is_up and chance() < 0.85:
+            if chance() < 0.4:
+                self._take(Do.STALL, value=self._random.choice((1, 3, 9)))
+            self._take(Do.START_AGENT)
+            if chance() < 0.6:
+                self._take(Do.SETTLE)
+        if node.store.room == 0 and chance() < 0.5:
+            self._take(Do.FREE_DISK)
+        if chance() < 0.2:
+            self._take(Do.KILL_LATER, value=below(8))
+        self._take(do, on, value)
+        if chance() < 0.7:
+            self._take(Do.SETTLE)
+        else:
+            for _ in range(below(4)):
+                self._take(Do.DELIVER, value=below(4))
+        if chance() < 0.04:
+            self._take(Do.REBOOT, value=1 + below(3))
+
+    def _take(self, do: Do, on: SmallJob | JobKey | SlotName | None = None, value: int = 0) -> None:
+        self._run.take(NodeStep(do, on, value))
