@@ -85,27 +85,33 @@ class Plan:
             gone.sort(key=lambda key: registry.launches[key].seen)
             self.launches.update(dict.fromkeys(gone[:-MAX_FORGOTTEN_SCHEDULES]))
 
-    def ended(self, occupant: Occupant, status: ClientStatus) -> None:
-        rules = occupant.assignment.group.reschedule
-        recent = _recent(occupant, rules, self.now)
+    def ended(self, occupant: Occupant, status: ClientStatus, at: int) -> None:
+        """The policy goes by when it ended, however much later that comes to be stored."""
+        rules, at = occupant.assignment.group.reschedule, min(max(at, occupant.placed), self.now)
+        recent = _recent(occupant, rules, at)
         kind = Change.COMPLETED if status is ClientStatus.COMPLETE else Change.FAILED
-        event = SlotEvent(kind, _policy(rules), len(recent), (self.now - occupant.placed) / SECOND)
-        self._apply(
-            key_of(occupant.assignment), occupant._replace(ended=status, rescheduled=recent), event
-        )
+        event = SlotEvent(kind, _policy(rules), len(recent), (at - occupant.placed) / SECOND)
+        key = key_of(occupant.assignment)
+        self._apply(key, occupant._replace(ended=status, rescheduled=recent), event, at)
 
     def tell(self, key: SlotKey, event: SlotEvent) -> None:
-        self._apply(key, self.slots.get(key, self._registry.slots_of(key.job).get(key)), event)
+        self._apply(
+            key, self.slots.get(key, self._registry.slots_of(key.job).get(key)), event, self.now
+        )
 
     def _judge_again(self, occupant: Occupant, rules: Reschedule) -> None:
         """Put a failure that awaits its reschedule to the machine again, under a newer policy."""
         key, recent = key_of(occupant.assignment), _recent(occupant, rules, occupant.failed)
         event = SlotEvent(Change.FAILED, _policy(rules), len(recent))
-        self._apply(key, occupant._replace(slot=before_failure(occupant.slot), due=0), event)
-        if (judged := self.slots[key]) and judged.due:
-            self.slots[key] = judged._replace(due=judged.due - (self.now - occupant.failed))
+        self._apply(
+            key,
+            occupant._replace(slot=before_failure(occupant.slot), due=0),
+            event,
+            occupant.failed,
+        )
 
-    def _apply(self, key: SlotKey, occupant: Occupant | None, event: SlotEvent) -> None:
+    def _apply(self, key: SlotKey, occupant: Occupant | None, event: SlotEvent, at: int) -> None:
+        """A delay counts from `at`."""
         slot, effects, _ = self._table.apply(occupant.slot if occupant else Slot(), event)
         for effect in effects:
             match effect, occupant:
@@ -119,7 +125,7 @@ class Plan:
                 case slots.AskStop(), Occupant():
                     occupant = occupant._replace(wanted=False)
                 case slots.Reschedule(delay=delay), Occupant():
-                    occupant = occupant._replace(due=self.now + round(delay * SECOND), delay=delay)
+                    occupant = occupant._replace(due=at + round(delay * SECOND), delay=delay)
         # A slot that is as it began needs no record.
         blank = slot.phase == self._table.states[0]
         self.slots[key] = None if blank or not occupant else occupant._replace(slot=slot)

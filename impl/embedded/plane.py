@@ -14,7 +14,6 @@ from ...formats.job import Job
 from ...formats.job_parts import SECOND
 from ...model.events import Event, On
 from ...model.slots import SLOT, Change, Slot, SlotEvent
-from ...model.status import client_status
 from ...model.table import Table
 from ..plane import Site
 from ..ports import Held
@@ -61,12 +60,12 @@ class EmbeddedPlane:
         self._timers = timers or PlaneTimers()
         self._clock = WallClock(site.clock, self._timers)
         self._writer = Writer(site, self._clock, Registry(slot_table), new_id)
-        self._reconciler = Reconciler(self._writer, self._timers)
+        self._reconciler = Reconciler(self._writer, self._clock, self._timers)
         self._launcher = Launcher(self._writer, self._clock, self._timers)
         self.registry, self.offers = self._writer.registry, Offers(site)
         self._writer.on_commit = self._committed
         self._clock.on_jump += [self._writer.clock_jumped, self._launcher.clock_jumped]
-        self._clock.on_jump.append(lambda by: self._reconciler.store_soon())
+        self._clock.on_jump.append(self._reconciler.clock_jumped)
         self._clock.is_awaited = self.registry.awaits_clock
 
     async def start(self) -> None:
@@ -74,6 +73,12 @@ class EmbeddedPlane:
         for held in self._agent.held.values():
             self._reconciler.track(held)
         for occupant in sorted(self.registry.current.values(), key=lambda each: each.serial):
+            alloc_id = occupant.assignment.id
+            # The last agent may have stored an end and died. A request can precede the restore.
+            if not occupant.ended and (
+                known := self._agent.held.get(alloc_id) or self._site.store.tombstone(alloc_id)
+            ):
+                self.report(known)
             self._follow(key_of(occupant.assignment), occupant)
         for key in self.registry.jobs:
             self._launcher.follow(key)
@@ -87,6 +92,7 @@ class EmbeddedPlane:
     def submit(self, job: Job, *, again: bool = False) -> Receipt:
         """With `again`, a job that has ended is run once more even if it is unchanged."""
         counts, notes = fit(job, self._site.node)
+        self._reconciler.store_ends()
         key = job_key(job)
         old = self.registry.jobs.get(key)
         afresh = old is None or old.stopped or (again and self.registry.is_dead(key))
@@ -98,6 +104,7 @@ class EmbeddedPlane:
         return self._receipt(key, plan, notes)
 
     def dispatch(self, key: JobKey, meta: dict[str, str], payload: bytes) -> Receipt:
+        self._reconciler.store_ends()
         plan, parent = self._writer.plan(), self.registry.jobs[key]
         if parent.stopped:
             raise InputError(f"job {key} is stopped")
@@ -108,6 +115,7 @@ class EmbeddedPlane:
 
     def stop_job(self, key: JobKey) -> int:
         """Return how many of its allocations have yet to end."""
+        self._reconciler.store_ends()
         plan = self._writer.plan()
         plan.stop(key)
         self._writer.commit(plan, durable=True)
@@ -116,6 +124,7 @@ class EmbeddedPlane:
         return stopping
 
     async def stop_allocation(self, alloc_id: str) -> None:
+        self._reconciler.store_ends()
         occupant = self.registry.current.get(alloc_id)
         if occupant is None or occupant.ended:
             raise InputError(f"allocation {alloc_id[:8]} has already finished")
@@ -152,9 +161,7 @@ class EmbeddedPlane:
     # The agent's port.
 
     def report(self, held: Held) -> None:
-        self._reconciler.track(held)
-        if (status := client_status(held.entry)).is_terminal:
-            self._reconciler.ended[held.id] = status
+        self._reconciler.report(held)
 
     def register(self, held: Held, task: str | None) -> None:
         """There is no catalogue to publish services in. The host runs their checks."""

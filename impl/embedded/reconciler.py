@@ -5,19 +5,23 @@ from collections import defaultdict
 from ...formats.errors import InputError
 from ...model.events import ClientStatus
 from ...model.slots import Change, SlotEvent
+from ...model.status import client_status
 from ..ports import Held, StoreError
+from .clock import WallClock
 from .records import JobKey, job_key, key_of, parent_key
 from .timers import PlaneTimers
 from .writer import Writer
 
 
 class Reconciler:
-    def __init__(self, writer: Writer, timers: PlaneTimers) -> None:
-        self.ended: dict[str, ClientStatus] = {}  # this and the next three: yet to be stored
+    def __init__(self, writer: Writer, clock: WallClock, timers: PlaneTimers) -> None:
+        # These four are yet to be stored.
+        self._ended: dict[str, tuple[ClientStatus, int]] = {}  # how, and when
         self.maybe_dead: set[JobKey] = set()
         self._due: dict[str, None] = {}  # allocations to reschedule, in order
         self._vacant = writer.registry.vacant_slots()  # only an upgrade of the store leaves any
         self._writer, self._registry, self._timers = writer, writer.registry, timers
+        self._clock = clock
         self._job_of: dict[str, JobKey] = {}  # of each allocation that the agent holds
         self._held_of: dict[JobKey, set[str]] = defaultdict(set)
 
@@ -25,6 +29,25 @@ class Reconciler:
         if held.assignment and held.id not in self._job_of:
             key = self._job_of[held.id] = job_key(held.assignment.job)
             self._held_of[key].add(held.id)
+
+    def report(self, held: Held) -> None:
+        """Take note of an end. As in Nomad, its time is that of the last task event."""
+        self.track(held)
+        status, occupant = client_status(held.entry), self._registry.current.get(held.id)
+        if status.is_terminal and occupant and not occupant.ended:
+            now = self._clock.now()  # A jump is announced before it could move this end too.
+            times = (each.events[-1].time for each in held.histories.values() if each.events)
+            self._ended.setdefault(held.id, (status, min(max(times, default=now), now)))
+
+    def clock_jumped(self, by: int) -> None:
+        self._ended = {key: (status, at + by) for key, (status, at) in self._ended.items()}
+        self.store_soon()
+
+    def store_ends(self) -> None:
+        """Before a request, which must not take an allocation that has ended for a live one."""
+        if self._ended:
+            self._store_slots()
+            self.store_soon()  # Their jobs may now be dead.
 
     def buried(self, alloc_id: str) -> None:
         if key := self._job_of.pop(alloc_id, None):
@@ -43,7 +66,7 @@ class Reconciler:
     def store(self) -> None:
         """What cannot be stored now is tried again."""
         try:
-            if self.ended or self._due or self._writer.has_unsaved:
+            if self._ended or self._due or self._writer.has_unsaved:
                 self._store_slots()
             if self._vacant:
                 self._fill_vacant_slots()
@@ -55,18 +78,18 @@ class Reconciler:
     def _store_slots(self) -> None:
         plan, current = self._writer.plan(), self._registry.current
         stuck = set()
-        for alloc_id in [*self.ended, *(key for key in self._due if key not in self.ended)]:
+        for alloc_id in [*self._ended, *(key for key in self._due if key not in self._ended)]:
             occupant = current.get(alloc_id)
             try:
                 if occupant and not occupant.ended:
-                    plan.ended(occupant, self.ended[alloc_id])
+                    plan.ended(occupant, *self._ended[alloc_id])
                 elif occupant and alloc_id in self._due:
                     plan.tell(key_of(occupant.assignment), SlotEvent(Change.RESCHEDULE_DUE))
             except InputError as error:
                 stuck.add(alloc_id)
                 self._timers.retry("reconcile", error, self.store)
         self._writer.commit(plan)
-        self.ended = {key: status for key, status in self.ended.items() if key in stuck}
+        self._ended = {key: end for key, end in self._ended.items() if key in stuck}
         self._due = {key: None for key in self._due if key in stuck}
 
     def _fill_vacant_slots(self) -> None:

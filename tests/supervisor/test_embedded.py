@@ -277,3 +277,71 @@ def test_random_requests_exits_and_crashes_double_nothing_and_settle(bench, seed
         f"{name}.g[{n}]" for name, spec in plans.items() for n in range(spec.groups[0].count)
     )
     assert all(p.group.tasks == plans[p.job.id].groups[0].tasks for p in running())
+
+
+def fail_unheard(bench, monkeypatch):
+    """The agent stores the failure, and the plane's own write of it does not succeed."""
+
+    def full(*_, **__):
+        raise StoreError("full")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(bench.store, "put_records", full)
+        bench.end(1)
+
+
+def test_a_delay_counts_from_the_failure_and_not_from_when_the_plane_stores_it(bench, monkeypatch):
+    bench.submit(web(group={"ReschedulePolicy": {"Delay": 10 * SECOND}}))
+    fail_unheard(bench, monkeypatch)
+    bench.restart(down_for=7)
+    bench.wait(2)
+    assert not bench.running
+    bench.wait(1)
+    assert bench.running
+
+
+def test_an_agents_absence_is_not_taken_for_a_long_life_that_resets_the_delay(bench, monkeypatch):
+    bench.submit(web(group={"ReschedulePolicy": {"Delay": SECOND, "MaxDelay": 8 * SECOND}}))
+    bench.end(1)
+    bench.wait(1)
+    fail_unheard(bench, monkeypatch)
+    bench.restart(down_for=20)
+    bench.wait(2)
+    assert len(bench.starts) == 3
+    bench.end(1)
+    bench.wait(3)
+    assert not bench.running
+    bench.wait(1)
+    assert bench.running
+
+
+def test_an_agents_absence_gives_no_attempt_back(bench, monkeypatch):
+    policy = {"Attempts": 1, "Interval": 10 * SECOND, "Delay": SECOND}
+    bench.submit(web(kind="batch", group={"ReschedulePolicy": policy}))
+    bench.end(1)
+    bench.wait(1)
+    fail_unheard(bench, monkeypatch)
+    bench.restart(down_for=20)
+    bench.wait(5)
+    assert len(bench.starts) == 2
+
+
+def test_a_jump_of_the_clock_does_not_age_a_failure_that_is_yet_to_be_stored(bench, monkeypatch):
+    bench.submit(web(group={"ReschedulePolicy": {"Delay": 10 * SECOND}}))
+    fail_unheard(bench, monkeypatch)
+    bench.epoch += 3600
+    bench.wait(9)
+    assert not bench.running
+    bench.wait(1)
+    assert bench.running
+
+
+def test_a_request_meets_an_end_that_the_plane_has_yet_to_store(bench, monkeypatch):
+    [alloc_id] = bench.submit(web()).placed
+    fail_unheard(bench, monkeypatch)
+    with pytest.raises(InputError, match="has already finished"):
+        bench.run_until_complete(bench.plane.stop_allocation(alloc_id))
+    assert bench.submit(web(group={"ShutdownDelay": SECOND})).placed
+    fail_unheard(bench, monkeypatch)
+    receipt = bench.submit(web())
+    assert (len(receipt.placed), receipt.updated) == (1, []), "ended work is done again"
