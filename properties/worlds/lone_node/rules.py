@@ -60,6 +60,12 @@ class LoneNodeRules(RuleBasedStateMachine):
         self._submit(choose((slower, job._replace(reschedule=choose(_POLICIES)))))
 
     @rule()
+    def edit_in_place_and_kill(self) -> None:
+        job = self._jobs[self._slot().job]
+        self._take(Do.KILL_LATER, value=self._random.randint(1, 2))
+        self._submit(job._replace(kill_timeout=job.kill_timeout % 3 + 1))
+
+    @rule()
     def edit_to_replace(self) -> None:
         job = self._job()
         other_port = job._replace(port=_PORT - job.port, copies=1)
@@ -69,8 +75,18 @@ class LoneNodeRules(RuleBasedStateMachine):
     def stop_job(self) -> None:
         job = self._job()
         self._act(Do.STOP_JOB, job.key)
-        if self._random.random() < 0.4:  # It, or another that wants its port, is run at once.
-            self._submit(job._replace(key=self._random.choice(_KEYS)))
+        if self._random.random() < 0.4:
+            self._submit(job)
+
+    @rule()
+    def hand_over_port(self) -> None:
+        """A job is run while the one that has its port is slow to stop."""
+        holders = [job for job in self._jobs.values() if job.port]
+        job = self._random.choice(holders or [self._job()])._replace(port=_PORT, copies=1)
+        self._submit(job)
+        self._take(Do.IGNORE_SIGNALS, SlotName(job.key, 0))
+        self._act(Do.STOP_JOB, job.key)
+        self._submit(job._replace(key=self._random.choice(_KEYS)))
 
     @rule()
     def stop_allocation(self) -> None:
@@ -82,7 +98,10 @@ class LoneNodeRules(RuleBasedStateMachine):
 
     @rule()
     def task_exits(self) -> None:
-        self._act(Do.EXIT, self._slot(), self._random.choice((0, 0, 1)))
+        slot = self._slot()
+        self._act(Do.EXIT, slot, self._random.choice((0, 0, 1)))
+        if self._random.random() < 0.3:
+            self._submit(self._jobs[slot.job])
 
     @rule()
     def task_keeps_failing(self) -> None:

@@ -16,7 +16,7 @@ from .rules import LoneNodeRules
 from .run import NodeRun, shrunk
 from .steps import NodeStep
 
-RUNS = 60
+RUNS = 100
 RULES_A_RUN = 40
 
 
