@@ -20,6 +20,7 @@ from ..properties.reports.recorder import Recording
 from ..properties.search.check import check, search
 from ..properties.search.scopes import SCOPES
 from ..properties.steps import FAULT_NAMES
+from ..properties.worlds.lone_node.simulate import simulate_lone_node
 from ..properties.worlds.simulated.world import simulated
 from ..traces.bug_threads import load_reports
 from . import exits
@@ -92,6 +93,9 @@ def _sound_machine(say: Say) -> Iterator[Item]:
         raise KeyboardInterrupt  # Nothing else cuts short a search without limits.
     runs = {name: play(scenario, SOUND) for name, scenario in result.counterexamples.items()}
     yield _item("check", f"all {result.states:,} states of scope small", runs)
+    say("the lone node")
+    lone = simulate_lone_node()
+    yield Item("lone node", lone.ok, lone.summary(), lone.counterexample())
 
 
 def _item(name: str, text: str, runs: Mapping[str, Recording], missed: Sequence[str] = ()) -> Item:

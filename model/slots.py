@@ -43,9 +43,9 @@ class Slot(NamedTuple):
 
 class SlotEvent(NamedTuple):
     kind: Change
-    policy: ReschedulePolicy = ReschedulePolicy()  # this and the next two: for FAILED
+    policy: ReschedulePolicy = ReschedulePolicy()  # this and the next: for FAILED and UPDATED
     recent: int = 0  # reschedules of this slot within the policy's interval
-    lived: float = 0  # seconds since the failed allocation was placed
+    lived: float = 0  # for FAILED: seconds since the allocation was placed
 
 
 @dataclass(frozen=True, slots=True)
@@ -113,6 +113,21 @@ def wait_to_reschedule(t: _Turn) -> None:
     t.emit(Reschedule(delay=reschedule_delay(policy, streak)))
 
 
+def wait_by_new_policy(t: _Turn) -> None:
+    """Set the timer again, for the delay that the new policy gives the same failure."""
+    t.emit(Reschedule(delay=reschedule_delay(t.event.policy, t.state.streak - 1)))
+
+
+def change_for(*, replaces: bool, differs: bool, ended: bool) -> Change | None:
+    """What a new version of a job means for a slot that the old one has too.
+
+    One that differs only in a count or in another group is no reason to do work again.
+    """
+    if replaces:
+        return Change.WANTED
+    return Change.UPDATED if differs or not ended else None
+
+
 EMPTY, FILLED, REPLACING, EMPTYING, RESCHEDULING, SPENT = Occupancy
 ENDED = (Change.COMPLETED, Change.FAILED)
 
@@ -127,6 +142,10 @@ SLOT: Table[Slot, SlotEvent] = Table("slot", Occupancy, [EMPTY, SPENT], section(
          why="Nothing that runs has changed, so nothing is restarted."),
     move((EMPTY, SPENT), Change.UPDATED, FILLED, do=[forget_failures, place],
          why="As in Nomad, work that has ended is done again for a new version of its job."),
+    move(RESCHEDULING, Change.UPDATED, STAY, when=[may_reschedule], do=[wait_by_new_policy],
+         why="A wait that has begun goes by the new policy, still counted from the failure."),
+    move(RESCHEDULING, Change.UPDATED, SPENT, unless=[may_reschedule],
+         why="The new policy has no attempt left for that failure."),
     move(EMPTYING, (Change.WANTED, Change.UPDATED), REPLACING,
          why="It is wanted again before the old allocation has gone."),
     move(REPLACING, ENDED, FILLED, do=[forget_failures, place],

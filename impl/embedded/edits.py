@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 from ...formats.job import Group, Job, TaskBlock
 from ...formats.job_parts import Artifact
 from ...formats.job_support import command_line
-from ...model.slots import Change, Occupancy, Slot
 
 
 class TakesEffect(Enum):
@@ -65,19 +64,6 @@ def edits_of(old: Job, new: Job, group_name: str) -> list[Edit]:
     """What differs for a group that both versions have."""
     before, after = _settings(old, group_name), _settings(new, group_name)
     return [edit for edit, value in after.items() if edit in before and before[edit] != value]
-
-
-def change_for(edits: list[Edit], *, ended: bool) -> Change | None:
-    """What to tell a slot that both versions have, by whether its allocation has ended."""
-    if any(edit.takes is REPLACEMENT for edit in edits):
-        return Change.WANTED
-    # A version that differs only in a count or in another group is no reason to do work again.
-    return Change.UPDATED if edits or not ended else None
-
-
-def before_failure(slot: Slot) -> Slot:
-    """A slot that awaits its reschedule, as it was before. A new policy judges the failure anew."""
-    return Slot(Occupancy.FILLED, slot.streak - 1)
 
 
 def notes_on(edits: list[Edit]) -> list[str]:

@@ -1,5 +1,6 @@
 """Launches periodic jobs, each when the rule in `launches` says so."""
 
+import contextlib
 import logging
 from datetime import UTC, datetime
 from functools import partial
@@ -7,8 +8,9 @@ from functools import partial
 from ...formats.errors import InputError
 from ...formats.job import Job
 from ...formats.job_parts import SECOND
+from ...model import launches
 from ..ports import StoreError
-from . import children, launches
+from . import children
 from .clock import TOLERANCE, WallClock
 from .placement import fit
 from .plan import Plan
@@ -48,6 +50,16 @@ class Launcher:
     def __init__(self, writer: Writer, clock: WallClock, timers: PlaneTimers) -> None:
         self._writer, self._registry = writer, writer.registry
         self._clock, self._timers = clock, timers
+
+    def warn_of_schedule(self, key: JobKey) -> None:
+        """A job from before an upgrade may be read otherwise now, and nobody has read its file."""
+        periodic = self._registry.jobs[key].job.periodic
+        if periodic and key in self._registry.scheduled:
+            from ...formats.jobspec.schedule_rules import schedule_notes
+
+            with contextlib.suppress(ValueError):  # `follow` says why it cannot be launched.
+                for _, note in schedule_notes(periodic):
+                    log.warning("job %s: %s", key, note)
 
     def follow(self, key: JobKey) -> None:
         """Bring the job's timer into line with its registration and the clock."""

@@ -12,9 +12,9 @@ from ...formats.job import Job
 from ...formats.job_parts import SECOND, RescheduleBlock
 from ...model import slots
 from ...model.events import ClientStatus
+from ...model.launches import Launches, starting_from
 from ...model.slots import Change, ReschedulePolicy, Slot, SlotEvent
-from .edits import Edit, before_failure, change_for, edits_of
-from .launches import Launches, starting_from
+from .edits import REPLACEMENT, Edit, edits_of
 from .placement import choose_ports
 from .records import JobKey, Occupant, Registration, SlotKey, is_template, job_key, key_of
 from .registry import Registry, static_ports
@@ -54,7 +54,12 @@ class Plan:
             for number in range(count):
                 slot = SlotKey(key, name, number)
                 if number < old_counts.get(name, 0) and slot in held:
-                    changes[slot] = change_for(self.edits[name], ended=bool(held[slot].ended))
+                    edits = self.edits[name]
+                    changes[slot] = slots.change_for(
+                        replaces=any(edit.takes is REPLACEMENT for edit in edits),
+                        differs=bool(edits),
+                        ended=bool(held[slot].ended),
+                    )
                 else:
                     changes[slot] = Change.WANTED
         self._claim_ports(new, {slot for slot in held if self._stays(held[slot], changes[slot])})
@@ -64,10 +69,10 @@ class Plan:
                 self._registry.launches.get(key, Launches()), self.now
             )
         for slot, change in changes.items():
-            if change:
-                self.tell(slot, SlotEvent(change))
             if change is Change.UPDATED and held[slot].due:
-                self._judge_again(held[slot], job.group(slot.group).reschedule)
+                self._tell_waiting(held[slot], job.group(slot.group).reschedule)
+            elif change:
+                self.tell(slot, SlotEvent(change))
 
     def stop(self, job: JobKey) -> None:
         self.jobs[job] = self._registry.jobs[job]._replace(stopped=True)
@@ -99,16 +104,11 @@ class Plan:
             key, self.slots.get(key, self._registry.slots_of(key.job).get(key)), event, self.now
         )
 
-    def _judge_again(self, occupant: Occupant, rules: RescheduleBlock) -> None:
-        """Put a failure that awaits its reschedule to the machine again, under a newer policy."""
-        key, recent = key_of(occupant.assignment), _recent(occupant, rules, occupant.failed)
-        event = SlotEvent(Change.FAILED, _policy(rules), len(recent))
-        self._apply(
-            key,
-            occupant._replace(slot=before_failure(occupant.slot), due=0),
-            event,
-            occupant.failed,
-        )
+    def _tell_waiting(self, occupant: Occupant, rules: RescheduleBlock) -> None:
+        """Of an update in place. Its failure is still the time from which everything counts."""
+        recent = _recent(occupant, rules, occupant.failed)
+        event = SlotEvent(Change.UPDATED, _policy(rules), len(recent))
+        self._apply(key_of(occupant.assignment), occupant._replace(due=0), event, occupant.failed)
 
     def _apply(self, key: SlotKey, occupant: Occupant | None, event: SlotEvent, at: int) -> None:
         """A delay counts from `at`."""

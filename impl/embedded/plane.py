@@ -81,6 +81,7 @@ class EmbeddedPlane:
                 self.report(known)
             self._follow(key_of(occupant.assignment), occupant)
         for key in self.registry.jobs:
+            self._launcher.warn_of_schedule(key)
             self._launcher.follow(key)
         self._reconciler.maybe_dead.update(self.registry.jobs)
 

@@ -7,10 +7,10 @@ from ...formats.assignment import Assignment
 from ...formats.job import Job
 from ...formats.job_parts import SECOND
 from ...model.events import ClientStatus
+from ...model.launches import Launches
 from ...model.slots import Slot
 from ..store.codec import checked, plain
 from ..store.sqlite import JobRecord
-from .launches import Launches
 
 
 class JobKey(NamedTuple):

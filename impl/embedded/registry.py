@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from typing import TypeVar
 
 from ...formats.assignment import Assignment
+from ...model.launches import Launches
 from ...model.slots import Slot, SlotEvent
 from ...model.table import Table
-from .launches import Launches
 from .records import (
     JobKey,
     Occupant,

@@ -4,10 +4,10 @@ import json
 
 from ...formats.job import Job
 from ...formats.job_parts import HOUR, SECOND
+from ...model.launches import Launches, starting_from
 from ...model.slots import SLOT, Change, Slot, SlotEvent
 from ..store.codec import checked, plain
 from ..store.sqlite import JobRecord
-from .launches import Launches, starting_from
 from .records import Registration, job_key, parent_key, record_key, to_records
 
 _KEY_LENGTHS = {"job": 2, "slot": 4}

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from ...model.events import Event, Identity, On
 from ..steps import Do, Step
 from ..worlds.simulated.enabled import options
-from ..worlds.simulated.kernel import NEVER_RAN, SIGKILL, Life, Place
+from ..worlds.simulated.kernel import NEVER_RAN, SIGKILL, HostTask, Life
 from ..worlds.simulated.servers import CHANGES
 from ..worlds.simulated.state import WorldState
 
@@ -71,7 +71,7 @@ def sequel(world: WorldState, first: Do, last: Step, unmoved: bool) -> Step | No
     return Step(Do.SERVERS_BACK) if world.node.servers_away and unmoved and not counting else None
 
 
-def preludes(world: WorldState, before: Sequence[Place], step: Step) -> Iterator[Step]:
+def preludes(world: WorldState, before: Sequence[HostTask], step: Step) -> Iterator[Step]:
     """Faults that would have changed what `step` has just done, had they come right before."""
     for (at, task), old, new in zip(world.keys, before, world.places, strict=True):
         if old is new:

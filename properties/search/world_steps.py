@@ -9,8 +9,8 @@ from typing import Any
 
 from ..steps import FAULTS, TURNS, Do, Step
 from ..worlds.simulated.apply_step import apply_step
-from ..worlds.simulated.kernel import Place
-from ..worlds.simulated.servers import CHANGES, Record
+from ..worlds.simulated.kernel import HostTask
+from ..worlds.simulated.servers import CHANGES, ServerRecord
 from ..worlds.simulated.state import Node
 from . import cuts
 from .configuration import REQUESTS, Configuration
@@ -24,7 +24,9 @@ READ_THE_BOOKS = frozenset((*CHANGES, Do.SYNC, Do.STALE_READ, Do.START_AGENT))
 _WITHHELD: Any = None
 """Stands for a part of the world that is not in a result's key, so that reading it raises."""
 
-Host = tuple[Node, tuple[Place, ...], int]  # the last is a clock, which runs only without the cuts
+Host = tuple[
+    Node, tuple[HostTask, ...], int
+]  # the last is a clock, which runs only without the cuts
 Books = tuple[int, int]  # the numbers of the servers' records, and of what is known
 
 
@@ -77,7 +79,7 @@ class WorldSteps:
         self.is_cut = horizon is None
         self.monitors = MonitorCache(configuration.placements)
         self.hosts: Numbering[Host] = Numbering()
-        self.records: Numbering[tuple[Record, ...]] = Numbering()
+        self.records: Numbering[tuple[ServerRecord, ...]] = Numbering()
         self.calls: Numbering[AgentCall] = Numbering()
         self.scripts: Numbering[Script] = Numbering()
         self.sequels = Memo(self._sequel)

@@ -69,12 +69,13 @@ def test_reschedule_delays(function, delays):
     [
         (slots.FILLED, [slots.UpdateInPlace()]),
         (slots.REPLACING, []),
-        (slots.RESCHEDULING, []),
+        (slots.RESCHEDULING, [slots.Reschedule(delay=5)]),
         (slots.SPENT, [slots.Place()]),
     ],
 )
 def test_an_update_in_place_stops_nothing_and_cuts_no_delay_short(phase, effects):
-    assert drive(slots.SLOT, slots.Slot(phase), [slots.SlotEvent(slots.Change.UPDATED)]) == effects
+    update = slots.SlotEvent(slots.Change.UPDATED, slots.ReschedulePolicy(attempts=1, delay=5))
+    assert drive(slots.SLOT, slots.Slot(phase, streak=1), [update]) == effects
 
 
 def test_a_replacement_is_placed_only_after_the_old_allocation_ends():

@@ -2,6 +2,7 @@
 
 import ast
 import sys
+from collections import Counter
 from graphlib import CycleError, TopologicalSorter
 
 import pytest
@@ -144,3 +145,16 @@ def test_a_circle_through_type_checking_is_found():
 def test_a_relative_import_is_resolved():
     found = imports(ROOT / "model" / "x.py", "from ..impl.agent import Agent")
     assert list(found) == [["allocward", "impl", "agent", "Agent"]]
+
+
+def test_no_two_classes_have_one_name():
+    """But for the public API's views of four of the model's, which go by the same words."""
+    names = Counter(
+        node.name
+        for folder in MAY_IMPORT
+        for path in (ROOT / folder).rglob("*.py")
+        for node in ast.walk(ast.parse(path.read_text()))
+        if isinstance(node, ast.ClassDef)
+    )
+    twice = {name: count for name, count in names.items() if count > 1}
+    assert twice == dict.fromkeys(("Allocation", "Machine", "Row", "Task"), 2)

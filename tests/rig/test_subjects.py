@@ -1,8 +1,8 @@
 """Supervisors that are watched from outside: real Nomad, and the installed `allocward agent`."""
 
-import contextlib
 import json
 import subprocess
+import sys
 from importlib.resources import files
 
 import pytest
@@ -11,14 +11,12 @@ from allocward.formats.errors import InputError
 from allocward.formats.job import Job
 from allocward.impl.control.client import ask
 from allocward.properties.play import play
-from allocward.properties.random.simulate import simulate
 from allocward.properties.scenario import load_scenario
 from allocward.properties.steps import ASKED_SIGNAL, Do
 from allocward.properties.worlds.linux.world import on_linux
-from allocward.properties.worlds.outside.nomad_subject import NomadSubject
 from allocward.properties.worlds.outside.world import from_outside
 from support.isolation import need_namespaces
-from support.needs import need_program
+from support.needs import ROOT, need_program
 from support.supervised import ALLOCWARD, Node
 
 SCENARIOS = files("allocward.properties.worlds.outside") / "scenarios"
@@ -102,31 +100,10 @@ def test_a_kept_scenario_holds_on_the_installed_agent(invariant):
     assert all(step_result.taken for step_result in result.step_results)
 
 
-class Found(BaseException):
-    pass
-
-
 @pytest.mark.slow
 @pytest.mark.timeout(1800)
 def test_the_rules_find_nomads_bugs_by_themselves(nomad):
-    found = set()
-
-    def stop_once_found(campaign):
-        found.update(campaign.failures)
-        print(campaign.runs, sorted(found))
-        if found >= set(BROKEN_IN_NOMAD):
-            raise Found
-
-    with contextlib.suppress(Found):
-        world = from_outside(NomadSubject)
-        simulate(
-            world,
-            seed=1,
-            examples=60,
-            steps=20,
-            shrink_runs=0,
-            each_new=True,
-            on_run=stop_once_found,
-        )
+    command = [sys.executable, ROOT / "tests/support/nomad_search.py", *BROKEN_IN_NOMAD]
+    found = set(subprocess.run(command, stdout=subprocess.PIPE, text=True).stdout.split())
     # A lost executor leaves its task running, so the restart is a second copy.
     assert found - {"single-instance"} == set(BROKEN_IN_NOMAD)

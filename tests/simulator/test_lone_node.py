@@ -23,7 +23,7 @@ from allocward.model.slots import (
     Change,
 )
 from allocward.properties.worlds.lone_node import history as h
-from allocward.properties.worlds.lone_node.jobs import RescheduleBlock, SmallJob
+from allocward.properties.worlds.lone_node.jobs import SmallJob, SmallPolicy
 from allocward.properties.worlds.lone_node.monitors import RULES
 from allocward.properties.worlds.lone_node.run import NO_EXCEPTION, play
 from allocward.properties.worlds.lone_node.simulate import broken_rules, simulate_lone_node
@@ -114,7 +114,7 @@ def test_a_plane_that_dates_a_failure_by_its_own_write_is_caught(monkeypatch):
 def test_a_plane_that_takes_a_request_before_an_earlier_end_is_caught(monkeypatch):
     key = JobKey("default", "web")
     steps = [
-        NodeStep(Do.RUN_JOB, SmallJob(key, RescheduleBlock(0))),
+        NodeStep(Do.RUN_JOB, SmallJob(key, SmallPolicy(0))),
         NodeStep(Do.FAIL_START),
         NodeStep(Do.SETTLE),
         NodeStep(Do.REBOOT, value=1),
@@ -128,7 +128,7 @@ def test_a_plane_that_takes_a_request_before_an_earlier_end_is_caught(monkeypatc
 
 def test_a_power_cut_undoes_only_what_is_not_synced():
     key = JobKey("default", "web")
-    node = play([NodeStep(Do.RUN_JOB, SmallJob(key, RescheduleBlock(None, 0, 1)))]).node
+    node = play([NodeStep(Do.RUN_JOB, SmallJob(key, SmallPolicy(None, 0, 1)))]).node
     for step in (
         NodeStep(Do.EXIT, SlotName(key, 0), 1),
         NodeStep(Do.SETTLE),

@@ -5,7 +5,8 @@ import random
 import pytest
 
 from allocward.impl.control import views
-from allocward.impl.embedded import launches, plan
+from allocward.impl.embedded import plan
+from allocward.model import launches
 from support.embedded import MIDNIGHT, bench, periodic, web
 from support.supervised import SECOND
 
@@ -208,3 +209,9 @@ def test_an_allocation_is_listed_before_its_replacement_whatever_the_clock_showe
     listed = views.in_order(list(bench.agent.held.values())[::-1])
     assert [held.assignment for held in listed] == bench.starts
     assert len(listed) == 3
+
+
+def test_a_stored_schedule_that_reads_surprisingly_is_warned_of_at_the_start(bench, caplog):
+    bench.submit(periodic("0 0 * * 5-7"))
+    bench.restart()
+    assert 'cron "0 0 * * 5-7"' in caplog.text

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from ....formats.job import Job
 from ....impl.embedded.records import JobKey
 from . import history as h
-from .jobs import MAX_COUNT, RescheduleBlock, SmallJob
+from .jobs import MAX_COUNT, SmallJob, SmallPolicy
 from .steps import SlotName
 
 
@@ -65,7 +65,7 @@ class SeenSlot:
         return [at for at in self.reschedules if at > failed - interval]
 
 
-def _delay(policy: RescheduleBlock, streak: int) -> float:
+def _delay(policy: SmallPolicy, streak: int) -> float:
     factors = [1, 1]
     while len(factors) <= streak:
         factors.append(factors[-1] + factors[-2])

@@ -8,7 +8,7 @@ from ....model import effects as fx
 from ....model.events import Answer, Event, Identity, On
 from ....model.invariants import facts as f
 from ..simulated import kernel
-from ..simulated.kernel import Life, Place
+from ..simulated.kernel import HostTask, Life
 from . import history as h
 from .clock import SimulatedClock
 from .jobs import TASK
@@ -20,7 +20,7 @@ class SimulatedHost:
     def __init__(
         self, clock: SimulatedClock, history: list[h.NodeFact], before_act: Callable[[], None]
     ) -> None:
-        self.places: dict[str, Place] = {}  # by allocation
+        self.places: dict[str, HostTask] = {}  # by allocation
         self.fails_next_start = False
         self._where: dict[str, tuple[SlotName, int]] = {}
         self._clock, self._history, self._before_act = clock, history, before_act
@@ -30,10 +30,10 @@ class SimulatedHost:
         alive = (alloc for alloc, place in self.places.items() if place.life is Life.RUNNING)
         return {self._where[alloc][0]: alloc for alloc in alive}
 
-    def change(self, alloc: str, how: Callable[[Place, list[f.Fact]], Place]) -> None:
+    def change(self, alloc: str, how: Callable[[HostTask, list[f.Fact]], HostTask]) -> None:
         """Apply one of the kernel's functions, and record what it does to the process."""
         facts: list[f.Fact] = []
-        self.places[alloc] = how(self.places.get(alloc, Place(TASK)), facts)
+        self.places[alloc] = how(self.places.get(alloc, HostTask(TASK)), facts)
         now = self._clock.now
         for fact in facts:
             if isinstance(fact, f.Started):
@@ -49,7 +49,7 @@ class SimulatedHost:
             self._where[held.id] = whereabouts(held.assignment)
         self.change(held.id, lambda place, facts: self._after(act, place, facts))
 
-    def _after(self, act: fx.Act, place: Place, facts: list[f.Fact]) -> Place:
+    def _after(self, act: fx.Act, place: HostTask, facts: list[f.Fact]) -> HostTask:
         child = None if place.life is Life.GONE else place.child
         match act:
             case fx.Prepare():

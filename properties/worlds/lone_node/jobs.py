@@ -11,7 +11,7 @@ TASK = "main"
 MAX_COUNT = 3
 
 
-class RescheduleBlock(NamedTuple):
+class SmallPolicy(NamedTuple):
     attempts: int | None  # None: unlimited
     interval: int = 0
     delay: int = 0
@@ -28,7 +28,7 @@ class RescheduleBlock(NamedTuple):
 
 class SmallJob(NamedTuple):
     key: JobKey
-    reschedule: RescheduleBlock
+    reschedule: SmallPolicy
     copies: int = 1  # its `count`
     batch: bool = False
     command: int = 1

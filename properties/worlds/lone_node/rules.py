@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
 
 from ....impl.embedded.records import JobKey
-from .jobs import MAX_COUNT, RescheduleBlock, SmallJob
+from .jobs import MAX_COUNT, SmallJob, SmallPolicy
 from .run import NodeRun
 from .steps import NodeAction as Do
 from .steps import NodeStep, SlotName
@@ -15,12 +15,12 @@ from .steps import NodeStep, SlotName
 _KEYS = (JobKey("default", "web"), JobKey("prod", "web"), JobKey("default", "report"))
 _PORT = 8080
 _POLICIES = (
-    RescheduleBlock(0),
-    RescheduleBlock(1, 8, 2),
-    RescheduleBlock(2, 12, 1),
-    RescheduleBlock(3, 40, 1, "exponential", 6),
-    RescheduleBlock(None, 0, 1, "exponential", 5),
-    RescheduleBlock(None, 0, 1, "fibonacci", 6),
+    SmallPolicy(0),
+    SmallPolicy(1, 8, 2),
+    SmallPolicy(2, 12, 1),
+    SmallPolicy(3, 40, 1, "exponential", 6),
+    SmallPolicy(None, 0, 1, "exponential", 5),
+    SmallPolicy(None, 0, 1, "fibonacci", 6),
 )
 
 
@@ -64,6 +64,12 @@ class LoneNodeRules(RuleBasedStateMachine):
         job = self._jobs[self._slot().job]
         self._take(Do.KILL_LATER, value=self._random.randint(1, 2))
         self._submit(job._replace(kill_timeout=job.kill_timeout % 3 + 1))
+
+    @rule()
+    def edit_policy_during_a_wait(self) -> None:
+        slot = self._slot()
+        self._act(Do.EXIT, slot, 1)
+        self._submit(self._jobs[slot.job]._replace(reschedule=self._random.choice(_POLICIES)))
 
     @rule()
     def edit_to_replace(self) -> None:

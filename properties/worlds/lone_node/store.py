@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from ....formats.assignment import Assignment
 from ....impl.embedded.records import JobKey, job_key
-from ....impl.ports import Change, Clock, Held, StoreError
+from ....impl.ports import Clock, Held, StoreChange, StoreError
 from ....model.events import ClientStatus
 from ....model.status import client_status
 from . import history as h
@@ -42,7 +42,7 @@ class MemoryStore:
     def records(self) -> dict[str, Any]:
         return dict(self._now.records)
 
-    def commit(self, changes: Sequence[Change], *, durable: bool = True) -> None:
+    def commit(self, changes: Sequence[StoreChange], *, durable: bool = True) -> None:
         self._begin(durable)
         now, allocations = self._clock.monotonic(), self._now.allocations
         for change in changes:

@@ -8,7 +8,7 @@ from ....model.invariants.facts import Fact
 from ...steps import ASKED_SIGNAL, Do, Step
 from . import kernel, servers
 from .enabled import is_idle, options
-from .kernel import Place
+from .kernel import HostTask
 from .state import Crash, Input, WorldState
 
 MAX_TURNS_TO_SETTLE = 200
@@ -85,7 +85,7 @@ def _locate(world: WorldState, step: Step) -> tuple[int, int]:
 
 
 def _at_place(
-    change: Callable[[Place, Step, list[Fact]], Place],
+    change: Callable[[HostTask, Step, list[Fact]], HostTask],
 ) -> Callable[[WorldState, Step], None]:
     def apply(world: WorldState, step: Step) -> None:
         at, slot = _locate(world, step)
@@ -106,7 +106,7 @@ def request(world: WorldState, step: Step) -> None:
 
 def _take_view(world: WorldState, at: int) -> Input:
     record = world.records[at]
-    world.records[at] = servers.Record(record.views)
+    world.records[at] = servers.ServerRecord(record.views)
     return at, servers.present_view(
         record, world.placements[at].group, world.monitored[at].finished
     )

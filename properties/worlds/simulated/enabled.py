@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from ....model.events import Answer, On
 from ...steps import Do, Step
 from . import servers
-from .kernel import Life, Place
+from .kernel import HostTask, Life
 from .state import WorldState
 
 EXIT_CODES = (0, 1)
@@ -44,11 +44,11 @@ def is_idle(world: WorldState) -> bool:
     return node.agent_up and not node.disk_full and not any(place.inbox for place in world.places)
 
 
-def _is_running(place: Place) -> bool:
+def _is_running(place: HostTask) -> bool:
     return place.life is Life.RUNNING and not place.dying_of
 
 
-_AT_PLACE: dict[Do, Callable[[Place], bool]] = {
+_AT_PLACE: dict[Do, Callable[[HostTask], bool]] = {
     Do.DELIVER: lambda place: bool(place.inbox),
     Do.DIE: lambda place: bool(place.dying_of),
     Do.OOM_KILL: _is_running,

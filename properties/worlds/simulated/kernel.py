@@ -1,6 +1,6 @@
 """What the simulated kernel, keeper and host hold for one task, and how that changes.
 
-Every function takes a `Place` and returns the next, adding what really happened to `facts`.
+Every function takes a `HostTask` and returns the next, adding what really happened to `facts`.
 """
 
 from enum import StrEnum, auto
@@ -26,7 +26,7 @@ class Life(StrEnum):
     RUNNING = auto()
 
 
-class Place(NamedTuple):
+class HostTask(NamedTuple):
     """One task on the host. A group has a place too, for its inbox and its checks."""
 
     name: str | None
@@ -56,12 +56,12 @@ def killed_by(signal: int, oom: bool = False) -> Exit:
     return Exit(128 + signal, signal, oom)
 
 
-def told(place: Place, event: Event) -> Place:
+def told(place: HostTask, event: Event) -> HostTask:
     return place._replace(inbox=(*place.inbox, event))
 
 
-def spawn(place: Place, child: Identity) -> Place:
-    return Place(
+def spawn(place: HostTask, child: Identity) -> HostTask:
+    return HostTask(
         place.name,
         (*place.inbox, Event(On.SPAWNED, place.name, process=child)),
         child,
@@ -75,7 +75,7 @@ def spawn(place: Place, child: Identity) -> Place:
     )
 
 
-def release(place: Place, port_busy: bool, beside_previous: bool, facts: list[Fact]) -> Place:
+def release(place: HostTask, port_busy: bool, beside_previous: bool, facts: list[Fact]) -> HostTask:
     if place.life is not Life.GATED:
         return place
     if place.unlaunchable:
@@ -89,7 +89,7 @@ def release(place: Place, port_busy: bool, beside_previous: bool, facts: list[Fa
     return end(place, Exit(1), facts) if port_busy else place
 
 
-def end(place: Place, status: Exit, facts: list[Fact]) -> Place:
+def end(place: HostTask, status: Exit, facts: list[Fact]) -> HostTask:
     """The program exits. Only a living parent learns how."""
     facts.append(f.Exited(place.task, status, place.descendants))
     record = UNKNOWN if place.orphan else status
@@ -97,19 +97,19 @@ def end(place: Place, status: Exit, facts: list[Fact]) -> Place:
     return _announce_exit(gone) if place.held == place.child else gone
 
 
-def oom_at_gate(place: Place, facts: list[Fact]) -> Place:
+def oom_at_gate(place: HostTask, facts: list[Fact]) -> HostTask:
     facts.append(f.StartFailed(place.task, recoverable=True))
     gone = place._replace(life=Life.GONE, unlaunchable=False)
     return told(gone, Event(On.EXITED, place.name, exit=Exit(oom=True, ran=False)))
 
 
-def _announce_exit(place: Place) -> Place:
+def _announce_exit(place: HostTask) -> HostTask:
     return told(place, Event(On.EXITED, place.name, exit=place.record))
 
 
 def probe(
-    place: Place, saved: Identity, occupant: Identity | None, answer: Answer, facts: list[Fact]
-) -> Place:
+    place: HostTask, saved: Identity, occupant: Identity | None, answer: Answer, facts: list[Fact]
+) -> HostTask:
     if occupant and occupant != saved:
         facts.append(f.StrangerMet(place.task))
     known = saved == place.child
@@ -124,14 +124,14 @@ def probe(
     return told(place._replace(probed=occupant), event)
 
 
-def adopt(place: Place) -> Place:
+def adopt(place: HostTask) -> HostTask:
     if place.probed is None:
         return place
     place = place._replace(held=place.probed, probed=None)
     return _announce_exit(place) if place.held == place.child and place.life is Life.GONE else place
 
 
-def signal(place: Place, name: str, holder_lives: bool, facts: list[Fact]) -> Place:
+def signal(place: HostTask, name: str, holder_lives: bool, facts: list[Fact]) -> HostTask:
     """A pidfd never follows its number: it reaches the process it was opened on, or nobody."""
     if not holder_lives:
         return place
@@ -142,7 +142,7 @@ def signal(place: Place, name: str, holder_lives: bool, facts: list[Fact]) -> Pl
     return place._replace(dying_of=number) if obeys and not foreign else place
 
 
-def sweep(place: Place, facts: list[Fact]) -> Place:
+def sweep(place: HostTask, facts: list[Fact]) -> HostTask:
     if place.cleanup_fails:
         return _fail_sweep(place)
     for _ in range(place.forgotten + (place.life is Life.RUNNING)):
@@ -150,29 +150,29 @@ def sweep(place: Place, facts: list[Fact]) -> Place:
     if place.descendants:
         facts.append(f.ChildrenKilled(place.task))
     inbox = (*place.inbox, Event(On.SWEPT, place.name))
-    return Place(place.name, inbox, place.child, checking=place.checking)
+    return HostTask(place.name, inbox, place.child, checking=place.checking)
 
 
-def _fail_sweep(place: Place) -> Place:
+def _fail_sweep(place: HostTask) -> HostTask:
     """Only a child at its gate goes, since the keeper ends that."""
     life = Life.GONE if place.life is Life.GATED else place.life
     place = place._replace(life=life, unlaunchable=False, cleanup_fails=False)
     return told(place, Event(On.SWEEP_FAILED, place.name, notice=SWEEP_ERROR))
 
 
-def remove(place: Place, facts: list[Fact]) -> Place:
+def remove(place: HostTask, facts: list[Fact]) -> HostTask:
     facts.append(f.Removed())
     answer = On.REMOVAL_FAILED if place.cleanup_fails else On.REMOVED
     return told(place._replace(cleanup_fails=False), Event(answer))
 
 
-def fail_preparation(place: Place, facts: list[Fact]) -> Place:
+def fail_preparation(place: HostTask, facts: list[Fact]) -> HostTask:
     facts.append(f.StartFailed(place.task, recoverable=True))
     failure = Event(On.START_FAILED, place.name, notice=PREPARATION_ERROR)
     return place._replace(inbox=(*place.inbox[:-1], failure))
 
 
-def lose_agent(place: Place) -> Place:
+def lose_agent(place: HostTask) -> HostTask:
     """Its pidfds, checks and unread events go with it, and the keeper shuts every gate."""
     life = Life.GONE if place.life is Life.GATED else place.life
     return place._replace(
@@ -180,7 +180,7 @@ def lose_agent(place: Place) -> Place:
     )
 
 
-def lose_keeper(place: Place) -> Place:
+def lose_keeper(place: HostTask) -> HostTask:
     """Gated children die with it, and so does any word of a launch that it had not yet sent."""
     if place.life is Life.GATED:
         return _announce_exit(place._replace(life=Life.GONE, unlaunchable=False))
@@ -190,9 +190,9 @@ def lose_keeper(place: Place) -> Place:
     return place._replace(orphan=True) if place.life is Life.RUNNING else place
 
 
-def reboot(place: Place, facts: list[Fact]) -> Place:
+def reboot(place: HostTask, facts: list[Fact]) -> HostTask:
     """Only what the keeper has synced is left: that a child was released, but not its end."""
     for _ in range(place.forgotten + (place.life is Life.RUNNING)):
         facts.append(f.Exited(place.task, killed_by(SIGKILL)))
-    return Place(place.name, child=place.child, record=UNKNOWN if place.record.ran else NEVER_RAN,
-                 launch_error=place.launch_error)  # fmt: skip
+    record = UNKNOWN if place.record.ran else NEVER_RAN
+    return HostTask(place.name, child=place.child, record=record, launch_error=place.launch_error)

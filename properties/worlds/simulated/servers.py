@@ -7,7 +7,7 @@ from ....model.specs import GroupSpec
 from ...steps import UPDATED_SIGNAL, Do, View
 
 
-class Record(NamedTuple):
+class ServerRecord(NamedTuple):
     views: tuple[int, ...] = (View.UNPLACED,)  # all that there have been, the present one last
     marked: ClientStatus | None = None  # over what the client last reported
     unseen: bool = False  # the agent has yet to get the present view
@@ -32,17 +32,17 @@ _MARKS = {
 CHANGES = tuple(_VIEW_AFTER)
 
 
-def allows(record: Record, change: Do) -> bool:
+def allows(record: ServerRecord, change: Do) -> bool:
     present, after = record.views[-1], _VIEW_AFTER[change]
     return (present == View.UNPLACED) == (after == View.PLACED) and present < after
 
 
-def changed(record: Record, change: Do) -> Record:
+def changed(record: ServerRecord, change: Do) -> ServerRecord:
     views = (*record.views, _VIEW_AFTER[change])
-    return Record(views, _MARKS.get(change), True, change is Do.STOP_ROLLED_BACK)
+    return ServerRecord(views, _MARKS.get(change), True, change is Do.STOP_ROLLED_BACK)
 
 
-def present_view(record: Record, group: GroupSpec, finished: bool) -> Event:
+def present_view(record: ServerRecord, group: GroupSpec, finished: bool) -> Event:
     reported = ClientStatus.COMPLETE if finished else ClientStatus.PENDING
     if record.rolled_back:
         return Event(On.COPY, copy=Copy(group, View.PLACED, False, reported))
@@ -50,7 +50,7 @@ def present_view(record: Record, group: GroupSpec, finished: bool) -> Event:
 
 
 def view(
-    record: Record, index: int, group: GroupSpec, shown: ClientStatus = ClientStatus.PENDING
+    record: ServerRecord, index: int, group: GroupSpec, shown: ClientStatus = ClientStatus.PENDING
 ) -> Event:
     if index in (View.UNPLACED, View.PURGED):
         return Event(On.ABSENT, list_index=index)

@@ -22,7 +22,7 @@ from ....model.states import Entry
 from ....model.status import TaskState, client_status, task_state
 from ...steps import Do, Placement, Step
 from . import kernel, servers
-from .kernel import Life, Place
+from .kernel import HostTask, Life
 
 Input = tuple[int, Event]  # for the allocation at this position
 Key = tuple[int, str | None]  # that position, and a task or None
@@ -98,8 +98,8 @@ class WorldState:
             for name, port in placement.ports
         }
         self.node = Node()
-        self.places = [Place(name) for _, name in self.keys]
-        self.records = [servers.Record() for _ in placements]
+        self.places = [HostTask(name) for _, name in self.keys]
+        self.records = [servers.ServerRecord() for _ in placements]
         self.monitored = [monitors.initial_state(placement.group) for placement in placements]
         self.facts: list[list[Fact]] = [[] for _ in placements]
         self.violations: list[Violation] = []

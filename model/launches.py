@@ -1,4 +1,4 @@
-"""The rule for when a periodic job is launched, under a clock that may be set. No I/O.
+"""The rule for when a periodic job is launched, under a clock that may be set.
 
 A slot is a time that the schedule names. One mark for the newest launch would not do: a mark made
 while the clock was ahead would hold back every launch until then. So each stretch of time whose
@@ -8,10 +8,9 @@ slots are settled, by a launch or a skip, is kept, and the time between the stre
 from collections.abc import Callable
 from typing import NamedTuple
 
-from ...formats.job_parts import MINUTE, SECOND
-
+SECOND = 10**9
 MAX_SPANS = 64
-LONG_OVERDUE = 5 * MINUTE
+LONG_OVERDUE = 300 * SECOND
 
 Span = tuple[int, int]  # Unix nanoseconds, with both ends included
 Schedule = Callable[[int], int | None]
