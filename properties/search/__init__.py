@@ -1,1 +1,1 @@
-"""Exhaustive search: of any model, of the simulated world, and of mutants of the tables."""
+"""Exhaustive search: of any model, of the simulated world, and of a machine's changed rows."""

@@ -15,9 +15,9 @@ class Baseline:
         self._enabled = EnabledSteps(WorldSteps(configuration))
         space = Space(self._enabled, SOUND)
         self.size = search_in(space).states
-        self._decisions = space.supervisor.decisions
+        self._decisions = space.agent.decisions
         self._fired: dict[int, tuple[Row, set[Batch]]] = {}  # by identity: a row is slow to hash
-        for batch, rows in space.supervisor.rows_of.items():
+        for batch, rows in space.agent.rows_of.items():
             for row in rows:
                 self._fired.setdefault(id(row), (row, set()))[1].add(batch)
 
@@ -26,7 +26,7 @@ class Baseline:
         space = Space(self._enabled, machine)
         rivals = (batches for row, batches in self._fired.values() if _compete(row, changed))
         doubtful = set[Batch]().union(*rivals)
-        decisions = space.supervisor.decisions
+        decisions = space.agent.decisions
         if all(decisions[batch] == self._decisions[batch] for batch in doubtful):
             return None
         decisions.update(item for item in self._decisions.items() if item[0] not in doubtful)

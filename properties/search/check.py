@@ -2,7 +2,8 @@
 
 import gc
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from operator import attrgetter
 
@@ -13,7 +14,7 @@ from ..worlds.simulated.state import OwnMonitor
 from .configuration import Configuration
 from .cycles import CycleSearch
 from .enabled_steps import EnabledSteps
-from .explore import INTERRUPTED, Enough, Exploration, Limits, collector_paused
+from .explore import INTERRUPTED, Exploration, Limits, StopSearch
 from .moves import Move
 from .parallel import Progress, run_all
 from .space import Edge, Space, State
@@ -95,10 +96,22 @@ def search(
     own_monitor: OwnMonitor | None = None,
 ) -> Search:
     space = Space(EnabledSteps(WorldSteps(configuration, horizon)), machine, own_monitor)
-    with collector_paused():
-        return search_in(space, limits, on_progress)
+    return search_in(space, limits, on_progress)
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """States form no cycles of references, and walking millions of them again and again is slow."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_collector_paused()
 def search_in(
     space: Space,
     limits: Limits | None = None,
@@ -123,7 +136,7 @@ def search_in(
                     first.setdefault(violation.invariant, (source, move))
         cycles.add_edges(source, repeatable)
         if first_only and first:
-            raise Enough("it found a violation")
+            raise StopSearch("it found a violation")
 
     def report(so_far: Exploration[State, Move]) -> None:
         if on_progress:
@@ -136,7 +149,7 @@ def search_in(
         result.counterexamples = _counterexamples(configuration, exploration, cycles, first)
     except KeyboardInterrupt:
         result.cut_short = INTERRUPTED
-    result.fired = space.supervisor.fired()
+    result.fired = space.agent.fired()
     result.seconds = time.monotonic() - began
     return result
 
@@ -158,7 +171,7 @@ def _counterexamples(
     }
     if exploration.cut_short != INTERRUPTED:
         for obligation, stem, cycle in cycles.lassos(lambda obligation: obligation.invariant):
-            unpaid, known = scenario(stem, cycle), found.get(obligation.invariant)
-            if known is None or len(unpaid.steps) < len(known.steps):
-                found[obligation.invariant] = unpaid
+            lasso, known = scenario(stem, cycle), found.get(obligation.invariant)
+            if known is None or len(lasso.steps) < len(known.steps):
+                found[obligation.invariant] = lasso
     return found

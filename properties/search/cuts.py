@@ -1,6 +1,6 @@
-"""Cuts that shrink the search without hiding a violation.
+"""Reductions that shrink the search without hiding a violation.
 
-Most put off a step that nothing can notice yet until just before something can: any run can be
+Most postpone a step that nothing can notice yet until just before something can: any run can be
 reordered that way with the same verdict. They rest on how the world works, never on the rows.
 """
 
@@ -15,63 +15,63 @@ from ..worlds.simulated.state import WorldState
 
 _SERVER_CHANGES = frozenset(CHANGES) - {Do.PLACE}
 _CONTACT = (Do.SERVERS_AWAY, Do.SERVERS_BACK)
-# A later copy carries an update too, so the agent need not hear of that one by itself.
-_HEARD_AT_ONCE = _SERVER_CHANGES - {Do.UPDATE}
-HAS_SEQUEL = _HEARD_AT_ONCE | set(_CONTACT)
+# A later copy carries an update too, so the agent need not receive that one by itself.
+_SYNCED_AT_ONCE = _SERVER_CHANGES - {Do.UPDATE}
+HAS_FOLLOW_UP = _SYNCED_AT_ONCE | set(_CONTACT)
 _ENDS_A_PROCESS = (Do.EXIT, Do.DIE, Do.OOM_KILL)
 _REMOVED = Event(On.REMOVED)
 
 
-def _is_held_up(world: WorldState) -> bool:
+def _is_blocked(world: WorldState) -> bool:
     return not world.node.agent_up or world.node.disk_full
 
 
-def _group_news(world: WorldState) -> list[Step]:
+def _group_events(world: WorldState) -> list[Step]:
     return [step for step in options(world, Do.DELIVER) if step.task is None]
 
 
-def _is_free_to_run(world: WorldState) -> bool:
+def _is_idle(world: WorldState) -> bool:
     return world.node.agent_up and not world.supervisor.has_work()
 
 
-_PUT_OFF: dict[Do, Callable[[WorldState], bool]] = {
-    # The servers do nothing to the node until the agent hears of it: see `sequel`.
-    **dict.fromkeys(_SERVER_CHANGES, lambda world: _is_held_up(world) or world.node.servers_away),
-    **dict.fromkeys(_CONTACT, lambda world: _is_held_up(world) or bool(_group_news(world))),
-    # These come only as `preludes`.
+_POSTPONED: dict[Do, Callable[[WorldState], bool]] = {
+    # The servers do nothing to the node until the agent hears of it: see `follow_up`.
+    **dict.fromkeys(_SERVER_CHANGES, lambda world: _is_blocked(world) or world.node.servers_away),
+    **dict.fromkeys(_CONTACT, lambda world: _is_blocked(world) or bool(_group_events(world))),
+    # These come only as `prior_faults`.
     **dict.fromkeys(
         (Do.IGNORE_SIGNALS, Do.LEAVE_CHILD, Do.FAIL_SWEEP, Do.FAIL_REMOVAL), lambda world: True
     ),
     # Only a restore looks at a saved PID. While the agent lives, it has pidfds.
-    Do.REUSE_PID: _is_free_to_run,
+    Do.REUSE_PID: _is_idle,
     # Only a program that starts looks at its port.
     Do.TAKE_PORT: lambda world: all(place.life is not Life.GATED for place in world.places),
-    # A full disk holds the agent up. Events can be late anyway; only timers and restores cannot.
-    Do.FILL_DISK: _is_free_to_run,
+    # A full disk blocks the agent. Events can be late anyway; only timers and restores cannot.
+    Do.FILL_DISK: _is_idle,
 }
 
 
 def worth_taking(world: WorldState, do: Do) -> list[Step]:
-    put_off = _PUT_OFF.get(do)
-    return [] if put_off and put_off(world) else options(world, do)
+    is_postponed = _POSTPONED.get(do)
+    return [] if is_postponed and is_postponed(world) else options(world, do)
 
 
-def sequel(world: WorldState, first: Do, last: Step, unmoved: bool) -> Step | None:
+def follow_up(world: WorldState, first: Do, last: Step, unmoved: bool) -> Step | None:
     """The step that follows at once, if any. `unmoved`: the move has stored nothing."""
-    if last.do in _HEARD_AT_ONCE:
+    if last.do in _SYNCED_AT_ONCE:
         return Step(Do.SYNC, last.alloc)
     if first not in _CONTACT or not world.node.agent_up:
         return None
     counting = any(seen.is_cut_off for seen in world.monitored)
     if counting and last.do is Do.SERVERS_BACK:
-        return None  # A copy can overtake the news, while the disconnect timer still runs.
-    if news := _group_news(world):
-        return news[0]
+        return None  # A copy can overtake that event, while the disconnect timer still runs.
+    if events := _group_events(world):
+        return events[0]
     # An absence that changed nothing only rules steps out, and could as well begin later.
     return Step(Do.SERVERS_BACK) if world.node.servers_away and unmoved and not counting else None
 
 
-def preludes(world: WorldState, before: Sequence[Place], step: Step) -> Iterator[Step]:
+def prior_faults(world: WorldState, before: Sequence[Place], step: Step) -> Iterator[Step]:
     """Faults that would have changed what `step` has just done, had they come right before."""
     for (at, task), old, new in zip(world.keys, before, world.places, strict=True):
         if old is new:

@@ -1,4 +1,4 @@
-"""Liveness: finding a fair way for an explored model to leave an obligation unpaid for ever.
+"""Liveness: finding a fair way for an explored model to leave an obligation open for ever.
 
 Fairness is weak: an action that stays possible is taken in the end.
 """
@@ -22,10 +22,7 @@ class Lasso(NamedTuple, Generic[L, D]):
 
 
 class CycleSearch(Generic[S, L, D]):
-    """Give `add_edges` the edges of each state that can repeat without bound.
-
-    Then ask for `lassos`.
-    """
+    """Give `add_edges` those edges of each state that can repeat, then ask for `lassos`."""
 
     def __init__(
         self,
@@ -33,11 +30,8 @@ class CycleSearch(Generic[S, L, D]):
         obligations: Callable[[S], frozenset[D]],
         fair_action: Callable[[L], Hashable | None],
     ) -> None:
-        self._exploration, self._obligations, self._fair_action = (
-            exploration,
-            obligations,
-            fair_action,
-        )
+        self._exploration = exploration
+        self._obligations, self._fair_action = obligations, fair_action
         self._after: dict[int, list[int]] = {}  # the edges on which some obligation stays open
         self._stuck: list[int] = []
 
@@ -81,9 +75,7 @@ class CycleSearch(Generic[S, L, D]):
     def _loops(self) -> Iterator[Lasso[L, D]]:
         edges = _on_or_after_cycles(self._after)
         owed = {number: self._owed(number) for edge in edges for number in edge}
-        for obligation in sorted(
-            {obligation for source, _ in edges for obligation in owed[source]}, key=str
-        ):
+        for obligation in sorted({each for source, _ in edges for each in owed[source]}, key=str):
             graph: nx.DiGraph[int] = nx.DiGraph()
             graph.add_edges_from(
                 (a, b) for a, b in edges if obligation in owed[a] and obligation in owed[b]

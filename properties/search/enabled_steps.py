@@ -1,7 +1,7 @@
 """The steps that a search tries, within its bounds.
 
-Those that the host decides are listed apart from those that the books decide, since each list then
-serves many more states.
+Those that depend on the host are listed apart from those that depend on the servers, since each
+list then serves many more states.
 """
 
 from typing import NamedTuple
@@ -13,16 +13,16 @@ from ..worlds.simulated.state import Node, WorldState
 from . import cuts
 from .configuration import REQUESTS
 from .memo import Memo, Numbering
-from .pure_agent import Script
-from .world_steps import READ_THE_BOOKS, Books, Choice, WorldSteps
+from .pure_agent import AgentOutput
+from .world_steps import READS_SERVERS, Choice, ServerSide, WorldSteps
 
 _BY_OPERATOR = (Do.STOP, Do.COLLECT)
 _UNBOUNDED = (*PROGRESS, Do.PLACE, Do.EXIT, *_BY_OPERATOR)
-_BY_THE_BOOKS = READ_THE_BOOKS | {*REQUESTS, Do.COLLECT}
+_ON_SERVERS = READS_SERVERS | {*REQUESTS, Do.COLLECT}
 
 
-class Outlook(NamedTuple):
-    """What decides, beside the host, which steps are possible there."""
+class AgentSummary(NamedTuple):
+    """As much of the agent's state as decides which steps are possible on the host."""
 
     has_work: bool
     time_matters: bool
@@ -33,13 +33,13 @@ class EnabledSteps:
     def __init__(self, world_steps: WorldSteps) -> None:
         self.world_steps = world_steps
         self.shares_pids = world_steps.configuration.share_pids or not world_steps.is_cut
-        self.outlooks: Numbering[Outlook] = Numbering()
+        self.summaries: Numbering[AgentSummary] = Numbering()
         self.on_host = Memo(self._on_host)
-        self.by_the_books = Memo(self._by_the_books)
-        self._book_steps = Memo(self._list_book_steps)
+        self.on_servers = Memo(self._on_servers)
+        self._server_steps = Memo(self._list_server_steps)
         self._offered = cuts.worth_taking if world_steps.is_cut else options
         self._host_kinds = [
-            [do for do in self._kinds(may_fault, False) if do not in _BY_THE_BOOKS]
+            [do for do in self._kinds(may_fault, False) if do not in _ON_SERVERS]
             for may_fault in (False, True)
         ]
 
@@ -49,9 +49,9 @@ class EnabledSteps:
 
     def _on_host(self, key: tuple[int, int, bool]) -> tuple[Choice, ...]:
         host, number, may_fault = key
-        world, outlook = self.world_steps.world_at(host, None), self.outlooks.listed[number]
-        world.script = Script(outlook.saved, outlook.has_work)
-        world.timers_run, world.monitored = outlook.time_matters, []
+        world, summary = self.world_steps.world_at(host, None), self.summaries.listed[number]
+        world.output = AgentOutput(summary.saved, summary.has_work)
+        world.timers_run, world.monitored = summary.time_matters, []
         steps = []
         for do in self._host_kinds[may_fault]:
             for step in self._offered(world, do):
@@ -60,20 +60,19 @@ class EnabledSteps:
                     steps += (step._replace(pid=pid) for pid in self._other_pids(world, step))
         return tuple([self.world_steps.choice(host, step, None) for step in steps])
 
-    def _by_the_books(self, key: tuple[int, Books, bool, bool]) -> tuple[Choice, ...]:
-        host, books, may_fault, may_request = key
-        steps = self._book_steps[
-            self.world_steps.hosts.listed[host][0], books, may_fault, may_request
-        ]
-        return tuple([self.world_steps.choice(host, step, books) for step in steps])
+    def _on_servers(self, key: tuple[int, ServerSide, bool, bool]) -> tuple[Choice, ...]:
+        host, servers, may_fault, may_request = key
+        node = self.world_steps.hosts.listed[host][0]
+        steps = self._server_steps[node, servers, may_fault, may_request]
+        return tuple([self.world_steps.choice(host, step, servers) for step in steps])
 
-    def _list_book_steps(self, key: tuple[Node, Books, bool, bool]) -> list[Step]:
-        node, books, may_fault, may_request = key
-        world = self.world_steps.world_without_places(node, books)
+    def _list_server_steps(self, key: tuple[Node, ServerSide, bool, bool]) -> list[Step]:
+        node, servers, may_fault, may_request = key
+        world = self.world_steps.world_without_places(node, servers)
         return [
             step
             for do in self._kinds(may_fault, may_request)
-            if do in _BY_THE_BOOKS
+            if do in _ON_SERVERS
             for step in self._offered(world, do)
             if do not in _BY_OPERATOR or step.alloc not in self.world_steps.configuration.left_alone
         ]

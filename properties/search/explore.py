@@ -1,10 +1,8 @@
 """Breadth-first search of any model. It knows nothing of allocations."""
 
-import gc
 import time
 from array import array
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
@@ -12,6 +10,7 @@ S = TypeVar("S", bound=Hashable)
 L = TypeVar("L")
 
 CHECK_LIMITS_EVERY = 512  # states
+INTERRUPTED = "it was interrupted"
 
 
 @dataclass
@@ -20,7 +19,7 @@ class Limits:
     states: int | None = None
 
 
-class Enough(Exception):
+class StopSearch(Exception):
     """Raised by `on_expanded` to end the search. The message says why."""
 
 
@@ -46,17 +45,16 @@ class Exploration(Generic[S, L]):
         limits = limits or Limits()
         deadline = None if limits.seconds is None else time.monotonic() + limits.seconds
         try:
-            with collector_paused():
-                while self.expanded < len(self.states):
-                    if deadline is not None and time.monotonic() >= deadline:
-                        raise Enough("it reached its time limit")
-                    if limits.states is not None and len(self.states) > limits.states:
-                        raise Enough("it reached its limit of states, which bounds its memory")
-                    self._expand(CHECK_LIMITS_EVERY, on_expanded)
-                    if on_progress:
-                        on_progress(self)
+            while self.expanded < len(self.states):
+                if deadline is not None and time.monotonic() >= deadline:
+                    raise StopSearch("it reached its time limit")
+                if limits.states is not None and len(self.states) > limits.states:
+                    raise StopSearch("it reached its limit of states, which bounds its memory")
+                self._expand(CHECK_LIMITS_EVERY, on_expanded)
+                if on_progress:
+                    on_progress(self)
             self.cut_short = None
-        except Enough as reason:
+        except StopSearch as reason:
             self.cut_short = str(reason)
         except MemoryError:
             self.cut_short = "it ran out of memory"
@@ -94,18 +92,3 @@ class Exploration(Generic[S, L]):
             labels.append(next(label for label, state in moves if state == wanted))
             number = parent
         return labels[::-1]
-
-
-INTERRUPTED = "it was interrupted"
-
-
-@contextmanager
-def collector_paused() -> Iterator[None]:
-    """States form no cycles of references, and walking millions of them again and again is slow."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()

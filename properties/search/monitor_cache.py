@@ -14,10 +14,10 @@ from .memo import Memo, Numbering
 
 StepFacts = tuple[tuple[Fact, ...], ...]  # of one step, for each allocation
 FactChecks = Memo[int, tuple[int, tuple[Violation, ...]]]
-"""For a page: the page after these facts, and what was wrong in them."""
+"""For a joint state: the one that follows these facts, and their violations."""
 
 
-class Known(NamedTuple):
+class MonitorFlags(NamedTuple):
     """All that the world reads in a monitor state. A search gives it no more."""
 
     received: bool
@@ -28,47 +28,47 @@ class Known(NamedTuple):
 
 
 class MonitorCache:
-    """A page is the number of the monitor states of all allocations together."""
+    """A joint state is one number for the monitor states of all allocations."""
 
     def __init__(self, placements: Sequence[Placement]) -> None:
         self._placements = placements
         self._monitored: Numbering[MonitorState] = Numbering()
-        self._pages: Numbering[tuple[int, ...]] = Numbering()
+        self._joint: Numbering[tuple[int, ...]] = Numbering()
         self._on_fact: Memo[tuple[int, Fact], FactChecks]
         self._on_fact = Memo(lambda key: Memo(partial(self._check_fact, *key)))
         self.checks: Memo[StepFacts, FactChecks] = Memo(self._checks)
         self.obligations: Memo[int, frozenset[Violation]]
-        self.obligations = Memo(lambda page: obligations_of(placements, self.monitored(page)))
-        self.knowledge: Numbering[tuple[Known, ...]] = Numbering()
-        self.known: Memo[int, int]
-        self.known = Memo(lambda page: self.knowledge[tuple(map(_known, self.monitored(page)))])
+        self.obligations = Memo(lambda joint: obligations_of(placements, self.monitored(joint)))
+        self.flags: Numbering[tuple[MonitorFlags, ...]] = Numbering()
+        self.flags_of: Memo[int, int]
+        self.flags_of = Memo(lambda at: self.flags[tuple(map(_flags, self.monitored(at)))])
         first = (monitors.initial_state(placement.group) for placement in placements)
-        self.first_page = self._pages[tuple(self._monitored[each] for each in first)]
+        self.initial = self._joint[tuple(self._monitored[each] for each in first)]
 
-    def monitored(self, page: int) -> list[MonitorState]:
-        return [self._monitored.listed[number] for number in self._pages.listed[page]]
+    def monitored(self, joint: int) -> list[MonitorState]:
+        return [self._monitored.listed[number] for number in self._joint.listed[joint]]
 
     def _checks(self, step_facts: StepFacts) -> FactChecks:
         in_turn = [
             (at, self._on_fact[at, fact]) for at, facts in enumerate(step_facts) for fact in facts
         ]
 
-        def check(page: int) -> tuple[int, tuple[Violation, ...]]:
-            monitored = list(self._pages.listed[page])
+        def check(joint: int) -> tuple[int, tuple[Violation, ...]]:
+            monitored = list(self._joint.listed[joint])
             violations: tuple[Violation, ...] = ()
             for at, checks in in_turn:
-                monitored[at], wrongs = checks[monitored[at]]
-                violations += wrongs
-            return self._pages[tuple(monitored)], violations
+                monitored[at], more = checks[monitored[at]]
+                violations += more
+            return self._joint[tuple(monitored)], violations
 
         return Memo(check)
 
     def _check_fact(self, at: int, fact: Fact, number: int) -> tuple[int, tuple[Violation, ...]]:
-        seen, wrongs = monitors.check_one(self._monitored.listed[number], fact)
+        seen, breaches = monitors.check_one(self._monitored.listed[number], fact)
         alloc = self._placements[at].id
-        violations = (Violation(invariant, alloc, message) for invariant, message in wrongs)
-        return self._monitored[seen], tuple(violations) if wrongs else ()
+        violations = (Violation(invariant, alloc, message) for invariant, message in breaches)
+        return self._monitored[seen], tuple(violations) if breaches else ()
 
 
-def _known(seen: MonitorState) -> Known:
-    return Known._make(getattr(seen, name) for name in Known._fields)
+def _flags(seen: MonitorState) -> MonitorFlags:
+    return MonitorFlags._make(getattr(seen, name) for name in MonitorFlags._fields)

@@ -1,4 +1,4 @@
-"""The agent's turn as the supervisor of the exhaustive search: a function from values to values."""
+"""The agent of the exhaustive search: `take_turn`, as a function from state to state."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -22,7 +22,7 @@ class AgentState(NamedTuple):
 
 
 class AgentCall(NamedTuple):
-    """What one step of the world asks of the supervisor."""
+    """What one step of the world asks of the agent."""
 
     starts: bool = False
     inputs: tuple[Input, ...] | None = None  # None: it gets no turn
@@ -30,27 +30,27 @@ class AgentCall(NamedTuple):
     second_passes: bool = False
 
 
-class Action(NamedTuple):
+class AgentAct(NamedTuple):
     at: int
     act: fx.Act | f.Reported
     clears: tuple[int, ...] = ()  # the allocations that need wait no longer
 
 
-class Script(NamedTuple):
-    """All that the world gets to see of the supervisor in one step."""
+class AgentOutput(NamedTuple):
+    """All that the world gets to see of the agent in one step."""
 
     saved: frozenset[Identity] = frozenset()
     has_work: bool = False
     facts: tuple[tuple[int, tuple[Fact, ...]], ...] = ()
-    actions: tuple[Action, ...] = ()
+    acts: tuple[AgentAct, ...] = ()
     refused: bool = False
-    in_vain: bool = False  # it refused, and had nothing else to do
+    only_refused: bool = False  # it refused, and had nothing else to do
 
 
-class Response(NamedTuple):
+class AgentResponse(NamedTuple):
     done: AgentState
     crashed: AgentState  # what is left if it dies among its acts
-    script: Script
+    output: AgentOutput
 
 
 Explained = tuple[Entry, tuple[fx.Effect, ...], tuple[Row, ...]]
@@ -72,7 +72,7 @@ class PureAgent:
         fired = {id(row) for rows in self.rows_of.values() for row in rows}
         return {t.label(row) for t in self._machine.tables for row in t.rows if id(row) in fired}
 
-    def respond(self, store: AgentState, call: AgentCall) -> Response:
+    def respond(self, store: AgentState, call: AgentCall) -> AgentResponse:
         if call.starts:
             loaded = (p._replace(unrestored=p.entry.allocation is not None) for p in store[0])
             store = AgentState(tuple(loaded))
@@ -81,9 +81,11 @@ class PureAgent:
         after = store
         if call.second_passes:
             after = store._replace(allocations=tuple(map(_a_second_later, store.allocations)))
-        return Response(after, after, Script(saved(store), has_work(store)))
+        return AgentResponse(after, after, AgentOutput(saved(store), has_work(store)))
 
-    def _turn(self, store: AgentState, inputs: Sequence[Input], disk_full: bool) -> Response | None:
+    def _turn(
+        self, store: AgentState, inputs: Sequence[Input], disk_full: bool
+    ) -> AgentResponse | None:
         before = self._stored = store.allocations
         busy = [at for at, pending in enumerate(before) if _has_work(pending)]
         turn = take_turn(self, store.memory, busy, inputs, max_finished=len(before))
@@ -96,26 +98,26 @@ class PureAgent:
             return None
         # The agent stores its countdowns only as the turn ends, so a crash loses them.
         working = list(committed)
-        actions = tuple(self._action(working, planned) for planned in turn.acts)
+        acts = tuple(self._act(working, planned) for planned in turn.acts)
         # The limit on finished allocations is out of reach, so their order does not matter.
         memory = turn.memory._replace(finished=tuple(sorted(turn.memory.finished)))
         done = AgentState(tuple(working), memory)
         kept = (each for each in store.memory.finished if committed[each[0]].entry.allocation)
         crashed = AgentState(tuple(committed), store.memory._replace(finished=tuple(kept)))
         refused = bool(inputs and turn.refusals[-1])
-        in_vain = refused and not (busy or writes or actions)
-        script = Script(saved(done), has_work(done), tuple(facts), actions, refused, in_vain)
-        return Response(done, crashed, script)
+        only_refused = refused and not (busy or writes or acts)
+        output = AgentOutput(saved(done), has_work(done), tuple(facts), acts, refused, only_refused)
+        return AgentResponse(done, crashed, output)
 
-    def _action(self, allocations: list[Pending], planned: PlannedAct[int]) -> Action:
+    def _act(self, allocations: list[Pending], planned: PlannedAct[int]) -> AgentAct:
         at, act, pending = planned.alloc, planned.act, allocations[planned.alloc]
         if type(act) is fx.Report:
             tasks = len(self._placements[at].group.tasks)
-            return Action(at, reported(pending.entry, tasks, bool(pending.timers)))
+            return AgentAct(at, reported(pending.entry, tasks, bool(pending.timers)))
         if type(act) is fx.Countdown and planned.starts_timer:
             timers = (*pending.timers, ((act.task, act.timer), act.duration))
             allocations[at] = pending._replace(timers=timers)
-        return Action(at, act, (at,) if planned.asks_servers else planned.clears)
+        return AgentAct(at, act, (at,) if planned.asks_servers else planned.clears)
 
     def _decide(self, batch: Batch) -> Decision:
         fired = self.rows_of[batch] = []

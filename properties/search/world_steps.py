@@ -1,7 +1,7 @@
 """The world's part of the search: what each step does to it.
 
-The world sees the supervisor only as a `Script`, and the monitors only as `Known`. Many states look
-alike through those, so each step is taken once for all of them, whichever machine is searched.
+The world sees only the agent's output and the monitors' flags. Many states agree in those, so each
+step is taken once for all of them, whichever machine is searched.
 """
 
 from dataclasses import dataclass
@@ -17,15 +17,15 @@ from .configuration import REQUESTS, Configuration
 from .memo import Memo, Numbering
 from .monitor_cache import FactChecks, MonitorCache
 from .moves import move_of
-from .pure_agent import AgentCall, Script
-from .scripted import ScriptedState
+from .pure_agent import AgentCall, AgentOutput
+from .search_world import SearchWorld
 
-READ_THE_BOOKS = frozenset((*CHANGES, Do.SYNC, Do.STALE_READ, Do.START_AGENT))
+READS_SERVERS = frozenset((*CHANGES, Do.SYNC, Do.STALE_READ, Do.START_AGENT))
 _WITHHELD: Any = None
 """Stands for a part of the world that is not in a result's key, so that reading it raises."""
 
 Host = tuple[Node, tuple[Place, ...], int]  # the last is a clock, which runs only without the cuts
-Books = tuple[int, int]  # the numbers of the servers' records, and of what is known
+ServerSide = tuple[int, int]  # the numbers of the servers' records, and of the monitors' flags
 
 
 @dataclass(slots=True)
@@ -34,37 +34,45 @@ class StepOutcome:
     records: int  # 0: as before. That is the number of the first ones, to which no step leads back.
     checks: FactChecks
     crash_points: int
-    preludes: list[Step]
+    prior_faults: list[Step]
     has_variants: bool
     variants: "tuple[list[Choice], list[Choice]] | None" = None  # made once a fault is to spare
 
 
 class Choice(dict[int, StepOutcome | None]):
-    """One step on one host. It maps the number of a script to what follows; None for nothing."""
+    """One step on one host. It maps the number of the agent's output to what follows, if any."""
 
     __slots__ = (
-        "books", "call", "crashes", "faults", "has_sequel", "host", "move", "requests", "step",
+        "call",
+        "crashes",
+        "faults",
+        "has_follow_up",
+        "host",
+        "move",
+        "requests",
+        "servers",
+        "step",
         "world_steps",
     )  # fmt: skip
 
     def __init__(
-        self, world_steps: "WorldSteps", host: int, step: Step, books: Books | None, call: int
+        self,
+        world_steps: "WorldSteps",
+        host: int,
+        step: Step,
+        servers: ServerSide | None,
+        call: int,
     ) -> None:
-        self.world_steps, self.host, self.step, self.books, self.call = (
-            world_steps,
-            host,
-            step,
-            books,
-            call,
-        )
+        self.world_steps, self.host, self.step = world_steps, host, step
+        self.servers, self.call = servers, call
         self.move = move_of(step)
         self.crashes = step.crash_after is not None
         self.faults = (step.do in FAULTS) + self.crashes
         self.requests = int(step.do in REQUESTS)
-        self.has_sequel = world_steps.is_cut and step.do in cuts.HAS_SEQUEL
+        self.has_follow_up = world_steps.is_cut and step.do in cuts.HAS_FOLLOW_UP
 
-    def __missing__(self, script: int) -> StepOutcome | None:
-        outcome = self[script] = self.world_steps.outcome_of(self, script)
+    def __missing__(self, output: int) -> StepOutcome | None:
+        outcome = self[output] = self.world_steps.outcome_of(self, output)
         return outcome
 
 
@@ -79,71 +87,76 @@ class WorldSteps:
         self.hosts: Numbering[Host] = Numbering()
         self.records: Numbering[tuple[Record, ...]] = Numbering()
         self.calls: Numbering[AgentCall] = Numbering()
-        self.scripts: Numbering[Script] = Numbering()
-        self.sequels = Memo(self._sequel)
+        self.outputs: Numbering[AgentOutput] = Numbering()
+        self.follow_ups = Memo(self._follow_up)
         self._choices = Memo(self._choice)
-        self._world = world = ScriptedState(configuration.placements)
+        self._world = world = SearchWorld(configuration.placements)
         self.first_host = self.hosts[world.node, tuple(world.places), 0]
         self.first_records = self.records[tuple(world.records)]
         self._no_call = self.calls[AgentCall()]
 
-    def world_at(self, host: int, books: Books | None) -> ScriptedState:
+    def world_at(self, host: int, servers: ServerSide | None) -> SearchWorld:
         node, places, _ = self.hosts.listed[host]
-        world = self.world_without_places(node, books)
+        world = self.world_without_places(node, servers)
         world.places = list(places)
         return world
 
-    def world_without_places(self, node: Node, books: Books | None) -> ScriptedState:
+    def world_without_places(self, node: Node, servers: ServerSide | None) -> SearchWorld:
         world = self._world
-        known: Any = self.monitors.knowledge.listed[books[1]] if books else _WITHHELD
-        world.node, world.places, world.monitored = node, _WITHHELD, known
-        world.records = list(self.records.listed[books[0]]) if books else _WITHHELD
+        flags: Any = self.monitors.flags.listed[servers[1]] if servers else _WITHHELD
+        world.node, world.places, world.monitored = node, _WITHHELD, flags
+        world.records = list(self.records.listed[servers[0]]) if servers else _WITHHELD
         return world
 
-    def choice(self, host: int, step: Step, books: Books | None) -> Choice:
-        return self._choices[host, step, books if step.do in READ_THE_BOOKS else None]
+    def choice(self, host: int, step: Step, servers: ServerSide | None) -> Choice:
+        return self._choices[host, step, servers if step.do in READS_SERVERS else None]
 
     def variants(self, choice: Choice, outcome: StepOutcome) -> tuple[list[Choice], list[Choice]]:
         """The step as a crash cuts it short at each act, and the faults that could come first."""
-        host, books, call = choice.host, choice.books, choice.call
+        host, servers, call = choice.host, choice.servers, choice.call
         cut_short = (choice.step._replace(crash_after=n) for n in range(outcome.crash_points))
-        crashes = [Choice(self, host, step, books, call) for step in cut_short]
-        outcome.variants = crashes, [self._choices[host, step, None] for step in outcome.preludes]
+        crashes = [Choice(self, host, step, servers, call) for step in cut_short]
+        outcome.variants = (
+            crashes,
+            [self._choices[host, step, None] for step in outcome.prior_faults],
+        )
         return outcome.variants
 
-    def outcome_of(self, choice: Choice, script: int) -> StepOutcome | None:
-        step, world = choice.step, self.world_at(choice.host, choice.books)
-        world.script = self.scripts.listed[script]
-        if world.script.in_vain and self.is_cut and step.do is Do.COLLECT:
+    def outcome_of(self, choice: Choice, output: int) -> StepOutcome | None:
+        step, world = choice.step, self.world_at(choice.host, choice.servers)
+        world.output = self.outputs.listed[output]
+        if world.output.only_refused and self.is_cut and step.do is Do.COLLECT:
             return None
         apply_step(world, step)
         _, places, clock = self.hosts.listed[choice.host]
         allowed = () if choice.crashes else self.configuration.fault_kinds
         crash_points = world.acts_done if Do.CRASH_AGENT in allowed else 0
-        preludes: list[Step] = []
+        prior_faults: list[Step] = []
         if self._horizon is None:
             if allowed:
-                preludes = [p for p in cuts.preludes(world, places, step) if p.do in allowed]
+                prior_faults = [
+                    p for p in cuts.prior_faults(world, places, step) if p.do in allowed
+                ]
             cuts.forget(world)
         elif step.do is Do.WAIT:
             clock = min(clock + 1, self._horizon)
         return StepOutcome(
             self.hosts[world.node, tuple(world.places), clock],
-            self.records[tuple(world.records)] if choice.books else 0,
+            self.records[tuple(world.records)] if choice.servers else 0,
             self.monitors.checks[world.step_facts()],
             crash_points,
-            preludes,
-            bool(crash_points or preludes),
+            prior_faults,
+            bool(crash_points or prior_faults),
         )
 
-    def _choice(self, key: tuple[int, Step, Books | None]) -> Choice:
-        host, step, books = key
+    def _choice(self, key: tuple[int, Step, ServerSide | None]) -> Choice:
+        host, step, servers = key
         call = self._no_call
         if step.do in TURNS or step.do is Do.WAIT:
-            call = self.calls[self.world_at(host, books).call_in(step)]
-        return Choice(self, host, step, books, call)
+            call = self.calls[self.world_at(host, servers).call_in(step)]
+        return Choice(self, host, step, servers, call)
 
-    def _sequel(self, key: tuple[int, Books, Do, Step, bool]) -> Choice | None:
-        host, books, first, last, unmoved = key
-        step = cuts.sequel(self.world_at(host, books), first, last, unmoved)
-        return None if step is None else self.choice(host, step, books)
+    def _follow_up(self, key: tuple[int, ServerSide, Do, Step, bool]) -> Choice | None:
+        host, servers, first, last, unmoved = key
+        step = cuts.follow_up(self.world_at(host, servers), first, last, unmoved)
+        return None if step is None else self.choice(host, step, servers)

@@ -1,5 +1,5 @@
-"""The search remembers what the world did and has `step` alone for a supervisor. On random walks
-through its states, the real agent in a world that remembers nothing does the same."""
+"""The search remembers what the world did and has only the pure turn for an agent. On random
+walks through its states, the real agent in a world that remembers nothing does the same."""
 
 import random
 from dataclasses import replace
@@ -18,9 +18,8 @@ def walk(space, draw):
     state = space.initial
     for _ in range(60):
         edges = space.successors(state)
-        if (
-            len(space.world_steps.configuration.placements) > 1
-        ):  # The agent's acts come in another order.
+        if len(space.world_steps.configuration.placements) > 1:
+            # The agent's acts come in another order.
             edges = [edge for edge in edges if edge[0].steps[-1].crash_after is None]
         fair = [edge for edge in edges if edge[0].fair_action]
         if not edges:
@@ -42,12 +41,10 @@ def test_random_walks_agree(configuration, horizon):
             assert all(map(world.take, move.steps)), taken
             assert (*move.violations, *world.violations) == (), taken
             world, (host, records, _, _) = world.state, state.position
-            assert [case.monitored for case in space.cases(state.position)] == world.monitored, (
-                taken
-            )
+            cases = space.cases(state.position)
+            assert [case.monitored for case in cases] == world.monitored, taken
             assert world_steps.records.listed[records] == tuple(world.records), taken
             if horizon:  # A cut gives processes other numbers.
-                assert space.cases(state.position) == world.cases(), taken
-                assert world_steps.hosts.listed[host][:2] == (world.node, tuple(world.places)), (
-                    taken
-                )
+                assert cases == world.cases(), taken
+                node, places, _ = world_steps.hosts.listed[host]
+                assert (node, places) == (world.node, tuple(world.places)), taken

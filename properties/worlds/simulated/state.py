@@ -109,10 +109,8 @@ class WorldState:
         self.next_pid: int | None = None
 
     def cases(self) -> list[Case]:
-        return [
-            Case(placement.id, placement.group, self.supervisor.entry(at), self.monitored[at])
-            for at, placement in enumerate(self.placements)
-        ]
+        entries = map(self.supervisor.entry, range(len(self.placements)))
+        return cases_of(self.placements, entries, self.monitored)
 
     def check_facts(self) -> None:
         """Give the monitors the facts that have gathered."""
@@ -227,6 +225,13 @@ class WorldState:
         previous = self.placements[at].previous
         slots = self.slots_of[self.position[previous]] if previous else ()
         return any(self.places[slot].life is Life.RUNNING for slot in slots)
+
+
+def cases_of(
+    placements: Sequence[Placement], entries: Iterable[Entry], monitored: Sequence[MonitorState]
+) -> list[Case]:
+    parts = zip(placements, entries, monitored, strict=True)
+    return [Case(placement.id, placement.group, entry, seen) for placement, entry, seen in parts]
 
 
 def obligations_of(

@@ -1,4 +1,4 @@
-"""The simulated world with a supervisor that only plays a script, and with no judges of its own."""
+"""The search's simulated world: it is given the agent's output, and has no monitors."""
 
 from collections.abc import Iterator, Sequence
 
@@ -10,7 +10,7 @@ from ..worlds.simulated import kernel
 from ..worlds.simulated.apply_step import apply_step
 from ..worlds.simulated.state import Input, WorldState
 from .monitor_cache import StepFacts
-from .pure_agent import AgentCall, Script
+from .pure_agent import AgentCall, AgentOutput
 
 _CLEARED = Event(On.CLEARED)
 
@@ -19,19 +19,19 @@ class _Called(Exception):
     """Ends a step at the point where it calls on the supervisor."""
 
 
-class ScriptedState(WorldState):
-    """It is its own supervisor."""
+class SearchWorld(WorldState):
+    """It stands in for its own supervisor, by repeating `output`."""
 
     def __init__(self, placements: Sequence[Placement]) -> None:
         super().__init__(placements)
         self.supervisor = self
-        self.script = Script()
+        self.output = AgentOutput()
         self.timers_run = False
         self._asking = self._starts = False
 
     def call_in(self, step: Step) -> AgentCall:
         """What the step would ask of the supervisor. It leaves the world half changed."""
-        self.script, self._asking, self._starts = Script(), True, False
+        self.output, self._asking, self._starts = AgentOutput(), True, False
         try:
             apply_step(self, step)
         except _Called as called:
@@ -51,7 +51,7 @@ class ScriptedState(WorldState):
         """The facts wait for `step_facts`."""
 
     def saved(self) -> Iterator[Identity]:
-        return iter(self.script.saved)
+        return iter(self.output.saved)
 
     # As the supervisor.
 
@@ -61,9 +61,9 @@ class ScriptedState(WorldState):
     def turn(self, inputs: Sequence[Input]) -> bool:
         if self._asking:
             raise _Called(AgentCall(self._starts, tuple(inputs), self.node.disk_full))
-        for at, facts in self.script.facts:
+        for at, facts in self.output.facts:
             self.facts[at] += facts
-        for at, act, clears in self.script.actions:
+        for at, act, clears in self.output.acts:
             self.begin_act()
             if isinstance(act, Reported):
                 self.report(at, act)
@@ -72,17 +72,17 @@ class ScriptedState(WorldState):
             for cleared in clears:
                 slot = self.slot[cleared, None]
                 self.places[slot] = kernel.told(self.places[slot], _CLEARED)
-        return self.script.refused
+        return self.output.refused
 
     def pass_second(self) -> None:
         if self._asking:
             raise _Called(AgentCall(second_passes=True))
 
     def has_work(self) -> bool:
-        return self.script.has_work
+        return self.output.has_work
 
     def has_timers(self) -> bool:
         return self.timers_run
 
     def entry(self, at: int) -> Entry:
-        raise LookupError("a script does not hold the supervisor's state")
+        raise LookupError("the search keeps the agent's state apart from the world")
