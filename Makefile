@@ -16,7 +16,7 @@ test-slow: $(VENV)/.has-test
 	$(BIN)/pytest -n 2 --dist worksteal -m slow
 
 mutants: $(VENV)/.has-runtime
-	$(BIN)/python tests/support/mutation.py
+	PYTHONPATH=tests $(BIN)/python -m mutation $(MUTANTS)
 
 lint: $(VENV)/.has-lint
 	$(BIN)/ruff check .

@@ -1,39 +1,97 @@
-"""The sound machine's search of one configuration, kept so that a mutant's repeats little of it."""
+"""The sound machine's search of a configuration, kept so that a changed machine's can reuse it."""
 
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
+from typing import Any
+
+from ...model.effects import Effect, Note
+from ...model.events import Event, RestartCause
 from ...model.machine import SOUND, Machine
-from ...model.table import OTHERWISE, Row
+from ...model.table import OTHERWISE, Row, Table
+from ...model.turn import Decision, decide
 from .check import search_in
 from .configuration import Configuration
 from .enabled_steps import EnabledSteps
-from .pure_agent import Batch
+from .pure_agent import Batch, PureAgent
 from .space import Space
 from .world_steps import WorldSteps
+
+_Input = tuple[Any, Event, str | None]  # the arguments of `Table.apply`
+
+
+class _LoggingTable(Table[Any, Event]):
+    def __init__(self, table: Table[Any, Event], log: list[tuple[int, _Input]]) -> None:
+        super().__init__(table.name, table.states, table.ends, table.rows)
+        self._log = log
+
+    def apply(
+        self, state: Any, event: Event, kind: str | None = None
+    ) -> tuple[Any, list[Effect], Row]:
+        result = super().apply(state, event, kind)
+        self._log.append((id(result[2]), (state, event, kind)))
+        return result
 
 
 class Baseline:
     def __init__(self, configuration: Configuration) -> None:
         self._enabled = EnabledSteps(WorldSteps(configuration))
-        space = Space(self._enabled, SOUND)
-        self.size = search_in(space).states
-        self._decisions = space.agent.decisions
-        self._fired: dict[int, tuple[Row, set[Batch]]] = {}  # by identity: a row is slow to hash
-        for batch, rows in space.agent.rows_of.items():
-            for row in rows:
-                self._fired.setdefault(id(row), (row, set()))[1].add(batch)
+        self._space = Space(self._enabled, SOUND)
+        self.size = search_in(self._space).states
+        self._decisions = list(self._space.agent.decisions.items())
+        # For the identity of each row: the inputs on which it fired, and in which decisions.
+        self._fired: dict[int, dict[_Input, list[int]]] = defaultdict(lambda: defaultdict(list))
+        log: list[tuple[int, _Input]] = []
+        machine = Machine(*(_LoggingTable(table, log) for table in SOUND.tables))
+        for number, (batch, _) in enumerate(self._decisions):
+            decide(machine.step, *batch)
+            for row, given in log:
+                self._fired[row][given].append(number)
+            log.clear()
 
-    def space_for(self, machine: Machine, changed: Row) -> Space | None:
-        """None if the machine, which differs in that row alone, makes the very same decisions."""
+    def space_for(self, machine: Machine, changed: Collection[Row]) -> Space | None:
+        """None if the machine, which differs in those rows alone, makes the very same decisions."""
         space = Space(self._enabled, machine)
-        rivals = (batches for row, batches in self._fired.values() if _compete(row, changed))
-        doubtful = set[Batch]().union(*rivals)
-        decisions = space.agent.decisions
-        if all(decisions[batch] == self._decisions[batch] for batch in doubtful):
+        suspects = (self._decisions[number] for number in set(self._suspects(machine, changed)))
+        differing = [batch for batch, old in suspects if not _decides(space.agent, batch, old)]
+        if not differing:
             return None
-        decisions.update(item for item in self._decisions.items() if item[0] not in doubtful)
+        space.reuse(self._space, differing)
         return space
 
+    def _suspects(self, machine: Machine, changed: Collection[Row]) -> Iterator[int]:
+        """The decisions in which some table now answers otherwise."""
+        for sound, table in zip(SOUND.tables, machine.tables, strict=True):
+            for row in sound.rows if table is not sound else ():
+                if any(_overlap(row, other) for other in changed):
+                    for given, numbers in self._fired[id(row)].items():
+                        if not _agree(sound, table, given):
+                            yield from numbers
 
-def _compete(row: Row, changed: Row) -> bool:
-    """Whether the changed row could fire where this one did."""
-    same_source = row.sources == OTHERWISE or not set(row.sources).isdisjoint(changed.sources)
-    return same_source and not set(row.events).isdisjoint(changed.events)
+
+def _overlap(row: Row, other: Row) -> bool:
+    sources = OTHERWISE in (row.sources, other.sources) or set(row.sources) & set(other.sources)
+    return bool(sources and set(row.events) & set(other.events))
+
+
+def _decides(agent: PureAgent, batch: Batch, decision: Decision) -> bool:
+    with suppress(Exception):  # The search will meet it again, unless a violation comes first.
+        theirs = agent.decisions[batch]
+        return theirs == decision and _causes(theirs.records) == _causes(decision.records)
+    return False
+
+
+def _agree(sound: Table[Any, Event], table: Table[Any, Event], given: _Input) -> bool:
+    with suppress(Exception):
+        # A table has come to rest only when it returns the very object that it was given.
+        old, new = (
+            (state, state is given[0], effects, _causes(effects))
+            for state, effects, _ in (sound.apply(*given), table.apply(*given))
+        )
+        return old == new
+    return False
+
+
+def _causes(effects: Iterable[Effect]) -> list[RestartCause | None]:
+    """Monitors read these, though notes that differ only in them compare equal."""
+    return [effect.cause for effect in effects if type(effect) is Note]

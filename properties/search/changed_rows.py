@@ -1,17 +1,18 @@
-"""Trying a mutant against the checker, in many small configurations."""
+"""A quick search of a machine with changed rows, in many small configurations."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Collection
+from dataclasses import replace
 from functools import cache
 from typing import Any, NamedTuple
 
 from ...model.machine import Machine
+from ...model.table import Row
 from ..steps import Do
 from . import scopes
 from .baseline import Baseline
 from .check import search_in
 from .configuration import Configuration
-from .explore import Limits
-from .mutants import Mutant
+from .explore import INTERRUPTED, Limits
 
 _CRASHES = (Do.CRASH_AGENT, Do.CRASH_KEEPER, Do.REBOOT, Do.REUSE_PID, Do.FAIL_LAUNCH)
 _SLOW_STOPS = (Do.CRASH_AGENT, Do.IGNORE_SIGNALS)
@@ -27,8 +28,8 @@ def _batch(faults: int, requests: int = 0, **kinds: Any) -> Configuration:
     return replace(scopes.BATCH_TASK, faults=faults, requests=requests, **kinds)
 
 
-# The smallest come first, since most mutants fall there.
-BATTERY = (
+# The smallest come first, since most faults in a row show there.
+CONFIGURATIONS = (
     _service(0),
     *scopes.roles(faults=0),
     replace(scopes.SUCCESSOR, faults=0),
@@ -59,30 +60,32 @@ BATTERY = (
 )
 
 
-class MutantVerdict(NamedTuple):
-    caught_by: tuple[str, ...] = ()
-    same_steps: bool = False  # as the sound machine, on all that the battery reaches
-
-
-@dataclass(frozen=True)
-class Restless(Machine):
-    """Rows that never come to rest are left where they are, since an exception catches nothing."""
-
-    def unsettled(self, table: str, phase: str) -> None:
-        pass
+class ChangeResult(NamedTuple):
+    broken: tuple[str, ...] = ()  # the invariants, as far as the first violation shows them
+    same_decisions: bool = False  # as the sound machine's, in every configuration
+    raised: bool = False  # some search ended in an exception, and so proves nothing
 
 
 _baseline = cache(Baseline)
 
 
-def try_mutant(mutant: Mutant) -> MutantVerdict:
-    """Only a counterexample catches it."""
-    machine = Restless(*mutant.machine().tables)
-    same = True
-    for baseline in map(_baseline, BATTERY):
-        if space := baseline.space_for(machine, mutant.row):
+def search_changed_rows(machine: Machine, changed: Collection[Row]) -> ChangeResult:
+    """`changed` has every row that is in only one of this machine and the sound one.
+
+    A row may stand for another with the same sources and events. Each search ends at three times
+    the size of the sound machine's, so a result with nothing broken is no proof.
+    """
+    same, raised = True, False
+    for baseline in map(_baseline, CONFIGURATIONS):
+        if space := baseline.space_for(machine, changed):
             same = False
-            limits = Limits(states=3 * baseline.size + 100)
-            if found := search_in(space, limits, first_only=True).counterexamples:
-                return MutantVerdict(tuple(sorted(found)))
-    return MutantVerdict((), same)
+            try:
+                result = search_in(space, Limits(states=3 * baseline.size + 100), first_only=True)
+            except Exception:  # A changed row may raise anything.
+                raised = True
+                continue
+            if result.cut_short == INTERRUPTED:
+                raise KeyboardInterrupt
+            if result.counterexamples:
+                return ChangeResult(tuple(sorted(result.counterexamples)), raised=raised)
+    return ChangeResult((), same, raised)

@@ -35,7 +35,7 @@ def _is_idle(world: WorldState) -> bool:
 
 
 _POSTPONED: dict[Do, Callable[[WorldState], bool]] = {
-    # The servers do nothing to the node until the agent hears of it: see `follow_up`.
+    # The servers do nothing to the node until the agent syncs: see `follow_up`.
     **dict.fromkeys(_SERVER_CHANGES, lambda world: _is_blocked(world) or world.node.servers_away),
     **dict.fromkeys(_CONTACT, lambda world: _is_blocked(world) or bool(_group_events(world))),
     # These come only as `prior_faults`.

@@ -59,8 +59,7 @@ Batch = tuple[Pending, tuple[Event, ...]]
 
 class PureAgent:
     def __init__(self, placements: Sequence[Placement], machine: Machine) -> None:
-        self.decisions: Memo[Batch, Decision] = Memo(self._decide)
-        self.rows_of: dict[Batch, list[Row]] = {}
+        self.decisions: Memo[Batch, Decision] = Memo(lambda batch: decide(self._step, *batch))
         self._placements, self._machine = placements, machine
         self._steps: Memo[tuple[Entry, Event], Explained] = Memo(lambda key: machine.explain(*key))
         position = {placement.id: at for at, placement in enumerate(placements)}
@@ -69,7 +68,7 @@ class PureAgent:
 
     def fired(self) -> set[str]:
         """The labels of the rows that have fired. They are compared by identity, which is quick."""
-        fired = {id(row) for rows in self.rows_of.values() for row in rows}
+        fired = {id(row) for _, _, rows in self._steps.values() for row in rows}
         return {t.label(row) for t in self._machine.tables for row in t.rows if id(row) in fired}
 
     def respond(self, store: AgentState, call: AgentCall) -> AgentResponse:
@@ -119,15 +118,8 @@ class PureAgent:
             allocations[at] = pending._replace(timers=timers)
         return AgentAct(at, act, (at,) if planned.asks_servers else planned.clears)
 
-    def _decide(self, batch: Batch) -> Decision:
-        fired = self.rows_of[batch] = []
-
-        def step(entry: Entry, event: Event) -> tuple[Entry, tuple[fx.Effect, ...]]:
-            entry, effects, rows = self._steps[entry, event]
-            fired.extend(rows)
-            return entry, effects
-
-        return decide(step, *batch)
+    def _step(self, entry: Entry, event: Event) -> tuple[Entry, tuple[fx.Effect, ...]]:
+        return self._steps[entry, event][:2]
 
     # What `take_turn` asks.
 

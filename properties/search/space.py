@@ -1,10 +1,12 @@
 """A machine in the simulated world, under the monitors, as a model to search."""
 
-from collections.abc import Iterable
-from functools import partial
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from functools import cached_property, partial
 
 from ...model.invariants.monitors import Violation
 from ...model.machine import Machine
+from ...model.states import Entry
 from ...model.turn import Pending
 from ..steps import Step
 from ..worlds.simulated.state import Case, OwnMonitor, cases_of
@@ -12,7 +14,7 @@ from . import pure_agent
 from .enabled_steps import AgentSummary, EnabledSteps
 from .memo import Memo, Numbering
 from .moves import Move
-from .pure_agent import AgentState, PureAgent
+from .pure_agent import AgentState, Batch, PureAgent
 from .world_steps import Choice
 
 Position = tuple[int, int, int, int]
@@ -68,6 +70,28 @@ class Space:
         monitored = self._monitors.monitored(position[3])
         return cases_of(self.world_steps.configuration.placements, entries, monitored)
 
+    def reuse(self, other: "Space", differing: Collection[Batch]) -> None:
+        """Before a search, take over the work of a space whose machine differs in those batches."""
+        shared = dict(other.agent.decisions)
+        for batch in differing:
+            del shared[batch]
+        self.agent.decisions.update(shared)
+        self._stores.update(other._stores)
+        self._stores.listed = list(other._stores.listed)
+        stale = {store for pending, _ in differing for store in other._stores_with[pending.entry]}
+        for call, responses in other._responses.items():
+            self._responses[call].update(responses)
+            for store in stale.intersection(responses):
+                del self._responses[call][store]
+
+    @cached_property
+    def _stores_with(self) -> dict[Entry, list[int]]:
+        stores = defaultdict(list)
+        for number, store in enumerate(self._stores.listed):
+            for pending in store.allocations:
+                stores[pending.entry].append(number)
+        return stores
+
     def _follow(
         self,
         edges: list[Edge],
@@ -75,11 +99,14 @@ class Space:
         position: Position,
         faults: int,
         requests: int,
-        first_store: int,
+        origin: int,
         so_far: Move | None = None,
         postponed: tuple[Step, ...] = (),
     ) -> None:
-        """Add the edges that go on from `so_far` with one of `choices`, then the `postponed`."""
+        """Add the edges that go on from `so_far` with one of `choices`, then the `postponed`.
+
+        `origin` is the agent's state where the move began.
+        """
         _, records, store, joint = position
         responses, states, world_steps = self._responses, self._states, self.world_steps
         for choice in choices:
@@ -97,43 +124,32 @@ class Space:
             follow_up = None
             if so_far or choice.has_follow_up:
                 move = so_far.then(move) if so_far else move
-                follow_up = self._follow_up(move, after, postponed, first_store)
+                follow_up = self._follow_up(move, after, postponed, origin)
             if follow_up is not None:
-                self._follow(
-                    edges,
-                    (follow_up,),
-                    after,
-                    left,
-                    requests_left,
-                    first_store,
-                    move,
-                    postponed[1:],
-                )
+                rest = postponed[1:]
+                self._follow(edges, (follow_up,), after, left, requests_left, origin, move, rest)
             else:
                 state = states.get(after)
                 if state is None or state.faults != left or state.requests != requests_left:
                     state = self._state(after, left, requests_left)
                 edges.append((move, state))
             if left and outcome.has_variants:
-                crashes, prior_faults = outcome.variants or world_steps.variants(choice, outcome)
-                self._follow(edges, crashes, position, faults, requests, first_store, so_far)
-                if prior_faults:
+                crashes, priors = outcome.variants or world_steps.variants(choice, outcome)
+                self._follow(edges, crashes, position, faults, requests, origin, so_far)
+                if priors:
                     later = (choice.step, *postponed)
-                    self._follow(
-                        edges, prior_faults, position, faults, requests, first_store, so_far, later
-                    )
+                    self._follow(edges, priors, position, faults, requests, origin, so_far, later)
 
     def _follow_up(
-        self, move: Move, position: Position, postponed: tuple[Step, ...], first_store: int
+        self, move: Move, position: Position, postponed: tuple[Step, ...], origin: int
     ) -> Choice | None:
         host, records, store, joint = position
         world_steps = self.world_steps
         servers = records, self._monitors.flags_of[joint]
         if postponed:
             return world_steps.choice(host, postponed[0], servers)
-        return world_steps.follow_ups[
-            host, servers, move.steps[0].do, move.steps[-1], store == first_store
-        ]
+        first, last = move.steps[0].do, move.steps[-1]
+        return world_steps.follow_ups[host, servers, first, last, store == origin]
 
     def _respond(self, call: int, store: int) -> tuple[int, int, int]:
         world_steps, stores = self.world_steps, self._stores
@@ -146,9 +162,8 @@ class Space:
         store, flags = self._stores.listed[key[0]], self._monitors.flags.listed[key[1]]
         time_matters = pure_agent.has_timers(store) or any(each.is_counting for each in flags)
         saved = pure_agent.saved(store) if self._enabled.shares_pids else frozenset()
-        return self._enabled.summaries[
-            AgentSummary(pure_agent.has_work(store), time_matters, saved)
-        ]
+        summary = AgentSummary(pure_agent.has_work(store), time_matters, saved)
+        return self._enabled.summaries[summary]
 
     def _state(self, position: Position, faults: int, requests: int) -> State:
         """A state with as much budget or more can do all that this one can, so it stands in."""

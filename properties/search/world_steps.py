@@ -43,33 +43,20 @@ class Choice(dict[int, StepOutcome | None]):
     """One step on one host. It maps the number of the agent's output to what follows, if any."""
 
     __slots__ = (
-        "call",
-        "crashes",
-        "faults",
-        "has_follow_up",
-        "host",
-        "move",
-        "requests",
-        "servers",
-        "step",
+        "call", "crashes", "faults", "has_follow_up", "host", "move", "requests", "servers", "step",
         "world_steps",
     )  # fmt: skip
 
     def __init__(
-        self,
-        world_steps: "WorldSteps",
-        host: int,
-        step: Step,
-        servers: ServerSide | None,
-        call: int,
+        self, owner: "WorldSteps", host: int, step: Step, servers: ServerSide | None, call: int
     ) -> None:
-        self.world_steps, self.host, self.step = world_steps, host, step
+        self.world_steps, self.host, self.step = owner, host, step
         self.servers, self.call = servers, call
         self.move = move_of(step)
         self.crashes = step.crash_after is not None
         self.faults = (step.do in FAULTS) + self.crashes
         self.requests = int(step.do in REQUESTS)
-        self.has_follow_up = world_steps.is_cut and step.do in cuts.HAS_FOLLOW_UP
+        self.has_follow_up = owner.is_cut and step.do in cuts.HAS_FOLLOW_UP
 
     def __missing__(self, output: int) -> StepOutcome | None:
         outcome = self[output] = self.world_steps.outcome_of(self, output)
@@ -116,10 +103,8 @@ class WorldSteps:
         host, servers, call = choice.host, choice.servers, choice.call
         cut_short = (choice.step._replace(crash_after=n) for n in range(outcome.crash_points))
         crashes = [Choice(self, host, step, servers, call) for step in cut_short]
-        outcome.variants = (
-            crashes,
-            [self._choices[host, step, None] for step in outcome.prior_faults],
-        )
+        priors = [self._choices[host, step, None] for step in outcome.prior_faults]
+        outcome.variants = crashes, priors
         return outcome.variants
 
     def outcome_of(self, choice: Choice, output: int) -> StepOutcome | None:
@@ -127,27 +112,24 @@ class WorldSteps:
         world.output = self.outputs.listed[output]
         if world.output.only_refused and self.is_cut and step.do is Do.COLLECT:
             return None
-        apply_step(world, step)
+        try:
+            apply_step(world, step)
+        finally:  # An act that raises must leave no facts behind for the next step.
+            facts = world.step_facts()
         _, places, clock = self.hosts.listed[choice.host]
         allowed = () if choice.crashes else self.configuration.fault_kinds
         crash_points = world.acts_done if Do.CRASH_AGENT in allowed else 0
-        prior_faults: list[Step] = []
+        priors: list[Step] = []
         if self._horizon is None:
             if allowed:
-                prior_faults = [
-                    p for p in cuts.prior_faults(world, places, step) if p.do in allowed
-                ]
+                priors = [p for p in cuts.prior_faults(world, places, step) if p.do in allowed]
             cuts.forget(world)
         elif step.do is Do.WAIT:
             clock = min(clock + 1, self._horizon)
-        return StepOutcome(
-            self.hosts[world.node, tuple(world.places), clock],
-            self.records[tuple(world.records)] if choice.servers else 0,
-            self.monitors.checks[world.step_facts()],
-            crash_points,
-            prior_faults,
-            bool(crash_points or prior_faults),
-        )
+        host = self.hosts[world.node, tuple(world.places), clock]
+        records = self.records[tuple(world.records)] if choice.servers else 0
+        checks, has_variants = self.monitors.checks[facts], bool(crash_points or priors)
+        return StepOutcome(host, records, checks, crash_points, priors, has_variants)
 
     def _choice(self, key: tuple[int, Step, ServerSide | None]) -> Choice:
         host, step, servers = key

@@ -1,51 +1,41 @@
-"""Small wrong versions of the tables, to learn whether the invariants would notice."""
+"""Mutants of a table's rows: each drops, swaps or redirects one thing in one row."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from typing import Any
+from functools import partial
 
-from ...model.events import Event
-from ...model.machine import SOUND, Machine
-from ...model.table import OTHERWISE, STAY, Row, Table, ignore
+from allocward.model.table import STAY
+
+from .mutant import Mutant, table_with
 
 
-@dataclass(frozen=True)
-class Mutant:
-    name: str
-    kind: str
-    table: Table[Any, Event]
-    row: Row
-    changed: Row | None
-
-    def machine(self) -> Machine:
-        """The changed row comes first, so that it wins where guards now overlap.
-
-        Whatever no row decides any more is ignored: only an invariant may catch a mutant.
-        """
-        table = self.table
-        rows = [self.changed] if self.changed else []
-        rows += [row for row in table.rows if row is not self.row]
-        rows.append(ignore(OTHERWISE, table.events, why="No row is left for this."))
-        return replace(SOUND, **{table.name: Table(table.name, table.states, table.ends, rows)})
-
-
-def mutants() -> list[Mutant]:
+def row_mutants(tables):
     return [
-        Mutant(f"{_name(table, row)}: {change}", change.split()[0], table, row, changed)
-        for table in SOUND.tables
+        Mutant(
+            f"{_name(table, row)}: {change}",
+            change.split()[0],
+            f"{table.name} rows",
+            (row,),
+            partial(_tables, table, row, changed),
+        )
+        for table in tables
         for row in table.rows
         if row.kind == "move"
         for change, changed in _changes(table, row)
     ]
 
 
-def _name(table: Table[Any, Event], row: Row) -> str:
+def _tables(table, old, new):
+    """The changed row comes first, so that it wins where guards now overlap."""
+    others = [row for row in table.rows if row is not old]
+    return {table.name: table_with(table, [new, *others] if new else others)}
+
+
+def _name(table, row):
     """It survives the renumbering of rows."""
     guards = [*(g.__name__ for g in row.when), *(f"!{g.__name__}" for g in row.unless)]
     return " ".join([table.name, row.sources[0], row.events[0], *guards])
 
 
-def _changes(table: Table[Any, Event], row: Row) -> Iterator[tuple[str, Row | None]]:
+def _changes(table, row):
     yield "drop-row", None
     for at, action in enumerate(row.do):
         yield f"drop-effect {action.__name__}", row.but(do=row.do[:at] + row.do[at + 1 :])
@@ -61,7 +51,7 @@ def _changes(table: Table[Any, Event], row: Row) -> Iterator[tuple[str, Row | No
         yield f"redirect {to or 'stay'}", row.but(to=to)
 
 
-def _other_destinations(table: Table[Any, Event], row: Row) -> list[str | None]:
+def _other_destinations(table, row):
     """Staying put, going one state too far, and going straight to the end."""
     states = table.states
     following = states[(states.index(row.to or row.sources[0]) + 1) % len(states)]

@@ -1,0 +1,1 @@
+"""Small wrong versions of the machines, to learn whether the invariants would notice."""
