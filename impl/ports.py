@@ -3,14 +3,17 @@
 No method may block: whatever takes time is answered later, through `Agent.post`.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple, Protocol
 
 from ..formats.assignment import Assignment
 from ..formats.history import TaskEvent, TaskHistory
 from ..model.effects import Act
+from ..model.events import Event
 from ..model.states import Entry
 from ..model.turn import TimerKey
+
+Post = Callable[[str, Event], None]  # `Agent.post`
 
 
 class Deadline(NamedTuple):
@@ -29,10 +32,25 @@ class Held(NamedTuple):
     modified: int = 0  # Unix nanoseconds
 
 
-class Change(NamedTuple):
+class StoreChange(NamedTuple):
     held: Held  # replaces whatever is stored under this ID
     events: tuple[TaskEvent, ...] = ()  # those of its events that are new
     buried: bool = False  # it is now a tombstone
+
+
+class Usage(NamedTuple):
+    cpu_percent: float  # of one core, since the last measurement or else since the start
+    memory_bytes: int  # resident: anonymous memory and mapped files
+
+
+class CheckResult(NamedTuple):
+    task: str | None
+    service: str
+    name: str
+    status: str = "pending"  # or "success" or "failure"
+    status_code: int = 0  # of an http check
+    output: str = ""
+    at: int = 0  # Unix nanoseconds
 
 
 class StoreError(Exception):
@@ -45,7 +63,7 @@ class Store(Protocol):
 
     def tombstone(self, alloc_id: str) -> Held | None: ...
 
-    def commit(self, changes: Sequence[Change], *, durable: bool = True) -> None:
+    def commit(self, changes: Sequence[StoreChange], *, durable: bool = True) -> None:
         """Store all or none. Unless `durable`, it need outlast only the agent, not a reboot."""
 
 

@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Iterable
 
 from ..constraints import constraint_fault
-from ..job import Group, Job, Task
-from ..job_parts import SECOND, Check, Constraint, Reschedule, Restart, Service
+from ..job import Group, Job, TaskBlock
+from ..job_parts import SECOND, Constraint, RescheduleBlock, Restart, Service, ServiceCheck
 from ..job_support import Faults, Found, Where, in_group, in_task
 from ..names import name_fault
 from .task_rules import task_faults
@@ -94,7 +94,7 @@ def _group_faults(job: Job, group: Group) -> Faults:
         yield from _within(("Tasks", index), _faults_in_task(group, task))
 
 
-def _faults_in_task(group: Group, task: Task) -> Faults:
+def _faults_in_task(group: Group, task: TaskBlock) -> Faults:
     yield from task_faults(group, task)
     yield from _refusals(in_task(task))
     yield from _constraint_faults(task.constraints)
@@ -122,7 +122,7 @@ def _restart_faults(restart: Restart) -> Faults:
         yield ("Mode",), 'restart attempts = 0 needs mode = "fail"', "RestartPolicy.Attempts"
 
 
-def _reschedule_faults(policy: Reschedule) -> Faults:
+def _reschedule_faults(policy: RescheduleBlock) -> Faults:
     needs = ("Type", "Reschedule", "ReschedulePolicy")  # each gives defaults to the next
     if policy.attempts < 0:
         yield ("Attempts",), "reschedule attempts cannot be negative"
@@ -152,7 +152,7 @@ def _port_faults(group: Group) -> Faults:
             yield where, f"the static port {port.static} is asked for twice"
 
 
-def _services_faults(group: Group, task: Task | None) -> Faults:
+def _services_faults(group: Group, task: TaskBlock | None) -> Faults:
     owners = (None, task.name if task else None)
     labels = {port.label for owner, port in group.port_requests() if owner in owners}
     for index, service in enumerate(task.services if task else group.services):
@@ -170,7 +170,7 @@ def _service_faults(service: Service, group: Group, labels: set[str]) -> Faults:
         yield from _within(("Checks", index), own)
 
 
-def _reference_faults(part: Service | Check, group: Group, labels: set[str]) -> Faults:
+def _reference_faults(part: Service | ServiceCheck, group: Group, labels: set[str]) -> Faults:
     port = part.port_label
     is_number = port.isdecimal() and len(port) <= 5 and 0 < int(port) <= 65535
     if port and port not in labels and not is_number and "${" not in port:
@@ -179,7 +179,7 @@ def _reference_faults(part: Service | Check, group: Group, labels: set[str]) -> 
         yield ("TaskName",), f'the group has no task "{part.task_name}"', "Tasks", "Name"
 
 
-def _check_faults(check: Check) -> Faults:
+def _check_faults(check: ServiceCheck) -> Faults:
     if check.type in ("http", "tcp") and not check.port_label:
         needs = ("Services.PortLabel", "Services.Checks.PortLabel")
         yield (), "the check needs a port, on itself or on its service", *needs

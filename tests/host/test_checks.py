@@ -3,6 +3,7 @@
 import contextlib
 import http.server
 import resource
+import select
 import socket
 import ssl
 import subprocess
@@ -11,8 +12,8 @@ import threading
 
 import pytest
 
-from allocward.formats.job_parts import Check
-from allocward.impl.linux.check_probes import MAX_OUTPUT, probe
+from allocward.formats.job_parts import ServiceCheck
+from allocward.impl.host.check_probes import MAX_OUTPUT, probe
 from allocward.impl.prepare.http_rules import proxy_for
 from allocward.impl.prepare.services import ResolvedCheck
 from allocward.model import effects as fx
@@ -34,7 +35,12 @@ class Service(http.server.ThreadingHTTPServer):
         self.answers, self.requests = {}, []
         if tls:
             self.socket = tls.wrap_socket(self.socket, server_side=True)
-        threading.Thread(target=self.serve_forever, daemon=True).start()
+        threading.Thread(target=self.serve, daemon=True).start()
+
+    def serve(self):
+        """`serve_forever` uses poll, which the kernel refuses while a test allows no descriptor."""
+        while select.select([self.socket], [], []):
+            self._handle_request_noblock()
 
     def says(self, code, path="/"):
         self.answers[path] = b"HTTP/1.1 %d X\r\nContent-Length: 3\r\n\r\nwhy" % code
@@ -55,7 +61,7 @@ def service():
 
 
 def once(bench, port, address="127.0.0.1", lack=contextlib.nullcontext, **fields):
-    check = Check(**{"type": "http", "timeout": PATIENCE * 1000 * MS} | fields)
+    check = ServiceCheck(**{"type": "http", "timeout": PATIENCE * 1000 * MS} | fields)
     with lack():
         return bench.loop.run_until_complete(probe(ResolvedCheck(check, address, port)))
 
@@ -119,7 +125,7 @@ def test_results_are_nomads(closed_bench, monkeypatch):
         monkeypatch.setenv(name, value)
     wrong = {}
     for name, (fields, expected) in http_checks.CASES.items():
-        target = ResolvedCheck(Check.model_validate(fields), "127.0.0.1", http_checks.PORT)
+        target = ResolvedCheck(ServiceCheck.model_validate(fields), "127.0.0.1", http_checks.PORT)
         passed, output, code = closed_bench.loop.run_until_complete(probe(target))
         if not http_checks.agrees(expected, passed, code, output):
             wrong[name] = passed, code, output

@@ -9,24 +9,15 @@ from typing import NamedTuple
 
 from ...formats.job_parts import SECOND, CheckRestart
 from ...model.checks import CHECK, CheckEvent, CheckWatch, Seen
+from ..ports import CheckResult
 from ..prepare.services import ResolvedCheck, ResolvedService
 from ..retries import log_failure
-from .check_probes import Outcome, probe
+from .check_probes import CheckOutcome, probe
 
-PENDING, SUCCESS, FAILURE = "pending", "success", "failure"
+SUCCESS, FAILURE = "success", "failure"
 DEFAULT_INTERVAL, MIN_INTERVAL = 10.0, 0.01
 MAX_FIRST_WAIT = 1.0
 _TOO_MANY_REQUESTS = 429  # which Consul calls a warning
-
-
-class CheckResult(NamedTuple):
-    task: str | None
-    service: str
-    name: str
-    status: str = PENDING
-    status_code: int = 0  # of an http check
-    output: str = ""
-    at: int = 0  # Unix nanoseconds
 
 
 class _Subject(NamedTuple):
@@ -70,11 +61,11 @@ class _Checker:
                     outcome = await probe(self.subject.target)
                 if outcome:
                     self._take(outcome)
-            except Exception as error:  # The agent's own trouble says nothing of the task.
+            except Exception as error:  # A failure in the agent says nothing of the task.
                 log_failure(f"cannot run the check {self._check.name!r}", error)
             await asyncio.sleep(max(began + interval - time.monotonic(), MIN_INTERVAL))
 
-    def _take(self, outcome: Outcome) -> None:
+    def _take(self, outcome: CheckOutcome) -> None:
         before, status = self.result.status, SUCCESS if outcome.passed else FAILURE
         check = self._check
         needed = check.success_before_passing if outcome.passed else check.failures_before_critical
