@@ -2,8 +2,10 @@
 
 from dataclasses import replace
 from enum import StrEnum
+from functools import cache
 from typing import NamedTuple
 
+from allocward.model.slots import SLOT
 from allocward.properties.search import scopes
 from allocward.properties.search.changed_rows import search_changed_rows
 from allocward.properties.search.check import search
@@ -14,7 +16,8 @@ from allocward.properties.worlds.lone_node.simulate import broken_rules
 
 from .families import BY_NAME
 
-SLOT_SEED, SLOT_RUNS = 1, 60
+SLOT_SEED = 1
+SLOT_RUNS = (10, 100)  # Most mutants fall to the short attempt.
 
 
 class Outcome(StrEnum):
@@ -48,10 +51,22 @@ def verdict_of(mutant):
 
 
 def _simulated(slot_table):
-    broken = broken_rules(slot_table, SLOT_SEED, SLOT_RUNS)
-    if rules := tuple(rule for rule in broken if rule != NO_EXCEPTION):
-        return Verdict(Outcome.CAUGHT, rules)
-    return Verdict(Outcome.RAISED if broken else Outcome.PASSED)
+    _require_sound_slots()
+    outcome = Outcome.PASSED
+    for runs in SLOT_RUNS:
+        broken = broken_rules(slot_table, SLOT_SEED, runs)
+        if rules := tuple(rule for rule in broken if rule != NO_EXCEPTION):
+            return Verdict(Outcome.CAUGHT, rules)
+        outcome = Outcome.RAISED if broken else outcome
+    return Verdict(outcome)
+
+
+@cache
+def _require_sound_slots():
+    """A rule that the sound table broke would seem to catch every mutant."""
+    for runs in SLOT_RUNS:
+        if broken := broken_rules(SLOT, SLOT_SEED, runs):
+            raise AssertionError(f"the sound slot table breaks {', '.join(broken)}")
 
 
 def is_no_change(mutant, verdict):
