@@ -212,6 +212,6 @@ def test_an_allocation_is_listed_before_its_replacement_whatever_the_clock_showe
 
 
 def test_a_stored_schedule_that_reads_surprisingly_is_warned_of_at_the_start(bench, caplog):
-    bench.submit(periodic("0 0 * * 5-7"))
+    bench.submit(periodic(Spec="0 0 * * 5-7"))
     bench.restart()
     assert 'cron "0 0 * * 5-7"' in caplog.text
