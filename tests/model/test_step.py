@@ -1,14 +1,14 @@
-"""What `step` does where the judges do not look: wording, jitter, identity and timings."""
+"""What `step` does where the monitors do not look: wording, jitter, identity and timings."""
 
 import pytest
 
 from allocward.model import effects as fx
 from allocward.model.durations import go_duration
 from allocward.model.events import ClientStatus, Copy, EventType, Exit, Notice, On
-from allocward.model.node_rules import over_limit
 from allocward.model.specs import Mode, RestartPolicy, Role, TaskSpec
 from allocward.model.states import Entry, Phase, Standing
 from allocward.model.status import client_status
+from allocward.model.turn import AgentMemory, take_turn
 from support.driven import OURS, Driven
 
 WEB = TaskSpec("web", restart=RestartPolicy(1, 60, 10))
@@ -146,6 +146,10 @@ def test_a_missing_program_is_not_tried_again():
 
 
 def test_the_oldest_finished_allocations_are_over_the_limit():
+    def over_limit(finished, limit):
+        memory = AgentMemory(finished=tuple((alloc, False) for alloc in finished))
+        return take_turn(None, memory, (), (), limit).collect
+
     assert over_limit("abcd", 1) == ["a", "b", "c"]
     assert over_limit("ab", 2) == over_limit("", 0) == []
 

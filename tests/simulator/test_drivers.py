@@ -40,11 +40,11 @@ def test_random_walks_agree(configuration, horizon):
             taken += move.steps
             assert all(map(world.take, move.steps)), taken
             assert (*move.violations, *world.violations) == (), taken
-            world, (host, records, _, _) = world.state, state.position
+            real, (host, records, _, _) = world.state, state.position
             cases = space.cases(state.position)
-            assert [case.monitored for case in cases] == world.monitored, taken
-            assert world_steps.records.listed[records] == tuple(world.records), taken
+            assert [case.monitored for case in cases] == real.monitored, taken
+            assert world_steps.records.listed[records] == tuple(real.records), taken
             if horizon:  # A cut gives processes other numbers.
-                assert cases == world.cases(), taken
+                assert cases == real.cases(), taken
                 node, places, _ = world_steps.hosts.listed[host]
-                assert (node, places) == (world.node, tuple(world.places)), taken
+                assert (node, places) == (real.node, tuple(real.places)), taken
