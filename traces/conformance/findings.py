@@ -7,7 +7,15 @@ from enum import StrEnum, auto
 from ...model.invariants import Invariant
 from ..histories.identity import UNNAMED
 from ..histories.timeline import TaskStep
-from ..readers.observations import AllocList, ClockKind, Observation, Sighting, Snapshot, Sourced
+from ..readers.observations import (
+    AllocList,
+    ClockKind,
+    Observation,
+    Problem,
+    Sighting,
+    Snapshot,
+    Sourced,
+)
 from .kinds import Signature
 
 MAX_CITES = 8
@@ -53,13 +61,24 @@ class Finding:
         return self.signature.consequence
 
 
+@dataclass
+class UnexplainedStep:
+    """An event that cannot come where it does, and that no finding accounts for."""
+
+    alloc: str
+    task: str
+    sentence: str
+    step: Cite
+    before: Cite | None  # the event that it cannot follow
+
+
 def shown_name(name: str) -> str:
     return "" if name.startswith(UNNAMED) else name
 
 
 def cite(thing: Citable, guilty: bool = False) -> Cite:
     seen = thing.seen if isinstance(thing, TaskStep) else thing
-    time = seen.time if isinstance(seen, Observation | AllocList) else None
+    time = seen.time if isinstance(seen, Observation | AllocList | Problem) else None
     source = seen.source
     return Cite(source.file, seen.line, _label(seen), time, source.clock, guilty, key=seen.quote)
 
@@ -73,6 +92,8 @@ def _label(seen: Sourced) -> str:
         case Snapshot():
             desired = f", desired {seen.desired}" if seen.desired else ""
             return f"shown as {seen.client or 'is'}{desired}"
+        case Problem():
+            return seen.text
         case Sighting():
             return f"{seen.thing} {'alive' if seen.alive else 'gone'}"
     return "settings"

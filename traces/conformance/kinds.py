@@ -67,10 +67,16 @@ class Signature(Enum):
         "Old work runs on, and deployments and drains wait for it.")
     STOP_LATE = I.STOP_COMPLETES, (
         "Old work ran on, and deployments and drains waited for it.")
+    KILL_GIVEN_UP = I.STOP_COMPLETES, (
+        "The task may still run, and hold its ports and memory. Look for it on that host.")
     DRAINED_EARLY = I.STOP_COMPLETES, (
         "A host that is shut down on that word cuts the task off.")
     START_BLOCKED = I.START_COMPLETES, (
         "The task uses up its restarts without ever running.")
+    START_STUCK = I.START_COMPLETES, (
+        "The work does not run, and nothing will fail or replace it.")
+    RESTART_STUCK = I.START_COMPLETES, (
+        "The work does not run, though its allocation counts as live.")
     OLD_VIEW = _DROPPED_BY_OLD_LIST, (
         "A client that believes an old view can kill wanted work, or run finished work again.")
     TOO_MANY_RESTARTS = I.RESTART_POLICY, (

@@ -11,6 +11,7 @@ from ..readers.observations import (
     Evidence,
     LogSign,
     Observation,
+    Problem,
     Sighting,
     Snapshot,
     TaskRecord,
@@ -59,6 +60,7 @@ class History:
     other_kills: list[Observation]  # processes that the host saw Nomad end
     tasks: list[Timeline] = field(default_factory=list)
     sightings: list[Sighting] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)  # of its tasks too, in the order read
     loose: list[Sighting] = field(default_factory=list)  # unnamed, where this is the only one
     collection: Observation | None = None  # the first, by whichever clock
 
@@ -78,18 +80,19 @@ def histories(evidence: Evidence) -> Iterator[History]:
     logs = grouped(evidence.log, lambda seen: seen.alloc)
     logs.pop("", None)
     shown_ids = [x.alloc for x in evidence.snapshots] + [x.alloc for x in evidence.sightings]
-    ids = full_ids([*logs, *shown_ids])
+    ids = full_ids([*logs, *shown_ids, *(x.alloc for x in evidence.problems)])
     for short in [alloc for alloc in logs if ids.get(alloc, alloc) != alloc]:
         logs[ids[short]] += logs.pop(short)
     renamed = [replace(s, alloc=ids[s.alloc]) if s.alloc in ids else s for s in evidence.snapshots]
     snapshots = grouped(identify(renamed, logs), lambda snapshot: snapshot.alloc)
     sightings = grouped(evidence.sightings, lambda seen: ids.get(seen.alloc, seen.alloc))
+    problems = grouped(evidence.problems, lambda seen: ids.get(seen.alloc, seen.alloc))
     nodes = NodeLogs(evidence, logs)
     settings = SettingsIndex(evidence.settings, ids, _task_names(evidence))
     kills = [sign for sign in evidence.log if sign.what == LogSign.OTHER_KILLED][:MAX_OTHER_KILLS]
     is_one = len({snapshot.alloc[:8] for snapshot in evidence.snapshots}) == 1
     loose = sightings[""][:MAX_LOOSE] if is_one else []
-    for alloc in sorted({*logs, *snapshots, *sightings} - {""}):
+    for alloc in sorted({*logs, *snapshots, *sightings, *problems} - {""}):
         whole_log = logs.pop(alloc, [])
         collection = next((seen for seen in whole_log if seen.what == LogSign.COLLECTING), None)
         for number, (log, shown) in enumerate(_by_clock(whole_log, snapshots[alloc])):
@@ -98,6 +101,7 @@ def histories(evidence: Evidence) -> Iterator[History]:
             history = History(alloc, node, signs, shown, evidence.commands, kills)
             history.tasks = list(_timelines(alloc, log, shown, settings))
             history.sightings = [] if number else sightings[alloc]
+            history.problems = [] if number else problems[alloc]
             history.loose, history.collection = loose, collection
             yield history
 

@@ -114,6 +114,8 @@ class Snapshot:
     job_version: int | None = None
     client: str = ""
     desired: str = ""
+    client_description: str = ""
+    desired_description: str = ""
     index: int | None = None  # ModifyIndex
     modified: float | None = None
     modified_ago: float | None = None
@@ -147,6 +149,7 @@ class TaskSettings:
     shutdown_delay: float | None = None
     group_delay: float | None = None
     command: str | None = None
+    driver: str | None = None
     quote: int = -1
 
 
@@ -174,7 +177,33 @@ class Sighting:
     quote: int = -1
 
 
-Sourced = Observation | AllocList | Snapshot | TaskSettings | Sighting
+class ProblemKind(StrEnum):
+    LOGGED = "logged by the agent"  # a warning, an error, or a hook that says what it waits for
+    KERNEL_OOM = "killed by the kernel for memory"
+    CHECK = "failing check"
+    PLACEMENT = "placement failure"
+    DRAIN = "drain waits"  # for `alloc`, or for allocations that are not named
+    NODE_DOWN = "node down"
+
+
+@dataclass(slots=True, eq=False)
+class Problem:
+    """A line that says that something is failing or waiting, and is no task event."""
+
+    kind: ProblemKind
+    source: InputSource
+    line: int
+    text: str  # in the source's own words; of a log record, its message and then its error
+    time: float | None = None
+    alloc: str = ""
+    task: str = ""
+    subject: str = ""  # the log's module, or the process, check, task group or node in question
+    count: int = 1  # lines that say the same; this is the last of them
+    since: float | None = None  # the time of the first, if there are several
+    quote: int = -1
+
+
+Sourced = Observation | AllocList | Snapshot | TaskSettings | Sighting | Problem
 
 
 class Action(StrEnum):
@@ -203,6 +232,7 @@ class Evidence:
     snapshots: list[Snapshot] = field(default_factory=list)
     settings: list[TaskSettings] = field(default_factory=list)
     sightings: list[Sighting] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
     commands: list[Command] = field(default_factory=list)
     versions: list[str] = field(default_factory=list)
     nodes: dict[int, list[str]] = field(default_factory=dict)  # node IDs, by stream
@@ -211,7 +241,7 @@ class Evidence:
     def size(self) -> int:
         """How much there is, leaving out the events within snapshots."""
         parts: list[Sized] = [self.log, self.views, self.snapshots, self.settings, self.sightings]
-        return sum(map(len, parts))
+        return sum(map(len, parts)) + len(self.problems)
 
     def count(self) -> int:
         return self.size() + distinct_events(self.snapshots)

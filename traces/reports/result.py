@@ -6,7 +6,7 @@ from typing import Any
 
 from ...formats.phrases import counted
 from ...model.invariants import Invariant
-from ..conformance.findings import Certainty
+from ..conformance.findings import Certainty, UnexplainedStep
 from ..histories.timeline import grouped
 from ..readers.document import Reading
 from ..readers.inputs import Skipped
@@ -38,6 +38,7 @@ class ReplayResult:
     allocations: int = 0
     followed: int = 0  # tasks of which enough was seen to follow them through the machine
     findings: list[MatchedFinding] = field(default_factory=list)  # gravest first
+    unexplained: list[UnexplainedStep] = field(default_factory=list)
     tested: set[Invariant] = field(default_factory=set)
     versions: list[str] = field(default_factory=list)
     exposures: list[Match] = field(default_factory=list)
@@ -51,7 +52,7 @@ class ReplayResult:
         if self.findings:
             proved = any(finding.level is Certainty.VIOLATED for finding in self.findings)
             return ReplayVerdict.VIOLATED if proved else ReplayVerdict.SUSPECTED
-        is_enough = self.followed and not self.damage
+        is_enough = self.followed and not self.damage and not self.unexplained
         return ReplayVerdict.HOLDS if is_enough else ReplayVerdict.INCONCLUSIVE
 
     @property
@@ -84,6 +85,7 @@ class ReplayResult:
             "observations": self.observations,
             "allocations": self.allocations,
             "findings": [finding_json(finding) for finding in self.findings],
+            "unexplained": [_unexplained_json(one) for one in self.unexplained],
             "untested": self.untested,
             "versions": self.versions,
             "exposed_to": [_bug_json(match) for match in self.exposures],
@@ -118,6 +120,17 @@ def finding_json(finding: MatchedFinding) -> dict[str, Any]:
         ],
         "known_bugs": list(dict.fromkeys(match.bug.url for match in finding.known_bugs)),
         "fixes": [_bug_json(match) for match in finding.known_bugs],
+    }
+
+
+def _unexplained_json(one: UnexplainedStep) -> dict[str, Any]:
+    return {
+        "alloc": one.alloc or None,
+        "task": one.task or None,
+        "file": one.step.file,
+        "line": one.step.line,
+        "quote": one.step.quote,
+        "sentence": one.sentence,
     }
 
 
