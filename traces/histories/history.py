@@ -16,13 +16,11 @@ from ..readers.observations import (
     Snapshot,
     TaskRecord,
 )
-from .identity import full_ids, identify
+from ..readers.times import QUARTER_HOUR
+from .identity import full_ids, identify, name_by_container
 from .nodes import NodeLog, NodeLogs
 from .settings import KnownSettings, SettingsIndex
 from .timeline import TaskStep, grouped, in_order, merge
-
-QUARTER_HOUR = 900
-"""Every time zone is a whole number of these from UTC."""
 
 MAX_OTHER_KILLS = 200
 MAX_LOOSE = 2000
@@ -77,6 +75,7 @@ def zone_offset(local: float, zoned: float) -> int | None:
 
 def histories(evidence: Evidence) -> Iterator[History]:
     """They are made one by one, so that a large log is in memory only once."""
+    name_by_container(evidence)
     logs = grouped(evidence.log, lambda seen: seen.alloc)
     logs.pop("", None)
     shown_ids = [x.alloc for x in evidence.snapshots] + [x.alloc for x in evidence.sightings]

@@ -10,13 +10,14 @@ from ...model.durations import go_duration
 from ...model.events import ClientStatus
 from ...model.events import EventType as T
 from ...model.specs import Mode, Role
+from .api_problems import problems_in
 from .context import ReadContext
 from .event_types import event_type
 from .json_text import MAX_DEPTH, Found
 from .json_values import Object, as_integer, as_list, as_object, as_seconds, text_at, word_at
 from .log_messages import MAX_TEXT, restarting_text
 from .logs import AgentLogReader
-from .observations import Observation, Snapshot, TaskRecord, TaskSettings
+from .observations import Observation, Problem, Snapshot, TaskRecord, TaskSettings
 
 _OLD_TEXTS = ("Message", "KillReason", "KillError", "RestartReason", "DriverError", "SetupError",
               "DriverMessage", "DownloadError", "ValidationError", "TaskSignalReason")  # fmt: skip
@@ -92,10 +93,18 @@ class ApiReader:
         elif "Attempts" in value and "Mode" in value:
             self._keep(_with_policy(self._blank("Attempts"), value))
         else:
+            self._problems(value)
             if "Drivers" in value or "nomad.version" in value:
                 self.context.version(str(value.get("Version") or value.get("nomad.version")))
             return False
         return True
+
+    def _problems(self, value: Object) -> None:
+        for kind, key, text, subject, task, time in problems_in(value):
+            line, text = self._place(f'"{key}"'), text[:MAX_TEXT]
+            problem = Problem(kind, self._stream, line, text, time, "", task, subject[:128])
+            self.context.problems.add(problem, f"{subject}: {text}")
+            self.context.forms["API JSON"] = None
 
     def _place(self, needle: str) -> int:
         """The line of some text within a value that spans lines. The search goes forward."""
@@ -132,6 +141,8 @@ class ApiReader:
                 f"{snapshot.client[:40]!r} is no known ClientStatus", snapshot.line
             )
         snapshot.desired = word_at(value, "DesiredStatus")
+        snapshot.client_description = text_at(value, "ClientDescription")
+        snapshot.desired_description = text_at(value, "DesiredDescription")
         snapshot.job_version = as_integer(value.get("JobVersion", job.get("Version")))
         snapshot.index = as_integer(value.get("ModifyIndex"))
         snapshot.modified = as_seconds(value.get("ModifyTime")) or None
@@ -218,6 +229,7 @@ def _with_task(shared: TaskSettings, task: Object) -> TaskSettings:
     return replace(
         settings,
         task=text_at(task, "Name"),
+        driver=text_at(task, "Driver") or None,
         leader=task["Leader"] is True if "Leader" in task else None,
         kill_signal=text_at(task, "KillSignal") or None,
         kill_timeout=as_seconds(task.get("KillTimeout")) or None,

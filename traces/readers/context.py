@@ -5,6 +5,7 @@ import re
 import sys
 
 from .observations import ClockKind, Evidence, InputSource, Observation
+from .problems import Problems
 from .quotes import Quotes
 from .times import FINE, Moment
 
@@ -20,23 +21,28 @@ class ReadContext:
         self.file = file
         self.evidence = evidence
         self.quotes = quotes
+        self.problems = Problems(evidence, quotes)
         self.line = 0
         self.text = ""
         self.forms: dict[str, None] = {}
         self._streams: dict[str, int] = {}
-        self._sources: dict[tuple[str, ClockKind, float], InputSource] = {}
+        self._sources: dict[tuple[str, ClockKind, float, int | None], InputSource] = {}
 
     def quote(self) -> int:
         return self.quotes.add(self.text)
 
     def source(
-        self, host: str = "", clock: ClockKind = ClockKind.ZONED, resolution: float = FINE
+        self,
+        host: str = "",
+        clock: ClockKind = ClockKind.ZONED,
+        resolution: float = FINE,
+        pid: int | None = None,
     ) -> InputSource:
         """The source of a host's lines, until the next `part`."""
-        key = host, clock, resolution
+        key = host, clock, resolution, pid
         if key not in self._sources:
             stream = self._streams.setdefault(host, next(_streams))
-            self._sources[key] = InputSource(self.file, stream, clock, resolution)
+            self._sources[key] = InputSource(self.file, stream, clock, resolution, pid)
         return self._sources[key]
 
     def fresh_source(self) -> InputSource:
@@ -61,6 +67,9 @@ class ReadContext:
         alloc, task, text = sys.intern(alloc), sys.intern(task), sys.intern(text)
         seen = Observation(what, time, source, self.line, alloc, task, text, self.quote())
         self.evidence.log.append(seen)
+
+    def container(self, container: str, alloc: str, task: str) -> None:
+        self.evidence.containers[container[:12]] = sys.intern(alloc), sys.intern(task)
 
     def version(self, text: str) -> None:
         versions = self.evidence.versions

@@ -7,11 +7,13 @@ from typing import NamedTuple
 from ...formats.errors import InputError
 from . import lines
 from .api import ApiReader
+from .cluster import ClusterReader
 from .context import VERSION, ReadContext
 from .hcl import HclReader
 from .host import HostReader
 from .inputs import Document, Unreadable
 from .json_text import JsonReader
+from .kernel import KernelReader
 from .logs import AgentLogReader, prefilter
 from .observations import Action, ClockKind, Command, Evidence, distinct_events
 from .quotes import Quotes
@@ -73,6 +75,8 @@ class _DocumentReader:
         self.status = StatusReader(context)
         self.hcl = HclReader(context)
         self.host = HostReader(context)
+        self.kernel = KernelReader(context, self.logs)
+        self.cluster = ClusterReader(context)
         self._unknown = 0
         self._last_record = -1  # the line of the last log record
         self._awaits = ""  # "date" or "version", if the next line should be one
@@ -90,6 +94,7 @@ class _DocumentReader:
             context.damaged(str(error), context.line + 1)
         self._close()
         found = evidence.size() - size + distinct_events(evidence.snapshots[snapshots:])
+        found += context.problems.close()
         return Reading(context.file, context.line, found, tuple(context.forms), self._unknown)
 
     def _block(self, block: str, large: bool) -> None:
@@ -162,9 +167,10 @@ class _DocumentReader:
         if self.logs.take_usual(line):
             self._in_banner = False
             return True
-        return self.logs.take(line)
+        return self.kernel.take(line) or self.logs.take(line)
 
     def _record(self, line: str, indent: int) -> None:
+        self.cluster.field(line)
         if not line:
             self.status.stray(line)
         elif self._awaits and self._awaited(line):
@@ -180,6 +186,8 @@ class _DocumentReader:
             self._last_record = self.context.line
         elif self._command(line) or self.hcl.take(line) or self.host.take(line, indent):
             self.status.end_block()
+        elif self.cluster.take(line, self.status.alloc):
+            self.status.stray(line)
         else:
             self._stray(line)
 
@@ -223,6 +231,7 @@ class _DocumentReader:
         status = _STATUS.search(text)
         self.status.asked_for(status[1] if status else "")
         self.host.command(text)
+        self.cluster.command(text)
         self.context.part()
         if re.search(r"(?:^|[;&] *)date\b", text):
             self._awaits = "date"
@@ -246,3 +255,5 @@ class _DocumentReader:
         self._end_block()
         self.host.close()
         self.status.close()
+        self.kernel.close()
+        self.cluster.close()

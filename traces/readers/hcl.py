@@ -10,6 +10,7 @@ from typing import Any
 
 from ...model.specs import Mode, Role
 from .context import ReadContext
+from .drivers import DRIVER_NAME
 from .json_text import MAX_DEPTH
 from .observations import TaskSettings
 from .times import duration
@@ -157,9 +158,11 @@ def _with_task(settings: TaskSettings, task: _HclBlock) -> TaskSettings:
         sidecar = lifecycle.flag("sidecar")
     config = next(iter(task.all("config")), _HclBlock("")).values
     words = [config.get("command", ""), *re.findall(r'"([^"]*)"', config.get("args", ""))]
+    driver = task.values.get("driver", "")
     return replace(
         settings,
         task=task.label,
+        driver=driver if DRIVER_NAME.fullmatch(driver) else None,
         role=role,
         sidecar=sidecar,
         leader=task.flag("leader"),

@@ -10,19 +10,17 @@ MAX_COMMAND = 400
 
 _NAME = r"[\w.-]{1,128}"
 _CONTAINER = re.compile(
-    rf"[0-9a-f]{{12,64}}\s.*?\s(?P<status>Up|Exited \(-?\d+\)|Dead)(?: (?P<age>.{{1,30}}? ago))?"
-    rf".*\s(?P<task>{_NAME})-(?P<alloc>{UUID})$"
+    rf"(?P<id>[0-9a-f]{{12,64}})\s.*?\s(?P<status>Up|Exited \(-?\d+\)|Dead)"
+    rf"(?: (?P<age>.{{1,30}}? ago))?.*\s(?P<task>{_NAME})-(?P<alloc>{UUID})$"
 )
 _CONTAINER_NAME = re.compile(rf"-{UUID}$")
 _CONTAINER_EVENT = re.compile(
-    rf"(?P<time>{DATED})(?: m=\S+)? container (?P<action>kill|die|died) .*"
+    rf"(?P<time>{DATED})(?: m=\S+)? container (?P<action>kill|die|died) (?P<id>\w*).*"
     rf"[( ]name=(?P<task>{_NAME})-(?P<alloc>{UUID})(?:.*?signal=(?P<signal>\w+))?"
 )
 _ENDED_BY = re.compile(
     r"The process '(?P<victim>[^']+)' was terminated by the process '[^']*nomad[^'\\]*'", re.I
 )
-_DRAINED = re.compile(rf"(?P<time>{DATED}):? +(?:All allocations on node|Drain complete)")
-_DRAINING = re.compile(rf'{DATED}:? +Alloc "(?P<alloc>{UUID})" (?:draining|marked for migration)')
 _TIME = re.compile(DATED)
 _CGROUP = re.compile(rf"(?:\S*/)?(?P<alloc>{UUID})\.(?P<task>{_NAME}?)(?:\.scope)?/?$")
 _ALLOC_PATH = re.compile(rf"[/\\](?P<alloc>{UUID})[/\\]+(?P<task>{_NAME})[/\\]")
@@ -56,7 +54,6 @@ class HostReader:
         self._last: Sighting | None = None
         self._search: Sighting | None = None  # stands if the command prints no row
         self._time: Moment | None = None
-        self._draining: dict[str, None] = {}
 
     def command(self, text: str) -> None:
         self.close()
@@ -112,14 +109,8 @@ class HostReader:
             what = LogSign.CONTAINER_SIGNALLED if action == "kill" else LogSign.CONTAINER_DIED
             if when := moment(found["time"]):
                 self.context.observe(what, when, alloc, task, signal or "")
+            self.context.container(found["id"], alloc, task)
             self.context.forms["container events"] = None
-        elif found := _DRAINING.match(line):
-            self._draining[found["alloc"]] = None
-        elif (found := _DRAINED.match(line)) and (when := moment(found["time"])):
-            if "All allocations" in line:
-                for alloc in self._draining:
-                    self.context.observe(LogSign.DRAINED, when, alloc)
-                self._draining.clear()
         elif found := _ENDED_BY.search(line):
             times = _TIME.findall(line[: found.start()])
             if when := moment(times[-1]) if times else self._time:
@@ -137,6 +128,7 @@ class HostReader:
         sighting = self._sighting(Thing.CONTAINER, row["alloc"], row["task"], alive)
         sighting.gone_for = None if alive else duration(row["age"] or "")
         self._search = None
+        self.context.container(row["id"], sighting.alloc, sighting.task)
         self._add(sighting, "container list")
 
     def _ps(self, line: str, indent: int) -> bool:

@@ -7,10 +7,10 @@ from .log_messages import MAX_TEXT
 Object = dict[str, Any]
 
 _KEPT = ("ID", "ModifyIndex", "ModifyTime", "ClientStatus", "DesiredStatus", "TaskGroup",
-         "TaskStates", "Job")  # fmt: skip
+         "TaskStates", "Job", "ClientDescription", "DesiredDescription")  # fmt: skip
 _KEPT_OF_EVENTS = ("Type", "Time", "DisplayMessage")
 _KEPT_OF_TASKS = ("Name", "Lifecycle", "Leader", "RestartPolicy", "KillSignal", "KillTimeout",
-                  "ShutdownDelay")  # fmt: skip
+                  "ShutdownDelay", "Driver")  # fmt: skip
 
 
 def as_object(value: Any) -> Object:

@@ -5,17 +5,27 @@ from datetime import datetime
 from functools import cache
 
 from ...formats import event_log
+from ...model.events import EventType
 from . import log_messages as known
+from . import log_problems
 from .context import UUID, ReadContext
+from .drivers import CONTAINER_STARTED, DriverReader
 from .log_messages import MESSAGES, Keys
-from .observations import AllocList, ClockKind, InputSource, LogSign
-from .times import COARSE, DATED, FINE, SYSLOG, Moment, moment
+from .log_problems import BELOW_WARNING, Record, keyed_names, level_of, may_be_problem
+from .observations import AllocList, ClockKind, InputSource, LogSign, Problem
+from .problems import without_numbers
+from .times import COARSE, DATED, FINE, QUARTER_HOUR, SYSLOG, Moment, last_moment, moment
 
 LEVEL = r"\[(?:TRACE|DEBUG|INFO ?|WARN ?|ERROR|ERR)\]"
 _CALLER = r"(?:[\w./@-]++:\d+: )?"
 _USUAL = re.compile(
-    rf"(\d{{4}}-\d\d-\d\dT[\d:]{{8}}\.\d+(?:Z|[+-][\d:]{{4,5}})) {LEVEL} +{_CALLER}([\w.]+): (.*)"
+    rf"(\d{{4}}-\d\d-\d\dT[\d:]{{8}}\.\d+(?:Z|[+-][\d:]{{4,5}})) "
+    rf"({LEVEL}) +{_CALLER}([\w.-]+): (.*)"
 )
+_LEVELLED = re.compile(rf"({LEVEL}) +{_CALLER}(?:([\w.-]+): +)?(.*)")
+_TEMPLATE_RUNNER = re.compile(r"()()(\((?:runner|view)\) .*)")
+_FIRST_KEY = re.compile(r": +[@\w.]+=")
+_AGENT_PID = re.compile(r"\bnomad(?:\[| )(\d{1,8})\]")
 _MODULE = re.compile(
     r"(?<![\w./=-])(client(?:\.[\w.]+)?|agent|consul\.health|watch\.checks|logmon): +(.*)"
 )
@@ -30,6 +40,7 @@ _ID = re.compile(r"[\w<>\[\]-]{4,64}")
 _LEFT_RUNNING = re.compile(r"nomad\.service: Unit process \d+ \S+ remains running")
 _MENTION = re.compile(rf"alloc_id=({UUID})")
 _BANNER_VERSION = "Version: "
+_DATED = (ClockKind.ZONED, ClockKind.LOCAL)
 
 
 @cache
@@ -37,16 +48,21 @@ def prefilter(with_echoes: bool) -> re.Pattern[str]:
     """Matches any run of log records that say nothing, and then one line that might."""
     messages = [re.escape(m) for m in MESSAGES if with_echoes or m not in known.ECHOES]
     messages.remove(re.escape("allocation updates"))
-    wanted = "|".join([*messages, *known.PROSE_STARTS, f" *{_BANNER_VERSION}"])
+    others = [*known.PROSE_STARTS, BELOW_WARNING, CONTAINER_STARTED, f" *{_BANNER_VERSION}"]
+    wanted = "|".join([*messages, *others])
     text = (
-        rf"[^\[\n{{]*+(?:\[[ \d.]++\][^\[\n{{]*+){{0,2}}{LEVEL} ++{_CALLER}[\w.]++: "
+        rf"[^\[\n{{]*+(?:\[[ \d.]++\][^\[\n{{]*+){{0,2}}\[(?:TRACE|DEBUG|INFO ?)\] ++"
+        rf"{_CALLER}[\w.-]++: "
         rf"(?!{wanted}|allocation updates: [^\n]*removed=[1-9])"
     )
     json = (
-        r'[^{\n]*+\{(?:"@caller":"[^"\n]*+",)?"@level":"\w++","@message":"'
+        r'[^{\n]*+\{(?:"@caller":"[^"\n]*+",)?"@level":"(?:trace|debug|info)","@message":"'
         rf'(?!{wanted}|allocation updates"[^\n]*"removed":[1-9])'
     )
-    other_service = r"[A-Z][a-z]{2} [ \d]\d [\d:]{8} (?![^\n]*(?:client|agent|Version|heck))"
+    other_service = (
+        r"[A-Z][a-z]{2} [ \d]\d [\d:]{8} "
+        r"(?![^\n]*(?:client|agent|Version|heck|[Kk]ill|WARN|ERR|warn|error|missing d))"
+    )
     idle = rf"(?:{text}|{json}|{other_service})[^\n]*+\n++|\n++"
     # Python before 3.11.5 gets a possessive group wrong, but not an atomic one.
     return re.compile(rf"(?>(?:{idle})*)([^\n]*+)\n?")
@@ -69,6 +85,8 @@ class AgentLogReader:
         self._banners: dict[str, tuple[int, int]] = {}  # by host: a line and its quote
         self._rising = 0
         self._mentioned: set[str] = set()
+        self._drivers = DriverReader(context)
+        self._latest: tuple[str, Moment] | None = None  # a record's prefix, and its own time
 
     def take_usual(self, line: str) -> bool:
         """Read a line in the format of 0.9 and later, if it is one."""
@@ -80,7 +98,9 @@ class AgentLogReader:
         except ValueError:
             return False
         self.context.forms["agent log"] = None
-        self._entry(found[2], found[3], Moment(time, ClockKind.ZONED, FINE), line[: found.start()])
+        when, prefix = Moment(time, ClockKind.ZONED, FINE), line[: found.start()]
+        self._entry(found[3], found[4], when, prefix)
+        self._other(found[2], found[3], found[4], when, prefix)
         return True
 
     def take(self, line: str) -> bool:
@@ -91,24 +111,22 @@ class AgentLogReader:
             self._banners[host] = self.context.line, self.context.quote()
             return True
         if _LEFT_RUNNING.search(line):
-            times = _TIME.findall(line) or _SYSLOG_TIME.findall(line)
-            stopped = moment(times[-1]) if times else None
-            self.context.observe(LogSign.AGENT_STOPPED, stopped or self._untimed())
+            self.context.observe(LogSign.AGENT_STOPPED, last_moment(line) or self._untimed())
             self.context.forms["systemd log"] = None
             return True
-        found = _MODULE.search(line)
-        if not found:
-            return bool(_ANY_RECORD.search(line))
-        prefix = line[: found.start()]
-        times = _TIME.findall(prefix) or _SYSLOG_TIME.findall(prefix)
-        when = moment(times[-1]) if times else None
-        if not when and "alloc" not in found[2]:
-            return False
-        self.context.forms["agent log"] = None
-        if times and len(before := prefix.rpartition(times[-1])[0].strip()) > 1:
-            prefix = before
-        self._entry(found[1], found[2], when or self._untimed(), prefix)
-        return True
+        named = _MODULE.search(line)
+        if named:
+            when, prefix = _time_and_prefix(line[: named.start()])
+            if not when and "alloc" not in named[2]:
+                named = None
+            else:
+                self.context.forms["agent log"] = None
+                self._entry(named[1], named[2], when or self._untimed(), prefix)
+        if found := _LEVELLED.search(line) or named or _TEMPLATE_RUNNER.search(line):
+            level, module, rest = ("", *found.groups())[-3:]
+            when, prefix = _time_and_prefix(line[: found.start()])
+            self._other(level, module or "", rest, when or self._untimed(), prefix)
+        return bool(named or _ANY_RECORD.search(line))
 
     def take_json(self, record: Keys, prefix: str = "") -> None:
         if event_log.VERSION_KEY in record:
@@ -124,6 +142,50 @@ class AgentLogReader:
             dated := iso_moment(stamp)
         ):
             self._mention(alloc, dated, prefix)
+        level = level_of(str(record.get("@level", "")))
+        is_problem = may_be_problem(level, message)
+        if is_problem or "driver" in record:
+            whole = Record(level, str(record.get("@module", "")), message, record)
+            self._note(whole, is_problem, iso_moment(stamp) or self._untimed(), prefix)
+
+    def syslog_shift(self) -> Moment | None:
+        """What to add to one of syslog's times to put it on the agent's clock, if a line shows."""
+        prefix, inner = self._latest or ("", None)
+        outer = last_moment(prefix)
+        if inner and outer and outer.clock is ClockKind.YEARLESS and inner.clock in _DATED:
+            shift = round((inner.time - outer.time) / QUARTER_HOUR) * QUARTER_HOUR
+            return inner._replace(time=shift)
+        return None
+
+    def _other(self, level: str, module: str, rest: str, when: Moment, prefix: str) -> None:
+        """Read what a line of text shows besides a lifecycle."""
+        level = level_of(level)
+        # Up to 1.2 the template runner's lines are wrapped whole in a record of the agent's.
+        if module == "agent" and rest[:1].isdigit() and (inner := _LEVELLED.search(rest)):
+            level, rest = level_of(inner[1]), inner[3]
+        is_problem = may_be_problem(level, rest)
+        if is_problem or " driver=" in rest:
+            first = _FIRST_KEY.search(rest)
+            at = first.start() if first else len(rest)
+            record = Record(level, module, rest[:at].rstrip(": "), _keys(rest[at:]))
+            self._note(record, is_problem, when, prefix)
+
+    def _note(self, record: Record, is_problem: bool, when: Moment, prefix: str) -> None:
+        context, source = self.context, self._source(when, prefix)
+        if "driver" in record.keys:
+            self._drivers.take(record, when.time, source)
+        if not is_problem:
+            return
+        alloc, task = log_problems.names_of(record)
+        alloc = alloc if _ID.fullmatch(alloc) else ""
+        if kind := log_problems.kind_of(record, alloc):
+            text, subject = log_problems.text_of(record), log_problems.subject_of(record, kind)
+            time = None if when.clock is ClockKind.NONE else when.time
+            problem = Problem(kind, source, context.line, text, time, alloc, task, subject)
+            problem.level, problem.is_waiting = record.level, log_problems.is_waiting(record)
+            problem.container = "" if alloc else log_problems.container_of(record.keys)
+            context.problems.add(problem, context.text, without_numbers(text))
+            context.forms.setdefault("JSON log" if "@message" in record.keys else "agent log")
 
     def _untimed(self) -> Moment:
         return Moment(self.context.line, ClockKind.NONE, COARSE)
@@ -131,9 +193,7 @@ class AgentLogReader:
     def _entry(self, module: str, rest: str, when: Moment, prefix: str) -> None:
         message, _, tail = rest.partition(":")
         if (message := message.rstrip()) in MESSAGES:
-            keys = {name: quoted or bare for name, quoted, bare in _KEY.findall(tail)}
-            if "\\" in tail:
-                keys = {name: value.replace('\\"', '"') for name, value in keys.items()}
+            keys = _keys(tail)
             if tail.count('"') == 1 and not self.in_bulk and message == known.TASK_EVENT:
                 self.context.damaged("the line is cut short")
             self._record(module, message, keys, when, prefix)
@@ -155,8 +215,11 @@ class AgentLogReader:
 
     def _source(self, when: Moment, prefix: str) -> InputSource:
         """The line's source. A banner has no time of its own, so it takes this line's."""
-        host = host_of(prefix) if prefix and not prefix.isspace() else ""
-        source = self.context.source(host, when.clock, when.resolution)
+        host, pid = "", None
+        if prefix and not prefix.isspace():
+            host, self._latest = host_of(prefix), (prefix, when)
+            pid = int(found[1]) if (found := _AGENT_PID.search(prefix)) else None
+        source = self.context.source(host, when.clock, when.resolution, pid)
         if self._banners and (banner := self._banners.pop(host, None)):
             self.context.log(LogSign.AGENT_STARTED, when.time, source, "", "", "")
             started = self.context.evidence.log[-1]
@@ -178,7 +241,7 @@ class AgentLogReader:
             if module == "client" or message == known.AGENT_START:
                 self._of_the_node(what, keys, when.time, source)
             return
-        alloc, task = _names(keys)
+        alloc, task = keyed_names(keys)
         if what in known.OF_THE_ALLOCATION:
             task = ""
         elif not task:
@@ -187,6 +250,9 @@ class AgentLogReader:
             self._mentioned.add(alloc)
             self.has_task_events |= message == known.TASK_EVENT and "failed" in keys
             self.context.log(what, when.time, source, alloc, task, text)
+            if what == EventType.STARTED:
+                self._drivers.started(when.time, source, alloc, task)
+            self._drivers.message(text, source, alloc, task)
 
     def _of_the_node(self, what: str, keys: Keys, time: float, source: InputSource) -> None:
         self._rising = 0
@@ -220,11 +286,20 @@ def iso_moment(text: str) -> Moment | None:
     return Moment(when.timestamp(), ClockKind.ZONED, FINE if "." in text else COARSE)
 
 
-def _names(keys: Keys) -> tuple[str, str]:
-    alloc, task = keys.get("alloc_id"), keys.get("task") or keys.get("task_name")
-    if not (alloc and task) and str(keys.get("task_id")).count("/") == 2:
-        alloc, task, _ = str(keys["task_id"]).split("/")
-    return str(alloc or ""), str(task or "")[:128]
+def _time_and_prefix(head: str) -> tuple[Moment | None, str]:
+    """A record's own time, and what a collector has put before it."""
+    times = _TIME.findall(head) or _SYSLOG_TIME.findall(head)
+    if not times:
+        return None, head
+    before = head.rpartition(times[-1])[0].strip()
+    return moment(times[-1]), before if len(before) > 1 else head
+
+
+def _keys(text: str) -> Keys:
+    keys = {name: quoted or bare for name, quoted, bare in _KEY.findall(text)}
+    if "\\" in text:
+        return {name: value.replace('\\"', '"') for name, value in keys.items()}
+    return keys
 
 
 def _count(value: object) -> int | None:

@@ -7,6 +7,7 @@ from .observations import Observation
 from .times import duration
 
 _EXIT = re.compile(r"Exit Code: (-?\d{1,12})(?:, Signal: (\d{1,3}))?")
+_EXIT_MESSAGE = re.compile(r'Exit Message: "?(.*?)"?$', re.DOTALL)
 _WAIT = re.compile(r"(?:restarting in|Waiting|shutdown_delay of) (\d\S*)")
 _LOST = "error waiting on process"
 
@@ -22,6 +23,12 @@ def exit_signal(event: Observation) -> int:
     if not found:
         return 0
     return int(found[2] or 0) or (int(found[1]) - 128 if 128 < int(found[1]) < 160 else 0)
+
+
+def exit_message(event: Observation) -> str:
+    """What the driver says of an exit besides its code, such as `OOM Killed`."""
+    found = _EXIT_MESSAGE.search(event.text)
+    return found[1].replace('\\"', '"') if found else ""
 
 
 def wait(event: Observation) -> float | None:

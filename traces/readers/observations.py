@@ -48,7 +48,7 @@ class LogSign(StrEnum):
     CONTAINER_DIED = "container died"
     OTHER_KILLED = "Nomad ended a process"
     DRAINED = "drain declared complete"
-    MENTIONED = "mentioned"  # by a line that says nothing of a lifecycle
+    MENTIONED = "named in the log"  # by a line that says nothing of a lifecycle
     SHOWN_DEAD = "shown as dead"
     SHOWN_FINISHED = "shown as finished"
 
@@ -60,6 +60,7 @@ class InputSource(NamedTuple):
     stream: int  # tells apart the hosts, agent runs and pasted blocks of a file
     clock: ClockKind = ClockKind.ZONED
     resolution: float = 0.005  # how far out of order its times can be
+    agent_pid: int | None = None  # of the agent that wrote it, where syslog or the journal says
 
 
 @dataclass(slots=True, eq=False)
@@ -200,6 +201,9 @@ class Problem:
     subject: str = ""  # the log's module, or the process, check, task group or node in question
     count: int = 1  # lines that say the same; this is the last of them
     since: float | None = None  # the time of the first, if there are several
+    level: str = ""  # of a log record: "error", "warn", "info", "debug" or "trace"
+    is_waiting: bool = False  # a hook says what it waits for, as it also does in healthy starts
+    container: str = ""  # the short ID of one that the line names
     quote: int = -1
 
 
@@ -233,6 +237,8 @@ class Evidence:
     settings: list[TaskSettings] = field(default_factory=list)
     sightings: list[Sighting] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
+    problems_left_out: int = 0  # for the limits on their number
+    containers: dict[str, tuple[str, str]] = field(default_factory=dict)  # allocation and task
     commands: list[Command] = field(default_factory=list)
     versions: list[str] = field(default_factory=list)
     nodes: dict[int, list[str]] = field(default_factory=dict)  # node IDs, by stream

@@ -7,6 +7,7 @@ from ...model.events import EventType as T
 from ...model.specs import Role
 from .context import ReadContext
 from .event_types import TYPES, event_type
+from .log_messages import MAX_TEXT
 from .logs import iso_moment
 from .observations import ClockKind, Observation, Snapshot, TaskRecord, TaskSettings
 from .times import COARSE, DATED, WEB, Moment, duration, moment
@@ -72,6 +73,11 @@ class StatusReader:
         self._cell = ""  # a time that stood alone on its line
         self._has_columns = self._awaits_text = False
         self._strays = 0
+
+    @property
+    def alloc(self) -> str:
+        """The allocation whose status is being read, if it is named."""
+        return self._snapshot.alloc if self._snapshot else self._asked_for
 
     def asked_for(self, alloc: str) -> None:
         """A new command began. `alloc` is the ID that it names, if it asks for a status."""
@@ -194,6 +200,10 @@ class StatusReader:
             snapshot.job = value
         elif name == "JobVersion" and value.isdecimal() and len(value) < 10:
             snapshot.job_version = int(value)
+        elif name == "ClientDescription":
+            snapshot.client_description = value.removeprefix("<none>")[:MAX_TEXT]
+        elif name == "DesiredDescription":
+            snapshot.desired_description = value.removeprefix("<none>")[:MAX_TEXT]
         elif name == "CreatedAt":
             snapshot.ageless = True
         elif name == "Created":

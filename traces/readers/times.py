@@ -6,6 +6,9 @@ from typing import NamedTuple
 
 from .observations import ClockKind
 
+QUARTER_HOUR = 900
+"""Every time zone is a whole number of these from UTC."""
+
 FINE, COARSE = 0.005, 1.0
 """Log lines are out of order by a millisecond or so; tables are cut to the second."""
 
@@ -37,6 +40,7 @@ DATED = f"(?:{_ISO}|{_AMERICAN}|{_TIME_FIRST}|{WEB}|{_DATE_COMMAND})"
 SYSLOG = rf"[^\W\d]{{3,5}}\.? +\d\d? {_HMS}(?:\.\d+)?"
 
 _CLOCK = re.compile(r"(\d\d):(\d\d):(\d\d)(?:[.,](\d+))?(?: ([AP])M)? ?(Z|[+-][\d:]+|[A-Z]{3,4})?")
+_DATED, _SYSLOG = re.compile(DATED), re.compile(SYSLOG)
 _DURATION = re.compile(r"(\d+(?:\.\d+)?|an?(?= )) ?([a-zµμ]+)")
 _UNITS = {
     "ns": 1e-9, "us": 1e-6, "µs": 1e-6, "μs": 1e-6, "ms": 1e-3, "s": 1, "second": 1, "m": 60,
@@ -69,6 +73,12 @@ def moment(text: str) -> Moment | None:
     )
     time = when.timestamp() + float(f"0.{fraction or 0}") - (offset or 0)
     return Moment(time, clock, FINE if fraction else COARSE) if when.year > 1 else None
+
+
+def last_moment(text: str) -> Moment | None:
+    """The last time in some text. One of syslog's counts only where there is no full one."""
+    times = _DATED.findall(text) or _SYSLOG.findall(text)
+    return moment(times[-1]) if times else None
 
 
 def _date(text: str) -> tuple[int | None, int, int]:
