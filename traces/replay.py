@@ -16,6 +16,7 @@ from .conformance import (
     order,
     reruns,
     restarts,
+    sequences,
     views,
 )
 from .conformance.allowances import nomad
@@ -32,6 +33,7 @@ from .reports.lanes import lanes
 from .reports.result import ReplayResult
 from .signatures import executors, host, known_bugs, needless_kills
 
+MAX_UNEXPLAINED = 1000
 MAX_LANED = 40
 """Lanes are kept for this many allocations with findings, and as many without."""
 
@@ -71,7 +73,9 @@ def check(evidence: Evidence, machine: Machine = SOUND) -> ReplayResult:
     last_alloc = ""
     for history in histories(evidence):
         findings = AllocFindings(history.alloc, result.tested)
-        _check_history(history, machine, findings)
+        _check_history(history, machine, evidence.versions, findings)
+        result.unexplained += findings.unexplained.values()
+        del result.unexplained[MAX_UNEXPLAINED:]
         found += findings.by_kind.values()
         result.allocations += history.alloc != last_alloc
         last_alloc = history.alloc
@@ -86,12 +90,15 @@ def check(evidence: Evidence, machine: Machine = SOUND) -> ReplayResult:
     return result
 
 
-def _check_history(history: History, machine: Machine, findings: AllocFindings) -> None:
+def _check_history(
+    history: History, machine: Machine, versions: list[str], findings: AllocFindings
+) -> None:
     """The order matters, since a check passes over what an earlier finding explains."""
     follow(history, nomad(machine))
     for rules in (reruns, views, late_events, restarts, kill_grace, late_stops, lost_events):
         rules.check(history, findings)
     order.check(history, machine, findings)
+    sequences.check(history, nomad(machine), versions, findings)
     needless_kills.check(history, findings)
     executors.check(history, machine, findings)
     host.check(history, findings)
@@ -118,6 +125,7 @@ def _replay(inputs: Iterable[Document | Skipped], machine: Machine) -> ReplayRes
 
 def quote_lines(result: ReplayResult, quotes: Quotes) -> None:
     groups = [f.evidence for f in result.findings] + [lane.marks for lane in result.lanes]
+    groups += ([cite for cite in (u.step, u.before) if cite] for u in result.unexplained)
     for one in (one for group in groups for one in group):
         one.quote = quotes.get(one.key)
 

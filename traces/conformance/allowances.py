@@ -13,7 +13,7 @@ from ...model.states import Outcome, Phase, Wish
 from ...model.task import NOT_DEAD, WITH_PROCESS
 from ..readers.event_types import RESTORE_FAILED, SKIPPING_DELAY
 from ..readers.observations import LogSign
-from .automaton import HIDDEN, Automaton, Edge, Letter, VisibleState
+from .automaton import HIDDEN, Automaton, Circumstance, Edge, Letter, VisibleState
 
 
 class Where(NamedTuple):
@@ -21,84 +21,149 @@ class Where(NamedTuple):
 
     phases: Collection[Phase] = tuple(Phase)
     wishes: Collection[Wish] = tuple(Wish)
+    outcomes: Collection[Outcome | None] = (None, *Outcome)
+    one_shot: Collection[bool] = (True, False)
 
     def __call__(self, state: VisibleState) -> bool:
-        return state.phase in self.phases and state.wish in self.wishes
+        facts = state.phase, state.wish, state.outcome, state.one_shot
+        return all(fact in allowed for fact, allowed in zip(facts, self, strict=True))
 
 
 class Allowance(NamedTuple):
     letters: tuple[str, ...]
     where: Where
     changes: dict[str, Any]
+    releases: Circumstance
+    when: Circumstance
     why: str
 
 
-_ANYWHERE, _ALIVE, _HAS_PROCESS = Where(), Where(NOT_DEAD), Where(WITH_PROCESS)
-_DEAD, _DECIDING = Where([Phase.DEAD]), Where([Phase.SWEEPING])
-_STARTING = Where([Phase.PREPARING, Phase.SPAWNING, Phase.RELEASING])
-_STOPPING = Where(WITH_PROCESS, [Wish.STOP])
-_RESTARTING = Where(WITH_PROCESS, [Wish.RESTART, Wish.REPLACE])
+EVERY_RELEASE = ALWAYS = Circumstance.NONE
+UP_TO_0_8, FROM_0_9, AFTER_A_PAUSE, AT_ONCE, IN_A_LOG = Circumstance
+
+_STARTS = (Phase.PREPARING, Phase.SPAWNING, Phase.RELEASING)
+_RUNS = (*WITH_PROCESS, Phase.SWEEPING)
+_RESTARTS = (Wish.RESTART, Wish.REPLACE, Wish.RERUN)
+_ANYWHERE, _ALIVE, _DEAD = Where(), Where(NOT_DEAD), Where([Phase.DEAD])
+_HAS_PROCESS, _DECIDING = Where(WITH_PROCESS), Where([Phase.SWEEPING])
+_NO_PROCESS = Where([Phase.WAITING, Phase.PREPARING, Phase.BACKOFF, Phase.HELD])
+_STARTING, _STOPPED_STARTING = Where(_STARTS), Where([Phase.PREPARING], [Wish.STOP])
+_SERVING, _STOPPING = Where(WITH_PROCESS, [Wish.RUN]), Where(WITH_PROCESS, [Wish.STOP])
+_RESTARTING = Where(WITH_PROCESS, _RESTARTS)
 _ENDED_WHILE_STOPPING = Where([Phase.SWEEPING], [Wish.STOP])
+_RESTARTING_ANY = (Letter.RESTARTING_LATER, Letter.RESTARTING_NOW)
+_SHOWN = (LogSign.SHOWN_DEAD, LogSign.SHOWN_FINISHED)
 
 STAY: dict[str, Any] = {}
 AFRESH = {"phase": Phase.WAITING, "wish": Wish.RUN, "outcome": None}
 DEAD = {**AFRESH, "phase": Phase.DEAD}
 FAILED = {**DEAD, "failed": True}
 CRASHED = {"phase": Phase.SWEEPING, "outcome": Outcome.CRASHED}
+TO_STOP, TO_END = {"wish": Wish.STOP}, {"wish": Wish.END}
 
 # fmt: off
 ALLOWANCES = (
-    Allowance((HIDDEN,), _HAS_PROCESS, AFRESH,
+    # An agent starts again.
+    Allowance((HIDDEN,), _HAS_PROCESS, AFRESH, EVERY_RELEASE, AFTER_A_PAUSE,
               "After a reboot a task starts afresh and uses no attempt, with no event before 1.1 "
               "or in a system job."),
-    Allowance((RESTORE_FAILED, LogSign.RECOVERY_FAILED), _ALIVE, AFRESH,
+    Allowance((RESTORE_FAILED, LogSign.RECOVERY_FAILED), Where(_RUNS), AFRESH, FROM_0_9, ALWAYS,
               "A task that cannot be recovered waits for the servers, then starts afresh."),
-    Allowance((T.RECEIVED,), _ANYWHERE, {"wish": Wish.RUN},
+    Allowance((T.RECEIVED,), _ANYWHERE, {"wish": Wish.RUN}, EVERY_RELEASE, IN_A_LOG,
               "Every agent start logs Received for every task that it restores. It also forgets "
               "a kill in progress, a restart delay and the count of attempts."),
-    Allowance((T.TASK_SETUP, T.DOWNLOADING, LogSign.STARTING), _STARTING, STAY,
-              "The hooks run again before every start."),
-    Allowance((LogSign.STARTING,), _HAS_PROCESS, STAY,
-              "They also run when a running task is re-adopted."),
-    Allowance((T.KILLING,), _ANYWHERE, STAY,
+    Allowance((T.RECEIVED,), _DEAD, STAY, EVERY_RELEASE, AFTER_A_PAUSE,
+              "A dead task is received anew after its collection, which is judged on its own."),
+    Allowance((HIDDEN,), _STOPPING, TO_END, FROM_0_9, AFTER_A_PAUSE,
+              "A stop that a new agent finishes has no Killed event."),
+    Allowance((LogSign.STARTING,), Where([*_STARTS, *WITH_PROCESS]), STAY, EVERY_RELEASE, ALWAYS,
+              "The hooks run before every start, and when a running task is re-adopted."),
+    Allowance((T.HOOK_FAILED,), _HAS_PROCESS,
+              {"phase": Phase.SWEEPING, "outcome": Outcome.START_FAILED}, FROM_0_9, AFTER_A_PAUSE,
+              "A hook that fails on a re-adopted task counts as a failed start."),
+    Allowance((T.SETUP_FAILURE,), _HAS_PROCESS, TO_END, FROM_0_9, ALWAYS,
+              "The allocation's hooks run again too. If one fails, the task is killed with no "
+              "event for it."),
+    # A task starts.
+    Allowance((T.DOWNLOADING,), _STARTING, STAY, EVERY_RELEASE, ALWAYS,
+              "Artifacts are fetched again until they have all arrived."),
+    Allowance((T.TASK_SETUP,), Where(_STARTS), STAY, EVERY_RELEASE, AFTER_A_PAUSE,
+              "The task's directory is built again if that failed, or if it is gone."),
+    Allowance((HIDDEN,), Where([Phase.WAITING]), {"set_up": True}, UP_TO_0_8, ALWAYS,
+              "Early releases have no Task Setup event."),
+    Allowance((T.SETUP_FAILURE,), _NO_PROCESS, FAILED, EVERY_RELEASE, ALWAYS,
+              "A hook of the allocation that fails, fails every task at once."),
+    Allowance((T.HOOK_FAILED,), _ANYWHERE, STAY, FROM_0_9, ALWAYS,
+              "Hooks also run, and fail, while a task runs and after it has ended."),
+    Allowance((T.SETUP_FAILURE,), _DEAD, STAY, FROM_0_9, ALWAYS,
+              "Those of the allocation do not ask whether the task is dead."),
+    # A task is stopped.
+    Allowance((T.KILLING,), _DEAD, STAY, EVERY_RELEASE, ALWAYS,
               "A group's own stop addresses every task, dead ones too, and can do so twice. "
               "After that stop, the same event is a finding."),
-    Allowance((T.KILLING,), _ALIVE, DEAD,
+    Allowance((T.KILLING,), _NO_PROCESS, DEAD, EVERY_RELEASE, ALWAYS,
               "A task without a process goes straight to dead."),
-    Allowance((T.KILLING,), _STARTING, {"wish": Wish.STOP},
+    Allowance((T.KILLING,), _STARTING, TO_STOP, EVERY_RELEASE, ALWAYS,
               "A kill does not interrupt a start that is under way. The task is stopped after it."),
-    Allowance((T.SHUTDOWN_DELAY, SKIPPING_DELAY, T.SIGNALING, T.RESTART_SIGNALED), _ALIVE, STAY,
+    Allowance((HIDDEN,), _STOPPED_STARTING, DEAD, EVERY_RELEASE, ALWAYS,
+              "But it does end a wait for a template, for Vault or for the task's turn."),
+    Allowance((T.KILLING,), _DECIDING, TO_STOP, EVERY_RELEASE, AT_ONCE,
+              "Killing is recorded just after the kill begins, so the exit can overtake it."),
+    Allowance((T.SHUTDOWN_DELAY, SKIPPING_DELAY), _SERVING, {**TO_STOP, "owed": (T.KILLING,)},
+              FROM_0_9, ALWAYS,
+              "So can the task's shutdown_delay."),
+    Allowance((T.SHUTDOWN_DELAY, SKIPPING_DELAY), Where(WITH_PROCESS, [Wish.STOP, *_RESTARTS]),
+              STAY, FROM_0_9, ALWAYS,
+              "The delay can be skipped on request, and begins again with a new agent."),
+    Allowance(_RESTARTING_ANY, _ENDED_WHILE_STOPPING, DEAD, FROM_0_9, ALWAYS,
+              "An exit or a failed start during a stop is put to the restart policy. A restart "
+              "that it grants is never acted on."),
+    Allowance((T.NOT_RESTARTING,), _ENDED_WHILE_STOPPING, FAILED, FROM_0_9, ALWAYS,
+              "One that it refuses fails the task."),
+    Allowance((HIDDEN,), Where([Phase.SWEEPING], [Wish.STOP], [Outcome.SUCCEEDED], [True]), DEAD,
+              FROM_0_9, ALWAYS,
+              "And a task that has done its work is simply dead."),
+    Allowance(_SHOWN, _NO_PROCESS, DEAD, FROM_0_9, ALWAYS,
+              "A task that has not started ends with no event if its allocation has ended."),
+    # Requests.
+    *(Allowance((T.RESTART_SIGNALED,), Where(_RUNS, [Wish.RUN, *_RESTARTS]), {"wish": wish},
+                EVERY_RELEASE, ALWAYS,
+                "A restart can be asked for until the last one has been decided.")
+      for wish in (Wish.RESTART, Wish.REPLACE)),
+    Allowance((T.RESTART_SIGNALED,), Where(_RUNS, [Wish.STOP, Wish.END]), STAY,
+              EVERY_RELEASE, ALWAYS,
+              "It can also be asked for during a stop, and then does nothing."),
+    Allowance((T.SIGNALING, T.RESTART_SIGNALED), _ALIVE, STAY, EVERY_RELEASE, AT_ONCE,
               "Requests are recorded as they arrive, and can cross the task's own events."),
-    Allowance((Letter.RESTARTING_LATER, Letter.RESTARTING_NOW), _ENDED_WHILE_STOPPING,
-              {**AFRESH, "phase": Phase.BACKOFF},
-              "An exit during a shutdown_delay counts as an ordinary one."),
-    Allowance((T.NOT_RESTARTING,), _ANYWHERE, FAILED,
-              "That exit, a failed hook or a failed kill can fail a task in any state."),
-    Allowance((T.KILLED,), _STOPPING, DEAD,
-              "Up to 0.8 a killed task has no Terminated event."),
-    Allowance((T.KILLED,), _DEAD, STAY,
-              "A task that is killed before it starts, or that an update lacks, can get Killed."),
-    Allowance((T.KILLED,), _RESTARTING, CRASHED,
-              "Up to 0.8 a restart goes through Killing and Killed."),
-    Allowance((Letter.START_FAILED,), _ANYWHERE, STAY,
-              "Hooks also run, and fail, while a task runs and after it has ended."),
-    Allowance((Letter.START_FAILED,), _HAS_PROCESS,
-              {"phase": Phase.SWEEPING, "outcome": Outcome.START_FAILED},
-              "A hook that fails on a re-adopted task counts as a failed start."),
-    Allowance((LogSign.NOT_RESTARTED,), _DECIDING, DEAD,
+    # Before the client was rewritten.
+    Allowance((T.KILLED,), Where(NOT_DEAD, [Wish.STOP]), DEAD, UP_TO_0_8, ALWAYS,
+              "A killed task has no Terminated event."),
+    Allowance((T.KILLED,), Where([*_NO_PROCESS.phases, Phase.DEAD]), DEAD, UP_TO_0_8, ALWAYS,
+              "A task that is killed before it starts gets Killed."),
+    Allowance((T.KILLING,), _RESTARTING, STAY, UP_TO_0_8, ALWAYS,
+              "A restart goes through Killing,"),
+    Allowance((T.KILLED,), _RESTARTING, CRASHED, UP_TO_0_8, ALWAYS,
+              "and through Killed."),
+    Allowance((T.NOT_RESTARTING,), _ANYWHERE, FAILED, UP_TO_0_8, ALWAYS,
+              "A failed kill or a failed hook can fail a task in any state."),
+    # What is no event.
+    Allowance((LogSign.NOT_RESTARTED,), _DECIDING, DEAD, EVERY_RELEASE, ALWAYS,
               "The log gives the decision not to restart, also after a clean exit."),
-    Allowance((LogSign.LOOP_ENDED, LogSign.MARKED, LogSign.SHOWN_DEAD, LogSign.SHOWN_FINISHED),
-              _DEAD, STAY,
+    Allowance((T.NOT_RESTARTING,), _DEAD, FAILED, EVERY_RELEASE, IN_A_LOG | AT_ONCE,
+              "It does so just before the event."),
+    Allowance((LogSign.LOOP_ENDED, LogSign.MARKED, *_SHOWN), _DEAD, STAY, EVERY_RELEASE, ALWAYS,
               "These say that the task is dead, as often as they like."),
+    Allowance((LogSign.SHOWN_RUNNING,), Where(_RUNS), STAY, EVERY_RELEASE, ALWAYS,
+              "This says that it runs, or that what follows its exit is not yet decided."),
 )
 # fmt: on
 
 
 def _allowed_edges(state: VisibleState) -> Iterator[Edge]:
-    for allowance in ALLOWANCES:
-        if not state.owed and allowance.where(state):
-            target = state._replace(**allowance.changes)
-            yield from ((state, letter, target) for letter in allowance.letters)
+    for row in ALLOWANCES:
+        if not state.owed and row.where(state):
+            target = state._replace(**row.changes)
+            yield from (Edge(letter, target, row.releases | row.when) for letter in row.letters)
 
 
 @lru_cache(maxsize=8)

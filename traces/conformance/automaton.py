@@ -6,16 +6,16 @@ that records no event is a hidden step. A set of states is an int with one bit f
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from enum import StrEnum
+from enum import IntFlag, StrEnum, auto
 from functools import cache
 from typing import NamedTuple
 
-from ...model.effects import Note
+from ...model.effects import Note, Signal
 from ...model.events import Event, EventType, Exit, Notice, On
 from ...model.machine import Machine
 from ...model.specs import Mode, RestartPolicy, TaskSpec
 from ...model.states import Outcome, Phase, Task, Wish
-from ...model.task import WITH_PROCESS
+from ...model.task import TIMERS, WITH_PROCESS
 from ..histories.timeline import Possible
 
 
@@ -34,6 +34,20 @@ class Letter(StrEnum):
 HIDDEN = ""
 
 
+class Circumstance(IntFlag):
+    """What must be true of a step for an edge to apply."""
+
+    NONE = 0
+    UP_TO_0_8 = auto()
+    FROM_0_9 = auto()
+    AFTER_A_PAUSE = auto()  # long enough for an agent to restart
+    AT_ONCE = auto()  # so soon after the event before that the two can have crossed
+    IN_A_LOG = auto()
+
+
+ANY_CIRCUMSTANCE = ~Circumstance.NONE
+
+
 class VisibleState(NamedTuple):
     """A `Task`, without what an observer cannot know or need not."""
 
@@ -42,16 +56,24 @@ class VisibleState(NamedTuple):
     wish: Wish = Wish.RUN
     outcome: Outcome | None = None
     failed: bool = False
+    set_up: bool = False
     owed: tuple[str, ...] = ()  # the move that led here has these events still to record
 
 
-Edge = tuple[VisibleState, str, VisibleState]
+class Edge(NamedTuple):
+    letter: str
+    target: VisibleState
+    needs: int = Circumstance.NONE
+    cause: On | None = None  # the machine's event; an allowance has none
+    signals: bool = False
+
 
 _FAILURES = tuple(Notice(EventType.DRIVER_FAILURE, "", retry) for retry in (True, False))
 _ENDINGS = (Exit(0), Exit(1))
 # A restore records nothing that these events do not. A notice changes no state, and neither does
 # a failed sweep, whose Driver event Nomad records in any state for other reasons.
 _LEFT_OUT = (On.RESTORE, On.PROBED, On.NOTICE, On.SWEEP_FAILED)
+_SURE_TO_COME = (*TIMERS, On.REVIEW, On.PREPARED, On.SPAWNED, On.LAUNCHED, On.SWEPT)
 
 
 def _events(machine: Machine) -> Iterator[Event]:
@@ -70,7 +92,7 @@ def _tasks(state: VisibleState) -> Iterator[Task]:
         policy = RestartPolicy(attempts=1, mode=mode)
         spec = TaskSpec("", batch=state.one_shot, restart=policy, shutdown_delay=delay)
         task = Task(spec, state.phase, state.wish, outcome=state.outcome, failed=state.failed)
-        yield task._replace(attempts=attempts, set_up=bool(attempts))
+        yield task._replace(attempts=attempts, set_up=state.set_up)
 
 
 def _letter(note: Note, event: Event) -> str:
@@ -83,20 +105,22 @@ def _letter(note: Note, event: Event) -> str:
     return Letter.START_FAILED if event.kind is On.START_FAILED else note.type
 
 
-def _machine_edges(machine: Machine, state: VisibleState) -> Iterator[Edge]:
+def _machine_edges(machine: Machine, events: list[Event], state: VisibleState) -> Iterator[Edge]:
     if state.owed:
-        yield state, state.owed[0], state._replace(owed=state.owed[1:])
+        yield Edge(state.owed[0], state._replace(owed=state.owed[1:]), cause=On.REVIEW)
         return
     for task in _tasks(state):
-        for event in _events(machine):
+        for event in events:
             after, effects, row = machine.task.apply(task, event)
             if row.kind != "move":
                 continue
             letters = [_letter(effect, event) for effect in effects if type(effect) is Note]
             silent = Letter.PARENT_LOST if event.kind is On.KEEPER_LOST else HIDDEN
             first, *owed = letters or [silent]
-            facts = after.phase, after.wish, after.outcome, after.failed, tuple(owed)
-            yield state, first, VisibleState(state.one_shot, *facts)
+            facts = after.phase, after.wish, after.outcome, after.failed, after.set_up, tuple(owed)
+            signals = after.phase is not state.phase and Signal in map(type, effects)
+            target = VisibleState(state.one_shot, *facts)
+            yield Edge(first, target, cause=event.kind, signals=signals)
 
 
 class Automaton:
@@ -104,23 +128,38 @@ class Automaton:
 
     def __init__(self, machine: Machine, extra: Callable[[VisibleState], Iterator[Edge]]) -> None:
         self.states = [VisibleState(one_shot=True), VisibleState(one_shot=False)]
-        numbers = {state: number for number, state in enumerate(self.states)}
-        self._edges: dict[str, dict[int, int]] = defaultdict(lambda: defaultdict(int))
+        self.initial = 0b11
+        self._numbers = {state: number for number, state in enumerate(self.states)}
+        self._from: list[set[Edge]] = []
+        self._by_letter: dict[str, list[tuple[int, int, int]]] = defaultdict(list)
+        events = list(_events(machine))
         for number, state in enumerate(self.states):
-            for _, letter, target in (*_machine_edges(machine, state), *extra(state)):
-                if target not in numbers:
-                    numbers[target] = len(self.states)
-                    self.states.append(target)
-                self._edges[letter][number] |= 1 << numbers[target]
-        self.letters = frozenset(self._edges) - {HIDDEN}
-        self._unseen = tuple(self._edges.keys() - {Letter.RESTART_ALL})
+            edges = dict.fromkeys([*_machine_edges(machine, events, state), *extra(state)])
+            self._from.append(set(edges))
+            for edge in edges:
+                if edge.target not in self._numbers:
+                    self._numbers[edge.target] = len(self.states)
+                    self.states.append(edge.target)
+                target = 1 << self._numbers[edge.target]
+                self._by_letter[edge.letter].append((1 << number, int(edge.needs), target))
+        self.letters = frozenset(self._by_letter) - {HIDDEN}
+        self._unseen = tuple(self._by_letter.keys() - {Letter.RESTART_ALL})
+        self._signalled = {e.target.phase for edges in self._from for e in edges if e.signals}
         self.after = cache(self._after)
+        self.next = cache(self._next)
+        self.awaited = cache(self._awaited)
         self.possible = cache(self._possible)
         self.anything = (1 << len(self.states)) - 1
         self.dead = self._where(lambda state: state.phase is Phase.DEAD)
         self.failed = self._where(lambda state: state.failed)
         self.with_process = self._where(lambda state: state.phase in WITH_PROCESS)
         self.one_shot = self._where(lambda state: state.one_shot)
+
+    def of_kind(self, one_shot: bool | None) -> int:
+        """Every state of a task that exit code 0 finishes, or does not, or may."""
+        if one_shot is None:
+            return self.anything
+        return self.one_shot if one_shot else self.anything & ~self.one_shot
 
     def _where(self, holds: Callable[[VisibleState], bool]) -> int:
         return sum(1 << number for number, state in enumerate(self.states) if holds(state))
@@ -130,24 +169,48 @@ class Automaton:
         return Possible(states, *may_be, not states & ~self.dead, not states & ~self.failed)
 
     def _after(self, states: int, letters: tuple[str, ...], after_gap: bool) -> int:
-        """The states after one of `letters`, or none if nothing explains it.
+        """The states at any time after one of `letters`, or none if nothing explains it.
 
         In a gap anything can have happened, except that an operator restarted all tasks.
         """
-        before = self._closure(states, self._unseen if after_gap else (HIDDEN,))
-        return self._closure(self._move(before, letters), (HIDDEN,))
+        given = ANY_CIRCUMSTANCE.value
+        before = self._closure(states, self._unseen if after_gap else (HIDDEN,), given)
+        return self._closure(self._move(before, letters, given), (HIDDEN,), given)
 
-    def _move(self, states: int, letters: tuple[str, ...]) -> int:
+    def _next(self, states: int, letters: tuple[str, ...], given: int) -> int:
+        """The states just as one of `letters` is recorded, if no other event came before it."""
+        return self._move(self._closure(states, (HIDDEN,), given), letters, given)
+
+    def _awaited(self, states: int, may_be_dead: bool) -> frozenset[On] | None:
+        """The timers and answers that lead to the next event. None if no event is owed.
+
+        One is owed if the machine, with nobody asking anything of it, cannot come to rest.
+        """
+        awaited: set[On] = set()
+        todo = [state for number, state in enumerate(self.states) if states >> number & 1]
+        for state in todo:
+            if state.phase is Phase.DEAD and not may_be_dead:
+                continue
+            sure = (*_SURE_TO_COME, On.EXITED) if state.phase in self._signalled else _SURE_TO_COME
+            edges = self._from[self._numbers[state]]
+            moves = [edge for edge in edges if edge.cause in sure and edge.target != state]
+            if not moves:
+                return None
+            awaited.update(edge.cause for edge in moves if edge.cause)
+            todo += {edge.target for edge in moves if edge.letter == HIDDEN} - set(todo)
+        return frozenset(awaited) or None
+
+    def _move(self, states: int, letters: tuple[str, ...], given: int) -> int:
         reached = 0
         for letter in letters:
-            for number, targets in self._edges.get(letter, {}).items():
-                if states >> number & 1:
-                    reached |= targets
+            for source, needs, target in self._by_letter.get(letter, ()):
+                if states & source and not needs & ~given:
+                    reached |= target
         return reached
 
-    def _closure(self, states: int, letters: tuple[str, ...]) -> int:
+    def _closure(self, states: int, letters: tuple[str, ...], given: int) -> int:
         fresh = states
         while fresh:
-            fresh = self._move(fresh, letters) & ~states
+            fresh = self._move(fresh, letters, given) & ~states
             states |= fresh
         return states

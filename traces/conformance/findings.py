@@ -19,6 +19,7 @@ from ..readers.observations import (
 from .kinds import Signature
 
 MAX_CITES = 8
+MAX_UNEXPLAINED = 20  # of one allocation
 
 Citable = Sourced | TaskStep
 
@@ -63,7 +64,7 @@ class Finding:
 
 @dataclass
 class UnexplainedStep:
-    """An event that cannot come where it does, and that no finding accounts for."""
+    """An event that cannot come where it does, or when."""
 
     alloc: str
     task: str
@@ -105,6 +106,7 @@ class AllocFindings:
     def __init__(self, alloc: str, tested: set[Invariant]) -> None:
         self.alloc = alloc
         self.by_kind: dict[tuple[Signature, str], Finding] = {}
+        self.unexplained: dict[tuple[str, str, int], UnexplainedStep] = {}
         self._tested = tested
 
     def tested(self, *invariants: Invariant) -> None:
@@ -112,6 +114,16 @@ class AllocFindings:
 
     def has(self, invariant: Invariant) -> bool:
         return any(signature.invariant is invariant for signature, _ in self.by_kind)
+
+    def cannot_explain(
+        self, task: str, sentence: str, step: Observation, before: Observation | None
+    ) -> None:
+        """The sentence is said of the task. Several sources can show one step."""
+        key = task, step.what, int(step.time)
+        if key not in self.unexplained and len(self.unexplained) < MAX_UNEXPLAINED:
+            names = shown_name(self.alloc), shown_name(task)
+            cites = cite(step), cite(before) if before else None
+            self.unexplained[key] = UnexplainedStep(*names, _said_of(task, sentence), *cites)
 
     def add(
         self,
@@ -132,11 +144,15 @@ class AllocFindings:
                 first.evidence = _in_order([*first.evidence, cite(guilty, guilty=True)])
             return
         cites = [cite(guilty, guilty=True), *(cite(thing) for thing in context if thing)]
-        subject = f'Task "{task}"' if shown_name(task) else "A task"
-        sentence = sentence if sentence[0].isupper() else f"{subject} {sentence}"
+        sentence = _said_of(task, sentence)
         names, count = (shown_name(self.alloc), shown_name(task)), first.count + 1 if first else 1
         finding = Finding(signature, level, *names, sentence, _in_order(cites), count)
         self.by_kind[signature, task] = finding
+
+
+def _said_of(task: str, sentence: str) -> str:
+    subject = f'Task "{task}"' if shown_name(task) else "A task"
+    return sentence if sentence[0].isupper() else f"{subject} {sentence}"
 
 
 def _in_order(cites: list[Cite]) -> list[Cite]:

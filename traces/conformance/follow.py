@@ -67,7 +67,7 @@ def _marked(task: Timeline, marks: list[Observation], alone: bool) -> Iterator[T
             yield TaskStep(mark, mark.time)
 
 
-def _letters(seen: Observation, automaton: Automaton) -> tuple[str, ...]:
+def letters_of(seen: Observation, automaton: Automaton) -> tuple[str, ...]:
     """All that an observation may stand for. A notice stands for nothing."""
     if seen.what == T.TERMINATED:
         return _exit_letters(seen.text) if not messages.lost_executor(seen) else (Letter.CRASHED,)
@@ -76,6 +76,8 @@ def _letters(seen: Observation, automaton: Automaton) -> tuple[str, ...]:
         return (Letter.RESTARTING_LATER,) + (() if later else (Letter.RESTARTING_NOW,))
     if seen.what == T.RESTART_SIGNALED and (not seen.text or messages.for_all_tasks(seen)):
         return seen.what, Letter.RESTART_ALL
+    if seen.what in (T.HOOK_FAILED, T.SETUP_FAILURE):
+        return Letter.START_FAILED, seen.what
     if seen.what in START_FAILURES:
         return (Letter.START_FAILED,)
     return (seen.what,) if seen.what in automaton.letters else ()
@@ -90,15 +92,13 @@ def _exit_letters(text: str) -> tuple[str, ...]:
 
 
 def _follow(task: Timeline, automaton: Automaton) -> None:
-    anything, one_shot = automaton.anything, task.known.one_shot
-    if one_shot is not None:
-        anything &= automaton.one_shot if one_shot else ~automaton.one_shot
+    anything = automaton.of_kind(task.known.one_shot)
     states, sealed = anything, False
     unbroken = False  # no event can hide between the last step and this one
     was_noise = False  # the last event was passed over, so following it proves nothing
     last: TaskStep | None = None
     for step in task.steps:
-        step.letters = _letters(step.seen, automaton)
+        step.letters = letters_of(step.seen, automaton)
         step.before, step.sealed = automaton.possible(states), sealed
         if step.is_event:
             step.follows &= not was_noise

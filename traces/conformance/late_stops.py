@@ -19,6 +19,8 @@ def check(history: History, findings: AllocFindings) -> None:
     for snapshot in history.snapshots:
         if snapshot.desired in ("stop", "evict") and snapshot.client in ("running", "pending"):
             _stuck(history, snapshot, findings)
+    for task in history.tasks:
+        _given_up(task, findings)
     _told_late(history, findings)
     _drained_early(history, findings)
 
@@ -60,6 +62,19 @@ def _longest_stop(tasks: list[Timeline]) -> float:
         total += announced.get(T.SHUTDOWN_DELAY) or facts.shutdown_delay or 0
     unknown = any(task.known.facts.shutdown_delay is None for task in tasks)
     return total + delay_or_guess(tasks[0].known.facts.group_delay) + unknown * delay_or_guess(None)
+
+
+def _given_up(task: Timeline, findings: AllocFindings) -> None:
+    """The machine goes on with a stop until the process has ended."""
+    failures = task.all(LogSign.KILL_FAILED)
+    for last in failures[-1:]:
+        later = [step for step in task.all(T.TERMINATED) if step.time > failures[0].time - RACE]
+        took = elapsed(failures[0].seen, last.seen)
+        if not later and (messages.gave_up(last.seen) or took > GRACE):
+            outcome = "gave up" if messages.gave_up(last.seen) else f"tried for {span(took)}"
+            sentence = f"could not be killed. Nomad {outcome}, and nothing shows that it ended."
+            context = [*task.all(T.KILLING)[:1], failures[0]]
+            findings.add(Signature.KILL_GIVEN_UP, task.name, sentence, last, context)
 
 
 def _told_late(history: History, findings: AllocFindings) -> None:

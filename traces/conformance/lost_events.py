@@ -76,7 +76,7 @@ def _dropped_whole(history: History, task: Timeline, findings: AllocFindings) ->
             emptied = had.state == "dead" and now.get(task.name) == ("pending", [])
             is_later = _by_index(earlier, later) or _newest(later) > _newest(earlier) + COARSE
             if (lacks or emptied) and is_later:
-                sentence = "and all its events are missing from a later copy of the allocation."
+                sentence = "and all its events are missing from a later status of the allocation."
                 findings.add(
                     Signature.EVENTS_LOST, task.name, sentence, later, had.events[-2:], lacks
                 )

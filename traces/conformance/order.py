@@ -13,10 +13,11 @@ from ..readers.times import span
 from .findings import AllocFindings
 from .kinds import Signature
 from .stops import stops
-from .tolerances import GRACE
+from .tolerances import FIRST_START, GRACE
 from .turns import Kind, Wait, waits
 
 MAX_TASKS = 30
+_MET_BY = {Wait.START_FOR_END: ("dead",), Wait.START_FOR_START: ("running",)}
 
 
 def check(history: History, machine: Machine, findings: AllocFindings) -> None:
@@ -33,6 +34,7 @@ def check(history: History, machine: Machine, findings: AllocFindings) -> None:
             _stopped_before(task, other, findings)
     for snapshot in history.snapshots if kinds else ():
         _sidecar_outlives(history, snapshot, findings)
+        _turn_missed(kinds, snapshot, machine, findings)
 
 
 def _kind(task: Timeline) -> Kind | None:
@@ -125,3 +127,32 @@ def _sidecar_outlives(history: History, snapshot: Snapshot, findings: AllocFindi
             sentence = f"is a sidecar, and still runs {span(age)} after the main tasks ended."
             ends = [step for worker in workers for step in worker.all(T.TERMINATED)[-1:]]
             findings.add(Signature.SIDECAR_OUTLIVES, task.name, sentence, snapshot, ends[:3])
+
+
+def _turn_missed(
+    kinds: dict[Timeline, Kind], snapshot: Snapshot, machine: Machine, findings: AllocFindings
+) -> None:
+    """Until one of its tasks has started, an allocation may be waiting for the one before it."""
+    records = {record.name: record for record in snapshot.tasks}
+    shown = {task: records[task.name] for task in kinds if task.name in records}
+    states = {record.state for record in snapshot.tasks}
+    age = snapshot.modified_ago or 0
+    is_live = snapshot.client == ("running" if "running" in states else "pending")
+    if age <= FIRST_START or snapshot.desired != "run" or not is_live or len(shown) < len(records):
+        return
+    if any(task.all(T.KILLING, T.NOT_RESTARTING, T.SETUP_FAILURE) for task in shown):
+        return
+    starts = [step for task in shown for step in task.all(T.STARTED, T.TERMINATED)[-1:]]
+    for task, record in shown.items() if starts else ():
+        is_untouched = {event.what for event in record.events} - {T.ALLOC_UNHEALTHY} == {T.RECEIVED}
+        if not (is_untouched and record.has_newest and record.state == "pending"):
+            continue
+        others = (
+            (waits(kinds[task], kinds[other], machine), theirs.state)
+            for other, theirs in shown.items()
+            if other is not task
+        )
+        owed = [(wait, state) for theirs, state in others for wait in theirs if wait in _MET_BY]
+        if owed and all(state in _MET_BY[wait] for wait, state in owed):
+            sentence = f"has not been set up, though its turn came at least {span(age)} ago."
+            findings.add(Signature.START_STUCK, task.name, sentence, snapshot, starts[:3])

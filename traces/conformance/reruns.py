@@ -40,14 +40,18 @@ def _unexplained(
     history: History, task: Timeline, death: TaskStep, at: int, findings: AllocFindings
 ) -> None:
     step = task.steps[at]
-    restarted = (death.letters, step.letters) == ((Letter.SUCCEEDED,), (Letter.RESTARTING_LATER,))
-    is_next = step.follows or (at_most(death.seen, step.seen) < RACE and not step.in_doubt)
+    # A stop that is out of sight explains Restarting, until the restart is acted on.
+    earlier = (s for s in reversed(task.steps[max(at - 4, 0) : at]) if s.is_event and s.letters)
+    granted = next(earlier, step) if step.what in _STARTS and task.known.one_shot else step
+    restarted = death.letters + granted.letters == (Letter.SUCCEEDED, Letter.RESTARTING_LATER)
+    is_next = granted.follows or (at_most(death.seen, granted.seen) < RACE and not granted.in_doubt)
     if restarted and is_next and not step.sealed:
-        _success_restarted(task, death, step, findings)
+        _success_restarted(task, death, granted, findings)
         return
     # A list of events orders only events, and a log's mark may share their instant.
     is_later = elapsed(death.seen, step.seen) > 0 or (step.follows and death.is_event)
-    if step.after == step.before or not is_later:
+    ends_again = step.what == LogSign.NOT_RESTARTED  # which leaves it as dead as it was
+    if (step.after == step.before and not ends_again) or not is_later:
         return
     restart = history.node.start_between(death.time, step.time + RACE)
     proved = step.sealed or (step.follows and death.what == T.KILLED)

@@ -39,7 +39,13 @@ def _delays(history: History, task: Timeline, findings: AllocFindings) -> None:
         ended_for_a_reason = history.node.start_between(restart.time, start.time + 1) or (
             first_between(requests, restart.time - 1, start.time + 1)
         )
-        is_next = elapsed(restart.seen, start.seen) > 0 or (start.follows and not task.is_logged)
+        # One agent writes the lines of one task in order, however close they are.
+        in_one_log = start.seen.source == restart.seen.source and not start.stored
+        is_next = (
+            elapsed(restart.seen, start.seen) > 0
+            or (in_one_log and start.time > restart.time)
+            or (start.follows and not task.is_logged)
+        )
         # The web page rounds the delay.
         is_early = at_most(restart.seen, start.seen) < delay * 0.6 - 1
         if is_next and is_early and not ended_for_a_reason:
@@ -50,7 +56,10 @@ def _delays(history: History, task: Timeline, findings: AllocFindings) -> None:
         is_plain = delay - waited > _CUT if task.is_logged else start.follows and waited <= _AT_ONCE
         if len(early) > 1 or is_plain:
             sentence = f"was to restart in {span(delay)}, but started after {span(waited)}."
-            findings.add(Signature.RESTARTED_EARLY, task.name, sentence, start, [restart])
+            source = restart.seen.source
+            proved = source.agent_pid is not None and source == start.seen.source
+            proved &= waited <= _AT_ONCE  # too short for a request and a whole run to be left out
+            findings.add(Signature.RESTARTED_EARLY, task.name, sentence, start, [restart], proved)
 
 
 def _agent_runs(history: History, task: Timeline) -> list[tuple[list[TaskStep], TaskStep | None]]:

@@ -6,6 +6,15 @@ RACE = 3
 GRACE = 60
 """Added to every deadline, for a loaded host and for reports on their way."""
 
+LONG_OVERDUE = 300
+"""What is this late, and has still not come, is a finding."""
+
+FIRST_START = 900
+"""For a task's hooks, when none says that it waits. The machine sets no time for them."""
+
+DOWNLOAD = 7200
+"""For an artifact or an image. A download ends, times out or reports progress long before."""
+
 UNKNOWN_DELAY = 300
 """Stands in for a shutdown_delay that the evidence does not give."""
 

@@ -50,7 +50,7 @@ def waits(kind: Kind, other: Kind, machine: Machine = SOUND) -> frozenset[Wait]:
 
 
 def _acts(machine: Machine, kind: Kind, other: Kind, withheld: On, stop: bool) -> set[type[Effect]]:
-    """What is done to the first task in a calm world, where the other never gets one answer."""
+    """What is done to the first task where nothing fails, but the other never gets one answer."""
     specs = [TaskSpec(_OTHER, *kind), TaskSpec(_HELD, *other)]
     if Role.MAIN not in (kind.role, other.role):
         specs.append(TaskSpec("main"))

@@ -36,7 +36,12 @@ class Timeline:
     known: KnownSettings
     steps: list[TaskStep]
     shown: list[tuple[Snapshot, TaskRecord]]
-    is_logged: bool  # an agent's log covers it, so an agent start would show
+    logged: list[Observation]  # as read
+
+    @property
+    def is_logged(self) -> bool:
+        """An agent's log covers it, so an agent start would show."""
+        return bool(self.logged)
 
     def all(self, *whats: str) -> list[TaskStep]:
         return [step for step in self.steps if step.seen.what in whats]
@@ -122,7 +127,7 @@ def _timelines(
     for name in sorted({*by_task, *shown}):
         steps = merge(by_task[name], (record for _, record in shown[name]))
         known = settings.of(alloc, name, snapshots)
-        yield Timeline(name, known, steps, shown[name], bool(by_task[name]))
+        yield Timeline(name, known, steps, shown[name], by_task[name])
 
 
 def _events(snapshot: Snapshot) -> list[Observation]:

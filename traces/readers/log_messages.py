@@ -9,6 +9,7 @@ from ...model.events import EventType
 from ...model.task_notes import WITHIN_POLICY
 from .context import UUID
 from .event_types import RESTORE_FAILED, event_type
+from .messages import LEAKED
 from .observations import LogSign
 
 Keys = Mapping[str, Any]
@@ -71,6 +72,10 @@ def _removals(keys: Keys) -> Meaning:
     return (LogSign.DROPPED, "") if str(keys.get("removed", 0)) != "0" else None
 
 
+def _kill_given_up(keys: Keys) -> Meaning:
+    return LogSign.KILL_FAILED, f"{LEAKED}: {_text(keys, 'error')}"
+
+
 def _logmon_failed(keys: Keys) -> Meaning:
     return (LogSign.NO_HANDSHAKE, "") if "preface" in _text(keys, "error") else None
 
@@ -104,7 +109,7 @@ MESSAGES: dict[str, Callable[[Keys], Meaning]] = {
     "plugin failed to exit gracefully": _means(LogSign.PLUGIN_KILLED),
     "reattached plugin process exited": _means(LogSign.REATTACHED_EXIT),
     "failed to kill task": _means(LogSign.KILL_FAILED, "error"),
-    "failed to kill task. Resources may have been leaked": _means(LogSign.KILL_FAILED, "error"),
+    f"failed to kill task. {LEAKED}": _kill_given_up,
     "restarting due to unhealthy check": _means(LogSign.CHECK_FIRED),
     "delay before killing tasks": _group_delay,
     "waiting before removing group service": _group_delay,

@@ -250,6 +250,8 @@ class AgentLogReader:
             self._mentioned.add(alloc)
             self.has_task_events |= message == known.TASK_EVENT and "failed" in keys
             self.context.log(what, when.time, source, alloc, task, text)
+            if message == known.TASK_EVENT and module != "client":
+                self.context.evidence.log[-1].is_event_line = True
             if what == EventType.STARTED:
                 self._drivers.started(when.time, source, alloc, task)
             self._drivers.message(text, source, alloc, task)

@@ -6,6 +6,8 @@ from ...model.events import EventType as T
 from .observations import Observation
 from .times import duration
 
+LEAKED = "Resources may have been leaked"
+
 _EXIT = re.compile(r"Exit Code: (-?\d{1,12})(?:, Signal: (\d{1,3}))?")
 _EXIT_MESSAGE = re.compile(r'Exit Message: "?(.*?)"?$', re.DOTALL)
 _WAIT = re.compile(r"(?:restarting in|Waiting|shutdown_delay of) (\d\S*)")
@@ -50,6 +52,14 @@ def hung_up(event: Observation) -> bool:
 def met_stranger(event: Observation) -> bool:
     """Something took the connection at the executor's address, and did not speak its protocol."""
     return "preface" in event.text
+
+
+def gave_up(failed_kill: Observation) -> bool:
+    return LEAKED in failed_kill.text
+
+
+def says_not_running(event: Observation) -> bool:
+    return event.what == T.ALLOC_UNHEALTHY and event.text.startswith("Task not running by")
 
 
 def by_check(event: Observation) -> bool:

@@ -49,6 +49,7 @@ class LogSign(StrEnum):
     OTHER_KILLED = "Nomad ended a process"
     DRAINED = "drain declared complete"
     MENTIONED = "named in the log"  # by a line that says nothing of a lifecycle
+    SHOWN_RUNNING = "shown as running"
     SHOWN_DEAD = "shown as dead"
     SHOWN_FINISHED = "shown as finished"
 
@@ -75,6 +76,7 @@ class Observation:
     task: str = ""
     text: str = ""  # Nomad's message, or the value that the sign carries
     quote: int = -1  # where `Quotes` keeps the line
+    is_event_line: bool = False  # a `Task event` line: such a log has one for every event
 
 
 @dataclass(slots=True, eq=False)
