@@ -54,7 +54,7 @@ def test_a_changed_machine_changes_a_verdict():
 def test_the_order_of_tasks_is_that_of_the_machine_given():
     start = TASK.find(Phase.WAITING, On.START)
     receive = TASK.find(Phase.WAITING, On.RECEIVE)
-    eager = SOUND.replacing(receive, receive.but(to=start.to, do=start.do))
+    eager = SOUND.replacing(receive, receive.but(to=start.to, do=[*receive.do, *start.do]))
     init = task([(0, "Task Setup"), (0, "Started"), (9, "Terminated")], name="i", role="prestart")
     paste = status("running", "run", init, task(BORN, state="running"))
     assert [one.invariant for one in replay_text(paste).findings] == ["lifecycle-order"]

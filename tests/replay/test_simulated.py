@@ -1,20 +1,17 @@
 """Simulated runs in Nomad's formats: a sound one gives no finding, and a defective one its own."""
 
-import json
 import random
-import subprocess
-import sys
 from itertools import combinations
 
 import pytest
 
 from allocward.model.machine import SOUND
 from allocward.properties.defects import DEFECTS
-from allocward.properties.scenario import Scenario, load_scenario, parse_scenario
+from allocward.properties.scenario import Scenario, load_scenario
 from allocward.properties.steps import Do, Step
 from allocward.traces.replay import replay_text
 from support.needs import ROOT
-from support.run_pastes import RunPastes
+from support.run_pastes import RunPastes, sound_runs
 
 FORMATS = (
     RunPastes.json_log,
@@ -24,13 +21,6 @@ FORMATS = (
     RunPastes.host,
 )
 LINE_BY_LINE = FORMATS[:3]
-
-
-def sound_runs(seed, runs):
-    command = [sys.executable, "-P", ROOT / "tests/support/random_runs.py", str(seed), str(runs)]
-    texts = json.loads(subprocess.check_output(command))
-    scenarios = [parse_scenario(text.encode(), "a run") for text in texts]
-    return [RunPastes(scenario, SOUND, number) for number, scenario in enumerate(scenarios)]
 
 
 def mangled(run, other, chance):
@@ -59,6 +49,8 @@ def test_a_sound_run_gives_no_finding(seed, runs):
             result = replay_text(text)
             assert not result.findings, f"{result.findings[0]}\n{text}"
             followed += result.followed
+        for write in FORMATS:
+            assert replay_text(write(run) or "nothing").unexplained == [], write(run)
     assert followed > 20 * runs
 
 

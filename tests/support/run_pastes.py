@@ -1,19 +1,25 @@
 """Simulated runs, written out as Nomad and the host would have shown them."""
 
 import json
+import subprocess
+import sys
 import uuid
 from collections import Counter, defaultdict
 
 from allocward.model.allocation import FINISHED, STOPPING
 from allocward.model.invariants import facts
+from allocward.model.machine import SOUND
 from allocward.model.status import client_status, task_state
+from allocward.model.task import BACKOFF, HELD
 from allocward.properties.play import play
+from allocward.properties.scenario import parse_scenario
 from allocward.properties.steps import Do
 from allocward.properties.worlds.simulated.apply_step import request
 from support import pastes
+from support.needs import ROOT
 
 LOOKED_AFTER = "2h ago"
-"""A run ends once it has settled, so all that is shown then would be shown for ever."""
+"""A run ends once it has settled, so what is shown then would stay, unless it is a crash loop."""
 
 
 class RunPastes:
@@ -27,6 +33,11 @@ class RunPastes:
         }
         self._log = [line for result in results for line in result.log]
         self._kept = [held.id for held in results[-1].after.stored]
+        self._crash_loops = {
+            held.id
+            for held in results[-1].after.stored
+            if any(task.phase in (BACKOFF, HELD) for task in held.entry.allocation.tasks)
+        }
         self.copies = defaultdict(list)
         self._unwanted, self._given_up = set(), set()
         self._alive, self._strangers = Counter(), []
@@ -59,6 +70,10 @@ class RunPastes:
         copy = client_status(held.entry), "stop" if name in self._unwanted else "run", tasks
         if self.copies[name][-1:] != [copy]:
             self.copies[name].append(copy)
+
+    def last_events(self):
+        """The last state of each task, and the events that its list then held."""
+        return [task for copies in self.copies.values() for task in copies[-1][2].values()]
 
     def json_log(self):
         records = [json.loads(line) for line in "".join(self._log).splitlines()]
@@ -101,7 +116,8 @@ class RunPastes:
             tasks = [
                 task for (owner, task), count in self._alive.items() if owner == name and count > 0
             ]
-            parts += [self._status(name, LOOKED_AFTER), f"$ ps -ef | grep {self.ids[name]}\n"]
+            age = "0s ago" if name in self._crash_loops else LOOKED_AFTER
+            parts += [self._status(name, age), f"$ ps -ef | grep {self.ids[name]}\n"]
             parts += [
                 f"root 9{n} 2 0 10:00 ? 00:00:01 /a/{self.ids[name]}/{task}/run\n"
                 for n, task in enumerate(tasks)
@@ -122,6 +138,13 @@ class RunPastes:
         )
         ended = r"The process 'C:\other.exe' was terminated by the process 'C:\nomad.exe'"
         return f"{failure}{pastes.when(at, '%Y-%m-%d %H:%M:%S')} {ended}\n"
+
+
+def sound_runs(seed, runs):
+    command = [sys.executable, "-P", ROOT / "tests/support/random_runs.py", str(seed), str(runs)]
+    texts = json.loads(subprocess.check_output(command))
+    scenarios = [parse_scenario(text.encode(), "a run") for text in texts]
+    return [RunPastes(scenario, SOUND, number) for number, scenario in enumerate(scenarios)]
 
 
 def _time_passes_before_collection(world):

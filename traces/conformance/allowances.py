@@ -5,12 +5,13 @@ What Nomad's tracker treats as a bug is not here, and so is one.
 
 from collections.abc import Collection, Iterator
 from functools import lru_cache
+from operator import contains
 from typing import Any, NamedTuple
 
 from ...model.events import EventType as T
 from ...model.machine import SOUND, Machine
 from ...model.states import Outcome, Phase, Wish
-from ...model.task import NOT_DEAD, WITH_PROCESS
+from ...model.task import NOT_DEAD, STOPPING
 from ..readers.event_types import RESTORE_FAILED, SKIPPING_DELAY
 from ..readers.observations import LogSign
 from .automaton import HIDDEN, Automaton, Circumstance, Edge, Letter, VisibleState
@@ -23,10 +24,11 @@ class Where(NamedTuple):
     wishes: Collection[Wish] = tuple(Wish)
     outcomes: Collection[Outcome | None] = (None, *Outcome)
     one_shot: Collection[bool] = (True, False)
+    ends_unannounced: Collection[bool] = (False,)  # Only our machine does that.
 
     def __call__(self, state: VisibleState) -> bool:
-        facts = state.phase, state.wish, state.outcome, state.one_shot
-        return all(fact in allowed for fact, allowed in zip(facts, self, strict=True))
+        facts = state.phase, state.wish, state.outcome, state.one_shot, state.ends_unannounced
+        return all(map(contains, self, facts))
 
 
 class Allowance(NamedTuple):
@@ -39,17 +41,21 @@ class Allowance(NamedTuple):
 
 
 EVERY_RELEASE = ALWAYS = Circumstance.NONE
-UP_TO_0_8, FROM_0_9, AFTER_A_PAUSE, AT_ONCE, IN_A_LOG = Circumstance
+(UP_TO_0_8, FROM_0_9, AFTER_A_PAUSE, AT_ONCE, IN_A_LOG, IN_A_LIST, ACROSS_SOURCES,
+ WITHIN_A_SOURCE) = Circumstance  # fmt: skip
 
 _STARTS = (Phase.PREPARING, Phase.SPAWNING, Phase.RELEASING)
-_RUNS = (*WITH_PROCESS, Phase.SWEEPING)
+_STARTED = (Phase.RUNNING, *STOPPING)
+_RUNS = (*_STARTED, Phase.SWEEPING)
 _RESTARTS = (Wish.RESTART, Wish.REPLACE, Wish.RERUN)
-_ANYWHERE, _ALIVE, _DEAD = Where(), Where(NOT_DEAD), Where([Phase.DEAD])
-_HAS_PROCESS, _DECIDING = Where(WITH_PROCESS), Where([Phase.SWEEPING])
+_EITHER = (True, False)
+_GOES_ON = (Wish.RUN, *_RESTARTS)
+_ANYWHERE, _DEAD = Where(), Where([Phase.DEAD])
+_HAS_PROCESS, _DECIDING = Where(_STARTED), Where([Phase.SWEEPING])
 _NO_PROCESS = Where([Phase.WAITING, Phase.PREPARING, Phase.BACKOFF, Phase.HELD])
-_STARTING, _STOPPED_STARTING = Where(_STARTS), Where([Phase.PREPARING], [Wish.STOP])
-_SERVING, _STOPPING = Where(WITH_PROCESS, [Wish.RUN]), Where(WITH_PROCESS, [Wish.STOP])
-_RESTARTING = Where(WITH_PROCESS, _RESTARTS)
+_STARTING = Where(_STARTS)
+_SERVING, _STOPPING = Where(_STARTED, [Wish.RUN]), Where(_STARTED, [Wish.STOP])
+_RESTARTING = Where(_STARTED, _RESTARTS)
 _ENDED_WHILE_STOPPING = Where([Phase.SWEEPING], [Wish.STOP])
 _RESTARTING_ANY = (Letter.RESTARTING_LATER, Letter.RESTARTING_NOW)
 _SHOWN = (LogSign.SHOWN_DEAD, LogSign.SHOWN_FINISHED)
@@ -59,27 +65,35 @@ AFRESH = {"phase": Phase.WAITING, "wish": Wish.RUN, "outcome": None}
 DEAD = {**AFRESH, "phase": Phase.DEAD}
 FAILED = {**DEAD, "failed": True}
 CRASHED = {"phase": Phase.SWEEPING, "outcome": Outcome.CRASHED}
+NOT_STARTED = {"phase": Phase.SWEEPING, "outcome": Outcome.START_FAILED}
 TO_STOP, TO_END = {"wish": Wish.STOP}, {"wish": Wish.END}
 
 # fmt: off
 ALLOWANCES = (
     # An agent starts again.
-    Allowance((HIDDEN,), _HAS_PROCESS, AFRESH, EVERY_RELEASE, AFTER_A_PAUSE,
-              "After a reboot a task starts afresh and uses no attempt, with no event before 1.1 "
-              "or in a system job."),
+    *(Allowance(letters, _HAS_PROCESS, {**AFRESH, **changes}, EVERY_RELEASE,
+                IN_A_LIST | AFTER_A_PAUSE,
+                "After a reboot a task starts afresh and uses no attempt, with no event for that "
+                "before 1.1 or in a system job.")
+      for letters, changes in (((T.TASK_SETUP, T.DOWNLOADING), {"phase": Phase.PREPARING}),
+                               ((T.STARTED,), {"phase": Phase.RUNNING}),
+                               ((Letter.START_FAILED,), NOT_STARTED))),
     Allowance((RESTORE_FAILED, LogSign.RECOVERY_FAILED), Where(_RUNS), AFRESH, FROM_0_9, ALWAYS,
               "A task that cannot be recovered waits for the servers, then starts afresh."),
     Allowance((T.RECEIVED,), _ANYWHERE, {"wish": Wish.RUN}, EVERY_RELEASE, IN_A_LOG,
               "Every agent start logs Received for every task that it restores. It also forgets "
               "a kill in progress, a restart delay and the count of attempts."),
+    Allowance((T.RECEIVED,), Where(_RUNS), AFRESH, EVERY_RELEASE, IN_A_LOG,
+              "After a reboot, that can be all that the log shows of the fresh start."),
     Allowance((T.RECEIVED,), _DEAD, STAY, EVERY_RELEASE, AFTER_A_PAUSE,
               "A dead task is received anew after its collection, which is judged on its own."),
-    Allowance((HIDDEN,), _STOPPING, TO_END, FROM_0_9, AFTER_A_PAUSE,
+    Allowance((HIDDEN,), _STOPPING, TO_END, FROM_0_9, IN_A_LIST | AFTER_A_PAUSE,
               "A stop that a new agent finishes has no Killed event."),
-    Allowance((LogSign.STARTING,), Where([*_STARTS, *WITH_PROCESS]), STAY, EVERY_RELEASE, ALWAYS,
+    Allowance((T.RECEIVED,), _HAS_PROCESS, TO_END, FROM_0_9, IN_A_LOG,
+              "Nor need it have a Killing."),
+    Allowance((LogSign.STARTING,), Where([*_STARTS, *_STARTED]), STAY, EVERY_RELEASE, ALWAYS,
               "The hooks run before every start, and when a running task is re-adopted."),
-    Allowance((T.HOOK_FAILED,), _HAS_PROCESS,
-              {"phase": Phase.SWEEPING, "outcome": Outcome.START_FAILED}, FROM_0_9, AFTER_A_PAUSE,
+    Allowance((T.HOOK_FAILED,), _HAS_PROCESS, NOT_STARTED, FROM_0_9, AFTER_A_PAUSE,
               "A hook that fails on a re-adopted task counts as a failed start."),
     Allowance((T.SETUP_FAILURE,), _HAS_PROCESS, TO_END, FROM_0_9, ALWAYS,
               "The allocation's hooks run again too. If one fails, the task is killed with no "
@@ -87,7 +101,7 @@ ALLOWANCES = (
     # A task starts.
     Allowance((T.DOWNLOADING,), _STARTING, STAY, EVERY_RELEASE, ALWAYS,
               "Artifacts are fetched again until they have all arrived."),
-    Allowance((T.TASK_SETUP,), Where(_STARTS), STAY, EVERY_RELEASE, AFTER_A_PAUSE,
+    Allowance((T.TASK_SETUP,), _STARTING, STAY, EVERY_RELEASE, AFTER_A_PAUSE,
               "The task's directory is built again if that failed, or if it is gone."),
     Allowance((HIDDEN,), Where([Phase.WAITING]), {"set_up": True}, UP_TO_0_8, ALWAYS,
               "Early releases have no Task Setup event."),
@@ -105,19 +119,22 @@ ALLOWANCES = (
               "A task without a process goes straight to dead."),
     Allowance((T.KILLING,), _STARTING, TO_STOP, EVERY_RELEASE, ALWAYS,
               "A kill does not interrupt a start that is under way. The task is stopped after it."),
-    Allowance((HIDDEN,), _STOPPED_STARTING, DEAD, EVERY_RELEASE, ALWAYS,
-              "But it does end a wait for a template, for Vault or for the task's turn."),
     Allowance((T.KILLING,), _DECIDING, TO_STOP, EVERY_RELEASE, AT_ONCE,
               "Killing is recorded just after the kill begins, so the exit can overtake it."),
     Allowance((T.SHUTDOWN_DELAY, SKIPPING_DELAY), _SERVING, {**TO_STOP, "owed": (T.KILLING,)},
               FROM_0_9, ALWAYS,
               "So can the task's shutdown_delay."),
-    Allowance((T.SHUTDOWN_DELAY, SKIPPING_DELAY), Where(WITH_PROCESS, [Wish.STOP, *_RESTARTS]),
-              STAY, FROM_0_9, ALWAYS,
-              "The delay can be skipped on request, and begins again with a new agent."),
-    Allowance(_RESTARTING_ANY, _ENDED_WHILE_STOPPING, DEAD, FROM_0_9, ALWAYS,
+    Allowance((SKIPPING_DELAY,), _STOPPING, STAY, FROM_0_9, ALWAYS,
+              "That delay can be skipped on request."),
+    Allowance((T.SHUTDOWN_DELAY,), Where(_STARTED, [Wish.STOP, Wish.END]), STAY,
+              FROM_0_9, AFTER_A_PAUSE,
+              "It begins again with a new agent."),
+    Allowance(_RESTARTING_ANY, _ENDED_WHILE_STOPPING, DEAD, FROM_0_9, WITHIN_A_SOURCE,
               "An exit or a failed start during a stop is put to the restart policy. A restart "
               "that it grants is never acted on."),
+    Allowance(_RESTARTING_ANY, _ENDED_WHILE_STOPPING, {**AFRESH, "phase": Phase.BACKOFF},
+              FROM_0_9, ACROSS_SOURCES,
+              "No finding takes Restarting for a task's end on the strength of that."),
     Allowance((T.NOT_RESTARTING,), _ENDED_WHILE_STOPPING, FAILED, FROM_0_9, ALWAYS,
               "One that it refuses fails the task."),
     Allowance((HIDDEN,), Where([Phase.SWEEPING], [Wish.STOP], [Outcome.SUCCEEDED], [True]), DEAD,
@@ -126,15 +143,14 @@ ALLOWANCES = (
     Allowance(_SHOWN, _NO_PROCESS, DEAD, FROM_0_9, ALWAYS,
               "A task that has not started ends with no event if its allocation has ended."),
     # Requests.
-    *(Allowance((T.RESTART_SIGNALED,), Where(_RUNS, [Wish.RUN, *_RESTARTS]), {"wish": wish},
-                EVERY_RELEASE, ALWAYS,
-                "A restart can be asked for until the last one has been decided.")
+    *(Allowance((T.RESTART_SIGNALED,), where, {"wish": wish}, EVERY_RELEASE, when,
+                "A restart can be asked for again, and can cross the task's exit.")
+      for where, when in ((_RESTARTING, ALWAYS), (Where([Phase.SWEEPING], _GOES_ON), AT_ONCE))
       for wish in (Wish.RESTART, Wish.REPLACE)),
-    Allowance((T.RESTART_SIGNALED,), Where(_RUNS, [Wish.STOP, Wish.END]), STAY,
-              EVERY_RELEASE, ALWAYS,
+    Allowance((T.RESTART_SIGNALED,), _STOPPING, STAY, EVERY_RELEASE, ALWAYS,
               "It can also be asked for during a stop, and then does nothing."),
-    Allowance((T.SIGNALING, T.RESTART_SIGNALED), _ALIVE, STAY, EVERY_RELEASE, AT_ONCE,
-              "Requests are recorded as they arrive, and can cross the task's own events."),
+    Allowance((T.SIGNALING,), _DECIDING, STAY, EVERY_RELEASE, AT_ONCE,
+              "A signal can cross the exit too."),
     # Before the client was rewritten.
     Allowance((T.KILLED,), Where(NOT_DEAD, [Wish.STOP]), DEAD, UP_TO_0_8, ALWAYS,
               "A killed task has no Terminated event."),
@@ -151,9 +167,11 @@ ALLOWANCES = (
               "The log gives the decision not to restart, also after a clean exit."),
     Allowance((T.NOT_RESTARTING,), _DEAD, FAILED, EVERY_RELEASE, IN_A_LOG | AT_ONCE,
               "It does so just before the event."),
-    Allowance((LogSign.LOOP_ENDED, LogSign.MARKED, *_SHOWN), _DEAD, STAY, EVERY_RELEASE, ALWAYS,
+    Allowance((LogSign.LOOP_ENDED, LogSign.MARKED, *_SHOWN),
+              Where([Phase.DEAD], ends_unannounced=_EITHER), STAY, EVERY_RELEASE, ALWAYS,
               "These say that the task is dead, as often as they like."),
-    Allowance((LogSign.SHOWN_RUNNING,), Where(_RUNS), STAY, EVERY_RELEASE, ALWAYS,
+    Allowance((LogSign.SHOWN_RUNNING,), Where(_RUNS, ends_unannounced=_EITHER), STAY,
+              EVERY_RELEASE, ALWAYS,
               "This says that it runs, or that what follows its exit is not yet decided."),
 )
 # fmt: on

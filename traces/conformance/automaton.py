@@ -43,9 +43,12 @@ class Circumstance(IntFlag):
     AFTER_A_PAUSE = auto()  # long enough for an agent to restart
     AT_ONCE = auto()  # so soon after the event before that the two can have crossed
     IN_A_LOG = auto()
+    IN_A_LIST = auto()
+    ACROSS_SOURCES = auto()  # where any line may be missing
+    WITHIN_A_SOURCE = auto()
 
 
-ANY_CIRCUMSTANCE = ~Circumstance.NONE
+_JOINED = int(~Circumstance.WITHIN_A_SOURCE)
 
 
 class VisibleState(NamedTuple):
@@ -57,6 +60,7 @@ class VisibleState(NamedTuple):
     outcome: Outcome | None = None
     failed: bool = False
     set_up: bool = False
+    ends_unannounced: bool = False  # it was told to end, with no event for that
     owed: tuple[str, ...] = ()  # the move that led here has these events still to record
 
 
@@ -112,14 +116,18 @@ def _machine_edges(machine: Machine, events: list[Event], state: VisibleState) -
     for task in _tasks(state):
         for event in events:
             after, effects, row = machine.task.apply(task, event)
-            if row.kind != "move":
+            # The allocation table tells a task to end before its turn to stop, and never after.
+            if row.kind != "move" or (event.kind, state.wish) == (On.END, Wish.STOP):
                 continue
             letters = [_letter(effect, event) for effect in effects if type(effect) is Note]
             silent = Letter.PARENT_LOST if event.kind is On.KEEPER_LOST else HIDDEN
             first, *owed = letters or [silent]
-            facts = after.phase, after.wish, after.outcome, after.failed, after.set_up, tuple(owed)
+            facts = after.phase, after.wish, after.outcome, after.failed, after.set_up
+            is_ending = after.wish is Wish.END or after.phase is Phase.DEAD
+            was_told = state.ends_unannounced or event.kind is On.END
+            unannounced = was_told and is_ending and EventType.KILLING not in letters
             signals = after.phase is not state.phase and Signal in map(type, effects)
-            target = VisibleState(state.one_shot, *facts)
+            target = VisibleState(state.one_shot, *facts, unannounced, tuple(owed))
             yield Edge(first, target, cause=event.kind, signals=signals)
 
 
@@ -154,6 +162,7 @@ class Automaton:
         self.failed = self._where(lambda state: state.failed)
         self.with_process = self._where(lambda state: state.phase in WITH_PROCESS)
         self.one_shot = self._where(lambda state: state.one_shot)
+        self._unannounced = self._where(lambda state: state.ends_unannounced)
 
     def of_kind(self, one_shot: bool | None) -> int:
         """Every state of a task that exit code 0 finishes, or does not, or may."""
@@ -165,17 +174,19 @@ class Automaton:
         return sum(1 << number for number, state in enumerate(self.states) if holds(state))
 
     def _possible(self, states: int) -> Possible:
-        may_be = bool(states & self.dead), bool(states & self.with_process)
-        return Possible(states, *may_be, not states & ~self.dead, not states & ~self.failed)
+        """Nomad ends no task unannounced, so that alone is no reason to take one for dead."""
+        is_dead = not states & ~self.dead
+        may_be_dead = is_dead or bool(states & self.dead & ~self._unannounced)
+        may_have_process = bool(states & self.with_process)
+        return Possible(states, may_be_dead, may_have_process, is_dead, not states & ~self.failed)
 
     def _after(self, states: int, letters: tuple[str, ...], after_gap: bool) -> int:
         """The states at any time after one of `letters`, or none if nothing explains it.
 
         In a gap anything can have happened, except that an operator restarted all tasks.
         """
-        given = ANY_CIRCUMSTANCE.value
-        before = self._closure(states, self._unseen if after_gap else (HIDDEN,), given)
-        return self._closure(self._move(before, letters, given), (HIDDEN,), given)
+        before = self._closure(states, self._unseen if after_gap else (HIDDEN,), _JOINED)
+        return self._closure(self._move(before, letters, _JOINED), (HIDDEN,), _JOINED)
 
     def _next(self, states: int, letters: tuple[str, ...], given: int) -> int:
         """The states just as one of `letters` is recorded, if no other event came before it."""

@@ -15,7 +15,7 @@ from ..readers import messages
 from ..readers.event_types import RESTORE_FAILED
 from ..readers.observations import Observation, Snapshot, TaskRecord
 from ..readers.times import span
-from .automaton import Automaton
+from .automaton import Automaton, Circumstance
 from .findings import AllocFindings, Citable
 from .kinds import Signature
 from .tolerances import (
@@ -35,6 +35,7 @@ _DOWNLOADS = (T.DOWNLOADING, T.DRIVER_MESSAGE)
 _AGENT_WAS_AWAY = (T.RECEIVED, RESTORE_FAILED)
 _NO_REASONS = (T.ALLOC_UNHEALTHY, T.SIBLING_FAILED, T.LEADER_DEAD, T.MAIN_DEAD, T.RECONNECTED)
 _ASIDES = (T.SIGNALING, T.RESTART_SIGNALED, T.KILLING)
+_LATER = int(Circumstance.FROM_0_9 | Circumstance.AFTER_A_PAUSE)
 _HOUR = 3600
 
 
@@ -102,7 +103,7 @@ class Obligations:
     ) -> None:
         automaton, waited = self._automaton, elapsed(since, event)
         if letters:
-            may_be_dead = bool(automaton.after(automaton.dead, letters, False))
+            may_be_dead = bool(automaton.next(automaton.dead, letters, _LATER))
         else:
             may_be_dead = not (is_progress or messages.says_not_running(event))
         due = self._due(since, may_be_dead)

@@ -12,7 +12,7 @@ from .automaton import Letter
 from .findings import AllocFindings, Citable
 from .follow import DEATHS, finishing_marks
 from .kinds import Signature
-from .tolerances import RACE
+from .tolerances import RACE, USUAL_RESTART_DELAY
 
 _STARTS = (T.TASK_SETUP, T.DOWNLOADING, T.STARTED, LogSign.STARTING)
 _RUNS = (*_STARTS, T.RESTARTING, T.TERMINATED, LogSign.NOT_RESTARTED)
@@ -40,13 +40,10 @@ def _unexplained(
     history: History, task: Timeline, death: TaskStep, at: int, findings: AllocFindings
 ) -> None:
     step = task.steps[at]
-    # A stop that is out of sight explains Restarting, until the restart is acted on.
-    earlier = (s for s in reversed(task.steps[max(at - 4, 0) : at]) if s.is_event and s.letters)
-    granted = next(earlier, step) if step.what in _STARTS and task.known.one_shot else step
-    restarted = death.letters + granted.letters == (Letter.SUCCEEDED, Letter.RESTARTING_LATER)
-    is_next = granted.follows or (at_most(death.seen, granted.seen) < RACE and not granted.in_doubt)
+    restarted = (death.letters, step.letters) == ((Letter.SUCCEEDED,), (Letter.RESTARTING_LATER,))
+    is_next = step.follows or (at_most(death.seen, step.seen) < RACE and not step.in_doubt)
     if restarted and is_next and not step.sealed:
-        _success_restarted(task, death, granted, findings)
+        _success_restarted(task, death, step, findings)
         return
     # A list of events orders only events, and a log's mark may share their instant.
     is_later = elapsed(death.seen, step.seen) > 0 or (step.follows and death.is_event)
@@ -57,7 +54,10 @@ def _unexplained(
     proved = step.sealed or (step.follows and death.what == T.KILLED)
     # Otherwise a restart of all tasks, or a restart by the policy, may just be out of sight.
     if step.follows:
-        ended = death.letters == (Letter.SUCCEEDED,) and task.known.one_shot is not False
+        # If it may be a service, a Restarting that was cut from the paste explains a prompt start.
+        is_prompt = step.what == T.STARTED and at_most(death.seen, step.seen) <= USUAL_RESTART_DELAY
+        one_shot = not is_prompt if task.known.one_shot is None else task.known.one_shot
+        ended = death.letters == (Letter.SUCCEEDED,) and one_shot
         likely = step.what in _STARTS and (ended or step.before.is_dead)
     else:
         likely = restart is not None

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from ...model.events import EventType as T
 from ..histories.history import History, Timeline
-from ..histories.timeline import elapsed, grouped, in_order
+from ..histories.timeline import SAME_EVENT, elapsed, grouped, in_order
 from ..readers.observations import ClockKind, LogSign, Observation, Snapshot, TaskRecord
 from ..readers.times import span
 from .automaton import Automaton, Circumstance
@@ -22,6 +22,8 @@ from .obligations import Obligations
 from .tolerances import GRACE, RACE
 
 _UP_TO_0_8 = re.compile(r"0\.[0-8]\.")
+_PAUSE, _AT_ONCE = int(Circumstance.AFTER_A_PAUSE), int(Circumstance.AT_ONCE)
+_MAX_REORDERED = 6
 _SHOWN_AS = {"running": LogSign.SHOWN_RUNNING, "dead": LogSign.SHOWN_DEAD}
 _LAST_USE_OF_0_8 = datetime(2021, 1, 1, tzinfo=UTC).timestamp()
 """Evidence that names no release is taken to be of 0.9 or later if it is dated after this."""
@@ -38,8 +40,8 @@ def check(
 ) -> None:
     for task in history.tasks:
         for stretch in (*_listed(task), *_logged(task)):
-            given = _releases(stretch.events[-1], versions)
-            given |= Circumstance.IN_A_LOG * stretch.in_a_log
+            given = _releases(stretch.events[-1], versions) | Circumstance.WITHIN_A_SOURCE
+            given |= Circumstance.IN_A_LOG if stretch.in_a_log else Circumstance.IN_A_LIST
             _follow(history, task, stretch, automaton, int(given), findings)
         # Some steps cannot be explained even by lines that are missing.
         for before, step in pairwise(step for step in task.steps if step.letters):
@@ -67,8 +69,16 @@ def _listed(task: Timeline) -> Iterator[Stretch]:
 
 def _logged(task: Timeline) -> Iterator[Stretch]:
     lines = (seen for seen in task.logged if seen.is_event_line)
-    for log in grouped(lines, lambda seen: seen.source.stream).values():
-        yield Stretch(in_order(_once(log)), in_a_log=True)
+    for log in grouped(lines, lambda seen: seen.source.file).values():
+        events = in_order(_once(log))
+        # Prose between two lines, or an agent's start, begins another stream.
+        parts = [
+            at
+            for at, (one, other) in enumerate(pairwise(events), 1)
+            if one.source.stream != other.source.stream and one.time != other.time
+        ]
+        for start, end in pairwise([0, *parts, len(events)]):
+            yield Stretch(events[start:end], in_a_log=True)
 
 
 def _once(log: list[Observation]) -> list[Observation]:
@@ -96,7 +106,11 @@ def _follow(
     states = anything & automaton.initial if is_from_birth else anything
     owed = Obligations(history, task, automaton, stretch.in_a_log, findings)
     last: Observation | None = None
-    for event in stretch.events:
+    events = list(stretch.events)
+    for at, event in enumerate(events):
+        if stretch.in_a_log and (end := _end_of_instant(events, at)) > at + 1:
+            events[at:end] = _explained(events[at:end], last, states, automaton, given)
+            event = events[at]
         letters = letters_of(event, automaton)
         reached = automaton.next(states, letters, given | _timing(last, event)) if letters else 0
         if letters and not reached:
@@ -113,7 +127,7 @@ def _follow(
     if stretch.shown and last:
         snapshot, record = stretch.shown
         what = _SHOWN_AS.get(record.state)
-        if what and not automaton.next(states, (what,), given | _timing(None, last)):
+        if what and not automaton.next(states, (what,), given):
             shown = Observation(what, last.time, last.source, record.line, quote=record.quote)
             sentence = f"is {what}, which it cannot be after {last.what}."
             findings.cannot_explain(task.name, sentence, shown, last)
@@ -121,13 +135,47 @@ def _follow(
             owed.end(snapshot, record)
 
 
-_PAUSE, _AT_ONCE = int(Circumstance.AFTER_A_PAUSE), int(Circumstance.AT_ONCE)
+def _end_of_instant(events: list[Observation], at: int) -> int:
+    end = at + 1
+    while end < len(events) and end - at < _MAX_REORDERED and events[end].time == events[at].time:
+        end += 1
+    return end
+
+
+def _explained(
+    instant: list[Observation],
+    last: Observation | None,
+    states: int,
+    automaton: Automaton,
+    given: int,
+) -> list[Observation]:
+    """Lines of one instant in an order that can be explained, as a log viewer may not keep it."""
+
+    def orders(
+        left: list[Observation], last: Observation | None, states: int
+    ) -> Iterator[list[Observation]]:
+        if not left:
+            yield []
+        for at, event in enumerate(left):
+            letters = letters_of(event, automaton)
+            if not letters:
+                yield from (
+                    [event, *rest] for rest in orders(left[:at] + left[at + 1 :], last, states)
+                )
+                return
+            if reached := automaton.next(states, letters, given | _timing(last, event)):
+                yield from (
+                    [event, *rest] for rest in orders(left[:at] + left[at + 1 :], event, reached)
+                )
+
+    return next(orders(instant, last, states), instant)
 
 
 def _timing(last: Observation | None, event: Observation) -> int:
     if last is None or event.source.clock is ClockKind.NONE:
         return _PAUSE | _AT_ONCE
-    return _PAUSE if event.time - last.time >= RACE else _AT_ONCE
+    gap = event.time - last.time
+    return _PAUSE if gap >= RACE else _AT_ONCE if gap <= event.source.resolution + SAME_EVENT else 0
 
 
 def _cannot_follow(

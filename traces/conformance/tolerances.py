@@ -15,6 +15,9 @@ FIRST_START = 900
 DOWNLOAD = 7200
 """For an artifact or an image. A download ends, times out or reports progress long before."""
 
+USUAL_RESTART_DELAY = 20
+"""Nomad's default, with its greatest jitter."""
+
 UNKNOWN_DELAY = 300
 """Stands in for a shutdown_delay that the evidence does not give."""
 
