@@ -9,20 +9,23 @@ from ..formats.errors import InputError
 from ..formats.phrases import printable
 from ..properties.spec.markdown import escaped, table
 from ..traces.bug_threads import load_report
+from ..traces.causes.commands import NextCommand
+from ..traces.causes.explanation import Explanation
 from ..traces.conformance.findings import Cite, shown_name
 from ..traces.readers.times import stamp
 from ..traces.replay import replay_paths
 from ..traces.replay import replay_text as _replay_text
-from ..traces.reports.result import ADVICE, ReplayResult, ReplayVerdict
+from ..traces.reports import wording
+from ..traces.reports.result import ReplayResult
 from ..traces.reports.wording import excerpt, subject, what_was_read, where
+from ..traces.reports.zones import in_one_zone
 from ..traces.signatures.known_bugs import MatchedFinding
 from ._figures import Figure
 from ._verdicts import WithVerdict
 
 MOST_BUGS = 3
 MOST_LINES = 200
-
-_ADVICE = "Collect better evidence with:"
+MOST_SHOWN = 5
 
 
 class Replay(WithVerdict):
@@ -38,6 +41,12 @@ class Replay(WithVerdict):
     @property
     def broken(self) -> tuple[str, ...]:
         return tuple(sorted({str(finding.invariant) for finding in self._result.findings}))
+
+    @property
+    def explanations(self) -> list[dict[str, Any]]:
+        """Why each troubled task is stuck or failing, root causes first, as in `to_json`."""
+        found: list[dict[str, Any]] = self.to_json()["explanations"]
+        return found
 
     def to_json(self) -> dict[str, Any]:
         """What `allocward replay --json` writes, with every finding and its lines."""
@@ -55,8 +64,11 @@ class Replay(WithVerdict):
             if (theirs := marks.get(finding.alloc)) is not None:
                 lines = {(cite.file, cite.line) for _, cite in theirs}
                 theirs += (("", c) for c in finding.evidence if (c.file, c.line) not in lines)
-        rows = []
+        rows, notes = [], []
         for alloc, theirs in marks.items():
+            cites, zones = in_one_zone([cite for _, cite in theirs])
+            theirs = [(task, cite) for (task, _), cite in zip(theirs, cites, strict=True)]
+            notes += [f"\n\n{_cell(zones)}"] * bool(zones)
             if all(cite.time for _, cite in theirs):
                 theirs.sort(key=lambda mark: mark[1].time or 0)
             name = _cell(shown_name(alloc)[:8] or "(unnamed)")
@@ -64,38 +76,13 @@ class Replay(WithVerdict):
                 rows.append(["" if at else name, _cell(task), *_cells(cite)])
         cut = f"\n\nand {len(rows) - MOST_LINES:,} more" * (len(rows) > MOST_LINES)
         shown = table(("Allocation", "Task", "Line", "Time", "Read as"), rows[:MOST_LINES])
-        return Figure(f"{_cell(what_was_read(self._result))}.\n\n{shown}{cut}")
+        return Figure(f"{_cell(what_was_read(self._result))}.\n\n{shown}{cut}{''.join(notes[:1])}")
 
     def __str__(self) -> str:
-        lines = [f"{self.verdict}: {self._result.headline}"]
-        for group in self._result.groups():
-            first = group[0]
-            lines += ["", _title(group), f"  {first.sentence}"]
-            for cite in first.evidence:
-                lines += [
-                    f"  {'>' if cite.guilty else ' '} {where(cite)}",
-                    f"      {excerpt(cite)}",
-                ]
-            lines += (f"  Like {url}" for url in _known_bugs(first))
-        lines += (f"Missing: {damage}" for damage in self._result.damage)
-        if self._result.verdict is ReplayVerdict.INCONCLUSIVE:
-            lines += [_ADVICE, *(f"  {command}" for command, _ in ADVICE)]
-        return "\n".join(map(printable, lines))
+        return "\n".join(map(printable, _text(self._result)))
 
     def _repr_markdown_(self) -> str:
-        return "\n\n".join(self._blocks())
-
-    def _blocks(self) -> Iterator[str]:
-        yield f"**{self.verdict.capitalize()}.** {self._result.headline}"
-        for group in self._result.groups():
-            yield f"**{_cell(_title(group))}**<br>{_cell(group[0].sentence)}"
-            yield table(("Line", "Time", "Read as"), map(_cells, group[0].evidence))
-            if urls := _known_bugs(group[0]):
-                yield "Like " + ", ".join(f"[{url.rpartition('/')[2]}]({url})" for url in urls)
-        yield from (f"Missing: {_cell(damage)}" for damage in self._result.damage)
-        if self._result.verdict is ReplayVerdict.INCONCLUSIVE:
-            yield _ADVICE
-            yield "\n".join(f"- `{command}`: {purpose}" for command, purpose in ADVICE)
+        return "\n\n".join(_markdown(self._result))
 
 
 def replay(*paths: str | os.PathLike[str]) -> Replay:
@@ -115,6 +102,75 @@ def replay_text(text: str) -> Replay:
 def report(number: int) -> Replay:
     """Judge the observations kept from one of Nomad's bug threads, by its number."""
     return Replay(load_report(number).judge())
+
+
+def _text(result: ReplayResult) -> Iterator[str]:
+    yield f"{result.verdict}: {result.headline}"
+    for one in result.explanations[:MOST_SHOWN]:
+        yield from ("", _heading(one), f"  {one.cause}", *_lines(one.evidence), f"  {one.advice}")
+        yield from (f"    {command.line}" for command in one.commands)
+    if more := wording.more_trouble(result, MOST_SHOWN):
+        yield from ("", more)
+    for group in result.groups():
+        yield from ("", _title(group), f"  {group[0].sentence}", *_lines(group[0].evidence))
+        yield from (f"  Like {url}" for url in _known_bugs(group[0]))
+    if result.unexplained:
+        yield from ("", _unexplained(result))
+    for step in result.unexplained[:MOST_SHOWN]:
+        yield from (f"  {step.sentence}", *_lines(wording.lines_of(step)))
+    yield from (f"Missing: {damage}" for damage in result.damage)
+    if advice := wording.further(result, MOST_SHOWN):
+        yield from ("", f"{wording.COLLECT}:", *(f"  {command.line}" for command in advice))
+
+
+def _markdown(result: ReplayResult) -> Iterator[str]:
+    yield f"**{result.verdict.capitalize()}.** {result.headline}"
+    for one in result.explanations[:MOST_SHOWN]:
+        yield from (f"**{_cell(_heading(one))}**<br>{_cell(one.cause)}", _table(one.evidence))
+        yield from (_cell(one.advice), *_commands(one.commands))
+    if more := wording.more_trouble(result, MOST_SHOWN):
+        yield more
+    for group in result.groups():
+        yield f"**{_cell(_title(group))}**<br>{_cell(group[0].sentence)}"
+        yield _table(group[0].evidence)
+        if urls := _known_bugs(group[0]):
+            yield "Like " + ", ".join(f"[{url.rpartition('/')[2]}]({url})" for url in urls)
+    if result.unexplained:
+        yield f"**{_unexplained(result)}**"
+    for step in result.unexplained[:MOST_SHOWN]:
+        yield from (_cell(step.sentence), _table(wording.lines_of(step)))
+    yield from (f"Missing: {_cell(damage)}" for damage in result.damage)
+    if advice := wording.further(result, MOST_SHOWN):
+        yield from (f"{wording.COLLECT}:", *_commands(advice))
+
+
+def _heading(one: Explanation) -> str:
+    others = f", and {one.count - 1:,} more for the same cause" * (one.count > 1)
+    return ": ".join(wording.title(one)) + others
+
+
+def _unexplained(result: ReplayResult) -> str:
+    count = len(result.unexplained)
+    return wording.UNEXPLAINED + f", the first {MOST_SHOWN} of {count:,}" * (count > MOST_SHOWN)
+
+
+def _lines(cites: list[Cite]) -> Iterator[str]:
+    cites, zones = in_one_zone(cites)
+    for cite in cites:
+        yield from (f"  {'>' if cite.guilty else ' '} {where(cite)}", f"      {excerpt(cite)}")
+    if zones:
+        yield f"    {zones}"
+
+
+def _table(cites: list[Cite]) -> str:
+    cites, zones = in_one_zone(cites)
+    return f"{table(('Line', 'Time', 'Read as'), map(_cells, cites))}\n\n{_cell(zones)}".rstrip()
+
+
+def _commands(commands: list[NextCommand]) -> Iterator[str]:
+    """An indented block, which no backtick in a task's name can end."""
+    if commands:
+        yield "\n".join(f"    {line}  # {purpose}" for line, purpose in commands)
 
 
 def _title(group: list[MatchedFinding]) -> str:

@@ -5,15 +5,21 @@ from rich.table import Table
 from rich.text import Text
 
 from ..formats.phrases import counted, printable
-from ..traces.conformance.findings import Certainty, Cite
+from ..traces.causes.commands import NextCommand
+from ..traces.causes.explanation import Explanation, Rank
+from ..traces.conformance.findings import Certainty, Cite, UnexplainedStep
 from ..traces.readers.times import stamp
-from ..traces.reports.result import ADVICE, ReplayResult, ReplayVerdict
+from ..traces.reports import wording
+from ..traces.reports.result import ReplayResult, ReplayVerdict
 from ..traces.reports.wording import excerpt, rule, subject, what_was_read, where
+from ..traces.reports.zones import in_one_zone
 from ..traces.signatures.known_bugs import MatchedFinding
 from .terminal import put
 
 MAX_BUGS = 3
 MAX_LISTED = 8
+MAX_SHOWN = 5
+"""Causes, and likewise unexplained events."""
 
 _COLOURS = {
     ReplayVerdict.HOLDS: "green",
@@ -24,15 +30,20 @@ _COLOURS = {
 
 
 def show(result: ReplayResult, console: Console) -> None:
-    verdict = (f"{result.verdict.upper()}  ", f"bold {_COLOURS[result.verdict]}")
-    put(console, Text.assemble(verdict, result.headline))
+    is_mixed = result.verdict is ReplayVerdict.HOLDS and result.has_trouble
+    colour = "yellow" if is_mixed else _COLOURS[result.verdict]
+    put(console, Text.assemble((f"{result.verdict.upper()}  ", f"bold {colour}"), result.headline))
+    for one in result.explanations[:MAX_SHOWN]:
+        _explanation(one, console)
+    if more := wording.more_trouble(result, MAX_SHOWN):
+        console.print()
+        put(console, Text(more))
     for number, group in enumerate(result.groups(), 1):
         _finding(number, group, console)
-    if result.verdict is ReplayVerdict.INCONCLUSIVE:
-        _heading(console, "Collect better evidence, and paste each command with its output")
-        for command, purpose in ADVICE:
-            put(console, Text(command, "bold"), 2)
-            put(console, Text(purpose, "dim"), 6)
+    _unexplained(result.unexplained, console)
+    if advice := wording.further(result, MAX_SHOWN):
+        _heading(console, wording.COLLECT)
+        _commands(advice, console, 2)
     if result.exposures:
         _heading(console, f"Nomad {result.versions[0]} has bugs that a log need not show")
         for match in result.exposures:
@@ -59,6 +70,60 @@ def _reading(file: str, lines: int, found: int, forms: tuple[str, ...], unknown:
     return f"{file}: {', '.join(forms)} ({size}{passed})"
 
 
+def _explanation(one: Explanation, console: Console) -> None:
+    colour = "red" if one.rank <= Rank.FAILING else "yellow" if one.rank.is_current else "cyan"
+    name, state = wording.title(one)
+    console.print()
+    put(console, Text.assemble((printable(f"{name}: "), "bold"), (state, colour)))
+    put(console, Text(printable(one.cause)), 3)
+    _cites(one.evidence, colour, console)
+    facts = _facts()
+    if others := wording.same_cause(one, MAX_SHOWN):
+        facts.add_row("Also", Text(printable(others)))
+    facts.add_row("Next", Text(one.advice))
+    put(console, facts, 3)
+    _commands(one.commands, console, 8)
+
+
+def _commands(commands: list[NextCommand], console: Console, indent: int) -> None:
+    """A command is never wrapped, since half of one can be another."""
+    for line, purpose in commands:
+        console.print(Text(f"{' ' * indent}$ ") + Text(line, "bold"), soft_wrap=True)
+        put(console, Text(purpose, "dim"), indent + 4)
+
+
+def _unexplained(steps: list[UnexplainedStep], console: Console) -> None:
+    if steps:
+        _heading(console, wording.UNEXPLAINED)
+    for one in steps[:MAX_SHOWN]:
+        put(
+            console,
+            Text.assemble(printable(one.sentence), (printable(f"  {subject(one)}"), "dim")),
+            3,
+        )
+        for cite in wording.lines_of(one):
+            _cite(cite, "cyan", console)
+    if len(steps) > MAX_SHOWN:
+        put(console, Text(f"and {len(steps) - MAX_SHOWN:,} more", "dim"), 3)
+
+
+def _facts() -> Table:
+    facts = Table.grid(padding=(0, 1))
+    facts.add_column(style="bold", no_wrap=True)
+    facts.add_column(overflow="fold")
+    return facts
+
+
+def _cites(cites: list[Cite], colour: str, console: Console) -> None:
+    cites, zones = in_one_zone(cites)
+    console.print()
+    for cite in cites:
+        _cite(cite, colour, console)
+    if zones:
+        put(console, Text(printable(zones), "dim"), 5)
+    console.print()
+
+
 def _finding(number: int, group: list[MatchedFinding], console: Console) -> None:
     first, count = group[0], sum(finding.count for finding in group)
     colour = "red" if first.level is Certainty.VIOLATED else "yellow"
@@ -69,18 +134,12 @@ def _finding(number: int, group: list[MatchedFinding], console: Console) -> None
     )
     put(console, title + printable(f"  {subject(first)}"))
     put(console, Text(printable(first.sentence)), 3)
-    console.print()
-    for cite in first.evidence:
-        _cite(cite, colour, console)
-    console.print()
-    facts = Table.grid(padding=(0, 1))
-    facts.add_column(style="bold", no_wrap=True)
-    facts.add_column(overflow="fold")
+    _cites(first.evidence, colour, console)
+    facts = _facts()
     facts.add_row("Rule", Text(rule(first.invariant)))
     facts.add_row("Effect", Text(first.consequence))
-    if others := [subject(finding) or "unnamed" for finding in group[1:]]:
-        more = f"; and {len(others) - MAX_LISTED:,} more" * (len(others) > MAX_LISTED)
-        facts.add_row("Also in", Text(printable("; ".join(others[:MAX_LISTED]) + more)))
+    if others := wording.also_in(group, MAX_LISTED):
+        facts.add_row("Also", Text(printable(others)))
     for at, match in enumerate(first.known_bugs[:MAX_BUGS]):
         text = Text(f"{match.bug.symptom}. {match.status}\n") + Text(match.bug.url, "dim")
         facts.add_row("" if at else "Like", text)

@@ -8,6 +8,8 @@ from pathlib import Path
 
 from ..formats.errors import InputError
 from ..model.machine import SOUND, Machine
+from .causes.commands import target
+from .causes.summary import Summary
 from .conformance import (
     kill_grace,
     late_events,
@@ -33,7 +35,8 @@ from .reports.result import ReplayResult
 from .signatures import executors, host, known_bugs, needless_kills
 
 MAX_LANED = 40
-"""Lanes are kept for this many allocations with findings, and as many without."""
+"""Lanes are kept for this many allocations with findings, as many with a new cause, and as many
+with neither."""
 
 
 def replay_paths(paths: Iterable[str | Path], machine: Machine = SOUND) -> ReplayResult:
@@ -67,7 +70,8 @@ def check(evidence: Evidence, machine: Machine = SOUND) -> ReplayResult:
     result = ReplayResult(evidence.count(), versions=evidence.versions)
     result.damage = list(dict.fromkeys(evidence.damage))
     found: list[Finding] = []
-    laned: Counter[bool] = Counter()
+    laned: Counter[tuple[bool, bool]] = Counter()
+    summary = Summary(evidence)
     last_alloc = ""
     for history in histories(evidence):
         findings = AllocFindings(history.alloc, result.tested)
@@ -76,9 +80,12 @@ def check(evidence: Evidence, machine: Machine = SOUND) -> ReplayResult:
         result.allocations += history.alloc != last_alloc
         last_alloc = history.alloc
         result.followed += sum(sum(bool(s.letters) for s in t.steps[:8]) > 1 for t in history.tasks)
-        laned[bool(findings.by_kind)] += 1
-        if laned[bool(findings.by_kind)] <= MAX_LANED:
-            result.lanes += lanes(history, findings)
+        new_causes = summary.add(history)
+        laned[sort := (bool(findings.by_kind), bool(new_causes and not findings.by_kind))] += 1
+        if laned[sort] <= MAX_LANED:
+            result.lanes += lanes(history, findings, new_causes)
+            result.targets.setdefault(history.alloc, target(history))
+    result.explanations, result.troubled = summary.finish(), summary.tally
     found += host.check_orphans(evidence.sightings, result.tested)
     version = evidence.versions[0] if len(evidence.versions) == 1 else ""
     result.findings = [known_bugs.matched(one, version) for one in _gravest_first(found)]
@@ -118,6 +125,7 @@ def _replay(inputs: Iterable[Document | Skipped], machine: Machine) -> ReplayRes
 
 def quote_lines(result: ReplayResult, quotes: Quotes) -> None:
     groups = [f.evidence for f in result.findings] + [lane.marks for lane in result.lanes]
+    groups += [one.evidence for one in result.explanations]
     for one in (one for group in groups for one in group):
         one.quote = quotes.get(one.key)
 

@@ -18,7 +18,7 @@ MAY_IMPORT = {
     "api": {"model", "formats", "impl", "traces", "properties"},
     "cli": {"model", "formats", "impl", "traces", "properties", "api"},
 }
-PIPELINE = ["readers", "histories", "conformance", "signatures", "reports"]
+PIPELINE = ["readers", "histories", "conformance", "causes", "signatures", "reports"]
 # Which parts of impl/ and cli/ may import each part of the real host, apart from itself.
 USERS = {
     "impl.host": {"impl.supervisor"},

@@ -6,14 +6,18 @@ from importlib.resources import files
 
 from ...formats.phrases import counted, printable
 from ...model.events import EventType as T
-from ..conformance.findings import Cite, shown_name
+from ..causes.commands import NextCommand
+from ..causes.explanation import Explanation, Rank
+from ..conformance.findings import Cite, UnexplainedStep, shown_name
 from ..histories.timeline import grouped
-from ..readers.observations import ClockKind
+from ..readers.observations import ClockKind, LogSign
 from ..readers.times import span, stamp
 from ..signatures.known_bugs import Match, MatchedFinding
+from . import wording
 from .lanes import Lane
-from .result import ADVICE, ReplayResult, ReplayVerdict
+from .result import MAX_UNEXPLAINED, ReplayResult, ReplayVerdict
 from .wording import excerpt, rule, subject, what_was_read
+from .zones import in_one_zone
 
 MAX_PER_KIND = 20
 MAX_LISTED = 200
@@ -28,15 +32,20 @@ _TONES: dict[str, str] = {
 
 
 def render_page(result: ReplayResult) -> str:
-    page = _Page()
+    page = _Page(result)
+    is_mixed = result.verdict is ReplayVerdict.HOLDS and result.has_trouble
+    more = wording.more_trouble(result, len(result.explanations))
     style = files(__package__).joinpath("page.css").read_text("utf-8")
-    lanes = sorted(result.lanes, key=lambda lane: not any(m.guilty for m in lane.marks))
+    lanes = sorted(result.lanes, key=lambda lane: not page.is_cited(lane))
     by_alloc = grouped(lanes, lambda lane: lane.alloc)
     body = [
-        f'<header class="{result.verdict}"><h1>{result.verdict}</h1>'
+        f'<header class="{"waiting" if is_mixed else result.verdict}"><h1>{result.verdict}</h1>'
         f"<p>{_text(result.headline)}</p></header>",
+        *map(page.explanation, result.explanations),
+        f"<p>{more}</p>" * bool(more),
         *(page.findings(group) for group in result.groups()),
-        _advice() if result.verdict is ReplayVerdict.INCONCLUSIVE else "",
+        _section(wording.UNEXPLAINED, page.unexplained(result.unexplained)),
+        _section(wording.COLLECT, [_commands(wording.further(result, len(result.explanations)))]),
         _section("Timelines", (page.timeline(*pair) for pair in by_alloc.items())),
         _section("Bugs of this release that a log need not show", [_bugs(result.exposures)]),
         _section("Missing from the evidence", [_items(result.damage)]),
@@ -61,6 +70,10 @@ def _section(title: str, parts: Iterable[str]) -> str:
     return f"<section><h2>{title}</h2>{body}</section>" if body else ""
 
 
+def _note(text: str) -> str:
+    return f'<p class="quiet">{_text(text)}</p>' if text else ""
+
+
 def _items(items: list[str]) -> str:
     more = [f"and {len(items) - MAX_LISTED:,} more"] * (len(items) > MAX_LISTED)
     rows = "".join(f"<li>{_text(item)}</li>" for item in items[:MAX_LISTED] + more)
@@ -76,11 +89,12 @@ def _bugs(matches: Iterable[Match]) -> str:
     return f"<ul>{rows}</ul>" if rows else ""
 
 
-def _advice() -> str:
+def _commands(commands: list[NextCommand]) -> str:
     rows = "".join(
-        f"<li><code>{_text(command)}</code> {_text(why)}</li>" for command, why in ADVICE
+        f'<li><code>{_text(line)}</code> <span class="quiet">{_text(why)}</span></li>'
+        for line, why in commands
     )
-    return _section("Collect better evidence", [f"<ul>{rows}</ul>"])
+    return f"<ul>{rows}</ul>" if rows else ""
 
 
 def _input(result: ReplayResult) -> list[str]:
@@ -97,8 +111,11 @@ def _input(result: ReplayResult) -> list[str]:
 class _Page:
     """Keeps a panel for each source line that something links to."""
 
-    def __init__(self) -> None:
+    def __init__(self, result: ReplayResult) -> None:
         self.lines: list[str] = []
+        decisive = [cite for one in result.explanations for cite in one.evidence[:1]]
+        decisive += [one.step for one in result.unexplained[:MAX_UNEXPLAINED]]
+        self._decisive = {(cite.file, cite.line, cite.label) for cite in decisive}
         self._ids: dict[tuple[str, int, str], str] = {}
 
     def link(self, cite: Cite) -> str:
@@ -111,10 +128,33 @@ class _Page:
             )
         return f"#{self._ids[key]}"
 
+    def is_cited(self, lane: Lane) -> bool:
+        return any(m.guilty or (m.file, m.line, m.label) in self._decisive for m in lane.marks)
+
+    def explanation(self, one: Explanation) -> str:
+        name, state = wording.title(one)
+        tone = (
+            "failing" if one.rank <= Rank.FAILING else "waiting" if one.rank.is_current else "past"
+        )
+        others = wording.same_cause(one, MAX_PER_KIND)
+        also = f"<dt>Also</dt><dd>{_text(others)}</dd>" * bool(others)
+        return (
+            f'<article class="{tone}"><h2>{_text(name)} <span class="level">{state}</span></h2>'
+            f"<p>{_text(one.cause)}</p>{self._table(one.evidence)}<dl>{also}"
+            f"<dt>Next</dt><dd>{_text(one.advice)}{_commands(one.commands)}</dd></dl></article>"
+        )
+
+    def unexplained(self, steps: list[UnexplainedStep]) -> list[str]:
+        stories = [self._story(one, wording.lines_of(one)) for one in steps[:MAX_UNEXPLAINED]]
+        if rest := stories[MAX_PER_KIND:]:
+            summary = f"<summary>{len(rest)} of {len(steps) - MAX_PER_KIND:,} more</summary>"
+            stories[MAX_PER_KIND:] = [f"<details>{summary}{''.join(rest)}</details>"]
+        return [f'<article class="past">{"".join(stories)}</article>'] * bool(stories)
+
     def findings(self, group: list[MatchedFinding]) -> str:
         first, count = group[0], sum(finding.count for finding in group)
         times = f", {count:,} times" * (count > 1)
-        others = "".join(self._story(finding) for finding in group[1:MAX_PER_KIND])
+        others = "".join(self._story(one, one.evidence) for one in group[1:MAX_PER_KIND])
         if others:
             shown = min(len(group), MAX_PER_KIND) - 1
             others = (
@@ -123,33 +163,39 @@ class _Page:
         bugs = f"<dt>Like</dt><dd>{_bugs(first.known_bugs)}</dd>" * bool(first.known_bugs)
         return (
             f'<article class="{first.level}"><h2>{first.invariant} '
-            f'<span class="level">{first.level}{times}</span></h2>{self._story(first)}{others}'
+            f'<span class="level">{first.level}{times}</span></h2>'
+            f"{self._story(first, first.evidence)}{others}"
             f"<dl><dt>Rule</dt><dd>{_text(rule(first.invariant))}</dd>"
             f"<dt>Effect</dt><dd>{_text(first.consequence)}</dd>{bugs}</dl></article>"
         )
 
-    def _story(self, finding: MatchedFinding) -> str:
+    def _story(self, one: MatchedFinding | UnexplainedStep, cites: list[Cite]) -> str:
+        about = f'<span class="quiet">{_text(subject(one))}</span>'
+        return f"<p>{_text(one.sentence)} {about}</p>{self._table(cites)}"
+
+    def _table(self, cites: list[Cite]) -> str:
+        cites, zones = in_one_zone(cites)
         rows = "".join(
             f'<tr class="{"guilty" * cite.guilty}"><td>{stamp(cite.time, cite.clock)}</td>'
             f'<td><a href="{self.link(cite)}">'
             f"{_text(cite.file.rpartition('/')[2])}:{cite.line}</a></td>"
             f"<td>{_text(excerpt(cite))}</td></tr>"
-            for cite in finding.evidence
+            for cite in cites
         )
-        return (
-            f'<p>{_text(finding.sentence)} <span class="quiet">{_text(subject(finding))}</span></p>'
-            f'<div class="scroll"><table class="story">{rows}</table></div>'
-        )
+        return f'<div class="scroll"><table class="story">{rows}</table></div>{_note(zones)}'
 
     def timeline(self, alloc: str, lanes: list[Lane]) -> str:
         """A column for each task and a row for each step, however far apart the steps are."""
         lanes = sorted(lanes, key=lambda lane: (not lane.task, lane.task))
+        marks, zones = in_one_zone([mark for lane in lanes for mark in lane.marks])
+        rest = iter(marks)
+        lanes = [lane._replace(marks=[next(rest) for _ in lane.marks]) for lane in lanes]
         head = "".join(f"<th>{_text(lane.task) or '<i>allocation</i>'}</th>" for lane in lanes)
         left_out = sum(lane.left_out for lane in lanes)
-        note = f'<p class="quiet">{counted(left_out, "observation")} not drawn.</p>' * bool(
-            left_out
+        note = _note(zones) + _note(
+            f"{counted(left_out, 'observation')} not drawn." * bool(left_out)
         )
-        is_open = " open" * (len(self._ids) < 50 or any(m.guilty for x in lanes for m in x.marks))
+        is_open = " open" * (len(self._ids) < 50 or any(map(self.is_cited, lanes)))
         return (
             f'<details class="timeline"{is_open}>'
             f"<summary>{_text(shown_name(alloc) or 'Unnamed allocation')}</summary>"
@@ -161,7 +207,7 @@ class _Page:
         marks = []
         for column, lane in enumerate(lanes):
             time = float("-inf")
-            for mark in lane.marks:
+            for mark in lane.marks if lane.task else sorted(lane.marks, key=lambda m: m.time or 0):
                 time = max(time, mark.time or 0)
                 marks.append((time, column, mark))
         rows, last = [], None
@@ -179,8 +225,11 @@ class _Page:
     def _mark(self, mark: Cite) -> str:
         what, _, detail = mark.label.partition(": ")
         tone = "guilty" if mark.guilty else _TONES.get(what, "")
-        shown = f" <small>{_text(detail[:60])}</small>" if _TONES.get(what) == "end" else ""
+        is_decisive = (mark.file, mark.line, mark.label) in self._decisive
+        is_told = is_decisive or _TONES.get(what) == "end" or what == LogSign.OTHER_KILLED
+        shown = f" <small>{_text(detail[:60])}</small>" if is_told and detail else ""
+        tone += " decisive" * is_decisive
         return (
             f'<a class="mark {tone}" href="{self.link(mark)}" title="{_text(detail)}">'
-            f"{_text(what)}{shown}</a>"
+            f"{_text(what[:60])}{shown}</a>"
         )

@@ -1,28 +1,27 @@
 """The outcome of a replay."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 from enum import StrEnum, auto
 from typing import Any
 
 from ...formats.phrases import counted
 from ...model.invariants import Invariant
-from ..conformance.findings import Certainty, UnexplainedStep
+from ..causes.commands import NextCommand, Target
+from ..causes.explanation import Explanation
+from ..causes.missing import to_collect
+from ..causes.summary import Tally
+from ..conformance.findings import Certainty, Cite, UnexplainedStep
 from ..histories.timeline import grouped
 from ..readers.document import Reading
 from ..readers.inputs import Skipped
 from ..readers.times import stamp
 from ..signatures.known_bugs import Match, MatchedFinding
+from .headline import trouble
 from .lanes import Lane
 
-ADVICE = (
-    ("nomad alloc status -verbose ALLOC", "the task events, and how long ago they changed"),
-    ("nomad operator api /v1/allocation/ALLOC", "exact times, and the job's timeouts and policies"),
-    ("journalctl -u nomad --since -2h", "on the client: its log, best at log_level DEBUG"),
-    ("ps -eo pid,ppid,lstart,args | grep ALLOC", "on the client: what really runs"),
-    ("docker ps -a --filter name=ALLOC", "likewise, for containers"),
-    ("allocward watch", "to catch it as it happens"),
-)
-"""The commands that collect better evidence. Paste each with its output."""
+MAX_UNEXPLAINED = 200
+"""In JSON and on the page."""
 
 
 class ReplayVerdict(StrEnum):
@@ -37,6 +36,8 @@ class ReplayResult:
     observations: int = 0
     allocations: int = 0
     followed: int = 0  # tasks of which enough was seen to follow them through the machine
+    explanations: list[Explanation] = field(default_factory=list)  # root causes first
+    troubled: Tally = field(default_factory=Counter)
     findings: list[MatchedFinding] = field(default_factory=list)  # gravest first
     unexplained: list[UnexplainedStep] = field(default_factory=list)
     tested: set[Invariant] = field(default_factory=set)
@@ -46,6 +47,7 @@ class ReplayResult:
     read: list[Reading] = field(default_factory=list)
     skipped: list[Skipped] = field(default_factory=list)
     lanes: list[Lane] = field(default_factory=list)
+    targets: dict[str, Target] = field(default_factory=dict)  # of the allocations with lanes
 
     @property
     def verdict(self) -> ReplayVerdict:
@@ -60,8 +62,17 @@ class ReplayResult:
         return [invariant for invariant in Invariant if invariant not in self.tested]
 
     @property
+    def has_trouble(self) -> bool:
+        """Whether something is failing or stuck now. The verdict judges only Nomad itself."""
+        return any(one.rank.is_current for one in self.explanations)
+
+    @property
     def headline(self) -> str:
-        """The verdict's reason, in a sentence."""
+        """What is in trouble, and the verdict's reason."""
+        is_first = self.has_trouble or not self.findings
+        return f"{trouble(self.troubled) * is_first} {self._reason()}".lstrip()
+
+    def _reason(self) -> str:
         if self.findings:
             rules = len({finding.invariant for finding in self.findings})
             proved = {f.invariant for f in self.findings if f.level is Certainty.VIOLATED}
@@ -70,10 +81,33 @@ class ReplayResult:
             more = f", and suggests {rules - len(proved)} more" * (rules > len(proved))
             return f"The evidence proves {counted(len(proved), 'rule')} broken{more}."
         if self.verdict is ReplayVerdict.HOLDS:
-            return f"The machine explains all that was seen of {counted(self.followed, 'task')}."
+            who = "Nomad itself" if self.explanations else "Nomad"
+            return f"{who} broke no rule in what was seen of {counted(self.followed, 'task')}."
+        if self.unexplained:
+            events = counted(len(self.unexplained), "event")
+            return f"{events} cannot be explained: either some are missing, or Nomad broke a rule."
         if self.damage:
-            return "Nothing wrong was found, but part of the evidence is missing."
+            return "No broken rule was found, but part of the evidence is missing."
+        if self.explanations:
+            return "The evidence is too short to say whether Nomad itself broke a rule."
         return "The evidence shows too little of any task's life to judge it."
+
+    def left_out(self, shown: int) -> int:
+        """How many are in trouble for other causes than the first `shown`."""
+        return self.troubled.total() - sum(one.count for one in self.explanations[:shown])
+
+    def advice(self) -> list[NextCommand]:
+        """What to collect for a surer verdict, about the allocation that is most in doubt."""
+        if self.verdict in (ReplayVerdict.HOLDS, ReplayVerdict.VIOLATED):
+            return []
+        named = [one.alloc for one in self.findings] + [one.alloc for one in self.unexplained]
+        named += [one.target.alloc for one in self.explanations if one.target.alloc]
+        known = {about.alloc: about for about in self.targets.values()}
+        if not (named or known) and self.explanations:
+            return []  # It is about a placement or a node, and has no task's life to judge.
+        about = next((known.get(alloc, Target(alloc)) for alloc in named or known), None)
+        doubted = [finding.invariant for finding in self.findings]
+        return to_collect(about, doubted, is_cut=bool(self.damage or self.unexplained))
 
     def groups(self) -> list[list[MatchedFinding]]:
         """Findings of one kind and level, together."""
@@ -84,16 +118,20 @@ class ReplayResult:
             "verdict": self.verdict,
             "observations": self.observations,
             "allocations": self.allocations,
+            "explanations": [_explanation_json(one) for one in self.explanations],
             "findings": [finding_json(finding) for finding in self.findings],
-            "unexplained": [_unexplained_json(one) for one in self.unexplained],
+            "unexplained": [_unexplained_json(one) for one in self.unexplained[:MAX_UNEXPLAINED]],
+            "left_out": {
+                "troubled": self.left_out(len(self.explanations)),
+                "unexplained": len(self.unexplained[MAX_UNEXPLAINED:]),
+            },
             "untested": self.untested,
             "versions": self.versions,
             "exposed_to": [_bug_json(match) for match in self.exposures],
             "damage": self.damage,
             "read": [reading._asdict() for reading in self.read],
             "skipped": [{"file": skipped.name, "why": skipped.why} for skipped in self.skipped],
-            "advice": [command for command, _ in ADVICE]
-            * (self.verdict is ReplayVerdict.INCONCLUSIVE),
+            "advice": [command.line for command in self.advice()],
         }
 
 
@@ -121,6 +159,30 @@ def finding_json(finding: MatchedFinding) -> dict[str, Any]:
         "known_bugs": list(dict.fromkeys(match.bug.url for match in finding.known_bugs)),
         "fixes": [_bug_json(match) for match in finding.known_bugs],
     }
+
+
+def _explanation_json(one: Explanation) -> dict[str, Any]:
+    return {
+        **_names_json(one.target),
+        "state": one.state,
+        "since": (one.since and stamp(one.since.time, one.since.clock)) or None,
+        "current": one.rank.is_current,
+        "kind": one.kind,
+        "cause": one.cause,
+        "advice": one.advice,
+        "commands": [command.line for command in one.commands],
+        "evidence": [_line_json(cite) for cite in one.evidence],
+        "count": one.count,
+        "others": [_names_json(other) for other in one.others],
+    }
+
+
+def _names_json(about: Target) -> dict[str, str | None]:
+    return {name: getattr(about, name) or None for name in ("alloc", "task", "group", "node")}
+
+
+def _line_json(cite: Cite) -> dict[str, Any]:
+    return {"file": cite.file, "line": cite.line, "quote": cite.quote or cite.label}
 
 
 def _unexplained_json(one: UnexplainedStep) -> dict[str, Any]:

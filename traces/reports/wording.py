@@ -1,12 +1,17 @@
 """Phrases that the terminal and the page share."""
 
 import re
+from dataclasses import replace
 
 from ...formats.phrases import counted
 from ...model.invariants import Invariant
-from ..conformance.findings import Cite, Finding
+from ..causes.commands import NextCommand, Target
+from ..causes.explanation import Explanation, State
+from ..causes.summary import MAX_CAUSES
+from ..conformance.findings import Cite, Finding, UnexplainedStep
 from ..readers.logs import LEVEL
 from ..readers.times import stamp
+from ..signatures.known_bugs import MatchedFinding
 from .result import ReplayResult
 
 MAX_EXCERPT = 220
@@ -16,14 +21,91 @@ _LONG_ID = re.compile(r"\b([0-9a-f]{8})-[0-9a-f-]{27}\b")
 _JSON_PREAMBLE = re.compile(r'"@(?:level|module|timestamp|caller)": ?"[^"]*",? ?')
 
 
-def subject(finding: Finding) -> str:
+# Their own sentences speak of our supervisor's parts.
+_RULES = {
+    Invariant.SINGLE_INSTANCE: "A task never runs twice at the same time.",
+    Invariant.NO_STALE_VIEW: (
+        "A client never starts, changes or drops an allocation on an answer from the servers that "
+        "is older than one it has had. A stop is always obeyed."
+    ),
+    Invariant.HISTORY_APPEND_ONLY: (
+        "A task event is never lost or changed, except that Nomad keeps only the ten newest."
+    ),
+    Invariant.GC_ONLY_TERMINAL: "Only a finished allocation is garbage collected.",
+    Invariant.TRUE_EXIT_STATUS: (
+        "A reported exit status or OOM kill is the real one. If the executor or the host died "
+        "before recording it, it is reported as unknown."
+    ),
+}
+
+COLLECT = "For a surer verdict, run these and replay each command with its output"
+UNEXPLAINED = "Events that cannot come where they do"
+
+
+def subject(finding: Finding | UnexplainedStep) -> str:
     parts = (("allocation", finding.alloc[:8]), ("task", finding.task))
     return ", ".join(f"{kind} {name}" for kind, name in parts if name)
 
 
 def rule(invariant: Invariant) -> str:
-    """Its sentence, without the name of a process that only our own supervisor has."""
-    return invariant.sentence.replace("the keeper", "the task's parent process")
+    return _RULES.get(invariant, invariant.sentence)
+
+
+def name_of(about: Target) -> str:
+    """`task "web" in allocation 5d0c1e7a`, or as much of that as is known."""
+    name = about.task or about.group
+    own = f'{about.noun} "{name}"' if name else f"a {about.noun}"
+    if about.node:
+        return "node " + _LONG_ID.sub(r"\1", about.node)
+    if about.noun == "allocation":
+        return f"allocation {about.alloc[:8]}" if about.alloc else "an allocation"
+    return f"{own} in allocation {about.alloc[:8]}" if about.alloc else own
+
+
+def title(one: Explanation) -> tuple[str, str]:
+    """Who is in trouble, and its state."""
+    name = name_of(one.target)
+    when = stamp(one.since.time, one.since.clock) if one.since else ""
+    if one.state is State.NOT_SHOWN:
+        state = "state not shown" + f", trouble at {when}" * bool(when)
+    else:
+        state = one.state + f" since {when}" * bool(when)
+    return name[0].upper() + name[1:], state
+
+
+def same_cause(one: Explanation, limit: int) -> str:
+    """The others that it stands for."""
+    named = [name_of(x) for x in one.others if x.alloc or x.task or x.group or x.node]
+    return _some(named[:limit], one.count - 1)
+
+
+def also_in(group: list[MatchedFinding], limit: int) -> str:
+    return _some([name for one in group[1:] if (name := subject(one))][:limit], len(group) - 1)
+
+
+def _some(names: list[str], count: int) -> str:
+    if not names:
+        return f"{count:,} more that the evidence does not name" if count else ""
+    return "; ".join(names) + f"; and {count - len(names):,} more" * (count > len(names))
+
+
+def more_trouble(result: ReplayResult, shown: int) -> str:
+    """What a report says where it stops listing causes."""
+    if not (count := result.left_out(shown)):
+        return ""
+    rest = f" --json and --html list up to {MAX_CAUSES}." * (shown < len(result.explanations))
+    verb = "is" if count == 1 else "are"
+    return f"This lists {shown} causes. {count:,} more {verb} in trouble for other causes.{rest}"
+
+
+def further(result: ReplayResult, shown: int) -> list[NextCommand]:
+    """What to collect, besides what the first `shown` explanations already suggest."""
+    suggested = {command for one in result.explanations[:shown] for command in one.commands}
+    return [command for command in result.advice() if command not in suggested]
+
+
+def lines_of(one: UnexplainedStep) -> list[Cite]:
+    return [*filter(None, [one.before]), replace(one.step, guilty=True)]
 
 
 def where(cite: Cite) -> str:

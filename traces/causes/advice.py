@@ -1,0 +1,41 @@
+"""What to do about a cause. The words are data, in `advice.toml`."""
+
+import re
+import tomllib
+from functools import cache
+from importlib.resources import files
+from typing import NamedTuple
+
+from .commands import commands
+from .explanation import Explanation, Kind
+
+
+class Advice(NamedTuple):
+    kinds: frozenset[Kind]
+    pattern: re.Pattern[str]
+    say: str
+    run: tuple[str, ...]
+
+
+@cache
+def catalogue() -> tuple[Advice, ...]:
+    table = tomllib.loads(files(__package__).joinpath("advice.toml").read_text("utf-8"))
+    return tuple(
+        Advice(
+            frozenset(map(Kind, row["for"])),
+            re.compile(row.get("match", ""), re.IGNORECASE),
+            " ".join(row["say"].split()),
+            tuple(row.get("run", ())),
+        )
+        for row in table["advice"]
+    )
+
+
+def advice_for(kind: Kind, message: str) -> Advice:
+    return next(row for row in catalogue() if kind in row.kinds and row.pattern.search(message))
+
+
+def advise(one: Explanation) -> None:
+    row = advice_for(one.kind, one.message)
+    about = one.target._replace(task=one.culprit or one.target.task)
+    one.advice, one.commands = row.say, commands(row.run, about)

@@ -1,0 +1,128 @@
+"""The explanations of one allocation: those of its tasks, and what concerns it as a whole."""
+
+from collections.abc import Iterator
+
+from ...model.events import ClientStatus
+from ..conformance.tolerances import GRACE
+from ..histories.history import ENDED, History
+from ..histories.timeline import grouped
+from ..readers.observations import LogSign, Problem, ProblemKind, Snapshot
+from ..readers.times import span
+from .commands import target
+from .explanation import ENDED_STATES, Cause, Explanation, Kind, Rank, State, explained, quoting
+from .failures import check_cause, kernel_cause
+from .logged import blocks_start, logged_cause, telling
+from .progress import Progress
+from .surroundings import Surroundings, latest
+from .tasks import explain_tasks, progress_of
+
+_CUT_OFF = {ClientStatus.LOST: State.LOST, ClientStatus.UNKNOWN: State.DISCONNECTED}
+_STATES = {"running": State.RUNNING, "pending": State.PENDING, "complete": State.STOPPED}
+
+
+def explain(history: History, around: Surroundings) -> list[Explanation]:
+    tasks = [progress_of(task, history) for task in history.tasks]
+    found = []
+    for progress, one in explain_tasks(tasks, history, around).items():
+        one.target = target(history, progress.task.name)
+        found.append(one)
+    shot = latest(history)
+    whole = [*_taken_away(history, shot, around), *_drain(history, tasks, shot, around)]
+    if shot and shot.client in _CUT_OFF:
+        # What the servers still show of its tasks is from before they lost the node.
+        found = [one for one in found if one.rank is Rank.FAILED]
+    if not found:
+        found += _problems_alone(history, tasks, around)
+    if shot and not whole and not any(one.rank.is_current for one in found):
+        whole += _status_alone(history, shot, bool(found))
+    for one in whole:
+        one.target = target(history)
+    return found + whole
+
+
+def _taken_away(
+    history: History, shot: Snapshot | None, around: Surroundings
+) -> Iterator[Explanation]:
+    """By the loss of its node, or for work of a higher priority."""
+    lines = around.problems(history, ProblemKind.NODE_DOWN)
+    said = " ".join((shot.desired_description, shot.client_description)) if shot else ""
+    reason = shot and (shot.desired_description or shot.client_description)
+    if shot and (shot.client in _CUT_OFF or "its node is d" in said):
+        state = _CUT_OFF.get(ClientStatus(shot.client)) if shot.client in _CUT_OFF else None
+        sentence = quoting("Its node stopped sending heartbeats to the servers", reason or "")
+        cause = Cause(Kind.NODE, sentence, "", (shot, *lines[-1:]))
+        shown = state or _STATES.get(shot.client, State.FAILED)
+        yield explained(shown, None, Rank.FAILING if state else Rank.STOPPED, cause)
+    elif shot and shot.desired == "evict":
+        sentence = quoting("The scheduler took its place for other work", reason or "")
+        cause = Cause(Kind.EVICTED, sentence, "", (shot,))
+        yield explained(State.EVICTED, None, Rank.FAILING, cause)
+    elif lines:
+        sentence = quoting("Its client lost contact with the servers", lines[-1].text)
+        cause = Cause(Kind.NODE, sentence, lines[-1].text, (lines[-1],))
+        yield explained(State.STOPPED, lines[-1], Rank.STOPPED, cause)
+
+
+def _drain(
+    history: History, tasks: list[Progress], shot: Snapshot | None, around: Surroundings
+) -> Iterator[Explanation]:
+    has_ended = bool(tasks) and all(task.state in ENDED_STATES for task in tasks)
+    if has_ended or (shot and shot.client in ENDED):
+        return
+    for line in around.problems(history, ProblemKind.DRAIN)[-1:]:
+        sentence = quoting("The drain of its node still waits for it to stop", line.text)
+        cause = Cause(Kind.DRAIN, sentence, line.text, (line,))
+        yield explained(State.DRAINING, line, Rank.CONSEQUENCE, cause)
+
+
+def _problems_alone(
+    history: History, tasks: list[Progress], around: Surroundings
+) -> Iterator[Explanation]:
+    """The lines about tasks of which no event is shown."""
+    followed = {p.task.name for p in tasks if p.entered or p.state is not State.PENDING}
+    shot = latest(history)
+    state = _STATES.get(shot.client, State.NOT_SHOWN) if shot else State.NOT_SHOWN
+    if state is State.STOPPED:
+        return
+    for name, lines in grouped(history.problems, lambda problem: problem.task).items():
+        if name in followed or (followed and not name) or set(lines) <= around.used:
+            continue
+        if one := of_lines(lines, state, has_ended=bool(history.all(LogSign.MARKED))):
+            one.target = target(history, name)
+            yield one
+
+
+def of_lines(lines: list[Problem], state: State, has_ended: bool = False) -> Explanation | None:
+    by_kind = grouped(lines, lambda problem: problem.kind)
+    for line in by_kind[ProblemKind.KERNEL_OOM][-1:]:
+        return explained(state, line, Rank.FAILING, kernel_cause(line))
+    for line in sorted(by_kind[ProblemKind.CHECK], key=lambda check: not check.level)[-1:]:
+        return explained(state, line, Rank.FAILING, check_cause(line))
+    for line in telling(by_kind[ProblemKind.LOGGED])[-1:]:
+        if line.text.startswith("prerun failed"):
+            return explained(State.FAILED, line, Rank.FAILED, logged_cause(line))
+        if blocks_start(line) and not has_ended and state is not State.RUNNING:
+            return explained(state, line, Rank.WAITING, logged_cause(line))
+        if not line.is_waiting:
+            return explained(state, line, Rank.UNCLEAR, logged_cause(line))
+    return None
+
+
+def _status_alone(history: History, shot: Snapshot, has_hint: bool) -> Iterator[Explanation]:
+    """A row of `job status`, or a status whose events are cut away."""
+    age = shot.modified_ago or 0
+    waited = f" for at least {span(age)}"
+    state = _STATES.get(shot.client, State.FAILED)
+    if shot.client == ClientStatus.FAILED:
+        said = shot.client_description.removeprefix("Failed tasks")
+        lead = "The client reports" if said else "The evidence does not show why it failed"
+        cause = Cause(Kind.UNSTATED, quoting(lead, said), said, (shot,))
+        yield explained(state, None, Rank.FAILED if said else Rank.UNSTATED, cause)
+    elif has_hint or age <= GRACE or any(task.events for task in history.tasks):
+        return
+    elif shot.desired == "stop" and state in (State.RUNNING, State.PENDING):
+        cause = Cause(Kind.SLOW_STOP, f"It has been due to stop{waited}.", "", (shot,))
+        yield explained(State.STOPPING, None, Rank.UNSTATED, cause)
+    elif state is State.PENDING:
+        sentence = f"It has been pending{waited}, and the evidence shows no task event."
+        yield explained(state, None, Rank.UNSTATED, Cause(Kind.UNSTATED, sentence, "", (shot,)))

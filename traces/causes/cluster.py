@@ -1,0 +1,94 @@
+"""Trouble that names no allocation: work that was never placed, nodes, and stray errors."""
+
+import re
+from collections.abc import Iterator
+
+from ..conformance.tolerances import GRACE
+from ..histories.timeline import grouped
+from ..readers.observations import Problem, ProblemKind
+from .allocations import of_lines
+from .commands import Target
+from .explanation import Cause, Explanation, Kind, Rank, State, explained, quoting
+from .logged import telling
+from .surroundings import Surroundings
+
+MAX_REASONS = 6
+
+# What ran out on the nodes that were left says more than which nodes were left out.
+_WEIGHTS = ("^Dimension|^Quota", "^Constraint", "^No nodes are", "exhausted", "^No nodes", "")
+
+
+def explain_cluster(around: Surroundings, found: list[Explanation]) -> Iterator[Explanation]:
+    """`found` is what has been said of allocations."""
+    unused = {
+        kind: [problem for problem in around.unnamed[kind] if problem not in around.used]
+        for kind in ProblemKind
+    }
+    for group, reasons in _by_subject(unused[ProblemKind.PLACEMENT]):
+        yield _placement(group, reasons)
+    for node, lines in _by_subject(unused[ProblemKind.NODE_DOWN]):
+        yield _node_down(node, lines, around)
+    if not any(one.kind is Kind.DRAIN for one in found):
+        yield from (
+            _drain(node, lines[-1]) for node, lines in _by_subject(unused[ProblemKind.DRAIN])
+        )
+    has_answer = any(one.rank.is_current for one in found)
+    for kind in (ProblemKind.KERNEL_OOM, ProblemKind.CHECK):
+        yield from _strays([lines for _, lines in _by_subject(unused[kind])], has_answer, around)
+    # Any busy client logs errors. One matters here if nothing else does, and the log ends in it.
+    last = [p for p in telling(unused[ProblemKind.LOGGED]) if not around.time_after(p)]
+    if last and not has_answer:
+        yield from _strays([last], has_answer, around)
+
+
+def _by_subject(problems: list[Problem]) -> Iterator[tuple[str, list[Problem]]]:
+    return iter(grouped(problems, lambda problem: problem.subject).items())
+
+
+def _placement(group: str, reasons: list[Problem]) -> Explanation:
+    reasons = sorted(reasons, key=_weight)[:MAX_REASONS]
+    text = "; ".join(dict.fromkeys(reason.text for reason in reasons))
+    sentence = quoting("The scheduler found no node for it", text)
+    cause = Cause(Kind.PLACEMENT, sentence, reasons[0].text, tuple(reasons))
+    one = explained(State.UNPLACED, None, Rank.WAITING, cause)
+    one.target = Target(group=group, noun="task group")
+    return one
+
+
+def _weight(reason: Problem) -> int:
+    return next(at for at, pattern in enumerate(_WEIGHTS) if re.search(pattern, reason.text))
+
+
+def _node_down(node: str, lines: list[Problem], around: Surroundings) -> Explanation:
+    """A status has no time and is of the present. A node can be back after a missed heartbeat."""
+    lines = sorted(lines, key=lambda line: (line.time is not None, -(line.time or 0)))
+    first = lines[0]
+    is_shown = first.time is None
+    is_last_word = bool(first.level) and not around.time_after(first)
+    lead = "It has stopped sending heartbeats" if is_shown else "Its heartbeats did not get through"
+    cause = Cause(Kind.NODE, quoting(lead, first.text), first.text * (not is_shown), tuple(lines))
+    since = next((line for line in lines if line.time), None)
+    state = State.DOWN if is_shown else State.NOT_SHOWN
+    one = explained(state, since, Rank.FAILED if is_shown or is_last_word else Rank.UNCLEAR, cause)
+    one.target = Target(node=node, noun="node")
+    return one
+
+
+def _drain(node: str, line: Problem) -> Explanation:
+    sentence = quoting("Its drain is not over, and the evidence does not show why", line.text)
+    one = explained(
+        State.DRAINING, None, Rank.CONSEQUENCE, Cause(Kind.DRAIN, sentence, "", (line,))
+    )
+    one.target = Target(node=node, noun="node")
+    return one
+
+
+def _strays(
+    groups: list[list[Problem]], has_answer: bool, around: Surroundings
+) -> Iterator[Explanation]:
+    for lines in groups:
+        if one := of_lines(lines, State.NOT_SHOWN):
+            if has_answer or around.time_after(lines[-1]) > GRACE:
+                one.rank = Rank.UNCLEAR  # It may be about something else altogether.
+            one.target = Target(task=lines[-1].task)
+            yield one

@@ -1,0 +1,151 @@
+"""Why a run ended or never began, and what Nomad then decided."""
+
+import re
+
+from ...model.events import EventType as T
+from ..histories.history import History
+from ..histories.timeline import TaskStep, at_most
+from ..readers import messages
+from ..readers.observations import LogSign, Problem, ProblemKind
+from ..readers.times import span
+from .explanation import Cause, Kind, quoting
+from .logged import telling
+from .progress import Failure, Progress
+from .surroundings import Surroundings, is_after
+
+NEARBY = 30
+"""A line this many seconds from a failure can be about it."""
+
+_OOM = re.compile(r"\bOOM|out of memory", re.IGNORECASE)
+_NO_STATUS = re.compile(r"error waiting on process|unable to get the exit|\bEOF\b|rpc error")
+# Linux's numbers, whichever system replay runs on.
+_SIGNALS = {1: "SIGHUP", 2: "SIGINT", 3: "SIGQUIT", 4: "SIGILL", 5: "SIGTRAP", 6: "SIGABRT",
+            7: "SIGBUS", 8: "SIGFPE", 9: "SIGKILL", 11: "SIGSEGV", 13: "SIGPIPE", 14: "SIGALRM",
+            15: "SIGTERM", 31: "SIGSYS"}  # fmt: skip
+_BY_TYPE: dict[str, tuple[Kind, str]] = {
+    T.DRIVER_FAILURE: (Kind.START, "Its driver could not start it"),
+    T.FAILED_VALIDATION: (Kind.START, "Its driver refused its config block"),
+    T.DOWNLOAD_FAILED: (Kind.START, "An artifact could not be downloaded"),
+    T.HOOK_FAILED: (Kind.START, "One of its hooks failed"),
+    T.SETUP_FAILURE: (Kind.SETUP, "The client could not set up its allocation"),
+    T.KILLING: (Kind.KILLED, "The client killed it"),
+    T.RESTART_SIGNALED: (Kind.CHECK, "A failing check had it restarted"),
+}
+
+
+def failure_cause(progress: Progress, history: History, around: Surroundings) -> Cause:
+    """That of its last failure."""
+    failure, name = progress.failures[-1], progress.task.name
+    step = failure.step
+    logged = _near(telling(around.problems(history, ProblemKind.LOGGED, name)), step)
+    checks = around.problems(history, ProblemKind.CHECK, name)
+    if step.what == T.RESTART_SIGNALED:
+        cause = _with_checks(_by_type(step), checks, around)
+    elif step.what == T.TERMINATED:
+        cause = _kernel_kill(progress, history, around) or _exit(failure)
+    elif step.what == T.KILLING and failure.warning:
+        cause = _warned(failure.warning, step)
+    elif step is not failure.decision:
+        cause = _by_type(step)
+        if not step.seen.text or step.what == T.KILLING:
+            cause = cause._replace(lines=(step, *logged[-1:]))
+    elif fired := _near(checks, step):
+        kind, lead = _BY_TYPE[T.RESTART_SIGNALED]
+        cause = _with_checks(Cause(kind, f"{lead}.", "", ()), fired, around)
+    elif logged:
+        sentence = quoting("It failed, and just before that the client logged", logged[-1].text)
+        cause = Cause(Kind.LOGGED, sentence, logged[-1].text, (logged[-1],))
+    else:
+        cause = Cause(Kind.UNSTATED, "It failed, and the evidence does not show how.", "", ())
+    return cause._replace(lines=(*cause.lines, failure.decision))
+
+
+def aftermath(progress: Progress) -> str:
+    """How often it has failed, and what Nomad decided the last time."""
+    *earlier, last = progress.failures
+    said = []
+    if earlier:
+        alike = all(f.step.seen.text == last.step.seen.text for f in earlier)
+        how = ", each in this way" * (alike and last.step is not last.decision)
+        said.append(f"The evidence shows {len(earlier) + 1:,} failures{how}.")
+    decision = last.decision
+    if decision and decision.what in (T.NOT_RESTARTING, LogSign.NOT_RESTARTED):
+        said.append(quoting("Nomad did not restart it", decision.seen.text))
+    elif decision and progress.is_failing and (delay := messages.wait(decision.seen)):
+        held = "Its attempts are used up, so " * messages.beyond_policy(decision.seen)
+        said.append(f"{held}Nomad put the next start {span(delay)} later.")
+    return " ".join(said)
+
+
+def check_cause(check: Problem) -> Cause:
+    name = f'The check "{check.subject}"' if check.subject else "A check"
+    output = check.text if check.text != "failure" else ""
+    message = f"{check.subject}: {check.text}"
+    return Cause(Kind.CHECK, quoting(f"{name} is failing", output), message, (check,))
+
+
+def kernel_cause(kill: Problem, lead: str = "The kernel killed") -> Cause:
+    victim = f'the process "{kill.subject}"' if kill.subject else "a process"
+    words = kill.text.partition(" total-vm")[0]
+    return Cause(Kind.OOM, quoting(f"{lead} {victim} for lack of memory", words), words, (kill,))
+
+
+def _near(problems: list[Problem], step: TaskStep) -> list[Problem]:
+    recent = [problem for problem in problems if is_after(problem, step.seen, NEARBY)]
+    return [problem for problem in recent if problem.time and problem.time <= step.time + 1]
+
+
+def _by_type(step: TaskStep) -> Cause:
+    kind, lead = _BY_TYPE.get(step.what, (Kind.START, f'It got the event "{step.what}"'))
+    return Cause(kind, quoting(lead, step.seen.text), step.seen.text, (step,))
+
+
+def _warned(warning: TaskStep, kill: TaskStep) -> Cause:
+    first = quoting(f'It got the event "{warning.what}"', warning.seen.text)
+    sentence = f"{first} {quoting('The client then killed it', kill.seen.text)}"
+    return Cause(Kind.KILLED, sentence, f"{warning.seen.text} {kill.seen.text}", (warning, kill))
+
+
+def _with_checks(cause: Cause, checks: list[Problem], around: Surroundings) -> Cause:
+    """A check's own output says more than the restart that it caused."""
+    if not checks:
+        return cause
+    around.used.update(checks)
+    output = check_cause(max(reversed(checks), key=lambda check: not check.level))
+    sentence = f"{cause.sentence} {output.sentence}"
+    message = f"{cause.message} {output.message}"
+    return Cause(Kind.CHECK, sentence, message, (*cause.lines, *output.lines))
+
+
+def _kernel_kill(progress: Progress, history: History, around: Surroundings) -> Cause | None:
+    own = around.problems(history, ProblemKind.KERNEL_OOM, progress.task.name)
+    exits = [f.step for f in progress.failures if f.step.what == T.TERMINATED]
+    kills = [around.kills.of(progress.task, step.seen, own) for step in exits]
+    around.used.update(filter(None, kills))
+    if not (kill := kills[-1]):
+        return None
+    cause = kernel_cause(kill)
+    then = "The task then exited" if kill.time else "That line has no time. The task exited"
+    sentence = f"{cause.sentence} {quoting(then, exits[-1].seen.text)}"
+    return cause._replace(sentence=sentence, lines=(kill, exits[-1]))
+
+
+def _exit(failure: Failure) -> Cause:
+    seen = failure.step.seen
+    code, signal = messages.exit_code(seen), messages.exit_signal(seen)
+    ran = seen.time - failure.started.seen.time if failure.started else 0
+    is_timed = failure.started and at_most(failure.started.seen, seen) < float("inf")
+    after = (f" after {span(ran)}" if ran >= 1 else " at once") if is_timed else ""
+    if _OOM.search(seen.text):
+        kind, lead = Kind.OOM, f"It ran out of memory and was killed{after}"
+    elif _NO_STATUS.search(seen.text) and (code or 0) <= 0:
+        kind, lead = Kind.EXIT_UNKNOWN, "Its driver lost track of it, so its exit is not known"
+    elif signal and "Signal" in seen.text:
+        kind, lead = Kind.SIGNAL, f"It was ended by {_SIGNALS.get(signal, 'a signal')}{after}"
+    elif signal in _SIGNALS:
+        kind, lead = Kind.SIGNAL, f"It exited{after}, with the code for {_SIGNALS[signal]}"
+    elif seen.text == "Exit Code: 0":
+        kind, lead = Kind.CLEAN_EXIT, f"It exited with 0{after}, which Nomad takes for a failure"
+    else:
+        kind, lead = Kind.CRASH, f"It exited{after}"
+    return Cause(kind, quoting(lead, seen.text), seen.text, (failure.step,))

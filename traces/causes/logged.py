@@ -1,0 +1,37 @@
+"""Which of the agent's warnings and errors can say why a task does not run."""
+
+import re
+
+from ..readers.observations import Problem
+from .explanation import Cause, Kind, quoting
+
+# Healthy starts, stops and agent restarts log these too.
+_ROUTINE = re.compile(
+    r"task api socket|[Ss]tats|log fifo|output pipe|stdio service|plugin (?:process exited|failed)"
+    r"|closing client during Kill|destroying executor|failed to (?:reattach|ping)|logmon shutdown"
+    r"|already terminated|docker logger|^postrun failed|^error recovering task"
+)
+_BLOCKS = re.compile(
+    r"vault|csi|envoy|template|sids|identity|consul|migrat|alloc_?watcher|previous alloc|^prerun"
+    r"|\((?:runner|view)\)",
+    re.IGNORECASE,
+)
+
+
+def telling(problems: list[Problem]) -> list[Problem]:
+    """The most telling last: an error rather than a wait, and then the newest."""
+    kept = [p for p in problems if not _ROUTINE.search(p.text.partition(": ")[0])]
+    return sorted(kept, key=lambda problem: (not problem.is_waiting, blocks_start(problem)))
+
+
+def blocks_start(problem: Problem) -> bool:
+    """Whether it is from one of the hooks that a start waits for."""
+    return bool(_BLOCKS.search(problem.subject) or _BLOCKS.search(problem.text))
+
+
+def logged_cause(problem: Problem, lead: str = "") -> Cause:
+    times = f" {problem.count:,} times" * (problem.count > 1)
+    said = "the last that the client logged of it is" if problem.is_waiting else ""
+    words = f"{lead}, and " * bool(lead) + (said or f"the client logged this{times}")
+    sentence = quoting(words[0].upper() + words[1:], problem.text)
+    return Cause(Kind.LOGGED, sentence, problem.text, (problem,))

@@ -1,0 +1,76 @@
+"""What the evidence shows around an allocation: how long it goes on, and lines that name none."""
+
+from ..histories.history import History
+from ..histories.timeline import grouped
+from ..readers.observations import (
+    ClockKind,
+    Evidence,
+    Observation,
+    Problem,
+    ProblemKind,
+    Snapshot,
+)
+from .kernel_kills import KernelKills
+
+
+class Surroundings:
+    def __init__(self, evidence: Evidence) -> None:
+        self.unnamed = grouped((p for p in evidence.problems if not p.alloc), lambda p: p.kind)
+        self.used: set[Problem] = set()  # those that an allocation's explanation accounts for
+        allocs = {seen.alloc for seen in evidence.log} | {s.alloc for s in evidence.snapshots}
+        self.is_single = len({alloc[:8] for alloc in allocs} - {""}) <= 1
+        self.kills = KernelKills(self.unnamed[ProblemKind.KERNEL_OOM], self.is_single)
+        self._ends: dict[tuple[int, ClockKind], float] = {}
+        for lines in (evidence.log, evidence.views):
+            for seen in lines:
+                key = seen.source.stream, seen.source.clock
+                if seen.time > self._ends.get(key, 0):
+                    self._ends[key] = seen.time
+
+    def problems(self, history: History, kind: ProblemKind, task: str = "") -> list[Problem]:
+        """Those of a task and of its whole allocation, oldest first. With no task, all."""
+        own = [p for p in history.problems if p.kind is kind]
+        if kind is ProblemKind.CHECK and self.is_single:
+            own += self.unnamed[kind]
+        if task and len(history.tasks) > 1:
+            own = [p for p in own if p.task in ("", task)]
+        return sorted(own, key=lambda problem: problem.time or 0)
+
+    def time_after(self, seen: Observation | Problem) -> float:
+        """For how long the log goes on after one of its lines."""
+        if seen.time is None or seen.source.clock is ClockKind.NONE:
+            return 0
+        return max(self._ends.get((seen.source.stream, seen.source.clock), 0) - seen.time, 0)
+
+    def age(self, history: History, seen: Observation) -> float:
+        """How long ago an event was, at the least, when the evidence was taken."""
+        if seen.source.clock is ClockKind.NONE:
+            return shown_age(history) or 0
+        last = max((task.steps[-1].time for task in history.tasks if task.steps), default=0)
+        return max(self.time_after(seen), max(last - seen.time, 0) + (shown_age(history) or 0))
+
+
+def latest(history: History) -> Snapshot | None:
+    """The newest view of the allocation that gives its status."""
+    shots = [shot for shot in history.snapshots if shot.client]
+    if all(shot.index is not None for shot in shots):
+        return max(reversed(shots), key=lambda shot: shot.index or 0, default=None)
+    if all(_newest_event(shot) for shot in shots):
+        return max(reversed(shots), key=lambda shot: int(_newest_event(shot)))
+    return shots[-1]
+
+
+def shown_age(history: History) -> float | None:
+    shot = latest(history)
+    return shot.modified_ago if shot else None
+
+
+def is_after(problem: Problem, seen: Observation, slack: float = 0) -> bool:
+    """Where the two cannot be compared, the problem may still hold."""
+    if problem.time is None or problem.source.clock is not seen.source.clock:
+        return True
+    return problem.time >= seen.time - slack
+
+
+def _newest_event(shot: Snapshot) -> float:
+    return max((task.events[-1].time for task in shot.tasks if task.events), default=0)

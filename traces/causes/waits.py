@@ -1,0 +1,145 @@
+"""What a task waits for: before it starts, or while it is being stopped."""
+
+import re
+
+from ...model.events import EventType as T
+from ...model.specs import Role
+from ..conformance.findings import shown_name
+from ..conformance.tolerances import GRACE, UNKNOWN_TIMEOUT
+from ..histories.history import History
+from ..histories.timeline import TaskStep
+from ..readers import messages
+from ..readers.event_types import RESTORE_FAILED
+from ..readers.observations import LogSign, Problem, ProblemKind
+from ..readers.times import span
+from .explanation import ENDED_STATES, Cause, Kind, Rank, State, quoting
+from .logged import blocks_start, logged_cause, telling
+from .progress import Progress
+from .surroundings import Surroundings, is_after, shown_age
+
+TEMPLATE = "Template"
+
+Wait = tuple[Rank, Cause]
+
+_DEPENDENCY = re.compile(r"[\w.]+\([^()]+\)")
+_MAX_UNNAMED = 200
+
+
+def stated_wait(progress: Progress, history: History, around: Surroundings) -> Wait | None:
+    """An event or a line of the log that says what holds up the start."""
+    notice, name = progress.notice, progress.task.name
+    logged = telling(around.problems(history, ProblemKind.LOGGED, name))
+    if notice and notice.what == TEMPLATE:
+        return Rank.WAITING, _template(notice, logged, around)
+    if notice and notice.what == RESTORE_FAILED:
+        lead = "The client lost it when the agent restarted, and waits to hear from a server"
+        return Rank.WAITING, Cause(Kind.RESTORE, quoting(lead, notice.seen.text), "", (notice,))
+    passed = notice or (progress.entered if progress.failures or progress.started else None)
+    if passed:
+        logged = [problem for problem in logged if is_after(problem, passed.seen)]
+    if progress.is_failing:
+        logged = [p for p in logged if blocks_start(p) and not p.is_waiting]
+    if not logged or (progress.is_failing and progress.state is not State.RESTARTING):
+        return None
+    problem = logged[-1]
+    if problem.is_waiting and _is_fresh(history):
+        return None
+    rank = Rank.WAITING if blocks_start(problem) else Rank.UNCLEAR
+    return rank, logged_cause(problem, "It has not started")
+
+
+def blocker(progress: Progress, others: list[Progress]) -> Progress | None:
+    """The task whose turn in the lifecycle order comes before this one's, and is not over."""
+    role = progress.task.known.facts.role
+    if progress.notice or progress.failures or role in (Role.PRESTART, Role.POSTSTOP):
+        return None
+    for other in others:
+        facts = other.task.known.facts
+        if other is progress or other.state in ENDED_STATES:
+            continue
+        is_up = other.state is State.RUNNING
+        if facts.role is Role.PRESTART and not (facts.sidecar and is_up):
+            return other
+        if role is Role.POSTSTART and facts.role is Role.MAIN and not is_up:
+            return other
+    if role or progress.started:
+        return None
+    # A log gives no roles, but a task that is not set up while another is has not had its turn.
+    ahead = (p for p in others if p.task.all(T.TASK_SETUP) and not p.task.known.facts.role)
+    return next((other for other in ahead if other.state not in ENDED_STATES), None)
+
+
+def turn_cause(progress: Progress, first: Progress) -> Cause:
+    role, name = first.task.known.facts.role, shown_name(first.task.name)
+    state = "has exited" if first.state is State.EXITED else f"is still {first.state}"
+    if role:
+        sentence = f'It waits for the {role} task "{name}", which {state}.'
+    else:
+        sentence = (
+            f'It has not had its turn, and task "{name}" {state}. Either that is a prestart task '
+            "which it waits for, or this is a poststop task and all is in order."
+        )
+    return Cause(Kind.TURN, sentence, name, (first.entered, progress.entered), name)
+
+
+def silent_wait(progress: Progress, history: History, around: Surroundings) -> Wait | None:
+    """A start that gives no reason. It is trouble only if it is known to be slow."""
+    last = progress.notice or progress.entered
+    if not last or (not progress.notice and not last.stored and not progress.unhealthy):
+        return None  # In a log, a lone Received is also what an agent's restart leaves.
+    age = around.age(history, last.seen)
+    is_slow = age > GRACE or bool(progress.unhealthy)
+    if not is_slow and _is_fresh(history):
+        return None
+    waited = f" for at least {span(age)}" * (age > GRACE)
+    kind, message = Kind.SLOW_START, last.seen.text
+    if last.what == LogSign.RECOVERY_FAILED:
+        lost = "The client lost it when the agent restarted, and no new start is shown."
+        return Rank.UNCLEAR, Cause(Kind.RESTORE, lost, "", (last,))
+    if progress.notice:
+        sentence = quoting(
+            f"It has not started{waited}, and its last event is", message or last.what
+        )
+    else:
+        kind, sentence = Kind.NOT_SET_UP, f"The client has not begun to set it up{waited}."
+    cause = Cause(kind, sentence, message, (last, progress.unhealthy))
+    return Rank.UNSTATED if is_slow else Rank.UNCLEAR, cause
+
+
+def slow_stop(progress: Progress, history: History, around: Surroundings) -> Wait | None:
+    """A stop within its shutdown_delay and kill_timeout is no trouble."""
+    if errors := progress.kill_errors:
+        times = f", {len(errors):,} times" * (len(errors) > 1)
+        sentence = quoting(f"Its driver failed to kill it{times}", errors[-1].seen.text)
+        return Rank.FAILING, Cause(Kind.SLOW_STOP, sentence, errors[-1].seen.text, (errors[-1],))
+    steps = progress.task.all(T.KILLING, T.SHUTDOWN_DELAY)
+    waits = {s.what: s for s in steps if progress.stop and s.time >= progress.stop.time}
+    if not waits:
+        return None
+    last = waits.get(T.SHUTDOWN_DELAY) or waits[T.KILLING]
+    allowed = sum(messages.wait(step.seen) or UNKNOWN_TIMEOUT for step in waits.values())
+    age = around.age(history, last.seen)
+    if age <= GRACE or not (last.stored or progress.started):
+        return None
+    is_overdue = age > allowed + GRACE
+    how = "no exit is shown" if is_overdue else "is still within the time that its job allows"
+    sentence = quoting(f"It was told to stop at least {span(age)} ago, and {how}", last.seen.text)
+    cause = Cause(Kind.SLOW_STOP, sentence, how, (last,))
+    return Rank.UNSTATED if is_overdue else Rank.WAITING, cause
+
+
+def _is_fresh(history: History) -> bool:
+    age = shown_age(history)
+    return age is not None and age <= GRACE
+
+
+def _template(notice: TaskStep, logged: list[Problem], around: Surroundings) -> Cause:
+    """The template runner's own lines name no task, but they name what it is missing."""
+    text = notice.seen.text
+    missing = _DEPENDENCY.findall(text)
+    lines = [*around.unnamed[ProblemKind.LOGGED][-_MAX_UNNAMED:], *logged]
+    errors = [p for p in lines if not p.is_waiting and any(name in p.text for name in missing)]
+    sentence = quoting("A template waits for data", text)
+    if errors:
+        sentence += f" {logged_cause(errors[-1]).sentence}"
+    return Cause(Kind.TEMPLATE, sentence, text, (notice, *errors[-1:]))
