@@ -71,7 +71,7 @@ class Replay(WithVerdict):
             notes += [f"\n\n{_cell(zones)}"] * bool(zones)
             if all(cite.time for _, cite in theirs):
                 theirs.sort(key=lambda mark: mark[1].time or 0)
-            name = _cell(shown_name(alloc)[:8] or "(unnamed)")
+            name = _cell(shown_name(alloc)[:8] or "(ID not shown)")
             for at, (task, cite) in enumerate(theirs):
                 rows.append(["" if at else name, _cell(task), *_cells(cite)])
         cut = f"\n\nand {len(rows) - MOST_LINES:,} more" * (len(rows) > MOST_LINES)

@@ -16,7 +16,10 @@ from .progress import Progress
 from .surroundings import Surroundings, latest
 from .tasks import explain_tasks, progress_of
 
-_CUT_OFF = {ClientStatus.LOST: State.LOST, ClientStatus.UNKNOWN: State.DISCONNECTED}
+_CUT_OFF: dict[str, State] = {
+    ClientStatus.LOST: State.LOST,
+    ClientStatus.UNKNOWN: State.DISCONNECTED,
+}
 _STATES = {"running": State.RUNNING, "pending": State.PENDING, "complete": State.STOPPED}
 
 
@@ -44,23 +47,22 @@ def _taken_away(
     history: History, shot: Snapshot | None, around: Surroundings
 ) -> Iterator[Explanation]:
     """By the loss of its node, or for work of a higher priority."""
-    lines = around.problems(history, ProblemKind.NODE_DOWN)
-    said = " ".join((shot.desired_description, shot.client_description)) if shot else ""
-    reason = shot and (shot.desired_description or shot.client_description)
+    lines = around.problems(history, ProblemKind.NODE_DOWN)[-1:]
+    said = (shot.desired_description or shot.client_description) if shot else ""
     if shot and (shot.client in _CUT_OFF or "its node is d" in said):
-        state = _CUT_OFF.get(ClientStatus(shot.client)) if shot.client in _CUT_OFF else None
-        sentence = quoting("Its node stopped sending heartbeats to the servers", reason or "")
-        cause = Cause(Kind.NODE, sentence, "", (shot, *lines[-1:]))
-        shown = state or _STATES.get(shot.client, State.FAILED)
-        yield explained(shown, None, Rank.FAILING if state else Rank.STOPPED, cause)
+        state = _CUT_OFF.get(shot.client) or _STATES.get(shot.client, State.FAILED)
+        ago = f" at least {span(shot.modified_ago)} ago" if shot.modified_ago else ""
+        sentence = quoting(f"The servers lost contact with its node{ago}", said)
+        rank = Rank.FAILING if shot.client in _CUT_OFF else Rank.STOPPED
+        yield explained(state, shot, rank, Cause(Kind.NODE, sentence, "", (shot, *lines)))
     elif shot and shot.desired == "evict":
-        sentence = quoting("The scheduler took its place for other work", reason or "")
+        sentence = quoting("The scheduler took its place for other work", said)
         cause = Cause(Kind.EVICTED, sentence, "", (shot,))
-        yield explained(State.EVICTED, None, Rank.FAILING, cause)
+        yield explained(State.EVICTED, shot, Rank.FAILING, cause)
     elif lines:
-        sentence = quoting("Its client lost contact with the servers", lines[-1].text)
-        cause = Cause(Kind.NODE, sentence, lines[-1].text, (lines[-1],))
-        yield explained(State.STOPPED, lines[-1], Rank.STOPPED, cause)
+        sentence = quoting("Its client lost contact with the servers", lines[0].text)
+        cause = Cause(Kind.NODE, sentence, lines[0].text, (*lines,))
+        yield explained(State.STOPPED, lines[0], Rank.STOPPED, cause)
 
 
 def _drain(
@@ -117,12 +119,12 @@ def _status_alone(history: History, shot: Snapshot, has_hint: bool) -> Iterator[
         said = shot.client_description.removeprefix("Failed tasks")
         lead = "The client reports" if said else "The evidence does not show why it failed"
         cause = Cause(Kind.UNSTATED, quoting(lead, said), said, (shot,))
-        yield explained(state, None, Rank.FAILED if said else Rank.UNSTATED, cause)
+        yield explained(state, shot, Rank.FAILED if said else Rank.UNSTATED, cause)
     elif has_hint or age <= GRACE or any(task.events for task in history.tasks):
         return
     elif shot.desired == "stop" and state in (State.RUNNING, State.PENDING):
         cause = Cause(Kind.SLOW_STOP, f"It has been due to stop{waited}.", "", (shot,))
-        yield explained(State.STOPPING, None, Rank.UNSTATED, cause)
+        yield explained(State.STOPPING, shot, Rank.UNSTATED, cause)
     elif state is State.PENDING:
         sentence = f"It has been pending{waited}, and the evidence shows no task event."
-        yield explained(state, None, Rank.UNSTATED, Cause(Kind.UNSTATED, sentence, "", (shot,)))
+        yield explained(state, shot, Rank.UNSTATED, Cause(Kind.UNSTATED, sentence, "", (shot,)))

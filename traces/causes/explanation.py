@@ -6,7 +6,7 @@ from enum import IntEnum, StrEnum, auto
 from typing import NamedTuple
 
 from ..conformance.findings import Citable, Cite, cite
-from ..readers.observations import Problem
+from ..readers.observations import ClockKind, Problem, Snapshot
 from .commands import NextCommand, Target
 
 MAX_EVIDENCE = 3
@@ -58,12 +58,14 @@ class Kind(StrEnum):
 
     CRASH = auto()
     SIGNAL = auto()
+    SIGNALLED = auto()  # by Nomad, for an operator or a template
     OOM = auto()
     CLEAN_EXIT = "clean-exit"
     EXIT_UNKNOWN = "exit-unknown"
     START = auto()
     SETUP = auto()
     KILLED = auto()  # by one of the task's hooks
+    RERENDERED = auto()
     CHECK = auto()
     UNHEALTHY = auto()
     TEMPLATE = auto()
@@ -115,6 +117,8 @@ def explained(
     entered = cite(since) if since else None
     if entered and isinstance(since, Problem):
         entered.time = since.since or since.time
+    elif entered and isinstance(since, Snapshot):
+        entered.time, entered.clock = since.modified, ClockKind.ZONED
     return Explanation(
         state, entered, rank, cause.kind, text, cause.message, evidence, cause.culprit
     )

@@ -16,6 +16,9 @@ from .surroundings import Surroundings, is_after
 NEARBY = 30
 """A line this many seconds from a failure can be about it."""
 
+ANSWERED = 5
+"""An exit this many seconds after a signal is put down to it."""
+
 _OOM = re.compile(r"\bOOM|out of memory", re.IGNORECASE)
 _NO_STATUS = re.compile(r"error waiting on process|unable to get the exit|\bEOF\b|rpc error")
 # Linux's numbers, whichever system replay runs on.
@@ -148,4 +151,8 @@ def _exit(failure: Failure) -> Cause:
         kind, lead = Kind.CLEAN_EXIT, f"It exited with 0{after}, which Nomad takes for a failure"
     else:
         kind, lead = Kind.CRASH, f"It exited{after}"
-    return Cause(kind, quoting(lead, seen.text), seen.text, (failure.step,))
+    sentence, sent = quoting(lead, seen.text), failure.signal
+    if sent and kind is not Kind.OOM and at_most(sent.seen, seen) <= ANSWERED:
+        sentence += f" {quoting('Just before, Nomad had sent it a signal', sent.seen.text)}"
+        return Cause(Kind.SIGNALLED, sentence, sent.seen.text, (failure.step, sent))
+    return Cause(kind, sentence, seen.text, (failure.step,))

@@ -18,7 +18,7 @@ _ROUTINE_KILL = re.compile(r"$|Sent\b|Task is being killed$", re.IGNORECASE)
 _BAD_NEWS = re.compile(r"fail|unhealthy|exceed|error", re.IGNORECASE)
 _GAVE_UP = re.compile(r"Exceeded allowed|Error was unrecoverable")
 _DEAD_SIGNS = (LogSign.LOOP_ENDED, LogSign.MARKED, LogSign.SHOWN_DEAD, LogSign.SHOWN_FINISHED)
-_NO_NEWS = (T.RECEIVED, T.SIGNALING, T.RECONNECTED, SKIPPING_DELAY, "Task hook message")
+_NO_NEWS = (T.RECEIVED, T.RECONNECTED, SKIPPING_DELAY, "Task hook message")
 
 
 @dataclass
@@ -26,6 +26,7 @@ class Failure:
     step: TaskStep  # what ended the run, or kept it from starting
     started: TaskStep | None = None  # that run
     warning: TaskStep | None = None  # what was reported just before
+    signal: TaskStep | None = None  # the last that Nomad sent to that run
     decision: TaskStep | None = None  # whether to restart
 
 
@@ -44,6 +45,8 @@ class Progress:
         self.unhealthy: TaskStep | None = None
         self.stop: TaskStep | None = None  # the first sign of a stop that was asked for
         self.kill_errors: list[TaskStep] = []
+        self.requests: list[TaskStep] = []  # to restart, from a template or Vault
+        self._signal: TaskStep | None = None
         self._open: Failure | None = None  # on which no decision has been seen
         self._clean_exit: TaskStep | None = None
         self._is_asked = False  # to restart
@@ -91,12 +94,13 @@ class Progress:
         is_stopping = self.state is State.STOPPING and step.follows and not self.started
         self.started, self.is_failing, self._is_asked = step, False, False
         self.notice = self.warning = self.unhealthy = self._open = self._clean_exit = None
+        self._signal = None
         if not is_stopping:  # A kill does not interrupt a start that is under way.
             self.state, self.entered, self.stop, self.kill_errors = State.RUNNING, step, None, []
 
     def _fail(self, step: TaskStep) -> Failure:
         started = self.started if self.started and not self.is_failing else None
-        self._open = Failure(step, started, self.warning)
+        self._open = Failure(step, started, self.warning, self._signal)
         self.failures.append(self._open)
         self.is_failing, self.notice, self.warning, self._clean_exit = True, None, None, None
         return self._open
@@ -110,6 +114,8 @@ class Progress:
             self._enter(State.FAILED, step)
         elif what in START_ERRORS and not (is_running and what == T.HOOK_FAILED):
             self._start_error(step)
+        elif what == T.SIGNALING:
+            self._signal = step
         elif what == T.ALLOC_UNHEALTHY:
             self.unhealthy = step
         elif what == PLUGIN_HEALTHY:
@@ -147,6 +153,7 @@ class Progress:
             self._enter(State.RESTARTING, step)
         else:
             self._is_asked = True
+            self.requests += [step] * step.seen.text.startswith(("Template", "Vault", "consul-"))
 
     def _restart(self, step: TaskStep) -> None:
         if self.state is State.FAILED or (self.stop and not self._is_asked):

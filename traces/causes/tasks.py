@@ -20,6 +20,8 @@ SETTLED = 600
 LOOP = 1800
 """Failures this close together are a loop. It is Nomad's default restart interval."""
 
+RESTARTS_IN_A_ROW = 3
+
 
 def progress_of(task: Timeline, history: History) -> Progress:
     """Its events, and then what is known of its end from elsewhere."""
@@ -146,10 +148,22 @@ def _running(progress: Progress, history: History, around: Surroundings) -> Expl
         cause = cause._replace(lines=(*cause.lines, progress.unhealthy))
         wait = Rank.RECOVERED if is_old else Rank.FAILING, cause
     elif warned := _warned(progress):
-        wait = Rank.FAILING, warned
+        # A deployment also marks the tasks that are in order, when another is not.
+        wait = Rank.FAILING if progress.warning else Rank.UNSTATED, warned
+    elif rerendered := _rerendered(progress, history, around):
+        wait = Rank.FAILING, rerendered
     elif logged and not recovered:
         wait = Rank.UNCLEAR, logged_cause(logged[-1], "It runs")
     return _waiting(progress, wait) or recovered
+
+
+def _rerendered(progress: Progress, history: History, around: Surroundings) -> Cause | None:
+    """Such restarts use no attempt, so they can go on for ever."""
+    requests = progress.requests[-RESTARTS_IN_A_ROW:]
+    if len(requests) < RESTARTS_IN_A_ROW or around.age(history, requests[0].seen) > SETTLED:
+        return None
+    lead, text = f"It was restarted {len(progress.requests):,} times", requests[-1].seen.text
+    return Cause(Kind.RERENDERED, quoting(lead, text), text, tuple(reversed(requests)))
 
 
 def _warned(progress: Progress) -> Cause | None:

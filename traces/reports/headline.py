@@ -42,4 +42,5 @@ def trouble(tally: Tally) -> str:
 def _verbs(rank: Rank, state: State) -> tuple[str, str]:
     if not rank.is_current:
         return _UNCLEAR if rank is Rank.UNCLEAR else _EARLIER
-    return _NOW.get(state, _FAILING if rank <= Rank.FAILING else _WAITING)
+    is_failing = rank <= Rank.FAILING or state is State.RUNNING
+    return _NOW.get(state, _FAILING if is_failing else _WAITING)

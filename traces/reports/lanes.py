@@ -36,7 +36,7 @@ def lanes(history: History, findings: AllocFindings, causes: list[Explanation]) 
         first = next((at for at, mark in enumerate(marks) if mark.guilty), len(marks))
         start = max(min(first + MAX_MARKS // 2, len(marks)) - MAX_MARKS, 0)
         if shown := marks[start : start + MAX_MARKS]:
-            task = shown_name(name) or ("(unnamed task)" if name else "")
+            task = shown_name(name) or ("(name not shown)" if name else "")
             yield Lane(history.alloc, task, shown, len(marks) - len(shown))
 
 

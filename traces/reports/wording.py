@@ -67,7 +67,7 @@ def title(one: Explanation) -> tuple[str, str]:
     name = name_of(one.target)
     when = stamp(one.since.time, one.since.clock) if one.since else ""
     if one.state is State.NOT_SHOWN:
-        state = "state not shown" + f", trouble at {when}" * bool(when)
+        state = "in trouble" + f" at {when}" * bool(when)
     else:
         state = one.state + f" since {when}" * bool(when)
     return name[0].upper() + name[1:], state
