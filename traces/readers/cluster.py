@@ -5,6 +5,7 @@ import re
 from .context import UUID, ReadContext
 from .log_messages import MAX_TEXT
 from .observations import ClockKind, LogSign, Problem, ProblemKind
+from .status import FIELD
 from .times import DATED, Moment, moment
 
 _MONITORED = re.compile(rf"(?:==> )?(?P<time>{DATED}):? +(?P<rest>.*)")
@@ -26,7 +27,6 @@ _NODE_ROW = re.compile(
 _CHECK_ROW = re.compile(
     r"\S+\s+(?P<task>\S+)\s+(?P<name>\S.{0,200}?)\s+(?:healthiness|readiness)\s+failure"
 )
-_FIELD = re.compile(r"([A-Z][A-Za-z ]{1,24}?) *= *(.*)")
 _ASKS_FOR_CHECKS = re.compile(r"alloc checks(?: -\S+)* ([0-9a-f][0-9a-f-]{2,35})\b")
 DOWN = ("down", "disconnected")
 
@@ -48,7 +48,7 @@ class ClusterReader:
 
     def field(self, line: str) -> None:
         """Look at a line that may be a field of `node status` or `alloc checks`."""
-        if "=" not in line or not (found := _FIELD.fullmatch(line)):
+        if "=" not in line or not (found := FIELD.fullmatch(line)):
             return
         name, value = found.groups()
         if name == "ID" or len(self._fields) > 100:

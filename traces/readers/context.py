@@ -24,6 +24,7 @@ class ReadContext:
         self.problems = Problems(evidence, quotes)
         self.line = 0
         self.text = ""
+        self.is_filtered = False  # the command above picked some rows out of its output
         self.forms: dict[str, None] = {}
         self._streams: dict[str, int] = {}
         self._sources: dict[tuple[str, ClockKind, float, int | None], InputSource] = {}

@@ -1,7 +1,8 @@
 """One file, in which any forms may be mixed: each line goes to the reader that knows it."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import NamedTuple
 
 from ...formats.errors import InputError
@@ -19,6 +20,7 @@ from .observations import Action, ClockKind, Command, Evidence, distinct_events
 from .quotes import Quotes
 from .status import StatusReader
 from .times import DATED, moment
+from .wrapping import MAX_LINES, VALUE_BELOW, rejoin
 
 BULK = 1 << 19
 """Past this many characters a file is a log and not a paste, and is read with the prefilter."""
@@ -28,9 +30,7 @@ MAX_OBSERVATIONS = 10_000_000
 MAX_DAMAGE = 1000
 MAX_UNKNOWN = 100_000
 
-_PROMPT = re.compile(
-    r"(?:PS[^>]{0,80}>|[A-Z]:\\[^>]{0,80}>|(?:\S{1,80} ?){0,2}?[$#%\u276f\u279c]) +(\S.*)"
-)
+_PROMPT = re.compile(lines.PROMPT)
 _TOOL = re.compile(
     r"(?:sudo )?(?:\S*[/\\])?(?:nomad\S*|docker|podman|ps|date|curl|ls|cat|kill)(?:[ ;]|$)"
 )
@@ -44,7 +44,8 @@ _ACTIONS = (
     (re.compile(r"system[ /]gc|/client/\S*gc"), Action.COLLECT),
 )
 _MONITORING = re.compile(rf"==> ({DATED}): Monitoring evaluation")
-_GAP = re.compile(r"[\[(<]? ?(?:\.{3,}|…|snip) ?[\])>]?")
+_GAP = re.compile(lines.GAP)
+_FILTER = re.compile(r"\| *(?:e?grep(?!.* -\w*[ABC] ?\d)|awk|sed|uniq|findstr)\b|\bselect\(")
 _DATE = re.compile(DATED)
 _VERSION = re.compile(
     rf"(?:\bNomad:? v?|\bnomad\.version\s*= |\bNomad [Vv]ersion:? +v?)({VERSION})"
@@ -67,6 +68,22 @@ def read_document(document: Document, evidence: Evidence, quotes: Quotes) -> Rea
     return _DocumentReader(ReadContext(document.name, evidence, quotes)).read(document.blocks)
 
 
+def _paste_whole(blocks: Iterable[str]) -> Iterator[str]:
+    """The first `BULK` characters as one block, so that no wrapped record is split."""
+    head: list[str] = []
+    size, rest = 0, iter(blocks)
+    try:
+        for block in rest:
+            if (size := size + len(block)) > BULK:
+                rest = chain([block], rest)
+                break
+            head.append(block)
+    finally:
+        if head:
+            yield "".join(head)
+    yield from rest
+
+
 class _DocumentReader:
     def __init__(self, context: ReadContext) -> None:
         self.context = context
@@ -87,7 +104,7 @@ class _DocumentReader:
         size, snapshots = evidence.size(), len(evidence.snapshots)
         seen = 0
         try:
-            for block in blocks:
+            for block in _paste_whole(blocks):
                 seen += len(block)
                 self._block(block, seen > BULK)
         except Unreadable as error:
@@ -106,10 +123,7 @@ class _DocumentReader:
         if self.logs.in_bulk:
             self._bulk(block)
         else:
-            for line, previous in zip(parts := block[:-1].split("\n"), [" ", *parts], strict=False):
-                context.line += 1
-                if line or previous:
-                    self._line(line)
+            self._paste(block[:-1].split("\n"))
         if context.evidence.size() > MAX_OBSERVATIONS:
             raise InputError(
                 f"{context.file}: over {MAX_OBSERVATIONS:,} observations; replay less at a time"
@@ -117,18 +131,33 @@ class _DocumentReader:
         if len(context.evidence.damage) > MAX_DAMAGE:
             raise Unreadable(f"reading stopped after {MAX_DAMAGE:,} damaged lines")
 
+    def _paste(self, parts: list[str]) -> None:
+        before, at = self.context.line, 0
+        while at < len(parts):
+            self.context.line, last = before + at + 1, at
+            if parts[at] or not at or parts[at - 1]:
+                line, last = rejoin(parts, at)
+                self._line(line)
+            at = last + 1
+        self.context.line = before + len(parts)
+
     def _bulk(self, block: str) -> None:
-        context, logs = self.context, self.logs
+        context, logs, joined_to = self.context, self.logs, 0
         for found in prefilter(not logs.has_task_events).finditer(block):
             start, end = found.span()
             context.line += block.count("\n", start, end)
-            if not (line := found[1]):
+            if not (line := found[1]) or context.line <= joined_to:
                 continue
-            context.text = line = line.strip()
+            if VALUE_BELOW.match(block, end):
+                parts = [line, *block[end : end + MAX_RECORD].split("\n", MAX_LINES)[:-1]]
+                line, more = rejoin(parts, 0)
+                joined_to = context.line + more
+            raw, line = line, line.strip()
+            context.text = line
             plain = not self._in_paste and len(line) < MAX_RECORD and "\x1b" not in line
             take = self.json.take_record if line[-1:] == "}" else logs.take_usual
             if not (plain and take(line)):
-                self._line(found[1])
+                self._line(raw)
 
     def _wrapped_line(self, line: str) -> None:
         """A log line that a collector has put inside JSON."""
@@ -179,7 +208,7 @@ class _DocumentReader:
             self.status.gap()
             if self._last_record == self.context.line - 1:
                 self.context.damaged("lines were left out")
-        elif self.status.take(line):
+        elif self.status.take(line, indent):
             self.host.close()
         elif self._log(line):
             self.status.end_block()
@@ -189,13 +218,13 @@ class _DocumentReader:
         elif self.cluster.take(line, self.status.alloc):
             self.status.stray(line)
         else:
-            self._stray(line)
+            self._stray(line, indent)
 
-    def _stray(self, line: str) -> None:
+    def _stray(self, line: str, indent: int) -> None:
         self._unknown += 1
         if self._unknown > MAX_UNKNOWN and not self.context.forms:
             raise Unreadable(f"its first {MAX_UNKNOWN:,} lines are of no form that replay knows")
-        self.status.stray(line)
+        self.status.stray(line, indent)
         self.host.stray(line)
         if found := _VERSION.search(line):
             if found.start() == 0:
@@ -230,6 +259,9 @@ class _DocumentReader:
             return False
         status = _STATUS.search(text)
         self.status.asked_for(status[1] if status else "")
+        self.context.is_filtered = bool(
+            (_FILTER.search(text) and "nomad" in text) or "select(" in text
+        )
         self.host.command(text)
         self.cluster.command(text)
         self.context.part()

@@ -27,7 +27,7 @@ class DriverReader:
         if alloc and task:
             self._note(record, source, alloc, task)
             return
-        if container_of(record.keys):
+        if container_of(record):
             self._nameless = record
         if record.message == CONTAINER_STARTED:
             earlier = self._starting.get(source.stream)
@@ -44,12 +44,12 @@ class DriverReader:
         """The message of a task's event can name its container."""
         if len(text) > 64 and "in use" not in text and (found := _CONTAINER_ID.search(text)):
             self.context.container(found[0], alloc, task)
-            if self._nameless and container_of(self._nameless.keys) == found[0][:12]:
+            if self._nameless and container_of(self._nameless) == found[0][:12]:
                 self._note(self._nameless, source, alloc, task)
 
     def _note(self, record: Record, source: InputSource, alloc: str, task: str) -> None:
         context, driver = self.context, str(record.keys.get("driver"))
-        if container := container_of(record.keys):
+        if container := container_of(record):
             context.container(container, alloc, task)
         if (alloc, task) not in self._known and DRIVER_NAME.fullmatch(driver):
             self._known.add((alloc, task))

@@ -9,11 +9,16 @@ from .times import DATED, Moment, duration, moment
 MAX_COMMAND = 400
 
 _NAME = r"[\w.-]{1,128}"
-_CONTAINER = re.compile(
-    rf"(?P<id>[0-9a-f]{{12,64}})\s.*?\s(?P<status>Up|Exited \(-?\d+\)|Dead)"
-    rf"(?: (?P<age>.{{1,30}}? ago))?.*\s(?P<task>{_NAME})-(?P<alloc>{UUID})$"
+_CONTAINER_NAME = rf"(?:(?P<task>{_NAME})-|nomad_init_)(?P<alloc>{UUID})"
+"""A task's container, or the pause container that holds the network of an allocation."""
+
+_CONTAINER = re.compile(rf"(?<![^\s|,/]){_CONTAINER_NAME}(?![^\s|,])")
+_CONTAINER_ID = re.compile(r"[|\s]*([0-9a-f]{12,64})\s")
+_CONTAINER_STATUS = re.compile(
+    r"(?<![^\s|])(?:(?P<up>Up (?:\d|About|Less)|RUNNING\b)"
+    r"|(?:Exited \(-?\d+\)|Dead\b|STOPPED\b)(?: (?P<age>.{1,30}? ago))?)"
 )
-_CONTAINER_NAME = re.compile(rf"-{UUID}$")
+_UUID = re.compile(UUID)
 _CONTAINER_EVENT = re.compile(
     rf"(?P<time>{DATED})(?: m=\S+)? container (?P<action>kill|die|died) (?P<id>\w*).*"
     rf"[( ]name=(?P<task>{_NAME})-(?P<alloc>{UUID})(?:.*?signal=(?P<signal>\w+))?"
@@ -78,8 +83,8 @@ class HostReader:
         self._columns, self._in_ps, self._ancestors = [], False, []
 
     def take(self, line: str, indent: int) -> bool:
-        if _CONTAINER_NAME.search(line[-40:]) and (found := _CONTAINER.match(line)):
-            self._container(found)
+        if self._container(line):
+            pass
         elif _PS_HEADER.match(line) and not line.startswith("CONTAINER"):
             self.close()
             self._columns, self._in_ps = line.split(), True
@@ -123,13 +128,19 @@ class HostReader:
             return False
         return True
 
-    def _container(self, row: re.Match[str]) -> None:
-        alive = row["status"] == "Up"
-        sighting = self._sighting(Thing.CONTAINER, row["alloc"], row["task"], alive)
-        sighting.gone_for = None if alive else duration(row["age"] or "")
+    def _container(self, line: str) -> bool:
+        """A row of `docker ps`, `podman ps` or `ctr tasks ls`, whatever its columns."""
+        status = _CONTAINER_STATUS.search(line) if _UUID.search(line) else None
+        if not status or not (name := _CONTAINER.search(line)):
+            return False
+        alloc, task = name["alloc"], name["task"] or ""
+        sighting = self._sighting(Thing.CONTAINER, alloc, task, alive=bool(status["up"]))
+        sighting.gone_for = duration(status["age"] or "")
+        if found := _CONTAINER_ID.match(line):
+            self.context.container(found[1], alloc, task)
         self._search = None
-        self.context.container(row["id"], sighting.alloc, sighting.task)
         self._add(sighting, "container list")
+        return True
 
     def _ps(self, line: str, indent: int) -> bool:
         timed = _PS_TIME.match(line[:200])

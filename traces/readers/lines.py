@@ -4,12 +4,21 @@ import html
 import re
 
 from .logs import LEVEL
-from .status import HEADING, TYPE
+from .status import HEADING
+from .tables import TYPE
 from .times import DATED, SYSLOG
 
 FENCE = "```"
+GAP = (
+    r"[-\[(<# ]{0,4}(?:(?:\.{2,}|…|⋮|(?:\. ){2,}\.)(?:.{0,60}(?:\.{3}|…|[\])>]))?"
+    r"|(?i:(?:\w+ ){0,3}(?:snip(?:ped)?|truncated|omitted|trimmed|redacted|cut)\b[\w .]{0,30}))"
+    r"[-\])> ]{0,4}"
+)
+"""What people put where they have left lines out."""
 
-_COLOUR = re.compile(r"(?:\x1b|\^\[|#033|\\x1b|␛)\[[0-9;?]{0,20}[A-Za-z]")
+PROMPT = r"(?:PS[^>]{0,80}>|[A-Z]:\\[^>]{0,80}>|(?:\S{1,80} ?){0,2}?[$#%\u276f\u279c]) +(\S.*)"
+
+COLOUR = re.compile(r"(?:\x1b|\^\[|#033|\\x1b|␛)\[[0-9;?]{0,20}[A-Za-z]")
 _TAG = re.compile(r"</?(?:details|summary|pre|code|p|b|br|div|span)(?: [^<>]{0,200})?/?>")
 _ENTITY = re.compile(r"&(?:quot|amp|lt|gt|nbsp|#\d{2,3});")
 _LEAD = re.compile(r"(?:> ?)+|[+~] ")
@@ -33,7 +42,7 @@ _TWO_TIMES = re.compile(r"\d:\d\d:\d\d.{20,}?\d:\d\d:\d\d| = .* = |Recent Events
 def clean(line: str) -> list[str]:
     """The line without its dressing. A code fence within it becomes a piece of its own."""
     if "[" in line:
-        line = _COLOUR.sub("", line)
+        line = COLOUR.sub("", line)
     if not line.isascii() or "\0" in line:
         line = line.translate(_PLAIN)
     line = line.strip()

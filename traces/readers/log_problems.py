@@ -31,12 +31,13 @@ _RUNS_TASKS = re.compile(r"driver|hook|runner|executor|logmon|csi|vault|artifact
 _TEMPLATE_RUNNER = re.compile(r"\((?:runner|view|watcher|child|clients)\) ")
 _SOUNDS_BAD = re.compile(r"(?i)(?:failed|error|unable)\b|.*\berr(?:or)?=\S")
 
+_ALLOC_KEYS = ("alloc", "allocID", "AllocID", "nomad_alloc_id")
 _TASK = r"[\w.-]{1,128}"
 _ALLOC_IN_TEXT = re.compile(rf"(?i)\balloc(?:ation)?(?:[ _]?id)?:? [\"'(]?({UUID})")
 _TASK_IN_TEXT = re.compile(rf"\btask:? [\"']({_TASK})[\"']")
 _ALLOC_PATH = re.compile(rf"alloc[/\\]+({UUID})(?:[/\\]+(?!alloc\b)({_TASK})[/\\])?")
 _CONTAINER_NAME = re.compile(rf"/?({_TASK})-({UUID})")
-_CONTAINER_ID = re.compile(r"[0-9a-f]{12,64}")
+_CONTAINER_ID = re.compile(r"container [\"']?([0-9a-f]{12})")
 _OLD_NODE = re.compile(rf"node '({UUID})'")
 
 
@@ -101,7 +102,7 @@ def names_of(record: Record) -> tuple[str, str]:
     """The allocation and task that a record names in any way."""
     keys = record.keys
     alloc, task = keyed_names(keys)
-    if alloc := alloc or str(keys.get("alloc") or keys.get("allocID") or keys.get("AllocID") or ""):
+    if alloc := alloc or str(next(filter(None, map(keys.get, _ALLOC_KEYS)), "")):
         return alloc, task
     if found := _CONTAINER_NAME.fullmatch(str(keys.get("container_name"))):
         return found[2], found[1]
@@ -116,7 +117,8 @@ def names_of(record: Record) -> tuple[str, str]:
     return "", task
 
 
-def container_of(keys: Keys) -> str:
+def container_of(record: Record) -> str:
     """The short ID of the container that a driver's record names."""
-    found = _CONTAINER_ID.fullmatch(str(keys.get("container_id") or keys.get("container")))
-    return found[0][:12] if found else ""
+    keyed = record.keys.get("container_id") or record.keys.get("container")
+    found = _CONTAINER_ID.search(f"container {keyed}" if keyed else record.message)
+    return found[1] if found else ""

@@ -10,9 +10,10 @@ from . import log_messages as known
 from . import log_problems
 from .context import UUID, ReadContext
 from .drivers import CONTAINER_STARTED, DriverReader
+from .event_types import TYPES
 from .log_messages import MESSAGES, Keys
 from .log_problems import BELOW_WARNING, Record, keyed_names, level_of, may_be_problem
-from .observations import AllocList, ClockKind, InputSource, LogSign, Problem
+from .observations import AllocList, ClockKind, InputSource, LogSign, Problem, ProblemKind
 from .problems import without_numbers
 from .times import COARSE, DATED, FINE, QUARTER_HOUR, SYSLOG, Moment, last_moment, moment
 
@@ -24,7 +25,7 @@ _USUAL = re.compile(
 )
 _LEVELLED = re.compile(rf"({LEVEL}) +{_CALLER}(?:([\w.-]+): +)?(.*)")
 _TEMPLATE_RUNNER = re.compile(r"()()(\((?:runner|view)\) .*)")
-_FIRST_KEY = re.compile(r": +[@\w.]+=")
+_FIRST_KEY = re.compile(r": *[@\w.]+=")
 _AGENT_PID = re.compile(r"\bnomad(?:\[| )(\d{1,8})\]")
 _MODULE = re.compile(
     r"(?<![\w./=-])(client(?:\.[\w.]+)?|agent|consul\.health|watch\.checks|logmon): +(.*)"
@@ -35,6 +36,8 @@ _SYSLOG_TIME = re.compile(SYSLOG)
 _HOST = re.compile(r"(?<!\S)(\S+) +(?:[\w.@/-]+(?:\[\d+\])?:|\[\w+ \d+\])(?: |$)|\[\S+ \W+ (\S+)\]")
 # Old releases leave inner quotes bare, so a value ends only at a quote that ends a word.
 _KEY = re.compile(r'(?<!\S)(\w+)=(?:"((?>(?:[^"\\]++|\\.|"(?! +[@\w]+=|\s*$))*))"?|(\S*))')
+# A pager marks where it cuts a line. The value before the mark is not whole.
+_CUT = re.compile(r'(?: \w+="[\w ]{0,30}|(?<![^ ])[^ <"]*)(?:>|…|\.{3})$')
 _ID = re.compile(r"[\w<>\[\]-]{4,64}")
 # Executors outlive the agent on purpose, so this shows its stop and no leak.
 _LEFT_RUNNING = re.compile(r"nomad\.service: Unit process \d+ \S+ remains running")
@@ -181,9 +184,11 @@ class AgentLogReader:
         if kind := log_problems.kind_of(record, alloc):
             text, subject = log_problems.text_of(record), log_problems.subject_of(record, kind)
             time = None if when.clock is ClockKind.NONE else when.time
+            if kind is ProblemKind.CHECK and task.startswith("group-"):
+                task = ""  # Nomad's name for the owner of a group's service
             problem = Problem(kind, source, context.line, text, time, alloc, task, subject)
             problem.level, problem.is_waiting = record.level, log_problems.is_waiting(record)
-            problem.container = "" if alloc else log_problems.container_of(record.keys)
+            problem.container = "" if alloc else log_problems.container_of(record)
             context.problems.add(problem, context.text, without_numbers(text))
             context.forms.setdefault("JSON log" if "@message" in record.keys else "agent log")
 
@@ -194,7 +199,11 @@ class AgentLogReader:
         message, _, tail = rest.partition(":")
         if (message := message.rstrip()) in MESSAGES:
             keys = _keys(tail)
-            if tail.count('"') == 1 and not self.in_bulk and message == known.TASK_EVENT:
+            if not self.in_bulk and (cut := _CUT.search(tail)):
+                keys = _keys(tail[: cut.start()])
+                self.context.damaged("the line is cut short")
+            elif not self.in_bulk and message == known.TASK_EVENT and _is_cut(tail, keys):
+                keys = keys if "msg" in keys else {}
                 self.context.damaged("the line is cut short")
             self._record(module, message, keys, when, prefix)
         elif not module.startswith("client"):
@@ -293,6 +302,12 @@ def _time_and_prefix(head: str) -> tuple[Moment | None, str]:
         return None, head
     before = head.rpartition(times[-1])[0].strip()
     return moment(times[-1]), before if len(before) > 1 else head
+
+
+def _is_cut(tail: str, keys: Keys) -> bool:
+    """Whether the line of a task event ends inside a value, or before its type is whole."""
+    is_whole = "msg" in keys or str(keys.get("type")).lower() in TYPES
+    return (tail.count('"') % 2 == 1 and "failed" not in keys) or not is_whole
 
 
 def _keys(text: str) -> Keys:

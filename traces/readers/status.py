@@ -1,16 +1,15 @@
-"""`nomad alloc status`, `nomad job status`, and event tables from the terminal or the web page."""
+"""`nomad alloc status` and `nomad job status`: their fields, headings and tables."""
 
 import re
-from itertools import pairwise
 
 from ...model.events import EventType as T
 from ...model.specs import Role
 from .context import ReadContext
-from .event_types import TYPES, event_type
 from .log_messages import MAX_TEXT
 from .logs import iso_moment
-from .observations import ClockKind, Observation, Snapshot, TaskRecord, TaskSettings
-from .times import COARSE, DATED, WEB, Moment, duration, moment
+from .observations import Snapshot, TaskRecord, TaskSettings
+from .tables import Table, time_of
+from .times import duration
 
 MAX_STRAY_LINES = 40
 """After this many lines that belong to no status, the next table is about something else."""
@@ -18,23 +17,12 @@ MAX_STRAY_LINES = 40
 GONE = "gone"
 """The client status of an allocation that the servers no longer have."""
 
-TYPE = "|".join(sorted((re.escape(name) for name in TYPES.values()), key=len, reverse=True))
 HEADING = r"""Task "(?P<name>[^"]{1,128})"(?: \((?P<role>[a-z ]+)\))? is "(?P<state>\w+)\""""
-_GAP = r"(?:\s*\|\s*|\s+)"
-_AGE = r"(?:an?|a few|\d+) (?:second|minute|hour|day|month|year)s?(?: ago)?"
-_TEXT = rf"(?:{_GAP}(?P<text>.*))?$"
-_ROW = re.compile(rf"\|? ?(?P<time>{DATED}){_GAP}(?P<type>(?i:{TYPE})){_TEXT}")
-_NEWER_ROW = re.compile(
-    rf"(?P<time>{DATED})\s\s+(?P<type>[A-Z]\w+(?: \w+){{0,4}})\s\s+(?P<text>.*)"
-)
-_UNTIMED_ROW = re.compile(
-    rf"\|? ?(?:(?P<age>{_AGE}){_GAP}(?:{_AGE}{_GAP})?)?(?P<type>{TYPE})"
-    r"(?:(?: ?[|\t]| {2}|(?= (?:Task |Exit Code|Sent inter|Building)))(?P<text>.*)|(?(age)$|(?!)))"
-)
-_WEB_TIME = re.compile(WEB)
 _HEADING = re.compile(rf"(?:==> )?{HEADING}")
-_COLUMNS = re.compile(r"(?:==> )?Recent Events:?$|\|? ?Time[\s|]+Type[\s|]+Description")
-_FIELD = re.compile(r"([A-Z][A-Za-z ]{1,24}?) *= *(.*)")
+_COLUMNS = re.compile(
+    r"(?:==> )?Recent Events:?$|\|? ?Time[\s|]+Type[\s|]+Description|Description$"
+)
+FIELD = re.compile(r"([A-Z][A-Za-z ]{1,24}?) *= *(.*)")
 _RULE = re.compile(r"(?=.*-)(?=.*\|)[-|: ]++$")
 _ID = r"[0-9a-f]{8}(?:-[0-9a-f-]{27})?"
 _LISTED = re.compile(
@@ -43,20 +31,6 @@ _LISTED = re.compile(
     r"(?:\s+(?P<created>\S+ ago)\s+(?P<modified>\S+ ago))?"
 )
 _NOT_FOUND = re.compile(r"No allocation\(s\) with prefix or id \"([0-9a-f-]{4,36})\" found")
-_USUAL_PAIRS = {
-    (T.RECEIVED, T.TASK_SETUP),
-    (T.RECEIVED, T.STARTED),
-    (T.TASK_SETUP, T.STARTED),
-    (T.STARTED, T.TERMINATED),
-    (T.STARTED, T.KILLING),
-    (T.RESTART_SIGNALED, T.TERMINATED),
-    (T.TERMINATED, T.RESTARTING),
-    (T.TERMINATED, T.NOT_RESTARTING),
-    (T.TERMINATED, T.KILLED),
-    (T.KILLING, T.KILLED),
-    (T.RESTARTING, T.STARTED),
-    (T.DRIVER_FAILURE, T.NOT_RESTARTING),
-}
 
 
 class StatusReader:
@@ -66,12 +40,8 @@ class StatusReader:
         self.context = context
         self._snapshot: Snapshot | None = None
         self._task: TaskRecord | None = None
-        self._rows: list[Observation] = []
-        self._gaps: list[int] = []
-        self._between: list[str] = []  # the lines since the last row
+        self._table = Table(context)
         self._asked_for = ""
-        self._cell = ""  # a time that stood alone on its line
-        self._has_columns = self._awaits_text = False
         self._strays = 0
 
     @property
@@ -84,30 +54,17 @@ class StatusReader:
         self.close()
         self._asked_for = alloc
 
-    def take(self, line: str) -> bool:
-        if _WEB_TIME.fullmatch(line):
-            self._cell, self._awaits_text = line, False
-            return True
-        # Some browsers copy each cell of a row to a line of its own.
-        cell, self._cell = self._cell, ""
-        if self._awaits_text and self._rows:
-            self._rows[-1].text, self._awaits_text = line, False
-            return True
-        if cell and (cells := _ROW.match(f"{cell} {line}")):
-            self._row(cells)
-            self._awaits_text = not cells["text"]
-            return True
-        row = _ROW.match(line) or _UNTIMED_ROW.match(line)
-        if row := row or (_NEWER_ROW.match(line) if self._rows or self._has_columns else None):
-            self._row(row)
+    def take(self, line: str, indent: int) -> bool:
+        if row := self._table.match(line):
+            self._row(row, indent)
         elif heading := _HEADING.match(line):
             self._heading(heading)
         elif _COLUMNS.match(line):
             self._end_table()
-            self._has_columns = True
-        elif _RULE.match(line):
+            self._table.has_columns = True
+        elif _RULE.match(line) or self._table.take_cell(line):
             pass
-        elif field := _FIELD.fullmatch(line):
+        elif field := FIELD.fullmatch(line):
             return self._field(field[1].replace(" ", ""), field[2])
         elif listed := _LISTED.match(line):
             self._listed(listed)
@@ -118,36 +75,25 @@ class StatusReader:
         self._strays = 0
         return True
 
-    def stray(self, line: str) -> None:
+    def stray(self, line: str, indent: int = 0) -> None:
         """A line that no reader knows: a blank, prose, or more of a row's description."""
-        if self._rows:
-            self._between.append(line)
-            if line and not self._continues_row():
-                self.close()
         self._strays += 1
-        if self._strays == MAX_STRAY_LINES:
+        if not self._table.stray(line, indent) or self._strays == MAX_STRAY_LINES:
             self.close()
 
     def gap(self) -> None:
-        if self._rows:
-            self._gaps.append(len(self._rows))
-            self.context.damaged("rows were left out")
-        self._has_columns = False
+        self._table.gap()
 
     def end_block(self) -> None:
         """Something else begins. Only a header that still awaits its table reaches past it."""
-        if self._rows:
+        self._table.cell = ""
+        if self._table.rows:
             self.close()
 
     def close(self) -> None:
         self._end_table()
         self._snapshot = self._task = None
         self._asked_for = ""
-
-    def _continues_row(self) -> bool:
-        last, text = self._between[-1], self._rows[-1].text
-        unfinished = text.endswith(":") or text.count('"') % 2 == 1
-        return len(self._between) < 8 and (unfinished or last.startswith("* "))
 
     def _open(self) -> Snapshot:
         if self._snapshot is None:
@@ -177,7 +123,7 @@ class StatusReader:
             self.close()
             self._asked_for = value if re.fullmatch(_ID, value) else ""
             return True
-        if name in ("ClientStatus", "DesiredStatus") and (self._rows or self._task):
+        if name in ("ClientStatus", "DesiredStatus") and (self._table.rows or self._task):
             self.close()
         if name == "ClientStatus":
             snapshot = self._open()
@@ -188,7 +134,7 @@ class StatusReader:
         elif name == "EvalID" or (name == "Name" and value.endswith("]")):
             if self._asked_for and name == "Name":
                 self._open().job = value.rpartition(".")[0]
-        elif self._snapshot and not self._rows:
+        elif self._snapshot and not self._table.rows:
             self._detail(self._snapshot, name, value)
         else:
             return False
@@ -233,75 +179,28 @@ class StatusReader:
             )
         )
 
-    def _row(self, row: re.Match[str]) -> None:
-        written = row.groupdict().get("time")
-        age = duration(row.groupdict().get("age") or "") or 0
-        when = (moment(written) if written else None) or Moment(-age, ClockKind.NONE, COARSE)
-        if self._rows and not self._belongs(when):
+    def _row(self, row: re.Match[str], indent: int) -> None:
+        if not (when := time_of(row)):
+            self._table.unreadable()
+            return
+        if not self._table.belongs(when):
             self.close()
-        elif self._is_parted():
-            self._gaps.append(len(self._rows))
-        self._finish_description()
-        context = self.context
-        source = self._open().source._replace(clock=when.clock, resolution=when.resolution)
-        text = (row["text"] or "").strip(" |\t").partition(" |")[0].removeprefix("<none>")
-        what = event_type(row["type"])
-        self._rows.append(
-            Observation(what, when.time, source, context.line, text=text, quote=context.quote())
-        )
-        context.forms["event table"] = None
-
-    def _belongs(self, when: Moment) -> bool:
-        """Whether a row goes on with the table above it, rather than starting another."""
-        first, last = self._rows[0], self._rows[-1]
-        if when.clock is not last.source.clock:
-            return False
-        if self._is_parted() and last.what == T.RECEIVED:
-            return False
-        turn = (when.time - last.time) * (1 if last.time < first.time else -1)
-        return first.time == last.time or turn <= 2 * COARSE
-
-    def _is_parted(self) -> bool:
-        """Whether a blank line came before this row, in a table that is not double-spaced."""
-        is_close_set = len(self._rows) > 1 and self._rows[1].line - self._rows[0].line < 2
-        return is_close_set and bool(self._between) and not any(self._between)
-
-    def _finish_description(self) -> None:
-        if self._rows and any(self._between) and self._continues_row_text():
-            self._rows[-1].text = " ".join(filter(None, [self._rows[-1].text, *self._between]))
-        self._between = []
-
-    def _continues_row_text(self) -> bool:
-        while self._between and not (self._between[-1] and self._continues_row()):
-            self._between.pop()
-        return bool(self._between)
+        self._table.add(row, when, self._open().source, indent)
+        self.context.forms["event table"] = None
 
     def _end_table(self) -> None:
-        self._finish_description()
-        rows, gaps, has_columns = self._rows, self._gaps, self._has_columns
-        self._rows, self._gaps, self._has_columns = [], [], False
-        if not rows:
+        table, self._table = self._table, Table(self.context)
+        if not table.rows:
             return
-        snapshot = self._open()
-        task = self._task or TaskRecord(line=rows[0].line, quote=rows[0].quote)
+        snapshot, first = self._open(), table.rows[0]
+        task = self._task or TaskRecord(line=first.line, quote=first.quote)
         if self._task is None:
             snapshot.tasks.append(task)
-        if _newest_first(rows):
-            rows, gaps = rows[::-1], [len(rows) - at for at in gaps]
-        if rows[0].source.clock is ClockKind.NONE:
-            for position, row in enumerate(rows):
-                row.time = position
-        task.events, task.gaps = rows, gaps
-        task.has_newest = has_columns
-        task.has_oldest = bool(task.name) and has_columns and rows[0].what == T.RECEIVED
+        task.events, task.gaps = table.finish()
+        task.has_newest = table.has_columns
+        if self.context.is_filtered:
+            task.gaps, task.has_newest = list(range(len(task.events) + 1)), False
+        task.has_oldest = bool(task.name) and task.has_newest and task.events[0].what == T.RECEIVED
         self._task = None
         if not task.name:
             self._snapshot, self._asked_for = None, ""
-
-
-def _newest_first(rows: list[Observation]) -> bool:
-    if rows[0].time != rows[-1].time:
-        return rows[0].time > rows[-1].time
-    pairs = [(a.what, b.what) for a, b in pairwise(rows)]
-    forward = sum(pair in _USUAL_PAIRS for pair in pairs)
-    return forward <= sum(pair[::-1] in _USUAL_PAIRS for pair in pairs)

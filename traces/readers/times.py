@@ -25,13 +25,13 @@ _ZONES = {
     "EST": -5, "MDT": -6, "MST": -7, "PDT": -7, "PST": -8,
 }  # fmt: skip
 
-_HMS = r"\d\d:\d\d:\d\d"
+_HMS = r"\d\d?:\d\d:\d\d"
 _OFFSET = r"[+-]\d\d(?::?\d\d)?"
 _ABBREVIATION = r"(?:UTC|[A-Z]{1,3}[TK])\b"
 _ISO = rf"\d{{4}}[-/]\d\d[-/]\d\d[T ]{_HMS}(?:[.,]\d+)?(?:Z| ?{_OFFSET})?(?: {_ABBREVIATION})?"
-_AMERICAN = rf"\d\d/\d\d/\d\d {_HMS}(?: (?:{_OFFSET}|{_ABBREVIATION}))?"
+_AMERICAN = rf"\d\d?/\d\d?/\d\d(?:\d\d)?,? {_HMS}(?: [AP]M)?(?: (?:{_OFFSET}|{_ABBREVIATION}))?"
 _TIME_FIRST = rf"{_HMS} \d\d/\d\d/\d\d"
-WEB = rf"[A-Z][a-z]{{2}} \d\d?, '?\d\d {_HMS}(?: {_OFFSET})?"
+WEB = rf"[A-Z][a-z]{{2}} \d\d?, (?:'|20)?\d\d,? {_HMS}(?: {_OFFSET})?"
 _DATE_COMMAND = (
     rf"[A-Z][a-z]{{2}} (?:[A-Z][a-z]{{2}} +\d\d? {_HMS}(?: [AP]M)?(?: \S+)? \d{{4}}"
     rf"|\d\d? [A-Z][a-z]{{2}} \d{{4}} {_HMS}(?: [AP]M)?(?: \S+)?)"
@@ -39,7 +39,7 @@ _DATE_COMMAND = (
 DATED = f"(?:{_ISO}|{_AMERICAN}|{_TIME_FIRST}|{WEB}|{_DATE_COMMAND})"
 SYSLOG = rf"[^\W\d]{{3,5}}\.? +\d\d? {_HMS}(?:\.\d+)?"
 
-_CLOCK = re.compile(r"(\d\d):(\d\d):(\d\d)(?:[.,](\d+))?(?: ([AP])M)? ?(Z|[+-][\d:]+|[A-Z]{3,4})?")
+_CLOCK = re.compile(r"(\d\d?):(\d\d):(\d\d)(?:[.,](\d+))?(?: ([AP])M)? ?(Z|[+-][\d:]+|[A-Z]{3,4})?")
 _DATED, _SYSLOG = re.compile(DATED), re.compile(SYSLOG)
 _DURATION = re.compile(r"(\d+(?:\.\d+)?|an?(?= )) ?([a-zµμ]+)")
 _UNITS = {

@@ -1,0 +1,200 @@
+"""The rows of one table of task events, from the terminal or the web page."""
+
+import re
+from itertools import pairwise
+
+from ...model.events import EventType as T
+from .context import ReadContext
+from .event_types import TYPES, event_type
+from .log_messages import MAX_TEXT
+from .observations import ClockKind, InputSource, Observation
+from .times import COARSE, DATED, WEB, Moment, duration, moment
+
+MAX_DESCRIPTION_LINES = 8
+
+TYPE = "|".join(sorted((re.escape(name) for name in TYPES.values()), key=len, reverse=True))
+_GAP = r"(?:\s*\|\s*|\s+)"
+_WIDE_GAP = r"(?:\s*[|\t]\s*|\s\s+)"
+_AGE = r"(?:an?|a few|\d+) (?:second|minute|hour|day|month|year)s?(?: ago)?"
+_NEWER_TYPE = r"[A-Z]\w+(?: \w+){0,4}"
+_ROW = re.compile(rf"\|? ?(?P<time>{DATED}){_GAP}(?P<type>(?i:{TYPE}))(?:{_GAP}(?P<text>.*))?$")
+_NEWER_ROW = re.compile(
+    rf"\|? ?(?P<time>{DATED}){_WIDE_GAP}(?P<type>{_NEWER_TYPE})(?:{_WIDE_GAP}(?P<text>.*))"
+)
+_NEWER_CELLS = re.compile(rf"(?P<time>{DATED}) (?P<type>{_NEWER_TYPE})(?P<text>)$")
+_UNTIMED_ROW = re.compile(
+    rf"\|? ?(?:(?P<age>{_AGE}){_GAP}(?:{_AGE}{_GAP})?)?(?P<type>{TYPE})"
+    r"(?:(?: ?[|\t]| {2}|(?= (?:Task |Exit Code|Sent inter|Building)))(?P<text>.*)|(?(age)$|(?!)))"
+)
+_TIME_CELL = re.compile(DATED)
+_WEB_TIME = re.compile(WEB)
+_LIKE_A_ROW = re.compile(
+    rf"(?!.*\[[A-Z]{{3,5}} ?\])(?:\|? ?[\w,'/:. -]{{0,24}}?\d:\d\d|\S+\s\s+(?:{TYPE})\s\s)"
+)
+_USUAL_PAIRS = {
+    (T.RECEIVED, T.TASK_SETUP),
+    (T.RECEIVED, T.STARTED),
+    (T.TASK_SETUP, T.STARTED),
+    (T.STARTED, T.TERMINATED),
+    (T.STARTED, T.KILLING),
+    (T.RESTART_SIGNALED, T.TERMINATED),
+    (T.TERMINATED, T.RESTARTING),
+    (T.TERMINATED, T.NOT_RESTARTING),
+    (T.TERMINATED, T.KILLED),
+    (T.KILLING, T.KILLED),
+    (T.RESTARTING, T.STARTED),
+    (T.DRIVER_FAILURE, T.NOT_RESTARTING),
+}
+
+
+def time_of(row: re.Match[str]) -> Moment | None:
+    """None for a date that cannot be."""
+    if written := row.groupdict().get("time"):
+        return moment(written)
+    return Moment(-(duration(row["age"] or "") or 0), ClockKind.NONE, COARSE)
+
+
+class Table:
+    """Rows in the order pasted, and the places where some may be missing."""
+
+    def __init__(self, context: ReadContext, has_columns: bool = False) -> None:
+        self.context = context
+        self.has_columns = has_columns  # and nothing is missing between them and the first row
+        self.rows: list[Observation] = []
+        self.cell = ""  # a time that stood alone on its line
+        self._gaps: set[int] = set()
+        self._blanks: list[int] = []  # the number of blank lines above each row
+        self._below: list[str] = []  # the lines since the last row
+        self._indent = self._length = 0  # of the last row
+        self._awaits_text = self._is_wrapped = False
+
+    def match(self, line: str) -> re.Match[str] | None:
+        """Some browsers copy each cell of a row to a line of its own."""
+        is_begun = self.rows or self.has_columns
+        if cell := self.cell:
+            self.cell, line_up = "", f"{cell} {line}"
+            row = _ROW.match(line_up) or (_NEWER_CELLS.match(line_up) if is_begun else None)
+            if row:
+                return row
+            self.unreadable()
+        row = _ROW.match(line) or (None if self._awaits_text else _UNTIMED_ROW.match(line))
+        return row or (_NEWER_ROW.match(line) if is_begun else None)
+
+    def take_cell(self, line: str) -> bool:
+        """A line that is no row by itself, but may be one cell of a row."""
+        if _TIME_CELL.fullmatch(line):
+            self.cell, self._awaits_text = line, False
+            # With no table around it, the time may be meant for another reader.
+            return bool(self.rows or self.has_columns or _WEB_TIME.fullmatch(line))
+        if self._awaits_text:
+            self.rows[-1].text, self._awaits_text, self._below = _description(line), False, []
+            return True
+        return False
+
+    def add(self, row: re.Match[str], when: Moment, source: InputSource, indent: int) -> None:
+        context = self.context
+        self._blanks.append(0 if any(self._below) else len(self._below))
+        self._finish_description()
+        source = source._replace(clock=when.clock, resolution=when.resolution)
+        what, text = event_type(row["type"]), _description(row["text"] or "")
+        self.rows.append(
+            Observation(what, when.time, source, context.line, text=text, quote=context.quote())
+        )
+        self._indent, self._length = indent, len(context.text)
+        is_in_cells = row.string != context.text or _WEB_TIME.match(row.string)
+        self._awaits_text = bool(is_in_cells and not row["text"])
+
+    def belongs(self, when: Moment) -> bool:
+        """Whether a row goes on with this table, rather than starting another."""
+        if not self.rows:
+            return True
+        first, last = self.rows[0], self.rows[-1]
+        if when.clock is not last.source.clock:
+            return False
+        if last.what == T.RECEIVED and len(self._below) > min(self._blanks[1:], default=99):
+            return False
+        turn = (when.time - last.time) * (1 if last.time < first.time else -1)
+        return first.time == last.time or turn <= 2 * COARSE
+
+    def stray(self, line: str, indent: int) -> bool:
+        """A line that no reader knows. Returns whether the table may go on after it."""
+        if self.cell and not self.rows:
+            return True
+        if not line:
+            if not (self.cell or self._awaits_text):
+                self._below.append(line)
+            return True
+        is_wrapped = self._wraps(line, indent)
+        if (self.rows or self.has_columns) and not is_wrapped and _LIKE_A_ROW.match(line):
+            self.unreadable()
+            return True
+        if not self.rows:
+            return True
+        self._below.append(line)
+        if is_wrapped:
+            self.rows[-1].text = f"{self.rows[-1].text} {self._below.pop()}"[:MAX_TEXT]
+            self._length = len(line)
+        return is_wrapped or self._continues_row()
+
+    def unreadable(self) -> None:
+        if self.rows or self.has_columns:
+            self.context.damaged("a row of the table cannot be read")
+            self._leave_gap()
+
+    def gap(self) -> None:
+        if self.rows:
+            self.context.damaged("rows were left out")
+        self._leave_gap()
+
+    def finish(self) -> tuple[list[Observation], list[int]]:
+        """The events, oldest first, and the positions that follow missing rows."""
+        self._finish_description()
+        rows, usual = self.rows, min(self._blanks[1:], default=0)
+        gaps = self._gaps | {at for at, blanks in enumerate(self._blanks) if at and blanks > usual}
+        if _newest_first(rows):
+            rows, gaps = rows[::-1], {len(rows) - at for at in gaps}
+        if rows[0].source.clock is ClockKind.NONE:
+            for position, row in enumerate(rows):
+                row.time = position
+        return rows, sorted(gaps)
+
+    def _leave_gap(self) -> None:
+        if self.rows:
+            self._gaps.add(len(self.rows))
+        self.has_columns = self._awaits_text = False
+
+    def _wraps(self, line: str, indent: int) -> bool:
+        """Whether a line is the rest of a long description, set off or broken between words."""
+        if not self.rows or self._below or len(self.rows) in self._gaps:
+            return False
+        is_set_off = indent >= self._indent + 4
+        return is_set_off or (self._length + len(line.split()[0]) >= 72 and _is_mid_sentence(line))
+
+    def _continues_row(self) -> bool:
+        text = self.rows[-1].text
+        unfinished = text.endswith(":") or text.count('"') % 2 == 1
+        is_short = len(self._below) < MAX_DESCRIPTION_LINES
+        return is_short and (unfinished or self._below[-1].startswith("* "))
+
+    def _finish_description(self) -> None:
+        while self.rows and self._below and not (self._below[-1] and self._continues_row()):
+            self._below.pop()
+        if self.rows and self._below:
+            self.rows[-1].text = " ".join(filter(None, [self.rows[-1].text, *self._below]))
+        self._below = []
+
+
+def _description(cells: str) -> str:
+    return cells.strip(" |\t").partition(" |")[0].removeprefix("<none>")
+
+
+def _is_mid_sentence(line: str) -> bool:
+    return line[0].islower() or line[0] in "\"'/`"
+
+
+def _newest_first(rows: list[Observation]) -> bool:
+    if rows[0].time != rows[-1].time:
+        return rows[0].time > rows[-1].time
+    pairs = [(a.what, b.what) for a, b in pairwise(rows)]
+    forward = sum(pair in _USUAL_PAIRS for pair in pairs)
+    return forward <= sum(pair[::-1] in _USUAL_PAIRS for pair in pairs)
