@@ -2,7 +2,7 @@
 
 The lines are those of the healthy recordings of real Nomad, under new IDs, times and indexes. Each
 allocation is followed by the lines that an agent writes while it idles, up to its share of the
-size.
+size. With `--errors`, that share of the idle lines are warnings and errors instead.
 """
 
 import argparse
@@ -21,6 +21,24 @@ RECORD = re.compile(r" +(\S+Z) \[(\w+)\] +([\w.]+): (.*?)(?:: (\S+=.*))?$")
 PAIR = re.compile(r'(\S+?)=("(?:[^"\\]|\\.)*"|\[.*?\](?= |$)|\S*)')
 ALLOC = re.compile(r"alloc_id=([0-9a-f-]{36})")
 IDLE = ("http", "client.fingerprint_mgr", "client.server_mgr", "client.driver_mgr", "client.plugin")
+ERRORS = [
+    (
+        "",
+        "ERROR",
+        "client.alloc_runner.task_runner.task_hook.vault",
+        "failed to derive Vault token",
+        'alloc_id=ALLOC task=main error="Put https://vault:8200: i/o timeout" index=1',
+    ),
+    (
+        "",
+        "WARN",
+        "client.driver_mgr.raw_exec",
+        "failed to receive Stats executor RPC stream, closing stream",
+        'alloc_id=ALLOC driver=raw_exec task_name=main error="read: connection reset" index=1',
+    ),
+    ("", "WARN", "agent", "(view) kv.block(shop/conf): no known leader (retry index=1)", ""),
+    ("", "ERROR", "client.rpc", "error performing RPC to server", 'error="rpc error: EOF" index=1'),
+]
 
 
 def healthy_logs():
@@ -83,17 +101,19 @@ def load(as_json):
     return lives, idle
 
 
-def write_log(path, size, allocations, as_json, seed=0):
+def write_log(path, size, allocations, as_json, seed=0, errors=0):
     """Write about `size` bytes, or more if that many allocations need more."""
     chance = random.Random(seed)
     lives, idle = load(as_json)
+    failing = [template(record, as_json).replace("ALLOC", "%(alloc)s") for record in ERRORS]
     now, index, written = START, 10, 0
     with open(path, "w", encoding="utf-8") as file:
         for number in range(1, allocations + 1):
             alloc = str(uuid.UUID(int=chance.getrandbits(128)))
             born, steps = now, iter(chance.choice(lives))
             while (step := next(steps, None)) or written < size * number / allocations:
-                offset, line = step or (now - born + 0.25, chance.choice(idle))
+                filler = failing if errors and chance.random() < errors else idle
+                offset, line = step or (now - born + 0.25, chance.choice(filler))
                 now, index = born + offset, index + 1
                 time = datetime.fromtimestamp(now, UTC).isoformat(timespec="milliseconds")
                 written += file.write(
@@ -107,6 +127,7 @@ if __name__ == "__main__":
     parser.add_argument("--megabytes", type=float, default=1000)
     parser.add_argument("--allocations", type=int, help="default: 10 a megabyte")
     parser.add_argument("--format", choices=("text", "json"), default="text")
+    parser.add_argument("--errors", type=float, default=0, help="a share from 0 to 1")
     args = parser.parse_args()
     count = args.allocations or max(1, round(args.megabytes * 10))
-    write_log(args.file, args.megabytes * 1e6, count, args.format == "json")
+    write_log(args.file, args.megabytes * 1e6, count, args.format == "json", errors=args.errors)

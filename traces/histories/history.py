@@ -17,7 +17,8 @@ from ..readers.observations import (
     TaskRecord,
 )
 from ..readers.times import QUARTER_HOUR
-from .identity import full_ids, identify, name_by_container
+from .containers import name_problems, name_tables
+from .identity import full_ids, identify
 from .nodes import NodeLog, NodeLogs
 from .settings import KnownSettings, SettingsIndex
 from .timeline import TaskStep, grouped, in_order, merge
@@ -75,7 +76,7 @@ def zone_offset(local: float, zoned: float) -> int | None:
 
 def histories(evidence: Evidence) -> Iterator[History]:
     """They are made one by one, so that a large log is in memory only once."""
-    name_by_container(evidence)
+    name_problems(evidence)
     logs = grouped(evidence.log, lambda seen: seen.alloc)
     logs.pop("", None)
     shown_ids = [x.alloc for x in evidence.snapshots] + [x.alloc for x in evidence.sightings]
@@ -83,7 +84,8 @@ def histories(evidence: Evidence) -> Iterator[History]:
     for short in [alloc for alloc in logs if ids.get(alloc, alloc) != alloc]:
         logs[ids[short]] += logs.pop(short)
     renamed = [replace(s, alloc=ids[s.alloc]) if s.alloc in ids else s for s in evidence.snapshots]
-    snapshots = grouped(identify(renamed, logs), lambda snapshot: snapshot.alloc)
+    named = name_tables(identify(renamed, logs), evidence, ids)
+    snapshots = grouped(named, lambda snapshot: snapshot.alloc)
     sightings = grouped(evidence.sightings, lambda seen: ids.get(seen.alloc, seen.alloc))
     problems = grouped(evidence.problems, lambda seen: ids.get(seen.alloc, seen.alloc))
     nodes = NodeLogs(evidence, logs)

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from ...model.events import EventType
 from ..readers.messages import exit_code
-from ..readers.observations import ClockKind, Evidence, Observation, Snapshot, TaskRecord
+from ..readers.observations import ClockKind, Observation, Snapshot, TaskRecord
 
 UNNAMED = "?"
 """Begins the stand-in for an ID that the evidence does not give."""
@@ -28,13 +28,6 @@ def full_ids(ids: Iterable[str]) -> dict[str, str]:
             if all(longer[-1].startswith(other) for other in longer):
                 longest[short] = longer[-1]
     return longest
-
-
-def name_by_container(evidence: Evidence) -> None:
-    """Name each problem that gives only a container, if any listing or log says whose that is."""
-    for problem in evidence.problems:
-        if not problem.alloc and problem.container in evidence.containers:
-            problem.alloc, problem.task = evidence.containers[problem.container]
 
 
 def identify(snapshots: list[Snapshot], logs: dict[str, list[Observation]]) -> list[Snapshot]:

@@ -18,6 +18,7 @@ from .json_values import Object, as_integer, as_list, as_object, as_seconds, tex
 from .log_messages import MAX_TEXT, restarting_text
 from .logs import AgentLogReader
 from .observations import Observation, Problem, Snapshot, TaskRecord, TaskSettings
+from .times import duration
 
 _OLD_TEXTS = ("Message", "KillReason", "KillError", "RestartReason", "DriverError", "SetupError",
               "DriverMessage", "DownloadError", "ValidationError", "TaskSignalReason")  # fmt: skip
@@ -38,6 +39,7 @@ class ApiReader:
         self._stream = context.fresh_source()
         # A stream repeats each event and each job in every later record.
         self._events: dict[tuple[str, str, str, float], Observation] = {}
+        self._list_so_far: tuple[int, TaskRecord | None] = 0, None  # with its last line
         self._settled: set[tuple[object, ...]] = set()
 
     def take(self, found: Found) -> None:
@@ -66,7 +68,7 @@ class ApiReader:
         if depth > MAX_DEPTH:
             self.context.damaged(f"JSON is nested more than {MAX_DEPTH} deep", self._found.line)
         elif type(value) is list:
-            if value and all(map(_is_event, value)):
+            if any(map(_is_event, value)):
                 self._fragment("", {"Events": value})
                 return
             for item in value:
@@ -87,17 +89,26 @@ class ApiReader:
         elif any(map(_is_event, as_list(value.get("Events")))):
             self._fragment(name, value)
         elif _is_event(value):
-            self._fragment("", {"Events": [value]})
+            self._lone_event(value)
         elif "TaskGroups" in value or "Tasks" in value or "KillTimeout" in value:
             self._job(value, "")
         elif "Attempts" in value and "Mode" in value:
             self._keep(_with_policy(self._blank("Attempts"), value))
         else:
             self._problems(value)
-            if "Drivers" in value or "nomad.version" in value:
-                self.context.version(str(value.get("Version") or value.get("nomad.version")))
+            self._agent(value)
             return False
         return True
+
+    def _agent(self, value: Object) -> None:
+        """Read a node, an agent's configuration file, or what the agent says of itself."""
+        if "Drivers" in value or "nomad.version" in value or "VersionPrerelease" in value:
+            self.context.version(str(value.get("Version") or value.get("nomad.version")))
+        # A server shows the client's default too, which says nothing of any client.
+        if False not in (value.get("Enabled"), value.get("enabled")):
+            for key in value.keys() & {"MaxKillTimeout", "max_kill_timeout"}:
+                if cap := duration(text_at(value, key)) or as_seconds(value[key]):
+                    self._keep(replace(self._blank(key), max_kill_timeout=cap))
 
     def _problems(self, value: Object) -> None:
         for kind, key, text, subject, task, time in problems_in(value):
@@ -131,6 +142,17 @@ class ApiReader:
 
     def _fragment(self, name: str, state: Object) -> None:
         self._snapshot(state).tasks.append(self._task("", name, state))
+
+    def _lone_event(self, value: Object) -> None:
+        """Events with only commas between them are a piece of one task's list."""
+        found, (end, task) = self._found, self._list_so_far
+        if task and found.line <= end + 1 and value["Type"] != T.RECEIVED:
+            task.events.append(self._event("", "", value))
+        else:
+            self._fragment("", {"Events": [value]})
+            task = self.context.evidence.snapshots[-1].tasks[0]
+        goes_on = found.value is value and found.text.endswith(",") and not self._is_abridged()
+        self._list_so_far = self.context.line, task if goes_on else None
 
     def _allocation(self, value: Object) -> None:
         snapshot, job = self._snapshot(value), as_object(value.get("Job"))
@@ -166,15 +188,17 @@ class ApiReader:
         whole = self._found.whole
         task = TaskRecord(name[:128], word_at(state, "State"), line=self._line)
         task.has_newest = task.has_oldest = whole and "State" in state and "Events" in state
-        task.events = [
-            self._event(alloc, name, event)
-            for event in as_list(state.get("Events"))
-            if _is_event(event)
-        ]
+        for event in as_list(state.get("Events")):
+            if _is_event(event):
+                task.events.append(self._event(alloc, name, event))
+            else:
+                task.gaps.append(len(task.events))
         if task.events and task.events[0].time > task.events[-1].time + 1:
             task.events.reverse()
-        if self._is_abridged():
+            task.gaps = [len(task.events) - at for at in task.gaps]
+        if self._is_abridged() or (self.context.is_filtered and "State" not in state):
             task.gaps = list(range(len(task.events)))
+        task.has_newest &= len(task.events) not in task.gaps
         return task
 
     def _is_abridged(self) -> bool:

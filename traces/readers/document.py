@@ -235,6 +235,7 @@ class _DocumentReader:
             self._awaits = "version"
         # Prose may lead from one node's log to another's; the rest of a log's value does not.
         if not self.logs.in_bulk and line[0].isalpha() and line.count(" ") > 1:
+            self.context.is_filtered &= not line.endswith((".", ":"))
             self.context.part()
 
     def _awaited(self, line: str) -> bool:

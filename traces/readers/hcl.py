@@ -27,6 +27,11 @@ _TOKEN = re.compile(
     rf"|{_STRING}|(?P<brace>[{{}}])|(?P<gap>\.\.\.|…)"
 )
 _LOOKS_LIKE_HCL = re.compile(r'$|[}\]"#/*.…\[{$]|[\w.-]+ *(?:=|\{|")')
+_OUTPUT = re.compile(
+    r'^(?:Recent Events:|Task "[^"]*" .*is "|Client Status +=|[$#] nomad alloc[ -]status)'
+    r"|\] +client[\w.-]*: "
+)
+"""What follows a job file that was cut, even inside a template."""
 
 
 @dataclass
@@ -69,9 +74,9 @@ class HclReader:
     def goes_on(self, line: str) -> bool:
         if not self._stack:
             return False
-        if self._heredoc:
+        if self._heredoc and not _OUTPUT.search(line):
             self._heredoc = "" if line == self._heredoc else self._heredoc
-        elif _LOOKS_LIKE_HCL.match(line):
+        elif _LOOKS_LIKE_HCL.match(line) and not _OUTPUT.search(line):
             self._scan(line)
         else:
             self.close()

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from pydantic_core import from_json
@@ -12,8 +13,17 @@ from .context import ReadContext
 MAX_DEPTH = 100
 MAX_VALUE = 128 << 20
 
-_OPENS = re.compile(r'[{\[]+\s*(?:$|"|\{)|"[^"]{1,80}"\s*:')
-_GOES_ON = re.compile(r'$|["{}\[\]…]|\.\.|//|#|(?:-?[\d.e+]+|true|false|null),?$')
+_OPENS = re.compile(r'[\[\s]*+(?:\{\s*+(?:$|["}.…])|(?<=[\[ ])(?:$|"))|"[^"]{1,80}"\s*:')
+_WITHIN = re.compile(r'"TaskStates": ?\{"|"Events": ?\[\{"')
+_GOES_ON = re.compile(
+    r'$|["{}\]…]|\[\s*(?:$|["{\[\].…])|\.\.|//|#(?! *(?:nomad|docker|podman|ps)\b)'
+    r"|(?:-?[\d.e+]+|true|false|null),?$"
+)
+_OF_EVIDENCE = re.compile(
+    r'"(?:TaskStates|ClientStatus|EvalID|Events|DisplayMessage|Payload|@level|@message|MESSAGE)"'
+    r'|^[\[\s]*\{\s*"(?:[@A-Z]\w*"?\s*$|(?:ID|Index|Type)"(?![^{]*"(?:TaskGroups|Datacenters)"))'
+)
+_LAST_NUMBER = re.compile(r"[\d.e+-]{1,40}$")
 _STRING = r'"(?>(?:[^"\\\n]++|\\.)*)"?'
 _NO_BRACKETS = re.compile(rf"{_STRING}|[^\"{{}}\[\]]+")
 _NOISE = re.compile(rf"({_STRING})|(?://|#)[^\n]*+|\[(?:\.{{3,}}|…)\],?|(?:\.{{2,}}|…),?")
@@ -51,7 +61,12 @@ class JsonReader:
     def take(self, line: str) -> bool:
         """Begin a value, if this line does."""
         if not _OPENS.match(line):
-            return self.take_record(line)
+            if self.take_record(line):
+                return True
+            # One long line may have been cut at its start.
+            if not (within := _WITHIN.search(line)):
+                return False
+            line = line[within.start() :]
         if line[0] != '"' and self._one_line(line, ""):
             return True
         self._first, self._members = self.context.line, line[0] == '"'
@@ -117,18 +132,32 @@ class JsonReader:
                 if at or prefix:
                     self.context.damaged("JSON is cut short or malformed")
                 return bool(at or prefix)
-            self.context.text = text[at:end]
+            self.context.text = text[at:end] + "," * text.startswith(",", end)
             self._handle(Found(value, self.context.text, self.context.line, True, prefix))
             at = text.find('{"', end)
         return True
 
     def _salvage(self, text: str) -> None:
-        mended = _STRAY_COMMA.sub(r"\1", _NOISE.sub(r"\1", text))
-        try:
-            value = from_json(mended, allow_partial=True)
-        except ValueError:
-            value = None
-        if value is None or self._depth > self._members:
+        mended = _STRAY_COMMA.sub(r"\1", _NOISE.sub(r"\1", text)).rstrip()
+        value, is_sound = _start_of(mended, is_cut=not text.rstrip().endswith(","))
+        # Templates, settings and other programs' JSON hold no events that could be missing.
+        if (not is_sound or self._depth > self._members) and _OF_EVIDENCE.search(text):
             self.context.damaged("JSON is cut short or malformed", self._first)
         if value:
             self._handle(Found(value, text, self._first, whole=False))
+
+
+def _start_of(text: str, is_cut: bool) -> tuple[Any, bool]:
+    """As much of a value as can be read, and whether nothing in it was malformed."""
+    if is_cut and (number := _LAST_NUMBER.search(text, max(len(text) - 40, 0))):
+        text = text[: number.start()]  # It may have lost its last digits.
+    with suppress(ValueError):
+        return from_json(text, allow_partial=True), True
+    try:
+        json.loads(text)
+    except json.JSONDecodeError as error:
+        with suppress(ValueError):
+            return from_json(text[: error.pos].rstrip("0123456789"), allow_partial=True), False
+    except (ValueError, RecursionError):
+        pass
+    return None, False

@@ -37,7 +37,7 @@ _HOST = re.compile(r"(?<!\S)(\S+) +(?:[\w.@/-]+(?:\[\d+\])?:|\[\w+ \d+\])(?: |$)
 # Old releases leave inner quotes bare, so a value ends only at a quote that ends a word.
 _KEY = re.compile(r'(?<!\S)(\w+)=(?:"((?>(?:[^"\\]++|\\.|"(?! +[@\w]+=|\s*$))*))"?|(\S*))')
 # A pager marks where it cuts a line. The value before the mark is not whole.
-_CUT = re.compile(r'(?: \w+="[\w ]{0,30}|(?<![^ ])[^ <"]*)(?:>|…|\.{3})$')
+_CUT = re.compile(r"(?<![^ ])[^ <]*(?:>|…|\.{3})$")
 _ID = re.compile(r"[\w<>\[\]-]{4,64}")
 # Executors outlive the agent on purpose, so this shows its stop and no leak.
 _LEFT_RUNNING = re.compile(r"nomad\.service: Unit process \d+ \S+ remains running")
@@ -198,13 +198,7 @@ class AgentLogReader:
     def _entry(self, module: str, rest: str, when: Moment, prefix: str) -> None:
         message, _, tail = rest.partition(":")
         if (message := message.rstrip()) in MESSAGES:
-            keys = _keys(tail)
-            if not self.in_bulk and (cut := _CUT.search(tail)):
-                keys = _keys(tail[: cut.start()])
-                self.context.damaged("the line is cut short")
-            elif not self.in_bulk and message == known.TASK_EVENT and _is_cut(tail, keys):
-                keys = keys if "msg" in keys else {}
-                self.context.damaged("the line is cut short")
+            keys = _keys(tail) if self.in_bulk else self._whole_keys(message, tail)
             self._record(module, message, keys, when, prefix)
         elif not module.startswith("client"):
             self._mention("", when, prefix)
@@ -212,6 +206,19 @@ class AgentLogReader:
             self._record(module, *old, when, prefix)
         else:
             self._mention(found[1] if (found := _MENTION.search(tail)) else "", when, prefix)
+
+    def _whole_keys(self, message: str, tail: str) -> Keys:
+        """The keys of a pasted line, less any value that is cut short."""
+        cut = _CUT.search(tail)
+        keys = _keys(tail[: cut.start()] if cut else tail)
+        is_cut = bool(cut)
+        if message == known.TASK_EVENT and "failed" not in keys:
+            is_cut |= tail.count('"') % 2 == 1
+            if "msg" not in keys and str(keys.get("type")).lower() not in TYPES:
+                is_cut, keys = True, {}
+        if is_cut:
+            self.context.damaged("the line is cut short")
+        return keys
 
     def _mention(self, alloc: str, when: Moment, prefix: str) -> None:
         """A line that says nothing still dates a banner, and shows that the allocation was read."""
@@ -302,12 +309,6 @@ def _time_and_prefix(head: str) -> tuple[Moment | None, str]:
         return None, head
     before = head.rpartition(times[-1])[0].strip()
     return moment(times[-1]), before if len(before) > 1 else head
-
-
-def _is_cut(tail: str, keys: Keys) -> bool:
-    """Whether the line of a task event ends inside a value, or before its type is whole."""
-    is_whole = "msg" in keys or str(keys.get("type")).lower() in TYPES
-    return (tail.count('"') % 2 == 1 and "failed" not in keys) or not is_whole
 
 
 def _keys(text: str) -> Keys:

@@ -31,6 +31,7 @@ _USUAL_KEY = re.compile(r"(?:alloc_id|task|task_name|type|msg|failed|error|reaso
 _UUID = re.compile(UUID)
 _NUMBER_GOES_ON = re.compile(r"[\d.]\n(?:[\d.]|[hm]\d|m?s\b)")
 _ENDS_IN_HEAD = re.compile(rf"(?:{LEVEL}|\]:|:\d\d\.\d+\S*)$")
+_ENDS_IN_MODULE = re.compile(rf"{LEVEL}(?: +[\w.-]+:)?$")
 
 VALUE_BELOW = re.compile(rf"(?:{_SYSLOG_PREFIX})? +[\w.]+=\r?\n")
 """The logger puts a value with line breaks under its key, each line behind a bar."""
@@ -51,7 +52,7 @@ def rejoin(lines: list[str], at: int) -> tuple[str, int]:
         width = _width(lines, at) if width is None else width
         length = len(_bare(lines[last]))
         if index == last + 1 and 0 < width <= length + 1 and not piece.startswith("  "):
-            is_between_words = length < width or _USUAL_KEY.match(piece)
+            is_between_words = length < width or _USUAL_KEY.match(piece) or _ends_head(text)
             text, is_sure = text + " " * bool(is_between_words) + piece, True
         elif _splits_id(text, piece.lstrip()):
             text, is_sure = text + piece.lstrip(), True
@@ -98,6 +99,10 @@ def _pieces(lines: list[str], at: int, first: str) -> Iterator[tuple[int, str]]:
 
 def _one_value(lines: list[str]) -> str:
     return f'  {lines[0]}"{" ".join(filter(None, lines[1:]))}"'
+
+
+def _ends_head(text: str) -> bool:
+    return bool(_ENDS_IN_MODULE.search(text[-120:]))
 
 
 def _awaits_module(above: str, line: str) -> bool:
