@@ -33,7 +33,6 @@ from support.pastes import (
     ID,
     RECORDINGS,
     allocation,
-    collector,
     job,
     labelled,
     logged,
@@ -86,9 +85,8 @@ def test_a_failed_task_is_the_first_thing_said_though_the_verdict_holds(capsys):
 
 
 def test_explanations_come_before_findings():
-    ghost = logged(CRASH) + collector(32, "marking allocation for GC") + logged([(99, "Killing")])
-    for text in reports(replay_text(ghost)):
-        assert text.index("Exit Code: 1") < text.index("no-ghost-events")
+    for text in reports(replay_text(logged([*CRASH, (99, "Started")]))):
+        assert text.index("Nomad did not restart it") < text.index("no-resurrection")
 
 
 def test_thousands_with_one_cause_are_one_entry():
@@ -138,7 +136,7 @@ def test_a_name_stays_one_word_in_a_command_and_text_in_a_report(name):
     assert not re.search(r"<b>\[|<i>\[", render_page(result))
 
 
-@pytest.mark.parametrize(("alloc", "name"), [("<id>", "-f"), ("--all", "a\x1b[2J")])
+@pytest.mark.parametrize(("alloc", "name"), [("<id>", "-f"), ("--all", "a\x07")])
 def test_a_name_that_quoting_cannot_make_safe_is_left_for_the_reader_to_fill_in(alloc, name):
     [one] = replay_text(logged(CRASH, name, alloc)).to_json()["explanations"]
     assert one["commands"][0] == "nomad alloc logs -stderr ALLOC TASK"

@@ -76,7 +76,7 @@ def aftermath(progress: Progress) -> str:
         said.append(quoting("Nomad did not restart it", decision.seen.text))
     elif decision and progress.is_failing and (delay := messages.wait(decision.seen)):
         held = "Its attempts are used up, so " * messages.beyond_policy(decision.seen)
-        said.append(f"{held}Nomad put the next start {span(delay)} later.")
+        said.append(f"{held}Nomad announced a restart in {span(delay)}.")
     return " ".join(said)
 
 

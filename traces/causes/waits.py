@@ -95,7 +95,7 @@ def silent_wait(progress: Progress, history: History, around: Surroundings) -> W
     kind, message = Kind.SLOW_START, last.seen.text
     if last.what == LogSign.RECOVERY_FAILED:
         lost = "The client lost it when the agent restarted, and no new start is shown."
-        return Rank.UNCLEAR, Cause(Kind.RESTORE, lost, "", (last,))
+        return (Rank.UNSTATED, Cause(Kind.RESTORE, lost, "", (last,))) if is_slow else None
     if progress.notice:
         sentence = quoting(
             f"It has not started{waited}, and its last event is", message or last.what

@@ -33,7 +33,8 @@ def trouble(tally: Tally) -> str:
         clauses[noun, _verbs(rank, state)] += tally[rank, state, noun]
     said = [f"{counted(n, noun)} {verbs[n > 1]}" for (noun, verbs), n in clauses.items()]
     if len(said) > MAX_CLAUSES:
-        said[MAX_CLAUSES - 1 :] = ["more is in trouble"]
+        rest = sum(list(clauses.values())[MAX_CLAUSES - 1 :])
+        said[MAX_CLAUSES - 1 :] = [f"{rest:,} others are in trouble"]
     if len(said) > 1:
         said[-2:] = [f"{said[-2]} and {said[-1]}"]
     return f"{', '.join(said)}." if said else ""

@@ -45,4 +45,10 @@ def _elsewhere(cites: list[Cite], history: History) -> list[Cite]:
     steps = [step.seen for task in history.tasks for step in task.steps] + history.signs
     drawn = {(seen.source.file, seen.line) for seen in steps} if cites else set()
     others = (one for one in cites if one.time and (one.file, one.line) not in drawn)
-    return list({(one.file, one.line): replace(one) for one in others}.values())
+    return list({(one.file, one.line): _placed(one) for one in others}.values())
+
+
+def _placed(one: Cite) -> Cite:
+    """A guilty line that gives only the second is drawn after what led to it in that second."""
+    is_coarse = one.guilty and one.time is not None and one.time % 1 == 0
+    return replace(one, time=(one.time or 0) + 0.999 * is_coarse)

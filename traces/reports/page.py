@@ -198,7 +198,7 @@ class _Page:
         is_open = " open" * (len(self._ids) < 50 or any(map(self.is_cited, lanes)))
         return (
             f'<details class="timeline"{is_open}>'
-            f"<summary>{_text(shown_name(alloc) or 'An allocation whose ID is not shown')}</summary>"
+            f"<summary>{_text(shown_name(alloc) or 'ID not shown')}</summary>"
             f'<div class="scroll"><table class="lanes"><tr><td></td>{head}</tr>{self._rows(lanes)}'
             f"</table></div>{note}</details>"
         )
