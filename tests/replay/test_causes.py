@@ -253,7 +253,7 @@ def test_the_template_runners_error_joins_the_wait_that_it_explains():
     assert "kv.block" not in one["cause"]
 
 
-def test_an_error_that_names_no_allocation_is_told_only_where_the_log_ends_in_it():
+def test_an_error_that_names_no_allocation_is_told_only_if_no_start_follows():
     stray = error(5, "failed pulling container", "client.driver_mgr.docker", error="no route")
     [one] = explain(stray)
     assert (one["alloc"], "no route" in one["cause"]) == (None, True)
@@ -278,6 +278,62 @@ def test_a_log_before_1_5_that_falls_silent_shows_no_present_trouble():
     assert brief(old_restart(2) + later, "current") == [(False,)]
     done = of_task(2, "not restarting task", reason="Policy allows no restarts")
     assert explain(done + collector(3, "marking allocation for GC")) == []
+
+
+def test_a_wait_that_a_healthy_start_logs_is_no_trouble():
+    about_to = of_task(2, "lifecycle start condition has been met, proceeding")
+    envoy = of_task(3, "bootstrapping envoy", f"{RUNNER}.task_hook.envoy_bootstrap")
+    assert explain(HOOKS["previous"][0] + about_to + envoy) == []
+    poststop = task(BORN[:1], "pending", "last", "poststop")
+    shown = status("running", "run", task([BORN[0], (5, "Task Setup"), (6, "Started")], "running"))
+    assert explain(shown + poststop + HOOKS["previous"][0]) == []
+
+
+def test_a_log_before_1_5_shows_a_wait_only_while_it_is_retried():
+    retry = of_task(0, "opening fifo") + HOOKS["vault"][0]
+    later = line(9000, "updated allocations", "client", index=9, total=1)
+    assert brief(retry, "task", "current") == [("web", True)]
+    assert brief(retry + later, "task", "current") == [("web", False)]
+
+
+def test_a_failed_migration_is_told_although_the_task_runs():
+    hook = "client.alloc_runner.runner_hook.migrate_disk"
+    failed = error(1, "error migrating data from previous alloc", hook, alloc_id=ID, error="EOF")
+    assert brief(logged(BORN[:1]) + failed, "state", "current") == [("pending", True)]
+    [one] = explain(logged(BORN[:1]) + failed + logged([(5, "Task Setup"), (6, "Started")]))
+    assert (one["state"], one["current"], "EOF" in one["cause"]) == ("running", False, True)
+
+
+def test_a_failed_hook_cites_its_own_line_too():
+    keys = {"alloc_id": ID, "task": "web", "error": "exit status 1"}
+    hook = f"{RUNNER}.task_hook.envoy_bootstrap"
+    own = error(2, "error creating bootstrap configuration", hook, **keys, stderr="no ACL token")
+    keys["error"] = 'prestart hook "envoy_bootstrap" failed: exit status 1'
+    [one] = explain(own + error(2, "prestart failed", **keys) + old_restart(2))
+    assert (one["state"], one["kind"]) == ("restarting", "start")
+    assert "no ACL token" in one["evidence"][1]["quote"]
+
+
+def test_a_groups_check_is_that_of_all_its_tasks():
+    fired = debug(9, "restarting due to unhealthy check", "watch.checks", task="group-g", check="a")
+    assert brief(fired, "task", "kind") == [(None, "check")]
+    assert brief(logged(BORN) + logged(BORN, "db") + fired, "kind", "count") == [("check", 2)]
+
+
+def test_a_restart_by_a_check_up_to_0_8_is_no_stop():
+    events = [
+        *BORN,
+        (9, "Restart Signaled", CHECK),
+        (9, "Killing"),
+        (9, "Killed"),
+        (9, "Restarting"),
+    ]
+    assert brief(task(events, "pending")) == [("web", "restarting", "check")]
+
+
+@pytest.mark.parametrize(("client", "state"), [("failed", "failed"), ("complete", "stopped")])
+def test_a_status_tells_how_a_log_that_breaks_off_ended(client, state):
+    assert brief(logged([*BORN, *crashed(9)]) + status(client, "run")) == [("web", state, "crash")]
 
 
 def test_a_hook_error_and_its_event_are_one_failure():

@@ -13,7 +13,7 @@ from .explanation import ENDED_STATES, Cause, Explanation, Kind, Rank, State, ex
 from .failures import check_cause, kernel_cause
 from .logged import blocks_start, logged_cause, telling
 from .progress import Progress
-from .surroundings import Surroundings, latest
+from .surroundings import Surroundings, latest, task_of
 from .tasks import explain_tasks, progress_of
 
 _CUT_OFF: dict[str, State] = {
@@ -81,15 +81,18 @@ def _problems_alone(
     history: History, tasks: list[Progress], around: Surroundings
 ) -> Iterator[Explanation]:
     """The lines about tasks of which no event is shown."""
-    followed = {p.task.name for p in tasks if p.entered or p.state is not State.PENDING}
+    followed = {p.task.name for p in tasks}
     shot = latest(history)
     state = _STATES.get(shot.client, State.NOT_SHOWN) if shot else State.NOT_SHOWN
     if state is State.STOPPED:
         return
-    for name, lines in grouped(history.problems, lambda problem: problem.task).items():
-        if name in followed or (followed and not name) or set(lines) <= around.used:
-            continue
-        if one := of_lines(lines, state, has_ended=bool(history.all(LogSign.MARKED))):
+    has_ended = bool(history.all(LogSign.MARKED))
+    for name, lines in grouped(history.problems, task_of).items():
+        if name in followed or (followed and not name):
+            # Of a task with no event, only a check or the kernel has yet to be heard.
+            is_silent = not any(p.entered for p in tasks if name in ("", p.task.name))
+            lines = [p for p in lines if is_silent and p.kind is not ProblemKind.LOGGED]
+        if one := of_lines([p for p in lines if p not in around.used], state, has_ended):
             one.target = target(history, name)
             yield one
 
@@ -104,7 +107,8 @@ def of_lines(lines: list[Problem], state: State, has_ended: bool = False) -> Exp
         if line.text.startswith("prerun failed"):
             return explained(State.FAILED, line, Rank.FAILED, logged_cause(line))
         if blocks_start(line) and not has_ended and state is not State.RUNNING:
-            return explained(state, line, Rank.WAITING, logged_cause(line))
+            rank = Rank.UNCLEAR if line.is_waiting and line.task else Rank.WAITING
+            return explained(state, line, rank, logged_cause(line))
         if not line.is_waiting:
             return explained(state, line, Rank.UNCLEAR, logged_cause(line))
     return None

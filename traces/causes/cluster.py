@@ -35,8 +35,8 @@ def explain_cluster(around: Surroundings, found: list[Explanation]) -> Iterator[
     has_answer = any(one.rank.is_current for one in found)
     for kind in (ProblemKind.KERNEL_OOM, ProblemKind.CHECK):
         yield from _strays([lines for _, lines in _by_subject(unused[kind])], has_answer, around)
-    # Any busy client logs errors. One matters here if nothing else does, and the log ends in it.
-    last = [p for p in telling(unused[ProblemKind.LOGGED]) if not around.time_after(p)]
+    # Any busy client logs errors. One matters here if nothing else does, and no start follows.
+    last = [p for p in telling(unused[ProblemKind.LOGGED]) if not around.is_outlived(p)]
     if last and not has_answer:
         yield from _strays([last], has_answer, around)
 
@@ -88,7 +88,7 @@ def _strays(
 ) -> Iterator[Explanation]:
     for lines in groups:
         if one := of_lines(lines, State.NOT_SHOWN):
-            if has_answer or around.time_after(lines[-1]) > GRACE:
+            if has_answer or around.time_after(lines[-1]) > GRACE or lines[-1].is_waiting:
                 one.rank = Rank.UNCLEAR  # It may be about something else altogether.
             one.target = Target(task=lines[-1].task)
             yield one

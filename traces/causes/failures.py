@@ -45,13 +45,15 @@ def failure_cause(progress: Progress, history: History, around: Surroundings) ->
     if step.what == T.RESTART_SIGNALED:
         cause = _with_checks(_by_type(step), checks, around)
     elif step.what == T.TERMINATED:
-        cause = _kernel_kill(progress, history, around) or _exit(failure)
+        cause = _kernel_kill(progress, history, around) or _exit(
+            failure, progress.task.known.one_shot
+        )
     elif step.what == T.KILLING and failure.warning:
         cause = _warned(failure.warning, step)
     elif step is not failure.decision:
         cause = _by_type(step)
-        if not step.seen.text or step.what == T.KILLING:
-            cause = cause._replace(lines=(step, *logged[-1:]))
+        of_hooks = [line for line in logged if "hook" in line.subject or not step.seen.text]
+        cause = cause._replace(lines=(step, *of_hooks[-1:]))
     elif fired := _near(checks, step):
         kind, lead = _BY_TYPE[T.RESTART_SIGNALED]
         cause = _with_checks(Cause(kind, f"{lead}.", "", ()), fired, around)
@@ -133,7 +135,7 @@ def _kernel_kill(progress: Progress, history: History, around: Surroundings) -> 
     return cause._replace(sentence=sentence, lines=(kill, exits[-1]))
 
 
-def _exit(failure: Failure) -> Cause:
+def _exit(failure: Failure, one_shot: bool | None) -> Cause:
     seen = failure.step.seen
     code, signal = messages.exit_code(seen), messages.exit_signal(seen)
     ran = seen.time - failure.started.seen.time if failure.started else 0
@@ -147,6 +149,8 @@ def _exit(failure: Failure) -> Cause:
         kind, lead = Kind.SIGNAL, f"It was ended by {_SIGNALS.get(signal, 'a signal')}{after}"
     elif signal in _SIGNALS:
         kind, lead = Kind.SIGNAL, f"It exited{after}, with the code for {_SIGNALS[signal]}"
+    elif seen.text == "Exit Code: 0" and one_shot:
+        kind, lead = Kind.UNSTATED, f"It exited with 0{after}, which should have finished it"
     elif seen.text == "Exit Code: 0":
         kind, lead = Kind.CLEAN_EXIT, f"It exited with 0{after}, which Nomad takes for a failure"
     else:

@@ -27,6 +27,8 @@ class KernelKills:
 
     def of(self, task: Timeline, end: Observation, own: list[Problem]) -> Problem | None:
         """`own` are the kills whose cgroup names the task or its allocation."""
+        if not (own or self._by_second or self._untimed):
+            return None
         seconds = ((int(end.time) - gap) % QUARTER_HOUR for gap in sorted(EXIT_FOLLOWS, key=abs))
         near = [k for at in seconds for k in self._by_second.get(at, [])[-_MAX_CANDIDATES:]]
         timely = (kill for kill in [*own[::-1], *near] if _precedes(kill, end))

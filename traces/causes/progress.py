@@ -53,15 +53,22 @@ class Progress:
         for step in task.steps:
             self._take(step)
 
-    def end(self, step: TaskStep | None = None) -> None:
+    def end(self, step: TaskStep | None = None, has_failed: bool = False) -> None:
         """The task is known to be dead, whether or not an event says so."""
         if self.state in ENDED_STATES:
             return
-        if self._open and not self.stop:
-            self._enter(State.FAILED, self._open.step)
+        if not self.stop and (self._open or (has_failed and self.is_failing)):
+            self._enter(State.FAILED, self.failures[-1].step)
         else:
             has_run = self.state is State.RUNNING
             self._enter(State.FINISHED if has_run else State.STOPPED, step)
+
+    def _is_signalled(self) -> bool:
+        return self._is_asked or bool(self._open and self._open.step.what == T.RESTART_SIGNALED)
+
+    def _is_over(self) -> bool:
+        """Up to Nomad 0.8 a restart also went through Killing and Killed."""
+        return self.state is State.FAILED or (self.stop is not None and not self._is_signalled())
 
     def _enter(self, state: State, step: TaskStep | None) -> None:
         if state is not self.state:
@@ -129,7 +136,7 @@ class Progress:
             self.notice = step
 
     def _exit(self, step: TaskStep) -> None:
-        if self._is_asked or (self._open and self._open.step.what == T.RESTART_SIGNALED):
+        if self._is_signalled():
             self._enter(State.RESTARTING, step)
         elif step.seen.text in ("Exit Code: 0", "") and self.task.known.one_shot is not False:
             self._clean_exit = step
@@ -140,11 +147,14 @@ class Progress:
 
     def _start_error(self, step: TaskStep) -> None:
         """A log tells of a failed hook once as an event, and once more under its own name."""
+        is_starting = bool(self.notice or self.failures)
         if not self._open or elapsed(self._open.step.seen, step.seen) > 1:
             self._fail(step)
         elif self._open.step.what == T.HOOK_FAILED and step.what != T.HOOK_FAILED:
             self._open.step = step
-        self._enter(State.PENDING, step)
+        # A hook also runs, and can fail, for a running task that a restarted agent takes back.
+        is_sure = step.what != T.HOOK_FAILED or is_starting
+        self._enter(State.PENDING if is_sure else State.NOT_SHOWN, step)
 
     def _restart_signal(self, step: TaskStep) -> None:
         if messages.by_check(step.seen) and self.state not in ENDED_STATES and not self.stop:
@@ -156,7 +166,7 @@ class Progress:
             self.requests += [step] * step.seen.text.startswith(("Template", "Vault", "consul-"))
 
     def _restart(self, step: TaskStep) -> None:
-        if self.state is State.FAILED or (self.stop and not self._is_asked):
+        if self._is_over():
             return
         is_asked = self._is_asked or (not self._open and messages.wait(step.seen) == 0)
         if self._open or not is_asked:
@@ -166,7 +176,7 @@ class Progress:
 
     def _no_restart(self, step: TaskStep) -> None:
         """Only the event always means a failure. The log's line also follows a clean exit."""
-        if self.state is State.FAILED or self.stop:
+        if self._is_over():
             return
         if self._open or step.what == T.NOT_RESTARTING or _GAVE_UP.match(step.seen.text):
             self._decide(step)

@@ -1,5 +1,6 @@
 """What the evidence shows around an allocation: how long it goes on, and lines that name none."""
 
+from ...model.events import EventType
 from ..histories.history import History
 from ..histories.timeline import grouped
 from ..readers.observations import (
@@ -12,6 +13,9 @@ from ..readers.observations import (
 )
 from .kernel_kills import KernelKills
 
+SETTLED = 600
+"""After this many seconds without a failure or a retry, a task has got over its trouble."""
+
 
 class Surroundings:
     def __init__(self, evidence: Evidence) -> None:
@@ -20,6 +24,9 @@ class Surroundings:
         allocs = {seen.alloc for seen in evidence.log} | {s.alloc for s in evidence.snapshots}
         self.is_single = len({alloc[:8] for alloc in allocs} - {""}) <= 1
         self.kills = KernelKills(self.unnamed[ProblemKind.KERNEL_OOM], self.is_single)
+        self._starts = {
+            seen.source.stream: seen for seen in evidence.log if seen.what == EventType.STARTED
+        }
         self._ends: dict[tuple[int, ClockKind], float] = {}
         for lines in (evidence.log, evidence.views):
             for seen in lines:
@@ -33,7 +40,7 @@ class Surroundings:
         if kind is ProblemKind.CHECK and self.is_single:
             own += self.unnamed[kind]
         if task and len(history.tasks) > 1:
-            own = [p for p in own if p.task in ("", task)]
+            own = [p for p in own if task_of(p) in ("", task)]
         return sorted(own, key=lambda problem: problem.time or 0)
 
     def time_after(self, seen: Observation | Problem) -> float:
@@ -42,12 +49,23 @@ class Surroundings:
             return 0
         return max(self._ends.get((seen.source.stream, seen.source.clock), 0) - seen.time, 0)
 
+    def is_outlived(self, problem: Problem) -> bool:
+        """Whether its client started a task after it."""
+        start = self._starts.get(problem.source.stream)
+        return start is not None and not is_after(problem, start)
+
     def age(self, history: History, seen: Observation) -> float:
         """How long ago an event was, at the least, when the evidence was taken."""
         if seen.source.clock is ClockKind.NONE:
             return shown_age(history) or 0
         last = max((task.steps[-1].time for task in history.tasks if task.steps), default=0)
         return max(self.time_after(seen), max(last - seen.time, 0) + (shown_age(history) or 0))
+
+
+def task_of(problem: Problem) -> str:
+    """The log gives `group-NAME` as the task of a group's check."""
+    is_of_group = problem.kind is ProblemKind.CHECK and problem.task.startswith("group-")
+    return "" if is_of_group else problem.task
 
 
 def latest(history: History) -> Snapshot | None:

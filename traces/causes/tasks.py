@@ -1,5 +1,6 @@
 """Whether each task of an allocation is in trouble, and which trouble is the one to tell."""
 
+from ...model.events import ClientStatus
 from ...model.events import EventType as T
 from ...model.specs import Role
 from ..conformance.tolerances import GRACE
@@ -11,11 +12,8 @@ from .explanation import Cause, Explanation, Kind, Rank, State, explained, quoti
 from .failures import aftermath, check_cause, failure_cause, kernel_cause
 from .logged import blocks_start, logged_cause, telling
 from .progress import Progress
-from .surroundings import Surroundings, is_after, latest, shown_age
+from .surroundings import SETTLED, Surroundings, is_after, latest, shown_age
 from .waits import Wait, blocker, silent_wait, slow_stop, stated_wait, turn_cause
-
-SETTLED = 600
-"""A task that has run for this many seconds has got over its failures."""
 
 LOOP = 1800
 """Failures this close together are a loop. It is Nomad's default restart interval."""
@@ -32,8 +30,9 @@ def progress_of(task: Timeline, history: History) -> Progress:
     states = [record.state for _, record in task.shown if record.state]
     has_ended = (shot is not None and shot.client in ENDED) or set(states) == {"dead"}
     is_shown_last = not task.is_logged or not task.events or task.events[-1].stored
-    if is_collected or (has_ended and is_shown_last) or (last and last.after.is_dead):
-        progress.end()
+    has_ended &= is_shown_last or progress.state is not State.RUNNING
+    if is_collected or has_ended or (last and last.after.is_dead):
+        progress.end(has_failed=shot is not None and shot.client == ClientStatus.FAILED)
     elif set(states) == {"running"} and is_shown_last and progress.state is State.PENDING:
         progress.state = State.RUNNING  # Its Started row was cut away.
     return progress
@@ -81,9 +80,9 @@ def _explain(progress: Progress, history: History, around: Surroundings) -> Expl
             return _failing(progress, Rank.FAILED, history, around)
     wait = stated_wait(progress, history, around)
     if not wait and progress.is_failing:
+        rank = Rank.FAILING
         if _may_run_unseen(progress, history, around):
-            progress.state = State.NOT_SHOWN
-        rank = Rank.RECOVERED if progress.state is State.NOT_SHOWN else Rank.FAILING
+            progress.state, rank = State.NOT_SHOWN, Rank.RECOVERED
         return _failing(progress, rank, history, around)
     is_poststop = progress.task.known.facts.role is Role.POSTSTOP
     if not wait and (progress.notice or (progress.state is State.PENDING and not is_poststop)):
@@ -94,7 +93,12 @@ def _explain(progress: Progress, history: History, around: Surroundings) -> Expl
 def _may_run_unseen(progress: Progress, history: History, around: Surroundings) -> bool:
     """A log before Nomad 1.5 shows each failure but no start, so a long silence is a run."""
     step = progress.entered
-    if not step or step.what != T.RESTARTING or step.stored or progress.task.all(T.STARTED):
+    if (
+        not step
+        or step.what != T.RESTARTING
+        or step.stored
+        or progress.task.all(T.STARTED, T.RECEIVED)
+    ):
         return False
     return around.age(history, step.seen) > (messages.wait(step.seen) or 0) + SETTLED
 
@@ -112,7 +116,7 @@ def _failing(progress: Progress, rank: Rank, history: History, around: Surroundi
     if progress.state is State.RUNNING:
         more = f"{more} It has been started again.".strip()
     elif rank is Rank.STOPPED:
-        more = f"{more} It was then told to stop.".strip()
+        more = f"{more} {_end_of(progress)}".strip()
     return explained(progress.state, progress.entered, rank, cause, more)
 
 
@@ -154,7 +158,16 @@ def _running(progress: Progress, history: History, around: Surroundings) -> Expl
         wait = Rank.FAILING, rerendered
     elif logged and not recovered:
         wait = Rank.UNCLEAR, logged_cause(logged[-1], "It runs")
-    return _waiting(progress, wait) or recovered
+    return _waiting(progress, wait) or recovered or _waiting(progress, _lost_disk(history))
+
+
+def _lost_disk(history: History) -> Wait | None:
+    """A failed migration does not hold up the start, but the task misses its data."""
+    errors = [p for p in history.problems if "migrat" in p.subject and not p.is_waiting]
+    errors = [error for error in errors if "migrat" in error.text]
+    if not errors:
+        return None
+    return Rank.RECOVERED, logged_cause(errors[-1], "It started without the data of its last disk")
 
 
 def _rerendered(progress: Progress, history: History, around: Surroundings) -> Cause | None:
@@ -195,5 +208,8 @@ def _stopped(progress: Progress, history: History, around: Surroundings) -> Expl
     reason = wait[1] if wait else _warned(progress) if progress.started else None
     if not reason or is_by_group:
         return None
-    more = "It was then told to stop."
-    return explained(progress.state, progress.entered, Rank.STOPPED, reason, more)
+    return explained(progress.state, progress.entered, Rank.STOPPED, reason, _end_of(progress))
+
+
+def _end_of(progress: Progress) -> str:
+    return "It was then told to stop." if progress.stop else "It has since ended."

@@ -11,17 +11,18 @@ from ..histories.timeline import TaskStep
 from ..readers import messages
 from ..readers.event_types import RESTORE_FAILED
 from ..readers.observations import LogSign, Problem, ProblemKind
-from ..readers.times import span
+from ..readers.times import FINE, span
 from .explanation import ENDED_STATES, Cause, Kind, Rank, State, quoting
 from .logged import blocks_start, logged_cause, telling
 from .progress import Progress
-from .surroundings import Surroundings, is_after, shown_age
+from .surroundings import SETTLED, Surroundings, is_after, shown_age
 
 TEMPLATE = "Template"
 
 Wait = tuple[Rank, Cause]
 
 _DEPENDENCY = re.compile(r"[\w.]+\([^()]+\)")
+_BEGUN = (T.TASK_SETUP, LogSign.STARTING, T.STARTED)
 _MAX_UNNAMED = 200
 
 
@@ -34,18 +35,31 @@ def stated_wait(progress: Progress, history: History, around: Surroundings) -> W
     if notice and notice.what == RESTORE_FAILED:
         lead = "The client lost it when the agent restarted, and waits to hear from a server"
         return Rank.WAITING, Cause(Kind.RESTORE, quoting(lead, notice.seen.text), "", (notice,))
-    passed = notice or (progress.entered if progress.failures or progress.started else None)
-    if passed:
-        logged = [problem for problem in logged if is_after(problem, passed.seen)]
-    if progress.is_failing:
-        logged = [p for p in logged if blocks_start(p) and not p.is_waiting]
-    if not logged or (progress.is_failing and progress.state is not State.RESTARTING):
+    logged = [problem for problem in logged if _still_holds(problem, progress, history)]
+    if not logged or (logged[-1].is_waiting and _is_fresh(history)):
         return None
     problem = logged[-1]
-    if problem.is_waiting and _is_fresh(history):
-        return None
-    rank = Rank.WAITING if blocks_start(problem) else Rank.UNCLEAR
-    return rank, logged_cause(problem, "It has not started")
+    if progress.entered or not problem.task:
+        rank = Rank.WAITING if blocks_start(problem) else Rank.UNCLEAR
+        return rank, logged_cause(problem, "It has not started")
+    # A log before Nomad 1.5 shows no start, so only a retry tells that the task still waits.
+    is_retried = blocks_start(problem) and around.time_after(problem) <= SETTLED
+    rank = Rank.WAITING if is_retried else Rank.UNCLEAR
+    return None if problem.is_waiting else (rank, logged_cause(problem))
+
+
+def _still_holds(problem: Problem, progress: Progress, history: History) -> bool:
+    """Whether nothing shows that the start has got past it."""
+    if not problem.task:
+        begun = (step for task in history.tasks for step in task.all(*_BEGUN)[-1:])
+        if not all(is_after(problem, step.seen, -FINE) for step in begun):
+            return False
+    if progress.is_failing:  # The errors of a failed start are told with that failure.
+        last = progress.failures[-1].decision
+        is_new = last is not None and is_after(problem, last.seen, -1)
+        return is_new and blocks_start(problem) and not problem.is_waiting
+    passed = progress.notice or (progress.entered if progress.started else None)
+    return not passed or is_after(problem, passed.seen)
 
 
 def blocker(progress: Progress, others: list[Progress]) -> Progress | None:
