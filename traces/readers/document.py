@@ -8,6 +8,7 @@ from typing import NamedTuple
 from ...formats.errors import InputError
 from . import lines
 from .api import ApiReader
+from .bulk import Repeats, RisingViews, prefilter
 from .cluster import ClusterReader
 from .context import VERSION, ReadContext
 from .hcl import HclReader
@@ -15,7 +16,7 @@ from .host import HostReader
 from .inputs import Document, Unreadable
 from .json_text import JsonReader
 from .kernel import KernelReader
-from .logs import AgentLogReader, prefilter
+from .logs import AgentLogReader
 from .observations import Action, ClockKind, Command, Evidence, distinct_events
 from .quotes import Quotes
 from .status import StatusReader
@@ -142,22 +143,28 @@ class _DocumentReader:
         self.context.line = before + len(parts)
 
     def _bulk(self, block: str) -> None:
-        context, logs, joined_to = self.context, self.logs, 0
-        for found in prefilter(not logs.has_task_events).finditer(block):
+        context, joined_to = self.context, 0
+        repeats = Repeats(context, self._bulk_line)
+        views = RisingViews(self.logs, repeats.take)
+        for found in prefilter(not self.logs.has_task_events).finditer(block):
             start, end = found.span()
             context.line += block.count("\n", start, end)
             if not (line := found[1]) or context.line <= joined_to:
                 continue
-            if VALUE_BELOW.match(block, end):
+            if line[-1] != "}" and VALUE_BELOW.match(block, end):
                 parts = [line, *block[end : end + MAX_RECORD].split("\n", MAX_LINES)[:-1]]
                 line, more = rejoin(parts, 0)
                 joined_to = context.line + more
-            raw, line = line, line.strip()
-            context.text = line
-            plain = not self._in_paste and len(line) < MAX_RECORD and "\x1b" not in line
-            take = self.json.take_record if line[-1:] == "}" else logs.take_usual
-            if not (plain and take(line)):
-                self._line(raw)
+            views.take(line)
+        views.flush()
+        repeats.flush()
+
+    def _bulk_line(self, raw: str) -> None:
+        self.context.text = line = raw.strip()
+        plain = not self._in_paste and len(line) < MAX_RECORD and "\x1b" not in line
+        take = self.json.take_record if line[-1:] == "}" else self.logs.take_usual
+        if not (plain and take(line)):
+            self._line(raw)
 
     def _wrapped_line(self, line: str) -> None:
         """A log line that a collector has put inside JSON."""

@@ -1,6 +1,7 @@
 """Which records of an agent's log tell of trouble, and what a record is about."""
 
 import re
+from functools import lru_cache
 from typing import NamedTuple
 
 from .context import UUID
@@ -27,7 +28,8 @@ NODES = (
 )
 BELOW_WARNING = f"{WAITS}|{CHECKS}|{NODES}"
 _NOTABLE = re.compile(f"(?P<waits>{WAITS})|(?P<check>{CHECKS})|(?P<node>{NODES})")
-_RUNS_TASKS = re.compile(r"driver|hook|runner|executor|logmon|csi|vault|artifact|template")
+RUNS_TASKS = r"driver|hook|runner|executor|logmon|csi|vault|artifact|template"
+_RUNS_TASKS = re.compile(RUNS_TASKS)
 _TEMPLATE_RUNNER = re.compile(r"\((?:runner|view|watcher|child|clients)\) ")
 _SOUNDS_BAD = re.compile(r"(?i)(?:failed|error|unable)\b|.*\berr(?:or)?=\S")
 
@@ -50,6 +52,7 @@ class Record(NamedTuple):
     keys: Keys
 
 
+@lru_cache(maxsize=64)
 def level_of(word: str) -> str:
     word = word.strip("[] ").lower()
     return {"err": "error", "warning": "warn"}.get(word, word)

@@ -2,28 +2,27 @@
 
 import re
 from datetime import datetime
-from functools import cache
 
 from ...formats import event_log
 from ...model.events import EventType
 from . import log_messages as known
 from . import log_problems
 from .context import UUID, ReadContext
-from .drivers import CONTAINER_STARTED, DriverReader
+from .drivers import DriverReader
 from .event_types import TYPES
 from .log_messages import MESSAGES, Keys
-from .log_problems import BELOW_WARNING, Record, keyed_names, level_of, may_be_problem
+from .log_problems import Record, keyed_names, level_of, may_be_problem
 from .observations import AllocList, ClockKind, InputSource, LogSign, Problem, ProblemKind
 from .problems import without_numbers
 from .times import COARSE, DATED, FINE, QUARTER_HOUR, SYSLOG, Moment, last_moment, moment
 
 LEVEL = r"\[(?:TRACE|DEBUG|INFO ?|WARN ?|ERROR|ERR)\]"
-_CALLER = r"(?:[\w./@-]++:\d+: )?"
+CALLER = r"(?:[\w./@-]++:\d+: )?"
 _USUAL = re.compile(
     rf"(\d{{4}}-\d\d-\d\dT[\d:]{{8}}\.\d+(?:Z|[+-][\d:]{{4,5}})) "
-    rf"({LEVEL}) +{_CALLER}([\w.-]+): (.*)"
+    rf"({LEVEL}) +{CALLER}([\w.-]+): (.*)"
 )
-_LEVELLED = re.compile(rf"({LEVEL}) +{_CALLER}(?:([\w.-]+): +)?(.*)")
+_LEVELLED = re.compile(rf"({LEVEL}) +{CALLER}(?:([\w.-]+): +)?(.*)")
 _TEMPLATE_RUNNER = re.compile(r"()()(\((?:runner|view)\) .*)")
 _FIRST_KEY = re.compile(r": *[@\w.]+=")
 _AGENT_PID = re.compile(r"\bnomad(?:\[| )(\d{1,8})\]")
@@ -42,33 +41,8 @@ _ID = re.compile(r"[\w<>\[\]-]{4,64}")
 # Executors outlive the agent on purpose, so this shows its stop and no leak.
 _LEFT_RUNNING = re.compile(r"nomad\.service: Unit process \d+ \S+ remains running")
 _MENTION = re.compile(rf"alloc_id=({UUID})")
-_BANNER_VERSION = "Version: "
+BANNER_VERSION = "Version: "
 _DATED = (ClockKind.ZONED, ClockKind.LOCAL)
-
-
-@cache
-def prefilter(with_echoes: bool) -> re.Pattern[str]:
-    """Matches any run of log records that say nothing, and then one line that might."""
-    messages = [re.escape(m) for m in MESSAGES if with_echoes or m not in known.ECHOES]
-    messages.remove(re.escape("allocation updates"))
-    others = [*known.PROSE_STARTS, BELOW_WARNING, CONTAINER_STARTED, f" *{_BANNER_VERSION}"]
-    wanted = "|".join([*messages, *others])
-    text = (
-        rf"[^\[\n{{]*+(?:\[[ \d.]++\][^\[\n{{]*+){{0,2}}\[(?:TRACE|DEBUG|INFO ?)\] ++"
-        rf"{_CALLER}[\w.-]++: "
-        rf"(?!{wanted}|allocation updates: [^\n]*removed=[1-9])"
-    )
-    json = (
-        r'[^{\n]*+\{(?:"@caller":"[^"\n]*+",)?"@level":"(?:trace|debug|info)","@message":"'
-        rf'(?!{wanted}|allocation updates"[^\n]*"removed":[1-9])'
-    )
-    other_service = (
-        r"[A-Z][a-z]{2} [ \d]\d [\d:]{8} "
-        r"(?![^\n]*(?:client|agent|Version|heck|[Kk]ill|WARN|ERR|warn|error|missing d))"
-    )
-    idle = rf"(?:{text}|{json}|{other_service})[^\n]*+\n++|\n++"
-    # Python before 3.11.5 gets a possessive group wrong, but not an atomic one.
-    return re.compile(rf"(?>(?:{idle})*)([^\n]*+)\n?")
 
 
 def host_of(prefix: str) -> str:
@@ -90,6 +64,11 @@ class AgentLogReader:
         self._mentioned: set[str] = set()
         self._drivers = DriverReader(context)
         self._latest: tuple[str, Moment] | None = None  # a record's prefix, and its own time
+
+    @property
+    def is_in_rising_run(self) -> bool:
+        """Of such a run of allocation lists, only the start and the last two say anything."""
+        return self._rising > 3
 
     def take_usual(self, line: str) -> bool:
         """Read a line in the format of 0.9 and later, if it is one."""
@@ -136,8 +115,8 @@ class AgentLogReader:
             event_log.check_version(record, f"{self.context.file}:{self.context.line}")
         self.context.forms["JSON log"] = None
         message, stamp = str(record.get("@message")).strip(), str(record.get("@timestamp"))
-        if message.startswith(_BANNER_VERSION):
-            self.context.version(message.removeprefix(_BANNER_VERSION))
+        if message.startswith(BANNER_VERSION):
+            self.context.version(message.removeprefix(BANNER_VERSION))
         elif message in MESSAGES:
             when = iso_moment(stamp) or self._untimed()
             self._record(str(record.get("@module", "")), message, record, when, prefix)
@@ -170,7 +149,7 @@ class AgentLogReader:
         if is_problem or " driver=" in rest:
             first = _FIRST_KEY.search(rest)
             at = first.start() if first else len(rest)
-            record = Record(level, module, rest[:at].rstrip(": "), _keys(rest[at:]))
+            record = Record(level, module, rest[:at].rstrip(": "), _keys(rest[at + 1 :]))
             self._note(record, is_problem, when, prefix)
 
     def _note(self, record: Record, is_problem: bool, when: Moment, prefix: str) -> None:
@@ -286,8 +265,7 @@ class AgentLogReader:
         last = views[-1] if views else None
         rises = last and last.source is source and last.time <= time and last.index < index
         self._rising = self._rising + 1 if rises else 0
-        if self.in_bulk and self._rising > 3:
-            # Of a rising run, only its start and its last two say anything.
+        if self.in_bulk and self.is_in_rising_run:
             del views[-2]
         views.append(AllocList(time, source, self.context.line, index, total, self.context.quote()))
 

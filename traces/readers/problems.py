@@ -32,6 +32,7 @@ class Problems:
         self._evidence, self._quotes = evidence, quotes
         self._by_alloc: OrderedDict[str, OrderedDict[Hashable, _Folded]] = OrderedDict()
         self._size = 0
+        self.latest: Problem | None = None  # the last that was added, or the one that it repeats
 
     def add(self, problem: Problem, line: str, wording: Hashable = None) -> None:
         """Problems of one place are repeats if their `wording` is equal, or else their text."""
@@ -42,7 +43,9 @@ class Problems:
         if known := own.get(key):
             own.move_to_end(key)
             _fold(known, problem, line[:MAX_QUOTE])
+            self.latest = known.problem
             return
+        self.latest = problem
         own[key] = _Folded(problem, line[:MAX_QUOTE])
         self._size += 1
         if len(own) > (MAX_OF_ALLOCATION if problem.alloc else MAX_UNNAMED):

@@ -37,10 +37,6 @@ VALUE_BELOW = re.compile(rf"(?:{_SYSLOG_PREFIX})? +[\w.]+=\r?\n")
 """The logger puts a value with line breaks under its key, each line behind a bar."""
 
 
-def begins_record(line: str) -> bool:
-    return bool(_BEGINS.match(line.lstrip()[:300]))
-
-
 def rejoin(lines: list[str], at: int) -> tuple[str, int]:
     """The record that begins on line `at`, and the index of its last line."""
     text = _bare(lines[at])
@@ -53,7 +49,7 @@ def rejoin(lines: list[str], at: int) -> tuple[str, int]:
         length = len(_bare(lines[last]))
         if index == last + 1 and 0 < width <= length + 1 and not piece.startswith("  "):
             is_between_words = length < width or _USUAL_KEY.match(piece) or _ends_head(text)
-            text, is_sure = text + " " * bool(is_between_words) + piece, True
+            text, is_sure = (f"{text} {piece.lstrip()}" if is_between_words else text + piece), True
         elif _splits_id(text, piece.lstrip()):
             text, is_sure = text + piece.lstrip(), True
         elif is_log and (step := _log_goes_on(text, piece.strip())):
@@ -87,7 +83,7 @@ def _pieces(lines: list[str], at: int, first: str) -> Iterator[tuple[int, str]]:
             yield last, _one_value(value)
             value = []
         blanks = 0 if word else blanks + 1
-        if blanks > 1 or (begins_record(piece) and not _awaits_module(lines[index - 1], word)):
+        if blanks > 1 or _is_apart(_bare(lines[index - 1]), piece):
             return
         if piece[:1].isspace() and word.endswith("=") and _KEY.fullmatch(word):
             value, last = [word], index
@@ -105,8 +101,12 @@ def _ends_head(text: str) -> bool:
     return bool(_ENDS_IN_MODULE.search(text[-120:]))
 
 
-def _awaits_module(above: str, line: str) -> bool:
-    return line.startswith(("client", "[")) and bool(_ENDS_IN_HEAD.search(_bare(above)[-40:]))
+def _is_apart(above: str, line: str) -> bool:
+    """Whether a line begins a record of its own."""
+    line = line.lstrip()[:300]
+    if line.startswith(("client", "[")) and _ENDS_IN_HEAD.search(above[-40:]):
+        return False
+    return bool(_BEGINS.match(line))
 
 
 def _width(lines: list[str], at: int) -> int:
@@ -118,7 +118,7 @@ def _width(lines: list[str], at: int) -> int:
         end += 1
     run = [_bare(line) for line in lines[start : end + 1]]
     width = max(map(len, run))
-    broken = [len(line) for line, below in pairwise(run) if not begins_record(below)]
+    broken = [len(line) for line, below in pairwise(run) if not _is_apart(line, below)]
     full = sum(length >= width - 1 for length in broken)
     return width if width >= MIN_WIDTH and full >= max(2, 0.75 * len(broken)) else 0
 
