@@ -16,6 +16,7 @@ from allocward.cli import exits, main
 from allocward.model.invariants import Invariant
 from allocward.properties.defects import DEFECTS
 from allocward.properties.steps import FAULT_NAMES, Step
+from allocward.traces.causes.explanation import Kind, State
 from allocward.traces.conformance.kinds import Signature
 from allocward.traces.reports.result import ReplayVerdict
 from support.needs import ROOT
@@ -97,6 +98,8 @@ def test_the_names_that_scripts_compare():
         "invariant": Invariant,
         "verdict": ReplayVerdict,
         "signature": [one.slug for one in Signature],
+        "explanation state": State,
+        "explanation kind": Kind,
         "defect": DEFECTS,
         "fault": FAULT_NAMES,
         "exit": [f"{value} {name}" for name, value in vars(exits).items() if name.isupper()],
@@ -108,10 +111,13 @@ def test_the_json_of_the_commands_that_need_no_agent(tmp_path, monkeypatch, caps
     """`watch` writes what `replay` has under `findings`. `verify` is in test_wheel.py."""
     monkeypatch.chdir(tmp_path)
     (tmp_path / "empty").touch()
+    twin = (DATA / "causes/oom-loop.txt").read_text().replace("7cbf6732", "8cbf6732")
+    (tmp_path / "twin.txt").write_text(twin)
     scenario = ROOT / "properties/scenarios/pid-reuse.json"
     found = []
     for command, *rest in (
         ["replay", "--json", DATA / "recordings/gc-max-allocs", "empty"],
+        ["replay", "--json", DATA / "causes/oom-loop.txt", "twin.txt"],
         ["check", "--json", "--scope=small", "--defect=gc-kills-dead", "--max-states=1500"],
         ["simulate", "--json", "--defect=pid-reuse", "--scenario", scenario],
         ["simulate", "--json", "--seed=1", "--examples=1"],

@@ -1,6 +1,7 @@
 """Why a task is stuck or failing: each kind of trouble, in each pasted form."""
 
 import json
+from random import Random
 
 import pytest
 
@@ -37,6 +38,7 @@ from support.troubles import (
     TEMPLATE_RESTART,
     TROUBLED,
     UNTROUBLED,
+    Life,
     restarted,
 )
 
@@ -491,3 +493,23 @@ def test_the_job_file_tells_whether_an_exit_with_0_is_trouble():
     done = logged([*BORN, (9, "Terminated")])
     assert brief(done + job(kind="service"), "kind") == [("clean-exit",)]
     assert explain(done + job(kind="batch")) == []
+
+
+def test_any_jumble_of_events_and_lines_gets_well_formed_explanations():
+    chance, kinds = Random(17), set()
+    events = [event[1:] for life in TROUBLED.values() for event in life.events]
+    others = [record for record, _ in HOOKS.values()] + [syslog(9), CHECKS, DRAIN, old_restart(9)]
+    for _ in range(400):
+        parts = chance.sample(others, chance.randrange(3))
+        for write in chance.sample(list(FORMS.values()), chance.randrange(1, 3)):
+            times = sorted(chance.randrange(chance.choice((12, 2000))) for _ in range(8))
+            life = [(at, *chance.choice(events)) for at in times[: chance.randrange(1, 9)]]
+            parts.append(write(Life(life, chance.choice(("running", "pending", "failed")))))
+        found = explain("\n".join(parts))
+        kinds |= {one["kind"] for one in found}
+        assert sorted(found, key=lambda one: not one["current"]) == found
+        for one in found:
+            assert one["cause"].endswith(".") and one["advice"]
+            assert 1 <= len(one["evidence"]) <= 3
+            assert all(cite["quote"] for cite in one["evidence"])
+    assert len(kinds) > 12

@@ -8,7 +8,7 @@ from ..histories.history import ENDED, History
 from ..histories.timeline import grouped
 from ..readers.observations import LogSign, Problem, ProblemKind, Snapshot
 from ..readers.times import span
-from .commands import target
+from .commands import of_task, target
 from .explanation import ENDED_STATES, Cause, Explanation, Kind, Rank, State, explained, quoting
 from .failures import check_cause, kernel_cause
 from .logged import blocks_start, logged_cause, telling
@@ -25,9 +25,9 @@ _STATES = {"running": State.RUNNING, "pending": State.PENDING, "complete": State
 
 def explain(history: History, around: Surroundings) -> list[Explanation]:
     tasks = [progress_of(task, history) for task in history.tasks]
-    found = []
+    about, found = target(history), []
     for progress, one in explain_tasks(tasks, history, around).items():
-        one.target = target(history, progress.task.name)
+        one.target = of_task(about, progress.task.name, progress.task.known.facts.driver)
         found.append(one)
     shot = latest(history)
     whole = [*_taken_away(history, shot, around), *_drain(history, tasks, shot, around)]
@@ -39,7 +39,7 @@ def explain(history: History, around: Surroundings) -> list[Explanation]:
     if shot and not whole and not any(one.rank.is_current for one in found):
         whole += _status_alone(history, shot, bool(found))
     for one in whole:
-        one.target = target(history)
+        one.target = about
     return found + whole
 
 
@@ -93,7 +93,7 @@ def _problems_alone(
             is_silent = not any(p.entered for p in tasks if name in ("", p.task.name))
             lines = [p for p in lines if is_silent and p.kind is not ProblemKind.LOGGED]
         if one := of_lines([p for p in lines if p not in around.used], state, has_ended):
-            one.target = target(history, name)
+            one.target = of_task(target(history), name) if name else target(history)
             yield one
 
 

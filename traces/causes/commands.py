@@ -39,16 +39,19 @@ def catalogue() -> dict[str, NextCommand]:
     return {name: NextCommand(**fields) for name, fields in table.items()}
 
 
-def target(history: History, task: str = "") -> Target:
-    facts = [one.known.facts for one in history.tasks if task in ("", one.name)]
+def target(history: History) -> Target:
+    drivers = {task.known.facts.driver for task in history.tasks}
     return Target(
         shown_name(history.alloc),
-        shown_name(task),
         job=next((shot.job for shot in history.snapshots if shot.job), ""),
-        driver=next((one.driver for one in facts if one.driver), ""),
-        noun="task" if task else "allocation",
+        driver=drivers.pop() or "" if len(drivers) == 1 else "",
+        noun="allocation",
         has=frozenset(_held(history)),
     )
+
+
+def of_task(allocation: Target, name: str, driver: str | None = None) -> Target:
+    return allocation._replace(task=shown_name(name), driver=driver or "", noun="task")
 
 
 def commands(names: Iterable[str], about: Target) -> list[NextCommand]:

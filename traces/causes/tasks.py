@@ -13,7 +13,7 @@ from .failures import aftermath, check_cause, failure_cause, kernel_cause
 from .logged import blocks_start, logged_cause, telling
 from .progress import Progress
 from .surroundings import SETTLED, Surroundings, is_after, latest, shown_age
-from .waits import Wait, blocker, silent_wait, slow_stop, stated_wait, turn_cause
+from .waits import Wait, blockers, silent_wait, slow_stop, stated_wait, turn_cause
 
 LOOP = 1800
 """Failures this close together are a loop. It is Nomad's default restart interval."""
@@ -41,9 +41,7 @@ def progress_of(task: Timeline, history: History) -> Progress:
 def explain_tasks(
     tasks: list[Progress], history: History, around: Surroundings
 ) -> dict[Progress, Explanation]:
-    pending = (progress for progress in tasks if progress.state is State.PENDING)
-    turns = {one: first for one in pending if (first := blocker(one, tasks))}
-    found = {}
+    turns, found = blockers(tasks), {}
     for progress in tasks:
         if progress not in turns and (one := _explain(progress, history, around)):
             found[progress] = one

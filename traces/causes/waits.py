@@ -23,6 +23,11 @@ Wait = tuple[Rank, Cause]
 
 _DEPENDENCY = re.compile(r"[\w.]+\([^()]+\)")
 _BEGUN = (T.TASK_SETUP, LogSign.STARTING, T.STARTED)
+_COMES_AFTER: dict[Role | None, tuple[Role | None, ...]] = {
+    Role.MAIN: (Role.PRESTART,),
+    Role.POSTSTART: (Role.PRESTART, Role.MAIN),
+    None: (Role.PRESTART, None),
+}
 _MAX_UNNAMED = 200
 
 
@@ -62,25 +67,27 @@ def _still_holds(problem: Problem, progress: Progress, history: History) -> bool
     return not passed or is_after(problem, passed.seen)
 
 
-def blocker(progress: Progress, others: list[Progress]) -> Progress | None:
-    """The task whose turn in the lifecycle order comes before this one's, and is not over."""
-    role = progress.task.known.facts.role
-    if progress.notice or progress.failures or role in (Role.PRESTART, Role.POSTSTOP):
-        return None
-    for other in others:
-        facts = other.task.known.facts
-        if other is progress or other.state in ENDED_STATES:
-            continue
-        is_up = other.state is State.RUNNING
-        if facts.role is Role.PRESTART and not (facts.sidecar and is_up):
-            return other
-        if role is Role.POSTSTART and facts.role is Role.MAIN and not is_up:
-            return other
-    if role or progress.started:
-        return None
-    # A log gives no roles, but a task that is not set up while another is has not had its turn.
-    ahead = (p for p in others if p.task.all(T.TASK_SETUP) and not p.task.known.facts.role)
-    return next((other for other in ahead if other.state not in ENDED_STATES), None)
+def blockers(tasks: list[Progress]) -> dict[Progress, Progress]:
+    """For each task that waits for its turn in the lifecycle order, the task before it."""
+    first: dict[Role | None, Progress] = {}
+    for one in tasks:
+        if one.state not in ENDED_STATES and _holds_up_others(one):
+            first.setdefault(one.task.known.facts.role, one)
+    turns = {}
+    for one in tasks:
+        if one.state is State.PENDING and not (one.notice or one.failures):
+            before = (first.get(role) for role in _COMES_AFTER.get(one.task.known.facts.role, ()))
+            if other := next(filter(None, before), None):
+                turns[one] = other
+    return turns
+
+
+def _holds_up_others(progress: Progress) -> bool:
+    facts = progress.task.known.facts
+    if facts.role is None:  # A log gives no roles, but a task that is set up has had its turn.
+        return bool(progress.task.all(T.TASK_SETUP))
+    must_end = facts.role is Role.PRESTART and not facts.sidecar
+    return must_end or progress.state is not State.RUNNING
 
 
 def turn_cause(progress: Progress, first: Progress) -> Cause:
