@@ -16,7 +16,7 @@ from allocward.cli import exits, main
 from allocward.model.invariants import Invariant
 from allocward.properties.defects import DEFECTS
 from allocward.properties.steps import FAULT_NAMES, Step
-from allocward.traces.causes.explanation import Kind, State
+from allocward.traces.causes.explanation import Condition, Trouble
 from allocward.traces.conformance.kinds import Signature
 from allocward.traces.reports.result import ReplayVerdict
 from support.needs import ROOT
@@ -98,8 +98,8 @@ def test_the_names_that_scripts_compare():
         "invariant": Invariant,
         "verdict": ReplayVerdict,
         "signature": [one.slug for one in Signature],
-        "explanation state": State,
-        "explanation kind": Kind,
+        "explanation state": Condition,
+        "explanation kind": Trouble,
         "defect": DEFECTS,
         "fault": FAULT_NAMES,
         "exit": [f"{value} {name}" for name, value in vars(exits).items() if name.isupper()],

@@ -6,7 +6,7 @@ from random import Random
 import pytest
 
 from allocward.traces.causes import advice, commands
-from allocward.traces.causes.explanation import Kind
+from allocward.traces.causes.explanation import Trouble
 from allocward.traces.replay import replay_paths, replay_text
 from support.needs import ROOT
 from support.pastes import (
@@ -108,7 +108,7 @@ def test_a_recording_has_a_failed_task_only_where_nomad_gave_one_up(row):
 
 
 def test_there_is_advice_for_every_kind_and_each_command_is_known():
-    assert all(advice.advice_for(kind, "") for kind in Kind)
+    assert all(advice.advice_for(kind, "") for kind in Trouble)
     assert {name for row in advice.catalogue() for name in row.run} <= set(commands.catalogue())
 
 
@@ -163,6 +163,12 @@ def test_a_loop_is_over_once_the_task_has_run_for_long(age, is_current):
 def test_a_template_that_keeps_restarting_its_task_is_trouble(gap, expected):
     events = [event for n in (1, 2, 3) for event in restarted(n * gap, TEMPLATE_RESTART)]
     assert brief(logged([*BORN, *events]), "kind") == expected
+
+
+def test_a_crash_that_made_the_task_miss_its_deadline_is_the_cause():
+    late = (30, "Alloc Unhealthy", "Task not running for min_healthy_time of 10s by deadline")
+    events = [*BORN, *crashed(9), (25, "Started"), late]
+    assert brief(task(events, "running"), "kind", "current") == [("crash", True)]
 
 
 def test_the_failed_task_comes_before_the_sibling_that_was_stopped_for_it():

@@ -7,11 +7,11 @@ from importlib.resources import files
 from typing import NamedTuple
 
 from .commands import commands
-from .explanation import Explanation, Kind
+from .explanation import Explanation, Trouble
 
 
 class Advice(NamedTuple):
-    kinds: frozenset[Kind]
+    kinds: frozenset[Trouble]
     pattern: re.Pattern[str]
     say: str
     run: tuple[str, ...]
@@ -22,7 +22,7 @@ def catalogue() -> tuple[Advice, ...]:
     table = tomllib.loads(files(__package__).joinpath("advice.toml").read_text("utf-8"))
     return tuple(
         Advice(
-            frozenset(map(Kind, row["for"])),
+            frozenset(map(Trouble, row["for"])),
             re.compile(row.get("match", ""), re.IGNORECASE),
             " ".join(row["say"].split()),
             tuple(row.get("run", ())),
@@ -31,7 +31,7 @@ def catalogue() -> tuple[Advice, ...]:
     )
 
 
-def advice_for(kind: Kind, message: str) -> Advice:
+def advice_for(kind: Trouble, message: str) -> Advice:
     return next(row for row in catalogue() if kind in row.kinds and row.pattern.search(message))
 
 

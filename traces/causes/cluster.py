@@ -8,7 +8,7 @@ from ..histories.timeline import grouped
 from ..readers.observations import Problem, ProblemKind
 from .allocations import of_lines
 from .commands import Target
-from .explanation import Cause, Explanation, Kind, Rank, State, explained, quoting
+from .explanation import Cause, Condition, Explanation, Rank, Trouble, explained, quoting
 from .logged import telling
 from .surroundings import Surroundings
 
@@ -28,7 +28,7 @@ def explain_cluster(around: Surroundings, found: list[Explanation]) -> Iterator[
         yield _placement(group, reasons)
     for node, lines in _by_subject(unused[ProblemKind.NODE_DOWN]):
         yield _node_down(node, lines, around)
-    if not any(one.kind is Kind.DRAIN for one in found):
+    if not any(one.kind is Trouble.DRAIN for one in found):
         yield from (
             _drain(node, lines[-1]) for node, lines in _by_subject(unused[ProblemKind.DRAIN])
         )
@@ -49,8 +49,8 @@ def _placement(group: str, reasons: list[Problem]) -> Explanation:
     reasons = sorted(reasons, key=_weight)[:MAX_REASONS]
     text = "; ".join(dict.fromkeys(reason.text for reason in reasons))
     sentence = quoting("The scheduler found no node for it", text)
-    cause = Cause(Kind.PLACEMENT, sentence, reasons[0].text, tuple(reasons))
-    one = explained(State.UNPLACED, None, Rank.WAITING, cause)
+    cause = Cause(Trouble.PLACEMENT, sentence, reasons[0].text, tuple(reasons))
+    one = explained(Condition.UNPLACED, None, Rank.WAITING, cause)
     one.target = Target(group=group, noun="task group")
     return one
 
@@ -66,9 +66,11 @@ def _node_down(node: str, lines: list[Problem], around: Surroundings) -> Explana
     is_shown = first.time is None
     is_last_word = bool(first.level) and not around.time_after(first)
     lead = "It has stopped sending heartbeats" if is_shown else "Its heartbeats did not get through"
-    cause = Cause(Kind.NODE, quoting(lead, first.text), first.text * (not is_shown), tuple(lines))
+    cause = Cause(
+        Trouble.NODE, quoting(lead, first.text), first.text * (not is_shown), tuple(lines)
+    )
     since = next((line for line in lines if line.time), None)
-    state = State.DOWN if is_shown else State.NOT_SHOWN
+    state = Condition.DOWN if is_shown else Condition.NOT_SHOWN
     one = explained(state, since, Rank.FAILED if is_shown or is_last_word else Rank.UNCLEAR, cause)
     one.target = Target(node=node, noun="node")
     return one
@@ -77,7 +79,7 @@ def _node_down(node: str, lines: list[Problem], around: Surroundings) -> Explana
 def _drain(node: str, line: Problem) -> Explanation:
     sentence = quoting("Its drain is not over, and the evidence does not show why", line.text)
     one = explained(
-        State.DRAINING, None, Rank.CONSEQUENCE, Cause(Kind.DRAIN, sentence, "", (line,))
+        Condition.DRAINING, None, Rank.CONSEQUENCE, Cause(Trouble.DRAIN, sentence, "", (line,))
     )
     one.target = Target(node=node, noun="node")
     return one
@@ -87,7 +89,7 @@ def _strays(
     groups: list[list[Problem]], has_answer: bool, around: Surroundings
 ) -> Iterator[Explanation]:
     for lines in groups:
-        if one := of_lines(lines, State.NOT_SHOWN):
+        if one := of_lines(lines, Condition.NOT_SHOWN):
             if has_answer or around.time_after(lines[-1]) > GRACE or lines[-1].is_waiting:
                 one.rank = Rank.UNCLEAR  # It may be about something else altogether.
             one.target = Target(task=lines[-1].task)

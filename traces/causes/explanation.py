@@ -13,7 +13,7 @@ MAX_EVIDENCE = 3
 MAX_MESSAGE = 600
 
 
-class State(StrEnum):
+class Condition(StrEnum):
     """Finer than Nomad's three states of a task, which do not tell a failure from an end."""
 
     PENDING = auto()
@@ -33,7 +33,7 @@ class State(StrEnum):
     NOT_SHOWN = "not shown"
 
 
-ENDED_STATES = (State.STOPPED, State.FINISHED, State.FAILED)
+ENDED_STATES = (Condition.STOPPED, Condition.FINISHED, Condition.FAILED)
 
 
 class Rank(IntEnum):
@@ -53,7 +53,7 @@ class Rank(IntEnum):
         return self <= Rank.CONSEQUENCE
 
 
-class Kind(StrEnum):
+class Trouble(StrEnum):
     """What went wrong. `advice.toml` has advice for each."""
 
     CRASH = auto()
@@ -84,19 +84,22 @@ class Kind(StrEnum):
 
 
 class Cause(NamedTuple):
-    kind: Kind
+    kind: Trouble
     sentence: str
     message: str  # Nomad's own words, by which advice is chosen and causes are grouped
     lines: tuple[Citable | None, ...]  # the decisive one first
     culprit: str = ""  # another task, whose output is the one to read
 
 
+Ranked = tuple[Rank, Cause]
+
+
 @dataclass
 class Explanation:
-    state: State
+    state: Condition
     since: Cite | None  # the line that shows it enter that state
     rank: Rank
-    kind: Kind
+    kind: Trouble
     cause: str
     message: str
     evidence: list[Cite]  # the decisive line first
@@ -109,7 +112,7 @@ class Explanation:
 
 
 def explained(
-    state: State, since: Citable | None, rank: Rank, cause: Cause, more: str = ""
+    state: Condition, since: Citable | None, rank: Rank, cause: Cause, more: str = ""
 ) -> Explanation:
     """`more` is a sentence that follows the cause."""
     evidence = _evidence([*cause.lines, since])

@@ -8,9 +8,9 @@ from ..histories.timeline import TaskStep, at_most
 from ..readers import messages
 from ..readers.observations import LogSign, Problem, ProblemKind
 from ..readers.times import span
-from .explanation import Cause, Kind, quoting
+from .explanation import Cause, Trouble, quoting
 from .logged import telling
-from .progress import Failure, Progress
+from .progress import Failure, TaskProgress
 from .surroundings import Surroundings, is_after
 
 NEARBY = 30
@@ -25,18 +25,18 @@ _NO_STATUS = re.compile(r"error waiting on process|unable to get the exit|\bEOF\
 _SIGNALS = {1: "SIGHUP", 2: "SIGINT", 3: "SIGQUIT", 4: "SIGILL", 5: "SIGTRAP", 6: "SIGABRT",
             7: "SIGBUS", 8: "SIGFPE", 9: "SIGKILL", 11: "SIGSEGV", 13: "SIGPIPE", 14: "SIGALRM",
             15: "SIGTERM", 31: "SIGSYS"}  # fmt: skip
-_BY_TYPE: dict[str, tuple[Kind, str]] = {
-    T.DRIVER_FAILURE: (Kind.START, "Its driver could not start it"),
-    T.FAILED_VALIDATION: (Kind.START, "Its driver refused its config block"),
-    T.DOWNLOAD_FAILED: (Kind.START, "An artifact could not be downloaded"),
-    T.HOOK_FAILED: (Kind.START, "One of its hooks failed"),
-    T.SETUP_FAILURE: (Kind.SETUP, "The client could not set up its allocation"),
-    T.KILLING: (Kind.KILLED, "The client killed it"),
-    T.RESTART_SIGNALED: (Kind.CHECK, "A failing check had it restarted"),
+_BY_TYPE: dict[str, tuple[Trouble, str]] = {
+    T.DRIVER_FAILURE: (Trouble.START, "Its driver could not start it"),
+    T.FAILED_VALIDATION: (Trouble.START, "Its driver refused its config block"),
+    T.DOWNLOAD_FAILED: (Trouble.START, "An artifact could not be downloaded"),
+    T.HOOK_FAILED: (Trouble.START, "One of its hooks failed"),
+    T.SETUP_FAILURE: (Trouble.SETUP, "The client could not set up its allocation"),
+    T.KILLING: (Trouble.KILLED, "The client killed it"),
+    T.RESTART_SIGNALED: (Trouble.CHECK, "A failing check had it restarted"),
 }
 
 
-def failure_cause(progress: Progress, history: History, around: Surroundings) -> Cause:
+def failure_cause(progress: TaskProgress, history: History, around: Surroundings) -> Cause:
     """That of its last failure."""
     failure, name = progress.failures[-1], progress.task.name
     step = failure.step
@@ -59,13 +59,13 @@ def failure_cause(progress: Progress, history: History, around: Surroundings) ->
         cause = _with_checks(Cause(kind, f"{lead}.", "", ()), fired, around)
     elif logged:
         sentence = quoting("It failed, and just before that the client logged", logged[-1].text)
-        cause = Cause(Kind.LOGGED, sentence, logged[-1].text, (logged[-1],))
+        cause = Cause(Trouble.LOGGED, sentence, logged[-1].text, (logged[-1],))
     else:
-        cause = Cause(Kind.UNSTATED, "It failed, and the evidence does not show how.", "", ())
+        cause = Cause(Trouble.UNSTATED, "It failed, and the evidence does not show how.", "", ())
     return cause._replace(lines=(*cause.lines, failure.decision))
 
 
-def aftermath(progress: Progress) -> str:
+def aftermath(progress: TaskProgress) -> str:
     """How often it has failed, and what Nomad decided the last time."""
     *earlier, last = progress.failures
     said = []
@@ -82,17 +82,19 @@ def aftermath(progress: Progress) -> str:
     return " ".join(said)
 
 
-def check_cause(check: Problem) -> Cause:
+def check_cause(checks: list[Problem]) -> Cause:
+    """The newest that gives the check's output, which no log does, or else the newest."""
+    check = max(reversed(checks), key=lambda one: not one.level)
     name = f'The check "{check.subject}"' if check.subject else "A check"
     output = check.text if check.text != "failure" else ""
     message = f"{check.subject}: {check.text}"
-    return Cause(Kind.CHECK, quoting(f"{name} is failing", output), message, (check,))
+    return Cause(Trouble.CHECK, quoting(f"{name} is failing", output), message, (check,))
 
 
 def kernel_cause(kill: Problem, lead: str = "The kernel killed") -> Cause:
     victim = f'the process "{kill.subject}"' if kill.subject else "a process"
     words = kill.text.partition(" total-vm")[0]
-    return Cause(Kind.OOM, quoting(f"{lead} {victim} for lack of memory", words), words, (kill,))
+    return Cause(Trouble.OOM, quoting(f"{lead} {victim} for lack of memory", words), words, (kill,))
 
 
 def _near(problems: list[Problem], step: TaskStep) -> list[Problem]:
@@ -101,14 +103,14 @@ def _near(problems: list[Problem], step: TaskStep) -> list[Problem]:
 
 
 def _by_type(step: TaskStep) -> Cause:
-    kind, lead = _BY_TYPE.get(step.what, (Kind.START, f'It got the event "{step.what}"'))
+    kind, lead = _BY_TYPE.get(step.what, (Trouble.START, f'It got the event "{step.what}"'))
     return Cause(kind, quoting(lead, step.seen.text), step.seen.text, (step,))
 
 
 def _warned(warning: TaskStep, kill: TaskStep) -> Cause:
     first = quoting(f'It got the event "{warning.what}"', warning.seen.text)
     sentence = f"{first} {quoting('The client then killed it', kill.seen.text)}"
-    return Cause(Kind.KILLED, sentence, f"{warning.seen.text} {kill.seen.text}", (warning, kill))
+    return Cause(Trouble.KILLED, sentence, f"{warning.seen.text} {kill.seen.text}", (warning, kill))
 
 
 def _with_checks(cause: Cause, checks: list[Problem], around: Surroundings) -> Cause:
@@ -116,13 +118,13 @@ def _with_checks(cause: Cause, checks: list[Problem], around: Surroundings) -> C
     if not checks:
         return cause
     around.used.update(checks)
-    output = check_cause(max(reversed(checks), key=lambda check: not check.level))
+    output = check_cause(checks)
     sentence = f"{cause.sentence} {output.sentence}"
     message = f"{cause.message} {output.message}"
-    return Cause(Kind.CHECK, sentence, message, (*cause.lines, *output.lines))
+    return Cause(Trouble.CHECK, sentence, message, (*cause.lines, *output.lines))
 
 
-def _kernel_kill(progress: Progress, history: History, around: Surroundings) -> Cause | None:
+def _kernel_kill(progress: TaskProgress, history: History, around: Surroundings) -> Cause | None:
     own = around.problems(history, ProblemKind.KERNEL_OOM, progress.task.name)
     exits = [f.step for f in progress.failures if f.step.what == T.TERMINATED]
     kills = [around.kills.of(progress.task, step.seen, own) for step in exits]
@@ -142,21 +144,21 @@ def _exit(failure: Failure, one_shot: bool | None) -> Cause:
     is_timed = failure.started and at_most(failure.started.seen, seen) < float("inf")
     after = (f" after {span(ran)}" if ran >= 1 else " at once") if is_timed else ""
     if _OOM.search(seen.text):
-        kind, lead = Kind.OOM, f"It ran out of memory and was killed{after}"
+        kind, lead = Trouble.OOM, f"It ran out of memory and was killed{after}"
     elif _NO_STATUS.search(seen.text) and (code or 0) <= 0:
-        kind, lead = Kind.EXIT_UNKNOWN, "Its driver lost track of it, so its exit is not known"
+        kind, lead = Trouble.EXIT_UNKNOWN, "Its driver lost track of it, so its exit is not known"
     elif signal and "Signal" in seen.text:
-        kind, lead = Kind.SIGNAL, f"It was ended by {_SIGNALS.get(signal, 'a signal')}{after}"
+        kind, lead = Trouble.SIGNAL, f"It was ended by {_SIGNALS.get(signal, 'a signal')}{after}"
     elif signal in _SIGNALS:
-        kind, lead = Kind.SIGNAL, f"It exited{after}, with the code for {_SIGNALS[signal]}"
+        kind, lead = Trouble.SIGNAL, f"It exited{after}, with the code for {_SIGNALS[signal]}"
     elif seen.text == "Exit Code: 0" and one_shot:
-        kind, lead = Kind.UNSTATED, f"It exited with 0{after}, which should have finished it"
+        kind, lead = Trouble.UNSTATED, f"It exited with 0{after}, which should have finished it"
     elif seen.text == "Exit Code: 0":
-        kind, lead = Kind.CLEAN_EXIT, f"It exited with 0{after}, which Nomad takes for a failure"
+        kind, lead = Trouble.CLEAN_EXIT, f"It exited with 0{after}, which Nomad takes for a failure"
     else:
-        kind, lead = Kind.CRASH, f"It exited{after}"
+        kind, lead = Trouble.CRASH, f"It exited{after}"
     sentence, sent = quoting(lead, seen.text), failure.signal
-    if sent and kind is not Kind.OOM and at_most(sent.seen, seen) <= ANSWERED:
+    if sent and kind is not Trouble.OOM and at_most(sent.seen, seen) <= ANSWERED:
         sentence += f" {quoting('Just before, Nomad had sent it a signal', sent.seen.text)}"
-        return Cause(Kind.SIGNALLED, sentence, sent.seen.text, (failure.step, sent))
+        return Cause(Trouble.SIGNALLED, sentence, sent.seen.text, (failure.step, sent))
     return Cause(kind, sentence, seen.text, (failure.step,))

@@ -3,7 +3,7 @@
 import re
 
 from ..readers.observations import Problem
-from .explanation import Cause, Kind, quoting
+from .explanation import Cause, Trouble, quoting
 
 # Healthy starts, stops and agent restarts log these too.
 _ROUTINE = re.compile(
@@ -34,4 +34,4 @@ def logged_cause(problem: Problem, lead: str = "") -> Cause:
     said = "the last that the client logged of it is" if problem.is_waiting else ""
     words = f"{lead}, and " * bool(lead) + (said or f"the client logged this{times}")
     sentence = quoting(words[0].upper() + words[1:], problem.text)
-    return Cause(Kind.LOGGED, sentence, problem.text, (problem,))
+    return Cause(Trouble.LOGGED, sentence, problem.text, (problem,))

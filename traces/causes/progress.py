@@ -9,7 +9,7 @@ from ..histories.timeline import TaskStep, elapsed
 from ..readers import messages
 from ..readers.event_types import RESTORE_FAILED, SKIPPING_DELAY
 from ..readers.observations import LogSign
-from .explanation import ENDED_STATES, State
+from .explanation import ENDED_STATES, Condition
 
 START_ERRORS = (T.DRIVER_FAILURE, T.FAILED_VALIDATION, T.DOWNLOAD_FAILED, T.HOOK_FAILED)
 PLUGIN_HEALTHY = "Plugin became healthy"
@@ -30,12 +30,12 @@ class Failure:
     decision: TaskStep | None = None  # whether to restart
 
 
-class Progress:
+class TaskProgress:
     """Conformance says which states can explain a step. This keeps the reasons for the last."""
 
     def __init__(self, task: Timeline) -> None:
         self.task = task
-        self.state = State.PENDING
+        self.state = Condition.PENDING
         self.entered = next(iter(task.events), None)
         self.failures: list[Failure] = []
         self.is_failing = False  # it has not started since its last failure
@@ -58,19 +58,21 @@ class Progress:
         if self.state in ENDED_STATES:
             return
         if not self.stop and (self._open or (has_failed and self.is_failing)):
-            self._enter(State.FAILED, self.failures[-1].step)
+            self._enter(Condition.FAILED, self.failures[-1].step)
         else:
-            has_run = self.state is State.RUNNING
-            self._enter(State.FINISHED if has_run else State.STOPPED, step)
+            has_run = self.state is Condition.RUNNING
+            self._enter(Condition.FINISHED if has_run else Condition.STOPPED, step)
 
     def _is_signalled(self) -> bool:
         return self._is_asked or bool(self._open and self._open.step.what == T.RESTART_SIGNALED)
 
     def _is_over(self) -> bool:
         """Up to Nomad 0.8 a restart also went through Killing and Killed."""
-        return self.state is State.FAILED or (self.stop is not None and not self._is_signalled())
+        return self.state is Condition.FAILED or (
+            self.stop is not None and not self._is_signalled()
+        )
 
-    def _enter(self, state: State, step: TaskStep | None) -> None:
+    def _enter(self, state: Condition, step: TaskStep | None) -> None:
         if state is not self.state:
             self.state, self.entered = state, step
 
@@ -98,12 +100,17 @@ class Progress:
             self._report(step)
 
     def _start(self, step: TaskStep) -> None:
-        is_stopping = self.state is State.STOPPING and step.follows and not self.started
+        is_stopping = self.state is Condition.STOPPING and step.follows and not self.started
         self.started, self.is_failing, self._is_asked = step, False, False
         self.notice = self.warning = self.unhealthy = self._open = self._clean_exit = None
         self._signal = None
         if not is_stopping:  # A kill does not interrupt a start that is under way.
-            self.state, self.entered, self.stop, self.kill_errors = State.RUNNING, step, None, []
+            self.state, self.entered, self.stop, self.kill_errors = (
+                Condition.RUNNING,
+                step,
+                None,
+                [],
+            )
 
     def _fail(self, step: TaskStep) -> Failure:
         started = self.started if self.started and not self.is_failing else None
@@ -113,12 +120,12 @@ class Progress:
         return self._open
 
     def _report(self, step: TaskStep) -> None:
-        what, is_running = step.what, self.state is State.RUNNING
+        what, is_running = step.what, self.state is Condition.RUNNING
         if what == T.TERMINATED:
             self._exit(step)
         elif what == T.SETUP_FAILURE:
             self._fail(step)
-            self._enter(State.FAILED, step)
+            self._enter(Condition.FAILED, step)
         elif what in START_ERRORS and not (is_running and what == T.HOOK_FAILED):
             self._start_error(step)
         elif what == T.SIGNALING:
@@ -129,7 +136,7 @@ class Progress:
             self.warning = None
         elif what in (LogSign.RECOVERY_FAILED, RESTORE_FAILED):
             self.notice = step
-            self._enter(State.PENDING, step)
+            self._enter(Condition.PENDING, step)
         elif step.is_event and _BAD_NEWS.search(what):
             self.warning = self.warning or step
         elif step.is_event and not is_running:
@@ -137,13 +144,13 @@ class Progress:
 
     def _exit(self, step: TaskStep) -> None:
         if self._is_signalled():
-            self._enter(State.RESTARTING, step)
+            self._enter(Condition.RESTARTING, step)
         elif step.seen.text in ("Exit Code: 0", "") and self.task.known.one_shot is not False:
             self._clean_exit = step
-            self._enter(State.FINISHED, step)
+            self._enter(Condition.FINISHED, step)
         else:
             self._fail(step)
-            self.state, self.entered = State.EXITED, step
+            self.state, self.entered = Condition.EXITED, step
 
     def _start_error(self, step: TaskStep) -> None:
         """A log tells of a failed hook once as an event, and once more under its own name."""
@@ -154,13 +161,13 @@ class Progress:
             self._open.step = step
         # A hook also runs, and can fail, for a running task that a restarted agent takes back.
         is_sure = step.what != T.HOOK_FAILED or is_starting
-        self._enter(State.PENDING if is_sure else State.NOT_SHOWN, step)
+        self._enter(Condition.PENDING if is_sure else Condition.NOT_SHOWN, step)
 
     def _restart_signal(self, step: TaskStep) -> None:
         if messages.by_check(step.seen) and self.state not in ENDED_STATES and not self.stop:
             if not self._open:
                 self._fail(step)
-            self._enter(State.RESTARTING, step)
+            self._enter(Condition.RESTARTING, step)
         else:
             self._is_asked = True
             self.requests += [step] * step.seen.text.startswith(("Template", "Vault", "consul-"))
@@ -171,7 +178,7 @@ class Progress:
         is_asked = self._is_asked or (not self._open and messages.wait(step.seen) == 0)
         if self._open or not is_asked:
             self._decide(step)
-        self.state, self.entered = State.RESTARTING, step
+        self.state, self.entered = Condition.RESTARTING, step
         self.stop, self._is_asked = None, False
 
     def _no_restart(self, step: TaskStep) -> None:
@@ -180,9 +187,9 @@ class Progress:
             return
         if self._open or step.what == T.NOT_RESTARTING or _GAVE_UP.match(step.seen.text):
             self._decide(step)
-            self._enter(State.FAILED, step)
+            self._enter(Condition.FAILED, step)
         else:
-            self._enter(State.FINISHED, step)
+            self._enter(Condition.FINISHED, step)
 
     def _decide(self, step: TaskStep) -> None:
         failure = self._open or self._fail(self._clean_exit or self.warning or step)
@@ -192,15 +199,15 @@ class Progress:
         """A hook that kills its task says why, and that fails the task."""
         if step.what == T.KILLING and not _ROUTINE_KILL.match(step.seen.text):
             self._fail(step)
-            self._enter(State.FAILED, step)
+            self._enter(Condition.FAILED, step)
             return
         self.stop = self.stop or step
         is_idle = self.is_failing or self.notice or not step.before.may_have_process
-        has_process = self.state is State.RUNNING or not is_idle
-        self._enter(State.STOPPING if has_process else State.STOPPED, step)
+        has_process = self.state is Condition.RUNNING or not is_idle
+        self._enter(Condition.STOPPING if has_process else Condition.STOPPED, step)
 
     def _killed(self, step: TaskStep) -> None:
         if self._open and self._open.step.what == T.TERMINATED and not self.stop:
             self.failures.pop()  # The kill's own exit, with the Killing row cut away.
             self.is_failing, self._open = False, None
-        self._enter(State.STOPPED, step)
+        self._enter(Condition.STOPPED, step)

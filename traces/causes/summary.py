@@ -9,7 +9,7 @@ from ..readers.observations import Evidence
 from .advice import advise
 from .allocations import explain
 from .cluster import explain_cluster
-from .explanation import MAX_MESSAGE, Explanation, Kind, Rank, State
+from .explanation import MAX_MESSAGE, Condition, Explanation, Rank, Trouble
 from .surroundings import Surroundings
 
 MAX_CAUSES = 50
@@ -17,12 +17,12 @@ MAX_OTHERS = 20
 """Of those that share a cause, this many are named after the first."""
 
 _MAX_KEPT = 10 * MAX_CAUSES
-_OF_THE_PROGRAM = (Kind.CRASH, Kind.SIGNAL, Kind.OOM, Kind.CLEAN_EXIT)
+_OF_THE_PROGRAM = (Trouble.CRASH, Trouble.SIGNAL, Trouble.OOM, Trouble.CLEAN_EXIT)
 _VARIES = re.compile(
     r"\b[0-9a-f]{8}[0-9a-f-]*\b|\b\d+(?:\.\d+){3}(?::\d+)?|\b\d[\d.hm]*m?s\b|(?<!Code: )\b\d{4,}"
 )
 
-Tally = Counter[tuple[Rank, State, str]]
+Tally = Counter[tuple[Rank, Condition, str]]
 """How many tasks, allocations, task groups and nodes are in each state, shown or not."""
 
 

@@ -12,14 +12,12 @@ from ..readers import messages
 from ..readers.event_types import RESTORE_FAILED
 from ..readers.observations import LogSign, Problem, ProblemKind
 from ..readers.times import FINE, span
-from .explanation import ENDED_STATES, Cause, Kind, Rank, State, quoting
+from .explanation import ENDED_STATES, Cause, Condition, Rank, Ranked, Trouble, quoting
 from .logged import blocks_start, logged_cause, telling
-from .progress import Progress
+from .progress import TaskProgress
 from .surroundings import SETTLED, Surroundings, is_after, shown_age
 
 TEMPLATE = "Template"
-
-Wait = tuple[Rank, Cause]
 
 _DEPENDENCY = re.compile(r"[\w.]+\([^()]+\)")
 _BEGUN = (T.TASK_SETUP, LogSign.STARTING, T.STARTED)
@@ -31,7 +29,7 @@ _COMES_AFTER: dict[Role | None, tuple[Role | None, ...]] = {
 _MAX_UNNAMED = 200
 
 
-def stated_wait(progress: Progress, history: History, around: Surroundings) -> Wait | None:
+def stated_wait(progress: TaskProgress, history: History, around: Surroundings) -> Ranked | None:
     """An event or a line of the log that says what holds up the start."""
     notice, name = progress.notice, progress.task.name
     logged = telling(around.problems(history, ProblemKind.LOGGED, name))
@@ -39,7 +37,7 @@ def stated_wait(progress: Progress, history: History, around: Surroundings) -> W
         return Rank.WAITING, _template(notice, logged, around)
     if notice and notice.what == RESTORE_FAILED:
         lead = "The client lost it when the agent restarted, and waits to hear from a server"
-        return Rank.WAITING, Cause(Kind.RESTORE, quoting(lead, notice.seen.text), "", (notice,))
+        return Rank.WAITING, Cause(Trouble.RESTORE, quoting(lead, notice.seen.text), "", (notice,))
     logged = [problem for problem in logged if _still_holds(problem, progress, history)]
     if not logged or (logged[-1].is_waiting and _is_fresh(history)):
         return None
@@ -53,7 +51,7 @@ def stated_wait(progress: Progress, history: History, around: Surroundings) -> W
     return None if problem.is_waiting else (rank, logged_cause(problem))
 
 
-def _still_holds(problem: Problem, progress: Progress, history: History) -> bool:
+def _still_holds(problem: Problem, progress: TaskProgress, history: History) -> bool:
     """Whether nothing shows that the start has got past it."""
     if not problem.task:
         begun = (step for task in history.tasks for step in task.all(*_BEGUN)[-1:])
@@ -67,32 +65,32 @@ def _still_holds(problem: Problem, progress: Progress, history: History) -> bool
     return not passed or is_after(problem, passed.seen)
 
 
-def blockers(tasks: list[Progress]) -> dict[Progress, Progress]:
+def blockers(tasks: list[TaskProgress]) -> dict[TaskProgress, TaskProgress]:
     """For each task that waits for its turn in the lifecycle order, the task before it."""
-    first: dict[Role | None, Progress] = {}
+    first: dict[Role | None, TaskProgress] = {}
     for one in tasks:
         if one.state not in ENDED_STATES and _holds_up_others(one):
             first.setdefault(one.task.known.facts.role, one)
     turns = {}
     for one in tasks:
-        if one.state is State.PENDING and not (one.notice or one.failures):
+        if one.state is Condition.PENDING and not (one.notice or one.failures):
             before = (first.get(role) for role in _COMES_AFTER.get(one.task.known.facts.role, ()))
             if other := next(filter(None, before), None):
                 turns[one] = other
     return turns
 
 
-def _holds_up_others(progress: Progress) -> bool:
+def _holds_up_others(progress: TaskProgress) -> bool:
     facts = progress.task.known.facts
     if facts.role is None:  # A log gives no roles, but a task that is set up has had its turn.
         return bool(progress.task.all(T.TASK_SETUP))
     must_end = facts.role is Role.PRESTART and not facts.sidecar
-    return must_end or progress.state is not State.RUNNING
+    return must_end or progress.state is not Condition.RUNNING
 
 
-def turn_cause(progress: Progress, first: Progress) -> Cause:
+def turn_cause(progress: TaskProgress, first: TaskProgress) -> Cause:
     role, name = first.task.known.facts.role, shown_name(first.task.name)
-    state = "has exited" if first.state is State.EXITED else f"is still {first.state}"
+    state = "has exited" if first.state is Condition.EXITED else f"is still {first.state}"
     if role:
         sentence = f'It waits for the {role} task "{name}", which {state}.'
     else:
@@ -100,10 +98,10 @@ def turn_cause(progress: Progress, first: Progress) -> Cause:
             f'It has not had its turn, and task "{name}" {state}. Either that is a prestart task '
             "which it waits for, or this is a poststop task and all is in order."
         )
-    return Cause(Kind.TURN, sentence, name, (first.entered, progress.entered), name)
+    return Cause(Trouble.TURN, sentence, name, (first.entered, progress.entered), name)
 
 
-def silent_wait(progress: Progress, history: History, around: Surroundings) -> Wait | None:
+def silent_wait(progress: TaskProgress, history: History, around: Surroundings) -> Ranked | None:
     """A start that gives no reason. It is trouble only if it is known to be slow."""
     last = progress.notice or progress.entered
     if not last or (not progress.notice and not last.stored and not progress.unhealthy):
@@ -113,26 +111,26 @@ def silent_wait(progress: Progress, history: History, around: Surroundings) -> W
     if not is_slow and _is_fresh(history):
         return None
     waited = f" for at least {span(age)}" * (age > GRACE)
-    kind, message = Kind.SLOW_START, last.seen.text
+    kind, message = Trouble.SLOW_START, last.seen.text
     if last.what == LogSign.RECOVERY_FAILED:
         lost = "The client lost it when the agent restarted, and no new start is shown."
-        return (Rank.UNSTATED, Cause(Kind.RESTORE, lost, "", (last,))) if is_slow else None
+        return (Rank.UNSTATED, Cause(Trouble.RESTORE, lost, "", (last,))) if is_slow else None
     if progress.notice:
         sentence = quoting(
             f"It has not started{waited}, and its last event is", message or last.what
         )
     else:
-        kind, sentence = Kind.NOT_SET_UP, f"The client has not begun to set it up{waited}."
+        kind, sentence = Trouble.NOT_SET_UP, f"The client has not begun to set it up{waited}."
     cause = Cause(kind, sentence, message, (last, progress.unhealthy))
     return Rank.UNSTATED if is_slow else Rank.UNCLEAR, cause
 
 
-def slow_stop(progress: Progress, history: History, around: Surroundings) -> Wait | None:
+def slow_stop(progress: TaskProgress, history: History, around: Surroundings) -> Ranked | None:
     """A stop within its shutdown_delay and kill_timeout is no trouble."""
     if errors := progress.kill_errors:
         times = f", {len(errors):,} times" * (len(errors) > 1)
         sentence = quoting(f"Its driver failed to kill it{times}", errors[-1].seen.text)
-        return Rank.FAILING, Cause(Kind.SLOW_STOP, sentence, errors[-1].seen.text, (errors[-1],))
+        return Rank.FAILING, Cause(Trouble.SLOW_STOP, sentence, errors[-1].seen.text, (errors[-1],))
     steps = progress.task.all(T.KILLING, T.SHUTDOWN_DELAY)
     waits = {s.what: s for s in steps if progress.stop and s.time >= progress.stop.time}
     if not waits:
@@ -145,7 +143,7 @@ def slow_stop(progress: Progress, history: History, around: Surroundings) -> Wai
     is_overdue = age > allowed + GRACE
     how = "no exit is shown" if is_overdue else "is still within the time that its job allows"
     sentence = quoting(f"It was told to stop at least {span(age)} ago, and {how}", last.seen.text)
-    cause = Cause(Kind.SLOW_STOP, sentence, how, (last,))
+    cause = Cause(Trouble.SLOW_STOP, sentence, how, (last,))
     return Rank.UNSTATED if is_overdue else Rank.WAITING, cause
 
 
@@ -163,4 +161,4 @@ def _template(notice: TaskStep, logged: list[Problem], around: Surroundings) -> 
     sentence = quoting("A template waits for data", text)
     if errors:
         sentence += f" {logged_cause(errors[-1]).sentence}"
-    return Cause(Kind.TEMPLATE, sentence, text, (notice, *errors[-1:]))
+    return Cause(Trouble.TEMPLATE, sentence, text, (notice, *errors[-1:]))

@@ -3,7 +3,7 @@
 from collections import Counter
 
 from ...formats.phrases import counted
-from ..causes.explanation import Rank, State
+from ..causes.explanation import Condition, Rank
 from ..causes.summary import Tally
 
 MAX_CLAUSES = 3
@@ -13,15 +13,15 @@ _UNCLEAR = "may be in trouble", "may be in trouble"
 _EARLIER = "was in trouble earlier", "were in trouble earlier"
 _WAITING = "is waiting", "are waiting"
 _NOW = {
-    State.FAILED: ("has failed", "have failed"),
-    State.STOPPED: ("was stopped as a result", "were stopped as a result"),
-    State.STOPPING: ("has not stopped yet", "have not stopped yet"),
-    State.DRAINING: ("is still draining", "are still draining"),
-    State.UNPLACED: ("cannot be placed", "cannot be placed"),
-    State.LOST: ("is lost", "are lost"),
-    State.DISCONNECTED: ("is disconnected", "are disconnected"),
-    State.EVICTED: ("was evicted", "were evicted"),
-    State.DOWN: ("is down", "are down"),
+    Condition.FAILED: ("has failed", "have failed"),
+    Condition.STOPPED: ("was stopped as a result", "were stopped as a result"),
+    Condition.STOPPING: ("has not stopped yet", "have not stopped yet"),
+    Condition.DRAINING: ("is still draining", "are still draining"),
+    Condition.UNPLACED: ("cannot be placed", "cannot be placed"),
+    Condition.LOST: ("is lost", "are lost"),
+    Condition.DISCONNECTED: ("is disconnected", "are disconnected"),
+    Condition.EVICTED: ("was evicted", "were evicted"),
+    Condition.DOWN: ("is down", "are down"),
 }
 
 
@@ -40,8 +40,8 @@ def trouble(tally: Tally) -> str:
     return f"{', '.join(said)}." if said else ""
 
 
-def _verbs(rank: Rank, state: State) -> tuple[str, str]:
+def _verbs(rank: Rank, state: Condition) -> tuple[str, str]:
     if not rank.is_current:
         return _UNCLEAR if rank is Rank.UNCLEAR else _EARLIER
-    is_failing = rank <= Rank.FAILING or state is State.RUNNING
+    is_failing = rank <= Rank.FAILING or state is Condition.RUNNING
     return _NOW.get(state, _FAILING if is_failing else _WAITING)

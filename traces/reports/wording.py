@@ -6,7 +6,7 @@ from dataclasses import replace
 from ...formats.phrases import counted
 from ...model.invariants import Invariant
 from ..causes.commands import NextCommand, Target
-from ..causes.explanation import Explanation, State
+from ..causes.explanation import Condition, Explanation
 from ..causes.summary import MAX_CAUSES
 from ..conformance.findings import Cite, Finding, UnexplainedStep
 from ..readers.logs import LEVEL
@@ -66,7 +66,7 @@ def title(one: Explanation) -> tuple[str, str]:
     """Who is in trouble, and its state."""
     name = name_of(one.target)
     when = stamp(one.since.time, one.since.clock) if one.since else ""
-    if one.state is State.NOT_SHOWN:
+    if one.state is Condition.NOT_SHOWN:
         state = "in trouble" + f" at {when}" * bool(when)
     else:
         state = one.state + f" since {when}" * bool(when)
