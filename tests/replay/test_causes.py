@@ -515,7 +515,7 @@ def test_any_jumble_of_events_and_lines_gets_well_formed_explanations():
         kinds |= {one["kind"] for one in found}
         assert sorted(found, key=lambda one: not one["current"]) == found
         for one in found:
-            assert one["cause"].endswith(".") and one["advice"]
+            assert one["cause"].endswith((".", ".”")) and one["advice"]
             assert 1 <= len(one["evidence"]) <= 3
             assert all(cite["quote"] for cite in one["evidence"])
     assert len(kinds) > 12

@@ -118,6 +118,11 @@ def test_thousands_of_causes_are_cut_at_a_stated_limit_and_the_gravest_stay():
     assert len(render_page(result)) < 300_000
 
 
+def test_a_row_with_a_line_for_each_cell_is_shown_with_its_message():
+    cells = rows([*SET_UP, (2, "Driver Failure", "no luck")], "%b %d, '%y %H:%M:%S +0000", "\n")
+    assert "Driver Failure: no luck" in terminal(replay_text(cells))
+
+
 def test_two_programs_that_exit_alike_have_a_cause_each():
     result = replay_text(logged(CRASH) + logged(CRASH, "db"))
     assert [one.count for one in result.explanations] == [1, 1]

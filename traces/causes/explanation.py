@@ -132,7 +132,8 @@ def quoting(lead: str, message: str) -> str:
     text, half = " ".join(message.split()), MAX_MESSAGE // 2
     if len(text) > MAX_MESSAGE:
         text = f"{text[:half]} … {text[-half:]}"
-    return f"{lead}: “{text}”." if text else f"{lead}."
+    stop = "" if text.endswith(".") else "."
+    return f"{lead}: “{text}”{stop}" if text else f"{lead}."
 
 
 def _evidence(lines: Iterable[Citable | None]) -> list[Cite]:

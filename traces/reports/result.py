@@ -69,7 +69,7 @@ class ReplayResult:
     @property
     def headline(self) -> str:
         """What is in trouble, and the verdict's reason."""
-        is_first = self.has_trouble or not self.findings
+        is_first = self.has_trouble or not (self.findings or self.unexplained)
         return f"{trouble(self.troubled) * is_first} {self._reason()}".lstrip()
 
     def _reason(self) -> str:

@@ -43,7 +43,8 @@ UNEXPLAINED = "Events that cannot come where they do"
 
 
 def subject(finding: Finding | UnexplainedStep) -> str:
-    parts = (("allocation", finding.alloc[:8]), ("task", finding.task))
+    task = finding.task if isinstance(finding, Finding) else ""  # The sentence begins with it.
+    parts = (("allocation", finding.alloc[:8]), ("task", task))
     return ", ".join(f"{kind} {name}" for kind, name in parts if name)
 
 
@@ -114,7 +115,9 @@ def where(cite: Cite) -> str:
 
 def excerpt(cite: Cite) -> str:
     """The part of a line that matters, with `…` for what is left out."""
-    text = " ".join(cite.quote.split()) or cite.label
+    text = " ".join(cite.quote.split())
+    if cite.label.startswith(text):  # There is no line, or a table has a line for each cell.
+        text = cite.label
     if head := _UP_TO_MESSAGE.match(text):
         text = f"… {text[head.end() :]}"
     text = _LONG_ID.sub(r"\1…", _JSON_PREAMBLE.sub("", text))
