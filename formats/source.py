@@ -51,14 +51,10 @@ def read_source(path: Path) -> Source:
     return Source(name, text if "\n" in text else text.replace("\r", "\n"))
 
 
-def encoding_of(head: bytes) -> str:
-    """Which of UTF-8, UTF-16 and UTF-32 a file is in, by its first bytes. It need not be JSON."""
-    return json.detect_encoding(head)
-
-
 def _decoded(name: str, raw: bytes) -> str:
     try:
-        return raw.decode(encoding_of(raw)).lstrip("\ufeff")
+        # This goes by the byte order mark, and the file need not be JSON.
+        return raw.decode(json.detect_encoding(raw)).lstrip("\ufeff")
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise InputError(f"{name}:{line}: not UTF-8 text; save the file as UTF-8") from None

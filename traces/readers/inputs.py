@@ -18,8 +18,9 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path, PurePosixPath
 from typing import IO, Any, NamedTuple
 
+import chardet
+
 from ...formats.errors import InputError
-from ...formats.source import encoding_of
 
 MAX_LINE = 32 << 20
 MAX_NESTING = 4
@@ -30,7 +31,7 @@ MAX_EXPANSION = 250
 _FREE_EXPANSION = 4 << 20
 _BLOCK = 1 << 20
 _SNIFF = 4096
-_CONTROLS = bytes(set(range(32)) - set(b"\t\n\r\f\b\x1b"))
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 _BROKEN = (OSError, EOFError, UnicodeError, zlib.error, lzma.LZMAError, tarfile.TarError,
            zipfile.BadZipFile)  # fmt: skip
 _COMPRESSIONS: dict[bytes, Callable[[Any], Any]] = {
@@ -146,7 +147,7 @@ def _unpack(
             yield from _members(name, _zip_members(raw), expansion, depth)
         elif not head:
             yield Skipped(name, "empty", harmless=True)
-        elif _is_text(sample.decode(encoding := encoding_of(sample), "replace")):
+        elif encoding := _encoding(sample):
             yield Document(name, _blocks(stream, encoding))
         else:
             yield Skipped(name, "binary, not text (screenshots cannot be read)", harmless=found)
@@ -191,9 +192,12 @@ def _members(
             yield from _unpack(f"{name}/{path}", stream, expansion, depth + 1, found=True)
 
 
-def _is_text(sample: str) -> bool:
-    plain = sample.encode("ascii", "ignore")
-    return len(plain) - len(plain.translate(None, _CONTROLS)) < len(plain) * 0.02
+def _encoding(head: bytes) -> str | None:
+    """None for what is not text."""
+    found = chardet.detect(
+        head, include_encodings=_ENCODINGS, no_match_encoding="utf-8", empty_input_encoding="utf-8"
+    )
+    return found["encoding"]
 
 
 def _blocks(stream: IO[bytes], encoding: str) -> Iterator[str]:
