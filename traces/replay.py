@@ -19,7 +19,7 @@ from .conformance import (
     views,
 )
 from .conformance.allowances import nomad
-from .conformance.findings import AllocFindings, Certainty, Finding
+from .conformance.findings import AllocFindings, Certainty
 from .conformance.follow import follow
 from .conformance.kinds import Signature
 from .histories.history import History, histories
@@ -30,7 +30,10 @@ from .readers.observations import Evidence
 from .readers.quotes import Quotes
 from .reports.lanes import lanes
 from .reports.result import ReplayResult
-from .signatures import executors, host, known_bugs, needless_kills
+from .signatures import checks as signatures
+from .signatures import host
+from .signatures.known_bugs import MatchedFinding
+from .signatures.matching import BugMatcher
 
 MAX_LANED = 40
 """Lanes are kept for this many allocations with findings, and as many without."""
@@ -66,23 +69,24 @@ def check(evidence: Evidence, machine: Machine = SOUND) -> ReplayResult:
     """Check observations, wherever they come from. The findings quote no text."""
     result = ReplayResult(evidence.count(), versions=evidence.versions)
     result.damage = list(dict.fromkeys(evidence.damage))
-    found: list[Finding] = []
+    found: list[MatchedFinding] = []
+    bugs = BugMatcher(evidence.versions)
     laned: Counter[bool] = Counter()
     last_alloc = ""
     for history in histories(evidence):
         findings = AllocFindings(history.alloc, result.tested)
         _check_history(history, machine, findings)
-        found += findings.by_kind.values()
+        signatures.check(history, machine, evidence.versions, findings)
+        found += bugs.of_history(history, findings.by_kind.values())
         result.allocations += history.alloc != last_alloc
         last_alloc = history.alloc
         result.followed += sum(sum(bool(s.letters) for s in t.steps[:8]) > 1 for t in history.tasks)
         laned[bool(findings.by_kind)] += 1
         if laned[bool(findings.by_kind)] <= MAX_LANED:
             result.lanes += lanes(history, findings)
-    found += host.check_orphans(evidence.sightings, result.tested)
-    version = evidence.versions[0] if len(evidence.versions) == 1 else ""
-    result.findings = [known_bugs.matched(one, version) for one in _gravest_first(found)]
-    result.exposures = known_bugs.exposures(version)
+    orphans = host.check_orphans(evidence.sightings, result.tested)
+    result.findings = _gravest_first(found + bugs.of_listings(evidence.sightings, orphans))
+    result.exposures = bugs.exposures()
     return result
 
 
@@ -92,12 +96,9 @@ def _check_history(history: History, machine: Machine, findings: AllocFindings) 
     for rules in (reruns, views, late_events, restarts, kill_grace, late_stops, lost_events):
         rules.check(history, findings)
     order.check(history, machine, findings)
-    needless_kills.check(history, findings)
-    executors.check(history, machine, findings)
-    host.check(history, findings)
 
 
-def _gravest_first(found: list[Finding]) -> list[Finding]:
+def _gravest_first(found: list[MatchedFinding]) -> list[MatchedFinding]:
     """An allocation is checked once for each clock, so only the first of its repeats is kept."""
     groups = grouped(found, lambda one: (one.signature, one.alloc or id(one), one.task))
     kept, kinds = (group[0] for group in groups.values()), list(Signature)

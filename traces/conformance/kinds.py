@@ -43,16 +43,21 @@ class Signature(Enum):
     LOST_RAN_AGAIN = _RUNS_AGAIN, (
         "It runs beside its replacement, although the servers had given it up.")
     TWO_COPIES = I.SINGLE_INSTANCE, (
-        "Two copies compete for the same ports, files and work.")
+        "Two instances of the task compete for the same ports, files and work.")
     EXECUTOR_LOST = I.NO_LEAK, (
         "The task's process may still run, unsupervised and holding its ports. Look for it "
         "on that host.")
+    ENGINE_LOST = I.NO_LEAK, (
+        "The task's container may still run, unsupervised and holding its ports. Look for it "
+        "with docker ps on that host.")
     PROCESS_LEFT = I.NO_LEAK, (
         "It runs unsupervised, and holds ports and memory that the scheduler takes for free.")
     EXECUTOR_LEFT = I.NO_LEAK, (
         "Executors pile up until the host runs out of memory or processes.")
     CGROUP_LEFT = I.NO_LEAK, (
         "Cgroups pile up until the kernel refuses to make more.")
+    NETWORK_LEFT = I.NO_LEAK, (
+        "Network namespaces pile up on the host, and can keep their addresses and port rules.")
     COLLECTED_ALIVE = _COLLECTED_ALIVE, (
         "A live task was killed, or lost its files and logs.")
     KILLED_UNASKED = I.JUSTIFIED_STOP, (
@@ -61,6 +66,8 @@ class Signature(Enum):
         "The task failed although it had restarts left.")
     KILLED_BY_LOGMON = I.JUSTIFIED_STOP, (
         "A routine restart failed the whole allocation.")
+    FAILED_AT_RESTORE = I.JUSTIFIED_STOP, (
+        "An agent restart failed a healthy allocation, and its process may still run.")
     PHANTOM = I.NO_PHANTOM, (
         "Nothing does the task's work, and nothing will restart it.")
     STOP_STUCK = I.STOP_COMPLETES, (
@@ -72,7 +79,7 @@ class Signature(Enum):
     DRAINED_EARLY = I.STOP_COMPLETES, (
         "A host that is shut down on that word cuts the task off.")
     START_BLOCKED = I.START_COMPLETES, (
-        "The task uses up its restarts without ever running.")
+        "The task does not run, for a reason that lies in Nomad and not in its job.")
     START_STUCK = I.START_COMPLETES, (
         "The work does not run, and nothing will fail or replace it.")
     RESTART_STUCK = I.START_COMPLETES, (
@@ -101,6 +108,9 @@ class Signature(Enum):
         "The allocation never finishes, and keeps its resources.")
     FALSE_EXIT = I.TRUE_EXIT_STATUS, (
         "The real exit status is lost, and a failure can pass for success.")
+    FALSE_OOM = I.TRUE_EXIT_STATUS, (
+        "More memory will not help. The task ignores its kill_signal, or needs a longer "
+        "kill_timeout.")
     EVENTS_LOST = I.HISTORY_APPEND_ONLY, (
         "The allocation's history no longer shows what it did.")
     GHOST = _TOUCHED_AFTER_THE_END, (

@@ -16,6 +16,7 @@ from ..readers.observations import ClockKind, LogSign
 _ENDS = (T.KILLED, T.STARTED, T.NOT_RESTARTING, LogSign.LOOP_ENDED, LogSign.MARKED)
 _ORDERLY = (T.KILLING, T.RESTART_SIGNALED, LogSign.CLOSED_IN_ORDER)
 _REATTACHING = (LogSign.REATTACH_FAILED, LogSign.RECOVERY_FAILED, LogSign.PLUGIN_KILLED)
+_LOGMON_TROUBLE = (*_REATTACHING, LogSign.NO_HANDSHAKE, LogSign.REATTACHED_EXIT, T.HOOK_FAILED)
 _TO_NOTICE_EXIT = 5
 
 
@@ -33,6 +34,8 @@ def check(history: History, machine: Machine, findings: AllocFindings) -> None:
                     _lost(history, task, at, machine, findings)
             elif step.what == LogSign.KILL_FAILED:
                 _kill_failed(task, at, findings)
+            elif step.what == LogSign.RECOVERY_FAILED:
+                _lost_while_agent_down(history, task, at, findings)
 
 
 def _kill_on_record(
@@ -51,8 +54,8 @@ def _kill_on_record(
         same_second = offset == 0 or (offset and zone_unknown)
         if same_second and (Signature.STRANGER_KILLED, task.name) not in findings.by_kind:
             sentence = (
-                f"could not be re-adopted, and in that second Nomad ended {kill.text}, "
-                "which is not the task's program."
+                f"could not be reattached after an agent restart, and in that second "
+                f"Nomad ended {kill.text}, which is not the task's program."
             )
             findings.add(Signature.STRANGER_KILLED, task.name, sentence, kill, [step])
 
@@ -80,9 +83,6 @@ def _lost(
     history: History, task: Timeline, at: int, machine: Machine, findings: AllocFindings
 ) -> None:
     step, automaton = task.steps[at], nomad(machine)
-    if messages.exit_code(step.seen) == 0:
-        sentence = "is shown with exit code 0, but Nomad never learned how it ended."
-        findings.add(Signature.FALSE_EXIT, task.name, sentence, step)
     if messages.met_stranger(step.seen) and not findings.has(Invariant.NO_FOREIGN_KILL):
         sentence = (
             "was looked for at its executor's address, where something else answered. "
@@ -99,6 +99,29 @@ def _lost(
         what = "started again" if end.what == T.STARTED else "reported dead"
         sentence = f"was {what} on the loss of its executor, which does not end a process."
         findings.add(Signature.EXECUTOR_LOST, task.name, sentence, end, [step])
+
+
+def _lost_while_agent_down(
+    history: History, task: Timeline, at: int, findings: AllocFindings
+) -> None:
+    """A reboot ends the log collector too. If only the executor is gone, the task can live on."""
+    step, later = task.steps[at], task.steps[at + 1 : at + 12]
+    lost = [s for s in task.steps[max(at - 3, 0) : at] if s.what == LogSign.REATTACH_FAILED]
+    started = next((s for s in later if s.what == T.STARTED), None)
+    # The absence of a line counts only in a log that was not filtered down to its errors.
+    restart = history.node.start_between(step.time - GRACE, step.time + RACE)
+    if len(lost) != 1 or not started or not restart or findings.has(Invariant.NO_FOREIGN_KILL):
+        return
+    troubled = any(s.what in _LOGMON_TROUBLE for s in later[: later.index(started)]) or any(
+        "logmon" in problem.text and problem.task == task.name for problem in history.problems
+    )
+    if not troubled and not history.node.start_between(step.time + GRACE, started.time):
+        sentence = (
+            "lost its executor while the agent was down, and was started again. The log shows "
+            "no loss of its log collector, so the host did not reboot and its old process may "
+            "still run."
+        )
+        findings.add(Signature.EXECUTOR_LOST, task.name, sentence, started, [restart, *lost, step])
 
 
 def _kill_failed(task: Timeline, at: int, findings: AllocFindings) -> None:

@@ -12,7 +12,16 @@ from ..conformance.kinds import Signature
 from ..conformance.tolerances import GRACE, RACE, UNKNOWN_TIMEOUT
 from ..histories.history import ENDED, History, Timeline
 from ..readers import messages
-from ..readers.observations import Action, Command, InputSource, LogSign, Sighting, Snapshot, Thing
+from ..readers.observations import (
+    Action,
+    Command,
+    InputSource,
+    LogSign,
+    Observation,
+    Sighting,
+    Snapshot,
+    Thing,
+)
 from ..readers.status import GONE
 from ..readers.times import span
 
@@ -23,7 +32,8 @@ _LEFT = {Thing.EXECUTOR: Signature.EXECUTOR_LEFT, Thing.CGROUP: Signature.CGROUP
 
 
 def check(history: History, findings: AllocFindings) -> None:
-    sightings = [(sighting, sighting.task) for sighting in history.sightings]
+    of_tasks = [sighting for sighting in history.sightings if not is_pause_container(sighting)]
+    sightings = [(sighting, sighting.task) for sighting in of_tasks]
     sightings += [(s, t.name) for s in history.loose for t in history.tasks if _is_of(s, t)]
     for sighting, name in sightings:
         task = next((task for task in history.tasks if task.name == name), None)
@@ -34,12 +44,19 @@ def check(history: History, findings: AllocFindings) -> None:
         if sighting.alive:
             _left_behind(history, task, sighting, snapshot, findings)
             _forgotten_alive(history, sighting, snapshot, findings)
-        elif snapshot and not any(s.alive and s.task in ("", name) for s in history.sightings):
+        elif snapshot and not any(s.alive and s.task in ("", name) for s in of_tasks):
             _phantom(task, sighting, snapshot, findings)
+    for sighting in filter(is_pause_container, history.sightings):
+        _pause_container_left(history, sighting, findings)
     _two_executors(history, findings)
     for task in history.tasks:
         _signalled_again(task, findings)
         _died_unnoticed(task, findings)
+
+
+def is_pause_container(sighting: Sighting) -> bool:
+    """It belongs to an allocation and to no task. A search in vain has its word as a command."""
+    return sighting.thing is Thing.CONTAINER and not sighting.task and not sighting.command
 
 
 def _is_of(sighting: Sighting, task: Timeline) -> bool:
@@ -76,6 +93,21 @@ def _state(task: Timeline | None, snapshot: Snapshot) -> str:
     return "dead" if snapshot.client in (*ENDED, GONE) else snapshot.client
 
 
+def _may_be_earlier(sighting: Sighting, snapshot: Snapshot) -> bool:
+    """A listing from just before the end is often pasted above the status."""
+    above = snapshot.source.file == sighting.source.file and sighting.line < snapshot.line
+    return above and snapshot.modified_ago is not None and snapshot.modified_ago < GRACE
+
+
+def _logged_end(
+    history: History, sighting: Sighting, deaths: list[Observation]
+) -> Observation | None:
+    """A log's word of the end, unless the listing was pasted above it."""
+    marks = [s for s in history.signs if s.what in (LogSign.MARKED, LogSign.COLLECTING)][-1:]
+    file, line = sighting.source.file, sighting.line
+    return next((s for s in marks + deaths if s.source.file != file or s.line < line), None)
+
+
 def _left_behind(
     history: History,
     task: Timeline | None,
@@ -86,17 +118,11 @@ def _left_behind(
     deaths = task.all(*DEATHS)[-1:] if task else []
     proof: Citable | None = None
     if snapshot:
-        # A listing from just before the end is often pasted above the status.
-        age = snapshot.modified_ago
-        above = snapshot.source.file == sighting.source.file and sighting.line < snapshot.line
-        if _state(task, snapshot) == "dead" and not (above and age is not None and age < GRACE):
+        if _state(task, snapshot) == "dead" and not _may_be_earlier(sighting, snapshot):
             proof = snapshot
     elif not history.snapshots:
-        ends = [s for s in history.signs if s.what in (LogSign.MARKED, LogSign.COLLECTING)][-1:]
-        if task and task.steps and task.steps[-1].after.is_dead:
-            ends += [step.seen for step in deaths]
-        file, line = sighting.source.file, sighting.line
-        proof = next((s for s in ends if s.source.file != file or s.line < line), None)
+        is_dead = task and task.steps and task.steps[-1].after.is_dead
+        proof = _logged_end(history, sighting, [step.seen for step in deaths if is_dead])
     if proof:
         age = snapshot.modified_ago if snapshot else None
         sentence = (
@@ -106,6 +132,22 @@ def _left_behind(
         context = [*deaths, proof]
         signature = _LEFT.get(sighting.thing, Signature.PROCESS_LEFT)
         findings.add(signature, task.name if task else sighting.task, sentence, sighting, context)
+
+
+def _pause_container_left(history: History, sighting: Sighting, findings: AllocFindings) -> None:
+    """It rightly outlives any one task, and a failed allocation's poststop tasks still need it."""
+    findings.tested(Invariant.NO_LEAK)
+    snapshot = _beside(sighting, history.snapshots, history.commands)
+    proof: Citable | None = None
+    if not snapshot:
+        proof = None if history.snapshots else _logged_end(history, sighting, [])
+    elif snapshot.client in (*ENDED, GONE) and not _may_be_earlier(sighting, snapshot):
+        proof = None if any(t.state in ("running", "pending") for t in snapshot.tasks) else snapshot
+    if proof and sighting.alive:
+        age = snapshot.modified_ago if snapshot else None
+        ended = f"ended {span(age)} ago" if age else "has ended"
+        sentence = f"The allocation {ended}, but its pause container is still up."
+        findings.add(Signature.NETWORK_LEFT, "", sentence, sighting, [proof])
 
 
 def _forgotten_alive(

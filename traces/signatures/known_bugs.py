@@ -1,4 +1,4 @@
-"""Nomad's public lifecycle bugs: which fit a finding, and whether a release has the fix."""
+"""The catalogue of Nomad's public lifecycle bugs, and whether a release has a bug's fix."""
 
 import csv
 import re
@@ -7,32 +7,50 @@ from functools import cache
 from importlib.resources import files
 from typing import NamedTuple
 
+from ...model.invariants import Invariant
 from ..conformance.findings import Finding
-from ..conformance.kinds import Signature
+from .clues import EXECUTOR_DRIVERS
+from .releases import Releases, release
 
-UNKNOWN = "unknown"
-_PLUGINS_SINCE = (0, 9, 0)
-"""Every silent bug is in code that came with this release's rewrite of the client."""
+_NONE = "-"
+_EXECUTOR = "executor"
 
 
 class Bug(NamedTuple):
+    """A row of `known_bugs.tsv`. docs/known-bugs.md explains the columns."""
+
     url: str
-    seen_in: str
+    fix: str  # the number of the change that fixed it; empty if unknown
+    seen_in: tuple[str, ...]
+    releases: tuple[Releases, ...]  # that have the faulty code, fixes aside
     fixed_in: tuple[str, ...]  # the first release with the fix, then backports; empty if unknown
+    drivers: frozenset[str]  # empty for all
+    platform: str  # empty for all
+    invariant: Invariant
     signatures: tuple[str, ...]
+    when: tuple[str, ...]
     silent: bool
+    message: re.Pattern[str] | None
     symptom: str
 
     def is_fixed_in(self, version: str) -> bool | None:
         if not self.fixed_in:
             return None
-        release = _release(version)
-        return release >= _release(self.fixed_in[0]) or any(
-            release[:2] == _release(backport)[:2]
-            and release >= _release(backport)
+        number = release(version)
+        return number >= release(self.fixed_in[0]) or any(
+            number[:2] == release(backport)[:2]
+            and number >= release(backport)
             and ("+ent" in version or "+ent" not in backport)
             for backport in self.fixed_in[1:]
         )
+
+    def may_be_in(self, releases: Releases) -> bool:
+        """Backports are left out of account, since a range does not say which patch it is."""
+        unfixed = Releases(end=release(self.fixed_in[0])) if self.fixed_in else Releases()
+        return any(own.shared_with(unfixed).overlaps(releases) for own in self.releases)
+
+    def is_in(self, version: str) -> bool:
+        return self.may_be_in(Releases.only(version)) and not self.is_fixed_in(version)
 
 
 class Match(NamedTuple):
@@ -57,50 +75,27 @@ class MatchedFinding(Finding):
     known_bugs: tuple[Match, ...]  # likeliest first
 
 
-def _release(version: str) -> tuple[int, ...]:
-    """A prerelease comes before its release."""
-    return *map(int, re.findall(r"\d+", version)[:3]), int("-" not in version)
-
-
 @cache
 def catalogue() -> tuple[Bug, ...]:
     lines = files(__package__).joinpath("known_bugs.tsv").read_text("utf-8").splitlines()
-    return tuple(
-        Bug(
-            row["url"],
-            row["seen_in"],
-            () if row["fixed_in"] == UNKNOWN else tuple(row["fixed_in"].split()),
-            tuple(row["signatures"].split()),
-            row["silent"] == "yes",
-            row["symptom"],
-        )
-        for row in csv.DictReader(lines[1:], delimiter="\t", quoting=csv.QUOTE_NONE)
+    rows = csv.DictReader(lines[1:], delimiter="\t", quoting=csv.QUOTE_NONE)
+    return tuple(_bug({k: "" if v == _NONE else v for k, v in row.items()}) for row in rows)
+
+
+def _bug(row: dict[str, str]) -> Bug:
+    drivers = frozenset(row["drivers"].split())
+    return Bug(
+        url=f"https://github.com/hashicorp/{row['thread']}",
+        fix=row["fix"],
+        seen_in=tuple(row["seen_in"].split()),
+        releases=tuple(map(Releases.parse, row["releases"].split() or [".."])),
+        fixed_in=tuple(row["fixed_in"].split()),
+        drivers=EXECUTOR_DRIVERS if drivers == {_EXECUTOR} else drivers,
+        platform=row["platform"],
+        invariant=Invariant(row["invariant"]),
+        signatures=tuple(row["signatures"].split()),
+        when=tuple(row["when"].split()),
+        silent=row["silent"] == "yes",
+        message=re.compile(row["message"]) if row["message"] else None,
+        symptom=row["symptom"],
     )
-
-
-def _match(bug: Bug, version: str) -> Match:
-    return Match(bug, version, bug.is_fixed_in(version) if version else None)
-
-
-def matched(finding: Finding, version: str) -> MatchedFinding:
-    return MatchedFinding(**vars(finding), known_bugs=_fitting(finding.signature, version))
-
-
-@cache
-def _fitting(signature: Signature, version: str) -> tuple[Match, ...]:
-    def doubt(match: Match) -> tuple[bool, ...]:
-        seen_here = version and version in match.bug.seen_in
-        return match.has_fix is True, not seen_here, match.bug.signatures[0] != signature.slug
-
-    matches = (_match(bug, version) for bug in catalogue() if signature.slug in bug.signatures)
-    return tuple(sorted(matches, key=doubt))
-
-
-def exposures(version: str) -> list[Match]:
-    """The bugs that a release still has, and that its log need not show."""
-    if not version or _release(version)[:3] < _PLUGINS_SINCE:
-        return []
-    matches = (_match(bug, version) for bug in catalogue() if bug.silent)
-    # Of a bug that was fixed in stages, the first missing fix tells the most.
-    lacking = {match.bug.url: match for match in reversed(list(matches)) if match.has_fix is False}
-    return list(reversed(lacking.values()))

@@ -1,0 +1,116 @@
+"""Which known bugs can be behind a finding, and which others fit what the input shows."""
+
+from collections.abc import Iterable, Sequence
+
+from ..conformance.findings import Finding
+from ..histories.history import History
+from ..readers.observations import Sighting
+from . import clues
+from .clues import WINDOWS, Clues
+from .known_bugs import Bug, Match, MatchedFinding, catalogue
+from .releases import Release, Releases, release
+
+_REWRITTEN = Releases.parse("0.9.0..")
+"""The client was written anew for this release, and few older ones still run."""
+
+
+class BugMatcher:
+    """Takes the allocations of one replay in turn."""
+
+    def __init__(self, versions: Sequence[str]) -> None:
+        self._versions = versions
+        self._version = versions[0] if len(versions) == 1 else ""
+        self._cited: set[str] = set()
+        self._fitting: set[Bug] = set()
+        self._silent = [
+            bug for bug in catalogue() if bug.silent and self._version and bug.is_in(self._version)
+        ]
+
+    def of_history(self, history: History, findings: Iterable[Finding]) -> list[MatchedFinding]:
+        """Give each finding its known bugs, and look for the bugs that a log need not show."""
+        findings = list(findings)
+        if not (findings or self._silent):
+            return []
+        by_task = clues.of_history(history, self._versions)
+        for shown in [by_task[task.name] for task in history.tasks] or [by_task[""]]:
+            self._fitting.update(bug for bug in self._silent if _fits_unseen(bug, shown))
+        return [self._matched(one, _of_finding(one, history, by_task)) for one in findings]
+
+    def of_listings(
+        self, sightings: list[Sighting], findings: Iterable[Finding]
+    ) -> list[MatchedFinding]:
+        """For findings that come from process listings alone."""
+        findings = list(findings)
+        shown = clues.of_sightings(sightings if findings else [], self._versions)
+        return [self._matched(one, shown) for one in findings]
+
+    def exposures(self) -> list[Match]:
+        """Of a bug that was fixed in stages, only the first missing fix is given."""
+        first: dict[str, Bug] = {}
+        for bug in self._silent:
+            if bug in self._fitting and bug.url not in self._cited:
+                first.setdefault(bug.url, bug)
+        return [self._match(bug) for bug in first.values()]
+
+    def _matched(self, finding: Finding, shown: Clues) -> MatchedFinding:
+        slug = finding.signature.slug
+        bugs = [bug for bug in catalogue() if slug in bug.signatures and _is_possible(bug, shown)]
+        bugs.sort(key=lambda bug: (_points(bug, slug, shown), _newest(bug)), reverse=True)
+        self._cited.update(bug.url for bug in bugs)
+        return MatchedFinding(**vars(finding), known_bugs=tuple(map(self._match, bugs)))
+
+    def _match(self, bug: Bug) -> Match:
+        return Match(bug, self._version, bug.is_fixed_in(self._version) if self._version else None)
+
+
+def _of_finding(finding: Finding, history: History, by_task: dict[str, Clues]) -> Clues:
+    """A finding about the only task may lack its name, or have it from a listing."""
+    if len(history.tasks) == 1:
+        return by_task[history.tasks[0].name]
+    return by_task.get(finding.task, by_task[""])
+
+
+def _is_possible(bug: Bug, shown: Clues) -> bool:
+    """Whether nothing in the input rules it out."""
+    if bug.message and not bug.message.search(shown.text):
+        return False
+    if bug.platform and shown.platform not in ("", bug.platform):
+        return False
+    if not shown.allows_driver(bug.drivers):
+        return False
+    if shown.versions:
+        return any(map(bug.is_in, shown.versions))
+    return any(map(bug.may_be_in, shown.releases))
+
+
+def _fits_unseen(bug: Bug, shown: Clues) -> bool:
+    """With no finding to point to it, the input must show all that sets it off."""
+    return (
+        shown.shows(bug.when)
+        and _is_possible(bug, shown)
+        and (not bug.drivers or _has_its_driver(bug, shown))
+        and (bug.platform != WINDOWS or shown.platform == WINDOWS)
+    )
+
+
+def _has_its_driver(bug: Bug, shown: Clues) -> bool:
+    return bool(shown.drivers) and shown.drivers <= bug.drivers
+
+
+def _points(bug: Bug, slug: str, shown: Clues) -> int:
+    """What the bug needs counts for it where the input shows it, and against it where not."""
+    lines = {release(version)[:2] for version in shown.versions}
+    return (
+        4 * bool(bug.message)
+        + 3 * any(release(version)[:2] in lines for version in bug.seen_in)
+        + (2 if shown.shows(bug.when) else -2) * bool(bug.when)
+        + (1 if shown.drivers else -1) * bool(bug.drivers)
+        + (1 if shown.platform else -1) * bool(bug.platform)
+        + (bug.signatures[0] == slug)
+        - 3 * (shown.allows_release(_REWRITTEN) and not bug.may_be_in(_REWRITTEN))
+    )
+
+
+def _newest(bug: Bug) -> Release:
+    """Of two bugs that fit equally well, the later is likelier to be met today."""
+    return max(map(release, bug.seen_in or bug.fixed_in[:1]), default=())
