@@ -10,9 +10,10 @@ from . import log_messages as known
 from . import log_problems
 from .context import UUID, ReadContext
 from .drivers import CONTAINER_STARTED, DriverReader
+from .event_types import TYPES
 from .log_messages import MESSAGES, Keys
 from .log_problems import BELOW_WARNING, Record, keyed_names, level_of, may_be_problem
-from .observations import AllocList, ClockKind, InputSource, LogSign, Problem
+from .observations import AllocList, ClockKind, InputSource, LogSign, Problem, ProblemKind
 from .problems import without_numbers
 from .times import COARSE, DATED, FINE, QUARTER_HOUR, SYSLOG, Moment, last_moment, moment
 
@@ -24,7 +25,7 @@ _USUAL = re.compile(
 )
 _LEVELLED = re.compile(rf"({LEVEL}) +{_CALLER}(?:([\w.-]+): +)?(.*)")
 _TEMPLATE_RUNNER = re.compile(r"()()(\((?:runner|view)\) .*)")
-_FIRST_KEY = re.compile(r": +[@\w.]+=")
+_FIRST_KEY = re.compile(r": *[@\w.]+=")
 _AGENT_PID = re.compile(r"\bnomad(?:\[| )(\d{1,8})\]")
 _MODULE = re.compile(
     r"(?<![\w./=-])(client(?:\.[\w.]+)?|agent|consul\.health|watch\.checks|logmon): +(.*)"
@@ -35,6 +36,8 @@ _SYSLOG_TIME = re.compile(SYSLOG)
 _HOST = re.compile(r"(?<!\S)(\S+) +(?:[\w.@/-]+(?:\[\d+\])?:|\[\w+ \d+\])(?: |$)|\[\S+ \W+ (\S+)\]")
 # Old releases leave inner quotes bare, so a value ends only at a quote that ends a word.
 _KEY = re.compile(r'(?<!\S)(\w+)=(?:"((?>(?:[^"\\]++|\\.|"(?! +[@\w]+=|\s*$))*))"?|(\S*))')
+# A pager marks where it cuts a line. The value before the mark is not whole.
+_CUT = re.compile(r"(?<![^ ])[^ <]*(?:>|…|\.{3})$")
 _ID = re.compile(r"[\w<>\[\]-]{4,64}")
 # Executors outlive the agent on purpose, so this shows its stop and no leak.
 _LEFT_RUNNING = re.compile(r"nomad\.service: Unit process \d+ \S+ remains running")
@@ -181,9 +184,11 @@ class AgentLogReader:
         if kind := log_problems.kind_of(record, alloc):
             text, subject = log_problems.text_of(record), log_problems.subject_of(record, kind)
             time = None if when.clock is ClockKind.NONE else when.time
+            if kind is ProblemKind.CHECK and task.startswith("group-"):
+                task = ""  # Nomad's name for the owner of a group's service
             problem = Problem(kind, source, context.line, text, time, alloc, task, subject)
             problem.level, problem.is_waiting = record.level, log_problems.is_waiting(record)
-            problem.container = "" if alloc else log_problems.container_of(record.keys)
+            problem.container = "" if alloc else log_problems.container_of(record)
             context.problems.add(problem, context.text, without_numbers(text))
             context.forms.setdefault("JSON log" if "@message" in record.keys else "agent log")
 
@@ -193,9 +198,7 @@ class AgentLogReader:
     def _entry(self, module: str, rest: str, when: Moment, prefix: str) -> None:
         message, _, tail = rest.partition(":")
         if (message := message.rstrip()) in MESSAGES:
-            keys = _keys(tail)
-            if tail.count('"') == 1 and not self.in_bulk and message == known.TASK_EVENT:
-                self.context.damaged("the line is cut short")
+            keys = _keys(tail) if self.in_bulk else self._whole_keys(message, tail)
             self._record(module, message, keys, when, prefix)
         elif not module.startswith("client"):
             self._mention("", when, prefix)
@@ -203,6 +206,19 @@ class AgentLogReader:
             self._record(module, *old, when, prefix)
         else:
             self._mention(found[1] if (found := _MENTION.search(tail)) else "", when, prefix)
+
+    def _whole_keys(self, message: str, tail: str) -> Keys:
+        """The keys of a pasted line, less any value that is cut short."""
+        cut = _CUT.search(tail)
+        keys = _keys(tail[: cut.start()] if cut else tail)
+        is_cut = bool(cut)
+        if message == known.TASK_EVENT and "failed" not in keys:
+            is_cut |= tail.count('"') % 2 == 1
+            if "msg" not in keys and str(keys.get("type")).lower() not in TYPES:
+                is_cut, keys = True, {}
+        if is_cut:
+            self.context.damaged("the line is cut short")
+        return keys
 
     def _mention(self, alloc: str, when: Moment, prefix: str) -> None:
         """A line that says nothing still dates a banner, and shows that the allocation was read."""
