@@ -16,7 +16,7 @@ from allocward.traces.replay import replay_paths, replay_text
 from allocward.traces.reports.page import render_page
 from allocward.traces.reports.wording import rule
 from allocward.traces.signatures.known_bugs import catalogue
-from support.pastes import BORN, CASES, ID, RECORDINGS, collector, logged, rows, task
+from support.pastes import BORN, CASES, ID, RECORDINGS, collector, logged, of_task, rows, task
 
 DONE = logged([*BORN, (9, "Terminated")]) + collector(9.1, "marking allocation for GC")
 
@@ -120,7 +120,8 @@ def test_known_bugs_come_with_their_fix_or_with_unknown():
 
 
 def test_a_bug_that_leaves_no_proof_is_a_note_and_not_a_finding():
-    exposed, fixed = (replay_text(f"Nomad v{version}\n{DONE}") for version in ("1.6.3", "1.10.0"))
+    log = DONE + of_task(60, "failed to reattach to executor")
+    exposed, fixed = (replay_text(f"Nomad v{version}\n{log}") for version in ("1.6.3", "1.10.0"))
     assert (exposed.verdict, fixed.exposures) == ("holds", [])
     assert "issues/23969" in shown(exposed)
 

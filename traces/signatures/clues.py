@@ -38,7 +38,7 @@ _DRIVERS = _table(
 
 _PLATFORMS = _table(
     (r"\b[A-Za-z]:\\|\b[A-Z]:/\w|\.exe\b|wsarecv|TerminateProcess|//\./pipe/", WINDOWS),
-    (r"cgroup|netns|iptables|Signal: \d|^driver (?:exec|podman)$|^host pause", LINUX),
+    (r'cgroup|netns|hook "network"|Signal: \d|^driver (?:exec|podman)$|^host pause', LINUX),
     (r"(?<![\w:/.])/(?:bin|etc|home|opt|run|srv|tmp|usr|var)/", LINUX),
 )
 
@@ -67,22 +67,22 @@ CIRCUMSTANCES = {
     name: pattern
     for pattern, name in _table(
         (r"^agent restarted|^\w+ (?:Failed Restoring|reattach|running task not)", "agent-restart"),
-        (r"^batch job", "batch"),
         (r"Restart Signaled: healthcheck|^logged check asks", "check-restart"),
         (r"^logged collect|^status gone", "collection"),
         (r"^task connect-", "connect"),
         (r"Terminated: Exit Code: [1-9]", "crash"),
         (r"\bCSI\b|csi_|csi-|Plugin became", "csi"),
         (r"^\w+ Reconnected|^status (?:lost|unknown)|stop_after_client_disconnect", "disconnect"),
-        (r"^logged drain|^status .*being migrated", "drain"),
+        (r"^job .*/dispatch-", "dispatch"),
         (r"^\w+ (?:Failed Restoring|reattach failed|plugin does not answer)", "failed-reattach"),
         (r"^\w+ Driver Failure", "failed-start"),
         (r"Killing: .*\n(?:.*\n){0,2}\w+ Terminated: Exit Code: 137", "forced-kill"),
+        (r"error waiting on process", "lost-executor"),
         (r"^role poststop", "poststop"),
         (r"^\w+ Restarting", "restart"),
         (r"^logged group shutdown_delay|^group delay", "group-delay"),
         (r"^\w+ Started: .*\n\w+ Terminated: Exit Code: 137(?!.*OOM)", "sigkill"),
-        (r"^\w+ Killing|^status \w* stop", "stop"),
+        (r"^\w+ (?:Killing|kill failed)|^status \w* stop", "stop"),
         (r"Template", "template"),
     )
 }
@@ -161,9 +161,10 @@ def _of_allocation(history: History) -> Iterator[str]:
     for task in history.tasks:
         facts = task.known.facts
         yield from (f"task {task.name}", f"role {facts.role}")
-        yield from ["batch job"] * bool(facts.batch) + ["group delay"] * bool(facts.group_delay)
+        yield from ["group delay"] * bool(facts.group_delay)
     for snapshot in history.snapshots:
-        yield f"status {snapshot.client} {snapshot.desired} {snapshot.desired_description}"
+        yield f"status {snapshot.client} {snapshot.desired}"
+        yield f"job {snapshot.job}"
         yield from ["status without ages"] * snapshot.ageless
     yield from (f"logged {sign.what}: {sign.text}" for sign in history.signs)
     yield from (f"record {p.subject}: {p.text}" for p in history.problems if not p.task)

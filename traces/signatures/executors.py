@@ -9,15 +9,16 @@ from ..conformance.findings import AllocFindings
 from ..conformance.kinds import Signature
 from ..conformance.tolerances import GRACE, RACE
 from ..histories.history import History, Timeline, zone_offset
-from ..histories.timeline import TaskStep, at_most
+from ..histories.timeline import TaskStep, at_most, elapsed
 from ..readers import messages
-from ..readers.observations import ClockKind, LogSign
+from ..readers.observations import ClockKind, LogSign, Problem
 
 _ENDS = (T.KILLED, T.STARTED, T.NOT_RESTARTING, LogSign.LOOP_ENDED, LogSign.MARKED)
 _ORDERLY = (T.KILLING, T.RESTART_SIGNALED, LogSign.CLOSED_IN_ORDER)
 _REATTACHING = (LogSign.REATTACH_FAILED, LogSign.RECOVERY_FAILED, LogSign.PLUGIN_KILLED)
 _LOGMON_TROUBLE = (*_REATTACHING, LogSign.NO_HANDSHAKE, LogSign.REATTACHED_EXIT, T.HOOK_FAILED)
 _TO_NOTICE_EXIT = 5
+_AT_ONCE = 0.5
 
 
 def check(history: History, machine: Machine, findings: AllocFindings) -> None:
@@ -34,7 +35,9 @@ def check(history: History, machine: Machine, findings: AllocFindings) -> None:
                     _lost(history, task, at, machine, findings)
             elif step.what == LogSign.KILL_FAILED:
                 _kill_failed(task, at, findings)
-            elif step.what == LogSign.RECOVERY_FAILED:
+            elif step.what == LogSign.RECOVERY_FAILED and not findings.has(
+                Invariant.NO_FOREIGN_KILL
+            ):
                 _lost_while_agent_down(history, task, at, findings)
 
 
@@ -91,6 +94,8 @@ def _lost(
         findings.add(Signature.STRANGER_KILLED, task.name, sentence, step)
     if findings.has(Invariant.NO_FOREIGN_KILL) or messages.hung_up(step.seen):
         return
+    if _ended_with_its_task(task, at):
+        return
     end = next((s for s in task.steps[at + 1 : at + 12] if s.what in _ENDS), None)
     if not end or history.node.start_between(step.time, end.time):
         return
@@ -101,27 +106,45 @@ def _lost(
         findings.add(Signature.EXECUTOR_LOST, task.name, sentence, end, [step])
 
 
+def _ended_with_its_task(task: Timeline, at: int) -> bool:
+    """When a task dies of its signal at once, its executor can exit before it has told how."""
+    end = task.steps[at].seen
+    requests = [s.seen for s in task.steps[max(at - 1, 0) : at] if s.what == T.KILLING]
+    is_timed = end.source.clock is not ClockKind.NONE
+    return is_timed and "EOF" in end.text and any(elapsed(r, end) < _AT_ONCE for r in requests)
+
+
 def _lost_while_agent_down(
     history: History, task: Timeline, at: int, findings: AllocFindings
 ) -> None:
     """A reboot ends the log collector too. If only the executor is gone, the task can live on."""
     step, later = task.steps[at], task.steps[at + 1 : at + 12]
-    lost = [s for s in task.steps[max(at - 3, 0) : at] if s.what == LogSign.REATTACH_FAILED]
     started = next((s for s in later if s.what == T.STARTED), None)
     # The absence of a line counts only in a log that was not filtered down to its errors.
     restart = history.node.start_between(step.time - GRACE, step.time + RACE)
-    if len(lost) != 1 or not started or not restart or findings.has(Invariant.NO_FOREIGN_KILL):
+    if not started or not restart or history.node.start_between(step.time + GRACE, started.time):
         return
-    troubled = any(s.what in _LOGMON_TROUBLE for s in later[: later.index(started)]) or any(
-        "logmon" in problem.text and problem.task == task.name for problem in history.problems
-    )
-    if not troubled and not history.node.start_between(step.time + GRACE, started.time):
+    records = [
+        problem
+        for problem in history.problems
+        if problem.task == task.name and _was_logged(problem, step.time - RACE, started.time + RACE)
+    ]
+    lost = next((r for r in records if r.text.startswith("failed to reattach to executor")), None)
+    troubled = any(s.what in _LOGMON_TROUBLE for s in later[: later.index(started)])
+    if lost and not troubled and not any("logmon" in record.text for record in records):
         sentence = (
             "lost its executor while the agent was down, and was started again. The log shows "
-            "no loss of its log collector, so the host did not reboot and its old process may "
+            "no loss of its log collector, as it would after a reboot, so its old process may "
             "still run."
         )
-        findings.add(Signature.EXECUTOR_LOST, task.name, sentence, started, [restart, *lost, step])
+        findings.add(Signature.EXECUTOR_LOST, task.name, sentence, started, [restart, lost, step])
+
+
+def _was_logged(problem: Problem, earliest: float, latest: float) -> bool:
+    """A record stands for all of its repeats, from the first to the last."""
+    if problem.time is None:
+        return False
+    return (problem.since or problem.time) <= latest and problem.time >= earliest
 
 
 def _kill_failed(task: Timeline, at: int, findings: AllocFindings) -> None:

@@ -28,6 +28,7 @@ from ..readers.times import span
 INIT = 1
 
 _INTERPRETERS = ("sh", "python", "python3", "java", "cmd.exe")
+_FINAL = (T.SETUP_FAILURE, T.NOT_RESTARTING, T.KILLED)
 _LEFT = {Thing.EXECUTOR: Signature.EXECUTOR_LEFT, Thing.CGROUP: Signature.CGROUP_LEFT}
 
 
@@ -108,6 +109,17 @@ def _logged_end(
     return next((s for s in marks + deaths if s.source.file != file or s.line < line), None)
 
 
+def _listed_end(task: Timeline, sighting: Sighting) -> Observation | None:
+    """A table that was cut down to its rows gives no state, but its last event can be final."""
+    last = next(reversed(task.all(T.STARTED, T.RESTARTING, *_FINAL)), None)
+    # A table with no name may be a sibling's, and only a Setup Failure ends them all at once.
+    final = _FINAL if shown_name(task.name) else (T.SETUP_FAILURE,)
+    if not last or last.what not in final:
+        return None
+    is_above = last.seen.source.file == sighting.source.file and last.seen.line < sighting.line
+    return last.seen if is_above else None
+
+
 def _left_behind(
     history: History,
     task: Timeline | None,
@@ -120,6 +132,8 @@ def _left_behind(
     if snapshot:
         if _state(task, snapshot) == "dead" and not _may_be_earlier(sighting, snapshot):
             proof = snapshot
+        elif task and not _state(task, snapshot):
+            proof = _listed_end(task, sighting)
     elif not history.snapshots:
         is_dead = task and task.steps and task.steps[-1].after.is_dead
         proof = _logged_end(history, sighting, [step.seen for step in deaths if is_dead])
