@@ -112,6 +112,7 @@ def test_the_json_of_the_commands_that_need_no_agent(tmp_path, monkeypatch, caps
     found = []
     for command, *rest in (
         ["replay", "--json", DATA / "recordings/gc-max-allocs", "empty"],
+        ["replay", "--json", DATA / "recordings/missing-binary"],
         ["check", "--json", "--scope=small", "--defect=gc-kills-dead", "--max-states=1500"],
         ["simulate", "--json", "--defect=pid-reuse", "--scenario", scenario],
         ["simulate", "--json", "--seed=1", "--examples=1"],

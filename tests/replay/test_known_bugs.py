@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from itertools import pairwise
 
 import pytest
 
@@ -109,7 +110,7 @@ def test_releases_are_in_order():
         "0.10.0",
         "1.0.0+ent",
     ]
-    assert sorted(versions[::-1], key=release) == versions
+    assert all(release(older) < release(newer) for older, newer in pairwise(versions))
     since, before = Releases.parse("0.9.0.."), Releases.parse("..0.9.0")
     assert all(
         since.overlaps(one) and not before.overlaps(one) for one in map(Releases.only, versions)

@@ -4,7 +4,7 @@ import pytest
 
 from allocward.traces.replay import replay_text
 from allocward.traces.signatures import table_check
-from allocward.traces.signatures.table import ROWS, Row
+from allocward.traces.signatures.table import ROWS, SignatureRow
 from support.pastes import BORN, ID, crashed, job, line, logged, rows, status, task
 
 RESTART = "==> Starting Nomad agent...\n"
@@ -231,11 +231,11 @@ def test_its_near_inputs_do_not_fire_it(row):
         pytest.param(row, name, id=f"{row.name}: {name}")
         for row in ROWS
         for name in CONDITIONS
-        if getattr(row, name) != Row._field_defaults[name]
+        if getattr(row, name) != SignatureRow._field_defaults[name]
     ],
 )
 def test_each_condition_is_what_stops_some_near_input(row, condition, monkeypatch):
-    without = row._replace(**{condition: Row._field_defaults[condition]})
+    without = row._replace(**{condition: SignatureRow._field_defaults[condition]})
     monkeypatch.setattr(table_check, "ROWS", (without,))
     monkeypatch.setattr(table_check, "_rows_with", table_check._rows_with.__wrapped__)
     assert any(fired(row, text) for text in INPUTS[row.name][1:])
@@ -246,7 +246,7 @@ def test_a_listing_says_more_than_the_message():
     failed = status("failed", "run", task([*BORN, (90, "Setup Failure", message)]))
     [finding] = replay_text(failed + LISTED).findings
     assert finding.signature.slug == "process-left"
-    assert finding.known_bugs[0].bug.url.endswith("/12216")
+    assert {match.bug.fix for match in finding.known_bugs[:2]} == {"15732", "17104"}
 
 
 def test_a_log_record_does_not_repeat_its_event():

@@ -23,7 +23,7 @@ class Line(NamedTuple):
     pattern: str = ""
 
 
-class Row(NamedTuple):
+class SignatureRow(NamedTuple):
     name: str
     signature: S  # which gives the invariant
     line: Line
@@ -57,14 +57,14 @@ _NO_STATUS = (
 )
 
 ROWS = (
-    Row(
+    SignatureRow(
         "exit code 0 with an error of the driver",
         S.FALSE_EXIT,
         Line(_EXIT, rf"{_EXIT_0}.*(?:{_NO_STATUS}|{_NO_ENGINE})"),
         "is shown with exit code 0, but Nomad never learned how it ended.",
     ),
     # A restart finds the container by its name, so only a task that ends here can leave it.
-    Row(
+    SignatureRow(
         "Docker goes away",
         S.ENGINE_LOST,
         Line(_EXIT, rf"{_EXIT_0}(?!.*(?:executor|rpc error)).*(?:{_NO_ENGINE})"),
@@ -75,7 +75,7 @@ ROWS = (
         drivers=_DOCKER,
         explained_by=Invariant.NO_LEAK,
     ),
-    Row(
+    SignatureRow(
         "a container exits before its cpuset is set",
         S.FALSE_EXIT,
         Line(_DRIVER, r"set the cpuset cgroup for container.*no such process"),
@@ -83,13 +83,13 @@ ROWS = (
         drivers=_DOCKER,
         releases="1.1.0..1.1.1",
     ),
-    Row(
+    SignatureRow(
         "a template signals a task between runs",
         S.KILLED_BY_TEMPLATE,
         Line((T.KILLING,), r"(?s)failed to send signal.*not running"),
         "was killed because a signal for it came while it was not running.",
     ),
-    Row(
+    SignatureRow(
         "the log collector is gone",
         S.START_BLOCKED,
         Line(_HOOK, r"logmon.*Reattachment process not found"),
@@ -97,7 +97,7 @@ ROWS = (
         then=Line((T.RESTARTING, *_GAVE_UP)),
         within=3,
     ),
-    Row(
+    SignatureRow(
         "the log collector fails a restart",
         S.KILLED_BY_LOGMON,
         Line(_HOOK, r"logmon(?!.*Reattachment process not found)"),
@@ -107,7 +107,7 @@ ROWS = (
         unless=Line((T.RESTARTING,)),
         within=5,
     ),
-    Row(
+    SignatureRow(
         "the log collector's pipe is still open",
         S.START_BLOCKED,
         Line(_HOOK, r"logmon.*create fifo.*pipe.*Access is denied"),
@@ -116,14 +116,14 @@ ROWS = (
         releases="0.9.0..0.9.4",
         explained_by=Invariant.JUSTIFIED_STOP,
     ),
-    Row(
+    SignatureRow(
         "the nomad program was replaced",
         S.START_BLOCKED,
         Line(_HOOK, r"logmon.*fork/exec \S+(?:;[0-9a-f]+| \(deleted\)): no such file"),
         "could not start, because the agent looked for its own program under the name "
         "of a replaced file.",
     ),
-    Row(
+    SignatureRow(
         "the allocation's own address is taken",
         S.START_BLOCKED,
         Line(_SETUP, r'pre-run hook "network".*duplicate allocation is not allowed'),
@@ -131,7 +131,7 @@ ROWS = (
         "reserved from the first time.",
         explained_by=Invariant.NO_LEAK,
     ),
-    Row(
+    SignatureRow(
         "the network namespace exists already",
         S.FAILED_AT_RESTORE,
         Line(_SETUP, r'pre-run hook "network".*open \S*netns/\S+: operation not permitted'),
@@ -141,7 +141,7 @@ ROWS = (
         releases="..1.0.2",
         explained_by=Invariant.NO_LEAK,
     ),
-    Row(
+    SignatureRow(
         "a hook runs before a server is found",
         S.FAILED_AT_RESTORE,
         Line(_SETUP, r'pre-run hook "group_services".*: no servers'),
@@ -150,7 +150,7 @@ ROWS = (
         releases="..1.4.3",
         explained_by=Invariant.NO_LEAK,
     ),
-    Row(
+    SignatureRow(
         "a volume is claimed before its plugin is back",
         S.START_BLOCKED,
         Line(_SETUP, r'"csi_hook".*(?:csi-node not found|no storage node plugins|: no servers)'),
@@ -160,7 +160,7 @@ ROWS = (
         releases="..1.6.0",
         explained_by=Invariant.NO_LEAK,
     ),
-    Row(
+    SignatureRow(
         "the pause container has stopped",
         S.START_BLOCKED,
         Line(_DRIVER, r"cannot join network (?:namespace )?of a non running container"),
@@ -170,7 +170,7 @@ ROWS = (
         drivers=_DOCKER,
         releases="..1.5.0",
     ),
-    Row(
+    SignatureRow(
         "the pause container was removed",
         S.START_BLOCKED,
         Line(_DRIVER, r"Failed to start container (\w+): .*No such container: (?!\1)[0-9a-f]{64}"),
@@ -179,7 +179,7 @@ ROWS = (
         drivers=_DOCKER,
         releases="1.3.10..1.5.1",
     ),
-    Row(
+    SignatureRow(
         "Envoy's version is not filled in",
         S.START_BLOCKED,
         Line(_DRIVER, r"envoy:v\$\{NOMAD_envoy_version\}"),
@@ -187,14 +187,14 @@ ROWS = (
         releases="..1.5.4",
     ),
     # Any task gets this refusal if its allocation is stopped while it waits for a token.
-    Row(
+    SignatureRow(
         "a poststop task is refused by Vault",
         S.START_BLOCKED,
         Line((T.KILLING, *_HOOK), r"request Vault token for terminal allocation"),
         "is a poststop task, and was refused a Vault token because its allocation had ended.",
         role=Role.POSTSTOP,
     ),
-    Row(
+    SignatureRow(
         "the Consul token cannot be written again",
         S.START_BLOCKED,
         Line(_HOOK, r"secrets/consul_token\S*: permission denied"),
@@ -203,7 +203,7 @@ ROWS = (
         after=_HAD_RUN,
         releases="1.7.0..1.9.4",
     ),
-    Row(
+    SignatureRow(
         "a preempted allocation is looked up without an ID",
         S.START_BLOCKED,
         Line((RECORD,), r"error querying previous alloc.*UUID must be 36 characters"),
@@ -211,7 +211,7 @@ ROWS = (
         unless=_SET_UP,
         releases="..1.3.0",
     ),
-    Row(
+    SignatureRow(
         "the previous allocation may not be read",
         S.START_BLOCKED,
         Line((RECORD,), r"error querying previous alloc.*(?:Permission denied|Unknown alloc)"),
@@ -220,7 +220,7 @@ ROWS = (
         releases="..2.0.5",
         repeats=3,
     ),
-    Row(
+    SignatureRow(
         "the network namespace is busy",
         S.NETWORK_LEFT,
         Line((RECORD,), r"postrun failed.*failed to unmount NS.*busy"),

@@ -12,7 +12,7 @@ from ..histories.history import History, Timeline
 from ..readers.observations import Observation, Problem
 from . import clues
 from .releases import Releases
-from .table import RECORD, ROWS, Line, Row
+from .table import RECORD, ROWS, Line, SignatureRow
 
 _KINDS = frozenset(kind for row in ROWS for kind in row.line.kinds)
 
@@ -41,7 +41,7 @@ def check(history: History, versions: Sequence[str], findings: AllocFindings) ->
 
 
 @lru_cache(maxsize=1024)
-def _rows_with(kind: str, text: str) -> tuple[Row, ...]:
+def _rows_with(kind: str, text: str) -> tuple[SignatureRow, ...]:
     return tuple(row for row in ROWS if _has(row.line, kind, text))
 
 
@@ -49,7 +49,7 @@ def _has(line: Line, kind: str, text: str) -> bool:
     return kind in line.kinds and bool(re.search(line.pattern, text))
 
 
-def _hits(history: History) -> Iterator[tuple[Row, _Hit]]:
+def _hits(history: History) -> Iterator[tuple[SignatureRow, _Hit]]:
     """Events come before log records, which may only repeat them."""
     for task in history.tasks:
         for at, step in enumerate(task.steps):
@@ -73,11 +73,11 @@ def _around(problem: Problem, history: History) -> _Hit:
     return _Hit(problem, task, earlier, [seen for seen in steps if seen.time > time])
 
 
-def _has_role(row: Row, task: Timeline | None) -> bool:
+def _has_role(row: SignatureRow, task: Timeline | None) -> bool:
     return not row.role or (task is not None and task.known.facts.role is row.role)
 
 
-def _context(row: Row, hit: _Hit, history: History) -> list[Observation] | None:
+def _context(row: SignatureRow, hit: _Hit, history: History) -> list[Observation] | None:
     """The lines that the row asks for around its message, or None if it does not fit."""
     time = hit.seen.time
     start = history.node.start_between(time - GRACE, time + RACE) if time is not None else None
@@ -93,7 +93,7 @@ def _first(line: Line | None, candidates: list[Observation]) -> Observation | No
     return next((s for s in candidates if line and _has(line, s.what, s.text)), None)
 
 
-def _is_said(row: Row, hit: _Hit, findings: AllocFindings) -> bool:
+def _is_said(row: SignatureRow, hit: _Hit, findings: AllocFindings) -> bool:
     """Whether another finding covers it. A log record adds nothing to a finding of its kind."""
     if isinstance(hit.seen, Problem) and any(row.signature is s for s, _ in findings.by_kind):
         return True
