@@ -31,7 +31,7 @@ from .readers.quotes import Quotes
 from .reports.lanes import lanes
 from .reports.result import ReplayResult
 from .signatures import checks as signatures
-from .signatures import host
+from .signatures import orphans
 from .signatures.known_bugs import MatchedFinding
 from .signatures.matching import BugMatcher
 
@@ -84,8 +84,8 @@ def check(evidence: Evidence, machine: Machine = SOUND) -> ReplayResult:
         laned[bool(findings.by_kind)] += 1
         if laned[bool(findings.by_kind)] <= MAX_LANED:
             result.lanes += lanes(history, findings)
-    orphans = host.check_orphans(evidence.sightings, result.tested)
-    result.findings = _gravest_first(found + bugs.of_listings(evidence.sightings, orphans))
+    left = orphans.check(evidence.sightings, result.tested)
+    result.findings = _gravest_first(found + bugs.of_listings(evidence.sightings, left))
     result.exposures = bugs.exposures()
     return result
 

@@ -68,6 +68,7 @@ def restored(*between, restart=RESTART):
         + warned(of_task(60, "failed to reattach to executor", "client.driver_mgr.raw_exec"))
         + of_task(60.001, "error recovering task; cleaning up")
         + logged([(60.002, "Failed Restoring Task")])
+        + line(60.01, "started client", "client")
         + "".join(between)
         + logged([(61, "Started")])
     )
@@ -298,6 +299,11 @@ KINDS = {
         "executor-lost",
         restored(),
         restored(restart=""),
+    ),
+    "unless it shows that the log collector lived on": (
+        "executor-lost",
+        restored(restart="") + of_task(90, "reattached plugin process exited"),
+        restored(restart="") + RESTART + of_task(90, "reattached plugin process exited"),
     ),
     "Docker is lost": (
         "engine-lost false-exit",

@@ -11,12 +11,11 @@ from ..conformance.tolerances import GRACE, RACE
 from ..histories.history import History, Timeline, zone_offset
 from ..histories.timeline import TaskStep, at_most, elapsed
 from ..readers import messages
-from ..readers.observations import ClockKind, LogSign, Problem
+from ..readers.observations import ClockKind, LogSign
 
 _ENDS = (T.KILLED, T.STARTED, T.NOT_RESTARTING, LogSign.LOOP_ENDED, LogSign.MARKED)
 _ORDERLY = (T.KILLING, T.RESTART_SIGNALED, LogSign.CLOSED_IN_ORDER)
 _REATTACHING = (LogSign.REATTACH_FAILED, LogSign.RECOVERY_FAILED, LogSign.PLUGIN_KILLED)
-_LOGMON_TROUBLE = (*_REATTACHING, LogSign.NO_HANDSHAKE, LogSign.REATTACHED_EXIT, T.HOOK_FAILED)
 _TO_NOTICE_EXIT = 5
 _AT_ONCE = 0.5
 
@@ -35,10 +34,6 @@ def check(history: History, machine: Machine, findings: AllocFindings) -> None:
                     _lost(history, task, at, machine, findings)
             elif step.what == LogSign.KILL_FAILED:
                 _kill_failed(task, at, findings)
-            elif step.what == LogSign.RECOVERY_FAILED and not findings.has(
-                Invariant.NO_FOREIGN_KILL
-            ):
-                _lost_while_agent_down(history, task, at, findings)
 
 
 def _kill_on_record(
@@ -57,7 +52,7 @@ def _kill_on_record(
         same_second = offset == 0 or (offset and zone_unknown)
         if same_second and (Signature.STRANGER_KILLED, task.name) not in findings.by_kind:
             sentence = (
-                f"could not be reattached after an agent restart, and in that second "
+                "could not be reattached after an agent restart, and in that second "
                 f"Nomad ended {kill.text}, which is not the task's program."
             )
             findings.add(Signature.STRANGER_KILLED, task.name, sentence, kill, [step])
@@ -112,39 +107,6 @@ def _ended_with_its_task(task: Timeline, at: int) -> bool:
     requests = [s.seen for s in task.steps[max(at - 1, 0) : at] if s.what == T.KILLING]
     is_timed = end.source.clock is not ClockKind.NONE
     return is_timed and "EOF" in end.text and any(elapsed(r, end) < _AT_ONCE for r in requests)
-
-
-def _lost_while_agent_down(
-    history: History, task: Timeline, at: int, findings: AllocFindings
-) -> None:
-    """A reboot ends the log collector too. If only the executor is gone, the task can live on."""
-    step, later = task.steps[at], task.steps[at + 1 : at + 12]
-    started = next((s for s in later if s.what == T.STARTED), None)
-    # The absence of a line counts only in a log that was not filtered down to its errors.
-    restart = history.node.start_between(step.time - GRACE, step.time + RACE)
-    if not started or not restart or history.node.start_between(step.time + GRACE, started.time):
-        return
-    records = [
-        problem
-        for problem in history.problems
-        if problem.task == task.name and _was_logged(problem, step.time - RACE, started.time + RACE)
-    ]
-    lost = next((r for r in records if r.text.startswith("failed to reattach to executor")), None)
-    troubled = any(s.what in _LOGMON_TROUBLE for s in later[: later.index(started)])
-    if lost and not troubled and not any("logmon" in record.text for record in records):
-        sentence = (
-            "lost its executor while the agent was down, and was started again. The log shows "
-            "no loss of its log collector, as it would after a reboot, so its old process may "
-            "still run."
-        )
-        findings.add(Signature.EXECUTOR_LOST, task.name, sentence, started, [restart, lost, step])
-
-
-def _was_logged(problem: Problem, earliest: float, latest: float) -> bool:
-    """A record stands for all of its repeats, from the first to the last."""
-    if problem.time is None:
-        return False
-    return (problem.since or problem.time) <= latest and problem.time >= earliest
 
 
 def _kill_failed(task: Timeline, at: int, findings: AllocFindings) -> None:

@@ -33,7 +33,8 @@ class BugMatcher:
             return []
         by_task = clues.of_history(history, self._versions)
         for shown in [by_task[task.name] for task in history.tasks] or [by_task[""]]:
-            self._fitting.update(bug for bug in self._silent if _fits_unseen(bug, shown))
+            unseen = [bug for bug in self._silent if bug not in self._fitting]
+            self._fitting.update(bug for bug in unseen if _fits_unseen(bug, shown))
         return [self._matched(one, _of_finding(one, history, by_task)) for one in findings]
 
     def of_listings(

@@ -1,6 +1,7 @@
 """Nomad's release numbers, in order."""
 
 import re
+from functools import lru_cache
 from typing import NamedTuple
 
 Release = tuple[int, ...]
@@ -9,6 +10,7 @@ _VERSION = re.compile(r"(\d+)\.(\d+)\.(\d+)(?:-(dev|beta|rc)\.?(\d*))?(?:\+ent)?
 _STAGES = ("dev", "beta", "rc", None)
 
 
+@lru_cache(maxsize=1024)
 def release(version: str) -> Release:
     """A prerelease comes before its release."""
     found = _VERSION.fullmatch(version)

@@ -48,7 +48,7 @@ _HAD_RUN = Line((T.STARTED, T.TERMINATED, T.RESTART_SIGNALED, RESTORE_FAILED))
 _WAS_RESTORED = Line((T.STARTED, RESTORE_FAILED, LogSign.AGENT_STARTED))
 _SET_UP = Line((T.TASK_SETUP, T.STARTED, LogSign.STARTING))
 
-_EXIT_0 = r"^Exit Code: 0, Exit Message: "
+_EXIT_0 = r"^Exit Code: 0, "
 _NO_ENGINE = r"(?:unexpected )?EOF\W*$|(?i:cannot connect to (?:the )?Docker)|(?:docker|unix)\.sock"
 _NO_STATUS = (
     r"error waiting on process|get (?:the )?exit code|rpc error|plugin is shut down"
@@ -86,7 +86,7 @@ ROWS = (
     SignatureRow(
         "a template signals a task between runs",
         S.KILLED_BY_TEMPLATE,
-        Line((T.KILLING,), r"(?s)failed to send signal.*not running"),
+        Line((T.KILLING,), r"failed to send signal.*not running"),
         "was killed because a signal for it came while it was not running.",
     ),
     SignatureRow(

@@ -46,7 +46,7 @@ def _rows_with(kind: str, text: str) -> tuple[SignatureRow, ...]:
 
 
 def _has(line: Line, kind: str, text: str) -> bool:
-    return kind in line.kinds and bool(re.search(line.pattern, text))
+    return kind in line.kinds and bool(re.search(line.pattern, text, re.DOTALL))
 
 
 def _hits(history: History) -> Iterator[tuple[SignatureRow, _Hit]]:
