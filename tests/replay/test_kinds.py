@@ -242,6 +242,11 @@ KINDS = {
         ASKED_FOR + rows([*BORN, (90, "Setup Failure", "no room")]) + container("Up 2 hours"),
         container("Up 2 hours") + ASKED_FOR + rows([*BORN, (90, "Setup Failure", "no room")]),
     ),
+    "or only its log": (
+        "process-left",
+        logged([*BORN, (90, "Setup Failure", "no room")]) + container("Up 2 hours"),
+        container("Up 2 hours") + logged([*BORN, (90, "Setup Failure", "no room")]),
+    ),
     "the rows of a stopped task may be a sibling's": (
         "process-left",
         ASKED_FOR + task(BORN + stopped(20)) + container("Up 2 hours"),
@@ -317,10 +322,15 @@ KINDS = {
     ),
     "a poststop task still needs it": (
         "network-left",
-        group("failed", "run", FAILED, [*POSTSTOP, (11, "Terminated")], "poststop")
+        group("failed", "run", FAILED, [*POSTSTOP, (11, "Terminated")], "poststop", "9m ago")
         + pause_container("Up 2 hours"),
-        group("failed", "run", FAILED, POSTSTOP, "poststop", state="running")
+        group("failed", "run", FAILED, POSTSTOP, "poststop", "9m ago", "running")
         + pause_container("Up 2 hours"),
+    ),
+    "it is removed only after the report": (
+        "network-left",
+        STOPPED.replace("10m ago", "2m ago") + pause_container("Up 2 hours"),
+        STOPPED.replace("10m ago", "2s ago") + pause_container("Up 2 hours"),
     ),
     "a log shows that end": (
         "network-left",

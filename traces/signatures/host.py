@@ -107,8 +107,8 @@ def _logged_end(
     return next((s for s in marks + deaths if s.source.file != file or s.line < line), None)
 
 
-def _listed_end(task: Timeline, sighting: Sighting) -> Observation | None:
-    """A table that was cut down to its rows gives no state, but its last event can be final."""
+def _final_event(task: Timeline, sighting: Sighting) -> Observation | None:
+    """Where nothing gives the task's state, its last event can show that it has ended."""
     last = next(reversed(task.all(T.STARTED, T.RESTARTING, *_FINAL)), None)
     # A table with no name may be a sibling's, and only a Setup Failure ends them all at once.
     final = _FINAL if shown_name(task.name) else (T.SETUP_FAILURE,)
@@ -131,10 +131,11 @@ def _left_behind(
         if _state(task, snapshot) == "dead" and not _may_be_earlier(sighting, snapshot):
             proof = snapshot
         elif task and not _state(task, snapshot):
-            proof = _listed_end(task, sighting)
+            proof = _final_event(task, sighting)
     elif not history.snapshots:
         is_dead = task and task.steps and task.steps[-1].after.is_dead
         proof = _logged_end(history, sighting, [step.seen for step in deaths if is_dead])
+        proof = proof or (_final_event(task, sighting) if task else None)
     if proof:
         age = snapshot.modified_ago if snapshot else None
         sentence = (
@@ -150,13 +151,14 @@ def _pause_container_left(history: History, sighting: Sighting, findings: AllocF
     """It rightly outlives any one task, and a failed allocation's poststop tasks still need it."""
     findings.tested(Invariant.NO_LEAK)
     snapshot = _beside(sighting, history.snapshots, history.commands)
+    age = snapshot.modified_ago if snapshot else None
     proof: Citable | None = None
-    if not snapshot:
-        proof = None if history.snapshots else _logged_end(history, sighting, [])
-    elif snapshot.client in (*ENDED, GONE) and not _may_be_earlier(sighting, snapshot):
+    if not history.snapshots:
+        proof = _logged_end(history, sighting, [])
+    # The network is taken down only after the end has been reported.
+    elif snapshot and snapshot.client in (*ENDED, GONE) and (age is None or age >= GRACE):
         proof = None if any(t.state in ("running", "pending") for t in snapshot.tasks) else snapshot
     if proof and sighting.alive:
-        age = snapshot.modified_ago if snapshot else None
         ended = f"ended {span(age)} ago" if age else "has ended"
         sentence = f"The allocation {ended}, but its pause container is still up."
         findings.add(Signature.NETWORK_LEFT, "", sentence, sighting, [proof])
