@@ -10,22 +10,10 @@ from ..formats.errors import InputError
 from ..model.machine import SOUND, Machine
 from .causes.commands import target
 from .causes.summary import Summary
-from .conformance import (
-    kill_grace,
-    late_events,
-    late_stops,
-    lost_events,
-    order,
-    reruns,
-    restarts,
-    sequences,
-    views,
-)
-from .conformance.allowances import nomad
-from .conformance.findings import AllocFindings, Certainty, Finding
-from .conformance.follow import follow
+from .conformance import checks as conformance
+from .conformance.findings import AllocFindings, Certainty
 from .conformance.kinds import Signature
-from .histories.history import History, histories
+from .histories.history import histories
 from .histories.timeline import grouped
 from .readers.document import Reading, read_document
 from .readers.inputs import Document, Skipped, documents, text_document
@@ -33,9 +21,11 @@ from .readers.observations import Evidence
 from .readers.quotes import Quotes
 from .reports.lanes import lanes
 from .reports.result import ReplayResult
-from .signatures import executors, host, known_bugs, needless_kills
+from .signatures import checks as signatures
+from .signatures import orphans
+from .signatures.known_bugs import MatchedFinding
+from .signatures.matching import BugMatcher
 
-MAX_UNEXPLAINED = 1000
 MAX_LANED = 40
 """Lanes are kept for this many allocations with findings, as many with a new cause, and as many
 with neither."""
@@ -71,16 +61,16 @@ def check(evidence: Evidence, machine: Machine = SOUND) -> ReplayResult:
     """Check observations, wherever they come from. The findings quote no text."""
     result = ReplayResult(evidence.count(), versions=evidence.versions)
     result.damage = list(dict.fromkeys(evidence.damage))
-    found: list[Finding] = []
+    found: list[MatchedFinding] = []
+    bugs, summary = BugMatcher(evidence.versions), Summary(evidence)
     laned: Counter[tuple[bool, bool]] = Counter()
-    summary = Summary(evidence)
     last_alloc = ""
     for history in histories(evidence):
         findings = AllocFindings(history.alloc, result.tested)
-        _check_history(history, machine, evidence.versions, findings)
-        result.unexplained += findings.unexplained.values()
-        del result.unexplained[MAX_UNEXPLAINED:]
-        found += findings.by_kind.values()
+        conformance.check(history, machine, evidence.versions, findings)
+        signatures.check(history, machine, evidence.versions, findings)
+        found += bugs.of_history(history, findings.by_kind.values())
+        result.add_unexplained(findings.unexplained.values())
         result.allocations += history.alloc != last_alloc
         last_alloc = history.alloc
         result.followed += sum(sum(bool(s.letters) for s in t.steps[:8]) > 1 for t in history.tasks)
@@ -90,28 +80,13 @@ def check(evidence: Evidence, machine: Machine = SOUND) -> ReplayResult:
             result.lanes += lanes(history, findings, new_causes)
             result.targets.setdefault(history.alloc, target(history))
     result.explanations, result.troubled = summary.finish(), summary.tally
-    found += host.check_orphans(evidence.sightings, result.tested)
-    version = evidence.versions[0] if len(evidence.versions) == 1 else ""
-    result.findings = [known_bugs.matched(one, version) for one in _gravest_first(found)]
-    result.exposures = known_bugs.exposures(version)
+    left = orphans.check(evidence.sightings, result.tested)
+    result.findings = _gravest_first(found + bugs.of_listings(evidence.sightings, left))
+    result.exposures = bugs.exposures()
     return result
 
 
-def _check_history(
-    history: History, machine: Machine, versions: list[str], findings: AllocFindings
-) -> None:
-    """The order matters, since a check passes over what an earlier finding explains."""
-    follow(history, nomad(machine))
-    for rules in (reruns, views, late_events, restarts, kill_grace, late_stops, lost_events):
-        rules.check(history, findings)
-    order.check(history, machine, findings)
-    sequences.check(history, nomad(machine), versions, findings)
-    needless_kills.check(history, findings)
-    executors.check(history, machine, findings)
-    host.check(history, findings)
-
-
-def _gravest_first(found: list[Finding]) -> list[Finding]:
+def _gravest_first(found: list[MatchedFinding]) -> list[MatchedFinding]:
     """An allocation is checked once for each clock, so only the first of its repeats is kept."""
     groups = grouped(found, lambda one: (one.signature, one.alloc or id(one), one.task))
     kept, kinds = (group[0] for group in groups.values()), list(Signature)

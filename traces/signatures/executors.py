@@ -9,7 +9,7 @@ from ..conformance.findings import AllocFindings
 from ..conformance.kinds import Signature
 from ..conformance.tolerances import GRACE, RACE
 from ..histories.history import History, Timeline, zone_offset
-from ..histories.timeline import TaskStep, at_most
+from ..histories.timeline import TaskStep, at_most, elapsed
 from ..readers import messages
 from ..readers.observations import ClockKind, LogSign
 
@@ -17,6 +17,7 @@ _ENDS = (T.KILLED, T.STARTED, T.NOT_RESTARTING, LogSign.LOOP_ENDED, LogSign.MARK
 _ORDERLY = (T.KILLING, T.RESTART_SIGNALED, LogSign.CLOSED_IN_ORDER)
 _REATTACHING = (LogSign.REATTACH_FAILED, LogSign.RECOVERY_FAILED, LogSign.PLUGIN_KILLED)
 _TO_NOTICE_EXIT = 5
+_AT_ONCE = 0.5
 
 
 def check(history: History, machine: Machine, findings: AllocFindings) -> None:
@@ -51,8 +52,8 @@ def _kill_on_record(
         same_second = offset == 0 or (offset and zone_unknown)
         if same_second and (Signature.STRANGER_KILLED, task.name) not in findings.by_kind:
             sentence = (
-                f"could not be re-adopted, and in that second Nomad ended {kill.text}, "
-                "which is not the task's program."
+                "could not be reattached after an agent restart, and in that second "
+                f"Nomad ended {kill.text}, which is not the task's program."
             )
             findings.add(Signature.STRANGER_KILLED, task.name, sentence, kill, [step])
 
@@ -80,9 +81,6 @@ def _lost(
     history: History, task: Timeline, at: int, machine: Machine, findings: AllocFindings
 ) -> None:
     step, automaton = task.steps[at], nomad(machine)
-    if messages.exit_code(step.seen) == 0:
-        sentence = "is shown with exit code 0, but Nomad never learned how it ended."
-        findings.add(Signature.FALSE_EXIT, task.name, sentence, step)
     if messages.met_stranger(step.seen) and not findings.has(Invariant.NO_FOREIGN_KILL):
         sentence = (
             "was looked for at its executor's address, where something else answered. "
@@ -90,6 +88,8 @@ def _lost(
         )
         findings.add(Signature.STRANGER_KILLED, task.name, sentence, step)
     if findings.has(Invariant.NO_FOREIGN_KILL) or messages.hung_up(step.seen):
+        return
+    if _ended_with_its_task(task, at):
         return
     end = next((s for s in task.steps[at + 1 : at + 12] if s.what in _ENDS), None)
     if not end or history.node.start_between(step.time, end.time):
@@ -99,6 +99,14 @@ def _lost(
         what = "started again" if end.what == T.STARTED else "reported dead"
         sentence = f"was {what} on the loss of its executor, which does not end a process."
         findings.add(Signature.EXECUTOR_LOST, task.name, sentence, end, [step])
+
+
+def _ended_with_its_task(task: Timeline, at: int) -> bool:
+    """When a task dies of its signal at once, its executor can exit before it has told how."""
+    end = task.steps[at].seen
+    requests = [s.seen for s in task.steps[max(at - 1, 0) : at] if s.what == T.KILLING]
+    is_timed = end.source.clock is not ClockKind.NONE
+    return is_timed and "EOF" in end.text and any(elapsed(r, end) < _AT_ONCE for r in requests)
 
 
 def _kill_failed(task: Timeline, at: int, findings: AllocFindings) -> None:

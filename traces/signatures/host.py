@@ -1,29 +1,38 @@
 """What the host shows, held against what Nomad says."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
 from itertools import pairwise
 
 from ...model.events import EventType as T
 from ...model.invariants import Invariant
-from ..conformance.findings import AllocFindings, Citable, Finding, shown_name
+from ..conformance.findings import AllocFindings, Citable, shown_name
 from ..conformance.follow import DEATHS
 from ..conformance.kinds import Signature
 from ..conformance.tolerances import GRACE, RACE, UNKNOWN_TIMEOUT
 from ..histories.history import ENDED, History, Timeline
 from ..readers import messages
-from ..readers.observations import Action, Command, InputSource, LogSign, Sighting, Snapshot, Thing
+from ..readers.observations import (
+    Action,
+    Command,
+    InputSource,
+    LogSign,
+    Observation,
+    Sighting,
+    Snapshot,
+    Thing,
+)
 from ..readers.status import GONE
 from ..readers.times import span
 
 INIT = 1
 
 _INTERPRETERS = ("sh", "python", "python3", "java", "cmd.exe")
+_FINAL = (T.SETUP_FAILURE, T.NOT_RESTARTING, T.KILLED)
 _LEFT = {Thing.EXECUTOR: Signature.EXECUTOR_LEFT, Thing.CGROUP: Signature.CGROUP_LEFT}
 
 
 def check(history: History, findings: AllocFindings) -> None:
-    sightings = [(sighting, sighting.task) for sighting in history.sightings]
+    of_tasks = [sighting for sighting in history.sightings if not is_pause_container(sighting)]
+    sightings = [(sighting, sighting.task) for sighting in of_tasks]
     sightings += [(s, t.name) for s in history.loose for t in history.tasks if _is_of(s, t)]
     for sighting, name in sightings:
         task = next((task for task in history.tasks if task.name == name), None)
@@ -34,12 +43,19 @@ def check(history: History, findings: AllocFindings) -> None:
         if sighting.alive:
             _left_behind(history, task, sighting, snapshot, findings)
             _forgotten_alive(history, sighting, snapshot, findings)
-        elif snapshot and not any(s.alive and s.task in ("", name) for s in history.sightings):
+        elif snapshot and not any(s.alive and s.task in ("", name) for s in of_tasks):
             _phantom(task, sighting, snapshot, findings)
+    for sighting in filter(is_pause_container, history.sightings):
+        _pause_container_left(history, sighting, findings)
     _two_executors(history, findings)
     for task in history.tasks:
         _signalled_again(task, findings)
         _died_unnoticed(task, findings)
+
+
+def is_pause_container(sighting: Sighting) -> bool:
+    """It belongs to an allocation and to no task. A search in vain has its word as a command."""
+    return sighting.thing is Thing.CONTAINER and not sighting.task and not sighting.command
 
 
 def _is_of(sighting: Sighting, task: Timeline) -> bool:
@@ -76,6 +92,32 @@ def _state(task: Timeline | None, snapshot: Snapshot) -> str:
     return "dead" if snapshot.client in (*ENDED, GONE) else snapshot.client
 
 
+def _may_be_earlier(sighting: Sighting, snapshot: Snapshot) -> bool:
+    """A listing from just before the end is often pasted above the status."""
+    above = snapshot.source.file == sighting.source.file and sighting.line < snapshot.line
+    return above and snapshot.modified_ago is not None and snapshot.modified_ago < GRACE
+
+
+def _logged_end(
+    history: History, sighting: Sighting, deaths: list[Observation]
+) -> Observation | None:
+    """A log's word of the end, unless the listing was pasted above it."""
+    marks = [s for s in history.signs if s.what in (LogSign.MARKED, LogSign.COLLECTING)][-1:]
+    file, line = sighting.source.file, sighting.line
+    return next((s for s in marks + deaths if s.source.file != file or s.line < line), None)
+
+
+def _final_event(task: Timeline, sighting: Sighting) -> Observation | None:
+    """Where nothing gives the task's state, its last event can show that it has ended."""
+    last = next(reversed(task.all(T.STARTED, T.RESTARTING, *_FINAL)), None)
+    # A table with no name may be a sibling's, and only a Setup Failure ends them all at once.
+    final = _FINAL if shown_name(task.name) else (T.SETUP_FAILURE,)
+    if not last or last.what not in final:
+        return None
+    is_above = last.seen.source.file == sighting.source.file and last.seen.line < sighting.line
+    return last.seen if is_above else None
+
+
 def _left_behind(
     history: History,
     task: Timeline | None,
@@ -86,17 +128,14 @@ def _left_behind(
     deaths = task.all(*DEATHS)[-1:] if task else []
     proof: Citable | None = None
     if snapshot:
-        # A listing from just before the end is often pasted above the status.
-        age = snapshot.modified_ago
-        above = snapshot.source.file == sighting.source.file and sighting.line < snapshot.line
-        if _state(task, snapshot) == "dead" and not (above and age is not None and age < GRACE):
+        if _state(task, snapshot) == "dead" and not _may_be_earlier(sighting, snapshot):
             proof = snapshot
+        elif task and not _state(task, snapshot):
+            proof = _final_event(task, sighting)
     elif not history.snapshots:
-        ends = [s for s in history.signs if s.what in (LogSign.MARKED, LogSign.COLLECTING)][-1:]
-        if task and task.steps and task.steps[-1].after.is_dead:
-            ends += [step.seen for step in deaths]
-        file, line = sighting.source.file, sighting.line
-        proof = next((s for s in ends if s.source.file != file or s.line < line), None)
+        is_dead = task and task.steps and task.steps[-1].after.is_dead
+        proof = _logged_end(history, sighting, [step.seen for step in deaths if is_dead])
+        proof = proof or (_final_event(task, sighting) if task else None)
     if proof:
         age = snapshot.modified_ago if snapshot else None
         sentence = (
@@ -106,6 +145,23 @@ def _left_behind(
         context = [*deaths, proof]
         signature = _LEFT.get(sighting.thing, Signature.PROCESS_LEFT)
         findings.add(signature, task.name if task else sighting.task, sentence, sighting, context)
+
+
+def _pause_container_left(history: History, sighting: Sighting, findings: AllocFindings) -> None:
+    """It rightly outlives any one task, and a failed allocation's poststop tasks still need it."""
+    findings.tested(Invariant.NO_LEAK)
+    snapshot = _beside(sighting, history.snapshots, history.commands)
+    age = snapshot.modified_ago if snapshot else None
+    proof: Citable | None = None
+    if not history.snapshots:
+        proof = _logged_end(history, sighting, [])
+    # The network is taken down only after the end has been reported.
+    elif snapshot and snapshot.client in (*ENDED, GONE) and (age is None or age >= GRACE):
+        proof = None if any(t.state in ("running", "pending") for t in snapshot.tasks) else snapshot
+    if proof and sighting.alive:
+        ended = f"ended {span(age)} ago" if age else "has ended"
+        sentence = f"The allocation {ended}, but its pause container is still up."
+        findings.add(Signature.NETWORK_LEFT, "", sentence, sighting, [proof])
 
 
 def _forgotten_alive(
@@ -173,56 +229,3 @@ def _died_unnoticed(task: Timeline, findings: AllocFindings) -> None:
                 since = span(taken - died.time)
                 sentence = f"is shown as running {since} after its container died."
                 findings.add(Signature.PHANTOM, task.name, sentence, snapshot, [died])
-
-
-def check_orphans(sightings: list[Sighting], tested: set[Invariant]) -> Iterator[Finding]:
-    """Listings held against each other: a process that had an executor above it, and has none."""
-    listings: dict[InputSource, dict[int, Sighting]] = defaultdict(dict)
-    for sighting in sightings:
-        if sighting.pid is not None:
-            listings[sighting.source][sighting.pid] = sighting
-    supervised: dict[tuple[str, int, str], Sighting] = {}
-    for source, rows in listings.items():
-        watched = {pid: above for pid, row in rows.items() if (above := _executor_above(row, rows))}
-        copies = {rows[pid].command: rows[pid] for pid in watched}
-        for pid, row in rows.items():
-            executor = supervised.pop((source.file, pid, row.command), None)
-            twin = copies.get(row.command)
-            if row.parent != INIT:
-                continue
-            if executor and executor.pid not in rows:
-                yield from _orphan(row, executor, twin, tested)
-            elif row.alloc and twin and twin.parent == watched[twin.pid or 0].pid:
-                # It runs the task's very command, from the task's own directory.
-                yield from _orphan(row, None, twin, tested)
-        supervised |= {(source.file, pid, rows[pid].command): up for pid, up in watched.items()}
-
-
-def _executor_above(row: Sighting, rows: dict[int, Sighting]) -> Sighting | None:
-    if _is_nomad(row):
-        return None
-    for _ in range(16):
-        if row.parent not in rows or row.parent == INIT:
-            return None
-        row = rows[row.parent]
-        if _is_nomad(row):
-            return row
-    return None
-
-
-def _is_nomad(row: Sighting) -> bool:
-    program = row.command.replace("\\", "/").lower().partition(" {")[0].rpartition("/")[2]
-    return row.thing is Thing.EXECUTOR or program.startswith("nomad")
-
-
-def _orphan(
-    row: Sighting, executor: Sighting | None, twin: Sighting | None, tested: set[Invariant]
-) -> Iterable[Finding]:
-    named = executor if executor and not row.alloc else row
-    findings, task = AllocFindings(named.alloc, tested), named.task
-    sentence = f"lost its executor, and its process {row.pid} runs on without one."
-    findings.add(Signature.PROCESS_LEFT, task, sentence, row, [executor])
-    if twin:
-        sentence = f"runs as process {twin.pid}, beside its old process {row.pid}."
-        findings.add(Signature.TWO_COPIES, task, sentence, twin, [row])
-    return findings.by_kind.values()
