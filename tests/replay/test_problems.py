@@ -352,3 +352,38 @@ def test_lines_tell_which_agent_process_wrote_them():
 def test_the_exit_message_is_taken_from_its_event(text, message):
     [seen] = read(logged([(0, "Terminated", text)])).log
     assert exit_message(seen) == message
+
+
+def test_what_a_failed_command_printed_is_part_of_the_problem():
+    text = as_text(5, "error", RUNNER, "no envoy", **OWN, error="exit status 1", stderr="no\nCA key")
+    assert summary(text.replace("\\n", "\n")) == [
+        (Kind.LOGGED, ID, "web", "no envoy: exit status 1: no CA key")
+    ]
+
+
+@pytest.mark.parametrize("form", [as_text, as_json])
+def test_a_hook_that_began_and_never_finished_is_waiting(form):
+    said = [("running", "identity"), ("finished", "identity"), ("running", "csi_hook")]
+    lines = [
+        form(at, "trace", "client.alloc_runner", f"{verb} pre-run hook", alloc_id=ID, name=name)
+        for at, (verb, name) in enumerate(said)
+    ]
+    assert summary("".join(lines[:2])) == []
+    [problem] = read("".join(lines)).problems
+    assert (problem.text, problem.is_waiting) == ("running pre-run hook: csi_hook", True)
+
+
+def test_a_record_that_has_lost_its_module_is_read():
+    evidence = read(
+        f'{when(0)} Task event: alloc_id={ID} task=web type=Started msg="Task started"\n'
+        f'no token: alloc_id={ID} task=web error="denied"\n'
+    )
+    assert [(seen.what, seen.time) for seen in evidence.log[:1]] == [("Started", EPOCH)]
+    assert [(p.task, p.text) for p in evidence.problems] == [("web", "no token: denied")]
+
+
+def test_a_node_is_judged_by_the_last_that_is_shown_of_it():
+    draining = "1a2b3c4d  dc1  n1  <none>  true  ineligible  down\n"
+    well = "ID = 1a2b3c4d-0000\nName = n1\nDrain = false\nStatus = ready\n"
+    assert summary(draining + well) == []
+    assert [kind for kind, *_ in summary(well + draining)] == [Kind.DRAIN, Kind.NODE_DOWN]

@@ -9,6 +9,7 @@ from math import inf
 from operator import attrgetter
 from typing import NamedTuple, TypeVar
 
+from ...model.events import EventType as T
 from ..readers.messages import contradict
 from ..readers.observations import ClockKind, LogSign, Observation, TaskRecord
 from ..readers.times import COARSE, FINE
@@ -17,6 +18,15 @@ SAME_EVENT = 0.5
 """A log line can be written this long after the event that it tells of."""
 
 _SIGNS = frozenset(LogSign)
+_BETWEEN_RUNS: dict[str, tuple[str, ...]] = {
+    LogSign.STARTING: (T.RESTARTING,),
+    T.STARTED: (T.TERMINATED, T.RESTARTING),
+    T.TERMINATED: (T.STARTED,),
+    T.DRIVER_FAILURE: (T.RESTARTING,),
+    T.RESTARTING: (T.STARTED, T.TERMINATED, T.DRIVER_FAILURE),
+}
+"""What shows that two lines of one type are of different runs, however close they are."""
+
 _NUDGE = 1e-6
 _time = attrgetter("time")
 _Item = TypeVar("_Item")
@@ -139,6 +149,9 @@ def _logged(log: list[Observation]) -> list[TaskStep]:
 
 def _repeats(twin: TaskStep, seen: Observation, recent: list[TaskStep]) -> bool:
     if seen.time - twin.time > SAME_EVENT or twin not in recent:
+        return False
+    between = {step.what for step in recent[recent.index(twin) + 1 :]}
+    if twin.seen.source == seen.source and between.intersection(_BETWEEN_RUNS.get(seen.what, ())):
         return False
     if seen.text == twin.seen.text or not (seen.text and twin.seen.text):
         return True

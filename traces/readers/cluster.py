@@ -40,6 +40,7 @@ class ClusterReader:
         self._fields: dict[str, str] = {}
         self._drained: dict[str, None] = {}
         self._awaited: dict[str, tuple[Problem, str]] = {}  # by a drain; each with its line
+        self._nodes: dict[tuple[ProblemKind, str], tuple[Problem, str]] = {}
 
     def command(self, text: str) -> None:
         found = _ASKS_FOR_CHECKS.search(text)
@@ -55,10 +56,10 @@ class ClusterReader:
             self._fields, self._is_placed = {}, False
         fields, self._when = self._fields, None
         fields[name] = value
-        if name == "Drain" and value.startswith("true"):
-            self._add(ProblemKind.DRAIN, f"Drain = {value}", self._node_name())
-        elif name == "Status" and value in DOWN:
-            self._add(ProblemKind.NODE_DOWN, f"Status = {value}", self._node_name())
+        if name in ("Drain", "Status"):
+            kind = ProblemKind.DRAIN if name == "Drain" else ProblemKind.NODE_DOWN
+            text = f"{name} = {value}" if value.startswith(("true", *DOWN)) else ""
+            self._node_state(kind, fields.get("ID", ""), text, self._node_name())
         elif name == "Output" and fields.get("Status") == "failure":
             self._when = moment(fields.get("Timestamp", ""))
             self._check(self._checked, fields.get("Task", ""), fields.get("Name", ""), value)
@@ -78,9 +79,9 @@ class ClusterReader:
         elif found := _NODE_EVENT.match(text):
             self._add(ProblemKind.NODE_DOWN, found[1], self._node_name())
         elif found := _NODE_ROW.match(line):
-            if found["status"] in DOWN or found["drain"] == "true":
-                kind = ProblemKind.NODE_DOWN if found["status"] in DOWN else ProblemKind.DRAIN
-                self._add(kind, " ".join(line.split()), found["id"])
+            node, row = found["id"], " ".join(line.split())
+            self._node_state(ProblemKind.DRAIN, node, row * (found["drain"] == "true"), node)
+            self._node_state(ProblemKind.NODE_DOWN, node, row * (found["status"] in DOWN), node)
         elif line.endswith("failure") and (found := _CHECK_ROW.fullmatch(line)):
             self._check(alloc, found["task"], found["name"], "failure")
         else:
@@ -89,9 +90,9 @@ class ClusterReader:
         return True
 
     def close(self) -> None:
-        for problem, line in self._awaited.values():
+        for problem, line in [*self._awaited.values(), *self._nodes.values()]:
             self.context.problems.add(problem, line)
-            self.context.forms["drain"] = None
+            self.context.forms["status"] = None
 
     def _drain(self, text: str) -> bool:
         if found := _DRAINING.match(text):
@@ -114,6 +115,12 @@ class ClusterReader:
             if found[2]:
                 self._add(ProblemKind.NODE_DOWN, text, self._node)
         return found is not None
+
+    def _node_state(self, kind: ProblemKind, node: str, text: str, subject: str) -> None:
+        """The last that is shown of a node stands. No text means that all is well."""
+        self._nodes.pop((kind, node[:8]), None)
+        if text:
+            self._nodes[kind, node[:8]] = self._problem(kind, text, subject), self.context.text
 
     def _node_name(self) -> str:
         return self._fields.get("Name") or self._fields.get("ID", "")

@@ -295,5 +295,6 @@ class _DocumentReader:
         self._end_block()
         self.host.close()
         self.status.close()
+        self.logs.close()
         self.kernel.close()
         self.cluster.close()

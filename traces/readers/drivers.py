@@ -3,7 +3,7 @@
 import re
 
 from .context import ReadContext
-from .log_problems import Record, container_of, names_of
+from .log_records import Record, container_of, names_of
 from .observations import InputSource, TaskSettings
 
 START_GAP = 1.0

@@ -1,12 +1,11 @@
-"""Which records of an agent's log tell of trouble, and what a record is about."""
+"""Which records of an agent's log tell of trouble or of a wait."""
 
 import re
-from functools import lru_cache
-from typing import NamedTuple
 
-from .context import UUID
-from .log_messages import MAX_TEXT, Keys
-from .observations import ProblemKind
+from .context import UUID, ReadContext
+from .log_records import ALLOC_ID, Record, container_of, names_of, text_of
+from .observations import ClockKind, InputSource, Problem, ProblemKind
+from .problems import without_numbers
 
 TROUBLE = ("warn", "error")
 
@@ -32,96 +31,72 @@ RUNS_TASKS = r"driver|hook|runner|executor|logmon|csi|vault|artifact|template"
 _RUNS_TASKS = re.compile(RUNS_TASKS)
 _TEMPLATE_RUNNER = re.compile(r"\((?:runner|view|watcher|child|clients)\) ")
 _SOUNDS_BAD = re.compile(r"(?i)(?:failed|error|unable)\b|.*\berr(?:or)?=\S")
-
-_ALLOC_KEYS = ("alloc", "allocID", "AllocID", "nomad_alloc_id")
-_TASK = r"[\w.-]{1,128}"
-_ALLOC_IN_TEXT = re.compile(rf"(?i)\balloc(?:ation)?(?:[ _]?id)?:? [\"'(]?({UUID})")
-_TASK_IN_TEXT = re.compile(rf"\btask:? [\"']({_TASK})[\"']")
-_ALLOC_PATH = re.compile(rf"alloc[/\\]+({UUID})(?:[/\\]+(?!alloc\b)({_TASK})[/\\])?")
-_CONTAINER_NAME = re.compile(rf"/?({_TASK})-({UUID})")
-_CONTAINER_ID = re.compile(r"container [\"']?([0-9a-f]{12})")
+_HOOK = re.compile(r"(running|finished) [a-z-]{4,10} hooks?\b")
 _OLD_NODE = re.compile(rf"node '({UUID})'")
-
-
-class Record(NamedTuple):
-    """A line of an agent's log, in any format."""
-
-    level: str  # "" where a log viewer or syslog has dropped it
-    module: str
-    message: str
-    keys: Keys
-
-
-@lru_cache(maxsize=64)
-def level_of(word: str) -> str:
-    word = word.strip("[] ").lower()
-    return {"err": "error", "warning": "warn"}.get(word, word)
+_OLD_CHECK = re.compile(r"[Cc]heck [\"']([^\"']+)")
 
 
 def may_be_problem(level: str, text: str) -> bool:
     """A quick test of a record's text, before its keys are parsed."""
-    return level in TROUBLE or bool(_NOTABLE.match(text) or (not level and _SOUNDS_BAD.match(text)))
+    if level in TROUBLE or _NOTABLE.match(text):
+        return True
+    return bool(_HOOK.match(text) if level else _SOUNDS_BAD.match(text))
 
 
-def kind_of(record: Record, alloc: str) -> ProblemKind | None:
-    """Of a record that may be a problem."""
-    notable = _NOTABLE.match(record.message)
-    if notable and not notable["waits"]:
-        return ProblemKind.CHECK if notable["check"] else ProblemKind.NODE_DOWN
+class LogProblemReader:
+    def __init__(self, context: ReadContext) -> None:
+        self.context = context
+        self._hooks: dict[tuple[str, str], tuple[Problem, str]] = {}  # begun; each with its line
+
+    def take(self, record: Record, time: float, source: InputSource) -> None:
+        """A record that may be a problem."""
+        context, (alloc, task) = self.context, names_of(record)
+        alloc = alloc if ALLOC_ID.fullmatch(alloc) else ""
+        notable = _NOTABLE.match(record.message)
+        if not (notable or alloc or _runs_tasks(record)):
+            return
+        problem = Problem(ProblemKind.LOGGED, source, context.line, text_of(record))
+        problem.time = None if source.clock is ClockKind.NONE else time
+        problem.alloc, problem.task, problem.level = alloc, task, record.level
+        problem.subject = record.module[:128]
+        problem.container = "" if alloc else container_of(record)
+        if notable:
+            _refine(problem, record, notable)
+        if record.level not in TROUBLE and (hook := _HOOK.match(record.message)):
+            self._hook(problem, hook[1] == "running" and record.keys.get("name"))
+        else:
+            context.problems.add(problem, context.text, without_numbers(problem.text))
+
+    def close(self) -> None:
+        """Only for a log that was read whole, since the prefilter drops the ends of hooks."""
+        for problem, line in self._hooks.values():
+            self.context.problems.add(problem, line)
+
+    def _hook(self, problem: Problem, begun: object) -> None:
+        """At TRACE, each hook logs its start and its end."""
+        self._hooks.pop((problem.alloc, problem.task), None)
+        if begun and problem.alloc:
+            problem.text, problem.is_waiting = f"{problem.text}: {str(begun)[:128]}", True
+            self._hooks[problem.alloc, problem.task] = problem, self.context.text
+
+
+def _runs_tasks(record: Record) -> bool:
+    """Whether it comes from a driver, a hook or a template runner."""
     is_of_tasks = _RUNS_TASKS.search(record.module) and "fingerprint" not in record.module
-    if alloc or notable or is_of_tasks or _TEMPLATE_RUNNER.match(record.message):
-        return ProblemKind.LOGGED
-    return None
+    return bool(is_of_tasks or _TEMPLATE_RUNNER.match(record.message))
 
 
-def is_waiting(record: Record) -> bool:
-    return bool((notable := _NOTABLE.match(record.message)) and notable["waits"])
+def _refine(problem: Problem, record: Record, notable: re.Match[str]) -> None:
+    if notable["waits"]:
+        problem.is_waiting = True
+    elif notable["check"]:
+        problem.kind, problem.subject = ProblemKind.CHECK, _named(record, "check", _OLD_CHECK)
+        if problem.task.startswith("group-"):
+            problem.task = ""  # Nomad's name for the owner of a group's service
+    else:
+        problem.kind, problem.subject = ProblemKind.NODE_DOWN, _named(record, "node_id", _OLD_NODE)
 
 
-def text_of(record: Record) -> str:
-    error = next(filter(None, map(record.keys.get, ("error", "err", "reason"))), None)
-    return f"{record.message}: {error}"[:MAX_TEXT] if error else record.message[:MAX_TEXT]
-
-
-def subject_of(record: Record, kind: ProblemKind) -> str:
-    if kind is ProblemKind.NODE_DOWN:
-        old = _OLD_NODE.search(record.message)
-        return old[1] if old else str(record.keys.get("node_id") or "")[:128]
-    if kind is ProblemKind.CHECK:
-        old = re.search(r"[Cc]heck [\"']([^\"']+)", record.message)
-        return (old[1] if old else str(record.keys.get("check") or ""))[:128]
-    return record.module[:128]
-
-
-def keyed_names(keys: Keys) -> tuple[str, str]:
-    """The allocation and task that a record's keys give."""
-    alloc, task = keys.get("alloc_id"), keys.get("task") or keys.get("task_name")
-    if not (alloc and task) and str(keys.get("task_id")).count("/") == 2:
-        alloc, task, _ = str(keys["task_id"]).split("/")
-    return str(alloc or ""), str(task or "")[:128]
-
-
-def names_of(record: Record) -> tuple[str, str]:
-    """The allocation and task that a record names in any way."""
-    keys = record.keys
-    alloc, task = keyed_names(keys)
-    if alloc := alloc or str(next(filter(None, map(keys.get, _ALLOC_KEYS)), "")):
-        return alloc, task
-    if found := _CONTAINER_NAME.fullmatch(str(keys.get("container_name"))):
-        return found[2], found[1]
-    text = text_of(record)
-    if found := _ALLOC_IN_TEXT.search(text):
-        # The only ID in "failed to query previous alloc" is that of another allocation.
-        if not text.endswith("previous ", 0, found.start()):
-            named = _TASK_IN_TEXT.search(text)
-            return found[1], task or (named[1] if named else "")
-    elif found := _ALLOC_PATH.search(text):
-        return found[1], task or found[2] or ""
-    return "", task
-
-
-def container_of(record: Record) -> str:
-    """The short ID of the container that a driver's record names."""
-    keyed = record.keys.get("container_id") or record.keys.get("container")
-    found = _CONTAINER_ID.search(f"container {keyed}" if keyed else record.message)
-    return found[1] if found else ""
+def _named(record: Record, key: str, prose: re.Pattern[str]) -> str:
+    old = prose.search(record.message)
+    return (old[1] if old else str(record.keys.get(key) or ""))[:128]

@@ -6,14 +6,13 @@ from datetime import datetime
 from ...formats import event_log
 from ...model.events import EventType
 from . import log_messages as known
-from . import log_problems
 from .context import UUID, ReadContext
 from .drivers import DriverReader
 from .event_types import TYPES
 from .log_messages import MESSAGES, Keys
-from .log_problems import Record, keyed_names, level_of, may_be_problem
-from .observations import AllocList, ClockKind, InputSource, LogSign, Problem, ProblemKind
-from .problems import without_numbers
+from .log_problems import LogProblemReader, may_be_problem
+from .log_records import ALLOC_ID, Record, keyed_names, level_of
+from .observations import AllocList, ClockKind, InputSource, LogSign
 from .times import COARSE, DATED, FINE, QUARTER_HOUR, SYSLOG, Moment, last_moment, moment
 
 LEVEL = r"\[(?:TRACE|DEBUG|INFO ?|WARN ?|ERROR|ERR)\]"
@@ -27,7 +26,10 @@ _TEMPLATE_RUNNER = re.compile(r"()()(\((?:runner|view)\) .*)")
 _FIRST_KEY = re.compile(r": *[@\w.]+=")
 _AGENT_PID = re.compile(r"\bnomad(?:\[| )(\d{1,8})\]")
 _MODULE = re.compile(
-    r"(?<![\w./=-])(client(?:\.[\w.]+)?|agent|consul\.health|watch\.checks|logmon): +(.*)"
+    r"(?<![\w./=-])(client(?:\.[\w.-]+)?|agent|consul\.health|watch\.checks|logmon): +(.*)"
+)
+_WITHOUT_MODULE = re.compile(
+    rf"(?<![^\s\]])()([A-Za-z][A-Za-z ;,.'-]{{2,120}}: +alloc_id={UUID}.*)"
 )
 _ANY_RECORD = re.compile(rf"\d\d:\d\d:\d\d\S* +{LEVEL}|^{SYSLOG} \S+ \S+:")
 _TIME = re.compile(DATED)
@@ -37,7 +39,6 @@ _HOST = re.compile(r"(?<!\S)(\S+) +(?:[\w.@/-]+(?:\[\d+\])?:|\[\w+ \d+\])(?: |$)
 _KEY = re.compile(r'(?<!\S)(\w+)=(?:"((?>(?:[^"\\]++|\\.|"(?! +[@\w]+=|\s*$))*))"?|(\S*))')
 # A pager marks where it cuts a line. The value before the mark is not whole.
 _CUT = re.compile(r"(?<![^ ])[^ <]*(?:>|…|\.{3})$")
-_ID = re.compile(r"[\w<>\[\]-]{4,64}")
 # Executors outlive the agent on purpose, so this shows its stop and no leak.
 _LEFT_RUNNING = re.compile(r"nomad\.service: Unit process \d+ \S+ remains running")
 _MENTION = re.compile(rf"alloc_id=({UUID})")
@@ -63,6 +64,7 @@ class AgentLogReader:
         self._rising = 0
         self._mentioned: set[str] = set()
         self._drivers = DriverReader(context)
+        self._problems = LogProblemReader(context)
         self._latest: tuple[str, Moment] | None = None  # a record's prefix, and its own time
 
     @property
@@ -97,6 +99,8 @@ class AgentLogReader:
             self.context.forms["systemd log"] = None
             return True
         named = _MODULE.search(line)
+        if not named and "alloc_id=" in line and not _LEVELLED.search(line):
+            named = _WITHOUT_MODULE.search(line)
         if named:
             when, prefix = _time_and_prefix(line[: named.start()])
             if not when and "alloc" not in named[2]:
@@ -120,7 +124,7 @@ class AgentLogReader:
         elif message in MESSAGES:
             when = iso_moment(stamp) or self._untimed()
             self._record(str(record.get("@module", "")), message, record, when, prefix)
-        elif _ID.fullmatch(alloc := str(record.get("alloc_id", ""))) and (
+        elif ALLOC_ID.fullmatch(alloc := str(record.get("alloc_id", ""))) and (
             dated := iso_moment(stamp)
         ):
             self._mention(alloc, dated, prefix)
@@ -129,6 +133,10 @@ class AgentLogReader:
         if is_problem or "driver" in record:
             whole = Record(level, str(record.get("@module", "")), message, record)
             self._note(whole, is_problem, iso_moment(stamp) or self._untimed(), prefix)
+
+    def close(self) -> None:
+        if not self.in_bulk:
+            self._problems.close()
 
     def syslog_shift(self) -> Moment | None:
         """What to add to one of syslog's times to put it on the agent's clock, if a line shows."""
@@ -153,23 +161,12 @@ class AgentLogReader:
             self._note(record, is_problem, when, prefix)
 
     def _note(self, record: Record, is_problem: bool, when: Moment, prefix: str) -> None:
-        context, source = self.context, self._source(when, prefix)
+        source = self._source(when, prefix)
         if "driver" in record.keys:
             self._drivers.take(record, when.time, source)
-        if not is_problem:
-            return
-        alloc, task = log_problems.names_of(record)
-        alloc = alloc if _ID.fullmatch(alloc) else ""
-        if kind := log_problems.kind_of(record, alloc):
-            text, subject = log_problems.text_of(record), log_problems.subject_of(record, kind)
-            time = None if when.clock is ClockKind.NONE else when.time
-            if kind is ProblemKind.CHECK and task.startswith("group-"):
-                task = ""  # Nomad's name for the owner of a group's service
-            problem = Problem(kind, source, context.line, text, time, alloc, task, subject)
-            problem.level, problem.is_waiting = record.level, log_problems.is_waiting(record)
-            problem.container = "" if alloc else log_problems.container_of(record)
-            context.problems.add(problem, context.text, without_numbers(text))
-            context.forms.setdefault("JSON log" if "@message" in record.keys else "agent log")
+        if is_problem:
+            self._problems.take(record, when.time, source)
+            self.context.forms["JSON log" if "@message" in record.keys else "agent log"] = None
 
     def _untimed(self) -> Moment:
         return Moment(self.context.line, ClockKind.NONE, COARSE)
@@ -241,7 +238,7 @@ class AgentLogReader:
             task = ""
         elif not task:
             return
-        if _ID.fullmatch(alloc):
+        if ALLOC_ID.fullmatch(alloc):
             self._mentioned.add(alloc)
             self.has_task_events |= message == known.TASK_EVENT and "failed" in keys
             self.context.log(what, when.time, source, alloc, task, text)
