@@ -70,7 +70,7 @@ def check(evidence: Evidence, machine: Machine = SOUND) -> ReplayResult:
         conformance.check(history, machine, evidence.versions, findings)
         signatures.check(history, machine, evidence.versions, findings)
         found += bugs.of_history(history, findings.by_kind.values())
-        result.add_unexplained(findings.unexplained.values())
+        result.unexplained += findings.unexplained.values()
         result.allocations += history.alloc != last_alloc
         last_alloc = history.alloc
         result.followed += sum(sum(bool(s.letters) for s in t.steps[:8]) > 1 for t in history.tasks)
