@@ -47,7 +47,7 @@ def prefilter(with_echoes: bool) -> re.Pattern[str]:
 
 
 @dataclass(slots=True)
-class _Run:
+class _Repeated:
     names: list[str]  # whose digits must not differ
     count: int = 0
     line: int = 0
@@ -59,7 +59,7 @@ class Repeats:
 
     def __init__(self, context: ReadContext, read: Callable[[str], None]) -> None:
         self.context, self._read = context, read
-        self._runs: dict[bytes, _Run] = {}
+        self._runs: dict[bytes, _Repeated] = {}
 
     def take(self, line: str) -> None:
         context, runs = self.context, self._runs
@@ -77,14 +77,16 @@ class Repeats:
         self._read(line)
         if (problem := problems.latest) and problem.level and len(log) == size:
             names = problem.alloc, problem.task, problem.container, problem.subject
-            runs[without_numbers(line)] = _Run([_in_place(name, line) for name in names if name])
+            runs[without_numbers(line)] = _Repeated(
+                [_in_place(name, line) for name in names if name]
+            )
 
     def flush(self) -> None:
         for run in self._runs.values():
             self._end(run)
         self._runs.clear()
 
-    def _end(self, run: _Run) -> None:
+    def _end(self, run: _Repeated) -> None:
         if run.count:
             context = self.context
             current, context.line, context.problems.latest = context.line, run.line, None

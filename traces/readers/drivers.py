@@ -3,7 +3,7 @@
 import re
 
 from .context import ReadContext
-from .log_records import Record, container_of, names_of
+from .log_records import LogRecord, container_of, names_of
 from .observations import InputSource, TaskSettings
 
 START_GAP = 1.0
@@ -18,10 +18,10 @@ class DriverReader:
     def __init__(self, context: ReadContext) -> None:
         self.context = context
         self._known: set[tuple[str, str]] = set()
-        self._starting: dict[int, tuple[float, Record | None]] = {}  # by stream
-        self._nameless: Record | None = None  # the last that gave only a container
+        self._starting: dict[int, tuple[float, LogRecord | None]] = {}  # by stream
+        self._nameless: LogRecord | None = None  # the last that gave only a container
 
-    def take(self, record: Record, time: float, source: InputSource) -> None:
+    def take(self, record: LogRecord, time: float, source: InputSource) -> None:
         """A record with the key `driver`."""
         alloc, task = names_of(record)
         if alloc and task:
@@ -47,7 +47,7 @@ class DriverReader:
             if self._nameless and container_of(self._nameless) == found[0][:12]:
                 self._note(self._nameless, source, alloc, task)
 
-    def _note(self, record: Record, source: InputSource, alloc: str, task: str) -> None:
+    def _note(self, record: LogRecord, source: InputSource, alloc: str, task: str) -> None:
         context, driver = self.context, str(record.keys.get("driver"))
         if container := container_of(record):
             context.container(container, alloc, task)

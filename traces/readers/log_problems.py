@@ -3,7 +3,7 @@
 import re
 
 from .context import UUID, ReadContext
-from .log_records import ALLOC_ID, Record, container_of, names_of, text_of
+from .log_records import ALLOC_ID, LogRecord, container_of, names_of, text_of
 from .observations import ClockKind, InputSource, Problem, ProblemKind
 from .problems import without_numbers
 
@@ -48,7 +48,7 @@ class LogProblemReader:
         self.context = context
         self._hooks: dict[tuple[str, str], tuple[Problem, str]] = {}  # begun; each with its line
 
-    def take(self, record: Record, time: float, source: InputSource) -> None:
+    def take(self, record: LogRecord, time: float, source: InputSource) -> None:
         """A record that may be a problem."""
         context, (alloc, task) = self.context, names_of(record)
         alloc = alloc if ALLOC_ID.fullmatch(alloc) else ""
@@ -80,13 +80,13 @@ class LogProblemReader:
             self._hooks[problem.alloc, problem.task] = problem, self.context.text
 
 
-def _runs_tasks(record: Record) -> bool:
+def _runs_tasks(record: LogRecord) -> bool:
     """Whether it comes from a driver, a hook or a template runner."""
     is_of_tasks = _RUNS_TASKS.search(record.module) and "fingerprint" not in record.module
     return bool(is_of_tasks or _TEMPLATE_RUNNER.match(record.message))
 
 
-def _refine(problem: Problem, record: Record, notable: re.Match[str]) -> None:
+def _refine(problem: Problem, record: LogRecord, notable: re.Match[str]) -> None:
     if notable["waits"]:
         problem.is_waiting = True
     elif notable["check"]:
@@ -97,6 +97,6 @@ def _refine(problem: Problem, record: Record, notable: re.Match[str]) -> None:
         problem.kind, problem.subject = ProblemKind.NODE_DOWN, _named(record, "node_id", _OLD_NODE)
 
 
-def _named(record: Record, key: str, prose: re.Pattern[str]) -> str:
+def _named(record: LogRecord, key: str, prose: re.Pattern[str]) -> str:
     old = prose.search(record.message)
     return (old[1] if old else str(record.keys.get(key) or ""))[:128]

@@ -20,7 +20,7 @@ _CONTAINER_NAME = re.compile(rf"/?({_TASK})-({UUID})")
 _CONTAINER_ID = re.compile(r"container [\"']?([0-9a-f]{12})")
 
 
-class Record(NamedTuple):
+class LogRecord(NamedTuple):
     """A line of an agent's log, in any format."""
 
     level: str  # "" where a log viewer or syslog has dropped it
@@ -35,7 +35,7 @@ def level_of(word: str) -> str:
     return {"err": "error", "warning": "warn"}.get(word, word)
 
 
-def text_of(record: Record) -> str:
+def text_of(record: LogRecord) -> str:
     """Its message, and then its error."""
     details = (str(detail).strip() for detail in map(record.keys.get, _DETAILS) if detail)
     return ": ".join([record.message, *details])[:MAX_TEXT]
@@ -49,7 +49,7 @@ def keyed_names(keys: Keys) -> tuple[str, str]:
     return str(alloc or ""), str(task or "")[:128]
 
 
-def names_of(record: Record) -> tuple[str, str]:
+def names_of(record: LogRecord) -> tuple[str, str]:
     """The allocation and task that a record names in any way."""
     keys = record.keys
     alloc, task = keyed_names(keys)
@@ -68,7 +68,7 @@ def names_of(record: Record) -> tuple[str, str]:
     return "", task
 
 
-def container_of(record: Record) -> str:
+def container_of(record: LogRecord) -> str:
     """The short ID of the container that a driver's record names."""
     keyed = record.keys.get("container_id") or record.keys.get("container")
     found = _CONTAINER_ID.search(f"container {keyed}" if keyed else record.message)

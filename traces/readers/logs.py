@@ -11,7 +11,7 @@ from .drivers import DriverReader
 from .event_types import TYPES
 from .log_messages import MESSAGES, Keys
 from .log_problems import LogProblemReader, may_be_problem
-from .log_records import ALLOC_ID, Record, keyed_names, level_of
+from .log_records import ALLOC_ID, LogRecord, keyed_names, level_of
 from .observations import AllocList, ClockKind, InputSource, LogSign
 from .times import COARSE, DATED, FINE, QUARTER_HOUR, SYSLOG, Moment, last_moment, moment
 
@@ -131,7 +131,7 @@ class AgentLogReader:
         level = level_of(str(record.get("@level", "")))
         is_problem = may_be_problem(level, message)
         if is_problem or "driver" in record:
-            whole = Record(level, str(record.get("@module", "")), message, record)
+            whole = LogRecord(level, str(record.get("@module", "")), message, record)
             self._note(whole, is_problem, iso_moment(stamp) or self._untimed(), prefix)
 
     def close(self) -> None:
@@ -157,10 +157,10 @@ class AgentLogReader:
         if is_problem or " driver=" in rest:
             first = _FIRST_KEY.search(rest)
             at = first.start() if first else len(rest)
-            record = Record(level, module, rest[:at].rstrip(": "), _keys(rest[at + 1 :]))
+            record = LogRecord(level, module, rest[:at].rstrip(": "), _keys(rest[at + 1 :]))
             self._note(record, is_problem, when, prefix)
 
-    def _note(self, record: Record, is_problem: bool, when: Moment, prefix: str) -> None:
+    def _note(self, record: LogRecord, is_problem: bool, when: Moment, prefix: str) -> None:
         source = self._source(when, prefix)
         if "driver" in record.keys:
             self._drivers.take(record, when.time, source)

@@ -8,7 +8,7 @@ from .context import ReadContext
 from .log_messages import MAX_TEXT
 from .logs import iso_moment
 from .observations import Snapshot, TaskRecord, TaskSettings
-from .tables import Table, time_of
+from .tables import EventTable, time_of
 from .times import duration
 
 MAX_STRAY_LINES = 40
@@ -40,7 +40,7 @@ class StatusReader:
         self.context = context
         self._snapshot: Snapshot | None = None
         self._task: TaskRecord | None = None
-        self._table = Table(context)
+        self._table = EventTable(context)
         self._asked_for = ""
         self._strays = 0
 
@@ -189,7 +189,7 @@ class StatusReader:
         self.context.forms["event table"] = None
 
     def _end_table(self) -> None:
-        table, self._table = self._table, Table(self.context)
+        table, self._table = self._table, EventTable(self.context)
         if not table.rows:
             return
         snapshot, first = self._open(), table.rows[0]

@@ -54,7 +54,7 @@ def time_of(row: re.Match[str]) -> Moment | None:
     return Moment(-(duration(row["age"] or "") or 0), ClockKind.NONE, COARSE)
 
 
-class Table:
+class EventTable:
     """Rows in the order pasted, and the places where some may be missing."""
 
     def __init__(self, context: ReadContext, has_columns: bool = False) -> None:
