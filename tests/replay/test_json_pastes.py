@@ -47,6 +47,7 @@ def test_events_without_commas_between_them_are_not_taken_for_one_list():
         '{{- range service "db" }}\n{{ .Address }}\n{{ end }}',
         'data = <<EOT\n{\n  "port": {{ env "NOMAD_PORT_http" }},\n  "debug": true\n}\nEOT',
         '["[[ .image ]]", [[ .tag ]]]',
+        '{"Type": {{ key "kind" }}, "Events": {{ key "events" }}}',
         '{"level":"info","msg":"an application says somethi',
         '{\n  "Job": {\n    "ID": "shop",\n    "Datacenters": [\n      "dc',
         job("template {\ndata = <<EOT\nlisten 80").partition("\n    }")[0],

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from allocward.formats.errors import InputError
 from support.pastes import (
     BORN,
     ID,
@@ -148,3 +149,25 @@ OWNERS = {
 def test_a_table_is_named_only_by_what_can_be_its_own(case):
     text, expected = OWNERS[case]
     assert owners(text) == [expected]
+
+
+@pytest.mark.parametrize("gap", ["  ", "\n"])
+@pytest.mark.parametrize("pattern", ["%d/%m/%Y", "%d.%m.%Y", "%d-%m-%Y"])
+def test_a_date_with_its_day_first_is_refused_by_name(pattern, gap):
+    with pytest.raises(InputError, match=f"the date {when(0, pattern)} cannot be read"):
+        read(rows(LIFE, f"{pattern} %H:%M:%S", gap))
+
+
+@pytest.mark.parametrize(
+    "listing",
+    [
+        json.dumps({"ID": "0a1b2c3d4e5f", "Names": f"web-{ID}", "Status": "Up 3 hours"}),
+        json.dumps(
+            [{"Id": "0a1b" * 16, "Names": [f"/web-{ID}"], "Status": "Up 3 hours"}], indent=2
+        ),
+        f'0a1b2c3d4e5f    shop:7    "/shop"    3 hours ago    Up        web-{ID}',
+    ],
+)
+def test_a_listing_in_json_or_without_an_age_names_the_table_beside_it(listing):
+    assert owners(rows(BORN) + listing) == [(ID, "web")]
+    assert [seen.alive for seen in read(listing).sightings] == [True]

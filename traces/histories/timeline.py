@@ -125,8 +125,9 @@ def _mark_neighbours(events: list[TaskStep], neighbours: set[tuple[TaskStep, Tas
             last = None if in_doubt else step
 
 
-def _finest_first(record: TaskRecord) -> tuple[float, float, int]:
-    return record.events[0].source.resolution, record.events[-1].time, len(record.events)
+def _finest_first(record: TaskRecord) -> tuple[float, float, bool, int]:
+    events = record.events
+    return events[0].source.resolution, events[-1].time, bool(record.gaps), len(events)
 
 
 def _logged(log: list[Observation]) -> list[TaskStep]:

@@ -13,6 +13,7 @@ from ...model.specs import Mode, Role
 from .api_problems import problems_in
 from .context import ReadContext
 from .event_types import event_type
+from .host import HostReader
 from .json_text import MAX_DEPTH, Found
 from .json_values import Object, as_integer, as_list, as_object, as_seconds, text_at, word_at
 from .log_messages import MAX_TEXT, restarting_text
@@ -29,10 +30,14 @@ class ApiReader:
     """Looks through any JSON value for the shapes that it knows, however they are wrapped."""
 
     def __init__(
-        self, context: ReadContext, logs: AgentLogReader, read_line: Callable[[str], None]
+        self,
+        context: ReadContext,
+        logs: AgentLogReader,
+        host: HostReader,
+        read_line: Callable[[str], None],
     ) -> None:
         self.context = context
-        self._logs = logs
+        self._logs, self._host = logs, host
         self._read_line = read_line
         self._found = Found(None, "", 0, False)
         self._at = self._line = 0
@@ -40,6 +45,7 @@ class ApiReader:
         # A stream repeats each event and each job in every later record.
         self._events: dict[tuple[str, str, str, float], Observation] = {}
         self._list_so_far: tuple[int, TaskRecord | None] = 0, None  # with its last line
+        self._incomplete: set[tuple[str, str]] = set()
         self._settled: set[tuple[object, ...]] = set()
 
     def take(self, found: Found) -> None:
@@ -90,8 +96,12 @@ class ApiReader:
             self._fragment(name, value)
         elif _is_event(value):
             self._lone_event(value)
+        elif "DisplayMessage" in value or (value is self._found.value and self._is_in_list()):
+            self._unreadable_event("", "", value)
         elif "TaskGroups" in value or "Tasks" in value or "KillTimeout" in value:
             self._job(value, "")
+        elif "Names" in value and "Status" in value:
+            self._container(value)
         elif "Attempts" in value and "Mode" in value:
             self._keep(_with_policy(self._blank("Attempts"), value))
         else:
@@ -99,6 +109,16 @@ class ApiReader:
             self._agent(value)
             return False
         return True
+
+    def _container(self, value: Object) -> None:
+        """Read a container from `docker ps --format json`, or from the engine's API."""
+        context = self.context
+        names = text_at(value, "Names") or ",".join(map(str, as_list(value["Names"])[:8]))
+        cells = text_at(value, "ID") or text_at(value, "Id"), text_at(value, "Status"), names
+        current = context.line, context.text
+        context.line, context.text = self._place('"Names"'), "  ".join(cells)
+        self._host.take_container(context.text)
+        context.line, context.text = current
 
     def _agent(self, value: Object) -> None:
         """Read a node, an agent's configuration file, or what the agent says of itself."""
@@ -145,14 +165,25 @@ class ApiReader:
 
     def _lone_event(self, value: Object) -> None:
         """Events with only commas between them are a piece of one task's list."""
-        found, (end, task) = self._found, self._list_so_far
-        if task and found.line <= end + 1 and value["Type"] != T.RECEIVED:
+        found, task = self._found, self._list_so_far[1]
+        if task and self._is_in_list() and value["Type"] != T.RECEIVED:
             task.events.append(self._event("", "", value))
         else:
             self._fragment("", {"Events": [value]})
             task = self.context.evidence.snapshots[-1].tasks[0]
         goes_on = found.value is value and found.text.endswith(",") and not self._is_abridged()
         self._list_so_far = self.context.line, task if goes_on else None
+
+    def _is_in_list(self) -> bool:
+        end, task = self._list_so_far
+        return task is not None and self._found.line <= end + 1
+
+    def _unreadable_event(self, alloc: str, task: str, event: Any) -> None:
+        """A stream repeats it in every later record, so it is told once for each task."""
+        if (alloc, task) not in self._incomplete:
+            self._incomplete.add((alloc, task))
+            line = self._place(f'"{text_at(as_object(event), "Type")}"')
+            self.context.damaged("a task event lacks its type or its time", line)
 
     def _allocation(self, value: Object) -> None:
         snapshot, job = self._snapshot(value), as_object(value.get("Job"))
@@ -193,6 +224,7 @@ class ApiReader:
                 task.events.append(self._event(alloc, name, event))
             else:
                 task.gaps.append(len(task.events))
+                self._unreadable_event(alloc, name, event)
         if task.events and task.events[0].time > task.events[-1].time + 1:
             task.events.reverse()
             task.gaps = [len(task.events) - at for at in task.gaps]
@@ -313,5 +345,6 @@ def _is_event(value: Any) -> bool:
     return (
         type(value) is dict
         and type(value.get("Type")) is str
+        and bool(value["Type"].strip())
         and bool(as_seconds(value.get("Time")))
     )

@@ -24,6 +24,7 @@ class ReadContext:
         self.problems = Problems(evidence, quotes)
         self.line = 0
         self.text = ""
+        self.last_gap = 0  # the last line at which something is known to be missing
         self.is_filtered = False  # the command above picked some rows out of its output
         self.forms: dict[str, None] = {}
         self._streams: dict[str, int] = {}
@@ -79,4 +80,5 @@ class ReadContext:
             versions.append(found[1])
 
     def damaged(self, why: str, line: int | None = None) -> None:
+        self.last_gap = max(self.last_gap, line or self.line)
         self.evidence.damage.append(f"{self.file}:{line or self.line}: {why}")

@@ -89,10 +89,11 @@ class _DocumentReader:
     def __init__(self, context: ReadContext) -> None:
         self.context = context
         self.logs = AgentLogReader(context)
-        self.json = JsonReader(context, ApiReader(context, self.logs, self._wrapped_line).take)
+        self.host = HostReader(context)
+        api = ApiReader(context, self.logs, self.host, self._wrapped_line)
+        self.json = JsonReader(context, api.take)
         self.status = StatusReader(context)
         self.hcl = HclReader(context)
-        self.host = HostReader(context)
         self.kernel = KernelReader(context, self.logs)
         self.cluster = ClusterReader(context)
         self._unknown = 0
@@ -213,6 +214,7 @@ class _DocumentReader:
             pass
         elif _GAP.fullmatch(line):
             self.status.gap()
+            self.context.last_gap = self.context.line
             if self._last_record == self.context.line - 1:
                 self.context.damaged("lines were left out")
         elif self.status.take(line, indent):

@@ -1,5 +1,7 @@
 """Nomad's task event types, in all releases."""
 
+from difflib import get_close_matches
+
 from ...model.events import EventType
 
 RESTORE_FAILED = "Failed Restoring Task"
@@ -23,3 +25,12 @@ TYPES: dict[str, str] = {name.lower(): str(name) for name in (*EventType, *_OTHE
 def event_type(name: str) -> str:
     """The usual spelling of a type. One from a later release is kept as it is."""
     return TYPES.get(name.lower(), name[:80])
+
+
+def is_garbled(what: str) -> bool:
+    """Whether a type is a known one cut short or mistyped, and so not one of a later release."""
+    name = what.lower()
+    if name in TYPES:
+        return False
+    is_cut = any(known.startswith(name) or known.endswith(name) for known in TYPES)
+    return is_cut or bool(get_close_matches(name, TYPES, cutoff=0.85))

@@ -15,7 +15,7 @@ _CONTAINER_NAME = rf"(?:(?P<task>{_NAME})-|nomad_init_)(?P<alloc>{UUID})"
 _CONTAINER = re.compile(rf"(?<![^\s|,/]){_CONTAINER_NAME}(?![^\s|,])")
 _CONTAINER_ID = re.compile(r"[|\s]*([0-9a-f]{12,64})\s")
 _CONTAINER_STATUS = re.compile(
-    r"(?<![^\s|])(?:(?P<up>Up (?:\d|About|Less)|RUNNING\b)"
+    r"(?<![^\s|])(?:(?P<up>Up(?: \d| About| Less|  |\t)|RUNNING\b)"
     r"|(?:Exited \(-?\d+\)|Dead\b|STOPPED\b)(?: (?P<age>.{1,30}? ago))?)"
 )
 _UUID = re.compile(UUID)
@@ -83,7 +83,7 @@ class HostReader:
         self._columns, self._in_ps, self._ancestors = [], False, []
 
     def take(self, line: str, indent: int) -> bool:
-        if self._container(line):
+        if self.take_container(line):
             pass
         elif _PS_HEADER.match(line) and not line.startswith("CONTAINER"):
             self.close()
@@ -128,7 +128,7 @@ class HostReader:
             return False
         return True
 
-    def _container(self, line: str) -> bool:
+    def take_container(self, line: str) -> bool:
         """A row of `docker ps`, `podman ps` or `ctr tasks ls`, whatever its columns."""
         status = _CONTAINER_STATUS.search(line) if _UUID.search(line) else None
         if not status or not (name := _CONTAINER.search(line)):

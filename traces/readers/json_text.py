@@ -141,10 +141,15 @@ class JsonReader:
         mended = _STRAY_COMMA.sub(r"\1", _NOISE.sub(r"\1", text)).rstrip()
         value, is_sound = _start_of(mended, is_cut=not text.rstrip().endswith(","))
         # Templates, settings and other programs' JSON hold no events that could be missing.
-        if (not is_sound or self._depth > self._members) and _OF_EVIDENCE.search(text):
+        if (not is_sound or self._depth > self._members) and _may_hold_events(text):
             self.context.damaged("JSON is cut short or malformed", self._first)
         if value:
             self._handle(Found(value, text, self._first, whole=False))
+
+
+def _may_hold_events(text: str) -> bool:
+    """Outside a string, two opening braces can only be a template's."""
+    return bool(_OF_EVIDENCE.search(text)) and "{{" not in re.sub(_STRING, '""', text)
 
 
 def _start_of(text: str, is_cut: bool) -> tuple[Any, bool]:

@@ -12,7 +12,7 @@ from .event_types import TYPES
 from .log_messages import MESSAGES, Keys
 from .log_problems import LogProblemReader, may_be_problem
 from .log_records import ALLOC_ID, LogRecord, keyed_names, level_of
-from .observations import AllocList, ClockKind, InputSource, LogSign
+from .observations import AllocList, ClockKind, InputSource, LogSign, Observation
 from .times import COARSE, DATED, FINE, QUARTER_HOUR, SYSLOG, Moment, last_moment, moment
 
 LEVEL = r"\[(?:TRACE|DEBUG|INFO ?|WARN ?|ERROR|ERR)\]"
@@ -39,6 +39,7 @@ _HOST = re.compile(r"(?<!\S)(\S+) +(?:[\w.@/-]+(?:\[\d+\])?:|\[\w+ \d+\])(?: |$)
 _KEY = re.compile(r'(?<!\S)(\w+)=(?:"((?>(?:[^"\\]++|\\.|"(?! +[@\w]+=|\s*$))*))"?|(\S*))')
 # A pager marks where it cuts a line. The value before the mark is not whole.
 _CUT = re.compile(r"(?<![^ ])[^ <]*(?:>|…|\.{3})$")
+_CUT_IN_MODULE = re.compile(rf"{LEVEL} +client[\w.]*(?:>|…)?$")
 # Executors outlive the agent on purpose, so this shows its stop and no leak.
 _LEFT_RUNNING = re.compile(r"nomad\.service: Unit process \d+ \S+ remains running")
 _MENTION = re.compile(rf"alloc_id=({UUID})")
@@ -63,6 +64,8 @@ class AgentLogReader:
         self._banners: dict[str, tuple[int, int]] = {}  # by host: a line and its quote
         self._rising = 0
         self._mentioned: set[str] = set()
+        self._last_events: dict[str, Observation] = {}  # with a time, by allocation
+        self._timeless: dict[str, int] = {}  # the line of one without, that came after it
         self._drivers = DriverReader(context)
         self._problems = LogProblemReader(context)
         self._latest: tuple[str, Moment] | None = None  # a record's prefix, and its own time
@@ -99,6 +102,8 @@ class AgentLogReader:
             self.context.forms["systemd log"] = None
             return True
         named = _MODULE.search(line)
+        if not named and _CUT_IN_MODULE.search(line):
+            self.context.damaged("the line is cut short")
         if not named and "alloc_id=" in line and not _LEVELLED.search(line):
             named = _WITHOUT_MODULE.search(line)
         if named:
@@ -226,6 +231,8 @@ class AgentLogReader:
             self._view(keys, when.time, source)
             return
         meaning = MESSAGES[message](keys)
+        if message == known.TASK_EVENT:
+            source = self._after_any_gap(keys, source, when, prefix)
         if not meaning:
             return
         what, text = meaning
@@ -243,10 +250,36 @@ class AgentLogReader:
             self.has_task_events |= message == known.TASK_EVENT and "failed" in keys
             self.context.log(what, when.time, source, alloc, task, text)
             if message == known.TASK_EVENT and module != "client":
-                self.context.evidence.log[-1].is_event_line = True
+                seen = self.context.evidence.log[-1]
+                seen.is_event_line = True
+                if when.clock is not ClockKind.NONE:
+                    self._last_events[seen.alloc] = seen
             if what == EventType.STARTED:
                 self._drivers.started(when.time, source, alloc, task)
             self._drivers.message(text, source, alloc, task)
+
+    def _after_any_gap(
+        self, keys: Keys, source: InputSource, when: Moment, prefix: str
+    ) -> InputSource:
+        """An event's source, which is a new one if events before it may be missing.
+
+        The allocation is then in both, so that they are still known to be of one node.
+        """
+        context, (alloc, task) = self.context, keyed_names(keys)
+        last = self._last_events.get(alloc)
+        if not (alloc and task and "type" in keys):
+            if self._last_events and context.last_gap != context.line:
+                context.damaged("a task event lacks its allocation, task or type")
+        elif last and last.source.stream == source.stream:
+            if when.clock is ClockKind.NONE:
+                self._timeless[alloc] = context.line
+                return source
+            if (line := self._timeless.pop(alloc, 0)) > last.line:
+                context.damaged("a task event lacks its time", line)
+            if context.last_gap > last.line:
+                context.part(host_of(prefix))
+                return self._source(when, prefix)
+        return source
 
     def _of_the_node(self, what: str, keys: Keys, time: float, source: InputSource) -> None:
         self._rising = 0

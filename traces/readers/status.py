@@ -190,13 +190,14 @@ class StatusReader:
 
     def _end_table(self) -> None:
         table, self._table = self._table, EventTable(self.context)
-        if not table.rows:
+        events, gaps = table.finish()
+        if not events:
             return
         snapshot, first = self._open(), table.rows[0]
         task = self._task or TaskRecord(line=first.line, quote=first.quote)
         if self._task is None:
             snapshot.tasks.append(task)
-        task.events, task.gaps = table.finish()
+        task.events, task.gaps = events, gaps
         task.has_newest = table.has_columns
         if self.context.is_filtered:
             task.gaps, task.has_newest = list(range(len(task.events) + 1)), False

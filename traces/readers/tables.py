@@ -5,12 +5,14 @@ from itertools import pairwise
 
 from ...model.events import EventType as T
 from .context import ReadContext
-from .event_types import TYPES, event_type
+from .event_types import TYPES, event_type, is_garbled
 from .log_messages import MAX_TEXT
 from .observations import ClockKind, InputSource, Observation
 from .times import COARSE, DATED, WEB, Moment, duration, moment
 
 MAX_DESCRIPTION_LINES = 8
+MAX_UNREAD_LINES = 6
+_UNREADABLE = "a row of the table cannot be read"
 
 TYPE = "|".join(sorted((re.escape(name) for name in TYPES.values()), key=len, reverse=True))
 _GAP = r"(?:\s*\|\s*|\s+)"
@@ -30,6 +32,16 @@ _TIME_CELL = re.compile(DATED)
 _WEB_TIME = re.compile(WEB)
 _LIKE_A_ROW = re.compile(
     rf"(?!.*\[[A-Z]{{3,5}} ?\])(?:\|? ?[\w,'/:. -]{{0,24}}?\d:\d\d|\S+\s\s+(?:{TYPE})\s\s)"
+)
+_TYPED = re.compile(rf".{{0,24}}?\d:\d\d\S*(?: \S+)?{_WIDE_GAP}(?:{TYPE})\b")
+_ODD_DATE = re.compile(
+    rf"\|? ?(\d\d?[./-]\d\d?[./-]\d{{2,4}}),? \d\d?:\d\d\S*(?: \S+)??{_GAP}(?:{TYPE})\b"
+)
+_PROSE = re.compile(r"[^|\t]*[^\W\d]{2}(?: [^\W\d][^|\t]*|[.:])")
+_OF_A_ROW = re.compile(
+    rf"(?:^|[\s|])(?:{TYPE})(?:$|\s*[|\t]|\s+[A-Z])|\S\s\s+\S"
+    r"|Task (?:received by|started by|restarting in|successfully)|Exit Code: |Building Task"
+    r"|Sent interrupt|User requested|allowed attempts"
 )
 _USUAL_PAIRS = {
     (T.RECEIVED, T.TASK_SETUP),
@@ -65,12 +77,16 @@ class EventTable:
         self._gaps: set[int] = set()
         self._blanks: list[int] = []  # the number of blank lines above each row
         self._below: list[str] = []  # the lines since the last row
+        self._unread: list[int] = []  # those that were a row, if the table goes on below them
         self._indent = self._length = 0  # of the last row
-        self._awaits_text = self._is_wrapped = False
+        self._awaits_text = False
+        self._above = ""  # the last line that was not blank
 
     def match(self, line: str) -> re.Match[str] | None:
         """Some browsers copy each cell of a row to a line of its own."""
         is_begun = self.rows or self.has_columns
+        if not is_begun:
+            self._note_odd_date(line)
         if cell := self.cell:
             self.cell, line_up = "", f"{cell} {line}"
             row = _ROW.match(line_up) or (_NEWER_CELLS.match(line_up) if is_begun else None)
@@ -78,6 +94,8 @@ class EventTable:
                 return row
             self.unreadable()
         row = _ROW.match(line) or (None if self._awaits_text else _UNTIMED_ROW.match(line))
+        if row and row.re is _UNTIMED_ROW and not row["age"] and self._awaits_timed_row():
+            return None
         return row or (_NEWER_ROW.match(line) if is_begun else None)
 
     def take_cell(self, line: str) -> bool:
@@ -93,6 +111,10 @@ class EventTable:
 
     def add(self, row: re.Match[str], when: Moment, source: InputSource, indent: int) -> None:
         context = self.context
+        if self._unread:
+            context.damaged(_UNREADABLE, self._unread[0])
+            self._gaps.add(len(self.rows))
+            self._unread = []
         self._blanks.append(0 if any(self._below) else len(self._below))
         self._finish_description()
         source = source._replace(clock=when.clock, resolution=when.resolution)
@@ -111,7 +133,8 @@ class EventTable:
         first, last = self.rows[0], self.rows[-1]
         if when.clock is not last.source.clock:
             return False
-        if last.what == T.RECEIVED and len(self._below) > min(self._blanks[1:], default=99):
+        is_set_apart = self._unread or len(self._below) > min(self._blanks[1:], default=99)
+        if last.what == T.RECEIVED and is_set_apart and len(self.rows) > 1:
             return False
         turn = (when.time - last.time) * (1 if last.time < first.time else -1)
         return first.time == last.time or turn <= 2 * COARSE
@@ -130,15 +153,17 @@ class EventTable:
             return True
         if not self.rows:
             return True
+        if self._unread:
+            return self._may_be_row(line)
         self._below.append(line)
         if is_wrapped:
             self.rows[-1].text = f"{self.rows[-1].text} {self._below.pop()}"[:MAX_TEXT]
             self._length = len(line)
-        return is_wrapped or self._continues_row()
+        return is_wrapped or self._continues_row() or self._may_be_row(line)
 
     def unreadable(self) -> None:
         if self.rows or self.has_columns:
-            self.context.damaged("a row of the table cannot be read")
+            self.context.damaged(_UNREADABLE)
             self._leave_gap()
 
     def gap(self) -> None:
@@ -149,14 +174,53 @@ class EventTable:
     def finish(self) -> tuple[list[Observation], list[int]]:
         """The events, oldest first, and the positions that follow missing rows."""
         self._finish_description()
-        rows, usual = self.rows, min(self._blanks[1:], default=0)
+        usual = min(self._blanks[1:], default=0)
         gaps = self._gaps | {at for at, blanks in enumerate(self._blanks) if at and blanks > usual}
+        rows, gaps = self._without_garbled(gaps)
+        if not rows:
+            return [], []
         if _newest_first(rows):
             rows, gaps = rows[::-1], {len(rows) - at for at in gaps}
         if rows[0].source.clock is ClockKind.NONE:
             for position, row in enumerate(rows):
                 row.time = position
         return rows, sorted(gaps)
+
+    def _note_odd_date(self, line: str) -> None:
+        """A table none of whose dates can be read would otherwise pass for prose."""
+        above, self._above = self._above, line[:80]
+        found = _ODD_DATE.match(line) or (
+            line.lower() in TYPES and _ODD_DATE.match(f"{above} {line}")
+        )
+        if found and not (_TIME_CELL.match(date := f"{found[1]} 00:00:00") and moment(date)):
+            self.context.damaged(f"the date {found[1]} cannot be read; write it as YYYY-MM-DD")
+
+    def _without_garbled(self, gaps: set[int]) -> tuple[list[Observation], set[int]]:
+        """An unknown type with no description is itself a description, whose type is missing."""
+        kept: list[Observation] = []
+        moved = set()
+        for at, row in enumerate(self.rows):
+            is_lost = is_garbled(row.what) or not (row.text or row.what.lower() in TYPES)
+            if is_lost or at in gaps:
+                moved.add(len(kept))
+            if is_lost:
+                self.context.damaged(_UNREADABLE, row.line)
+                self.has_columns &= bool(kept)
+            else:
+                kept.append(row)
+        return kept, moved | ({len(kept)} if len(self.rows) in gaps else set())
+
+    def _awaits_timed_row(self) -> bool:
+        """Whether a row without a time would have lost it, rather than begin another table."""
+        if not self.rows or self.rows[-1].source.clock is ClockKind.NONE:
+            return False
+        return not (self._below or self._unread or self.rows[-1].what == T.RECEIVED)
+
+    def _may_be_row(self, line: str) -> bool:
+        """Prose ends a table. Other lines may be what is left of a row."""
+        self._unread.append(self.context.line)
+        is_prose = _PROSE.fullmatch(line) and not _OF_A_ROW.search(line)
+        return not is_prose and len(self._unread) <= MAX_UNREAD_LINES
 
     def _leave_gap(self) -> None:
         if self.rows:
@@ -165,7 +229,7 @@ class EventTable:
 
     def _wraps(self, line: str, indent: int) -> bool:
         """Whether a line is the rest of a long description, set off or broken between words."""
-        if not self.rows or self._below or len(self.rows) in self._gaps:
+        if not self.rows or self._below or len(self.rows) in self._gaps or _TYPED.match(line):
             return False
         is_set_off = indent >= self._indent + 4
         return is_set_off or (self._length + len(line.split()[0]) >= 72 and _is_mid_sentence(line))
