@@ -122,6 +122,22 @@ AT_EOF = LOST.format("Unavailable desc = error reading from server: EOF")
 POSTSTOP = [(0, "Received"), (10, "Started")]
 
 KINDS = {
+    "a kill is given up": (
+        "kill-given-up",
+        logged([*BORN, (9, "Killing")])
+        + of_task(400, "failed to kill task. Resources may have been leaked", error="denied"),
+        logged([*BORN, (9, "Killing")]) + of_task(14, "failed to kill task", error="denied"),
+    ),
+    "a start neither happens nor gives a reason": (
+        "start-stuck",
+        status("pending", "run", task(BORN[:2], "pending"), modified="2h ago"),
+        status("pending", "run", task(BORN[:2], "pending"), modified="2m ago"),
+    ),
+    "an announced restart never comes": (
+        "restart-stuck",
+        status("pending", "run", task([*BORN, *crashed(9)], "pending"), modified="2h ago"),
+        status("pending", "run", task([*BORN, *crashed(9)], "pending"), modified="9s ago"),
+    ),
     "a finished batch task starts again": (
         "ran-again",
         rows([*DONE, (60, "Started")]),

@@ -45,7 +45,8 @@ def check(
             _follow(history, task, stretch, automaton, int(given), findings)
         # Some steps cannot be explained even by lines that are missing.
         for before, step in pairwise(step for step in task.steps if step.letters):
-            if not step.explained and step.is_event:
+            is_in_order = step.follows or elapsed(before.seen, step.seen) > 0
+            if not step.explained and step.is_event and is_in_order:
                 _cannot_follow(task, before.seen, step.seen, findings)
 
 

@@ -32,6 +32,7 @@ _FREE_EXPANSION = 4 << 20
 _BLOCK = 1 << 20
 _SNIFF = 4096
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
+_CONTROLS = bytes(set(range(32)) - set(b"\t\n\r\f\b\x1b"))
 _BROKEN = (OSError, EOFError, UnicodeError, zlib.error, lzma.LZMAError, tarfile.TarError,
            zipfile.BadZipFile)  # fmt: skip
 _COMPRESSIONS: dict[bytes, Callable[[Any], Any]] = {
@@ -147,7 +148,7 @@ def _unpack(
             yield from _members(name, _zip_members(raw), expansion, depth)
         elif not head:
             yield Skipped(name, "empty", harmless=True)
-        elif encoding := _encoding(sample):
+        elif _is_text(sample.decode(encoding := _encoding(sample), "replace")):
             yield Document(name, _blocks(stream, encoding))
         else:
             yield Skipped(name, "binary, not text (screenshots cannot be read)", harmless=found)
@@ -192,12 +193,16 @@ def _members(
             yield from _unpack(f"{name}/{path}", stream, expansion, depth + 1, found=True)
 
 
-def _encoding(head: bytes) -> str | None:
-    """None for what is not text."""
+def _encoding(head: bytes) -> str:
     found = chardet.detect(
         head, include_encodings=_ENCODINGS, no_match_encoding="utf-8", empty_input_encoding="utf-8"
     )
-    return found["encoding"]
+    return found["encoding"] or "utf-8"  # It has no answer for a log in colour.
+
+
+def _is_text(sample: str) -> bool:
+    plain = sample.encode("ascii", "ignore")
+    return len(plain) - len(plain.translate(None, _CONTROLS)) < len(sample) * 0.02
 
 
 def _blocks(stream: IO[bytes], encoding: str) -> Iterator[str]:

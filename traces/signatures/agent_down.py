@@ -30,7 +30,9 @@ def check(history: History, findings: AllocFindings) -> None:
 def _started_again(history: History, task: Timeline, at: int, findings: AllocFindings) -> None:
     failure, later = task.steps[at], task.steps[at + 1 : at + _NEARBY]
     started = next((step for step in later if step.what == T.STARTED), None)
-    if not started or any(step.what in _LOGMON_TROUBLE for step in later[: later.index(started)]):
+    if not started or any(
+        step.what in _LOGMON_TROUBLE and failure.time < step.time <= started.time for step in later
+    ):
         return
     own = (problem for problem in history.problems if problem.task == task.name)
     records = [one for one in own if _was_logged(one, failure.time - RACE, started.time + RACE)]
