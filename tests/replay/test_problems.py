@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from allocward.traces.readers import document, problems
+from allocward.traces.readers import bulk, document, problems
 from allocward.traces.readers.messages import exit_message
 from allocward.traces.readers.observations import ProblemKind as Kind
 from support.pastes import (
@@ -158,6 +158,21 @@ def test_repeats_are_folded_into_the_newest(order, form):
 def test_tasks_that_differ_only_in_digits_are_not_folded(form):
     found = read(retries(form, range(9), ("web1", "web12", "web12", "web2"))).problems
     assert {p.task: p.count for p in found} == {"web1": 9, "web12": 18, "web2": 9}
+
+
+@pytest.mark.parametrize("most", [1, bulk.MAX_REPEATED])
+def test_repeats_are_counted_across_the_blocks_of_a_large_log(most, monkeypatch):
+    monkeypatch.setattr(document, "BULK", 0)
+    monkeypatch.setattr(bulk, "MAX_REPEATED", most)
+    evidence = read(
+        logged([(0, "Started")])
+        + retries(as_text, range(5000), ("web", "db"))
+        + "==> Starting Nomad agent...\n"
+    )
+    assert [(p.count, p.line, p.source) for p in evidence.problems] == [
+        (5000, line, evidence.log[0].source) for line in (10_000, 10_001)
+    ]
+    assert len(evidence.log) == 1, "an earlier line does not date the agent's start"
 
 
 def test_the_number_of_problems_is_bounded(monkeypatch):

@@ -13,6 +13,9 @@ from .log_problems import BELOW_WARNING, RUNS_TASKS
 from .logs import BANNER_VERSION, CALLER, AgentLogReader
 from .problems import without_numbers
 
+MAX_REPEATED = 10_000
+"""Repeats of this many different lines are counted at a time."""
+
 _INDEX = re.compile(r'updated allocations(?:: |",.*")index(?:=|":)(\d{1,19})')
 
 
@@ -63,23 +66,27 @@ class Repeats:
 
     def take(self, line: str) -> None:
         context, runs = self.context, self._runs
-        if runs and (run := runs.get(without_numbers(line))):
+        key = without_numbers(line) if runs else b""
+        if run := runs.get(key):
             for name in run.names:
                 if name not in line:
-                    self._end(runs.pop(without_numbers(line)))
+                    self._end(runs.pop(key))
                     break
             else:
                 run.count += 1
                 run.line, run.text = context.line, line
                 return
+        if known.AGENT_START in line:
+            self.flush()  # They belong to the agent's run that has ended.
         problems, log = context.problems, context.evidence.log
         problems.latest, size = None, len(log)
         self._read(line)
         if (problem := problems.latest) and problem.level and len(log) == size:
             names = problem.alloc, problem.task, problem.container, problem.subject
-            runs[without_numbers(line)] = _Repeated(
-                [_in_place(name, line) for name in names if name]
-            )
+            if len(runs) >= MAX_REPEATED:
+                self.flush()
+            placed = [_in_place(name, line) for name in names if name]
+            runs[key or without_numbers(line)] = _Repeated(placed)
 
     def flush(self) -> None:
         for run in self._runs.values():

@@ -96,6 +96,7 @@ class _DocumentReader:
         self.hcl = HclReader(context)
         self.kernel = KernelReader(context, self.logs)
         self.cluster = ClusterReader(context)
+        self._repeats = Repeats(context, self._bulk_line)
         self._unknown = 0
         self._last_record = -1  # the line of the last log record
         self._awaits = ""  # "date" or "version", if the next line should be one
@@ -145,20 +146,20 @@ class _DocumentReader:
 
     def _bulk(self, block: str) -> None:
         context, joined_to = self.context, 0
-        repeats = Repeats(context, self._bulk_line)
-        views = RisingViews(self.logs, repeats.take)
+        views = RisingViews(self.logs, self._repeats.take)
         for found in prefilter(not self.logs.has_task_events).finditer(block):
             start, end = found.span()
             context.line += block.count("\n", start, end)
             if not (line := found[1]) or context.line <= joined_to:
                 continue
-            if line[-1] != "}" and VALUE_BELOW.match(block, end):
+            below_ends = block.find("\n", end)
+            may_have_value = "=" in block[below_ends - 2 : below_ends] and line[-1] != "}"
+            if may_have_value and VALUE_BELOW.match(block, end):
                 parts = [line, *block[end : end + MAX_RECORD].split("\n", MAX_LINES)[:-1]]
                 line, more = rejoin(parts, 0)
                 joined_to = context.line + more
             views.take(line)
         views.flush()
-        repeats.flush()
 
     def _bulk_line(self, raw: str) -> None:
         self.context.text = line = raw.strip()
@@ -294,6 +295,7 @@ class _DocumentReader:
         self.context.part()
 
     def _close(self) -> None:
+        self._repeats.flush()
         self._end_block()
         self.host.close()
         self.status.close()
