@@ -72,6 +72,12 @@ def test_a_line_between_two_whole_tables_or_after_one_is_no_gap(between):
         assert replay_text(text).verdict == "holds"
 
 
+@pytest.mark.parametrize("label", ["-----", "sidecar", "task 2", "Killed Task:"])
+def test_a_label_parts_tables_even_if_their_times_go_on(label):
+    result = replay_text(f"{rows([(95, 'Started'), *crashed(99)])}{label}\n{rows(stopped(80))}")
+    assert (result.verdict, result.followed) == ("holds", 2)
+
+
 def without(key):
     return lambda event: {name: value for name, value in event.items() if name != key}
 

@@ -41,7 +41,7 @@ _PROSE = re.compile(r"[^|\t]*[^\W\d]{2}(?: [^\W\d][^|\t]*|[.:])")
 _OF_A_ROW = re.compile(
     rf"(?:^|[\s|])(?:{TYPE})(?:$|\s*[|\t]|\s+[A-Z])|\S\s\s+\S"
     r"|Task (?:received by|started by|restarting in|successfully)|Exit Code: |Building Task"
-    r"|Sent interrupt|User requested|allowed attempts"
+    r"|Sent interrupt|User requested|allowed attempts|^[\W_]*[?\ufffd][\W_]*$"
 )
 _USUAL_PAIRS = {
     (T.RECEIVED, T.TASK_SETUP),
@@ -77,7 +77,8 @@ class EventTable:
         self._gaps: set[int] = set()
         self._blanks: list[int] = []  # the number of blank lines above each row
         self._below: list[str] = []  # the lines since the last row
-        self._unread: list[int] = []  # those that were a row, if the table goes on below them
+        self._unread: list[int] = []  # the numbers of the unknown lines among them
+        self._lost_row = False  # those were a row, if the table goes on below them
         self._indent = self._length = 0  # of the last row
         self._awaits_text = False
         self._above = ""  # the last line that was not blank
@@ -114,7 +115,7 @@ class EventTable:
         if self._unread:
             context.damaged(_UNREADABLE, self._unread[0])
             self._gaps.add(len(self.rows))
-            self._unread = []
+            self._unread, self._lost_row = [], False
         self._blanks.append(0 if any(self._below) else len(self._below))
         self._finish_description()
         source = source._replace(clock=when.clock, resolution=when.resolution)
@@ -131,7 +132,7 @@ class EventTable:
         if not self.rows:
             return True
         first, last = self.rows[0], self.rows[-1]
-        if when.clock is not last.source.clock:
+        if when.clock is not last.source.clock or (self._unread and not self._lost_row):
             return False
         is_set_apart = self._unread or len(self._below) > min(self._blanks[1:], default=99)
         if last.what == T.RECEIVED and is_set_apart and len(self.rows) > 1:
@@ -219,7 +220,9 @@ class EventTable:
     def _may_be_row(self, line: str) -> bool:
         """Prose ends a table. Other lines may be what is left of a row."""
         self._unread.append(self.context.line)
-        is_prose = _PROSE.fullmatch(line) and not _OF_A_ROW.search(line)
+        is_of_a_row = bool(_OF_A_ROW.search(line)) and not line.endswith(":")
+        self._lost_row |= is_of_a_row
+        is_prose = _PROSE.fullmatch(line) and not is_of_a_row
         return not is_prose and len(self._unread) <= MAX_UNREAD_LINES
 
     def _leave_gap(self) -> None:
