@@ -54,6 +54,7 @@ ROWS = {
     "a mistyped type": lambda row: (row[0], row[1][:2] + row[1][3:], row[2]),
     "cut in its type": lambda row: (row[0], row[1][:3], ""),
     "no words": lambda _: ("@@", "??", ""),
+    "dots in each cell": lambda _: ("...",) * 3,
 }
 
 

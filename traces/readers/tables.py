@@ -41,7 +41,7 @@ _PROSE = re.compile(r"[^|\t]*[^\W\d]{2}(?: [^\W\d][^|\t]*|[.:])")
 _OF_A_ROW = re.compile(
     rf"(?:^|[\s|])(?:{TYPE})(?:$|\s*[|\t]|\s+[A-Z])|\S\s\s+\S"
     r"|Task (?:received by|started by|restarting in|successfully)|Exit Code: |Building Task"
-    r"|Sent interrupt|User requested|allowed attempts|^[\W_]*[?\ufffd][\W_]*$"
+    r"|Sent interrupt|User requested|allowed attempts|^[\W_]*(?:[?…\ufffd]|\.\.)[\W_]*$"
 )
 _USUAL_PAIRS = {
     (T.RECEIVED, T.TASK_SETUP),
