@@ -1,11 +1,14 @@
 """Steps that nothing explains, and what a state owes."""
 
+import json
+
 import pytest
 
 from allocward.traces.replay import replay_paths, replay_text
 from support.pastes import (
     BORN,
     RECORDINGS,
+    allocation,
     crashed,
     found,
     labelled,
@@ -14,6 +17,7 @@ from support.pastes import (
     status,
     stopped,
     task,
+    view,
 )
 
 CRASH = (9, "Terminated", "Exit Code: 1")
@@ -59,6 +63,31 @@ def test_the_json_gives_its_place():
 def test_a_state_is_held_against_the_last_event():
     assert cited(task([*BORN, *stopped(9)], "running")) == ["shown as running"]
     assert cited(task(BORN, "dead")) == ["shown as dead"]
+    assert cited(task(BORN, "pending")) == ["shown as pending"]
+    assert cited(task([*BORN, *crashed(9)], "pending")) == []
+
+
+@pytest.mark.parametrize("ended", ["complete", "failed"])
+def test_an_allocation_does_not_end_before_any_of_its_tasks(ended):
+    shown = json.dumps(allocation(ended, "run", 9, {"web": ("running", BORN)}))
+    assert cited(shown) == [f"shown as {ended}, desired run"]
+
+
+def test_a_failed_allocation_may_still_run_a_task():
+    tasks = {"db": ("dead", [*BORN, CRASH, (9, "Not Restarting")]), "web": ("running", BORN)}
+    assert cited(json.dumps(allocation("failed", "run", 9, tasks))) == []
+
+
+@pytest.mark.parametrize("events", [BORN[:2], [*BORN, *crashed(9)], [*BORN, (9, "Killing")]])
+def test_a_log_that_goes_on_long_without_what_is_owed(events):
+    assert cited(logged(events) + view(9000, 50, 1)) == [events[-1][1]]
+    assert cited(logged(events) + view(100, 50, 1)) == []
+    assert cited(f"{logged(events)}And much later it says:\n{view(9000, 50, 1)}") == []
+
+
+@pytest.mark.parametrize("events", [BORN, [*BORN, (9, "Terminated")], [*BORN, *stopped(9)]])
+def test_a_log_may_go_on_for_ever_if_nothing_is_owed(events):
+    assert cited(logged(events) + view(9000, 50, 1)) == []
 
 
 def test_an_allowance_holds_only_for_its_releases():
@@ -70,6 +99,7 @@ def test_an_allowance_holds_only_for_its_releases():
 def test_an_allowance_holds_only_in_its_circumstances():
     rebooted = [*BORN, (500, "Started")]
     assert cited(task(rebooted, "running")) == []
+    assert cited(task([*BORN, (9, "Started")], "running")) == ["Started"]
     assert cited(logged(rebooted)) == ["Started"]
     assert cited(logged([*BORN, (499, "Received"), (500, "Started")])) == []
 
@@ -94,7 +124,9 @@ def test_a_healthy_recording_has_none_and_each_needed_row_is_missed(name):
             is_inside &= "all tasks" not in below or lines[at + 2][:2] == "20"
             if is_inside and row.split("  ")[1].strip() in NEEDED:
                 cut = "\n".join(lines[:at] + lines[at + 1 :])
-                assert replay_text(cut).verdict != "holds", row
+                assert replay_text(cut).verdict == "inconclusive", row
+            if is_inside:
+                assert not replay_text("\n".join([*lines[:at], "...", *lines[at + 1 :]])).findings
 
 
 def pending(events, age, *others):
@@ -106,7 +138,13 @@ PULLING = [*SET_UP, (0, "Driver", "Downloading image")]
 INIT = [*BORN, (9, "Terminated")]
 NOT_RUNNING = "Alloc Unhealthy", "Task not running by healthy_deadline of 10m0s"
 CHECK = "Restart Signaled", 'healthcheck: check "alive" unhealthy'
-VAULT = of_task(5, "failed to derive Vault token", error="denied").replace("[INFO] ", "[ERROR]")
+
+
+def error(at, message):
+    return of_task(at, message, error="denied").replace("[INFO] ", "[ERROR]")
+
+
+VAULT = error(5, "failed to derive Vault token")
 
 
 @pytest.mark.parametrize(
@@ -139,6 +177,14 @@ VAULT = of_task(5, "failed to derive Vault token", error="denied").replace("[INF
             "restart-stuck",
             pending([*BORN, *crashed(9)], "10m ago"),
             pending([*BORN, *crashed(9, "Task restarting in 9m0s")], "10m ago"),
+        ),
+        *(
+            (
+                "restart-stuck",
+                pending([*BORN, *crashed(9)], "2h ago") + no_reason,
+                pending([*BORN, *crashed(9)], "2h ago") + error(30, "failed to render template"),
+            )
+            for no_reason in (error(30, "failed to start stats collection for task"), VAULT)
         ),
         (
             "restart-stuck",

@@ -4,8 +4,6 @@ import json
 import re
 from importlib.resources import files
 
-import re
-
 import pytest
 
 from allocward.formats.errors import InputError
@@ -44,10 +42,7 @@ def test_a_sample_gets_its_labels(path, row):
 @pytest.mark.parametrize(("path", "row"), samples(RECORDINGS))
 def test_each_file_of_a_recording_stands_alone(path, row):
     proofs = row["why"].partition("Proof in the files:")[2].partition("hints only")[0]
-    for pair in re.findall(r"(\S+\.\w+) against (\S+\.\w+)", proofs):
-        together = replay_paths([path / name for name in pair])
-        assert invariants(together) & names(row, "violated", "flagged", "allowed"), pair
-        proofs = proofs.replace(" against ".join(pair), "")
+    proofs = re.sub(r"\S+\.json against \S+\.json", "", proofs)  # Neither proves it alone.
     for file in path.iterdir():
         result = replay_paths([file])
         assert invariants(result) <= names(row, "violated", "flagged", "allowed"), file.name

@@ -41,8 +41,8 @@ class Allowance(NamedTuple):
 
 
 EVERY_RELEASE = ALWAYS = Circumstance.NONE
-(UP_TO_0_8, FROM_0_9, AFTER_A_PAUSE, AT_ONCE, IN_A_LOG, IN_A_LIST, ACROSS_SOURCES,
- WITHIN_A_SOURCE) = Circumstance  # fmt: skip
+(UP_TO_0_8, FROM_0_9, AFTER_A_PAUSE, AFTER_A_REBOOT, AT_ONCE, IN_A_LOG, IN_A_LIST,
+ ACROSS_SOURCES, WITHIN_A_SOURCE) = Circumstance  # fmt: skip
 
 _STARTS = (Phase.PREPARING, Phase.SPAWNING, Phase.RELEASING)
 _STARTED = (Phase.RUNNING, *STOPPING)
@@ -72,9 +72,9 @@ TO_STOP, TO_END = {"wish": Wish.STOP}, {"wish": Wish.END}
 ALLOWANCES = (
     # An agent starts again.
     *(Allowance(letters, _HAS_PROCESS, {**AFRESH, **changes}, EVERY_RELEASE,
-                IN_A_LIST | AFTER_A_PAUSE,
-                "After a reboot a task starts afresh and uses no attempt, with no event for that "
-                "before 1.1 or in a system job.")
+                IN_A_LIST | AFTER_A_REBOOT,
+                "After a reboot a task starts afresh and uses no attempt. A system job has no "
+                "event for that in any release, and a status does not show the type of a job.")
       for letters, changes in (((T.TASK_SETUP, T.DOWNLOADING), {"phase": Phase.PREPARING}),
                                ((T.STARTED,), {"phase": Phase.RUNNING}),
                                ((Letter.START_FAILED,), NOT_STARTED))),
@@ -173,6 +173,12 @@ ALLOWANCES = (
     Allowance((LogSign.SHOWN_RUNNING,), Where(_RUNS, ends_unannounced=_EITHER), STAY,
               EVERY_RELEASE, ALWAYS,
               "This says that it runs, or that what follows its exit is not yet decided."),
+    Allowance((LogSign.SHOWN_PENDING,), Where(set(Phase) - set(_STARTED), ends_unannounced=_EITHER),
+              STAY, EVERY_RELEASE, ALWAYS,
+              "And this says that it has no process,"),
+    Allowance((LogSign.SHOWN_PENDING,), Where(_STARTED, set(Wish) - {Wish.RUN}), STAY,
+              FROM_0_9, ALWAYS,
+              "or that it waits for its shutdown_delay."),
 )
 # fmt: on
 

@@ -41,6 +41,7 @@ class Circumstance(IntFlag):
     UP_TO_0_8 = auto()
     FROM_0_9 = auto()
     AFTER_A_PAUSE = auto()  # long enough for an agent to restart
+    AFTER_A_REBOOT = auto()  # or for a host
     AT_ONCE = auto()  # so soon after the event before that the two can have crossed
     IN_A_LOG = auto()
     IN_A_LIST = auto()

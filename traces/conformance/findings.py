@@ -116,10 +116,11 @@ class AllocFindings:
         return any(signature.invariant is invariant for signature, _ in self.by_kind)
 
     def cannot_explain(
-        self, task: str, sentence: str, step: Observation, before: Observation | None
+        self, task: str, sentence: str, step: Observation | Snapshot, before: Observation | None
     ) -> None:
         """The sentence is said of the task. Several sources can show one step."""
-        key = task, step.what, int(step.time)
+        what, time = (step.what, step.time) if isinstance(step, Observation) else (step.client, 0)
+        key = task, what, int(time)
         if key not in self.unexplained and len(self.unexplained) < MAX_UNEXPLAINED:
             names = shown_name(self.alloc), shown_name(task)
             cites = cite(step), cite(before) if before else None

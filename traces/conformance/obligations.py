@@ -13,7 +13,8 @@ from ..histories.history import History, Timeline
 from ..histories.timeline import at_most, elapsed
 from ..readers import messages
 from ..readers.event_types import RESTORE_FAILED
-from ..readers.observations import Observation, Snapshot, TaskRecord
+from ..readers.observations import LogSign, Observation, Snapshot, TaskRecord
+from ..readers.routine import is_routine
 from ..readers.times import span
 from .automaton import Automaton, Circumstance
 from .findings import AllocFindings, Citable
@@ -23,6 +24,7 @@ from .tolerances import (
     FIRST_START,
     GRACE,
     LONG_OVERDUE,
+    RACE,
     UNKNOWN_DELAY,
     UNKNOWN_TIMEOUT,
     delay_or_guess,
@@ -72,9 +74,9 @@ class Obligations:
         is_progress = event.what in _DOWNLOADS or (letters and event.what not in _ASIDES)
         since = self._since
         if since and event.what not in _AGENT_WAS_AWAY and event.time - since.time > GRACE:
-            self._judge(since, event, letters, bool(is_progress))
+            self._check_late(since, event, letters, bool(is_progress))
         elif since and self._in_a_log and event.what == T.STARTED:
-            self._judge_early(since, event)
+            self._check_early(since, event)
         if letters:
             self._since, self._states, self._has_reason = event, states, False
             self._announced[event.what] = event
@@ -98,7 +100,22 @@ class Obligations:
         if age > due.long_after and is_wanted:
             self._overdue(due, since, age, snapshot)
 
-    def _judge(
+    def end_of_log(self, last: Observation) -> None:
+        """A log can have lost the line that is owed, so its absence is never a finding."""
+        history, since = self._history, self._since
+        is_last = since and not self._task.shown and self._task.steps[-1].time <= last.time + RACE
+        if not (since and is_last and (due := self._due(since, may_be_dead=True))):
+            return
+        waited = history.log_ends.time_after(since)
+        has_ended = history.all(LogSign.MARKED) or history.collection
+        is_new_agent = history.node.start_between(since.time + RACE, since.time + waited)
+        if waited > due.long_after and not has_ended and not is_new_agent:
+            sentence = (
+                f"has {since.what}, and the log goes on for {span(waited)} without {due.what}."
+            )
+            self._findings.cannot_explain(self._task.name, sentence, since, None)
+
+    def _check_late(
         self, since: Observation, event: Observation, letters: tuple[str, ...], is_progress: bool
     ) -> None:
         automaton, waited = self._automaton, elapsed(since, event)
@@ -117,7 +134,7 @@ class Obligations:
             sentence = f"has {event.what} {span(waited)} after {since.what}, with no reason given."
             self._findings.cannot_explain(self._task.name, sentence, event, since)
 
-    def _judge_early(self, since: Observation, event: Observation) -> None:
+    def _check_early(self, since: Observation, event: Observation) -> None:
         """Only an agent's start cuts a restart delay short, and a log would show one."""
         delay = messages.wait(since) if since.what == T.RESTARTING else None
         if delay and at_most(since, event) < delay - 1:
@@ -161,10 +178,12 @@ class Obligations:
         return _Due(Signature.STOP_STUCK, "its end", after, long_after)
 
     def _logs_a_reason(self, since: Observation) -> bool:
+        """What was logged before a restart was announced is why it failed, and not why it waits."""
+        earliest = since.time + (since.source.resolution if since.what == T.RESTARTING else -GRACE)
         return any(
-            problem.task in ("", self._task.name)
+            problem.task in ("", self._task.name) and not is_routine(problem)
             and (problem.source.clock is not since.source.clock or problem.time is None
-                 or problem.time >= since.time - GRACE)
+                 or problem.time >= earliest)
             for problem in self._history.problems
         )  # fmt: skip
 

@@ -1,6 +1,6 @@
 """The order in which the tasks of a group start and stop."""
 
-from itertools import pairwise, permutations
+from itertools import permutations
 
 from ...model.events import EventType as T
 from ...model.invariants import Invariant
@@ -68,8 +68,14 @@ def _started_during(task: Timeline, other: Timeline, findings: AllocFindings) ->
 
 
 def _first_start(task: Timeline) -> list[TaskStep]:
-    for earlier, step in pairwise(task.all(T.TASK_SETUP, T.STARTED)):
-        return [step] if (earlier.what, step.what) == (T.TASK_SETUP, T.STARTED) else []
+    """None if an earlier run shows, or can hide among rows that were left out."""
+    is_set_up = False
+    for step in task.events:
+        if step.what == T.TERMINATED or (is_set_up and not (step.follows or task.is_logged)):
+            break
+        if step.what == T.STARTED:
+            return [step] * is_set_up
+        is_set_up |= step.what == T.TASK_SETUP
     return []
 
 

@@ -28,12 +28,16 @@ def check(history: History, findings: AllocFindings) -> None:
                 if not death or step.what in (T.TERMINATED, T.NOT_RESTARTING):
                     death = step
                 findings.tested(Invariant.NO_RESURRECTION)
-            elif step.letters and not step.after.may_be_dead:
+            elif (step.letters and not step.after.may_be_dead) or _asks_to_run_again(step):
                 death = None
         _after_collection(history, task, findings)
         _after_loss(history, task, findings)
     if not findings.has(Invariant.NO_RESURRECTION):
         _status_reverted(history, findings)
+
+
+def _asks_to_run_again(step: TaskStep) -> bool:
+    return step.explained and Letter.RESTART_ALL in step.letters
 
 
 def _unexplained(

@@ -9,7 +9,7 @@ from ..histories.nodes import first_between
 from ..histories.timeline import TaskStep, at_most, elapsed
 from ..readers import messages
 from ..readers.observations import LogSign
-from ..readers.times import span
+from ..readers.times import FINE, span
 from .automaton import Letter
 from .findings import AllocFindings, Citable
 from .follow import START_FAILURES
@@ -55,7 +55,8 @@ def _delays(history: History, task: Timeline, findings: AllocFindings) -> None:
         # An agent start ends the delay, which only a log shows; a log can have lost a few lines.
         is_plain = delay - waited > _CUT if task.is_logged else start.follows and waited <= _AT_ONCE
         if len(early) > 1 or is_plain:
-            sentence = f"was to restart in {span(delay)}, but started after {span(waited)}."
+            how_soon = f"after {span(waited)}" if waited > FINE else "at once"
+            sentence = f"was to restart in {span(delay)}, but started {how_soon}."
             source = restart.seen.source
             proved = source.agent_pid is not None and source == start.seen.source
             proved &= waited <= _AT_ONCE  # too short for a request and a whole run to be left out

@@ -19,12 +19,17 @@ from .automaton import Automaton, Circumstance
 from .findings import AllocFindings
 from .follow import letters_of
 from .obligations import Obligations
-from .tolerances import GRACE, RACE
+from .tolerances import GRACE, RACE, REBOOT
 
 _UP_TO_0_8 = re.compile(r"0\.[0-8]\.")
 _PAUSE, _AT_ONCE = int(Circumstance.AFTER_A_PAUSE), int(Circumstance.AT_ONCE)
+_LONG_PAUSE = int(Circumstance.AFTER_A_PAUSE | Circumstance.AFTER_A_REBOOT)
 _MAX_REORDERED = 6
-_SHOWN_AS = {"running": LogSign.SHOWN_RUNNING, "dead": LogSign.SHOWN_DEAD}
+_SHOWN_AS = {
+    "pending": LogSign.SHOWN_PENDING,
+    "running": LogSign.SHOWN_RUNNING,
+    "dead": LogSign.SHOWN_DEAD,
+}
 _LAST_USE_OF_0_8 = datetime(2021, 1, 1, tzinfo=UTC).timestamp()
 """Evidence that names no release is taken to be of 0.9 or later if it is dated after this."""
 
@@ -48,6 +53,19 @@ def check(
             is_in_order = step.follows or elapsed(before.seen, step.seen) > 0
             if not step.explained and step.is_event and is_in_order:
                 _cannot_follow(task, before.seen, step.seen, findings)
+    for snapshot in history.snapshots:
+        _status_fits_tasks(snapshot, findings)
+
+
+def _status_fits_tasks(snapshot: Snapshot, findings: AllocFindings) -> None:
+    """One failed task fails an allocation at once, but it is complete only when all are dead."""
+    running = [record for record in snapshot.tasks if record.state == "running"]
+    has_dead = not snapshot.has_all_tasks or any(one.state == "dead" for one in snapshot.tasks)
+    if running and (
+        snapshot.client == "complete" or (snapshot.client == "failed" and not has_dead)
+    ):
+        sentence = f"is shown as running in an allocation that is {snapshot.client}."
+        findings.cannot_explain(running[0].name, sentence, snapshot, None)
 
 
 def _releases(event: Observation, versions: list[str]) -> int:
@@ -134,6 +152,8 @@ def _follow(
             findings.cannot_explain(task.name, sentence, shown, last)
         else:
             owed.end(snapshot, record)
+    elif stretch.in_a_log:
+        owed.end_of_log(events[-1])
 
 
 def _end_of_instant(events: list[Observation], at: int) -> int:
@@ -174,8 +194,9 @@ def _explained(
 
 def _timing(last: Observation | None, event: Observation) -> int:
     if last is None or event.source.clock is ClockKind.NONE:
-        return _PAUSE | _AT_ONCE
-    gap = event.time - last.time
+        return _LONG_PAUSE | _AT_ONCE
+    if (gap := event.time - last.time) >= REBOOT:
+        return _LONG_PAUSE
     return _PAUSE if gap >= RACE else _AT_ONCE if gap <= event.source.resolution + SAME_EVENT else 0
 
 

@@ -3,6 +3,9 @@
 RACE = 3
 """Events this close to a task's end can have crossed it."""
 
+REBOOT = 20
+"""No host goes down and brings its agent back in less."""
+
 GRACE = 60
 """Added to every deadline, for a loaded host and for reports on their way."""
 

@@ -19,7 +19,7 @@ from ..readers.observations import (
 from ..readers.times import QUARTER_HOUR
 from .containers import name_problems, name_tables
 from .identity import full_ids, identify
-from .nodes import NodeLog, NodeLogs
+from .nodes import LogEnds, NodeLog, NodeLogs
 from .settings import KnownSettings, SettingsIndex
 from .timeline import TaskStep, grouped, in_order, merge
 
@@ -62,6 +62,7 @@ class History:
     snapshots: list[Snapshot]
     commands: list[Command]  # these and the next name no allocation, so every history has them
     other_kills: list[Observation]  # processes that the host saw Nomad end
+    log_ends: LogEnds
     tasks: list[Timeline] = field(default_factory=list)
     sightings: list[Sighting] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)  # of its tasks too, in the order read
@@ -93,7 +94,7 @@ def histories(evidence: Evidence) -> Iterator[History]:
     snapshots = grouped(named, lambda snapshot: snapshot.alloc)
     sightings = grouped(evidence.sightings, lambda seen: ids.get(seen.alloc, seen.alloc))
     problems = grouped(evidence.problems, lambda seen: ids.get(seen.alloc, seen.alloc))
-    nodes = NodeLogs(evidence, logs)
+    nodes, log_ends = NodeLogs(evidence, logs), LogEnds(evidence)
     settings = SettingsIndex(evidence.settings, ids, _task_names(evidence))
     kills = [sign for sign in evidence.log if sign.what == LogSign.OTHER_KILLED][:MAX_OTHER_KILLS]
     is_one = len({snapshot.alloc[:8] for snapshot in evidence.snapshots}) == 1
@@ -104,7 +105,7 @@ def histories(evidence: Evidence) -> Iterator[History]:
         for number, (log, shown) in enumerate(_by_clock(whole_log, snapshots[alloc])):
             node = nodes.of(log[0]) if log else NodeLog()
             signs = in_order([seen for seen in log if not seen.task])
-            history = History(alloc, node, signs, shown, evidence.commands, kills)
+            history = History(alloc, node, signs, shown, evidence.commands, kills, log_ends)
             history.tasks = list(_timelines(alloc, log, shown, settings))
             history.sightings = [] if number else sightings[alloc]
             history.problems = [] if number else problems[alloc]

@@ -4,7 +4,7 @@ from bisect import bisect_left
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
-from ..readers.observations import AllocList, ClockKind, Evidence, LogSign, Observation
+from ..readers.observations import AllocList, ClockKind, Evidence, LogSign, Observation, Problem
 
 
 @dataclass(eq=False)
@@ -23,6 +23,24 @@ class NodeLog:
 def first_between(signs: list[Observation], earlier: float, later: float) -> Observation | None:
     at = bisect_left(signs, earlier, key=lambda sign: sign.time)
     return signs[at] if at < len(signs) and signs[at].time <= later else None
+
+
+class LogEnds:
+    """The last time that each stream of a log shows."""
+
+    def __init__(self, evidence: Evidence) -> None:
+        self._ends: dict[tuple[int, ClockKind], float] = {}
+        for lines in (evidence.log, evidence.views):
+            for seen in lines:
+                key = seen.source.stream, seen.source.clock
+                if seen.time > self._ends.get(key, 0):
+                    self._ends[key] = seen.time
+
+    def time_after(self, seen: Observation | Problem) -> float:
+        """For how long the log goes on after one of its lines."""
+        if seen.time is None or seen.source.clock is ClockKind.NONE:
+            return 0
+        return max(self._ends.get((seen.source.stream, seen.source.clock), 0) - seen.time, 0)
 
 
 class NodeLogs:

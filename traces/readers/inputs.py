@@ -137,7 +137,7 @@ def _unpack(
         stream: Any = _CountedStream(raw, expansion, depth)
         head = stream.head
         # A power cut leaves a run of zeros in a log, which is text all the same.
-        sample = re.sub(rb"\0{64,}", b"", head)
+        sample = re.sub(rb"\0{8,}", b"", head)
         opener = next((o for magic, o in _COMPRESSIONS.items() if head.startswith(magic)), None)
         if opener:
             yield from _unpack(name, opener(stream), expansion, depth + 1, found)

@@ -49,6 +49,7 @@ class LogSign(StrEnum):
     OTHER_KILLED = "Nomad ended a process"
     DRAINED = "drain declared complete"
     MENTIONED = "named in the log"  # by a line that says nothing of a lifecycle
+    SHOWN_PENDING = "shown as pending"
     SHOWN_RUNNING = "shown as running"
     SHOWN_DEAD = "shown as dead"
     SHOWN_FINISHED = "shown as finished"

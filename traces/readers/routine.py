@@ -1,0 +1,15 @@
+"""Warnings and errors that healthy starts, stops and agent restarts log too."""
+
+import re
+
+from .observations import Problem
+
+_ROUTINE = re.compile(
+    r"task api socket|[Ss]tats|log fifo|output pipe|stdio service|plugin (?:process exited|failed)"
+    r"|closing client during Kill|destroying executor|failed to (?:reattach|ping)|logmon shutdown"
+    r"|already terminated|docker logger|^postrun failed|^error recovering task"
+)
+
+
+def is_routine(problem: Problem) -> bool:
+    return bool(_ROUTINE.search(problem.text.partition(": ")[0]))
