@@ -109,7 +109,7 @@ class Machine:
         invariants: Iterable[OwnInvariant] = (),
         time_limit: float | None = None,
     ) -> Check:
-        """Search every interleaving, for the sixteen invariants and any of your own."""
+        """Search every interleaving, for the built-in invariants and any of your own."""
         own = named(invariants)
         extra = ExtraMonitors(self._real, own)
         extra.machine.untried.update(changed_rows(self._real))
@@ -153,7 +153,7 @@ class Machine:
 
 
 def invariants() -> Figure:
-    """The sixteen invariants, each with its sentence."""
+    """The invariants, each with its sentence."""
     return Figure(markdown.invariants_table())
 
 

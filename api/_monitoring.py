@@ -1,4 +1,4 @@
-"""What the API monitors beside the sixteen invariants: the user's own, and well-formed rows."""
+"""What the API monitors beside the built-in invariants: the user's own, and well-formed rows."""
 
 import inspect
 from collections.abc import Callable, Iterable, Sequence

@@ -1,7 +1,6 @@
 """The supervisor, put together: lock, store, host, drivers, control plane, socket and event log."""
 
 import contextlib
-import functools
 import os
 import random
 import time
@@ -33,7 +32,7 @@ from .runner import Runner
 from .store.sqlite import SqliteStore
 
 REMEMBERED_STEPS = 64
-"""`step` is pure, and until they have processes a group's allocations take the same steps."""
+"""Until they have processes a group's allocations take the same steps."""
 
 
 @dataclass(frozen=True)
@@ -92,7 +91,7 @@ async def assemble(
             agent = agent_class(
                 wrap_store(store),
                 clock,
-                step=functools.lru_cache(REMEMBERED_STEPS)(machine.step),
+                step=machine.remembering(REMEMBERED_STEPS),
                 max_finished=settings.max_finished,
                 jitter=jitter,
                 write_log=events.write,

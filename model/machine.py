@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any, TypeVar
 
 from .allocation import ALLOCATION
@@ -42,6 +43,10 @@ class Machine:
     def step(self, entry: Entry, event: Event) -> tuple[Entry, tuple[Effect, ...]]:
         """The next state of one allocation, and the effects to perform, in order."""
         return self.explain(entry, event)[:2]
+
+    def remembering(self, steps: int) -> StepFunction:
+        """As `step`, but its latest results are kept. That is safe because it is pure."""
+        return lru_cache(steps)(self.step)
 
     def explain(
         self, entry: Entry, event: Event

@@ -86,6 +86,13 @@ def reschedule_delay(policy: ReschedulePolicy, streak: int) -> float:
     return min(delay, policy.max_delay) if policy.max_delay else delay
 
 
+def recent_reschedules(
+    times: tuple[int, ...], *, failed: int, interval: int, unlimited: bool
+) -> tuple[int, ...]:
+    """Those that count against the policy: its interval ends at the failure, and not now."""
+    return () if unlimited else tuple(at for at in times if at > failed - interval)
+
+
 def may_reschedule(t: _Turn) -> bool:
     return t.event.policy.unlimited or t.event.recent < t.event.policy.attempts
 

@@ -1,1 +1,1 @@
-"""The simulated and Linux worlds, their judges, the defects and the searches."""
+"""The simulated and Linux worlds, the defects and the searches."""

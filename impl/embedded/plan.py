@@ -181,10 +181,9 @@ class Plan:
 
 
 def _recent(occupant: Occupant, rules: RescheduleBlock, failed: int) -> tuple[int, ...]:
-    """The reschedules that count against the policy."""
-    if rules.unlimited:
-        return ()
-    return tuple(at for at in occupant.rescheduled if at > failed - rules.interval)
+    return slots.recent_reschedules(
+        occupant.rescheduled, failed=failed, interval=rules.interval, unlimited=rules.unlimited
+    )
 
 
 def _policy(rules: RescheduleBlock) -> ReschedulePolicy:

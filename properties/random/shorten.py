@@ -36,14 +36,13 @@ def _up_to_violation(found: Recording, invariant: str) -> tuple[Scenario, Violat
 
 
 def _guesses(whole: Scenario, violation: Violation) -> Iterator[Scenario]:
-    """The task that the violation names, alone; then its allocation alone."""
+    """Each task of the violation's allocation alone; then that allocation alone."""
     placement = next(each for each in whole.placements if each.id == violation.alloc)
     placement = placement._replace(previous=None)
     steps = tuple(step for step in whole.steps if step.alloc in (None, violation.alloc))
     for task in placement.group.tasks:
-        if task.name in violation.message.replace(",", " ").split():
-            alone = placement._replace(group=placement.group._replace(tasks=(task,)), ports=())
-            yield Scenario((alone,), tuple(s for s in steps if s.task in (None, task.name)))
+        alone = placement._replace(group=placement.group._replace(tasks=(task,)), ports=())
+        yield Scenario((alone,), tuple(s for s in steps if s.task in (None, task.name)))
     yield Scenario((placement,), steps)
 
 

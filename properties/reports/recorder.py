@@ -77,12 +77,12 @@ class Recorder:
         self._simulated: SimulatedWorld | None = None
         if isinstance(where, Machine):
             self._machine = where
-            world = SimulatedWorld(placements, self._hear, self._step, self._log.append)
+            world = SimulatedWorld(placements, self._record_fact, self._step, self._log.append)
             self.world = self._simulated = world
             if set_up:
                 set_up(world.state)
         else:
-            self.world = where(placements, self._hear)
+            self.world = where(placements, self._record_fact)
         self.record()
 
     def take(self, step: Step) -> bool:
@@ -113,7 +113,7 @@ class Recorder:
         steps, world = [*self.results[1:end], whole], self.world
         return Recording(scenario, steps, self.results, options, world.faults, world.hazards)
 
-    def _hear(self, alloc: str, fact: Fact) -> None:
+    def _record_fact(self, alloc: str, fact: Fact) -> None:
         self._facts.append((alloc, fact))
 
     def _step(self, entry: Entry, event: Event) -> tuple[Entry, tuple[Effect, ...]]:

@@ -69,7 +69,7 @@ def spin(managers, folder):
 
 
 def own_machine(name, folder):
-    """One configuration of the default scope, in one process, with every judge and cycle search."""
+    """One configuration of the default scope, in one process, with monitors and cycle search."""
     from allocward.properties.search.check import search
     from allocward.properties.search.scopes import SCOPES
 

@@ -26,7 +26,7 @@ ROWS = (  # work, name, title, unit, factor
     ),
     ("two-phase", "time", "whole search", "s", 1),
     ("two-phase", "rate", "search alone", "edges/s", 1),
-    ("machine", "rate", "search with judges", "edges/s", 1),
+    ("machine", "rate", "search with monitors", "edges/s", 1),
     ("rules", "rate", "rule executions", "/s", 1),
 )
 

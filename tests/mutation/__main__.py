@@ -22,7 +22,12 @@ def main():
     parser = argparse.ArgumentParser(prog="python -m mutation", description=__doc__)
     parser.add_argument("--jobs", type=int, default=2, help="processes to use (default: 2)")
     parser.add_argument("--record", action="store_true", help=f"rewrite {SECOND_SURVIVORS.name}")
+    parser.add_argument("--only", metavar="TEXT", help="say what catches each mutant named so")
     options = parser.parse_args()
+    if options.only:
+        for name in (name for name in BY_NAME if options.only in name):
+            print(f"{name}: {', '.join(_verdict(name).caught_by) or 'not caught'}")
+        return False
     with ProcessPoolExecutor(options.jobs) as pool:
         verdicts = dict(zip(BY_NAME, pool.map(_verdict, BY_NAME), strict=True))
     first, second = ([(m, verdicts[m.name]) for m in family] for family in (FIRST, SECOND))

@@ -99,7 +99,7 @@ def test_text_from_the_input_stays_text():
 def test_an_inconclusive_result_says_what_to_collect_and_what_was_not_tested():
     result = replay_text("It hangs, see the screenshot.")
     assert "nomad alloc status -verbose ALLOC" in shown(result)
-    assert len(result.untested) == 16
+    assert result.untested == list(Invariant)
     assert "no-ghost-events" not in replay_text(DONE).untested
 
 

@@ -101,7 +101,7 @@ def simulate_lone_node(
             raise _EnoughRuns
 
     @hypothesis.seed(seed)
-    def attack() -> LoneNodeRules:
+    def new_run() -> LoneNodeRules:
         return LoneNodeRules(NodeRun(counting), report, f"{seed} {result.runs}")
 
     settings = hypothesis.settings(
@@ -115,7 +115,7 @@ def simulate_lone_node(
         verbosity=hypothesis.Verbosity.quiet,
     )
     with suppress(_EnoughRuns):
-        run_state_machine_as_test(attack, settings=settings)  # type: ignore[arg-type]
+        run_state_machine_as_test(new_run, settings=settings)  # type: ignore[arg-type]
     return result
 
 

@@ -5,7 +5,7 @@ import itertools
 import logging
 from collections import Counter
 from collections.abc import Callable, Coroutine, Iterator
-from functools import lru_cache, partial
+from functools import partial
 from pathlib import Path
 from typing import Any, cast
 
@@ -38,7 +38,7 @@ MAX_SETTLING_SECONDS = 120
 
 _NODE = NodeInfo("node", "node")
 _QUIET = logging.Logger("simulated", logging.CRITICAL)  # Its full disks are nobody's concern.
-_step = lru_cache(4096)(SOUND.step)
+_step = SOUND.remembering(4096)
 
 
 class LoneNode:

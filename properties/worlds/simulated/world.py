@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
-from functools import lru_cache
 
 from ....model.invariants.monitors import REMEMBERED, Violation
 from ....model.machine import SOUND, Machine, StepFunction
@@ -56,5 +55,5 @@ class SimulatedWorld:
 
 
 def simulated(machine: Machine = SOUND) -> OpenWorld:
-    step = lru_cache(REMEMBERED)(machine.step)
+    step = machine.remembering(REMEMBERED)
     return lambda placements, listener: SimulatedWorld(placements, listener, step)
