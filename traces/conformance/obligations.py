@@ -155,7 +155,7 @@ class Obligations:
         if self._has_reason or self._logs_a_reason(since):
             return None
         if since.what != T.RESTARTING:
-            after = DOWNLOAD if since.what in _DOWNLOADS else FIRST_START
+            after: float = DOWNLOAD if since.what in _DOWNLOADS else FIRST_START
             return _Due(Signature.START_STUCK, "its start", after, after)
         if (delay := messages.wait(since)) is None:
             return None
