@@ -1,4 +1,4 @@
-"""Trouble that names no allocation: work that was never placed, nodes, and stray errors."""
+"""Trouble that names no allocation: work that was never placed, jobs, nodes, and stray errors."""
 
 import re
 from collections.abc import Iterator
@@ -10,9 +10,11 @@ from .allocations import of_lines
 from .commands import Target
 from .explanation import Cause, Condition, Explanation, Rank, Trouble, explained, quoting
 from .logged import telling
-from .surroundings import Surroundings
+from .surroundings import SETTLED, Surroundings
 
 MAX_REASONS = 6
+MANY_REJECTIONS = 5
+"""An evaluation of a service fails after this many attempts."""
 
 # What ran out on the nodes that were left says more than which nodes were left out.
 _WEIGHTS = ("^Dimension|^Quota", "^Constraint", "^No nodes are", "exhausted", "^No nodes", "")
@@ -32,7 +34,19 @@ def explain_cluster(around: Surroundings, found: list[Explanation]) -> Iterator[
         yield from (
             _drain(node, lines[-1]) for node, lines in _by_subject(unused[ProblemKind.DRAIN])
         )
+    for job, lines in _by_subject(unused[ProblemKind.EVALUATION]):
+        yield _evaluation(job, lines[-1])
+    for node, lines in _by_subject(unused[ProblemKind.PLAN_REJECTED]):
+        yield _rejection(node, lines[-1], around)
+    for job, lines in _by_subject(unused[ProblemKind.DEPLOYMENT]):
+        yield _deployment(job, lines[-1])
+    for plugin, lines in _by_subject(unused[ProblemKind.PLUGIN]):
+        yield _plugin(plugin, lines)
+    for _, lines in _by_subject(unused[ProblemKind.PANIC]):
+        yield _panic(lines[-1], around)
     has_answer = any(one.rank.is_current for one in found)
+    if not any(one.rank <= Rank.WAITING for one in found):
+        yield from map(_loose_error, unused[ProblemKind.LOOSE_ERROR])
     for kind in (ProblemKind.KERNEL_OOM, ProblemKind.CHECK):
         yield from _strays([lines for _, lines in _by_subject(unused[kind])], has_answer, around)
     # Any busy client logs errors. One matters here if nothing else does, and no start follows.
@@ -83,6 +97,60 @@ def _drain(node: str, line: Problem) -> Explanation:
     )
     one.target = Target(node=node, noun="node")
     return one
+
+
+def _evaluation(job: str, line: Problem) -> Explanation:
+    sentence = quoting("The scheduler gave up on its evaluation", line.text)
+    cause = Cause(Trouble.EVALUATION, sentence, line.text, (line,))
+    one = explained(Condition.NOT_SHOWN, None, Rank.FAILING, cause)
+    one.target = Target(job=job, noun="job")
+    return one
+
+
+def _rejection(node: str, line: Problem, around: Surroundings) -> Explanation:
+    """Two schedulers that want the same room cause a few. The one that loses then tries again."""
+    times = f" {line.count:,} times" * (line.count > 1)
+    sentence = quoting(f"The leader refused to place work on it{times}", line.text)
+    is_lasting = line.count >= MANY_REJECTIONS and around.time_after(line) <= SETTLED
+    cause = Cause(Trouble.EVALUATION, sentence, line.text, (line,))
+    one = explained(Condition.NOT_SHOWN, line, Rank.FAILING if is_lasting else Rank.UNCLEAR, cause)
+    one.target = Target(node=node, noun="node")
+    return one
+
+
+def _deployment(job: str, line: Problem) -> Explanation:
+    sentence = quoting("Nomad stopped rolling out this version of the job", line.text)
+    cause = Cause(Trouble.DEPLOYMENT, sentence, line.text, (line,))
+    one = explained(Condition.FAILED, None, Rank.CONSEQUENCE, cause)
+    one.target = Target(job=job, noun="deployment")
+    return one
+
+
+def _plugin(name: str, lines: list[Problem]) -> Explanation:
+    text = "; ".join(line.text for line in lines)
+    sentence = quoting(f'The volumes of the plugin "{name}" cannot be used', text)
+    cause = Cause(Trouble.PLUGIN, sentence, name, tuple(lines))
+    one = explained(Condition.NOT_SHOWN, None, Rank.FAILING, cause)
+    one.target = Target(noun="CSI plugin")
+    return one
+
+
+def _panic(line: Problem, around: Surroundings) -> Explanation:
+    times = f" {line.count:,} times" * (line.count > 1)
+    sentence = quoting(f"Nomad itself crashed{times}, in {line.subject}", line.text)
+    rank = Rank.RECOVERED if around.is_agent_back(line) else Rank.FAILED
+    cause = Cause(Trouble.PANIC, sentence, f"{line.subject}: {line.text}", (line,))
+    one = explained(Condition.NOT_SHOWN, None, rank, cause)
+    one.target = Target(noun="node")
+    return one
+
+
+def _loose_error(line: Problem) -> Explanation:
+    sentence = quoting("The evidence gives this error, but not its task or time", line.text)
+    kind = Trouble.TEMPLATE if "Missing: " in line.text else Trouble.START
+    return explained(
+        Condition.NOT_SHOWN, None, Rank.UNCLEAR, Cause(kind, sentence, line.text, (line,))
+    )
 
 
 def _strays(

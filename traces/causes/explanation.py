@@ -80,6 +80,10 @@ class Trouble(StrEnum):
     PLACEMENT = auto()
     DRAIN = auto()
     NODE = auto()
+    EVALUATION = auto()
+    DEPLOYMENT = auto()
+    PLUGIN = auto()
+    PANIC = auto()
     EVICTED = auto()
 
 

@@ -9,7 +9,7 @@ from ..readers import messages
 from ..readers.observations import LogSign, Problem, ProblemKind
 from ..readers.times import span
 from .explanation import Cause, Trouble, quoting
-from .logged import telling
+from .logged import logged_cause, telling
 from .progress import Failure, TaskProgress
 from .surroundings import Surroundings, is_after
 
@@ -54,6 +54,10 @@ def failure_cause(progress: TaskProgress, history: History, around: Surroundings
         cause = _by_type(step)
         of_hooks = [line for line in logged if "hook" in line.subject or not step.seen.text]
         cause = cause._replace(lines=(step, *of_hooks[-1:]))
+        # A hook can log what a program or a service answered, and leave that out of the event.
+        if of_hooks and of_hooks[-1].text.rpartition(": ")[2] not in step.seen.text:
+            more = logged_cause(of_hooks[-1]).sentence
+            cause = cause._replace(sentence=f"{cause.sentence} {more}")
     elif fired := _near(checks, step):
         kind, lead = _BY_TYPE[T.RESTART_SIGNALED]
         cause = _with_checks(Cause(kind, f"{lead}.", "", ()), fired, around)

@@ -21,7 +21,14 @@ _BLOCKS = re.compile(
 def telling(problems: list[Problem]) -> list[Problem]:
     """The most telling last: an error rather than a wait, and then the newest."""
     kept = [p for p in problems if not _ROUTINE.search(p.text.partition(": ")[0])]
+    if len(kept) > 1 and _is_cut_repeat(kept[-1], kept[-2]):
+        kept.pop()
     return sorted(kept, key=lambda problem: (not problem.is_waiting, blocks_start(problem)))
+
+
+def _is_cut_repeat(last: Problem, before: Problem) -> bool:
+    """A paste often ends in the middle of a line, before its error."""
+    return last.task == before.task and before.text.startswith(last.text)
 
 
 def blocks_start(problem: Problem) -> bool:
@@ -31,7 +38,8 @@ def blocks_start(problem: Problem) -> bool:
 
 def logged_cause(problem: Problem, lead: str = "") -> Cause:
     times = f" {problem.count:,} times" * (problem.count > 1)
+    who = "a server" if problem.subject.partition(".")[0] in ("nomad", "worker") else "the client"
     said = "the last that the client logged of it is" if problem.is_waiting else ""
-    words = f"{lead}, and " * bool(lead) + (said or f"the client logged this{times}")
+    words = f"{lead}, and " * bool(lead) + (said or f"{who} logged this{times}")
     sentence = quoting(words[0].upper() + words[1:], problem.text)
     return Cause(Trouble.LOGGED, sentence, problem.text, (problem,))

@@ -6,6 +6,7 @@ from ..histories.timeline import grouped
 from ..readers.observations import (
     ClockKind,
     Evidence,
+    LogSign,
     Observation,
     Problem,
     ProblemKind,
@@ -26,6 +27,11 @@ class Surroundings:
         self.kills = KernelKills(self.unnamed[ProblemKind.KERNEL_OOM], self.is_single)
         self._starts = {
             seen.source.stream: seen for seen in evidence.log if seen.what == EventType.STARTED
+        }
+        self._last_lines = {
+            seen.source.file: seen.line
+            for seen in (evidence.log if self.unnamed[ProblemKind.PANIC] else ())
+            if seen.what != LogSign.AGENT_STOPPED
         }
         self._ends: dict[tuple[int, ClockKind], float] = {}
         for lines in (evidence.log, evidence.views):
@@ -53,6 +59,10 @@ class Surroundings:
         """Whether its client started a task after it."""
         start = self._starts.get(problem.source.stream)
         return start is not None and not is_after(problem, start)
+
+    def is_agent_back(self, problem: Problem) -> bool:
+        """Whether its file goes on to show an agent at work."""
+        return problem.line < self._last_lines.get(problem.source.file, 0)
 
     def age(self, history: History, seen: Observation) -> float:
         """How long ago an event was, at the least, when the evidence was taken."""

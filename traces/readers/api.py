@@ -114,7 +114,7 @@ class ApiReader:
         for kind, key, text, subject, task, time in problems_in(value):
             line, text = self._place(f'"{key}"'), text[:MAX_TEXT]
             problem = Problem(kind, self._stream, line, text, time, "", task, subject[:128])
-            self.context.problems.add(problem, f"{subject}: {text}")
+            self.context.problems.add(problem, f"{subject}: {text}" if subject else text)
             self.context.forms["API JSON"] = None
 
     def _place(self, needle: str) -> int:
@@ -193,6 +193,8 @@ class ApiReader:
                 task.events.append(self._event(alloc, name, event))
             else:
                 task.gaps.append(len(task.events))
+                if event is state["Events"][-1]:  # Its Type and Time come last, and were cut off.
+                    self._problems(as_object(event))
         if task.events and task.events[0].time > task.events[-1].time + 1:
             task.events.reverse()
             task.gaps = [len(task.events) - at for at in task.gaps]

@@ -23,8 +23,8 @@ def prefilter(with_echoes: bool) -> re.Pattern[str]:
     messages.remove(re.escape("allocation updates"))
     others = [*known.PROSE_STARTS, BELOW_WARNING, CONTAINER_STARTED, f" *{BANNER_VERSION}"]
     wanted = "|".join([*messages, *others])
-    # A warning matters if it has an ID, or comes from a part of the agent that runs tasks.
-    no_id = r"(?![^\n]*-[0-9a-f]{4}-[0-9a-f]{12})"
+    # A warning matters if it has an ID or a task, or is from a part of the agent that runs tasks.
+    no_id = r"(?![^\n]*-[0-9a-f]{4}-[0-9a-f]{12})(?![^\n]* task \\?[\"'])"
     elsewhere = rf"(?![\w.-]*?(?:{RUNS_TASKS}))"
     text = (
         r"[^\[\n{]*+(?:\[[ \d.]++\][^\[\n{]*+){0,2}"

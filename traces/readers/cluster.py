@@ -1,4 +1,4 @@
-"""What Nomad's commands print of placements, drains, nodes and checks."""
+"""What Nomad's commands print of evaluations, deployments, placements, drains, nodes and health."""
 
 import re
 
@@ -15,6 +15,8 @@ _REASON = re.compile(
     r"|(?:Class|Constraint) .*(?: nodes? excluded by filter| filtered \d+ nodes?)"
     r"|\S.{0,200} exhausted on \d+ nodes?)"
 )
+_EVALUATED = re.compile(r'(?:==> )?(Evaluation "[0-9a-f-]{8,36}" finished with status "(\w+)")')
+_TRIGGERED = re.compile(r'Evaluation triggered by job "([^"]{1,128})"')
 _DRAINING = re.compile(rf'Alloc "({UUID})" (?:draining|marked for migration)')
 _ENDED = re.compile(rf'Alloc "({UUID})" status \w+ -> (?:complete|failed|lost)')
 _DRAINED = re.compile(r"(All allocations on node)|Drain complete|.* drain (?:complete|strategy un)")
@@ -29,29 +31,33 @@ _CHECK_ROW = re.compile(
 )
 _ASKS_FOR_CHECKS = re.compile(r"alloc checks(?: -\S+)* ([0-9a-f][0-9a-f-]{2,35})\b")
 DOWN = ("down", "disconnected")
+DEPLOYMENT_FAILED = re.compile(r"Failed (?:due to|because of) ")
 
 
 class ClusterReader:
     def __init__(self, context: ReadContext) -> None:
         self.context = context
         self._when: Moment | None = None  # of the present line
-        self._group = self._node = self._checked = ""
+        self._job = self._group = self._node = self._checked = ""
         self._is_placed = False  # the reasons that follow only tell how a node was chosen
         self._fields: dict[str, str] = {}
+        self._described: tuple[int, str] | None = None  # a line, which comes before its job's
         self._drained: dict[str, None] = {}
         self._awaited: dict[str, tuple[Problem, str]] = {}  # by a drain; each with its line
-        self._nodes: dict[tuple[ProblemKind, str], tuple[Problem, str]] = {}
+        self._standing: dict[tuple[ProblemKind, str], tuple[Problem, str]] = {}
 
     def command(self, text: str) -> None:
         found = _ASKS_FOR_CHECKS.search(text)
         self._checked = found[1] if found else ""
-        self._group, self._is_placed, self._fields = "", False, {}
+        self._job, self._group, self._is_placed, self._fields = "", "", False, {}
 
     def field(self, line: str) -> None:
-        """Look at a line that may be a field of `node status` or `alloc checks`."""
+        """Look at a line that may be a field of a status, or of `alloc checks`."""
         if "=" not in line or not (found := FIELD.fullmatch(line)):
             return
         name, value = found.groups()
+        if name == "ID" and "Periodic" in self._fields:  # A job's status goes on to its deployment.
+            self._job = self._fields.get("Name", "")
         if name == "ID" or len(self._fields) > 100:
             self._fields, self._is_placed = {}, False
         fields, self._when = self._fields, None
@@ -63,6 +69,20 @@ class ClusterReader:
         elif name == "Output" and fields.get("Status") == "failure":
             self._when = moment(fields.get("Timestamp", ""))
             self._check(self._checked, fields.get("Task", ""), fields.get("Name", ""), value)
+        elif name == "Description" and "Status" in fields:
+            job = fields.get("Job ID", self._job)
+            text = value * (fields["Status"] == "failed" and bool(DEPLOYMENT_FAILED.match(value)))
+            self._state(ProblemKind.DEPLOYMENT, job, text, job)
+        elif name == "Job ID" and "TriggeredBy" in fields:
+            text = fields.get("Status Description", "") * (fields.get("Status") == "failed")
+            self._state(ProblemKind.EVALUATION, value, text, value, self._described)
+        elif name in ("Controllers Expected", "Nodes Expected") and value.isdecimal():
+            part, plugin = name.split()[0], fields.get("Plugin ID") or fields.get("ID", "")
+            text = f"{part} Healthy = 0, {name} = {value}"
+            is_down = fields.get(f"{part} Healthy") == "0" and value != "0"
+            self._state(ProblemKind.PLUGIN, f"{plugin} {part}", text * is_down, plugin)
+        elif name == "Status Description":
+            self._described = self.context.line, self.context.text
 
     def take(self, line: str, alloc: str) -> bool:
         """`alloc` is the allocation whose status is being read, if any."""
@@ -76,6 +96,11 @@ class ClusterReader:
         elif found := _REASON.fullmatch(text):
             if not self._is_placed:
                 self._add(ProblemKind.PLACEMENT, found["text"], self._group)
+        elif found := _TRIGGERED.match(text):
+            self._job = found[1]
+        elif found := _EVALUATED.match(text):
+            said = found[1] * (found[2] == "failed")
+            self._state(ProblemKind.EVALUATION, self._job, said, self._job)
         elif found := _NODE_EVENT.match(text):
             self._add(ProblemKind.NODE_DOWN, found[1], self._node_name())
         elif found := _NODE_ROW.match(line):
@@ -90,7 +115,7 @@ class ClusterReader:
         return True
 
     def close(self) -> None:
-        for problem, line in [*self._awaited.values(), *self._nodes.values()]:
+        for problem, line in [*self._awaited.values(), *self._standing.values()]:
             self.context.problems.add(problem, line)
             self.context.forms["status"] = None
 
@@ -117,10 +142,22 @@ class ClusterReader:
         return found is not None
 
     def _node_state(self, kind: ProblemKind, node: str, text: str, subject: str) -> None:
-        """The last that is shown of a node stands. No text means that all is well."""
-        self._nodes.pop((kind, node[:8]), None)
+        self._state(kind, node[:8], text, subject)
+
+    def _state(
+        self,
+        kind: ProblemKind,
+        key: str,
+        text: str,
+        subject: str,
+        at: tuple[int, str] | None = None,
+    ) -> None:
+        """The last that is shown of a node, job or plugin stands. No text means all is well."""
+        self._standing.pop((kind, key), None)
         if text:
-            self._nodes[kind, node[:8]] = self._problem(kind, text, subject), self.context.text
+            problem = self._problem(kind, text, subject)
+            problem.line, quote = at or (problem.line, self.context.text)
+            self._standing[kind, key] = problem, quote
 
     def _node_name(self) -> str:
         return self._fields.get("Name") or self._fields.get("ID", "")

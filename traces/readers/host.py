@@ -4,7 +4,7 @@ import re
 
 from .context import UUID, ReadContext
 from .observations import InputSource, LogSign, Sighting, Thing
-from .times import DATED, Moment, duration, moment
+from .times import DATED, SYSLOG, Moment, duration, moment
 
 MAX_COMMAND = 400
 
@@ -36,6 +36,7 @@ _PS_ROW = re.compile(
     r"(?P<columns>.{0,120}?)(?<![^ ])(?P<command>(?:\\_ |[/\[]|[A-Za-z]:[\\/]|\./|nomad ).*)"
 )
 _PS_TIME = re.compile(r".*\d:\d\d(?:\.\d\d)? +(?:\d{4} +)?(?P<command>\S.*)")
+_SYSLOG_TIME = re.compile(SYSLOG)  # Its month and day would pass for a user and a PID.
 _EXECUTOR = re.compile(r"nomad\S* executor\b")
 _ONLOOKER = re.compile(
     r"(?:sudo )?(?:\S*/)?(?:e?grep|tail|less|more|cat|vim?|nano|watch|ls|du|find|lsof|strace)\b"
@@ -143,6 +144,8 @@ class HostReader:
         return True
 
     def _ps(self, line: str, indent: int) -> bool:
+        if _SYSLOG_TIME.match(line):
+            return False
         timed = _PS_TIME.match(line[:200])
         row = _PS_ROW.match(line) or (_PS_ROW.match(f"{line} /") if timed else None)
         if not row or not (self._in_ps or timed or _ALLOC_PATH.search(line)):

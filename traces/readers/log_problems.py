@@ -25,14 +25,20 @@ NODES = (
     r"node (?:\S+ )?TTL expired|missed heartbeat|heartbeat missed|error heartbeating"
     r"|heartbeating failed|stopping alloc for stop_after_client_disconnect"
 )
-BELOW_WARNING = f"{WAITS}|{CHECKS}|{NODES}"
-_NOTABLE = re.compile(f"(?P<waits>{WAITS})|(?P<check>{CHECKS})|(?P<node>{NODES})")
+RETRIES = r"failed to (?:create|start) container|failed to start task because"
+"""A driver logs these below WARN, and can go on trying for many minutes without an event."""
+
+PLANS = r"plan for node (?:\S+ )?rejected"
+BELOW_WARNING = f"{WAITS}|{CHECKS}|{NODES}|{RETRIES}|{PLANS}"
+_NOTABLE = re.compile(
+    f"(?P<waits>{WAITS})|(?P<check>{CHECKS})|(?P<node>{NODES})|{RETRIES}|(?P<plan>{PLANS})"
+)
 RUNS_TASKS = r"driver|hook|runner|executor|logmon|csi|vault|artifact|template"
 _RUNS_TASKS = re.compile(RUNS_TASKS)
 _TEMPLATE_RUNNER = re.compile(r"\((?:runner|view|watcher|child|clients)\) ")
 _SOUNDS_BAD = re.compile(r"(?i)(?:failed|error|unable)\b|.*\berr(?:or)?=\S")
 _HOOK = re.compile(r"(running|finished) [a-z-]{4,10} hooks?\b")
-_OLD_NODE = re.compile(rf"node '({UUID})'")
+_OLD_NODE = re.compile(rf"node ['\"]({UUID})")
 _OLD_CHECK = re.compile(r"[Cc]heck [\"']([^\"']+)")
 
 
@@ -53,7 +59,7 @@ class LogProblemReader:
         context, (alloc, task) = self.context, names_of(record)
         alloc = alloc if ALLOC_ID.fullmatch(alloc) else ""
         notable = _NOTABLE.match(record.message)
-        if not (notable or alloc or _runs_tasks(record)):
+        if not (notable or alloc or task or _runs_tasks(record)):
             return
         problem = Problem(ProblemKind.LOGGED, source, context.line, text_of(record))
         problem.time = None if source.clock is ClockKind.NONE else time
@@ -93,8 +99,9 @@ def _refine(problem: Problem, record: Record, notable: re.Match[str]) -> None:
         problem.kind, problem.subject = ProblemKind.CHECK, _named(record, "check", _OLD_CHECK)
         if problem.task.startswith("group-"):
             problem.task = ""  # Nomad's name for the owner of a group's service
-    else:
-        problem.kind, problem.subject = ProblemKind.NODE_DOWN, _named(record, "node_id", _OLD_NODE)
+    elif notable["node"] or notable["plan"]:
+        problem.kind = ProblemKind.NODE_DOWN if notable["node"] else ProblemKind.PLAN_REJECTED
+        problem.subject = _named(record, "node_id", _OLD_NODE)
 
 
 def _named(record: Record, key: str, prose: re.Pattern[str]) -> str:

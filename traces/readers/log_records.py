@@ -58,11 +58,12 @@ def names_of(record: Record) -> tuple[str, str]:
     if found := _CONTAINER_NAME.fullmatch(str(keys.get("container_name"))):
         return found[2], found[1]
     text = text_of(record)
+    named = None if task else _TASK_IN_TEXT.search(text)
+    task = named[1] if named else task
     if found := _ALLOC_IN_TEXT.search(text):
         # The only ID in "failed to query previous alloc" is that of another allocation.
         if not text.endswith("previous ", 0, found.start()):
-            named = _TASK_IN_TEXT.search(text)
-            return found[1], task or (named[1] if named else "")
+            return found[1], task
     elif found := _ALLOC_PATH.search(text):
         return found[1], task or found[2] or ""
     return "", task

@@ -13,6 +13,7 @@ from .log_messages import MESSAGES, Keys
 from .log_problems import LogProblemReader, may_be_problem
 from .log_records import ALLOC_ID, Record, keyed_names, level_of
 from .observations import AllocList, ClockKind, InputSource, LogSign
+from .panics import PanicReader
 from .times import COARSE, DATED, FINE, QUARTER_HOUR, SYSLOG, Moment, last_moment, moment
 
 LEVEL = r"\[(?:TRACE|DEBUG|INFO ?|WARN ?|ERROR|ERR)\]"
@@ -65,6 +66,7 @@ class AgentLogReader:
         self._mentioned: set[str] = set()
         self._drivers = DriverReader(context)
         self._problems = LogProblemReader(context)
+        self._panics = PanicReader(context)
         self._latest: tuple[str, Moment] | None = None  # a record's prefix, and its own time
 
     @property
@@ -89,6 +91,7 @@ class AgentLogReader:
 
     def take(self, line: str) -> bool:
         """Read a line of any other shape, if it is from a log."""
+        self._panics.take(line)
         if (at := line.find(f"==> {known.AGENT_START}")) >= 0:
             host = host_of(line[:at])
             self.context.part(host)

@@ -187,6 +187,12 @@ class ProblemKind(StrEnum):
     PLACEMENT = "placement failure"
     DRAIN = "drain waits"  # for `alloc`, or for allocations that are not named
     NODE_DOWN = "node down"
+    EVALUATION = "evaluation failed"
+    PLAN_REJECTED = "plan rejected"
+    DEPLOYMENT = "deployment failed"
+    PLUGIN = "CSI plugin unhealthy"
+    PANIC = "Nomad crashed"
+    LOOSE_ERROR = "error without its event"
 
 
 @dataclass(slots=True, eq=False)
@@ -200,7 +206,7 @@ class Problem:
     time: float | None = None
     alloc: str = ""
     task: str = ""
-    subject: str = ""  # the log's module, or the process, check, task group or node in question
+    subject: str = ""  # the log's module, or the process, function, check, job, group or node
     count: int = 1  # lines that say the same; this is the last of them
     since: float | None = None  # the time of the first, if there are several
     level: str = ""  # of a log record: "error", "warn", "info", "debug" or "trace"

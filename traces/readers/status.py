@@ -7,12 +7,16 @@ from ...model.specs import Role
 from .context import ReadContext
 from .log_messages import MAX_TEXT
 from .logs import iso_moment
+from .loose_errors import take_loose_error
 from .observations import Snapshot, TaskRecord, TaskSettings
 from .tables import Table, time_of
-from .times import duration
+from .times import DATED, duration
 
 MAX_STRAY_LINES = 40
 """After this many lines that belong to no status, the next table is about something else."""
+
+MIN_LIST_AGE = 60
+"""A list's times give only a least age. One below this would pass for a fresh allocation's."""
 
 GONE = "gone"
 """The client status of an allocation that the servers no longer have."""
@@ -28,7 +32,8 @@ _ID = r"[0-9a-f]{8}(?:-[0-9a-f-]{27})?"
 _LISTED = re.compile(
     rf"(?P<id>{_ID})\s+(?:{_ID}\s+)?(?:\S+\s+){{1,4}}?(?:(?P<version>\d{{1,9}})\s+)?"
     r"(?P<desired>run|stop|evict)\s+(?P<client>pending|running|complete|failed|lost|unknown)\b"
-    r"(?:\s+(?P<created>\S+ ago)\s+(?P<modified>\S+ ago))?"
+    r"(?:\s+(?P<created>\S+ ago)\s+(?P<modified>\S+ ago)"
+    rf"|\s+(?P<created_at>{DATED})\s+(?P<modified_at>{DATED}))?"
 )
 _NOT_FOUND = re.compile(r"No allocation\(s\) with prefix or id \"([0-9a-f-]{4,36})\" found")
 
@@ -43,6 +48,7 @@ class StatusReader:
         self._table = Table(context)
         self._asked_for = ""
         self._strays = 0
+        self._dated: list[tuple[Snapshot, float, float]] = []  # a list's rows, created and modified
 
     @property
     def alloc(self) -> str:
@@ -78,6 +84,8 @@ class StatusReader:
     def stray(self, line: str, indent: int = 0) -> None:
         """A line that no reader knows: a blank, prose, or more of a row's description."""
         self._strays += 1
+        if not self._table.rows:
+            take_loose_error(line, self.context)
         if not self._table.stray(line, indent) or self._strays == MAX_STRAY_LINES:
             self.close()
 
@@ -91,6 +99,18 @@ class StatusReader:
             self.close()
 
     def close(self) -> None:
+        self._end_list()
+        self._end_status()
+
+    def _end_list(self) -> None:
+        """With -verbose a list gives times for ages. It was taken no earlier than the newest."""
+        newest = max((modified for _, _, modified in self._dated), default=0)
+        for snapshot, created, modified in self._dated:
+            if newest - modified > MIN_LIST_AGE:
+                snapshot.created_ago, snapshot.modified_ago = newest - created, newest - modified
+        self._dated = []
+
+    def _end_status(self) -> None:
         self._end_table()
         self._snapshot = self._task = None
         self._asked_for = ""
@@ -108,7 +128,7 @@ class StatusReader:
         return snapshot
 
     def _alone(self, alloc: str) -> Snapshot:
-        self.close()
+        self._end_status()
         return self._new_snapshot(alloc)
 
     def _listed(self, row: re.Match[str]) -> None:
@@ -117,6 +137,11 @@ class StatusReader:
         snapshot.job_version = int(row["version"]) if row["version"] else None
         snapshot.created_ago = duration(row["created"] or "")
         snapshot.modified_ago = duration(row["modified"] or "")
+        created, modified = (iso_moment(row[key] or "") for key in ("created_at", "modified_at"))
+        if self._dated and self._dated[-1][0].line < snapshot.line - 1:
+            self._end_list()
+        if created and modified:
+            self._dated.append((snapshot, created.time, modified.time))
 
     def _field(self, name: str, value: str) -> bool:
         if name == "ID":

@@ -178,7 +178,8 @@ def _explanation_json(one: Explanation) -> dict[str, Any]:
 
 
 def _names_json(about: Target) -> dict[str, str | None]:
-    return {name: getattr(about, name) or None for name in ("alloc", "task", "group", "node")}
+    names = "alloc", "task", "job", "group", "node"
+    return {name: getattr(about, name) or None for name in names}
 
 
 def _line_json(cite: Cite) -> dict[str, Any]:

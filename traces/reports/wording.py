@@ -58,6 +58,8 @@ def name_of(about: Target) -> str:
     own = f'{about.noun} "{name}"' if name else f"a {about.noun}"
     if about.node:
         return "node " + _LONG_ID.sub(r"\1", about.node)
+    if about.job and about.noun in ("job", "deployment"):
+        return "the deployment of " * (about.noun != "job") + f'job "{about.job}"'
     if about.noun == "allocation":
         return f"allocation {about.alloc[:8]}" if about.alloc else "an allocation"
     return f"{own} in allocation {about.alloc[:8]}" if about.alloc else own
@@ -76,7 +78,7 @@ def title(one: Explanation) -> tuple[str, str]:
 
 def same_cause(one: Explanation, limit: int) -> str:
     """The others that it stands for."""
-    named = [name_of(x) for x in one.others if x.alloc or x.task or x.group or x.node]
+    named = [name_of(x) for x in one.others if x.alloc or x.task or x.group or x.node or x.job]
     return _some(named[:limit], one.count - 1)
 
 
