@@ -9,7 +9,7 @@ from .log_messages import MAX_TEXT
 from .logs import iso_moment
 from .loose_errors import take_loose_error
 from .observations import Snapshot, TaskRecord, TaskSettings
-from .tables import Table, time_of
+from .tables import EventTable, time_of
 from .times import DATED, duration
 
 MAX_STRAY_LINES = 40
@@ -45,7 +45,7 @@ class StatusReader:
         self.context = context
         self._snapshot: Snapshot | None = None
         self._task: TaskRecord | None = None
-        self._table = Table(context)
+        self._table = EventTable(context)
         self._asked_for = ""
         self._strays = 0
         self._dated: list[tuple[Snapshot, float, float]] = []  # a list's rows, created and modified
@@ -214,14 +214,15 @@ class StatusReader:
         self.context.forms["event table"] = None
 
     def _end_table(self) -> None:
-        table, self._table = self._table, Table(self.context)
-        if not table.rows:
+        table, self._table = self._table, EventTable(self.context)
+        events, gaps = table.finish()
+        if not events:
             return
         snapshot, first = self._open(), table.rows[0]
         task = self._task or TaskRecord(line=first.line, quote=first.quote)
         if self._task is None:
             snapshot.tasks.append(task)
-        task.events, task.gaps = table.finish()
+        task.events, task.gaps = events, gaps
         task.has_newest = table.has_columns
         if self.context.is_filtered:
             task.gaps, task.has_newest = list(range(len(task.events) + 1)), False
