@@ -16,7 +16,7 @@ from ..traces.readers.times import stamp
 from ..traces.replay import replay_paths
 from ..traces.replay import replay_text as _replay_text
 from ..traces.reports import wording
-from ..traces.reports.result import ReplayResult
+from ..traces.reports.result import MAX_SHOWN, ReplayResult
 from ..traces.reports.wording import excerpt, subject, what_was_read, where
 from ..traces.reports.zones import in_one_zone
 from ..traces.signatures.known_bugs import MatchedFinding
@@ -25,7 +25,6 @@ from ._verdicts import WithVerdict
 
 MOST_BUGS = 3
 MOST_LINES = 200
-MOST_SHOWN = 5
 
 
 class Replay(WithVerdict):
@@ -106,29 +105,29 @@ def report(number: int) -> Replay:
 
 def _text(result: ReplayResult) -> Iterator[str]:
     yield f"{result.verdict}: {result.headline}"
-    for one in result.explanations[:MOST_SHOWN]:
+    for one in result.explanations[:MAX_SHOWN]:
         yield from ("", _heading(one), f"  {one.cause}", *_lines(one.evidence), f"  {one.advice}")
         yield from (f"    {command.line}" for command in one.commands)
-    if more := wording.more_trouble(result, MOST_SHOWN):
+    if more := wording.more_trouble(result, MAX_SHOWN):
         yield from ("", more)
     for group in result.groups():
         yield from ("", _title(group), f"  {group[0].sentence}", *_lines(group[0].evidence))
         yield from (f"  Like {url}" for url in _known_bugs(group[0]))
     if result.unexplained:
         yield from ("", _unexplained(result))
-    for step in result.unexplained[:MOST_SHOWN]:
+    for step in result.unexplained[:MAX_SHOWN]:
         yield from (f"  {step.sentence}", *_lines(wording.lines_of(step)))
     yield from (f"Missing: {damage}" for damage in result.damage)
-    if advice := wording.further(result, MOST_SHOWN):
+    if advice := wording.further(result, MAX_SHOWN):
         yield from ("", f"{wording.COLLECT}:", *(f"  {command.line}" for command in advice))
 
 
 def _markdown(result: ReplayResult) -> Iterator[str]:
     yield f"**{result.verdict.capitalize()}.** {result.headline}"
-    for one in result.explanations[:MOST_SHOWN]:
+    for one in result.explanations[:MAX_SHOWN]:
         yield from (f"**{_cell(_heading(one))}**<br>{_cell(one.cause)}", _table(one.evidence))
         yield from (_cell(one.advice), *_commands(one.commands))
-    if more := wording.more_trouble(result, MOST_SHOWN):
+    if more := wording.more_trouble(result, MAX_SHOWN):
         yield more
     for group in result.groups():
         yield f"**{_cell(_title(group))}**<br>{_cell(group[0].sentence)}"
@@ -137,10 +136,10 @@ def _markdown(result: ReplayResult) -> Iterator[str]:
             yield "Like " + ", ".join(f"[{url.rpartition('/')[2]}]({url})" for url in urls)
     if result.unexplained:
         yield f"**{_unexplained(result)}**"
-    for step in result.unexplained[:MOST_SHOWN]:
+    for step in result.unexplained[:MAX_SHOWN]:
         yield from (_cell(step.sentence), _table(wording.lines_of(step)))
     yield from (f"Missing: {_cell(damage)}" for damage in result.damage)
-    if advice := wording.further(result, MOST_SHOWN):
+    if advice := wording.further(result, MAX_SHOWN):
         yield from (f"{wording.COLLECT}:", *_commands(advice))
 
 
@@ -151,7 +150,7 @@ def _heading(one: Explanation) -> str:
 
 def _unexplained(result: ReplayResult) -> str:
     count = len(result.unexplained)
-    return wording.UNEXPLAINED + f", the first {MOST_SHOWN} of {count:,}" * (count > MOST_SHOWN)
+    return wording.UNEXPLAINED + f", the first {MAX_SHOWN} of {count:,}" * (count > MAX_SHOWN)
 
 
 def _lines(cites: list[Cite]) -> Iterator[str]:

@@ -10,7 +10,7 @@ from ..traces.causes.explanation import Explanation, Rank
 from ..traces.conformance.findings import Certainty, Cite, UnexplainedStep
 from ..traces.readers.times import stamp
 from ..traces.reports import wording
-from ..traces.reports.result import ReplayResult, ReplayVerdict
+from ..traces.reports.result import MAX_SHOWN, ReplayResult, ReplayVerdict
 from ..traces.reports.wording import excerpt, rule, subject, what_was_read, where
 from ..traces.reports.zones import in_one_zone
 from ..traces.signatures.known_bugs import MatchedFinding
@@ -18,8 +18,6 @@ from .terminal import put
 
 MAX_BUGS = 3
 MAX_LISTED = 8
-MAX_SHOWN = 5
-"""Causes, and likewise unexplained events."""
 
 _COLOURS = {
     ReplayVerdict.HOLDS: "green",

@@ -9,6 +9,10 @@ from typing import NamedTuple
 from .commands import commands
 from .explanation import Explanation, Trouble
 
+# An image or a program can be called anything, so its name must not choose the advice.
+_NAMES = re.compile(r"`[^`]*`|(?<![^\s(\"])(?:[^\s(\"/]*+/[^\s)\"]*+|[\w.-]++(?<=\.io))")
+_OF_THE_HOST = re.compile(r"\.sock\b|/sys/fs/cgroup|^/v1/|^http://(?:unix|d)\b")
+
 
 class Advice(NamedTuple):
     kinds: frozenset[Trouble]
@@ -32,7 +36,8 @@ def catalogue() -> tuple[Advice, ...]:
 
 
 def advice_for(kind: Trouble, message: str) -> Advice:
-    return next(row for row in catalogue() if kind in row.kinds and row.pattern.search(message))
+    words = _NAMES.sub(lambda name: name[0] if _OF_THE_HOST.search(name[0]) else "NAME", message)
+    return next(row for row in catalogue() if kind in row.kinds and row.pattern.search(words))
 
 
 def advise(one: Explanation) -> None:

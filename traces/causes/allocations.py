@@ -50,9 +50,15 @@ def explain(history: History, around: Surroundings) -> list[Explanation]:
     if not found:
         found += _problems_alone(history, tasks, around)
     if shot and not whole and not any(one.rank.is_current for one in found):
-        whole += _status_alone(history, shot, bool(found))
+        stopped = [one for one in found if one.rank is Rank.STOPPED]
+        if stopped and shot.client == ClientStatus.FAILED:
+            stopped[0].rank, stopped[0].state = Rank.FAILED, Condition.FAILED
+        else:
+            whole += _status_alone(history, shot, bool(found))
     for one in whole:
         one.target = about
+        if shot and around.is_replaced(shot):
+            one.rank = max(one.rank, Rank.STOPPED)
     return found + whole
 
 

@@ -18,6 +18,7 @@ MANY_REJECTIONS = 5
 
 # What ran out on the nodes that were left says more than which nodes were left out.
 _WEIGHTS = ("^Dimension|^Quota", "^Constraint", "^No nodes are", "exhausted", "^No nodes", "")
+_MAY_PASS = re.compile("missed heartbeat|heartbeat missed|error heartbeating")
 
 
 def explain_cluster(around: Surroundings, found: list[Explanation]) -> Iterator[Explanation]:
@@ -26,10 +27,14 @@ def explain_cluster(around: Surroundings, found: list[Explanation]) -> Iterator[
         kind: [problem for problem in around.unnamed[kind] if problem not in around.used]
         for kind in ProblemKind
     }
+    has_answer = any(one.rank.is_current for one in found)
     for group, reasons in _by_subject(unused[ProblemKind.PLACEMENT]):
         yield _placement(group, reasons)
     for node, lines in _by_subject(unused[ProblemKind.NODE_DOWN]):
-        yield _node_down(node, lines, around)
+        one = _node_down(node, lines, around)
+        if has_answer and not any(other.kind is Trouble.NODE for other in found):
+            one.rank = max(one.rank, Rank.CONSEQUENCE)  # No allocation in sight was on it.
+        yield one
     if not any(one.kind is Trouble.DRAIN for one in found):
         yield from (
             _drain(node, lines[-1]) for node, lines in _by_subject(unused[ProblemKind.DRAIN])
@@ -44,7 +49,6 @@ def explain_cluster(around: Surroundings, found: list[Explanation]) -> Iterator[
         yield _plugin(plugin, lines)
     for _, lines in _by_subject(unused[ProblemKind.PANIC]):
         yield _panic(lines[-1], around)
-    has_answer = any(one.rank.is_current for one in found)
     if not any(one.rank <= Rank.WAITING for one in found):
         yield from map(_loose_error, unused[ProblemKind.LOOSE_ERROR])
     for kind in (ProblemKind.KERNEL_OOM, ProblemKind.CHECK):
@@ -78,7 +82,8 @@ def _node_down(node: str, lines: list[Problem], around: Surroundings) -> Explana
     lines = sorted(lines, key=lambda line: (line.time is not None, -(line.time or 0)))
     first = lines[0]
     is_shown = first.time is None
-    is_last_word = bool(first.level) and not around.time_after(first)
+    is_lone = sum(line.count for line in lines) == 1 and _MAY_PASS.match(first.text)
+    is_last_word = bool(first.level) and not is_lone and not around.time_after(first)
     lead = "It has stopped sending heartbeats" if is_shown else "Its heartbeats did not get through"
     cause = Cause(
         Trouble.NODE, quoting(lead, first.text), first.text * (not is_shown), tuple(lines)
@@ -158,7 +163,9 @@ def _strays(
 ) -> Iterator[Explanation]:
     for lines in groups:
         if one := of_lines(lines, Condition.NOT_SHOWN):
-            if has_answer or around.time_after(lines[-1]) > GRACE or lines[-1].is_waiting:
+            # Where the log shows task events, a task in such trouble would have some of its own.
+            is_aside = has_answer or around.shows_starts or lines[-1].is_waiting
+            if is_aside or around.time_after(lines[-1]) > GRACE:
                 one.rank = Rank.UNCLEAR  # It may be about something else altogether.
             one.target = Target(task=lines[-1].task)
             yield one

@@ -9,6 +9,7 @@ from ..readers import messages
 from ..readers.observations import LogSign, Problem, ProblemKind
 from ..readers.times import span
 from .explanation import Cause, Trouble, quoting
+from .kernel_kills import is_named_after
 from .logged import logged_cause, telling
 from .progress import Failure, TaskProgress
 from .surroundings import Surroundings, is_after
@@ -135,9 +136,14 @@ def _kernel_kill(progress: TaskProgress, history: History, around: Surroundings)
     around.used.update(filter(None, kills))
     if not (kill := kills[-1]):
         return None
-    cause = kernel_cause(kill)
-    then = "The task then exited" if kill.time else "That line has no time. The task exited"
-    sentence = f"{cause.sentence} {quoting(then, exits[-1].seen.text)}"
+    cause, said = kernel_cause(kill), exits[-1].seen.text
+    if kill.time or kill.alloc or is_named_after(kill, progress.task):
+        then = "The task then exited" if kill.time else "That line has no time. The task exited"
+        sentence = f"{cause.sentence} {quoting(then, said)}"
+    else:
+        doubt = "That line has no time and names no task, so it may be about something else."
+        lead = "It was killed, perhaps for lack of memory"
+        sentence = f"{quoting(lead, said)} {cause.sentence} {doubt}"
     return cause._replace(sentence=sentence, lines=(kill, exits[-1]))
 
 

@@ -8,7 +8,6 @@ from ..readers import messages
 from ..readers.observations import ClockKind, Observation, Problem
 from ..readers.times import QUARTER_HOUR
 
-SIGKILL = 9
 EXIT_FOLLOWS = range(-2, 11)
 """The seconds from a kill to the exit that it causes. A parent takes a moment to give up."""
 
@@ -34,8 +33,8 @@ class KernelKills:
         timely = (kill for kill in [*own[::-1], *near] if _precedes(kill, end))
         is_untimed = end.source.clock is ClockKind.NONE
         vague = [kill for kill in own if kill.time is None or is_untimed]
-        fits = self._is_single and messages.exit_signal(end) == SIGKILL
-        vague += (kill for kill in self._untimed[::-1] if fits or _is_named_after(kill, task))
+        fits = self._is_single and messages.by_sigkill(end)
+        vague += (kill for kill in self._untimed[::-1] if fits or is_named_after(kill, task))
         return next(timely, None) or next(iter(vague), None)
 
 
@@ -57,6 +56,6 @@ def _without_year(time: float) -> float:
     return datetime.fromtimestamp(time, UTC).replace(year=2000).timestamp()
 
 
-def _is_named_after(kill: Problem, task: Timeline) -> bool:
+def is_named_after(kill: Problem, task: Timeline) -> bool:
     program = (task.known.facts.command or "").partition(" ")[0].rpartition("/")[2]
     return bool(kill.subject) and kill.subject in (task.name[:_NAME_LENGTH], program[:_NAME_LENGTH])

@@ -3,14 +3,9 @@
 import re
 
 from ..readers.observations import Problem
+from ..readers.routine import is_routine
 from .explanation import Cause, Trouble, quoting
 
-# Healthy starts, stops and agent restarts log these too.
-_ROUTINE = re.compile(
-    r"task api socket|[Ss]tats|log fifo|output pipe|stdio service|plugin (?:process exited|failed)"
-    r"|closing client during Kill|destroying executor|failed to (?:reattach|ping)|logmon shutdown"
-    r"|already terminated|docker logger|^postrun failed|^error recovering task"
-)
 _BLOCKS = re.compile(
     r"vault|csi|envoy|template|sids|identity|consul|migrat|alloc_?watcher|previous alloc|^prerun"
     r"|\((?:runner|view)\)",
@@ -20,7 +15,7 @@ _BLOCKS = re.compile(
 
 def telling(problems: list[Problem]) -> list[Problem]:
     """The most telling last: an error rather than a wait, and then the newest."""
-    kept = [p for p in problems if not _ROUTINE.search(p.text.partition(": ")[0])]
+    kept = [p for p in problems if not is_routine(p)]
     if len(kept) > 1 and _is_cut_repeat(kept[-1], kept[-2]):
         kept.pop()
     return sorted(kept, key=lambda problem: (not problem.is_waiting, blocks_start(problem)))

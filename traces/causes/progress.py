@@ -143,9 +143,12 @@ class TaskProgress:
             self.notice = step
 
     def _exit(self, step: TaskStep) -> None:
+        is_service = self.task.known.one_shot is False or any(
+            failure.step.seen.text == "Exit Code: 0" for failure in self.failures[-1:]
+        )
         if self._is_signalled():
             self._enter(Condition.RESTARTING, step)
-        elif step.seen.text in ("Exit Code: 0", "") and self.task.known.one_shot is not False:
+        elif step.seen.text in ("Exit Code: 0", "") and not is_service:
             self._clean_exit = step
             self._enter(Condition.FINISHED, step)
         else:

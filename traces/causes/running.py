@@ -27,6 +27,10 @@ def present_trouble(
         is_old = around.time_after(checks[-1]) > SETTLED and not progress.unhealthy
         cause = check_cause(checks)
         cause = cause._replace(lines=(*cause.lines, progress.unhealthy))
+        # Consul takes every check for critical until its first result.
+        is_lone = checks[-1].level and not checks[-1].alloc and sum(c.count for c in checks) == 1
+        if is_lone and not (is_old or progress.unhealthy):
+            return Rank.UNCLEAR, cause
         return Rank.RECOVERED if is_old else Rank.FAILING, cause
     if warning := warned(progress):
         # A deployment also marks the tasks that are in order, when another is not.

@@ -19,7 +19,8 @@ MAX_OTHERS = 20
 _MAX_KEPT = 10 * MAX_CAUSES
 _OF_THE_PROGRAM = (Trouble.CRASH, Trouble.SIGNAL, Trouble.OOM, Trouble.CLEAN_EXIT)
 _VARIES = re.compile(
-    r"\b[0-9a-f]{8}[0-9a-f-]*\b|\b\d+(?:\.\d+){3}(?::\d+)?|\b\d[\d.hm]*m?s\b|(?<!Code: )\b\d{4,}"
+    r"\b[0-9a-f]{8}[0-9a-f-]*\b|\b\d+(?:\.\d+){3}(?::\d+)?|\b\d[\d.hm]*m?s\b"
+    r"|(?<!Code: )(?<!\d)\d{4,}|(?i:\bpid\W{1,2}\d+)"
 )
 
 Tally = Counter[tuple[Rank, Condition, str]]
@@ -77,7 +78,9 @@ class Summary:
 def _key(one: Explanation) -> Hashable:
     """Two programs that exit alike fail for reasons of their own. An error of the host is one."""
     task = one.target.task
-    message = _VARIES.sub("", one.message[:MAX_MESSAGE].replace(f'"{task}"', ""))
+    # A placement's message is only its weightiest reason.
+    words = one.cause if one.kind is Trouble.PLACEMENT else one.message
+    message = _VARIES.sub("", words[:MAX_MESSAGE].replace(f'"{task}"', ""))
     return one.rank, one.state, one.kind, message, task if one.kind in _OF_THE_PROGRAM else ""
 
 

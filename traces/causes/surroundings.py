@@ -1,7 +1,10 @@
 """What the evidence shows around an allocation: how long it goes on, and lines that name none."""
 
+from math import inf
+
 from ...model.events import EventType
 from ..histories.history import History
+from ..histories.nodes import LogEnds
 from ..histories.timeline import grouped
 from ..readers.observations import (
     ClockKind,
@@ -33,12 +36,10 @@ class Surroundings:
             for seen in (evidence.log if self.unnamed[ProblemKind.PANIC] else ())
             if seen.what != LogSign.AGENT_STOPPED
         }
-        self._ends: dict[tuple[int, ClockKind], float] = {}
-        for lines in (evidence.log, evidence.views):
-            for seen in lines:
-                key = seen.source.stream, seen.source.clock
-                if seen.time > self._ends.get(key, 0):
-                    self._ends[key] = seen.time
+        self.time_after = LogEnds(evidence).time_after
+        self.shows_starts = bool(self._starts)
+        ages = [shot.created_ago for shot in evidence.snapshots if shot.created_ago is not None]
+        self._youngest = min(ages, default=inf)
 
     def problems(self, history: History, kind: ProblemKind, task: str = "") -> list[Problem]:
         """Those of a task and of its whole allocation, oldest first. With no task, all."""
@@ -49,11 +50,10 @@ class Surroundings:
             own = [p for p in own if task_of(p) in ("", task)]
         return sorted(own, key=lambda problem: problem.time or 0)
 
-    def time_after(self, seen: Observation | Problem) -> float:
-        """For how long the log goes on after one of its lines."""
-        if seen.time is None or seen.source.clock is ClockKind.NONE:
-            return 0
-        return max(self._ends.get((seen.source.stream, seen.source.clock), 0) - seen.time, 0)
+    def is_replaced(self, shot: Snapshot) -> bool:
+        """Whether it was stopped a good while ago, and a newer allocation is shown."""
+        is_old = shot.desired == "stop" and (shot.modified_ago or 0) > SETTLED
+        return is_old and self._youngest < (shot.created_ago or 0)
 
     def is_outlived(self, problem: Problem) -> bool:
         """Whether its client started a task after it."""

@@ -13,7 +13,7 @@ from .failures import aftermath, failure_cause
 from .progress import TaskProgress
 from .running import lost_disk, present_trouble, warned
 from .surroundings import SETTLED, Surroundings, latest, shown_age
-from .waits import blockers, silent_wait, slow_stop, stated_wait, turn_cause
+from .waits import blockers, overdue_restart, silent_wait, slow_stop, stated_wait, turn_cause
 
 LOOP = 1800
 """Failures this close together are a loop. It is Nomad's default restart interval."""
@@ -75,11 +75,17 @@ def _explain(progress: TaskProgress, history: History, around: Surroundings) -> 
         case Condition.FAILED:
             return _failing(progress, Rank.FAILED, history, around)
     wait = stated_wait(progress, history, around)
+    if not wait and _may_run_unseen(progress, history, around):
+        progress.state = Condition.NOT_SHOWN
+        return _failing(progress, Rank.RECOVERED, history, around) if progress.is_failing else None
+    overdue = None if wait else overdue_restart(progress, history, around)
     if not wait and progress.is_failing:
-        rank = Rank.FAILING
-        if _may_run_unseen(progress, history, around):
-            progress.state, rank = Condition.NOT_SHOWN, Rank.RECOVERED
-        return _failing(progress, rank, history, around)
+        failing = _failing(progress, Rank.FAILING, history, around)
+        if overdue and overdue.kind is Trouble.SLOW_START:
+            failing.cause += f" {overdue.sentence}"
+        return failing
+    if overdue:
+        wait = Rank.UNSTATED, overdue
     is_poststop = progress.task.known.facts.role is Role.POSTSTOP
     if not wait and (progress.notice or (progress.state is Condition.PENDING and not is_poststop)):
         wait = silent_wait(progress, history, around)
@@ -122,6 +128,8 @@ def _is_looping(progress: TaskProgress, ran: float) -> bool:
 
 
 def _running(progress: TaskProgress, history: History, around: Surroundings) -> Explanation | None:
+    if overdue := overdue_restart(progress, history, around):
+        return explained(Condition.RESTARTING, overdue.lines[0], Rank.UNSTATED, overdue)
     ran = around.age(history, progress.started.seen) if progress.started else 0
     if _is_looping(progress, ran) or (progress.failures and _missed_deadline(progress)):
         return _failing(progress, Rank.FAILING, history, around)
@@ -141,6 +149,9 @@ def _missed_deadline(progress: TaskProgress) -> bool:
 def _stopped(progress: TaskProgress, history: History, around: Surroundings) -> Explanation | None:
     """A stop that was asked for is no trouble, but it can hide the trouble that led to it."""
     stop = progress.stop
+    errors, exits = progress.kill_errors, progress.task.all(T.TERMINATED)
+    if errors and not (exits and exits[-1].time >= errors[0].time):
+        progress.state = Condition.STOPPING  # Nomad records Killed even if it gave up.
     if progress.state is Condition.STOPPING and (wait := slow_stop(progress, history, around)):
         return _waiting(progress, wait)
     if stop and stop.what == T.SIBLING_FAILED:

@@ -5,7 +5,7 @@ import re
 from ...model.events import EventType as T
 from ...model.specs import Role
 from ..conformance.findings import shown_name
-from ..conformance.tolerances import GRACE, UNKNOWN_TIMEOUT
+from ..conformance.tolerances import GRACE, LONG_OVERDUE, UNKNOWN_TIMEOUT
 from ..histories.history import History
 from ..histories.timeline import TaskStep
 from ..readers import messages
@@ -145,6 +145,20 @@ def slow_stop(progress: TaskProgress, history: History, around: Surroundings) ->
     sentence = quoting(f"It was told to stop at least {span(age)} ago, and {how}", last.seen.text)
     cause = Cause(Trouble.SLOW_STOP, sentence, how, (last,))
     return Rank.UNSTATED if is_overdue else Rank.WAITING, cause
+
+
+def overdue_restart(progress: TaskProgress, history: History, around: Surroundings) -> Cause | None:
+    """Its last event asks for a restart or announces one, and nothing has come of that."""
+    for step in progress.task.all(T.RESTART_SIGNALED, T.RESTARTING, T.STARTED, T.TERMINATED)[-1:]:
+        age = around.age(history, step.seen)
+        is_late = age > 2 * (messages.wait(step.seen) or 0) + GRACE + LONG_OVERDUE
+        if is_late and step.what == T.RESTARTING and not progress.notice:
+            sentence = f"Its restart was announced at least {span(age)} ago, and no start is shown."
+            return Cause(Trouble.SLOW_START, sentence, "", (step,))
+        if is_late and step.what == T.RESTART_SIGNALED:
+            lead = f"It was asked to restart at least {span(age)} ago, and no exit is shown"
+            return Cause(Trouble.SLOW_STOP, quoting(lead, step.seen.text), "", (step,))
+    return None
 
 
 def _is_fresh(history: History) -> bool:

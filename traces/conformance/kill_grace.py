@@ -15,8 +15,6 @@ from .kinds import Signature
 from .stops import Stop, stops
 from .tolerances import GRACE, RACE, UNKNOWN_TIMEOUT, delay_or_guess
 
-SIGKILL = 9
-
 
 def check(history: History, findings: AllocFindings) -> None:
     skips = any(command.action is Action.STOP_AT_ONCE for command in history.commands)
@@ -80,7 +78,7 @@ def _timeout_kept(history: History, task: Timeline, stop: Stop, findings: AllocF
     timeout, took = messages.wait(request.seen), span(end.time - request.time)
     least, most = elapsed(request.seen, end.seen), at_most(request.seen, end.seen)
     delay = _announced_delay(stop) or facts.shutdown_delay
-    forced = messages.exit_signal(end.seen) == SIGKILL and "OOM" not in end.seen.text
+    forced = messages.by_sigkill(end.seen) and "OOM" not in end.seen.text
     if timeout and forced and stop.killed and "KILL" not in (facts.kill_signal or "").upper():
         capped = abs(least - (facts.max_kill_timeout or UNKNOWN_TIMEOUT) - (delay or 0)) < RACE
         # A kill from outside looks the same, so only a long wait that is cut short counts.

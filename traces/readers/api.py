@@ -98,6 +98,7 @@ class ApiReader:
             self._lone_event(value)
         elif "DisplayMessage" in value or (value is self._found.value and self._is_in_list()):
             self._unreadable_event("", "", value)
+            self._problems(value)
         elif "TaskGroups" in value or "Tasks" in value or "KillTimeout" in value:
             self._job(value, "")
         elif "Names" in value and "Status" in value:

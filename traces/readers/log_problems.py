@@ -16,8 +16,11 @@ WAITS = (
 )
 """How the lines begin in which a hook says, below WARN, what it waits for."""
 
+_RECOVERY = "canceling restart because check became healthy"
+_DOUBT = "check became unhealthy"
 CHECKS = (
-    r"check became unhealthy|restarting due to unhealthy check|alloc .{0,400}? became unhealthy"
+    rf"{_DOUBT}|{_RECOVERY}|"
+    r"restarting due to unhealthy check|alloc .{0, 400}? became unhealthy"
     r"|restarting alloc .{0,300}? due to unhealthy check"
     r"|[Cc]heck (?:\S+ )?(?:is now critical|missed TTL|socket connection failed|timed out)"
 )
@@ -70,6 +73,9 @@ class LogProblemReader:
             _refine(problem, record, notable)
         if record.level not in TROUBLE and (hook := _HOOK.match(record.message)):
             self._hook(problem, hook[1] == "running" and record.keys.get("name"))
+        elif record.message.startswith((_DOUBT, _RECOVERY)):
+            problem.is_over = record.message.startswith(_RECOVERY)
+            context.problems.add(problem, context.text, _DOUBT)  # The later of the two stands.
         else:
             context.problems.add(problem, context.text, without_numbers(problem.text))
 

@@ -19,6 +19,10 @@ def exit_code(event: Observation) -> int | None:
     return int(found[1]) if found else None
 
 
+def by_sigkill(event: Observation) -> bool:
+    return exit_signal(event) == 9
+
+
 def exit_signal(event: Observation) -> int:
     """The signal that ended the task. Docker shows one only in the exit code."""
     found = _EXIT.match(event.text)

@@ -211,6 +211,7 @@ class Problem:
     count: int = 1  # lines that say the same; this is the last of them
     since: float | None = None  # the time of the first, if there are several
     level: str = ""  # of a log record: "error", "warn", "info", "debug" or "trace"
+    is_over: bool = False  # it says that the problem has passed
     is_waiting: bool = False  # a hook says what it waits for, as it also does in healthy starts
     container: str = ""  # the short ID of one that the line names
     quote: int = -1

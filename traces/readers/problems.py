@@ -57,6 +57,7 @@ class Problems:
     def close(self) -> int:
         """Add them to the evidence in the order of their lines, and return their number."""
         kept = [folded for own in self._by_alloc.values() for folded in own.values()]
+        kept = [folded for folded in kept if not folded.problem.is_over]
         problems = self._evidence.problems
         for folded in sorted(kept, key=lambda folded: folded.problem.line):
             folded.problem.quote = self._quotes.add(folded.line)

@@ -7,7 +7,7 @@ from .observations import Problem
 _ROUTINE = re.compile(
     r"task api socket|[Ss]tats|log fifo|output pipe|stdio service|plugin (?:process exited|failed)"
     r"|closing client during Kill|destroying executor|failed to (?:reattach|ping)|logmon shutdown"
-    r"|already terminated|docker logger|^postrun failed|^error recovering task"
+    r"|already terminated|docker logger|clean ?up image|^postrun failed|^error recovering task"
 )
 
 

@@ -20,6 +20,9 @@ from ..signatures.known_bugs import Match, MatchedFinding
 from .headline import trouble
 from .lanes import Lane
 
+MAX_SHOWN = 5
+"""Causes, and likewise unexplained events, in the terminal and the API's text."""
+
 MAX_UNEXPLAINED = 200
 """In JSON and on the page."""
 

@@ -9,15 +9,17 @@ from functools import cached_property, reduce
 from typing import TypeVar
 
 from ...model.events import EventType as T
+from ..conformance.sequences import is_after_0_8
 from ..histories.history import History, Timeline
 from ..readers.observations import Sighting
 from .host import is_pause_container
-from .releases import Releases
+from .releases import REWRITTEN, Releases
 
 EXECUTOR_DRIVERS = frozenset({"exec", "java", "qemu", "raw_exec"})
 CONTAINER_DRIVERS = frozenset({"docker", "podman"})
 LINUX, WINDOWS = "linux", "windows"
 
+_RECENT = "dated after the last use of 0.8"
 _Value = TypeVar("_Value")
 
 
@@ -122,7 +124,9 @@ class Clues:
         shown = map(Releases.parse, _shown(_RELEASES, self._wider))
         shared = reduce(Releases.shared_with, shown, Releases())
         # Wording can disagree where the client was upgraded in between.
-        return [Releases() if shared.is_empty else shared]
+        shared = Releases() if shared.is_empty else shared
+        is_recent = _RECENT in self._wider and shared.overlaps(REWRITTEN)
+        return [shared.shared_with(REWRITTEN) if is_recent else shared]
 
     def shows(self, circumstances: Iterable[str]) -> bool:
         return all(CIRCUMSTANCES[name].search(self.text) for name in circumstances)
@@ -177,6 +181,7 @@ def _of_task(history: History, task: Timeline) -> Iterator[str]:
     yield from [f"command {facts.command}"] * bool(facts.command)
     for step in task.steps:
         yield f"{'listed' if step.stored else 'logged'} {step.seen.what}: {step.seen.text}"
+    yield from (_RECENT for step in task.steps[-1:] if is_after_0_8(step.seen))
     if _outlived_an_agent(history, task):
         yield "agent restarted"
     yield from (f"record {p.subject}: {p.text}" for p in history.problems if p.task == task.name)

@@ -11,7 +11,6 @@ from ..readers import messages
 from ..readers.observations import ProblemKind
 from ..readers.times import span
 
-_SIGKILL = 9
 _TO_REPORT_EXIT = 1
 
 
@@ -28,7 +27,7 @@ def _shown_as_oom(task: Timeline, stop: Stop, findings: AllocFindings) -> None:
     """A task can run out of memory while it stops, but hardly in the very second of its timeout."""
     request, end = stop.request.seen, stop.end.seen
     timeout = messages.wait(request) if request.what == T.KILLING else None
-    is_oom = "OOM" in messages.exit_message(end) and messages.exit_signal(end) == _SIGKILL
+    is_oom = "OOM" in messages.exit_message(end) and messages.by_sigkill(end)
     if not is_oom or not timeout or timeout < RACE:
         return
     delays = [messages.wait(step.seen) for step in stop.between if step.what == T.SHUTDOWN_DELAY]

@@ -8,10 +8,10 @@ from ..readers.observations import Sighting
 from . import clues
 from .clues import WINDOWS, Clues
 from .known_bugs import Bug, Match, MatchedFinding, catalogue
-from .releases import Release, Releases, release
+from .releases import REWRITTEN, Release, release
 
-_REWRITTEN = Releases.parse("0.9.0..")
-"""The client was written anew for this release, and few older ones still run."""
+_FEATURES = frozenset({"connect", "csi", "disconnect", "dispatch"})
+"""Most jobs do without these, so a bug that needs one is not cited on the chance of it."""
 
 
 class BugMatcher:
@@ -77,7 +77,7 @@ def _is_possible(bug: Bug, shown: Clues) -> bool:
         return False
     if bug.platform and shown.platform not in ("", bug.platform):
         return False
-    if not shown.allows_driver(bug.drivers):
+    if not shown.allows_driver(bug.drivers) or not shown.shows(_FEATURES.intersection(bug.when)):
         return False
     if shown.versions:
         return any(map(bug.is_in, shown.versions))
@@ -108,7 +108,7 @@ def _points(bug: Bug, slug: str, shown: Clues) -> int:
         + (1 if shown.drivers else -1) * bool(bug.drivers)
         + (1 if shown.platform else -1) * bool(bug.platform)
         + (bug.signatures[0] == slug)
-        - 3 * (shown.allows_release(_REWRITTEN) and not bug.may_be_in(_REWRITTEN))
+        - 3 * (shown.allows_release(REWRITTEN) and not bug.may_be_in(REWRITTEN))
     )
 
 

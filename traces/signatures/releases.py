@@ -50,3 +50,7 @@ def _bound(version: str) -> Release:
     if not version:
         return ()
     return release(version) if "-" in version else release(version)[:3]
+
+
+REWRITTEN = Releases.parse("0.9.0..")
+"""The client was written anew for this release, and few older ones still run."""
