@@ -98,6 +98,7 @@ class ApiReader:
             self._lone_event(value)
         elif "DisplayMessage" in value or (value is self._found.value and self._is_in_list()):
             self._unreadable_event("", "", value)
+            self._problems(value)
         elif "TaskGroups" in value or "Tasks" in value or "KillTimeout" in value:
             self._job(value, "")
         elif "Names" in value and "Status" in value:
@@ -134,7 +135,7 @@ class ApiReader:
         for kind, key, text, subject, task, time in problems_in(value):
             line, text = self._place(f'"{key}"'), text[:MAX_TEXT]
             problem = Problem(kind, self._stream, line, text, time, "", task, subject[:128])
-            self.context.problems.add(problem, f"{subject}: {text}")
+            self.context.problems.add(problem, f"{subject}: {text}" if subject else text)
             self.context.forms["API JSON"] = None
 
     def _place(self, needle: str) -> int:
@@ -225,6 +226,8 @@ class ApiReader:
             else:
                 task.gaps.append(len(task.events))
                 self._unreadable_event(alloc, name, event)
+                if event is state["Events"][-1]:  # Its Type and Time come last, and were cut off.
+                    self._problems(as_object(event))
         if task.events and task.events[0].time > task.events[-1].time + 1:
             task.events.reverse()
             task.gaps = [len(task.events) - at for at in task.gaps]

@@ -49,6 +49,7 @@ class LogSign(StrEnum):
     OTHER_KILLED = "Nomad ended a process"
     DRAINED = "drain declared complete"
     MENTIONED = "named in the log"  # by a line that says nothing of a lifecycle
+    SHOWN_PENDING = "shown as pending"
     SHOWN_RUNNING = "shown as running"
     SHOWN_DEAD = "shown as dead"
     SHOWN_FINISHED = "shown as finished"
@@ -187,6 +188,12 @@ class ProblemKind(StrEnum):
     PLACEMENT = "placement failure"
     DRAIN = "drain waits"  # for `alloc`, or for allocations that are not named
     NODE_DOWN = "node down"
+    EVALUATION = "evaluation failed"
+    PLAN_REJECTED = "plan rejected"
+    DEPLOYMENT = "deployment failed"
+    PLUGIN = "CSI plugin unhealthy"
+    PANIC = "Nomad crashed"
+    LOOSE_ERROR = "error without its event"
 
 
 @dataclass(slots=True, eq=False)
@@ -200,10 +207,11 @@ class Problem:
     time: float | None = None
     alloc: str = ""
     task: str = ""
-    subject: str = ""  # the log's module, or the process, check, task group or node in question
+    subject: str = ""  # the log's module, or the process, function, check, job, group or node
     count: int = 1  # lines that say the same; this is the last of them
     since: float | None = None  # the time of the first, if there are several
     level: str = ""  # of a log record: "error", "warn", "info", "debug" or "trace"
+    is_over: bool = False  # it says that the problem has passed
     is_waiting: bool = False  # a hook says what it waits for, as it also does in healthy starts
     container: str = ""  # the short ID of one that the line names
     quote: int = -1

@@ -20,6 +20,9 @@ from ..signatures.known_bugs import Match, MatchedFinding
 from .headline import trouble
 from .lanes import Lane
 
+MAX_SHOWN = 5
+"""Causes, and likewise unexplained events, in the terminal and the API's text."""
+
 MAX_UNEXPLAINED = 200
 """In JSON and on the page."""
 
@@ -178,7 +181,8 @@ def _explanation_json(one: Explanation) -> dict[str, Any]:
 
 
 def _names_json(about: Target) -> dict[str, str | None]:
-    return {name: getattr(about, name) or None for name in ("alloc", "task", "group", "node")}
+    names = "alloc", "task", "job", "group", "node"
+    return {name: getattr(about, name) or None for name in names}
 
 
 def _line_json(cite: Cite) -> dict[str, Any]:
