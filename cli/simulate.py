@@ -92,7 +92,7 @@ def _nomad(args: argparse.Namespace) -> _Target:
         raise InputError("Nomad runs only on a real kernel: leave out --world sim")
     if args.defect:
         raise InputError("--defect changes allocward's machine, and cannot be put into Nomad")
-    from ..properties.lab.nomad import find_nomad
+    from ..properties.lab.program import find_nomad
     from ..properties.random.shorten import shortened
     from ..properties.worlds.outside.nomad_subject import NomadSubject
     from ..properties.worlds.outside.world import LIMITS, MONITORED, from_outside

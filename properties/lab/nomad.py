@@ -8,7 +8,6 @@ with NomadAgent(folder, server=True, client=True) as nomad:
 import http.client
 import json
 import os
-import shutil
 import signal
 import subprocess
 import time
@@ -18,11 +17,12 @@ from typing import Any, Self, TypeVar
 
 from ...formats.errors import Inconclusive
 from . import namespaces
+from .certificates import Certificates
+from .program import find_nomad, nomad_release
 
-INSTALL = "micromamba create -y -p DIR -c conda-forge nomad=1.6.3"
 PATIENCE = 120.0
 DEAD_DOCKER_HOST = "unix:///dev/null/docker.sock"  # Nothing can exist beneath /dev/null.
-_OFFLINE = Path(__file__).with_name("offline.hcl")
+_HERE = Path(__file__).parent
 _FIRST_PORT, _PORTS_PER_AGENT = 4646, 10
 
 T = TypeVar("T")
@@ -30,15 +30,6 @@ T = TypeVar("T")
 
 class NomadError(Exception):
     """Nomad refused a command or a request."""
-
-
-def find_nomad() -> str:
-    path = shutil.which("nomad")
-    if path is None:
-        raise Inconclusive(
-            f"there is no `nomad` on PATH. Install it with\n  {INSTALL}\nand add DIR/bin to PATH"
-        )
-    return path
 
 
 def wait_for(condition: Callable[[], T | None], what: str, timeout: float = PATIENCE) -> T:
@@ -61,6 +52,7 @@ class NomadAgent:
     """One agent, whose files are under `folder`. Number 0 has Nomad's usual ports.
 
     `peers` numbers the servers of the cluster, by default this agent alone. `config` is more HCL.
+    With `acl`, a server makes the management token once it is ready, unless it was given one.
     """
 
     def __init__(
@@ -72,9 +64,11 @@ class NomadAgent:
         client: bool = False,
         peers: Sequence[int] = (),
         config: str = "",
+        acl: bool = False,
+        tls: Certificates | None = None,
     ) -> None:
         self.folder, self.number, self.config = folder.absolute(), number, config
-        self.server, self.client = server, client
+        self.server, self.client, self.acl, self.tls = server, client, acl, tls
         self.peers = tuple(peers) or (number if server else 0,)
         self.name = f"nomad-{number}"
         self.data_dir, self.log = self.folder / "data", self.folder / "agent.log"
@@ -106,7 +100,8 @@ class NomadAgent:
             )
         self.folder.mkdir(parents=True, exist_ok=True)
         files = {"agent.json": json.dumps(self._settings()), "extra.hcl": self.config}
-        command = [program, "agent", f"-config={_OFFLINE}"]
+        era = "since-1.7.hcl" if nomad_release() >= (1, 7) else "until-1.6.hcl"
+        command = [program, "agent", f"-config={_HERE / 'offline.hcl'}", f"-config={_HERE / era}"]
         for name, text in files.items():
             if text:
                 (self.folder / name).write_text(text)
@@ -121,7 +116,7 @@ class NomadAgent:
             )
 
     def wait_ready(self) -> None:
-        """Wait until there is a leader and, for a client, until its node takes work."""
+        """Wait for a leader and its keyring and, for a client, until its node takes work."""
         wait_for(self._is_ready, f"{self.name} to be ready (see {self.log})")
 
     def stop(self) -> None:
@@ -133,7 +128,8 @@ class NomadAgent:
 
     def environment(self) -> dict[str, str]:
         """What the `nomad` command needs to talk to this agent."""
-        return _environment() | {"NOMAD_ADDR": self.address, "NOMAD_TOKEN": self.token}
+        access = {"NOMAD_ADDR": self.address, "NOMAD_TOKEN": self.token}
+        return _environment() | access | {"NOMAD_CLI_SHOW_HINTS": "0"}
 
     def cli(
         self, *words: str | Path, stdin: str = "", check: bool = True
@@ -185,6 +181,10 @@ class NomadAgent:
         if self.client:
             servers = [f"127.0.0.1:{_ports(n)[1]}" for n in self.peers]
             settings["client"] = {"enabled": True, "servers": servers}
+        if self.acl:
+            settings["acl"] = {"enabled": True}
+        if self.tls:
+            settings["tls"] = self.tls.settings("server" if self.server else "client")
         return settings
 
     def _is_ready(self) -> bool:
@@ -192,6 +192,11 @@ class NomadAgent:
             raise Inconclusive(f"{self.name} is not running:\n{self.log.read_text()[-2000:]}")
         if not self.api("/v1/status/leader"):
             return False
+        # Until it has a key, a leader refuses plans and nodes. Before 1.7 it makes them wait.
+        if nomad_release() >= (1, 7) and not self.api("/.well-known/jwks.json")["keys"]:
+            return False
+        if self.acl and self.server and not self.token:
+            self.token = self.api("/v1/acl/bootstrap", {})["SecretID"]
         return not self.client or any(
             node["Name"] == self.name and node["Status"] == "ready"
             for node in self.api("/v1/nodes")

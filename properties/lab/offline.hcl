@@ -42,10 +42,3 @@ plugin "docker" {
     }
   }
 }
-
-plugin "raw_exec" {
-  config {
-    enabled    = true
-    no_cgroups = true
-  }
-}

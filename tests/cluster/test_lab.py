@@ -11,7 +11,9 @@ import pytest
 
 from allocward.formats.errors import Inconclusive
 from allocward.properties.lab import namespaces
-from allocward.properties.lab.nomad import NomadAgent, wait_for
+from allocward.properties.lab.certificates import Certificates
+from allocward.properties.lab.nomad import NomadAgent, NomadError, wait_for
+from allocward.properties.lab.program import nomad_release, nomad_version
 from support.isolation import need_namespaces
 from support.needs import ROOT, need_program
 
@@ -75,6 +77,32 @@ def test_without_nomad_the_error_says_how_to_install_it(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.raises(Inconclusive, match="micromamba create"):
         NomadAgent(tmp_path, server=True).start()
+
+
+@pytest.mark.parametrize(
+    ("script", "cause"),
+    [("#!/bin/sh\necho Consul v1.2.3", "names no release.*Consul"), ("text", "cannot ask")],
+)
+def test_a_program_that_is_not_nomad_is_named(tmp_path, monkeypatch, script, cause):
+    (tmp_path / "nomad").write_text(script)
+    (tmp_path / "nomad").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(Inconclusive, match=cause):
+        nomad_release()
+
+
+@pytest.mark.nomad
+@pytest.mark.slow
+def test_a_server_with_acls_and_tls_is_ready_with_its_keyring(tmp_path):
+    tls = Certificates(tmp_path / "tls").create()
+    with NomadAgent(tmp_path / "server", server=True, acl=True, tls=tls) as nomad:
+        assert nomad_release() < (1, 7) or nomad.api("/v1/operator/keyring/keys")
+        agent = nomad.api("/v1/agent/self")
+        assert agent["member"]["Tags"]["build"] == nomad_version()
+        assert agent["config"]["TLSConfig"]["EnableRPC"]
+        nomad.token = ""
+        with pytest.raises(NomadError, match="403"):
+            nomad.api("/v1/nodes")
 
 
 @pytest.mark.nomad
