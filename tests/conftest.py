@@ -2,9 +2,13 @@ import os
 import signal
 
 from allocward.properties.lab.nomad import DEAD_DOCKER_HOST
-from support.isolation import pytest_runtest_protocol, pytest_runtest_setup
+from support.isolation import (
+    pytest_runtest_makereport,
+    pytest_runtest_protocol,
+    pytest_runtest_setup,
+)
 
-__all__ = ["pytest_runtest_protocol", "pytest_runtest_setup"]
+__all__ = ["pytest_runtest_makereport", "pytest_runtest_protocol", "pytest_runtest_setup"]
 
 # A network namespace does not hide a Unix socket, and Nomad would dial the machine's Docker.
 os.environ["DOCKER_HOST"] = DEAD_DOCKER_HOST

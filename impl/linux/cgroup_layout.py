@@ -50,6 +50,12 @@ def exists(directory: str) -> bool:
 
 def locate(memberships: str, mounts: str) -> Cgroup:
     """Where a process is, from its /proc/PID/cgroup and /proc/PID/mountinfo."""
+    found = directories_by_controller(memberships, mounts)
+    return Cgroup(found.get(""), found.get("memory"))
+
+
+def directories_by_controller(memberships: str, mounts: str) -> dict[str, str]:
+    """The key of cgroup v2 is ""."""
     paths: dict[str, str] = {}
     for line in memberships.splitlines():
         _, controllers, path = line.split(":", 2)
@@ -58,13 +64,12 @@ def locate(memberships: str, mounts: str) -> Cgroup:
     for line in mounts.splitlines():
         mount, _, filesystem = line.partition(" - ")
         kind, *_, options = filesystem.split(" ")
-        if kind == "cgroup2" or (kind == "cgroup" and "memory" in options.split(",")):
-            controller = "" if kind == "cgroup2" else "memory"
+        for controller in {"cgroup2": [""], "cgroup": options.split(",")}.get(kind, []):
             root, point = map(_unescape, mount.split(" ")[3:5])
             own = Path(paths.get(controller, ".."))
             if own.is_relative_to(root) and ".." not in own.parts:
                 found[controller] = str(point / own.relative_to(root))
-    return Cgroup(found.get(""), found.get("memory"))
+    return found
 
 
 def _unescape(field: str) -> str:

@@ -9,18 +9,21 @@ import contextlib
 import ctypes
 import fcntl
 import functools
+import json
 import os
 import select
 import signal
 import socket
 import struct
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NoReturn
 
 REFUSED = 125  # The exit status when the namespaces cannot be made.
 
 _NEW_MOUNT, _NEW_USER, _NEW_PID, _NEW_NET = 0x20000, 0x10000000, 0x20000000, 0x40000000
+_NEW_CGROUP, _MNT_DETACH = 0x2000000, 2
+_CGROUPS = "/sys/fs/cgroup"
 _MS_RDONLY, _MS_REMOUNT, _MS_BIND, _MS_REC, _MS_PRIVATE = 1, 32, 4096, 16384, 1 << 18
 _MS_HARDENED = os.ST_NOSUID | os.ST_NODEV | os.ST_NOEXEC  # The same bits as mount(2)'s.
 _PR_SET_PDEATHSIG, _SYS_PIDFD_OPEN = 1, 434
@@ -39,6 +42,15 @@ def isolated(command: Sequence[str]) -> list[str]:
 def with_read_only_cgroups(command: Sequence[str]) -> list[str]:
     """The command line that becomes `command`, under the same PID, unable to change cgroups."""
     return [*_SCRIPT, "read-only-cgroups", *command]
+
+
+def with_own_cgroups(directories: Mapping[str, str], command: Sequence[str]) -> list[str]:
+    """The command line that becomes `command`, to which these cgroups are all that there are."""
+    return [*_SCRIPT, "own-cgroups", json.dumps(directories), *command]
+
+
+def is_real_root() -> bool:
+    return os.geteuid() == 0 and not _is_only_user()
 
 
 def fork_isolated(work: Callable[[], int]) -> int:
@@ -125,11 +137,47 @@ def _unshare_as(user: int, wanted: int) -> None:
 
 def _stop_passing_for_root() -> None:
     """As root, Nomad gives directories to `nobody`, whom a namespace of one user does not know."""
-    with open("/proc/self/uid_map") as file:
-        is_alone = file.read().split()[2:] == ["1"]
-    if is_alone and os.geteuid() == 0:
+    if _is_only_user() and os.geteuid() == 0:
         with _refusal("nest a user namespace"):
             _unshare_as(_PLAIN_USER, 0)
+
+
+def _is_only_user() -> bool:
+    with contextlib.suppress(FileNotFoundError), open("/proc/self/uid_map") as file:
+        return file.read().split()[2:] == ["1"]
+    return False
+
+
+def _confine_on_v2(directory: str) -> None:
+    """A mount, since a cgroup namespace is made from within its root, and a restarted agent
+    cannot enter a cgroup that hands out controllers."""
+    os.makedirs(f"{directory}/agent", exist_ok=True)
+    _join(f"{directory}/agent")
+    _libc("unshare", _NEW_MOUNT)
+    _mount(None, "/", None, _MS_REC | _MS_PRIVATE)
+    _mount(os.fsencode(directory), _CGROUPS, None, _MS_BIND)
+
+
+def _confine_on_v1(directories: Mapping[str, str]) -> None:
+    """In a cgroup namespace, a new mount shows only what is beneath the namespace's root."""
+    with open("/proc/self/cgroup") as file:
+        hierarchies = [line.split(":")[1] for line in file]
+    for directory in directories.values():
+        _join(directory)
+    _libc("unshare", _NEW_MOUNT | _NEW_CGROUP)
+    _mount(None, "/", None, _MS_REC | _MS_PRIVATE)
+    while os.path.ismount(_CGROUPS):
+        _libc("umount2", os.fsencode(_CGROUPS), _MNT_DETACH)
+    _mount(b"tmpfs", _CGROUPS, b"tmpfs", _MS_HARDENED, b"mode=755")
+    for name in directories:
+        options = next(each for each in hierarchies if name in each.split(","))
+        os.mkdir(f"{_CGROUPS}/{name}")
+        _mount(b"cgroup", f"{_CGROUPS}/{name}", b"cgroup", _MS_HARDENED, options.encode())
+
+
+def _join(cgroup: str) -> None:
+    with open(f"{cgroup}/cgroup.procs", "w") as file:
+        file.write("0")
 
 
 def make_cgroups_read_only() -> None:
@@ -186,8 +234,10 @@ def _interface_flags(name: str) -> int:
     return int(_IFREQ.unpack(answer)[1])
 
 
-def _mount(source: bytes | None, target: str, kind: bytes | None, flags: int) -> None:
-    _libc("mount", source, os.fsencode(target), kind, ctypes.c_ulong(flags), None)
+def _mount(
+    source: bytes | None, target: str, kind: bytes | None, flags: int, options: bytes | None = None
+) -> None:
+    _libc("mount", source, os.fsencode(target), kind, ctypes.c_ulong(flags), options)
 
 
 def _libc(name: str, *arguments: object) -> int:
@@ -219,6 +269,11 @@ def _become(command: Sequence[str]) -> NoReturn:
 def _main(mode: str, *command: str) -> int:
     if mode == "isolated":
         return _warden(lambda: _become(command) if command else 0)
+    if mode == "own-cgroups":
+        given = json.loads(command[0])
+        with _refusal("give a process cgroups of its own"):
+            _confine_on_v2(given[""]) if "" in given else _confine_on_v1(given)
+        _become(command[1:])
     make_cgroups_read_only()
     _stop_passing_for_root()
     _become(command)

@@ -5,6 +5,7 @@ with NomadAgent(folder, server=True, client=True) as nomad:
     nomad.api("/v1/allocations")
 """
 
+import contextlib
 import http.client
 import json
 import os
@@ -16,13 +17,15 @@ from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from ...formats.errors import Inconclusive
-from . import namespaces
+from . import cgroups, namespaces
 from .certificates import Certificates
 from .program import find_nomad, nomad_release
 
 PATIENCE = 120.0
 DEAD_DOCKER_HOST = "unix:///dev/null/docker.sock"  # Nothing can exist beneath /dev/null.
 _HERE = Path(__file__).parent
+_BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
+_UNTIL_EXIT = contextlib.ExitStack()  # Tasks outlive their agent, and so must its cgroups.
 _FIRST_PORT, _PORTS_PER_AGENT = 4646, 10
 
 T = TypeVar("T")
@@ -77,6 +80,8 @@ class NomadAgent:
         self.rpc_address = f"127.0.0.1:{self.rpc_port}"
         self.token = ""  # The ACL token for `cli` and `api`.
         self.process: subprocess.Popen[bytes] | None = None
+        self.cgroups: dict[str, str] = {}  # by controller
+        self._boot_id = ""
 
     def __enter__(self) -> Self:
         self.start()
@@ -98,6 +103,8 @@ class NomadAgent:
                 "Nomad is started only in a network namespace that has loopback alone, "
                 f"and this one has {', '.join(others)}"
             )
+        if self.server and self.client and nomad_release() >= (1, 11):
+            self._make_keyring()
         self.folder.mkdir(parents=True, exist_ok=True)
         files = {"agent.json": json.dumps(self._settings()), "extra.hcl": self.config}
         era = "since-1.7.hcl" if nomad_release() >= (1, 7) else "until-1.6.hcl"
@@ -108,7 +115,7 @@ class NomadAgent:
                 command.append(f"-config={self.folder / name}")
         with self.log.open("ab") as log:
             self.process = subprocess.Popen(
-                namespaces.with_read_only_cgroups(command),
+                self._confined(command),
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
@@ -165,6 +172,19 @@ class NomadAgent:
         if response.status != 200:
             raise NomadError(f"{path} answered {response.status}: {text}")
         return json.loads(text) if text else None
+
+    def _make_keyring(self) -> None:
+        """Or the agent's own client may ask before there is one, and then wait 15 to 30 s."""
+        if len(self.peers) == 1 and not self.data_dir.exists():
+            with NomadAgent(self.folder, self.number, server=True, config=self.config):
+                pass
+
+    def _confined(self, command: Sequence[str]) -> list[str]:
+        if not self.client or nomad_release() < (1, 7):
+            return namespaces.with_read_only_cgroups(command)
+        if (boot_id := _BOOT_ID.read_text()) != self._boot_id:  # The rig may have rebooted.
+            self.cgroups, self._boot_id = cgroups.for_a_client(_UNTIL_EXIT), boot_id
+        return namespaces.with_own_cgroups(self.cgroups, command)
 
     def _settings(self) -> dict[str, object]:
         http_port, rpc_port, serf_port = _ports(self.number)

@@ -7,7 +7,7 @@ import subprocess
 
 from ...formats.errors import Inconclusive
 
-INSTALL = "micromamba create -y -p DIR -c conda-forge nomad=1.11.3"
+INSTALL = "micromamba create -y -p DIR -c conda-forge nomad=1.6.3"
 
 
 def find_nomad() -> str:

@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from allocward.properties.lab import namespaces
+from allocward.properties.lab import cgroups, namespaces
 
 from . import engines, load, replay_logs
 from .supervisors import S6, Allocward, Nomad, Supervisord
@@ -75,7 +75,9 @@ def perform(trial):
 
         sys.stdout.flush()
         pid = (namespaces.fork_isolated if trial.isolated else _fork)(work)
-        return None if os.waitpid(pid, 0)[1] else json.loads(figures.read_text())
+        failed = os.waitpid(pid, 0)[1]
+        cgroups.sweep()
+        return None if failed else json.loads(figures.read_text())
 
 
 def _fork(work):

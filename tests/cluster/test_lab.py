@@ -1,5 +1,7 @@
 """The namespaces, the marker that puts a test inside them, and the Nomad agents of the lab."""
 
+import contextlib
+import json
 import os
 import select
 import socket
@@ -10,12 +12,13 @@ from pathlib import Path
 import pytest
 
 from allocward.formats.errors import Inconclusive
-from allocward.properties.lab import namespaces
+from allocward.properties.lab import cgroups, namespaces
 from allocward.properties.lab.certificates import Certificates
 from allocward.properties.lab.nomad import NomadAgent, NomadError, wait_for
 from allocward.properties.lab.program import nomad_release, nomad_version
+from support.cluster import job, processes, run, wait_allocations
 from support.isolation import need_namespaces
-from support.needs import ROOT, need_program
+from support.needs import ROOT, need, need_program
 
 
 @pytest.mark.isolated
@@ -49,9 +52,22 @@ def test_everything_dies_with_a_killed_warden():
         assert warden.stdout.read() == b""
 
 
+def run_pytest(folder, text):
+    (folder / "test_sample.py").write_text(text)
+    command = [sys.executable, "-m", "pytest", "-rs", "-p", "support.isolation"]
+    return subprocess.run(
+        [*command, f"--basetemp={folder}/t"],
+        cwd=folder,
+        env=os.environ | {"PYTHONPATH": str(ROOT / "tests")},
+        stdout=subprocess.PIPE,
+        text=True,
+    ).stdout
+
+
 def test_the_marker_reports_failures_skips_crashes_and_hangs(tmp_path):
     need_namespaces()
-    (tmp_path / "test_sample.py").write_text(
+    said = run_pytest(
+        tmp_path,
         "import os, time, pytest\n"
         "pytestmark = pytest.mark.isolated\n"
         "def test_passes(): pass\n"
@@ -59,18 +75,11 @@ def test_the_marker_reports_failures_skips_crashes_and_hangs(tmp_path):
         "def test_skips(): pytest.skip('no')\n"
         "def test_crashes(): os._exit(9)\n"
         "@pytest.mark.timeout(0.2)\n"
-        "def test_hangs(): time.sleep(1000)\n"
+        "def test_hangs(): time.sleep(1000)\n",
     )
-    done = subprocess.run(
-        [sys.executable, "-m", "pytest", "-p", "support.isolation", f"--basetemp={tmp_path}/t"],
-        cwd=tmp_path,
-        env=os.environ | {"PYTHONPATH": str(ROOT / "tests")},
-        capture_output=True,
-        text=True,
-    )
-    assert "3 failed, 1 passed, 1 skipped" in done.stdout
+    assert "3 failed, 1 passed, 1 skipped" in said
     for cause in ("(1 + 1) == 3", "status 9", "Timeout"):
-        assert cause in done.stdout
+        assert cause in said
 
 
 def test_without_nomad_the_error_says_how_to_install_it(tmp_path, monkeypatch):
@@ -114,12 +123,78 @@ def test_nomad_is_not_started_beside_another_interface(tmp_path, monkeypatch):
 
 @pytest.mark.nomad
 @pytest.mark.slow
-def test_an_agent_serves_and_cannot_write_cgroups(tmp_path):
+def test_a_client_serves_and_can_write_no_cgroup_but_its_own(tmp_path):
     with NomadAgent(tmp_path, server=True, client=True) as nomad:
         assert "ready" in nomad.cli("node", "status").stdout
         mounts = Path(f"/proc/{nomad.process.pid}/mounts").read_text().splitlines()
-        writable = [m for m in map(str.split, mounts) if "cgroup" in m[2] and m[3][:2] == "rw"]
-        assert writable == []
+        writable = [m[1] for m in map(str.split, mounts) if "cgroup" in m[2] and m[3][:2] == "rw"]
+        roots = {os.stat(f"/proc/{nomad.process.pid}/root{point}")[1:3] for point in writable}
+        assert roots == {os.stat(own)[1:3] for own in nomad.cgroups.values()}
+        assert bool(roots) == (nomad_release() >= (1, 7))
+
+        run(nomad, job("kept"))
+        [alloc] = wait_allocations(nomad, "kept", "running")
+        [task] = processes(alloc)
+        before = nomad.cgroups
+        nomad.kill()
+        nomad.start()
+        nomad.wait_ready()
+        assert nomad.cgroups == before
+        for own in nomad.cgroups.values():
+            members = (file.read_text().split() for file in Path(own).rglob("cgroup.procs"))
+            assert any(str(task) in pids for pids in members)
+        nomad.cli("job", "stop", "-detach", "kept")
+        wait_allocations(nomad, "kept", "complete")
+        assert processes(alloc) == set()
+
+
+LEAVES_A_FROZEN_TASK = """
+import contextlib, json, subprocess, pytest
+from allocward.properties.lab import cgroups, namespaces
+STACK = contextlib.ExitStack()
+FREEZE = '''mkdir -p $0/nomad/task && cd $0/nomad/task && { sleep 1000 & echo $! >cgroup.procs; }
+    if [ -e freezer.state ]; then echo FROZEN >freezer.state; else echo 1 >cgroup.freeze; fi'''
+
+@pytest.mark.isolated
+def test_it():
+    made = cgroups.for_a_client(STACK)
+    with open("made.json", "w") as file:
+        json.dump(made, file)
+    root = "/sys/fs/cgroup" if "" in made else "/sys/fs/cgroup/freezer"
+    subprocess.run(namespaces.with_own_cgroups(made, ["sh", "-ec", FREEZE, root]), check=True)
+"""
+
+
+@pytest.mark.slow
+def test_a_clients_cgroups_are_removed_even_with_a_frozen_task(tmp_path):
+    need_namespaces()
+    reason = cgroups.why_no_client()
+    need(reason is None, f"cgroups ({reason})")
+    assert "1 passed" in run_pytest(tmp_path, LEAVES_A_FROZEN_TASK)
+    made = json.loads((tmp_path / "made.json").read_text()).values()
+    assert made and not any(map(os.path.exists, made))
+
+
+@pytest.mark.isolated
+def test_read_only_cgroups_are_given_as_the_reason():
+    need(cgroups.why_no_client() is None, "cgroups for a Nomad client")
+    namespaces.make_cgroups_read_only()
+    with pytest.raises(Inconclusive, match=r"needs cgroups of its own.*Read-only file system"):
+        cgroups.for_a_client(contextlib.ExitStack())
+
+
+def test_a_plain_user_is_told_that_a_newer_client_takes_root(monkeypatch):
+    monkeypatch.setattr(os, "geteuid", lambda: 1000)
+    assert "only as root" in cgroups.why_no_client()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("in_ci", "outcome"), [("", "1 skipped"), ("true", "1 failed")])
+def test_a_test_whose_client_can_have_no_cgroups_says_so(tmp_path, monkeypatch, in_ci, outcome):
+    monkeypatch.setenv("CI", in_ci)
+    text = f"from {cgroups.__name__} import NoCgroups\ndef test_it(): raise NoCgroups('why not')"
+    said = run_pytest(tmp_path, text)
+    assert outcome in said and "why not" in said
 
 
 def test_every_test_has_a_dead_docker_host():

@@ -8,7 +8,6 @@ A fixture of a wider scope that only isolated tests use is made anew for each of
 
 import os
 import pickle
-import select
 import signal
 import tempfile
 from pathlib import Path
@@ -18,6 +17,7 @@ from _pytest.runner import runtestprotocol
 
 from allocward.impl.linux.cgroup_layout import LEAF, write
 from allocward.properties.lab import namespaces
+from allocward.properties.lab.cgroups import NoCgroups, sweep_until_end
 from allocward.properties.worlds.sandbox import cgroups
 from support.needs import need, need_program
 
@@ -49,6 +49,14 @@ def pytest_runtest_protocol(item, nextitem):
     return True
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_makereport(call):
+    """Only once a test starts a client is it known to need cgroups."""
+    if call.excinfo and call.excinfo.errisinstance(NoCgroups):
+        what = f"cgroups ({call.excinfo.value})"
+        call.excinfo = pytest.CallInfo.from_call(lambda: need(False, what), call.when).excinfo
+
+
 def _is_isolated(item):
     return any(item.get_closest_marker(name) for name in ("isolated", "nomad"))
 
@@ -60,7 +68,7 @@ def _reports_from_fork(item):
     timeout, _ = signal.setitimer(signal.ITIMER_REAL, 0)
     with tempfile.TemporaryFile() as results, cgroups.for_one_run() as cgroup:
         pid = namespaces.fork_isolated(lambda: _run_and_save(item, timeout, results, cgroup))
-        status = _wait(pid, timeout + TEARDOWN_SECONDS if timeout else None)
+        status = _wait(pid, timeout + TEARDOWN_SECONDS if timeout else float("inf"))
         if status != 0:
             message = f"the isolated test's process ended with status {status} before its report"
             return [_failure(item, message, "call")]
@@ -87,12 +95,10 @@ def _run_and_save(item, timeout, results, cgroup):
 
 
 def _wait(pid, timeout):
-    pidfd = namespaces.pidfd_open(pid)
     try:
-        select.select([pidfd], [], [], timeout)
+        sweep_until_end(pid, timeout)
     finally:
         os.kill(pid, signal.SIGKILL)  # It is our child, so the PID is its own until we wait.
-        os.close(pidfd)
         _, status = os.waitpid(pid, 0)
     return os.waitstatus_to_exitcode(status)
 

@@ -9,9 +9,10 @@ from ....impl import fingerprint
 from ....impl.linux.cgroup_layout import Cgroup
 from ....model.invariants.monitors import Violation
 from ....model.machine import SOUND, Machine
+from ...lab import cgroups
 from ...steps import FAULTS, SETTINGS, TURNS, Do, Placement, Step
 from ..protocol import Listener, OpenWorld
-from ..sandbox import cgroups, sandbox
+from ..sandbox import sandbox
 from ..sandbox.processes import Stuck
 from ..sandbox.remote import RemoteWorld
 from ..simulated import enabled

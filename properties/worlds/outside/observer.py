@@ -8,12 +8,17 @@ from ....model.events import ClientStatus, EventType, Exit, RestartCause
 from ....model.invariants import facts as f
 from ....model.invariants.facts import Fact
 from ....model.status import TaskState
-from ....model.task_notes import RESTART_REASONS
 from ...steps import Placement
 from ..sandbox.test_processes import FakeTask, TestProcesses
 from ..simulated.kernel import SIGNAL_NUMBERS
 
 Owner = tuple[str, str]  # an allocation and a task
+
+# Nomad's own words, which stay as they are when allocward rewords its events.
+_RESTART_CAUSES = {
+    "User requested running tasks to restart": RestartCause.RUNNING_TASKS,
+    "User requested all tasks to restart": RestartCause.ALL_TASKS,
+}
 
 
 class Observer:
@@ -107,5 +112,4 @@ def _restart_cause(message: str) -> RestartCause:
     """Nomad's API has it only in words."""
     if message.startswith("healthcheck"):
         return RestartCause.CHECK
-    known = (cause for cause, reason in RESTART_REASONS.items() if reason == message)
-    return next(known, RestartCause.ONE_TASK)
+    return _RESTART_CAUSES.get(message, RestartCause.ONE_TASK)

@@ -1,36 +1,25 @@
-"""Each run has a cgroup beneath our own. Namespaces do not clear those away, so the rig does."""
+"""Each run has a cgroup beneath our own."""
 
 import contextlib
-import fcntl
 import os
-import uuid
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 
-from ....impl.linux.cgroup_layout import LEAF, Cgroup, claim_own, locate, write
+from ....impl.linux.cgroup_layout import LEAF, Cgroup, locate, write
+from ...lab.cgroups import held, new_name, own, remove, sweep
 from .processes import read_proc
-
-PREFIX = "allocward-rig-"
-
-
-@cache
-def own() -> Cgroup:
-    """The parts of this process's cgroup beneath which it may make others."""
-    return claim_own(None)
 
 
 @contextlib.contextmanager
 def for_one_run() -> Iterator[Cgroup]:
-    """A run holds a lock on its cgroup, so one without a lock was left by a run that was killed."""
-    cgroup = own().child(PREFIX + uuid.uuid4().hex[:12])
+    """It also removes what killed runs have left and, at its end, what Nomad's clients had."""
+    cgroup = own().child(new_name())
+    sweep()
     with contextlib.ExitStack() as stack:
-        for directory in map(Path, cgroup.directories):
-            with _locked(directory.parent):
-                _sweep(directory.parent)
-                directory.mkdir()
-                stack.enter_context(_locked(directory))
-            stack.callback(_remove, directory)
+        stack.callback(sweep)
+        for directory in cgroup.directories:
+            stack.enter_context(held(Path(directory)))
         yield cgroup
 
 
@@ -48,7 +37,7 @@ def empty(cgroup: Cgroup) -> None:
     for directory in map(Path, cgroup.directories):
         for child in directory.iterdir():
             if child.is_dir() and child.name != LEAF:
-                _remove(child)
+                remove(child)
 
 
 def made_for(pid: int) -> Cgroup:
@@ -77,26 +66,3 @@ def _located(memberships: bytes) -> Cgroup:
 def _cgroup_mounts() -> str:
     lines = os.fsdecode(Path("/proc/self/mountinfo").read_bytes()).splitlines()
     return "\n".join(line for line in lines if " - cgroup" in line)
-
-
-def _sweep(parent: Path) -> None:
-    for directory in parent.glob(f"{PREFIX}*"):
-        with contextlib.suppress(OSError), _locked(directory, fcntl.LOCK_NB):
-            _remove(directory)
-
-
-def _remove(directory: Path) -> None:
-    """The kernel refuses while a process is in it. A later run then tries again."""
-    for nested, _, _ in os.walk(directory, topdown=False):
-        with contextlib.suppress(OSError):
-            os.rmdir(nested)
-
-
-@contextlib.contextmanager
-def _locked(directory: Path, flags: int = 0) -> Iterator[None]:
-    descriptor = os.open(directory, os.O_RDONLY | os.O_DIRECTORY)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | flags)
-        yield
-    finally:
-        os.close(descriptor)

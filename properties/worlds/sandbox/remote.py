@@ -16,6 +16,7 @@ from ....impl.linux.cgroup_layout import Cgroup
 from ....model.invariants.facts import Fact
 from ....model.invariants.monitors import Violation
 from ...lab import namespaces
+from ...lab.cgroups import sweep_until_end
 from ...steps import PROGRESS, Do, Placement, Step
 from ..protocol import Listener, World
 from . import cgroups, sandbox
@@ -109,6 +110,7 @@ class RemoteWorld:
 def _end(outer_pid: int) -> None:
     """The process outside passes the signal on, and exits only once the namespaces are empty."""
     os.kill(outer_pid, signal.SIGTERM)
+    sweep_until_end(outer_pid)
     os.waitpid(outer_pid, 0)
 
 
@@ -129,7 +131,7 @@ def _serve(
         sandbox.set_up()
         _answer_steps(link, open_inside(placements, listener, cgroup), facts)
     except Inconclusive as error:
-        link.send(error)
+        link.send(Inconclusive(str(error)))
     except Exception:
         link.send(RuntimeError(f"the rig failed:\n{traceback.format_exc()}"))
     while True:
