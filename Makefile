@@ -2,9 +2,14 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 FOLDERS := api cli formats impl model properties traces
+NOMADS ?= build/nomads
+OLDEST_NOMAD := build/nomad/bin/nomad
+NEWER_NOMADS := $(foreach release,1.7.7 1.9.7 1.11.3,$(NOMADS)/$(release)/bin/nomad)
+NEWEST_NOMAD := $(lastword $(NEWER_NOMADS))
+ON_RELEASES := PYTHONPATH=tests $(BIN)/python -m releases -n 2 --dist worksteal
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: bench docs notebooks verify test test-slow lint clean mutants
+.PHONY: bench docs notebooks verify test test-slow test-newest releases lint clean mutants
 
 verify: $(VENV)/.has-runtime
 	$(BIN)/allocward verify
@@ -14,6 +19,12 @@ test: $(VENV)/.has-test
 
 test-slow: $(VENV)/.has-test
 	$(BIN)/pytest -n 2 --dist worksteal -m slow
+
+test-newest: $(VENV)/.has-test $(NEWEST_NOMAD)
+	$(ON_RELEASES) --nomad $(NEWEST_NOMAD)
+
+releases: $(VENV)/.has-test $(OLDEST_NOMAD) $(NEWER_NOMADS)
+	$(ON_RELEASES) --write docs/cluster.md $(addprefix --nomad ,$(OLDEST_NOMAD) $(NEWER_NOMADS))
 
 mutants: $(VENV)/.has-runtime
 	PYTHONPATH=tests $(BIN)/python -m mutation $(MUTANTS)
@@ -37,6 +48,12 @@ notebooks: $(VENV)/.has-test
 
 clean:
 	rm -rf $(VENV) build dist *.egg-info
+
+$(OLDEST_NOMAD):
+	micromamba create -y -q -p $(abspath $(@D)/..) -c conda-forge nomad=1.6.3
+
+$(NOMADS)/%/bin/nomad:
+	micromamba create -y -q -p $(abspath $(@D)/..) -c conda-forge nomad=$*
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)

@@ -124,7 +124,10 @@ def test_nomad_is_not_started_beside_another_interface(tmp_path, monkeypatch):
 @pytest.mark.nomad
 @pytest.mark.slow
 def test_a_client_serves_and_can_write_no_cgroup_but_its_own(tmp_path):
-    with NomadAgent(tmp_path, server=True, client=True) as nomad:
+    with (
+        NomadAgent(tmp_path / "server", server=True),
+        NomadAgent(tmp_path / "client", 1, client=True) as nomad,
+    ):
         assert "ready" in nomad.cli("node", "status").stdout
         mounts = Path(f"/proc/{nomad.process.pid}/mounts").read_text().splitlines()
         writable = [m[1] for m in map(str.split, mounts) if "cgroup" in m[2] and m[3][:2] == "rw"]

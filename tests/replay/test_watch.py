@@ -10,13 +10,16 @@ import subprocess
 import sys
 import threading
 import time
+from pathlib import Path
 
 import pytest
 
 from allocward.formats.errors import InputError
 from allocward.properties.lab.nomad import NomadAgent, wait_for
+from allocward.properties.lab.program import nomad_release
 from allocward.traces.live import Watcher
 from allocward.traces.readers.nomad_api import NomadApi
+from support.cluster import block, job, processes, run, wait_allocations
 from support.needs import need_program
 from support.pastes import BORN, ID, RECORDINGS, allocation, labelled, stopped
 
@@ -175,7 +178,7 @@ def test_nomads_tls_variables_are_obeyed(tmp_path):
 
 @pytest.mark.nomad
 @pytest.mark.slow
-def test_real_nomad_is_caught_collecting_a_finished_allocation(tmp_path):
+def test_real_nomad_is_caught_in_the_bugs_of_its_release(tmp_path):
     with (
         NomadAgent(tmp_path / "server", 0, server=True) as server,
         NomadAgent(tmp_path / "client", 1, client=True) as client,
@@ -194,11 +197,26 @@ def test_real_nomad_is_caught_collecting_a_finished_allocation(tmp_path):
         assert "again" in process.stderr.readline()
         collected_at = time.time()
         wait_for(lambda: client.api("/v1/client/gc") is None, "the collection")
+        if nomad_release() < (1, 11):  # Otherwise the next finding shows that none came before.
+            finding = json.loads(process.stdout.readline())
+            assert (finding["invariant"], finding["level"]) == ("no-ghost-events", "violated")
+            assert finding["alloc"] == alloc["ID"]
+            [guilty] = [json.loads(cite["quote"]) for cite in finding["evidence"] if cite["guilty"]]
+            assert guilty["Type"] == "Killing"
+            assert guilty["Time"] / 1e9 >= collected_at
+
+        doubled = lose_an_executor(server)
         finding = json.loads(process.stdout.readline())
+        assert (finding["invariant"], finding["alloc"]) == ("no-leak", doubled["ID"])
         process.send_signal(signal.SIGINT)
         assert (process.communicate()[0], process.returncode) == ("", 1)
-    assert (finding["invariant"], finding["level"]) == ("no-ghost-events", "violated")
-    assert finding["alloc"] == alloc["ID"]
-    [guilty] = [json.loads(cite["quote"]) for cite in finding["evidence"] if cite["guilty"]]
-    assert guilty["Type"] == "Killing"
-    assert guilty["Time"] / 1e9 >= collected_at
+
+
+def lose_an_executor(server):
+    run(server, job("doubled", group=block("restart", delay="0s")))
+    [alloc] = wait_allocations(server, "doubled", "running")
+    [task] = processes(alloc)
+    executor = int(Path(f"/proc/{task}/stat").read_text().rpartition(") ")[2].split()[1])
+    os.kill(executor, signal.SIGKILL)
+    wait_for(lambda: len(processes(alloc)) == 2, "a second copy of the task")
+    return alloc

@@ -10,17 +10,27 @@ import pytest
 from allocward.formats.errors import InputError
 from allocward.formats.job import Job
 from allocward.impl.control.client import ask
+from allocward.properties.lab.program import nomad_release
 from allocward.properties.play import play
 from allocward.properties.scenario import load_scenario
 from allocward.properties.steps import ASKED_SIGNAL, Do
 from allocward.properties.worlds.linux.world import on_linux
 from allocward.properties.worlds.outside.world import from_outside
-from support.isolation import need_namespaces
-from support.needs import ROOT, need_program
+from support.isolation import need_namespaces, need_nomad_client
+from support.needs import ROOT
 from support.supervised import ALLOCWARD, Node
 
 SCENARIOS = files("allocward.properties.worlds.outside") / "scenarios"
-BROKEN_IN_NOMAD = ("no-foreign-kill", "no-leak", "no-ghost-events")
+# Of the releases that were tried, the last in which each kept scenario breaks its invariant.
+BROKEN_UNTIL = {
+    "no-foreign-kill": (1, 7),
+    "no-leak": (1, 6),
+    "no-ghost-events": (1, 9),
+    "single-instance": (1, 11),
+}
+TRIED = [(1, 6), (1, 7), (1, 9), (1, 11)]
+# Killing a keeper reaches no hazard of `no-leak` or `single-instance` while the task is kept.
+HAZARD_ON_ALLOCWARD = {"no-leak": "justified-stop", "single-instance": "justified-stop"}
 
 
 class InstalledAgent:
@@ -66,9 +76,11 @@ def _namespaces():
     need_namespaces()
 
 
-@pytest.fixture
-def nomad():
-    need_program("nomad")
+def broken_in_nomad():
+    release = nomad_release()[:2]
+    if release not in TRIED:
+        pytest.skip("it is not known which bugs this release of Nomad has")
+    return {invariant for invariant, last in BROKEN_UNTIL.items() if release <= last}
 
 
 def kept(invariant):
@@ -76,24 +88,28 @@ def kept(invariant):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("invariant", BROKEN_IN_NOMAD)
-def test_a_kept_scenario_still_breaks_nomad(invariant, nomad):
+@pytest.mark.nomad_subject
+@pytest.mark.parametrize("invariant", BROKEN_UNTIL)
+def test_a_kept_scenario_breaks_the_releases_that_have_its_bug(invariant):
+    expected = [invariant] if invariant in broken_in_nomad() else []
     command = [ALLOCWARD, "simulate", "--subject", "nomad", "--scenario", kept(invariant), "--json"]
     done = subprocess.run(command, capture_output=True, text=True)
-    assert done.returncode == 1, done.stderr
-    assert [each["invariant"] for each in json.loads(done.stdout)["violations"]] == [invariant]
+    assert done.returncode == len(expected), done.stdout + done.stderr
+    result = json.loads(done.stdout)
+    assert [each["invariant"] for each in result["violations"]] == expected
+    assert result["skipped"] == []
 
 
-@pytest.mark.parametrize("invariant", BROKEN_IN_NOMAD)
+@pytest.mark.parametrize("invariant", BROKEN_UNTIL)
 def test_a_kept_scenario_reaches_its_hazard_and_holds_on_allocward(invariant):
     result = play(load_scenario(kept(invariant)), on_linux())
     assert result.violations == []
     assert all(step_result.taken for step_result in result.step_results)
-    assert result.hazards["justified-stop" if invariant == "no-leak" else invariant]
+    assert result.hazards[HAZARD_ON_ALLOCWARD.get(invariant, invariant)]
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("invariant", BROKEN_IN_NOMAD)
+@pytest.mark.parametrize("invariant", BROKEN_UNTIL)
 def test_a_kept_scenario_holds_on_the_installed_agent(invariant):
     result = play(load_scenario(kept(invariant)), from_outside(InstalledAgent))
     assert result.violations == []
@@ -102,8 +118,11 @@ def test_a_kept_scenario_holds_on_the_installed_agent(invariant):
 
 @pytest.mark.slow
 @pytest.mark.timeout(1800)
-def test_the_rules_find_nomads_bugs_by_themselves(nomad):
-    command = [sys.executable, ROOT / "tests/support/nomad_search.py", *BROKEN_IN_NOMAD]
+def test_the_rules_find_nomads_bugs_by_themselves():
+    need_nomad_client()
+    broken = broken_in_nomad()
+    # Where a lost executor's task leaks, the second copy is the same bug, and may be found or not.
+    wanted = broken - {"single-instance"} if "no-leak" in broken else broken
+    command = [sys.executable, ROOT / "tests/support/nomad_search.py", *wanted]
     found = set(subprocess.run(command, stdout=subprocess.PIPE, text=True).stdout.split())
-    # A lost executor leaves its task running, so the restart is a second copy.
-    assert found - {"single-instance"} == set(BROKEN_IN_NOMAD)
+    assert wanted <= found <= broken

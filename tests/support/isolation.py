@@ -17,7 +17,8 @@ from _pytest.runner import runtestprotocol
 
 from allocward.impl.linux.cgroup_layout import LEAF, write
 from allocward.properties.lab import namespaces
-from allocward.properties.lab.cgroups import NoCgroups, sweep_until_end
+from allocward.properties.lab.cgroups import NoCgroups, sweep_until_end, why_no_client
+from allocward.properties.lab.program import nomad_release
 from allocward.properties.worlds.sandbox import cgroups
 from support.needs import need, need_program
 
@@ -29,10 +30,18 @@ def need_namespaces():
     need(reason is None, f"private namespaces ({reason})")
 
 
+def need_nomad_client():
+    need_program("nomad")
+    reason = why_no_client() if nomad_release() >= (1, 7) else None
+    need(reason is None, f"cgroups ({reason})")
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_setup(item):
     if item.get_closest_marker("nomad"):
         need_program("nomad")
+    if item.get_closest_marker("nomad_subject"):
+        need_nomad_client()
     if _is_isolated(item):
         need_namespaces()
 
