@@ -8,6 +8,7 @@ import pytest
 
 from allocward.properties.lab import nomad as lab
 from allocward.properties.lab.nomad import NomadAgent, wait_for
+from allocward.properties.lab.program import nomad_release
 from support import downloads, http_checks
 from support.cluster import (
     NEVER_RESCHEDULE,
@@ -74,8 +75,12 @@ def test_the_table_of_checks_is_nomads(tmp_path, monkeypatch):
             for each in wait_for(results, "every check to run")
         }
     assert [seen[name][0] for name in ("number", "host", "alloc")] == [True, False, False]
-    cases = http_checks.CASES.items()
-    assert {n: seen[n] for n, (_, given) in cases if not http_checks.agrees(given, *seen[n])} == {}
+    expected = {name: given for name, (_, given) in http_checks.CASES.items()}
+    if nomad_release() >= (1, 11):  # A row of docs/differences.md.
+        expected["six early answers"] = expected["five early answers"]
+    assert {
+        n: seen[n] for n, given in expected.items() if not http_checks.agrees(given, *seen[n])
+    } == {}
 
 
 def test_the_table_of_artifacts_is_nomads(nomad):
@@ -148,6 +153,8 @@ def test_a_task_has_the_same_environment_on_both(tmp_path, nomad, oversubscribed
     for name, parts in JOBS.items():
         run(nomad, everywhere(name, **parts))
         both = {a["NodeName"]: environment_in(nomad, a) for a in finished(nomad, name, 2)}
+        if nomad_release() >= (1, 7):  # A row of docs/differences.md.
+            assert both[nomad.name].pop("NOMAD_CPU_CORES").strip() == "", name
         assert both["ours"] == both[nomad.name], name
         seen[name] = both["ours"]
     assert seen["memory"].get("NOMAD_MEMORY_MAX_LIMIT") == ("64" if oversubscribed else None)
