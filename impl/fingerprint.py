@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 _ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64", "i686": "386", "armv7l": "arm"}
 _ASSUMED_MHZ = 1000  # for processors that do not tell, as many ARM ones do not
+_ASSUMED_MBITS = 1000  # as in Nomad, for interfaces that do not tell
 _SIOCGIFADDR = 0x8915
 
 
@@ -68,6 +69,11 @@ def network() -> HostNetwork:
             continue
         return HostNetwork(device, ip, f"{ip}/32")
     return HostNetwork("lo", "127.0.0.1", "127.0.0.1/32")
+
+
+def link_mbits(device: str) -> int:
+    speed = _text(f"/sys/class/net/{device}/speed").strip()
+    return (int(speed) if speed.isdecimal() else 0) or _ASSUMED_MBITS
 
 
 def _address(device: str) -> str:

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import dataclasses
 import logging
+import re
 from importlib.metadata import version
 from pathlib import Path
 
@@ -15,7 +16,8 @@ from .options import Address
 from .servers import CallRefused, Servers
 from .wire import Message
 
-TESTED_VERSION = "1.6.3"
+PROTOCOL_VERSION = "1.6.3"
+OLDEST_TESTED, NEWEST_TESTED = "1.6", "1.11"
 BEAT_TIMEOUT = 8.0  # Above the 5 s for which a server holds a call while it has no leader.
 FIRST_BEAT_AFTER = 1.0  # A returning node becomes ready on the first beat after its reports.
 
@@ -74,7 +76,7 @@ class Membership:
             self._warn_once(f"the servers do not tell their version ({refusal})")
             return
         for tags in (member.get("Tags") or {} for member in members):
-            if tags.get("region") == self._node.region and tags.get("build") != TESTED_VERSION:
+            if tags.get("region") == self._node.region and not is_tested(tags.get("build", "")):
                 self._warn_once(f"a server runs Nomad {tags.get('build')}")
 
     async def _beat(self, status: str = "ready") -> bool:
@@ -92,10 +94,20 @@ class Membership:
         if finding not in self._warnings:
             self._warnings.add(finding)
             log.warning(
-                "%s; only %s is tested, and the protocol is internal to Nomad",
+                "%s; only %s to %s are tested, and the protocol is internal to Nomad",
                 finding,
-                TESTED_VERSION,
+                OLDEST_TESTED,
+                NEWEST_TESTED,
             )
+
+
+def is_tested(build: str) -> bool:
+    """`build` is as a server tells it, such as `1.9.7`, `1.10.0-rc.1` or `1.8.4+ent`."""
+    oldest, given, newest = (
+        [int(number) for number in re.findall(r"\d+", text)[:2]]
+        for text in (OLDEST_TESTED, build, NEWEST_TESTED)
+    )
+    return oldest <= given <= newest
 
 
 def joined(node: NodeInfo, data_dir: Path) -> NodeInfo:
@@ -103,7 +115,7 @@ def joined(node: NodeInfo, data_dir: Path) -> NodeInfo:
     disk = disk_stats(data_dir)
     attributes = {
         # Schedulers and servers go by `nomad.version` for what a node can be asked.
-        "nomad.version": TESTED_VERSION,
+        "nomad.version": PROTOCOL_VERSION,
         "allocward.version": version("allocward"),
         "unique.storage.volume": disk["Device"],
         "unique.storage.bytestotal": str(disk["Size"]),
@@ -116,6 +128,7 @@ def registration(node: NodeInfo, data_dir: Path) -> Message:
     """With no `HTTPAddr`, Nomad's command reaches the node through the servers."""
     has, network = fingerprint.resources(data_dir), fingerprint.network()
     networks = [{"Mode": "host", "Device": network.device, "CIDR": network.cidr, "IP": network.ip}]
+    speed = fingerprint.link_mbits(network.device)
     address = {"Family": "ipv4", "Alias": "default", "Address": network.ip}
     return {
         "ID": node.id,
@@ -131,10 +144,15 @@ def registration(node: NodeInfo, data_dir: Path) -> Message:
             "Cpu": {"CpuShares": has.cpu_mhz, "TotalCpuCores": has.cores},
             "Memory": {"MemoryMB": has.memory_mb},
             "Disk": {"DiskMB": has.disk_mb},
-            "Networks": networks,
+            "Networks": [each | {"MBits": speed} for each in networks],
             "NodeNetworks": [{"Mode": "host", "Device": network.device, "Addresses": [address]}],
         },
-        # `nomad node status` crashes without these two older forms.
+        # `nomad node status` crashes without this from 1.7 on, and before without the older forms.
+        "ReservedResources": {
+            "Cpu": {"CpuShares": 0},
+            "Memory": {"MemoryMB": 0},
+            "Disk": {"DiskMB": 0},
+        },
         "Resources": {"CPU": has.cpu_mhz, "MemoryMB": has.memory_mb, "DiskMB": has.disk_mb},
         "Reserved": {"CPU": 0, "MemoryMB": 0, "DiskMB": 0},
     }

@@ -107,7 +107,8 @@ def test_a_peer_that_is_no_nomad_server_is_given_up(answer, cause, monkeypatch):
 
 @pytest.mark.nomad
 def test_a_server_of_an_untested_version_is_named_once(tmp_path, monkeypatch, caplog):
-    monkeypatch.setattr(membership, "TESTED_VERSION", "1.5.0")
+    monkeypatch.setattr(membership, "OLDEST_TESTED", "1.4")
+    monkeypatch.setattr(membership, "NEWEST_TESTED", "1.5")
 
     async def look_twice(port):
         member = membership.Membership(await connected(port), NodeInfo("id", "n"), "", tmp_path)
@@ -116,8 +117,9 @@ def test_a_server_of_an_untested_version_is_named_once(tmp_path, monkeypatch, ca
 
     with NomadAgent(tmp_path, server=True) as nomad:
         asyncio.run(look_twice(nomad.rpc_port))
+        build = nomad.api("/v1/agent/self")["member"]["Tags"]["build"]
     [warning] = caplog.messages
-    assert warning.startswith("a server runs Nomad 1.6.3; only 1.5.0 is tested")
+    assert warning.startswith(f"a server runs Nomad {build}; only 1.4 to 1.5 are tested")
 
 
 @pytest.mark.nomad

@@ -68,7 +68,7 @@ def test_a_node_registers_runs_a_job_and_keeps_its_identity(nomad, tmp_path):
     secret = node.secret().encode()
     files = [node.log, *(path for path in node.data_dir.rglob("*") if path.is_file())]
     assert [path for path in files if secret in path.read_bytes()] == [secret_file]
-    assert "only 1.6.3 is tested" not in node.log.read_text()
+    assert "are tested" not in node.log.read_text()
 
 
 @pytest.mark.slow
@@ -360,4 +360,4 @@ def test_a_node_joins_under_mutual_tls_and_acls(tmp_path, monkeypatch):
         nomad.api(f"/v1/node/{node_id}/purge", {})
         assert wait_node(nomad, node)["ID"] == node_id
         assert nomad.token not in node.log.read_text()
-        assert "only 1.6.3 is tested" not in node.log.read_text()
+        assert "are tested" not in node.log.read_text()

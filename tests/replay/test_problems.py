@@ -355,7 +355,9 @@ def test_the_exit_message_is_taken_from_its_event(text, message):
 
 
 def test_what_a_failed_command_printed_is_part_of_the_problem():
-    text = as_text(5, "error", RUNNER, "no envoy", **OWN, error="exit status 1", stderr="no\nCA key")
+    text = as_text(
+        5, "error", RUNNER, "no envoy", **OWN, error="exit status 1", stderr="no\nCA key"
+    )
     assert summary(text.replace("\\n", "\n")) == [
         (Kind.LOGGED, ID, "web", "no envoy: exit status 1: no CA key")
     ]
