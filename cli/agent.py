@@ -2,24 +2,36 @@
 
 import argparse
 import asyncio
-import dataclasses
 import gc
 import logging
 import signal
 from functools import partial
+from typing import TYPE_CHECKING
 
+from ..formats.errors import InputError
 from ..formats.phrases import counted
 from ..impl.cluster import options as cluster_options
 from ..impl.defaults import MAX_FINISHED
 from . import agent_options, exits
-from .agent_log import start_logging
+from .agent_log import LEVELS, start_logging
 from .arguments import whole_number
+
+if TYPE_CHECKING:
+    from ..impl.plane import Plane
 
 log = logging.getLogger("allocward")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    agent_options.add_node_arguments(parser)
+    add_to_node = agent_options.add_node_arguments(parser)
+    add_to_node("--node-pool", metavar="NAME", help="(default: default)")
+    add_to_node(
+        "--network-interface",
+        metavar="NAME",
+        help="whose IPv4 address ports get (default: that of the default route)",
+    )
+    parser.set_defaults(datacenter=None, node_class=None)  # So that --config can give them.
+    parser.add_argument("--log-level", metavar="LEVEL", help=f"{', '.join(LEVELS)} (default: INFO)")
     parser.add_argument(
         "--max-finished",
         type=whole_number,
@@ -40,11 +52,13 @@ def run(args: argparse.Namespace) -> int:
 async def _supervise(args: argparse.Namespace) -> None:
     from ..impl.event_files import FOLDER
     from ..impl.supervisor import assemble
+    from .agent_setup import read_setup
 
-    settings = dataclasses.replace(
-        agent_options.settings(args), region=args.region, max_finished=args.max_finished
-    )
-    if cluster := cluster_options.cluster_of(args):
+    settings, cluster, log_level, remarks = read_setup(args)
+    for remark in remarks:  # Before the level is set, which might hide them.
+        log.warning("%s", remark)
+    log.setLevel(log_level)
+    if cluster:
         from ..impl.cluster.plane import ClusterPlane
 
         join = partial(ClusterPlane, cluster=cluster)
@@ -55,7 +69,7 @@ async def _supervise(args: argparse.Namespace) -> None:
         loop = asyncio.get_running_loop()
         for number in (signal.SIGINT, signal.SIGTERM):
             loop.add_signal_handler(number, supervisor.stop)
-        loop.add_signal_handler(signal.SIGHUP, log.info, "SIGHUP: there is nothing to reload")
+        loop.add_signal_handler(signal.SIGHUP, _reload, args, supervisor.plane, cluster)
         restored = counted(len(supervisor.agent.held), "allocation")
         log.info("agent started in %s with %s", settings.data_dir, restored)
         log.info("task events go to %s", settings.data_dir / FOLDER)
@@ -63,3 +77,28 @@ async def _supervise(args: argparse.Namespace) -> None:
         gc.enable()
         await supervisor.run()
     log.info("agent stopped; its tasks keep running")
+
+
+def _reload(
+    args: argparse.Namespace, plane: "Plane", joined: cluster_options.Cluster | None
+) -> None:
+    """The log level and TLS, as in Nomad. All else takes a restart, which tasks outlive."""
+    if joined is None:
+        log.info("SIGHUP: there is nothing to reload")
+        return
+    from ..impl.cluster.plane import ClusterPlane
+    from .agent_setup import read_setup
+
+    try:
+        _, cluster, log_level, _ = read_setup(args)
+    except InputError as error:
+        log.error("SIGHUP: %s; the agent keeps the settings and TLS files that it had", error)
+        return
+    assert cluster and isinstance(plane, ClusterPlane)
+    log.setLevel(log_level)
+    if cluster.tls:
+        plane.servers.renew_tls(cluster.tls)
+    elif plane.servers.has_tls:
+        log.error("SIGHUP: turning TLS off takes a restart; the agent keeps the files that it had")
+    else:
+        log.info("SIGHUP: there are no TLS files to reload")

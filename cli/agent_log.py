@@ -12,6 +12,16 @@ from .plain import timestamp
 BURST, WINDOW_SECONDS = 10, 60.0
 """One place in the code logs at most this many messages in this time."""
 
+LEVELS = {
+    "TRACE": logging.DEBUG,
+    "DEBUG": logging.DEBUG,
+    "INFO": logging.INFO,
+    "WARN": logging.WARNING,
+    "ERROR": logging.ERROR,
+    "OFF": logging.CRITICAL + 1,
+}
+"""Under Nomad's names."""
+
 _STDERR = 2
 _PATIENCE_MS = 1000
 

@@ -76,7 +76,8 @@ def add_optional_word(parser: Parser, name: str, metavar: str, meaning: str) -> 
     parser.add_argument(name, metavar=f"[{metavar}]", help=meaning).required = False
 
 
-def add_node_arguments(parser: Parser) -> None:
+def add_node_arguments(parser: Parser) -> Callable[..., object]:
+    """Returns what adds one more to the node's group."""
     add_data_dir(parser)
     parser.add_argument(
         "--no-memory-limits", action="store_true", help="do not enforce the memory that jobs state"
@@ -86,6 +87,7 @@ def add_node_arguments(parser: Parser) -> None:
     node.add_argument("--datacenter", default="dc1", metavar="NAME", help="(default: dc1)")
     node.add_argument("--node-class", default="", metavar="NAME", help="(default: none)")
     add_meta(node.add_argument, "gives ${meta.KEY}; may be repeated")
+    return node.add_argument
 
 
 def add_meta(add_argument: Callable[..., object], meaning: str) -> None:

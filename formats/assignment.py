@@ -60,6 +60,8 @@ class NodeInfo:
     meta: Mapping[str, str] = field(default_factory=dict)
     attributes: Mapping[str, str] = field(default_factory=dict)
     is_joined: bool = False  # to a cluster, whose servers allocate its resources
+    pool: str = "default"
+    network_interface: str = ""  # empty: that of the default route
 
     def variable(self, name: str) -> str | None:
         """The value of `${node.*}`, `${attr.*}` or `${meta.*}`, if the node has it."""
@@ -76,5 +78,5 @@ class NodeInfo:
             "datacenter": self.datacenter,
             "region": self.region,
             "class": self.node_class,
-            "pool": "default",
+            "pool": self.pool,
         }.get(key)

@@ -11,6 +11,8 @@ import struct
 from pathlib import Path
 from typing import NamedTuple
 
+from ..formats.errors import InputError
+
 _ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64", "i686": "386", "armv7l": "arm"}
 _ASSUMED_MHZ = 1000  # for processors that do not tell, as many ARM ones do not
 _ASSUMED_MBITS = 1000  # as in Nomad, for interfaces that do not tell
@@ -30,7 +32,7 @@ class HostNetwork(NamedTuple):
     cidr: str
 
 
-def attributes() -> dict[str, str]:
+def attributes(interface: str = "") -> dict[str, str]:
     system, release = os.uname(), _os_release()
     found = {
         "cpu.arch": _ARCHITECTURES.get(system.machine, system.machine),
@@ -48,7 +50,7 @@ def attributes() -> dict[str, str]:
         "os.signals": ",".join(sorted(signal.Signals.__members__)),
         "os.version": release.get("VERSION_ID"),
         "unique.hostname": system.nodename,
-        "unique.network.ip-address": network().ip,
+        "unique.network.ip-address": network(interface).ip,
     }
     return {name: str(value) for name, value in found.items() if value}
 
@@ -58,8 +60,10 @@ def resources(data_dir: Path) -> NodeResources:
     return NodeResources(_core_mhz() * _cores(), _cores(), _memory_bytes() >> 20, free >> 20)
 
 
-def network() -> HostNetwork:
-    """The interface of the default route, as Nomad picks it; loopback if there is none."""
+def network(interface: str = "") -> HostNetwork:
+    """The one named; else that of the default route, as Nomad picks it; else loopback."""
+    if interface:
+        return _named_network(interface)
     routes = [line.split() for line in _text("/proc/net/route").splitlines()[1:]]
     defaults = [route for route in routes if route[1] == route[7] == "00000000"]
     for device, *_ in sorted(defaults, key=lambda route: int(route[6])):
@@ -74,6 +78,17 @@ def network() -> HostNetwork:
 def link_mbits(device: str) -> int:
     speed = _text(f"/sys/class/net/{device}/speed").strip()
     return (int(speed) if speed.isdecimal() else 0) or _ASSUMED_MBITS
+
+
+def _named_network(device: str) -> HostNetwork:
+    try:
+        ip = _address(device)
+    except (OSError, ValueError):
+        names = [name for _, name in socket.if_nameindex()]
+        if device in names:
+            raise InputError(f"the interface {device} has no IPv4 address") from None
+        raise InputError(f"there is no interface {device!r}, only {', '.join(names)}") from None
+    return HostNetwork(device, ip, f"{ip}/32")
 
 
 def _address(device: str) -> str:

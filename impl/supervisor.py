@@ -46,6 +46,8 @@ class Settings:
     meta: Mapping[str, str] = field(default_factory=dict)
     max_finished: int = MAX_FINISHED
     enforce_memory: bool = True
+    node_pool: str = "default"
+    network_interface: str = ""  # empty: that of the default route
 
 
 class NodeSupervisor:
@@ -140,5 +142,7 @@ def _node(node_id: str, settings: Settings) -> NodeInfo:
         settings.region,
         settings.node_class,
         dict(settings.meta),
-        fingerprint.attributes(),
+        fingerprint.attributes(settings.network_interface),
+        pool=settings.node_pool,
+        network_interface=settings.network_interface,
     )

@@ -6,17 +6,10 @@ import random
 from collections.abc import Awaitable, Callable
 
 from .membership import Membership, OutOfStep
+from .refusals import explained
 from .servers import CallFailed, Servers, together
 
 FIRST_PAUSE, LONGEST_PAUSE = 0.05, 2.0
-
-# For a node that has yet to get in.
-_HINTS = {
-    "closed the connection": "if the servers use TLS, they need a -client certificate",
-    "gone silent": "is this the RPC port, usually 4647?",
-    "No path to region": "see --region",
-    "secret ID does not match": "the servers know this node's ID with another secret; purge it",
-}
 
 log = logging.getLogger("allocward")
 
@@ -33,7 +26,7 @@ class Link:
     ) -> None:
         self._servers, self._membership = servers, membership
         self._exchange, self._reached = exchange, reached
-        self._in_contact = self._ever_joined = False
+        self._in_contact = False
         self._warnings: set[str] = set()
 
     async def run(self) -> None:
@@ -73,7 +66,7 @@ class Link:
             await self._servers.connect()
         await self._membership.join()
         if not self._in_contact:
-            self._in_contact = self._ever_joined = True
+            self._in_contact = True
             self._warnings.clear()
             self._reached(True)
             log.info("joined the cluster through %s", self._servers.address)
@@ -81,15 +74,14 @@ class Link:
 
     def _lose_contact(self, cause: str) -> None:
         self._servers.close()
-        hints = (f" ({hint})" for text, hint in _HINTS.items() if text in cause)
-        self._warn(cause if self._ever_joined else cause + next(hints, ""))
+        self._warn(cause)
         if self._in_contact:
             self._in_contact = False
             self._reached(False)
 
     def _warn(self, cause: str) -> None:
         """Once for each server and cause, however long the outage."""
-        warning = f"server {self._servers.address}: {cause}"
+        warning = f"server {self._servers.address}: {explained(cause, self._servers)}"
         if warning not in self._warnings:
             self._warnings.add(warning)
             log.warning("%s; trying again", warning)

@@ -12,7 +12,9 @@ from ...formats.assignment import NodeInfo
 from ...formats.errors import InputError
 from .. import fingerprint
 from .host_stats import disk_stats
-from .options import Address
+from .introduction import introductions
+from .options import Address, Reserved
+from .rights import DENIED
 from .servers import CallRefused, Servers
 from .wire import Message
 
@@ -21,7 +23,7 @@ OLDEST_TESTED, NEWEST_TESTED = "1.6", "1.11"
 BEAT_TIMEOUT = 8.0  # Above the 5 s for which a server holds a call while it has no leader.
 FIRST_BEAT_AFTER = 1.0  # A returning node becomes ready on the first beat after its reports.
 
-_UNKNOWN_NODE = ("node not found", "Permission denied")
+_UNKNOWN_NODE = ("node not found", DENIED)
 
 log = logging.getLogger("allocward")
 
@@ -47,9 +49,7 @@ class Membership:
             except CallRefused as refusal:
                 if not any(text in str(refusal) for text in _UNKNOWN_NODE):
                     raise
-        # Under ACLs, a secret that the servers do not know yet is refused as a token.
-        node = registration(self._node, self._data_dir) | {"SecretID": self._secret}
-        await self._servers.call("Node.Register", BEAT_TIMEOUT, Node=node, AuthToken="")
+        await self._register()
         self._registered = True
         await self._beat()
 
@@ -78,6 +78,31 @@ class Membership:
         for tags in (member.get("Tags") or {} for member in members):
             if tags.get("region") == self._node.region and not is_tested(tags.get("build", "")):
                 self._warn_once(f"a server runs Nomad {tags.get('build')}")
+
+    async def _register(self) -> None:
+        """A node that the servers know needs only its secret, so its introduction may expire."""
+        cluster = self._servers.cluster
+        node = registration(self._node, self._data_dir, cluster.reserved)
+        if await self._is_admitted(node, self._secret):
+            return
+        found = introductions(self._node, self._data_dir, cluster.intro_token)
+        for introduction in found:
+            if introduction.token and await self._is_admitted(node, introduction.token):
+                return
+        if not await self._is_admitted(node, ""):
+            raise CallRefused(f"the servers refuse this node: {found[-1].why_refused()}")
+        if found[-1].token:
+            log.warning("the servers let this node in without its token: %s", found[-1].flaw())
+
+    async def _is_admitted(self, node: Message, token: str) -> bool:
+        node = node | {"SecretID": self._secret}
+        try:
+            await self._servers.call("Node.Register", BEAT_TIMEOUT, Node=node, AuthToken=token)
+        except CallRefused as refusal:
+            if DENIED not in str(refusal):
+                raise
+            return False
+        return True
 
     async def _beat(self, status: str = "ready") -> bool:
         """Whether this beat changed the node's status."""
@@ -124,9 +149,9 @@ def joined(node: NodeInfo, data_dir: Path) -> NodeInfo:
     return dataclasses.replace(node, attributes=attributes | dict(node.attributes), is_joined=True)
 
 
-def registration(node: NodeInfo, data_dir: Path) -> Message:
+def registration(node: NodeInfo, data_dir: Path, reserved: Reserved) -> Message:
     """With no `HTTPAddr`, Nomad's command reaches the node through the servers."""
-    has, network = fingerprint.resources(data_dir), fingerprint.network()
+    has, network = fingerprint.resources(data_dir), fingerprint.network(node.network_interface)
     networks = [{"Mode": "host", "Device": network.device, "CIDR": network.cidr, "IP": network.ip}]
     speed = fingerprint.link_mbits(network.device)
     address = {"Family": "ipv4", "Alias": "default", "Address": network.ip}
@@ -135,6 +160,7 @@ def registration(node: NodeInfo, data_dir: Path) -> Message:
         "Name": node.name,
         "Datacenter": node.datacenter,
         "NodeClass": node.node_class,
+        "NodePool": node.pool,
         "Meta": dict(node.meta),
         "Attributes": dict(node.attributes),
         "Drivers": {
@@ -149,10 +175,15 @@ def registration(node: NodeInfo, data_dir: Path) -> Message:
         },
         # `nomad node status` crashes without this from 1.7 on, and before without the older forms.
         "ReservedResources": {
-            "Cpu": {"CpuShares": 0},
-            "Memory": {"MemoryMB": 0},
-            "Disk": {"DiskMB": 0},
+            "Cpu": {"CpuShares": reserved.cpu_mhz},
+            "Memory": {"MemoryMB": reserved.memory_mb},
+            "Disk": {"DiskMB": reserved.disk_mb},
+            "Networks": {"ReservedHostPorts": reserved.ports},
         },
         "Resources": {"CPU": has.cpu_mhz, "MemoryMB": has.memory_mb, "DiskMB": has.disk_mb},
-        "Reserved": {"CPU": 0, "MemoryMB": 0, "DiskMB": 0},
+        "Reserved": {
+            "CPU": reserved.cpu_mhz,
+            "MemoryMB": reserved.memory_mb,
+            "DiskMB": reserved.disk_mb,
+        },
     }

@@ -2,9 +2,9 @@
 
 import argparse
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, NoReturn, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 from ...formats.errors import InputError
 
@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     import ssl
 
 RPC_PORT = 4647
+INTRO_FLAG, INTRO_VARIABLE = "--client-intro-token", "NOMAD_CLIENT_INTRO_TOKEN"
+INTRO_FILE = "intro_token.jwt"
 _ADDRESS = re.compile(
     r"(?:\[(?P<v6>[0-9A-Fa-f:.]+(?:%\w+)?)\]|(?P<host>(?:[\w-]{1,63}\.)*[\w-]{1,63}\.?))"
     r"(?::(?P<port>\d{1,5}))?",
@@ -37,72 +39,64 @@ class Address(NamedTuple):
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
 
 
+class Reserved(NamedTuple):
+    """What the servers must not give to tasks."""
+
+    cpu_mhz: int = 0
+    memory_mb: int = 0
+    disk_mb: int = 0
+    ports: str = ""  # such as `22,8500-8600`
+
+
 @dataclass(frozen=True)
 class Cluster:
     servers: tuple[Address, ...]
     region: str = "global"
     tls: "ssl.SSLContext | None" = None
+    reserved: Reserved = field(default_factory=Reserved)
+    intro_token: str = field(default="", repr=False)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("joining a Nomad cluster")
     group.add_argument(
+        "-config",
+        "--config",
+        action="append",
+        type=_path,
+        metavar="PATH",
+        help="read a Nomad client's configuration, a file or a directory; may be repeated, "
+        "and flags win over it",
+    )
+    group.add_argument(
         "--servers",
         metavar="HOST:PORT,...",
         help=f"take work from these Nomad servers (RPC port, {RPC_PORT} if left out)",
     )
-    group.add_argument("--region", default="global", help="the servers' region (default: global)")
+    group.add_argument("--region", help="the servers' region (default: global)")
     for flag, what in (
         ("--tls-ca", "the cluster's CA certificate"),
         ("--tls-cert", "this node's certificate, from `nomad tls cert create -client`"),
-        ("--tls-key", "that certificate's private key"),
+        ("--tls-key", "that certificate's private key; SIGHUP reloads all three"),
     ):
-        group.add_argument(flag, type=Path, metavar="FILE", help=what)
+        group.add_argument(flag, metavar="FILE", help=what)
+    group.add_argument(
+        INTRO_FLAG[1:],
+        INTRO_FLAG,
+        metavar="TOKEN",
+        help=f"from `nomad node intro create`; ${INTRO_VARIABLE} wins over it, and {INTRO_FILE} "
+        "in the data directory also serves",
+    )
 
 
-def cluster_of(args: argparse.Namespace) -> Cluster | None:
-    """The cluster that the flags name, or None for the embedded control plane."""
-    files = {"--tls-ca": args.tls_ca, "--tls-cert": args.tls_cert, "--tls-key": args.tls_key}
-    if args.servers is None:
-        if any(files.values()):
-            raise InputError("the --tls flags are for a cluster, so they need --servers")
-        return None
-    words = args.servers.replace(",", " ").split()
+def addresses(text: str) -> list[Address]:
+    words = text.replace(",", " ").split()
     if not words:
         raise InputError("--servers names no server")
-    if not re.fullmatch(r"[\w-]{1,63}(\.[\w-]{1,63})*", args.region, re.ASCII):
-        raise InputError(f"--region {args.region!r} is not a region's name")
-    servers = tuple(dict.fromkeys(map(Address.parse, words)))
-    return Cluster(servers, args.region, _tls(files) if any(files.values()) else None)
+    return [Address.parse(word) for word in words]
 
 
-def _tls(files: dict[str, Path | None]) -> "ssl.SSLContext":
-    import ssl
-
-    ca, certificate, key = (_readable(flag, path) for flag, path in files.items())
-
-    def refuse_passphrase() -> NoReturn:
-        raise InputError(f"--tls-key {key} is encrypted, and the agent cannot ask for a passphrase")
-
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    try:
-        context.load_verify_locations(ca)
-    except ssl.SSLError:
-        raise InputError(f"--tls-ca {ca} holds no PEM certificate") from None
-    try:
-        context.load_cert_chain(certificate, key, refuse_passphrase)
-    except ssl.SSLError:
-        raise InputError(
-            f"--tls-cert {certificate} and --tls-key {key} are not a PEM certificate and its key"
-        ) from None
-    return context
-
-
-def _readable(flag: str, path: Path | None) -> Path:
-    if path is None:
-        raise InputError(f"{flag} is missing: mutual TLS needs --tls-ca, --tls-cert and --tls-key")
-    try:
-        path.open("rb").close()
-    except OSError as error:
-        raise InputError(f"{flag} {path}: {error.strerror}") from None
-    return path
+def _path(text: str) -> Path:
+    if not text:  # It would mean the current directory.
+        raise argparse.ArgumentTypeError("is empty")
+    return Path(text)

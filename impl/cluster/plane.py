@@ -25,6 +25,7 @@ from .servers import Servers, together
 from .services import Services
 from .watch import Watch, until_cleared
 from .wire import Message
+from .yamux import Stream
 
 log = logging.getLogger("allocward")
 
@@ -34,7 +35,8 @@ class ClusterPlane:
         self._agent, self._host = site.agent, site.host
         self._node = site.host.node = joined(site.node, site.data_dir)
         self._secret = node_secret(site.data_dir, site.node.id)
-        self._servers = Servers(cluster, self._secret, Requests(site).serve)
+        self._servers = self.servers = Servers(cluster, self._secret, self._serve)
+        self._requests = Requests(site, self._servers)
         self._membership = Membership(self._servers, self._node, self._secret, site.data_dir)
         self._outbox = Outbox(self._servers, self._delivered)
         self._services = Services(self._servers, self._outbox, self._node, site.data_dir)
@@ -95,6 +97,9 @@ class ClusterPlane:
         for alloc_id in self._stirred.union(self._changed):
             self._observe_health(alloc_id)
         self._changed, self._stirred = {}, set()
+
+    async def _serve(self, stream: Stream) -> None:
+        await self._requests.serve(stream)
 
     async def _exchange(self) -> None:
         watch = Watch(self._servers, self._node.id, self._secret, self._offer, self._listed)

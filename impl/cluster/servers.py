@@ -1,6 +1,7 @@
 """One connection to whichever server answers, and calls over it."""
 
 import asyncio
+import logging
 import os
 import random
 import ssl
@@ -25,6 +26,8 @@ _THIS_SERVER_CANNOT = (
     "connection refused",
 )
 
+log = logging.getLogger("allocward")
+
 
 class CallFailed(Exception):
     """The call may or may not have taken effect."""
@@ -38,19 +41,28 @@ class Servers:
     def __init__(
         self, cluster: Cluster, secret: str, serve: Callable[[Stream], Awaitable[None]]
     ) -> None:
-        self._cluster, self._secret, self._serve = cluster, secret, serve
+        self.cluster, self._secret, self._serve = cluster, secret, serve
         self._queue = random.sample(cluster.servers, len(cluster.servers))
         self._session: Session | None = None
         self.address = self._queue[0]
+        self.has_answered = False  # on the present connection
+        self._tls = self._dialled_with = cluster.tls
+        self._doubtful_tls: ssl.SSLContext | None = None  # renewed, but not yet seen to work
+        self._trial: asyncio.Task[None] | None = None
 
     async def connect(self) -> None:
         """Leave the present server, if any, for the next in turn."""
         self.close()
         self.address = self._queue.pop(0)
         self._queue.append(self.address)
+        self._dialled_with = self._tls
+        if self._doubtful_tls and not self.has_answered:
+            # Taking turns could pair each server with the wrong one for ever.
+            self._dialled_with = random.choice((self._tls, self._doubtful_tls))
+        self.has_answered = False
         try:
             async with asyncio.timeout(CONNECT_SECONDS):
-                self._session = await self._dial(self.address)
+                self._session = await self._dial(self._dialled_with)
         except OSError as error:
             raise CallFailed(_cause(error)) from None
 
@@ -58,13 +70,23 @@ class Servers:
     def connected(self) -> bool:
         return self._session is not None and not self._session.closed.is_set()
 
+    @property
+    def has_tls(self) -> bool:
+        return self._tls is not None
+
+    def renew_tls(self, tls: ssl.SSLContext) -> None:
+        """For later connections. The present one stays, and with it the logs that users follow."""
+        if self._trial:
+            self._trial.cancel()
+        self._trial = asyncio.create_task(self._try_tls(tls))
+
     def close(self) -> None:
         if self._session:
             self._session.close("the connection was given up")
 
     def learn(self, advertised: Iterable[Address]) -> None:
         """The servers' own list replaces their last one. The user's addresses always stay."""
-        known = {*advertised, *self._cluster.servers}
+        known = {*advertised, *self.cluster.servers}
         new = list(known.difference(self._queue))
         self._queue = random.sample(new, len(new)) + [a for a in self._queue if a in known]
 
@@ -75,28 +97,56 @@ class Servers:
         session = self._session
         if session is None:
             raise CallFailed("not connected")
-        request = {"Region": self._cluster.region, "AuthToken": self._secret} | arguments
+        request = {"Region": self.cluster.region, "AuthToken": self._secret} | arguments
         try:
             async with asyncio.timeout(timeout):
                 error, body = await _exchange(session, method, request)
         except OSError as failure:
             session.close(_cause(failure))
             raise CallFailed(_cause(failure)) from None
+        self.has_answered = True
+        if self._doubtful_tls and self._dialled_with is self._doubtful_tls:
+            self._adopt_tls(self._doubtful_tls)
         if not error:
             return body
         error = error.replace("rpc error: ", "").replace(self._secret, "(the node's secret)")
+        if token := str(request["AuthToken"]):
+            error = error.replace(token, "(the token)")
         if any(text in error for text in _THIS_SERVER_CANNOT):
             session.close(error)
             raise CallFailed(error)
         raise CallRefused(error)
 
-    async def _dial(self, address: Address) -> Session:
-        reader, writer = await asyncio.open_connection(address.host, address.port)
+    async def _try_tls(self, tls: ssl.SSLContext) -> None:
+        """Files that load may still be expired, or of a CA that the servers have yet to learn."""
         try:
-            if self._cluster.tls:
+            async with asyncio.timeout(CONNECT_SECONDS):
+                session = await self._dial(tls)
+                try:
+                    await _exchange(session, "Status.Ping", {})
+                finally:
+                    session.close("the trial is over")
+        except OSError as error:
+            self._doubtful_tls = tls
+            log.error(
+                "SIGHUP: the new TLS files do not work with server %s (%s); the agent keeps "
+                "those that it had, and tries both whenever it cannot connect",
+                self.address,
+                _cause(error),
+            )
+        else:
+            self._adopt_tls(tls)
+
+    def _adopt_tls(self, tls: ssl.SSLContext) -> None:
+        self._tls, self._doubtful_tls = tls, None
+        log.info("the new TLS files are in use: server %s takes them", self.address)
+
+    async def _dial(self, tls: ssl.SSLContext | None) -> Session:
+        reader, writer = await asyncio.open_connection(*self.address)
+        try:
+            if tls:
                 writer.write(_TLS)
-                name = f"server.{self._cluster.region}.nomad"
-                await writer.start_tls(self._cluster.tls, server_hostname=name)
+                await writer.start_tls(tls, server_hostname=f"server.{self.cluster.region}.nomad")
             writer.write(_MULTIPLEX)
         except BaseException:
             writer.transport.abort()

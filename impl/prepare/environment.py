@@ -19,6 +19,7 @@ MAX_VALUE_LENGTH = 128 * 1024  # what Linux allows one argument or variable
 # The agent's credentials, the values of job variables, and its line to systemd.
 _WITHHELD = re.compile(
     r"(CONSUL|CONSUL_HTTP|VAULT|NOMAD)_TOKEN|NOMAD_LICENSE|NOMAD_VAR_.*|NOTIFY_SOCKET"
+    r"|NOMAD_CLIENT_INTRO_TOKEN"
     r"|AWS_(ACCESS_KEY_ID|SECRET_ACCESS_KEY|SESSION_TOKEN)|GOOGLE_APPLICATION_CREDENTIALS"
 )
 _REFERENCE = re.compile(r"\$\{([\w.-]+)\}", re.ASCII)

@@ -17,6 +17,7 @@ from allocward.formats.errors import InputError
 from allocward.properties.lab.nomad import NomadAgent, wait_for
 from allocward.traces.live import Watcher
 from allocward.traces.readers.nomad_api import NomadApi
+from support.intermediate_ca import IntermediateCa
 from support.needs import need_program
 from support.pastes import BORN, ID, RECORDINGS, allocation, labelled, stopped
 
@@ -171,6 +172,17 @@ def test_nomads_tls_variables_are_obeyed(tmp_path):
         for more in ({}, {"NOMAD_CACERT": pem}):
             with pytest.raises(InputError, match="set NOMAD_CACERT, or NOMAD_TLS_SERVER_NAME"):
                 next(NomadApi(environ | more).stream(0))
+
+
+def test_an_intermediate_ca_does_as_the_trust_anchor(tmp_path):
+    files, other = (IntermediateCa(tmp_path / name).create() for name in ("ours", "other"))
+    tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    tls.load_cert_chain(files.cert("server"), files.key("server"))
+    with serving(lambda _: (200, "{}\n"), tls) as (address, _):
+        environ = {"NOMAD_ADDR": address, "NOMAD_TLS_SERVER_NAME": "server.global.nomad"}
+        assert next(NomadApi(environ | {"NOMAD_CACERT": str(files.ca)}).stream(0)) == {}
+        with pytest.raises(InputError, match="set NOMAD_CACERT"):
+            next(NomadApi(environ | {"NOMAD_CACERT": str(other.ca)}).stream(0))
 
 
 @pytest.mark.nomad

@@ -117,6 +117,7 @@ def _tls_context(environ: Mapping[str, str]) -> ssl.SSLContext:
         context = ssl.create_default_context(
             cafile=environ.get("NOMAD_CACERT") or None, capath=environ.get("NOMAD_CAPATH") or None
         )
+        context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # Nomad needs no root above its CA.
         blame = "NOMAD_CLIENT_CERT or NOMAD_CLIENT_KEY"
         if certificate := environ.get("NOMAD_CLIENT_CERT"):
             context.load_cert_chain(certificate, environ.get("NOMAD_CLIENT_KEY") or None)
