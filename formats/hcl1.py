@@ -39,7 +39,13 @@ _JSON = r"""
     WORD: /[a-z]+/
     JSON_STRING: /"(\\.|[^"\\\n])*"/
 """
-_ESCAPE = re.compile(r'\$\{[^}]*\}|\\(?:[abfnrtv"\\]|[0-3][0-7]{2}|[xuU][0-9a-fA-F]{2,8})|\\')
+_ESCAPE = re.compile(r'\$\{[^}]*\}|\\(?:[abfnrtv"\\]|[0-3][0-7]{2}|x..|u.{4}|U.{8})?')
+_ADVICE = {
+    "`": "if this is a Markdown fence, remove its lines",
+    "\x1b": "remove the terminal's colour codes",
+    "{": "a block needs a name, and JSON can have no comment",
+    "'": "strings take double quotes",
+}
 _TRUTH = {"true": True, "1": True, "false": False, "0": False}
 
 
@@ -101,8 +107,10 @@ def read_hcl1(source: Source) -> Hcl1Item:
         at, language = Position(source, error.pos_in_stream or 0), "JSON" if is_json else "HCL"
         if isinstance(error, UnexpectedToken) and error.token.type == "$END":
             raise SourceError(at, "the text ends early; is a } or a ] missing?") from None
-        problem = f"this is not {language} from column {error.column} on"
-        raise SourceError(at, f"{problem}; look for a missing quote, comma or bracket") from None
+        first = source.text[at.offset : at.offset + 1]
+        advice = _ADVICE.get(first, "look for a missing quote, comma or bracket")
+        problem = f"this is not {language} from column {error.column} on; {advice}"
+        raise SourceError(at, problem) from None
     return Hcl1Item("", _items(source, body, 0), Position(source, 0))
 
 
@@ -144,6 +152,7 @@ def _item(
 
 
 def _text(source: Source, token: Token) -> str:
+    at = Position(source, token.start_pos or 0)
     try:
         match token.type:
             case "JSON_STRING":
@@ -158,8 +167,9 @@ def _text(source: Source, token: Token) -> str:
                 text = str(token)
         text.encode()  # An escape can spell half of a character.
     except ValueError:
-        at = Position(source, token.start_pos or 0)
         raise SourceError(at, r"a string has a bad escape; write a backslash as \\") from None
+    if "\0" in text:
+        raise SourceError(at, "a string holds a NUL character")
     return text
 
 

@@ -71,7 +71,7 @@ class AgentConfig:
         """Also before Nomad has put anything there by which its directory could be known."""
         ours = Path(os.path.realpath(data_dir))
         for item in filter(None, map(self.setting, _FOLDERS)):
-            nomads = Path(os.path.realpath(item.text().replace("\0", "")))
+            nomads = Path(os.path.realpath(item.text()))
             if ours.is_relative_to(nomads) or nomads.is_relative_to(ours):
                 raise item.error(
                     f"gives {item.text()} to Nomad, and that overlaps with {data_dir}. "

@@ -22,8 +22,8 @@ def load_tls(ca: TlsFile, certificate: TlsFile, key: TlsFile, checks_name: bool)
     for file in (ca, certificate, key):
         try:
             file.path.open("rb").close()
-        except (OSError, ValueError) as error:
-            raise InputError(f"{file}: {getattr(error, 'strerror', error)}") from None
+        except OSError as error:
+            raise InputError(f"{file}: {error.strerror}") from None
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.check_hostname = checks_name
     context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # Nomad needs no root above its CA.

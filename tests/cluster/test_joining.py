@@ -262,7 +262,7 @@ def test_a_node_joins_by_introduction(tmp_path, secured):
             by_flag.flags += ["--meta", "restarted=yes"]
             by_flag.start()
             wait_for(lambda: nomad.api(f"/v1/node/{node_id}")["Meta"], "the new registration")
-            assert "WARN" not in by_flag.log.read_text()
+            assert "token" not in by_flag.log.read_text()
             nomad.api(f"/v1/node/{node_id}/purge", {})
             wait_said(by_flag, "the introduction token has expired")
             (by_flag.data_dir / INTRO_FILE).write_text(lasting)

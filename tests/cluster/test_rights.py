@@ -265,7 +265,10 @@ def test_policies_are_read_as_the_servers_read_them(tmp_path):
             )
             questions = {"/v1/nodes": (Right(("read", "write"), in_namespace=False), "")}
             for space in ("team", "team-a", "tm", "default"):
-                questions[f"/v1/job/none?namespace={space}"] = Right(("read-job",)), space
+                questions[f"/v1/job/none/evaluations?namespace={space}"] = (
+                    Right(("read-job",)),
+                    space,
+                )
             for path, question in questions.items():
                 verdicts.add(allowed := servers_allow(token, path))
                 assert grants.allow(*question) == allowed, (path, [texts[n] for n in names])
