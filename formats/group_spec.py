@@ -6,7 +6,7 @@ from .job_parts import SECOND
 
 
 def group_spec(job: Job, group: Group) -> GroupSpec:
-    disconnect = group.stop_after_client_disconnect
+    disconnect = group.stop_after_disconnect
     return GroupSpec(
         tasks=tuple(_task_spec(job, task) for task in group.tasks),
         shutdown_delay=group.shutdown_delay / SECOND,

@@ -6,20 +6,22 @@ that is `formats.jobfile` for a file, and `formats.job_support` for one task.
 """
 
 import base64
-import copy
 from collections.abc import Mapping
 from typing import Any, Literal, Self
 
 from pydantic import Field, field_serializer, field_validator
 
+from .go_structs import with_zeros
 from .job_parts import (
     DEFAULT_MEMORY_MB,
     HOUR,
     SECOND,
     Artifact,
     Constraint,
+    Disconnect,
     DispatchPayload,
     EphemeralDisk,
+    Identity,
     Lifecycle,
     LogConfig,
     Migrate,
@@ -76,7 +78,8 @@ class TaskBlock(Part):
     dispatch_payload: DispatchPayload | None = None
     # Kept only so that they can be refused by name.
     vault: Any = None
-    identity: Any = None
+    identity: Identity | None = None
+    identities: tuple[Identity, ...] = ()  # those that have a name
     volume_mounts: tuple[Any, ...] = ()
     csi_plugin: Any = Field(None, alias="CSIPluginConfig")
 
@@ -112,6 +115,7 @@ class Group(Part):
     migrate: Migrate | None = None
     ephemeral_disk: EphemeralDisk = Field(default_factory=EphemeralDisk)
     shutdown_delay: int = 0
+    disconnect: Disconnect | None = None
     stop_after_client_disconnect: int | None = None
     max_client_disconnect: int | None = None
     volumes: dict[str, Any] = Field(default_factory=dict)
@@ -127,6 +131,13 @@ class Group(Part):
                 for task in map(stated, listed(data["Tasks"]))
             ]
         return data
+
+    @property
+    def stop_after_disconnect(self) -> int | None:
+        """From the `disconnect` block, or else from the setting that it replaced."""
+        if self.disconnect and self.disconnect.stop_on_client_after is not None:
+            return self.disconnect.stop_on_client_after
+        return self.stop_after_client_disconnect
 
     def task(self, name: str) -> TaskBlock:
         for task in self.tasks:
@@ -204,7 +215,7 @@ class Job(Part):
     @classmethod
     def from_servers(cls, sent: dict[str, Any]) -> Self:
         """Read the `Job` of an allocation, unpacked from msgpack with `surrogateescape`."""
-        job = copy.deepcopy(sent)
+        job = with_zeros(cls, sent) | {"Update": None}  # Servers have copied it into the groups.
         if job.get("Payload"):
             job["Payload"] = _unpacked(job["Payload"])
         for group in job.get("TaskGroups") or ():

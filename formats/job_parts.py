@@ -77,6 +77,11 @@ class Update(Migrate):
     canary: int = 0
 
 
+class Disconnect(Part):
+    lost_after: int = 0
+    stop_on_client_after: int | None = None
+
+
 class Periodic(Part):
     enabled: bool = True
     spec: str = ""
@@ -206,6 +211,15 @@ def listed(value: Any) -> list[Any]:
     if not isinstance(value, list | tuple):
         raise ValueError(f"expected a list, not {type(value).__name__}")
     return list(value)
+
+
+class Identity(Part):
+    env: bool = False
+    file: bool = False
+
+    @property
+    def reaches_task(self) -> bool:
+        return self.env or self.file
 
 
 class Lifecycle(Part):

@@ -42,8 +42,11 @@ def in_task(task: TaskBlock) -> Found:
                 yield ("Config", key), f'calling "{call[1]}" on the node, in config'
     if task.vault is not None:
         yield ("Vault",), "vault"
-    if isinstance(task.identity, dict) and (task.identity.get("Env") or task.identity.get("File")):
+    if task.identity and task.identity.reaches_task:
         yield ("Identity",), "identity"
+    for index, identity in enumerate(task.identities):
+        if identity.reaches_task:
+            yield ("Identities", index), "identity"
     if task.volume_mounts:
         yield ("VolumeMounts",), "volume_mount"
     if task.csi_plugin is not None:

@@ -14,7 +14,9 @@ def health_rules(assignment: Assignment) -> Migrate | None:
     """A deployment goes by `update`, and a drain by `migrate`. None if nobody awaits a verdict."""
     group = assignment.group
     rules = group.update if assignment.deployment_id else group.migrate
-    if assignment.job.type != "service" or rules is None or rules.health_check == "manual":
+    # From Nomad 1.11 on, system jobs have deployments too.
+    is_awaited = assignment.job.type == "service" or assignment.deployment_id
+    if not is_awaited or rules is None or rules.health_check == "manual":
         return None
     return rules
 

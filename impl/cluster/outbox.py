@@ -8,8 +8,9 @@ import asyncio
 import itertools
 import logging
 import time
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection
 
+from .answers import Answer
 from .servers import CallRefused, Servers, together
 from .wire import Message
 
@@ -53,11 +54,16 @@ class Outbox:
         self._services.pop(service["ID"], None)
         self._service_changed(service)
 
-    def remove_strays(self, registered: Iterable[Message]) -> None:
-        """Withdraw what the servers list for us and we do not hold, as after a crash."""
-        for service in registered:
-            if service["ID"] not in self._services:
-                self.deregister(service)
+    def holds(self, service_id: str) -> bool:
+        return service_id in self._services
+
+    async def remove_stray(self, service_id: str, namespace: str) -> bool:
+        """Withdraw a service that we do not hold. Returns whether the servers had it."""
+        try:
+            return await self._delete(service_id, namespace)
+        finally:
+            if held := self._services.get(service_id):  # Its task has started meanwhile.
+                self.register(dict(held))  # A copy, so that a call under way does not count for it.
 
     def listed(self, index: int, alloc_ids: Collection[str]) -> None:
         """Take note of the servers' list, and let go of sent reports that they have no use for."""
@@ -99,7 +105,7 @@ class Outbox:
                 oldest, _ = self._in_doubt.get(report["ID"], (report, 0))
                 self._in_doubt[report["ID"]] = oldest, time.monotonic() + DOUBT_SECONDS
             raise
-        self._acknowledged_index = self._listed_index = answer["Index"]
+        self._acknowledged_index = self._listed_index = Answer.model_validate(answer).index
         for report in reports:
             if self._reports.get(report["ID"]) is report:
                 self._unsent.pop(report["ID"], None)
@@ -123,14 +129,22 @@ class Outbox:
             if wanted:
                 await self._servers.call("ServiceRegistration.Upsert", Services=[wanted])
             else:
-                await self._servers.call(
-                    "ServiceRegistration.DeleteByID", ID=key, Namespace=service["Namespace"]
-                )
+                await self._delete(key, service["Namespace"])
         except CallRefused as refusal:
-            if "registration not found" not in str(refusal):
-                log.warning("the servers refuse service %r: %s", service["ServiceName"], refusal)
-                # Later, so that it holds up no report.
-                loop = asyncio.get_running_loop()
-                loop.call_later(SERVICE_RETRY_SECONDS, self._service_changed, service)
+            log.warning("the servers refuse service %r: %s", service["ServiceName"], refusal)
+            # Later, so that it holds up no report.
+            loop = asyncio.get_running_loop()
+            loop.call_later(SERVICE_RETRY_SECONDS, self._service_changed, service)
         if self._services.get(key) is wanted:
             del self._changed_services[key]
+
+    async def _delete(self, service_id: str, namespace: str) -> bool:
+        try:
+            await self._servers.call(
+                "ServiceRegistration.DeleteByID", ID=service_id, Namespace=namespace
+            )
+        except CallRefused as refusal:
+            if "registration not found" not in str(refusal):
+                raise
+            return False
+        return True

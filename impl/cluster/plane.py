@@ -101,7 +101,7 @@ class ClusterPlane:
         await watch.poll()  # Before any report, which would overwrite a status of `unknown`.
         await asyncio.sleep(0)  # The agent's turn comes first.
         strays = self._services.remove_strays(
-            {key: each.namespace for key, each in self._placements.items() if each.has_services}
+            [each.with_services for each in self._placements.values() if each.with_services]
         )
         await together(watch.keep_polling(), self._outbox.run(), strays)
 
@@ -113,8 +113,10 @@ class ClusterPlane:
         for sent in copies:
             if assignment := self._read(sent, jobs):
                 placement = shapes.placement_of(sent, assignment)
-                follow = functools.partial(self._follow, sent["ID"], placement)
-                self._agent.offer(sent["ID"], shapes.copy_of(sent, assignment), assignment, follow)
+                follow = functools.partial(self._follow, assignment.id, placement)
+                self._agent.offer(
+                    assignment.id, shapes.copy_of(sent, assignment), assignment, follow
+                )
 
     def _read(self, sent: Message, jobs: shapes.Jobs) -> Assignment | None:
         """One job that cannot be used must not keep the node from the others."""
@@ -122,11 +124,11 @@ class ClusterPlane:
             return shapes.assignment_of(sent, jobs)
         except shapes.UNUSABLE as error:
             cause = shapes.why_unusable(error)
-        held = self._agent.held
-        match fate_of_unusable(shapes.shown_status(sent), is_held=sent["ID"] in held):
+        held, head = self._agent.held, shapes.head_of(sent)
+        match fate_of_unusable(shapes.shown_status(head), is_held=head.id in held):
             case Unusable.KEEP_OLD_JOB:
-                log.warning("allocation %s keeps its old job: %s", sent["ID"], cause)
-                return held[sent["ID"]].assignment
+                log.warning("allocation %s keeps its old job: %s", head.id, cause)
+                return held[head.id].assignment
             case Unusable.FAIL:
                 self._outbox.report(shapes.unusable_report(sent, self._node.id, cause))
         return None

@@ -1,18 +1,24 @@
 """Nomad's native services: the registrations that stand for a task's or a group's."""
 
 import asyncio
-import contextlib
+import itertools
+import logging
+from collections.abc import Iterable
 from pathlib import Path
 
 from ...formats.assignment import Assignment, NodeInfo
+from ...formats.phrases import counted
 from ..prepare.layout import alloc_dir
 from ..prepare.services import resolve_services
 from ..retries import Retries
+from .answers import ListedServices
 from .outbox import Outbox
 from .servers import CallRefused, Servers
 from .wire import Message
 
 STRAYS_AFTER = 3.0  # By then, a new agent has found its tasks and registered theirs again.
+
+log = logging.getLogger("allocward")
 
 
 class Services:
@@ -49,15 +55,50 @@ class Services:
         if not scopes:
             self._registered.pop(assignment.id, None)
 
-    async def remove_strays(self, namespaces: dict[str, str]) -> None:
+    async def remove_strays(self, assignments: Iterable[Assignment]) -> None:
         """Withdraw what a crash, or a rollback of the servers, has left for these allocations."""
         await asyncio.sleep(STRAYS_AFTER)
-        for alloc_id, namespace in namespaces.items():
-            with contextlib.suppress(CallRefused):
-                answer = await self._servers.call(
-                    "Alloc.GetServiceRegistrations", AllocID=alloc_id, Namespace=namespace
-                )
-                self._outbox.remove_strays(answer.get("Services") or ())
+        refused: dict[str, list[str]] = {}
+        for assignment in assignments:
+            try:
+                await self._remove_strays_of(assignment)
+            except CallRefused as refusal:
+                refused.setdefault(str(refusal), []).append(assignment.id)
+        for cause, alloc_ids in refused.items():
+            log.warning(
+                "the servers refuse to remove stray services of %s, such as %s: %s; "
+                "`nomad service delete` removes one",
+                counted(len(alloc_ids), "allocation"),
+                alloc_ids[0],
+                cause,
+            )
+
+    async def _remove_strays_of(self, assignment: Assignment) -> None:
+        try:
+            answer = await self._servers.call(
+                "Alloc.GetServiceRegistrations",
+                AllocID=assignment.id,
+                Namespace=assignment.job.namespace,
+            )
+        except CallRefused as refusal:
+            if "Permission denied" not in str(refusal):
+                raise
+            for task in (None, *(task.name for task in assignment.group.tasks)):
+                await self._remove_unlisted(assignment, task)
+            return
+        for service in ListedServices.model_validate(answer).services:
+            if not self._outbox.holds(service.id):
+                await self._outbox.remove_stray(service.id, service.namespace)
+
+    async def _remove_unlisted(self, assignment: Assignment, task: str | None) -> None:
+        """Under ACLs, later servers show a node no services, but we know what IDs ours get."""
+        count = len(_addresses(assignment, task))
+        for position in itertools.count():
+            service_id = _service_id(assignment, task, position)
+            if not self._outbox.holds(service_id):
+                found = await self._outbox.remove_stray(service_id, assignment.job.namespace)
+                if not found and position >= count:  # An earlier version may have had more.
+                    return
 
     def _registrations(
         self, assignment: Assignment, task: str | None, canary: bool
@@ -89,13 +130,17 @@ def _scope(assignment: Assignment, task: str | None) -> str:
     return f"{assignment.id}-" + (f"task-{task}" if task else "group")
 
 
+def _service_id(assignment: Assignment, task: str | None, position: int) -> str:
+    return f"_nomad-task-{_scope(assignment, task)}-{position}"
+
+
 def _addresses(assignment: Assignment, task: str | None) -> list[Message]:
     """Enough to withdraw each service, with nothing filled in, since that can fail."""
     owner = assignment.group.task(task) if task else assignment.group
     native = (service for service in owner.services if service.provider == "nomad")
     return [
         {
-            "ID": f"_nomad-task-{_scope(assignment, task)}-{position}",
+            "ID": _service_id(assignment, task, position),
             "ServiceName": service.name,
             "Namespace": assignment.job.namespace,
         }

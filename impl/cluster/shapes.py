@@ -9,11 +9,13 @@ from pydantic import ValidationError
 from ...formats.assignment import Assignment, Port
 from ...formats.group_spec import group_spec
 from ...formats.history import task_states
-from ...formats.job import Job
+from ...formats.job import Group, Job
+from ...formats.sent_fields import refused_fields
 from ...model.cluster import is_counted_on
 from ...model.events import ClientStatus, Copy, EventType
 from ...model.status import DESCRIPTIONS, client_status
 from ..ports import Held
+from .answers import AllocatedResources, AllocationHead, WholeAllocation
 from .wire import Message, go_time
 
 REPORTED_EVENTS = 10  # As Nomad's client sends: every report is a write to the servers' log.
@@ -27,8 +29,7 @@ class ServerPlacement(NamedTuple):
     """What a copy says that is for this adapter and not for the machine."""
 
     wanted: bool
-    namespace: str
-    has_services: bool
+    with_services: Assignment | None  # As the servers have it, if it has any.
     deployment: str | None
     canary: bool
     judged: bool  # The servers hold a verdict on its health.
@@ -36,50 +37,49 @@ class ServerPlacement(NamedTuple):
 
 
 def placement_of(sent: Message, assignment: Assignment) -> ServerPlacement:
-    health = sent.get("DeploymentStatus") or {}
-    job, group = assignment.job, assignment.group
+    head, group = head_of(sent), assignment.group
+    is_service = assignment.job.type == "service"
     return ServerPlacement(
-        _wanted(sent),
-        job.namespace,
-        bool(group.services) or any(task.services for task in group.tasks),
-        sent.get("DeploymentID"),
-        bool(health.get("Canary")),
-        health.get("Healthy") is not None,
-        is_counted_on(shown_status(sent), is_service=job.type == "service", wanted=_wanted(sent)),
+        _wanted(head),
+        assignment if group.services or any(task.services for task in group.tasks) else None,
+        head.deployment_id or None,
+        head.deployment_status.canary,
+        head.deployment_status.healthy is not None,
+        is_counted_on(shown_status(head), is_service=is_service, wanted=_wanted(head)),
     )
 
 
 def assignment_of(sent: Message, jobs: Jobs) -> Assignment:
     """`jobs` lets the allocations of one answer share a job. Raises one of `UNUSABLE`."""
-    job = _job_as_allocated(sent, jobs)
-    disk = job.group(sent["TaskGroup"]).ephemeral_disk
-    if disk.sticky or disk.migrate:  # Run without it, each update would silently lose the data.
-        raise NotImplementedError("sticky or migrate in ephemeral_disk")
-    index = re.search(r"\[(\d+)\]$", sent["Name"])
-    preempted = sent.get("PreemptedAllocations") or [None]
+    whole = WholeAllocation.model_validate(sent)
+    index = re.search(r"\[(\d+)\]$", whole.name)
     return Assignment(
-        id=sent["ID"],
-        name=sent["Name"],
+        id=whole.id,
+        name=whole.name,
         index=int(index[1]) if index else 0,
-        job=job,
-        group_name=sent["TaskGroup"],
-        ports=_ports(sent.get("AllocatedResources") or {}),
-        previous_id=sent.get("PreviousAllocation") or preempted[0],
-        deployment_id=sent.get("DeploymentID"),
-        create_time=sent.get("CreateTime", 0),
+        job=_job_as_allocated(whole, jobs),
+        group_name=whole.task_group,
+        ports=_ports(whole.allocated_resources),
+        previous_id=whole.previous_allocation or next(iter(whole.preempted_allocations), None),
+        deployment_id=whole.deployment_id or None,
+        create_time=whole.create_time,
     )
 
 
 def copy_of(sent: Message, assignment: Assignment) -> Copy:
-    spec = group_spec(assignment.job, assignment.group)
-    if (sent.get("DesiredTransition") or {}).get("NoShutdownDelay") and not _wanted(sent):
+    head, spec = head_of(sent), group_spec(assignment.job, assignment.group)
+    if head.desired_transition.no_shutdown_delay and not _wanted(head):
         tasks = tuple(task._replace(shutdown_delay=0) for task in spec.tasks)
         spec = spec._replace(shutdown_delay=0, tasks=tasks)
-    return Copy(spec, sent["AllocModifyIndex"], _wanted(sent), shown_status(sent))
+    return Copy(spec, head.alloc_modify_index, _wanted(head), shown_status(head))
 
 
-def shown_status(sent: Message) -> ClientStatus:
-    return ClientStatus(sent.get("ClientStatus", "pending"))
+def head_of(sent: Message) -> AllocationHead:
+    return AllocationHead.model_validate(sent)
+
+
+def shown_status(head: AllocationHead) -> ClientStatus:
+    return ClientStatus(head.client_status or "pending")
 
 
 def why_unusable(error: Exception) -> str:
@@ -92,40 +92,46 @@ def why_unusable(error: Exception) -> str:
     return f"allocward cannot read the job: {error!r}"
 
 
-def _wanted(sent: Message) -> bool:
-    return sent.get("DesiredStatus") == "run"
+def _wanted(head: AllocationHead) -> bool:
+    return head.desired_status == "run"
 
 
-def _job_as_allocated(sent: Message, jobs: Jobs) -> Job:
+def _job_as_allocated(whole: WholeAllocation, jobs: Jobs) -> Job:
     """The servers may allocate other resources than the job asks for, such as no `memory_max`."""
-    version = sent["Namespace"], sent["JobID"], sent["Job"]["JobModifyIndex"]
+    version = whole.namespace, whole.job_id, whole.job.get("JobModifyIndex", 0)
     if version not in jobs:
-        jobs[version] = Job.from_servers(sent["Job"])
+        jobs[version] = Job.from_servers(whole.job)
     amounts = {
-        name: (
-            own["Cpu"]["CpuShares"],
-            own["Memory"]["MemoryMB"],
-            own["Memory"].get("MemoryMaxMB", 0),
-        )
-        for name, own in ((sent.get("AllocatedResources") or {}).get("Tasks") or {}).items()
+        name: (own.cpu.cpu_shares, own.memory.memory_mb, own.memory.memory_max_mb)
+        for name, own in whole.allocated_resources.tasks.items()
     }
-    key = *version, sent["TaskGroup"], frozenset(amounts.items())
+    key = *version, whole.task_group, frozenset(amounts.items())
     if key not in jobs:
-        tasks = (t for t in jobs[version].group(sent["TaskGroup"]).tasks if t.name in amounts)
+        group = jobs[version].group(whole.task_group)
+        _refuse_what_would_be_lost(whole.job, group)
+        tasks = (task for task in group.tasks if task.name in amounts)
         allocated = {task.name: task.resources.as_allocated(*amounts[task.name]) for task in tasks}
-        jobs[key] = jobs[version].with_resources(sent["TaskGroup"], allocated)
+        jobs[key] = jobs[version].with_resources(group.name, allocated)
     return jobs[key]
 
 
-def _ports(resources: Message) -> tuple[Port, ...]:
+def _refuse_what_would_be_lost(sent_job: Message, group: Group) -> None:
+    disk = group.ephemeral_disk
+    if disk.sticky or disk.migrate:  # Run without it, each update would silently lose the data.
+        raise NotImplementedError("sticky or migrate in ephemeral_disk")
+    if fields := refused_fields(sent_job, group.name):
+        raise NotImplementedError(", ".join(fields))
+
+
+def _ports(resources: AllocatedResources) -> tuple[Port, ...]:
     ports = [
-        Port(port["Label"], port["HostIP"], port["Value"], max(port["To"], 0))
-        for port in (resources.get("Shared") or {}).get("Ports") or ()
+        Port(port.label, port.host_ip, port.value, max(port.to, 0))
+        for port in resources.shared.ports
     ]
-    for task, own in (resources.get("Tasks") or {}).items():
-        for network in own.get("Networks") or ():
-            for port in (*(network["ReservedPorts"] or ()), *(network["DynamicPorts"] or ())):
-                ports.append(Port(port["Label"], network["IP"], port["Value"], port["To"], task))
+    for task, own in resources.tasks.items():
+        for network in own.networks:
+            for port in (*network.reserved_ports, *network.dynamic_ports):
+                ports.append(Port(port.label, network.ip, port.value, port.to, task))
     return tuple(ports)
 
 
@@ -158,7 +164,7 @@ def unusable_report(sent: Message, node_id: str, cause: str) -> Message:
     state = {"State": "dead", "Failed": True, "FinishedAt": go_time(now), "Events": [event]}
     tasks = (sent.get("AllocatedResources") or {}).get("Tasks") or ()
     return verdict(healthy=False) | {
-        "ID": sent["ID"],
+        "ID": head_of(sent).id,
         "NodeID": node_id,
         "ClientStatus": str(ClientStatus.FAILED),
         "ClientDescription": cause,

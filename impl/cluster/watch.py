@@ -6,9 +6,10 @@ from collections.abc import Callable, Collection
 
 from ...formats.job_parts import SECOND
 from ...model.cluster import clears_successor
+from .answers import AllocationCopies, AllocationIndexes, OneAllocation
 from .membership import OutOfStep
 from .servers import CALL_SECONDS, CallFailed, Servers
-from .shapes import shown_status
+from .shapes import head_of, shown_status
 from .wire import Message
 
 POLL_SECONDS = 10  # A fall of the index wakes no poll, so it shows only when one times out.
@@ -36,7 +37,8 @@ class Watch:
     async def poll(self) -> None:
         """Wait for a change, and pass on the copies that differ and then the list."""
         answer = await _query(self._servers, "Node.GetClientAllocs", self._index, **self._node)
-        index, indexes = answer["Index"], answer.get("Allocs") or {}
+        listed = AllocationIndexes.model_validate(answer)
+        index, indexes = listed.index, listed.allocs
         if index < self._index:
             raise OutOfStep  # After a collection or a restored snapshot: we cannot tell which.
         changed = [key for key, at in indexes.items() if self._offered.get(key) != at]
@@ -58,9 +60,9 @@ class Watch:
 
     async def _fetch(self, indexes: dict[str, int]) -> None:
         answer = await self._servers.call("Alloc.GetAllocs", AllocIDs=list(indexes))
-        copies = answer.get("Allocs") or []
+        copies = AllocationCopies.model_validate(answer).allocs
         self._offer(copies)
-        self._offered |= {copy["ID"]: copy["AllocModifyIndex"] for copy in copies}
+        self._offered |= {head.id: head.alloc_modify_index for head in map(head_of, copies)}
 
 
 async def until_cleared(servers: Servers, alloc_id: str) -> None:
@@ -73,10 +75,10 @@ async def until_cleared(servers: Servers, alloc_id: str) -> None:
             index = 0
             await asyncio.sleep(RETRY_SECONDS)
             continue
-        sent = answer.get("Alloc")
-        if clears_successor(shown_status(sent) if sent else None):
+        found = OneAllocation.model_validate(answer)
+        if clears_successor(shown_status(head_of(found.alloc)) if found.alloc else None):
             return
-        index = answer["Index"]
+        index = found.index
 
 
 async def _query(servers: Servers, method: str, after: int, **arguments: str) -> Message:

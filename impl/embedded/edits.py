@@ -41,11 +41,11 @@ JOB_FIELDS = {
 GROUP_FIELDS = {
     **_all(ELSEWHERE, "name count meta restart"),
     **_all(AT_ONCE, "constraints services reschedule update migrate shutdown_delay"),
-    **_all(AT_ONCE, "stop_after_client_disconnect max_client_disconnect"),
+    **_all(AT_ONCE, "disconnect stop_after_client_disconnect max_client_disconnect"),
     **_all(REPLACEMENT, "tasks networks ephemeral_disk volumes"),
 }
 TASK_FIELDS = {
-    **_all(ELSEWHERE, "name"),
+    **_all(ELSEWHERE, "name identities"),
     **_all(AT_ONCE, "constraints services kill_signal kill_timeout shutdown_delay"),
     **_all(NEXT_START, "logs resources.memory dispatch_payload"),
     **_all(NEXT_ALLOCATION, "restart lifecycle leader"),
@@ -109,6 +109,7 @@ def _of_task(task: TaskBlock, inherited_meta: dict[str, str]) -> dict[str, Any]:
     return dict(task) | {
         "config": config,
         "meta": inherited_meta | task.meta,
+        "identity": [i for i in (task.identity, *task.identities) if i and i.reaches_task],
         "artifacts": [_with_destination(artifact) for artifact in task.artifacts],
         "resources": dict(resources) | {"stated_memory_mb": resources.memory_mb, "networks": ()},
         # To state the default is no change to Nomad, but only a stated limit is enforced.

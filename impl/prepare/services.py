@@ -90,8 +90,9 @@ def _endpoint(
 def _address_fault(service: Service, check: ServiceCheck) -> str:
     if service.provider != "nomad":
         return ""
-    if check.address_mode == "alloc":
-        return 'address_mode = "alloc" cannot be used: the allocation has no network of its own'
+    if check.address_mode in ("alloc", "alloc_ipv6"):
+        mode = f'address_mode = "{check.address_mode}"'
+        return f"{mode} cannot be used: the allocation has no network of its own"
     if check.address_mode == "host" and service.address:
         return 'address_mode = "host" cannot be used with the service\'s own address'
     return ""

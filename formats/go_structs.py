@@ -1,0 +1,43 @@
+"""A job's blocks as Go sends them over RPC, where a field that is left out is zero."""
+
+import functools
+from collections.abc import Mapping
+from typing import Any, get_args
+
+from .job_parts import Part
+
+
+def with_zeros(kind: type[Part], sent: Any) -> Any:
+    """A copy in which each number and flag that is left out is zero, and not a file's default."""
+    if isinstance(sent, list):
+        return [with_zeros(kind, each) for each in sent]
+    if not isinstance(sent, dict):
+        return sent
+    inner = inner_blocks(kind).items()
+    return _zeros(kind) | sent | {k: with_zeros(part, sent[k]) for k, part in inner if k in sent}
+
+
+def is_zero(value: Any) -> bool:
+    """Servers fill in some blocks with nothing in them."""
+    return all(map(is_zero, value.values())) if isinstance(value, dict) else not value
+
+
+@functools.cache
+def keys_of(kind: type[Part]) -> Mapping[str, Any]:
+    """The type of each field that the model reads, under Nomad's name for it."""
+    return {field.alias or name: field.annotation for name, field in kind.model_fields.items()}
+
+
+@functools.cache
+def inner_blocks(kind: type[Part]) -> Mapping[str, type[Part]]:
+    return {
+        key: part
+        for key, annotation in keys_of(kind).items()
+        for part in get_args(annotation) or (annotation,)
+        if isinstance(part, type) and issubclass(part, Part)
+    }
+
+
+@functools.cache
+def _zeros(kind: type[Part]) -> dict[str, Any]:
+    return {key: each() for key, each in keys_of(kind).items() if each in (int, bool)}
