@@ -140,6 +140,8 @@ class Resources(Part):
     def as_allocated(self, cpu: int, memory_mb: int, memory_max_mb: int) -> Self:
         """A job that states either amount of memory is held to what it was allocated."""
         is_limited = self.memory_limit_mb is not None or memory_mb != DEFAULT_MEMORY_MB
+        if 0 < memory_max_mb < memory_mb:  # Servers add `secrets` even to a maximum that is unset.
+            memory_max_mb = 0
         memory = {"stated_memory_mb": memory_mb if is_limited else None}
         return self.model_copy(update=memory | {"cpu": cpu, "memory_max_mb": memory_max_mb})
 

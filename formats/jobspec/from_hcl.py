@@ -15,7 +15,7 @@ from ..hcl.values import entries, to_object, to_texts
 from ..hcl.variables import Given, scope_of
 from ..source import Position, Source, SourceError, suggestion
 from . import schema
-from .findings import Findings
+from .findings import Findings, Objections
 from .schema import AttributeField, Child, Field, Located, Pairs
 
 MAX_BLOCKS = 20_000
@@ -58,17 +58,20 @@ class _BlockReader:
         by_name = {field.name: field for field in fields if field.name}
         for name, attribute in block.attributes.items():
             if name in by_name:
-                self.attribute(result, by_name[name], attribute, scope)
+                self.of(by_name[name]).attribute(result, by_name[name], attribute, scope)
             else:
                 self.unknown(result, attribute, block.name, by_name)
         lost: set[str] = set()
         for inner, inner_scope in self.expanded(block, scope, lost):
             if inner.name in by_name:
-                self.child(result, by_name[inner.name], inner, inner_scope)
+                self.of(by_name[inner.name]).child(result, by_name[inner.name], inner, inner_scope)
             else:
                 self.unknown(result, inner, block.name, by_name)
         result.unread.update(by_name[name].key for name in lost & by_name.keys())
         return result
+
+    def of(self, field: Field) -> "_BlockReader":
+        return replace(self, findings=Objections(self.findings)) if field.later else self
 
     def unknown(
         self,
@@ -78,9 +81,7 @@ class _BlockReader:
         known: dict[str, Field],
     ) -> None:
         at, name = item.at, item.name
-        if name in schema.NEWER_WITHOUT_EFFECT.get(parent, ()):
-            self.findings.note(at, f"{name} has no effect here")
-        elif name in schema.NEWER_REFUSED.get(parent, ()):
+        if name in schema.NEWER_REFUSED.get(parent, ()):
             self.findings.fault(at, f"{name} is not supported")
         else:
             hint = suggestion(name, known)
@@ -120,7 +121,7 @@ class _BlockReader:
         value = self.content(field, block, scope)
         if isinstance(field, Child) and field.many:
             into.places.setdefault(field.key, block.at)
-            into[field.key] = into[field.key] or []
+            into[field.key] = into.get(field.key) or []
             into[field.key].append(value)
         elif field.key not in into.places:
             into.state(field.key, value, block.at)
@@ -228,8 +229,10 @@ def _normalise(job: Located, label: str) -> None:
         _sort_ports(group["Networks"])
         for task in group["Tasks"] or ():
             task["Vault"] = task["Vault"] or vault
-            if task["CSIPluginConfig"] is None:
-                del task["CSIPluginConfig"]
+            _sort_identities(task)
+            for key in schema.ONLY_IF_STATED:
+                if task[key] is None:
+                    del task[key]
             _sort_ports(task["Resources"] and task["Resources"]["Networks"])
 
 
@@ -237,6 +240,17 @@ def _own_group(task: Located) -> Located:
     group = Located(task.at, schema.GROUPS.fields)
     group.update(Name=task["Name"], Tasks=[task])
     return group
+
+
+def _sort_identities(task: Located) -> None:
+    """As in Nomad, the last one without a name of its own is the task's default."""
+    named = []
+    for identity in task["Identities"] or ():
+        if identity.get("Name", "") in ("", "default"):
+            task.state("Identity", identity, identity.at)
+        else:
+            named.append(identity)
+    task["Identities"] = named or None
 
 
 def _sort_ports(networks: list[dict[str, Any]] | None) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 from ..hcl.values import from_plain, to_list, to_object, to_text
 from ..source import MAX_NESTING, Position, Source, SourceError, suggestion
 from . import schema
-from .findings import Findings
+from .findings import Findings, Objections
 from .schema import AttributeField, Child, Field, Located, Pairs
 
 _Scan = Callable[[str, int], tuple[Any, int]]
@@ -21,7 +21,7 @@ _IMPLIED = (
     ("${attr.nomad.service_discovery}", "="),
 )
 _ONLY_IN_HCL = {"job": ("Tasks", "Vault"), "group": ("Vault",)}
-_NEWER_REFUSED = ("schedule", "secrets", "numa", "cni", "getterinsecure", "identities")
+_NEWER_REFUSED = ("schedule", "secrets", "cni")
 
 
 def job_from_json(source: Source, findings: Findings) -> Located:
@@ -50,13 +50,15 @@ def _object(given: Located, kind: Child, findings: Findings) -> Located:
         if field is None and value:
             _unknown(at, key, result, findings)
         elif field is not None and value is not None:
+            heard = Objections(findings) if field.later else findings
             try:
-                result.state(field.key, _value(value, field, findings), at)
+                result.state(field.key, _value(value, field, heard), at)
             except ValueError as error:
-                findings.fault(at, f"{key}: {error}")
+                heard.fault(at, f"{key}: {error}")
                 result.unread.add(field.key)
-    if result.get("CSIPluginConfig") is None:
-        result.pop("CSIPluginConfig", None)
+    for key in schema.ONLY_IF_STATED:
+        if result.get(key) is None:
+            result.pop(key, None)
     return result
 
 

@@ -3,11 +3,12 @@
 from ..job import MAX_KILL_TIMEOUT
 from ..job_parts import HOUR, SECOND
 from .findings import Findings
-from .schema import Located, blocks
+from .schema import Field, Located, blocks
 
 _ABOUT_A_CLUSTER = (
     *("datacenters", "region", "node_pool", "priority", "all_at_once", "affinity", "spread"),
     *("migrate", "scaling", "stop_after_client_disconnect", "max_client_disconnect"),
+    *("disconnect", "prevent_reschedule_on_lost"),
 )
 _NOTES = {
     **{name: f"{name} has no effect on a single node" for name in _ABOUT_A_CLUSTER},
@@ -16,9 +17,13 @@ _NOTES = {
     "dns": "dns has no effect on raw_exec tasks",
     "hostname": "hostname has no effect on raw_exec tasks",
     "change_script": "change_script never runs: nothing makes a template change",
+    "action": "action has no effect: allocward does not run actions",
     "consul_token": "consul_token has no effect, and is not stored",
     "vault_token": "vault_token has no effect, and is not stored",
 }
+# Later settings that need no note: they ask for what happens anyway, or else are refused.
+_WITHOUT_NOTE = ("chown", "once", "insecure", "numa")
+_FILLED_IN = ("default", ["nomadproject.io"])  # by servers, as `nomad job inspect` shows
 _CHANGE_MODES = ("noop", "restart", "signal", "script")
 # Floors that protect a cluster's servers. One node can do without them.
 _NOMAD_FLOORS = {
@@ -30,9 +35,17 @@ _NOMAD_FLOORS = {
 def add_notes(job: Located, findings: Findings) -> None:
     for name, block, fields in blocks(job):
         for field in fields:
-            if field.name in _NOTES and field.key in block.places and block.get(field.key):
-                findings.note(block.places[field.key], _NOTES[field.name])
+            if field.key in block.places and (note := _note_on(field, block.get(field.key))):
+                findings.note(block.places[field.key], note)
         _note_settings(name, block, findings)
+
+
+def _note_on(field: Field, value: object) -> str | None:
+    if not value or field.name in ("", *_WITHOUT_NOTE):
+        return None
+    if field.later and field.name not in _NOTES and value not in _FILLED_IN:
+        return f"{field.name} has no effect here"
+    return _NOTES.get(field.name)
 
 
 def _note_settings(name: str, block: Located, findings: Findings) -> None:
@@ -46,6 +59,10 @@ def _note_settings(name: str, block: Located, findings: Findings) -> None:
         findings.fault(block.places["ChangeMode"], message)
     if name == "job" and block["Multiregion"]:
         findings.fault(block.places["Multiregion"], "not supported: multiregion")
+    if name == "artifact" and block.get("GetterInsecure"):
+        findings.fault(block.places["GetterInsecure"], "insecure is not supported")
+    if name == "numa" and (block["Affinity"] not in ("", "none") or block["Devices"]):
+        findings.fault(block.at, "numa is not supported")
     for key, seconds in _NOMAD_FLOORS.get(name, {}).items():
         if 0 < (block[key] or 0) < seconds * SECOND:
             message = f"Nomad would refuse a {name} {key.lower()} under {seconds}s"

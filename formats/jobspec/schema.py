@@ -1,7 +1,7 @@
 """Every block and attribute of a job: its name in HCL, its key in the API's JSON, and its type."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 from .. import go_text
@@ -15,6 +15,9 @@ Conversion = Callable[[Any], Any]
 class Field:
     name: str  # in HCL; empty if only the JSON has it
     key: str  # in JSON
+    _: KW_ONLY
+    # Nomad has added it since 1.6. Its key is there only if stated, and its faults are only notes.
+    later: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,7 +44,8 @@ class Located(dict[str, Any]):
     """An object of the API's JSON that knows where it, and each key that was stated, stands."""
 
     def __init__(self, at: Position, fields: tuple[Field, ...] | None = None) -> None:
-        super().__init__({f.key: getattr(f, "unset", None) for f in fields or () if f.key})
+        shown = (field for field in fields or () if field.key and not field.later)
+        super().__init__({field.key: getattr(field, "unset", None) for field in shown})
         self.at = at
         self.places: dict[str, Position] = {}
         self.unread: set[str] = set()  # the keys whose value a reported fault has cost
@@ -85,6 +89,10 @@ def _group(convert: Conversion, unset: Any = None) -> Callable[[str], tuple[Attr
         )
 
     return declare
+
+
+def _later(*fields: Field) -> tuple[Field, ...]:
+    return tuple(replace(field, later=True) for field in fields)
 
 
 def _key(name: str) -> str:
@@ -137,7 +145,20 @@ _RESCHEDULE = (
     *_text("delay_function"),
     *_flag("unlimited"),
 )
-_PORT = (*_whole_or_zero("static:Value to"), *_text_or_empty("host_network"))
+_DISCONNECT = (*_time("lost_after stop_on_client_after"), *_flag("replace"), *_text("reconcile"))
+_CONSUL = (*_text_or_empty("namespace"), *_later(*_text("cluster partition")))
+_TOKEN = (
+    *_text("name change_mode change_signal filepath service_name"),
+    *_texts("aud:Audience"),
+    *_time("ttl:TTL"),
+)
+_SERVICE_IDENTITY = (*_flag_or_false("env file"), *_later(*_TOKEN))
+TASK_IDENTITY = (*_flag_or_false("env file"), *_later(*_TOKEN))
+_PORT = (
+    *_whole_or_zero("static:Value to"),
+    *_text_or_empty("host_network"),
+    *_later(*_flag("ignore_collision")),
+)
 _NETWORK = (
     *_text_or_empty("mode device cidr:CIDR ip:IP hostname"),
     Child("dns", "DNS", _texts("servers searches options")),
@@ -161,6 +182,7 @@ _CHECK = (
     *_whole_or_zero("success_before_passing failures_before_critical"),
     Pairs("header", "Header", to_texts),
     _CHECK_RESTART,
+    *_later(*_whole("failures_before_warning"), *_text("notes")),
 )
 _SERVICE = (
     *_text_or_empty("name port:PortLabel address_mode address task:TaskName on_update provider"),
@@ -172,17 +194,27 @@ _SERVICE = (
     _META,
     Pairs("canary_meta", "CanaryMeta", to_text),
     Pairs("tagged_addresses", "TaggedAddresses", to_text),
+    *_later(
+        *_text("cluster kind"),
+        Child("weights", "Weights", _whole_or_zero("passing warning")),
+        Child("identity", "Identity", _SERVICE_IDENTITY),
+    ),
 )
 _SERVICES = Child("service", "Services", _SERVICE, many=True)
 _RESOURCES = (
     *_whole("cpu:CPU cores memory:MemoryMB memory_max:MemoryMaxMB disk:DiskMB iops:IOPS"),
     _NETWORKS,
     Child("device", "Devices", None, many=True),
+    *_later(
+        *_whole("secrets:SecretsMB"),
+        Child("numa", "NUMA", (*_text_or_empty("affinity"), *_texts("devices"))),
+    ),
 )
 _ARTIFACT = (
     *_text("source:GetterSource mode:GetterMode destination:RelativeDest"),
     Pairs("options", "GetterOptions", to_text),
     Pairs("headers", "GetterHeaders", to_text),
+    *_later(*_flag("insecure:GetterInsecure chown")),
 )
 _CHANGE_SCRIPT = (
     *_text("command"),
@@ -202,6 +234,7 @@ _TEMPLATE = (
     *_time("vault_grace"),
     Child("change_script", "ChangeScript", _CHANGE_SCRIPT),
     Child("wait", "Wait", _time("min max")),
+    *_later(*_flag("once")),
 )
 _VAULT = (
     *_texts("policies"),
@@ -209,7 +242,9 @@ _VAULT = (
     *_group(to_bool, True)("env"),
     *_flag_or_false("disable_file"),
     *_group(to_text, "restart")("change_mode"),
+    *_later(*_text("role cluster"), *_flag("allow_token_expiration")),
 )
+_ACTION = (*_text_or_empty("command"), *_texts("args"))
 _LOGS = (*_whole("max_files max_file_size:MaxFileSizeMB"), *_flag("enabled disabled"))
 _TASK = (
     *_text_or_empty("driver user kill_signal kind"),
@@ -230,10 +265,15 @@ _TASK = (
     Child("template", "Templates", _TEMPLATE, many=True),
     Child("dispatch_payload", "DispatchPayload", _text_or_empty("file")),
     Child("vault", "Vault", _VAULT),
-    Child("identity", "Identity", _flag_or_false("env file")),
+    Child("", "Identity", TASK_IDENTITY),  # in HCL, the one without a name
+    Child("identity", "Identities", TASK_IDENTITY, many=True),
     Child("volume_mount", "VolumeMounts", None, many=True),
     Child("csi_plugin", "CSIPluginConfig", None),
     Child("scaling", "ScalingPolicies", None, many=True),
+    *_later(
+        Child("action", "Actions", _ACTION, many=True, label="Name"),
+        Child("consul", "Consul", _CONSUL),
+    ),
 )
 _TASKS = Child("task", "Tasks", _TASK, many=True, label="Name")
 _SCALING = (
@@ -261,9 +301,10 @@ _GROUP = (
     Child("migrate", "Migrate", _MIGRATE),
     *_time("shutdown_delay stop_after_client_disconnect max_client_disconnect"),
     Child("scaling", "Scaling", _SCALING),
-    Child("consul", "Consul", _text_or_empty("namespace")),
+    Child("consul", "Consul", _CONSUL),
     Child("volume", "Volumes", None),
     Child("vault", "Vault", _VAULT),  # handed down to the tasks
+    *_later(Child("disconnect", "Disconnect", _DISCONNECT), *_flag("prevent_reschedule_on_lost")),
 )
 _PERIODIC = (
     *_flag("enabled prohibit_overlap"),
@@ -271,6 +312,10 @@ _PERIODIC = (
     *_texts("crons:Specs"),
 )
 _PARAMETERIZED = (*_text_or_empty("payload"), *_texts("meta_required meta_optional"))
+_UI = (
+    *_text_or_empty("description"),
+    Child("link", "Links", _text_or_empty("label url:URL"), many=True),
+)
 GROUPS = Child("group", "TaskGroups", _GROUP, many=True, label="Name")
 JOB = (
     *_text("region namespace id:ID name type node_pool"),
@@ -295,30 +340,18 @@ JOB = (
     *_flag(":Stop :Stable"),
     *_flag_or_false(":Dispatched"),
     *_whole(":Version :SubmitTime :CreateIndex :ModifyIndex :JobModifyIndex"),
+    *_later(Child("ui", "UI", _UI), *_group(to_object)(":VersionTag")),
 )
 
-# What Nomad has added since 1.6, by the block that holds it. The first kind changes nothing on a
-# single node; the second would change what runs.
-NEWER_WITHOUT_EFFECT = {
-    "job": ("ui",),
-    "group": ("disconnect", "prevent_reschedule_on_lost"),
-    "task": ("action", "consul"),
-    "service": ("cluster", "kind", "weights", "identity"),
-    "check": ("failures_before_warning", "notes"),
-    "consul": ("cluster", "partition"),
-    "template": ("once",),
-    "artifact": ("chown",),
-    "resources": ("secrets",),
-    "port": ("ignore_collision",),
-    "identity": ("name", "aud", "change_mode", "change_signal", "ttl"),
-    "vault": ("role", "cluster", "allow_token_expiration"),
-}
+# Blocks of later releases that are refused whatever they hold, by the block that they stand in.
 NEWER_REFUSED = {
+    "job": ("secret",),
+    "group": ("secret",),
     "task": ("schedule", "secret"),
-    "artifact": ("insecure",),
-    "resources": ("numa",),
     "network": ("cni",),
 }
+# A task's keys that Nomad 1.6 leaves out unless they are stated.
+ONLY_IF_STATED = ("CSIPluginConfig", "Identities")
 
 
 def blocks(
