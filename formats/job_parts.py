@@ -77,6 +77,11 @@ class Update(Migrate):
     canary: int = 0
 
 
+class Disconnect(Part):
+    lost_after: int = 0
+    stop_on_client_after: int | None = None
+
+
 class Periodic(Part):
     enabled: bool = True
     spec: str = ""
@@ -135,6 +140,8 @@ class Resources(Part):
     def as_allocated(self, cpu: int, memory_mb: int, memory_max_mb: int) -> Self:
         """A job that states either amount of memory is held to what it was allocated."""
         is_limited = self.memory_limit_mb is not None or memory_mb != DEFAULT_MEMORY_MB
+        if 0 < memory_max_mb < memory_mb:  # Servers add `secrets` even to a maximum that is unset.
+            memory_max_mb = 0
         memory = {"stated_memory_mb": memory_mb if is_limited else None}
         return self.model_copy(update=memory | {"cpu": cpu, "memory_max_mb": memory_max_mb})
 
@@ -206,6 +213,15 @@ def listed(value: Any) -> list[Any]:
     if not isinstance(value, list | tuple):
         raise ValueError(f"expected a list, not {type(value).__name__}")
     return list(value)
+
+
+class Identity(Part):
+    env: bool = False
+    file: bool = False
+
+    @property
+    def reaches_task(self) -> bool:
+        return self.env or self.file
 
 
 class Lifecycle(Part):
