@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import dataclasses
 import logging
+import re
 from importlib.metadata import version
 from pathlib import Path
 
@@ -11,15 +12,18 @@ from ...formats.assignment import NodeInfo
 from ...formats.errors import InputError
 from .. import fingerprint
 from .host_stats import disk_stats
-from .options import Address
+from .introduction import introductions
+from .options import Address, Reserved
+from .rights import DENIED
 from .servers import CallRefused, Servers
 from .wire import Message
 
-TESTED_VERSION = "1.6.3"
+PROTOCOL_VERSION = "1.6.3"
+OLDEST_TESTED, NEWEST_TESTED = "1.6", "1.11"
 BEAT_TIMEOUT = 8.0  # Above the 5 s for which a server holds a call while it has no leader.
 FIRST_BEAT_AFTER = 1.0  # A returning node becomes ready on the first beat after its reports.
 
-_UNKNOWN_NODE = ("node not found", "Permission denied")
+_UNKNOWN_NODE = ("node not found", DENIED)
 
 log = logging.getLogger("allocward")
 
@@ -45,9 +49,7 @@ class Membership:
             except CallRefused as refusal:
                 if not any(text in str(refusal) for text in _UNKNOWN_NODE):
                     raise
-        # Under ACLs, a secret that the servers do not know yet is refused as a token.
-        node = registration(self._node, self._data_dir) | {"SecretID": self._secret}
-        await self._servers.call("Node.Register", BEAT_TIMEOUT, Node=node, AuthToken="")
+        await self._register()
         self._registered = True
         await self._beat()
 
@@ -74,8 +76,33 @@ class Membership:
             self._warn_once(f"the servers do not tell their version ({refusal})")
             return
         for tags in (member.get("Tags") or {} for member in members):
-            if tags.get("region") == self._node.region and tags.get("build") != TESTED_VERSION:
+            if tags.get("region") == self._node.region and not is_tested(tags.get("build", "")):
                 self._warn_once(f"a server runs Nomad {tags.get('build')}")
+
+    async def _register(self) -> None:
+        """A node that the servers know needs only its secret, so its introduction may expire."""
+        cluster = self._servers.cluster
+        node = registration(self._node, self._data_dir, cluster.reserved)
+        if await self._is_admitted(node, self._secret):
+            return
+        found = introductions(self._node, self._data_dir, cluster.intro_token)
+        for introduction in found:
+            if introduction.token and await self._is_admitted(node, introduction.token):
+                return
+        if not await self._is_admitted(node, ""):
+            raise CallRefused(f"the servers refuse this node: {found[-1].why_refused()}")
+        if found[-1].token:
+            log.warning("the servers let this node in without its token: %s", found[-1].flaw())
+
+    async def _is_admitted(self, node: Message, token: str) -> bool:
+        node = node | {"SecretID": self._secret}
+        try:
+            await self._servers.call("Node.Register", BEAT_TIMEOUT, Node=node, AuthToken=token)
+        except CallRefused as refusal:
+            if DENIED not in str(refusal):
+                raise
+            return False
+        return True
 
     async def _beat(self, status: str = "ready") -> bool:
         """Whether this beat changed the node's status."""
@@ -92,10 +119,20 @@ class Membership:
         if finding not in self._warnings:
             self._warnings.add(finding)
             log.warning(
-                "%s; only %s is tested, and the protocol is internal to Nomad",
+                "%s; only %s to %s are tested, and the protocol is internal to Nomad",
                 finding,
-                TESTED_VERSION,
+                OLDEST_TESTED,
+                NEWEST_TESTED,
             )
+
+
+def is_tested(build: str) -> bool:
+    """`build` is as a server tells it, such as `1.9.7`, `1.10.0-rc.1` or `1.8.4+ent`."""
+    oldest, given, newest = (
+        [int(number) for number in re.findall(r"\d+", text)[:2]]
+        for text in (OLDEST_TESTED, build, NEWEST_TESTED)
+    )
+    return oldest <= given <= newest
 
 
 def joined(node: NodeInfo, data_dir: Path) -> NodeInfo:
@@ -103,7 +140,7 @@ def joined(node: NodeInfo, data_dir: Path) -> NodeInfo:
     disk = disk_stats(data_dir)
     attributes = {
         # Schedulers and servers go by `nomad.version` for what a node can be asked.
-        "nomad.version": TESTED_VERSION,
+        "nomad.version": PROTOCOL_VERSION,
         "allocward.version": version("allocward"),
         "unique.storage.volume": disk["Device"],
         "unique.storage.bytestotal": str(disk["Size"]),
@@ -112,16 +149,18 @@ def joined(node: NodeInfo, data_dir: Path) -> NodeInfo:
     return dataclasses.replace(node, attributes=attributes | dict(node.attributes), is_joined=True)
 
 
-def registration(node: NodeInfo, data_dir: Path) -> Message:
+def registration(node: NodeInfo, data_dir: Path, reserved: Reserved) -> Message:
     """With no `HTTPAddr`, Nomad's command reaches the node through the servers."""
-    has, network = fingerprint.resources(data_dir), fingerprint.network()
+    has, network = fingerprint.resources(data_dir), fingerprint.network(node.network_interface)
     networks = [{"Mode": "host", "Device": network.device, "CIDR": network.cidr, "IP": network.ip}]
+    speed = fingerprint.link_mbits(network.device)
     address = {"Family": "ipv4", "Alias": "default", "Address": network.ip}
     return {
         "ID": node.id,
         "Name": node.name,
         "Datacenter": node.datacenter,
         "NodeClass": node.node_class,
+        "NodePool": node.pool,
         "Meta": dict(node.meta),
         "Attributes": dict(node.attributes),
         "Drivers": {
@@ -131,10 +170,20 @@ def registration(node: NodeInfo, data_dir: Path) -> Message:
             "Cpu": {"CpuShares": has.cpu_mhz, "TotalCpuCores": has.cores},
             "Memory": {"MemoryMB": has.memory_mb},
             "Disk": {"DiskMB": has.disk_mb},
-            "Networks": networks,
+            "Networks": [each | {"MBits": speed} for each in networks],
             "NodeNetworks": [{"Mode": "host", "Device": network.device, "Addresses": [address]}],
         },
-        # `nomad node status` crashes without these two older forms.
+        # `nomad node status` crashes without this from 1.7 on, and before without the older forms.
+        "ReservedResources": {
+            "Cpu": {"CpuShares": reserved.cpu_mhz},
+            "Memory": {"MemoryMB": reserved.memory_mb},
+            "Disk": {"DiskMB": reserved.disk_mb},
+            "Networks": {"ReservedHostPorts": reserved.ports},
+        },
         "Resources": {"CPU": has.cpu_mhz, "MemoryMB": has.memory_mb, "DiskMB": has.disk_mb},
-        "Reserved": {"CPU": 0, "MemoryMB": 0, "DiskMB": 0},
+        "Reserved": {
+            "CPU": reserved.cpu_mhz,
+            "MemoryMB": reserved.memory_mb,
+            "DiskMB": reserved.disk_mb,
+        },
     }
