@@ -25,8 +25,10 @@ from support.cluster import (
     block,
     events,
     job,
+    lost_when_cut_off,
     processes,
     run,
+    stop_when_cut_off,
     wait_allocations,
     wait_deployment,
     wait_node,
@@ -97,7 +99,7 @@ def test_tasks_outlive_the_leader_and_all_servers(tmp_path, servers, nodes):
 
         flaky = block("restart", attempts=1, delay="10ms", mode="fail") + NEVER_RESCHEDULE
         run(nomad, job("flaky", f"{until(tmp_path / 'go')}; exit 4", kind="batch", group=flaky))
-        wary = f'stop_after_client_disconnect = "10s"\n{QUICK_UPDATE}'
+        wary = stop_when_cut_off("10s") + QUICK_UPDATE
         run(nomad, job("wary", group=wary))
         wait_allocations(nomad, "flaky", "running")
         wait_deployment(nomad, "wary", "successful")
@@ -146,7 +148,7 @@ def stale_list(server, node, alloc):
 def test_a_node_is_cut_off_and_its_agent_is_killed(servers, nodes):
     nomad, (one, two) = servers[0], nodes
     with watched(nomad):
-        patient = f'max_client_disconnect = "1h"\n{QUICK_UPDATE}'
+        patient = lost_when_cut_off("1h") + QUICK_UPDATE
         service = block("service", name="patient", provider="nomad")
         run(nomad, job("patient", on="two", group=patient + service))
         wait_deployment(nomad, "patient", "successful")
@@ -155,7 +157,7 @@ def test_a_node_is_cut_off_and_its_agent_is_killed(servers, nodes):
         two_id = wait_node(nomad, two)["ID"]
         nomad.cli("node", "eligibility", "-disable", two_id)
         run(nomad, job("plain", group=QUICK_UPDATE))
-        run(nomad, job("wary", group=f'stop_after_client_disconnect = "1s"\n{QUICK_UPDATE}'))
+        run(nomad, job("wary", group=stop_when_cut_off("1s") + QUICK_UPDATE))
         for name in ("plain", "wary"):
             wait_deployment(nomad, name, "successful")
         [plain], [wary] = allocations(nomad, "plain"), allocations(nomad, "wary")

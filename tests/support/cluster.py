@@ -13,6 +13,7 @@ from pathlib import Path
 
 from allocward.properties.lab import namespaces
 from allocward.properties.lab.nomad import PATIENCE, wait_for
+from allocward.properties.lab.program import nomad_release
 
 ALLOCWARD = (sys.executable, "-m", "allocward.cli")
 SLEEP = "exec sleep 100000"
@@ -125,6 +126,19 @@ def block(kind, **settings):
 NEVER_RESTART = block("restart", attempts=0, mode="fail")
 NEVER_RESCHEDULE = block("reschedule", attempts=0, unlimited=False)
 QUICK_UPDATE = block("update", min_healthy_time="200ms")
+
+
+def stop_when_cut_off(after):
+    """Nomad 1.8 brought the `disconnect` block, and 1.10 ignores the settings before it."""
+    if nomad_release() >= (1, 8):
+        return block("disconnect", stop_on_client_after=after)
+    return f'stop_after_client_disconnect = "{after}"\n'
+
+
+def lost_when_cut_off(after):
+    if nomad_release() >= (1, 8):
+        return block("disconnect", lost_after=after)
+    return f'max_client_disconnect = "{after}"\n'
 
 
 def run(nomad, text):
