@@ -36,6 +36,7 @@ BOTH = {"MemoryMB": 32, "MemoryMaxMB": 64}
         (BOTH, BOTH, ("77", "32", "64", 64)),
         (BOTH, {"MemoryMB": 32, "MemoryMaxMB": 0}, ("77", "32", None, 32)),
         (BOTH, {"MemoryMB": 48}, ("77", "48", None, 48)),
+        ({"SecretsMB": 7}, {"MemoryMB": 39, "MemoryMaxMB": 7}, ("77", "39", None, 39)),
         ({"MemoryMB": 300, "MemoryMaxMB": 600}, {"MemoryMB": 300}, ("77", "300", None, 300)),
         ({"MemoryMB": 300, "MemoryMaxMB": 0}, {"MemoryMB": 300}, ("77", "300", None, None)),
     ],

@@ -12,6 +12,7 @@ import threading
 import pytest
 
 from allocward.properties.lab.nomad import NomadAgent, NomadError, wait_for
+from allocward.properties.lab.program import nomad_release
 from support.cluster import (
     NEVER_RESCHEDULE,
     NEVER_RESTART,
@@ -90,6 +91,7 @@ def test_an_operator_works_with_allocations(nomad, tmp_path):
     restart_and_stop(nomad, alloc)
     skip_shutdown_delays(nomad)
     use_template_artifact_and_payload(nomad)
+    use_ports_and_bandwidth(nomad)
     fail_what_is_unsupported(nomad)
     collect_and_go_on(nomad, node)
 
@@ -180,11 +182,22 @@ def use_template_artifact_and_payload(nomad):
     assert nomad.cli("alloc", "logs", alloc["ID"]).stdout == f"me\nfetched\n{payload}"
 
 
+def use_ports_and_bandwidth(nomad):
+    group = 'network {\nport "a" { static = 8001 }\n}'
+    own = 'cpu = 5\nnetwork {\nmbits = 10\nport "b" { static = 8002 }\n}'
+    text = job("ports", "echo $NOMAD_PORT_a $NOMAD_PORT_b", kind="batch", group=group)
+    run(nomad, text.replace("cpu = 5", own))
+    [alloc] = wait_allocations(nomad, "ports", "complete")
+    assert nomad.cli("alloc", "logs", alloc["ID"]).stdout == "8001 8002\n"
+
+
 def fail_what_is_unsupported(nomad):
+    insecure = block("artifact", source="https://a.invalid/a", insecure=True)
     for name, group, task in (
         ("key", "", block("template", data='{{ key "a" }}', destination="local/a")),
         ("identity", "", block("identity", env=True)),
         ("sticky", block("ephemeral_disk", sticky=True), ""),
+        *([("insecure", "", insecure)] if nomad_release() >= (1, 8) else []),
     ):
         run(nomad, job(name, kind="batch", group=NEVER_RESCHEDULE + group, task=task))
         [alloc] = wait_allocations(nomad, name, "failed")
@@ -228,6 +241,7 @@ def test_the_schedulers_work_with_two_nodes(nomad, tmp_path):
     run(nomad, job("again", fail_once, group=NEVER_RESTART + again + QUICK_UPDATE))
 
     assert {a["NodeID"] for a in wait_allocations(nomad, "everywhere", "running", 2)} == {*node_ids}
+    update_a_system_job(nomad)
     roll_out_a_service(nomad)
     fail_a_deployment(nomad)
     promote_a_canary(nomad)
@@ -238,6 +252,15 @@ def test_the_schedulers_work_with_two_nodes(nomad, tmp_path):
     [failed] = allocations(nomad, "again", "failed")
     assert 3 in [event["ExitCode"] for event in failed["TaskStates"]["main"]["Events"]]
     drain(nomad, *node_ids)
+
+
+def update_a_system_job(nomad):
+    quick = block("update", min_healthy_time="200ms", stagger="200ms")
+    run(nomad, job("everywhere", f"V=1; {SLEEP}", kind="system", top=quick))
+    wait_allocations(nomad, "everywhere", "complete", 2)
+    wait_allocations(nomad, "everywhere", "running", 2)
+    if nomad_release() >= (1, 11):
+        wait_deployment(nomad, "everywhere", "successful", 1)
 
 
 def web(version, *, path="/", tag="live", **update):
@@ -357,7 +380,39 @@ def test_a_node_joins_under_mutual_tls_and_acls(tmp_path, monkeypatch):
             "the replacement's service alone",
         )
 
+        use_ports_and_bandwidth(nomad)
+        for flags in ([], ["-verbose"], ["-stats"]):
+            shown = nomad.cli("node", "status", *flags, node_id)
+            assert ("Allocated Resources" in shown.stdout, shown.stderr) == (True, "")
+        remove_stray_services(nomad, node, tmp_path)
+
         nomad.api(f"/v1/node/{node_id}/purge", {})
         assert wait_node(nomad, node)["ID"] == node_id
         assert nomad.token not in node.log.read_text()
         assert "are tested" not in node.log.read_text()
+
+
+def remove_stray_services(nomad, node, folder):
+    """A restored snapshot brings back the service of a task that has ended beside a live one."""
+
+    def listed():
+        return {each["ServiceName"] for each in nomad.api("/v1/services")[0]["Services"]}
+
+    script = f"until [ -e {folder}/go ]; do sleep 0.1; done"
+    brief = (
+        'task "brief" {\ndriver = "raw_exec"\n'
+        + block("config", command="/bin/sh", args=["-c", script])
+        + block("lifecycle", hook="poststart")
+        + block("service", name="stray", provider="nomad")
+        + "}\n"
+    )
+    run(nomad, job("pair", group=brief + block("service", name="kept", provider="nomad")))
+    wait_for(lambda: nomad.api("/v1/services") and listed() == {"kept", "stray"}, "both services")
+    nomad.cli("operator", "snapshot", "save", folder / "both.snap")
+    (folder / "go").touch()
+    wait_for(lambda: listed() == {"kept"}, "the task's end")
+    node.kill()
+    nomad.cli("operator", "snapshot", "restore", folder / "both.snap")
+    assert listed() == {"kept", "stray"}
+    node.start()
+    wait_for(lambda: listed() == {"kept"}, "the stray service to go")

@@ -15,7 +15,17 @@ from allocward.formats.job_parts import Periodic
 from allocward.formats.jobfile import load_job
 from allocward.impl import fingerprint
 from allocward.properties.lab.nomad import NomadAgent, wait_for
-from support.jobs import ALLOC_ID, JOBS, Placed, job_text, load_text, serving, tar_of, zip_of
+from support.jobs import (
+    ALLOC_ID,
+    JOBS,
+    Placed,
+    assert_parsed_alike,
+    job_text,
+    load_text,
+    serving,
+    tar_of,
+    zip_of,
+)
 from support.needs import ROOT
 from support.recorded_calls import CALLS, TEMPLATE_ENV, TEMPLATES, make_files
 
@@ -31,7 +41,7 @@ def nomad_output(path, *options):
 
 def test_files_parse_as_in_nomad():
     for path in FILES:
-        assert load_job(path).api == nomad_output(path), path.name
+        assert_parsed_alike(load_job(path).api, nomad_output(path))
 
 
 def test_variables_take_precedence_as_in_nomad(tmp_path, monkeypatch):
@@ -50,7 +60,7 @@ def test_variables_take_precedence_as_in_nomad(tmp_path, monkeypatch):
         environ=environ,
     )
     options = ("-var=d=option", "-var-file=vars.hcl", '-var=e=[1, "2"]')
-    assert loaded.api == nomad_output(tmp_path / "j.hcl", *options)
+    assert_parsed_alike(loaded.api, nomad_output(tmp_path / "j.hcl", *options))
 
 
 def test_recorded_values_of_expressions_are_nomads(tmp_path):

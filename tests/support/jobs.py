@@ -13,6 +13,7 @@ from allocward.formats.assignment import Assignment, NodeInfo
 from allocward.formats.errors import InputError
 from allocward.formats.jobfile import load_job
 from allocward.impl.prepare.task import launch_plan, prepare_task
+from allocward.properties.lab.program import nomad_release
 from support.needs import ROOT
 
 JOBS = ROOT / "tests/data/jobs"
@@ -54,6 +55,23 @@ def refusal(folder, text, **given):
     with pytest.raises(InputError) as caught:
         load_text(folder, text, **given)
     return str(caught.value).replace(f"{folder}/", "")
+
+
+def assert_parsed_alike(ours, theirs):
+    """Our JSON has the keys of 1.6, and a later one only if it is stated. Nomad's has its own."""
+    if nomad_release() >= (1, 7):
+        ours, theirs = _without_lone_blanks(ours, theirs), _without_lone_blanks(theirs, ours)
+    assert ours == theirs
+
+
+def _without_lone_blanks(one, other):
+    """Without the empty keys that the other does not have at all."""
+    if isinstance(one, list) and isinstance(other, list) and len(one) == len(other):
+        return list(map(_without_lone_blanks, one, other))
+    if isinstance(one, dict) and isinstance(other, dict):
+        kept = (key for key in one if key in other or one[key])
+        return {key: _without_lone_blanks(one[key], other.get(key)) for key in kept}
+    return one
 
 
 class Placed:
