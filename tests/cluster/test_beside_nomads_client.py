@@ -8,7 +8,7 @@ import pytest
 
 from allocward.properties.lab import nomad as lab
 from allocward.properties.lab.nomad import NomadAgent, wait_for
-from allocward.properties.lab.program import nomad_release
+from allocward.properties.lab.program import nomad_release, nomad_version
 from support import downloads, http_checks
 from support.cluster import (
     NEVER_RESCHEDULE,
@@ -130,6 +130,7 @@ JOBS = {
             }""",
     },
 }
+WITH_VERSION = {"NOMAD_META_Over", "NOMAD_META_OVER", "x.y", "A", "D", "E"}
 
 
 def environment_in(nomad, alloc):
@@ -153,8 +154,11 @@ def test_a_task_has_the_same_environment_on_both(tmp_path, nomad, oversubscribed
     for name, parts in JOBS.items():
         run(nomad, everywhere(name, **parts))
         both = {a["NodeName"]: environment_in(nomad, a) for a in finished(nomad, name, 2)}
-        if nomad_release() >= (1, 7):  # A row of docs/differences.md.
+        if nomad_release() >= (1, 7):  # Two rows of docs/differences.md.
             assert both[nomad.name].pop("NOMAD_CPU_CORES").strip() == "", name
+            for key in both[nomad.name].keys() & WITH_VERSION:
+                assert both[nomad.name][key].startswith(nomad_version())
+                both[nomad.name][key] = both[nomad.name][key].replace(nomad_version(), "1.6.3")
         assert both["ours"] == both[nomad.name], name
         seen[name] = both["ours"]
     assert seen["memory"].get("NOMAD_MEMORY_MAX_LIMIT") == ("64" if oversubscribed else None)

@@ -16,7 +16,7 @@ from allocward.properties.lab import cgroups, namespaces
 from allocward.properties.lab.certificates import Certificates
 from allocward.properties.lab.nomad import NomadAgent, NomadError, wait_for
 from allocward.properties.lab.program import nomad_release, nomad_version
-from support.cluster import job, processes, run, wait_allocations
+from support.cluster import events, job, processes, run, wait_allocations
 from support.isolation import need_namespaces
 from support.needs import ROOT, need, need_program
 
@@ -148,6 +148,7 @@ def test_a_client_serves_and_can_write_no_cgroup_but_its_own(tmp_path):
             assert any(str(task) in pids for pids in members)
         nomad.cli("job", "stop", "-detach", "kept")
         wait_allocations(nomad, "kept", "complete")
+        assert events(nomad, alloc)[-3:] == ["Killing", "Terminated", "Killed"]
         assert processes(alloc) == set()
 
 
