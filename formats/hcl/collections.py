@@ -43,7 +43,7 @@ def column(pairs: dict[str, Any], position: int) -> list[Any]:
 
 
 def element(items: list[Any], position: int) -> Any:
-    if not items or position < 0:
+    if not items:
         raise ValueError(f"there is no element {position} in a list of {len(items)}")
     return items[position % len(items)]
 

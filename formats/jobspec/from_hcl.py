@@ -243,14 +243,12 @@ def _own_group(task: Located) -> Located:
 
 
 def _sort_identities(task: Located) -> None:
-    """As in Nomad, the last one without a name of its own is the task's default."""
-    named = []
-    for identity in task["Identities"] or ():
-        if identity.get("Name", "") in ("", "default"):
-            task.state("Identity", identity, identity.at)
-        else:
-            named.append(identity)
-    task["Identities"] = named or None
+    """As in Nomad, the first one without a name of its own is the task's default."""
+    given = task["Identities"] or []
+    default = next((each for each in given if each.get("Name", "") in ("", "default")), None)
+    if default is not None:
+        task.state("Identity", default, default.at)
+    task["Identities"] = [each for each in given if each is not default] or None
 
 
 def _sort_ports(networks: list[dict[str, Any]] | None) -> None:

@@ -18,9 +18,10 @@ from .log_stream import stream_log
 from .wire import CALL, STREAMING, Channel, Message
 from .yamux import Stream
 
+_NO_EXEC = "allocward nodes do not support `alloc exec` or `action`: log in to the node"
 _NO_FILES = "allocward nodes do not support `alloc fs`: use `alloc logs`, or read the node's disk"
 _REFUSALS = {
-    "Allocations.Exec": "allocward nodes do not support `alloc exec`: log in to the node",
+    "Allocations.Exec": _NO_EXEC,
     "FileSystem.List": _NO_FILES,
     "FileSystem.Stat": _NO_FILES,
     "FileSystem.Stream": _NO_FILES,

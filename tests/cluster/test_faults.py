@@ -7,13 +7,13 @@ import shutil
 import signal
 import subprocess
 import time
-import uuid
 
 import pytest
 
 from allocward.impl.cluster.options import Address, Cluster
-from allocward.impl.cluster.servers import CallFailed, Servers
+from allocward.impl.cluster.servers import CallFailed, CallRefused, Servers
 from allocward.properties.lab.nomad import NomadAgent, start_servers, wait_for
+from allocward.properties.lab.program import nomad_release
 from support.cluster import (
     ALLOCWARD,
     NEVER_RESCHEDULE,
@@ -111,7 +111,9 @@ def test_tasks_outlive_the_leader_and_all_servers(tmp_path, servers, nodes):
         wait_for(lambda: not processes(wary), "stop_after_client_disconnect")
 
         servers[1].start()
-        wait_for(lambda: stale_list(servers[1], nodes[0], wary) == {}, "an empty, stale list")
+        # It has forgotten the node. Later releases then refuse its secret.
+        forgotten = {} if nomad_release() < (1, 9) else "Permission denied"
+        wait_for(lambda: stale_list(servers[1], nodes[0], wary) == forgotten, "a stale answer")
         nodes[0].kill()
         nodes[0].start()
         wait_for(
@@ -133,16 +135,19 @@ def stale_list(server, node, alloc):
 
     async def ask():
         cluster = Cluster((Address.parse(server.rpc_address),))
-        connection = Servers(cluster, str(uuid.uuid4()), None)
+        connection = Servers(cluster, node.secret(), None)
         await connection.connect()
         try:
             arguments = {"NodeID": alloc["NodeID"], "SecretID": node.secret()}
-            return await connection.call("Node.GetClientAllocs", AllowStale=True, **arguments)
+            answer = await connection.call("Node.GetClientAllocs", AllowStale=True, **arguments)
+            return answer["Allocs"]
+        except CallRefused as refusal:
+            return str(refusal)
         finally:
             connection.close()
 
     with contextlib.suppress(CallFailed):
-        return asyncio.run(ask())["Allocs"]
+        return asyncio.run(ask())
 
 
 def test_a_node_is_cut_off_and_its_agent_is_killed(servers, nodes):

@@ -83,7 +83,8 @@ def test_an_operator_works_with_allocations(nomad, tmp_path):
     wait_node(nomad, node)
 
     script = "trap 'echo hup' HUP; trap exit INT; seq 300000 >&2; while :; do sleep 0.1; done"
-    run(nomad, job("busy", script, group=QUICK_UPDATE))
+    action = block('action "look"', command="/bin/ls") if nomad_release() >= (1, 7) else ""
+    run(nomad, job("busy", script, group=QUICK_UPDATE, task=action))
     [alloc] = wait_allocations(nomad, "busy", "running")
     read_logs_and_usage(nomad, alloc["ID"])
     signal_while_following(nomad, alloc["ID"])
@@ -132,6 +133,11 @@ def see_refusals(nomad, alloc_id):
         refused = nomad.cli("alloc", *words, check=False)
         assert refused.returncode != 0
         assert message in " ".join(refused.stderr.split())
+    if nomad_release() >= (1, 7):
+        where = ("-job", "busy", "-group", "g", "-task", "main")
+        refused = nomad.cli("action", "-i=false", *where, "look", check=False)
+        assert refused.returncode != 0
+        assert "or `action`" in " ".join(refused.stderr.split())
     with pytest.raises(NomadError, match="no task 'other'"):
         nomad.api(f"/v1/client/allocation/{alloc_id}/restart", {"TaskName": "other"})
     with pytest.raises(NomadError, match="not dead"):

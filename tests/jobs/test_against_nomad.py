@@ -15,6 +15,7 @@ from allocward.formats.job_parts import Periodic
 from allocward.formats.jobfile import load_job
 from allocward.impl import fingerprint
 from allocward.properties.lab.nomad import NomadAgent, wait_for
+from allocward.properties.lab.program import nomad_release
 from support.jobs import (
     ALLOC_ID,
     JOBS,
@@ -27,7 +28,7 @@ from support.jobs import (
     zip_of,
 )
 from support.needs import ROOT
-from support.recorded_calls import CALLS, TEMPLATE_ENV, TEMPLATES, make_files
+from support.recorded_calls import CALLS, TEMPLATE_ENV, TEMPLATES, make_files, recorded
 
 pytestmark = pytest.mark.nomad
 
@@ -76,7 +77,8 @@ def test_recorded_values_of_calls_are_nomads(tmp_path):
     listed = "".join(f"try(jsonencode([{text}]), false),\n" for text in CALLS)
     (tmp_path / "j.hcl").write_text(job_text(config=f"args = [{listed}]"))
     values = nomad_output(tmp_path / "j.hcl")["TaskGroups"][0]["Tasks"][0]["Config"]["args"]
-    assert {text: value or None for text, value in zip(CALLS, values, strict=True)} == CALLS
+    theirs = {text: value or None for text, value in zip(CALLS, values, strict=True)}
+    assert theirs == recorded("functions.json", nomad_release())
 
 
 def _rendering_group(name, template):
@@ -120,7 +122,7 @@ def test_recorded_templates_are_rendered_so_by_nomad(tmp_path):
             out = nomad.data_dir / "alloc" / alloc["ID"] / "t/out"
             text = out.read_bytes().decode() if out.exists() else None
             rendered[texts[int(alloc["TaskGroup"])]] = text
-    assert rendered == TEMPLATES
+    assert rendered == recorded("templates.json", nomad_release())
 
 
 @pytest.mark.slow
@@ -230,6 +232,8 @@ def test_a_task_is_given_what_nomad_gives_it(tmp_path):
     # Nomad leaves a decompressed file writable by all, which is not worth copying.
     theirs = theirs.replace("unzipped.txt 622", "unzipped.txt 644")
     lines = theirs.replace(alloc["ID"][:8], ALLOC_ID[:8]).splitlines()
+    if nomad_release() >= (1, 7):  # It sets this even for a task that has no cores of its own.
+        lines.remove("NOMAD_CPU_CORES= ")
     assert said.splitlines() == [line for line in lines if "NOMAD_PARENT_CGROUP" not in line]
     same = (
         "cpu.arch",

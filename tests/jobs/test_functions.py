@@ -13,7 +13,7 @@ from allocward.formats.job_parts import Template
 from allocward.formats.job_support import command_line
 from allocward.formats.source import Source
 from support.jobs import job_text, load_text, refusal
-from support.recorded_calls import CALLS, TEMPLATE_ENV, TEMPLATES, make_files
+from support.recorded_calls import CALLS, TEMPLATE_ENV, TEMPLATES, make_files, recorded
 
 
 def test_calls_have_the_values_that_nomad_gives(tmp_path):
@@ -26,7 +26,10 @@ def test_calls_have_the_values_that_nomad_gives(tmp_path):
         except InputError:
             return None
 
-    assert {text: value_of(text) for text in CALLS} == CALLS
+    # Files for later releases count from a list's end.
+    later = recorded("functions.json", (1, 11))
+    expected = CALLS | {text: later[text] for text in CALLS if text.startswith("element(")}
+    assert {text: value_of(text) for text in CALLS} == expected
 
 
 def test_templates_are_rendered_as_by_nomad():

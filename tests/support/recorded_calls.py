@@ -4,8 +4,15 @@ import json
 
 from support.jobs import JOBS
 
-CALLS = dict(json.loads((JOBS / "functions.json").read_text())["rows"])
-TEMPLATES = dict(json.loads((JOBS / "templates.json").read_text())["rows"])
+
+def recorded(name, release=(1, 6)):
+    """The rows of a file, as this release gives them."""
+    table = json.loads((JOBS / name).read_text())
+    later = {text: value for text, since, value in table["later"] if release >= tuple(since)}
+    return dict(table["rows"]) | later
+
+
+CALLS, TEMPLATES = recorded("functions.json"), recorded("templates.json")
 TEMPLATE_ENV = {"T_SET": "a", "T_EMPTY": ""}
 
 
