@@ -95,6 +95,12 @@ class TaskBlock(Part):
     def _capped(cls, timeout: int) -> int:
         return min(timeout or DEFAULT_KILL_TIMEOUT, MAX_KILL_TIMEOUT)
 
+    @field_validator("identity")
+    @classmethod
+    def _only_if_handed_over(cls, identity: Identity | None) -> Identity | None:
+        """Later servers give every task one."""
+        return identity if identity and identity.reaches_task else None
+
     @field_validator("kill_signal")
     @classmethod
     def _upper_case(cls, name: str) -> str:

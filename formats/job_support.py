@@ -42,7 +42,7 @@ def in_task(task: TaskBlock) -> Found:
                 yield ("Config", key), f'calling "{call[1]}" on the node, in config'
     if task.vault is not None:
         yield ("Vault",), "vault"
-    if task.identity and task.identity.reaches_task:
+    if task.identity:
         yield ("Identity",), "identity"
     for index, identity in enumerate(task.identities):
         if identity.reaches_task:

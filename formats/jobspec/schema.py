@@ -195,7 +195,7 @@ _SERVICE = (
     Pairs("canary_meta", "CanaryMeta", to_text),
     Pairs("tagged_addresses", "TaggedAddresses", to_text),
     *_later(
-        *_text("cluster kind"),
+        *_text("cluster kind :Namespace"),
         Child("weights", "Weights", _whole_or_zero("passing warning")),
         Child("identity", "Identity", _SERVICE_IDENTITY),
     ),

@@ -20,8 +20,10 @@ from support.jobs import JOBS, job_text, load_text, refusal
 from support.needs import ROOT
 
 RECORDINGS = ROOT / "tests/data/recordings"
+READS_A_VARIABLE = RECORDINGS / "template-restart-1-11/job.nomad.hcl"
 ACCEPTED = sorted(
-    [*JOBS.glob("accepted/*.hcl"), *ROOT.glob("examples/*.hcl"), *RECORDINGS.glob("*/*.hcl")]
+    {*JOBS.glob("accepted/*.hcl"), *ROOT.glob("examples/*.hcl"), *RECORDINGS.glob("*/*.hcl")}
+    - {READS_A_VARIABLE}
 )
 
 
@@ -36,6 +38,7 @@ def test_a_sample_reads_as_nomad_parsed_it(path):
 
 def test_a_job_survives_the_store_and_its_own_json(tmp_path):
     assert len(ACCEPTED) > 40
+    assert 'function "nomadVar"' in refusal(tmp_path, READS_A_VARIABLE.read_text())
     for path in ACCEPTED:
         loaded = load_job(path)
         assert Job.from_json(loaded.job.to_json()) == loaded.job, path
@@ -43,7 +46,7 @@ def test_a_job_survives_the_store_and_its_own_json(tmp_path):
 
 
 def test_defaults_are_those_that_nomads_servers_filled_in(tmp_path):
-    folders = [path.parent for path in RECORDINGS.glob("*/alloc.json")]
+    folders = {path.parent for path in RECORDINGS.glob("*/alloc.json")} - {READS_A_VARIABLE.parent}
     assert folders
     for folder in folders:
         sent = json.loads((folder / "alloc.json").read_text())["Job"]
