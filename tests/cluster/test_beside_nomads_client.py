@@ -154,11 +154,13 @@ def test_a_task_has_the_same_environment_on_both(tmp_path, nomad, oversubscribed
     for name, parts in JOBS.items():
         run(nomad, everywhere(name, **parts))
         both = {a["NodeName"]: environment_in(nomad, a) for a in finished(nomad, name, 2)}
-        if nomad_release() >= (1, 7):  # Two rows of docs/differences.md.
+        if nomad_release() >= (1, 7):  # Rows of docs/differences.md.
             assert both[nomad.name].pop("NOMAD_CPU_CORES").strip() == "", name
             for key in both[nomad.name].keys() & WITH_VERSION:
                 assert both[nomad.name][key].startswith(nomad_version())
                 both[nomad.name][key] = both[nomad.name][key].replace(nomad_version(), "1.6.3")
+        if nomad_release() >= (1, 9) and name == "task-ports":
+            assert both[nomad.name].pop("NOMAD_IPv4_old-one") == "127.0.0.1"
         assert both["ours"] == both[nomad.name], name
         seen[name] = both["ours"]
     assert seen["memory"].get("NOMAD_MEMORY_MAX_LIMIT") == ("64" if oversubscribed else None)

@@ -219,9 +219,12 @@ def test_real_nomad_is_caught_in_the_bugs_of_its_release(tmp_path):
 
         doubled = lose_an_executor(server)
         finding = json.loads(process.stdout.readline())
+        # Before 1.11 the lost task gets exit code 0. That is a finding until the restart is seen.
+        if nomad_release() < (1, 11) and finding["invariant"] == "true-exit-status":
+            finding = json.loads(process.stdout.readline())
         assert (finding["invariant"], finding["alloc"]) == ("no-leak", doubled["ID"])
         process.send_signal(signal.SIGINT)
-        assert (process.communicate()[0], process.returncode) == ("", 1)
+        assert (process.stdout.read(), process.wait()) == ("", 1)
 
 
 def lose_an_executor(server):
