@@ -218,13 +218,16 @@ def test_real_nomad_is_caught_in_the_bugs_of_its_release(tmp_path):
             assert guilty["Time"] / 1e9 >= collected_at
 
         doubled = lose_an_executor(server)
-        finding = json.loads(process.stdout.readline())
-        # Before 1.11 the lost task gets exit code 0. That is a finding until the restart is seen.
-        if nomad_release() < (1, 11) and finding["invariant"] == "true-exit-status":
-            finding = json.loads(process.stdout.readline())
-        assert (finding["invariant"], finding["alloc"]) == ("no-leak", doubled["ID"])
+        found = [json.loads(process.stdout.readline())]
+        if found[0]["invariant"] != "no-leak":
+            found.append(json.loads(process.stdout.readline()))
         process.send_signal(signal.SIGINT)
-        assert (process.stdout.read(), process.wait()) == ("", 1)
+        found += map(json.loads, process.stdout)
+        assert process.wait() == 1
+    assert {finding["alloc"] for finding in found} == {doubled["ID"]}
+    # Before 1.11, Nomad also shows the exit code 0 for the task that runs on.
+    allowed = {"true-exit-status"} if nomad_release() < (1, 11) else set()
+    assert {finding["invariant"] for finding in found} - allowed == {"no-leak"}
 
 
 def lose_an_executor(server):

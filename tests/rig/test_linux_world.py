@@ -15,7 +15,7 @@ from allocward.model.invariants import facts as f
 from allocward.model.machine import SOUND
 from allocward.model.specs import GroupSpec, RestartPolicy, Role, TaskSpec
 from allocward.properties.defects import DEFECTS
-from allocward.properties.lab import namespaces
+from allocward.properties.lab import cgroups, namespaces
 from allocward.properties.play import SETTLE, TICK, play
 from allocward.properties.random.simulate import simulate
 from allocward.properties.scenario import Scenario
@@ -23,7 +23,7 @@ from allocward.properties.search.check import check
 from allocward.properties.search.scopes import SCOPES
 from allocward.properties.steps import FAULT_NAMES, Do, Placement, Step, View
 from allocward.properties.worlds.linux.world import on_linux
-from allocward.properties.worlds.sandbox import cgroups
+from allocward.properties.worlds.sandbox.cgroups import for_one_run
 from support.isolation import need_namespaces
 from support.needs import need
 from support.supervised import ALLOCWARD, until
@@ -218,7 +218,7 @@ def test_a_killed_run_leaves_no_process_and_the_next_sweeps_its_cgroups(tmp_path
         run.kill()
 
     def are_swept():
-        with cgroups.for_one_run():
+        with for_one_run():
             return not its_own & run_cgroups()
 
     until(are_swept, "the cgroups to be removed, which the kernel allows only once they are empty")

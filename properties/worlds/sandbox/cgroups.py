@@ -7,19 +7,19 @@ from functools import cache
 from pathlib import Path
 
 from ....impl.linux.cgroup_layout import LEAF, Cgroup, locate, write
-from ...lab.cgroups import held, new_name, own, remove, sweep
+from ...lab import cgroups as lab
 from .processes import read_proc
 
 
 @contextlib.contextmanager
 def for_one_run() -> Iterator[Cgroup]:
     """It also removes what killed runs have left and, at its end, what Nomad's clients had."""
-    cgroup = own().child(new_name())
-    sweep()
+    cgroup = lab.own().child(lab.new_name())
+    lab.sweep()
     with contextlib.ExitStack() as stack:
-        stack.callback(sweep)
+        stack.callback(lab.sweep)
         for directory in cgroup.directories:
-            stack.enter_context(held(Path(directory)))
+            stack.enter_context(lab.held(Path(directory)))
         yield cgroup
 
 
@@ -37,7 +37,7 @@ def empty(cgroup: Cgroup) -> None:
     for directory in map(Path, cgroup.directories):
         for child in directory.iterdir():
             if child.is_dir() and child.name != LEAF:
-                remove(child)
+                lab.remove(child)
 
 
 def made_for(pid: int) -> Cgroup:
