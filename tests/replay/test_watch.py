@@ -19,7 +19,7 @@ from allocward.properties.lab.nomad import NomadAgent, wait_for
 from allocward.properties.lab.program import nomad_release
 from allocward.traces.live import Watcher
 from allocward.traces.readers.nomad_api import NomadApi
-from support.cluster import block, job, processes, run, wait_allocations
+from support.cluster import allocations, block, job, processes, run, wait_allocations
 from support.intermediate_ca import IntermediateCa
 from support.needs import need_program
 from support.pastes import BORN, ID, RECORDINGS, allocation, labelled, stopped
@@ -231,10 +231,19 @@ def test_real_nomad_is_caught_in_the_bugs_of_its_release(tmp_path):
 
 
 def lose_an_executor(server):
-    run(server, job("doubled", group=block("restart", delay="0s")))
+    """Now and then Nomad words the loss as it does its own hanging up, which proves nothing."""
+    run(server, job("doubled", group=block("restart", delay="0s", attempts=20)))
     [alloc] = wait_allocations(server, "doubled", "running")
-    [task] = processes(alloc)
-    executor = int(Path(f"/proc/{task}/stat").read_text().rpartition(") ")[2].split()[1])
-    os.kill(executor, signal.SIGKILL)
-    wait_for(lambda: len(processes(alloc)) == 2, "a second copy of the task")
-    return alloc
+
+    def events_after(restarts):
+        state = allocations(server, "doubled")[0]["TaskStates"]["main"]
+        return (state["State"], state["Restarts"]) == ("running", restarts) and state["Events"]
+
+    for restarts in range(1, 21):
+        task = Path(f"/proc/{max(processes(alloc))}/stat").read_text()
+        os.kill(int(task.rpartition(") ")[2].split()[1]), signal.SIGKILL)
+        events = wait_for(lambda n=restarts: events_after(n), "the task to restart")
+        assert len(processes(alloc)) == restarts + 1
+        if "Unavailable" in [e for e in events if e["Type"] == "Terminated"][-1]["Message"]:
+            return alloc
+    pytest.fail("Nomad never said that the executor was unavailable")
