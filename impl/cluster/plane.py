@@ -25,6 +25,7 @@ from .servers import Servers, together
 from .services import Services
 from .watch import Watch, until_cleared
 from .wire import Message
+from .yamux import Stream
 
 log = logging.getLogger("allocward")
 
@@ -34,7 +35,8 @@ class ClusterPlane:
         self._agent, self._host = site.agent, site.host
         self._node = site.host.node = joined(site.node, site.data_dir)
         self._secret = node_secret(site.data_dir, site.node.id)
-        self._servers = Servers(cluster, self._secret, Requests(site).serve)
+        self._servers = self.servers = Servers(cluster, self._secret, self._serve)
+        self._requests = Requests(site, self._servers)
         self._membership = Membership(self._servers, self._node, self._secret, site.data_dir)
         self._outbox = Outbox(self._servers, self._delivered)
         self._services = Services(self._servers, self._outbox, self._node, site.data_dir)
@@ -96,12 +98,15 @@ class ClusterPlane:
             self._observe_health(alloc_id)
         self._changed, self._stirred = {}, set()
 
+    async def _serve(self, stream: Stream) -> None:
+        await self._requests.serve(stream)
+
     async def _exchange(self) -> None:
         watch = Watch(self._servers, self._node.id, self._secret, self._offer, self._listed)
         await watch.poll()  # Before any report, which would overwrite a status of `unknown`.
         await asyncio.sleep(0)  # The agent's turn comes first.
         strays = self._services.remove_strays(
-            {key: each.namespace for key, each in self._placements.items() if each.has_services}
+            [each.with_services for each in self._placements.values() if each.with_services]
         )
         await together(watch.keep_polling(), self._outbox.run(), strays)
 
@@ -113,8 +118,10 @@ class ClusterPlane:
         for sent in copies:
             if assignment := self._read(sent, jobs):
                 placement = shapes.placement_of(sent, assignment)
-                follow = functools.partial(self._follow, sent["ID"], placement)
-                self._agent.offer(sent["ID"], shapes.copy_of(sent, assignment), assignment, follow)
+                follow = functools.partial(self._follow, assignment.id, placement)
+                self._agent.offer(
+                    assignment.id, shapes.copy_of(sent, assignment), assignment, follow
+                )
 
     def _read(self, sent: Message, jobs: shapes.Jobs) -> Assignment | None:
         """One job that cannot be used must not keep the node from the others."""
@@ -122,11 +129,11 @@ class ClusterPlane:
             return shapes.assignment_of(sent, jobs)
         except shapes.UNUSABLE as error:
             cause = shapes.why_unusable(error)
-        held = self._agent.held
-        match fate_of_unusable(shapes.shown_status(sent), is_held=sent["ID"] in held):
+        held, head = self._agent.held, shapes.head_of(sent)
+        match fate_of_unusable(shapes.shown_status(head), is_held=head.id in held):
             case Unusable.KEEP_OLD_JOB:
-                log.warning("allocation %s keeps its old job: %s", sent["ID"], cause)
-                return held[sent["ID"]].assignment
+                log.warning("allocation %s keeps its old job: %s", head.id, cause)
+                return held[head.id].assignment
             case Unusable.FAIL:
                 self._outbox.report(shapes.unusable_report(sent, self._node.id, cause))
         return None

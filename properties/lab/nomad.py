@@ -5,10 +5,10 @@ with NomadAgent(folder, server=True, client=True) as nomad:
     nomad.api("/v1/allocations")
 """
 
+import contextlib
 import http.client
 import json
 import os
-import shutil
 import signal
 import subprocess
 import time
@@ -17,12 +17,15 @@ from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from ...formats.errors import Inconclusive
-from . import namespaces
+from . import cgroups, namespaces
+from .certificates import Certificates
+from .program import find_nomad, nomad_release
 
-INSTALL = "micromamba create -y -p DIR -c conda-forge nomad=1.6.3"
 PATIENCE = 120.0
 DEAD_DOCKER_HOST = "unix:///dev/null/docker.sock"  # Nothing can exist beneath /dev/null.
-_OFFLINE = Path(__file__).with_name("offline.hcl")
+_HERE = Path(__file__).parent
+_BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
+_UNTIL_EXIT = contextlib.ExitStack()  # Tasks outlive their agent, and so must its cgroups.
 _FIRST_PORT, _PORTS_PER_AGENT = 4646, 10
 
 T = TypeVar("T")
@@ -30,15 +33,6 @@ T = TypeVar("T")
 
 class NomadError(Exception):
     """Nomad refused a command or a request."""
-
-
-def find_nomad() -> str:
-    path = shutil.which("nomad")
-    if path is None:
-        raise Inconclusive(
-            f"there is no `nomad` on PATH. Install it with\n  {INSTALL}\nand add DIR/bin to PATH"
-        )
-    return path
 
 
 def wait_for(condition: Callable[[], T | None], what: str, timeout: float = PATIENCE) -> T:
@@ -61,6 +55,7 @@ class NomadAgent:
     """One agent, whose files are under `folder`. Number 0 has Nomad's usual ports.
 
     `peers` numbers the servers of the cluster, by default this agent alone. `config` is more HCL.
+    With `acl`, a server makes the management token once it is ready, unless it was given one.
     """
 
     def __init__(
@@ -72,9 +67,11 @@ class NomadAgent:
         client: bool = False,
         peers: Sequence[int] = (),
         config: str = "",
+        acl: bool = False,
+        tls: Certificates | None = None,
     ) -> None:
         self.folder, self.number, self.config = folder.absolute(), number, config
-        self.server, self.client = server, client
+        self.server, self.client, self.acl, self.tls = server, client, acl, tls
         self.peers = tuple(peers) or (number if server else 0,)
         self.name = f"nomad-{number}"
         self.data_dir, self.log = self.folder / "data", self.folder / "agent.log"
@@ -83,6 +80,8 @@ class NomadAgent:
         self.rpc_address = f"127.0.0.1:{self.rpc_port}"
         self.token = ""  # The ACL token for `cli` and `api`.
         self.process: subprocess.Popen[bytes] | None = None
+        self.cgroups: dict[str, str] = {}  # by controller
+        self._boot_id = ""
 
     def __enter__(self) -> Self:
         self.start()
@@ -104,16 +103,19 @@ class NomadAgent:
                 "Nomad is started only in a network namespace that has loopback alone, "
                 f"and this one has {', '.join(others)}"
             )
+        if self.server and self.client and nomad_release() >= (1, 11):
+            self._make_keyring()
         self.folder.mkdir(parents=True, exist_ok=True)
         files = {"agent.json": json.dumps(self._settings()), "extra.hcl": self.config}
-        command = [program, "agent", f"-config={_OFFLINE}"]
+        era = "since-1.7.hcl" if nomad_release() >= (1, 7) else "until-1.6.hcl"
+        command = [program, "agent", f"-config={_HERE / 'offline.hcl'}", f"-config={_HERE / era}"]
         for name, text in files.items():
             if text:
                 (self.folder / name).write_text(text)
                 command.append(f"-config={self.folder / name}")
         with self.log.open("ab") as log:
             self.process = subprocess.Popen(
-                namespaces.with_read_only_cgroups(command),
+                self._confined(command),
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
@@ -121,7 +123,7 @@ class NomadAgent:
             )
 
     def wait_ready(self) -> None:
-        """Wait until there is a leader and, for a client, until its node takes work."""
+        """Wait for a leader and its keyring and, for a client, until its node takes work."""
         wait_for(self._is_ready, f"{self.name} to be ready (see {self.log})")
 
     def stop(self) -> None:
@@ -133,7 +135,8 @@ class NomadAgent:
 
     def environment(self) -> dict[str, str]:
         """What the `nomad` command needs to talk to this agent."""
-        return _environment() | {"NOMAD_ADDR": self.address, "NOMAD_TOKEN": self.token}
+        access = {"NOMAD_ADDR": self.address, "NOMAD_TOKEN": self.token}
+        return _environment() | access | {"NOMAD_CLI_SHOW_HINTS": "0"}
 
     def cli(
         self, *words: str | Path, stdin: str = "", check: bool = True
@@ -170,6 +173,19 @@ class NomadAgent:
             raise NomadError(f"{path} answered {response.status}: {text}")
         return json.loads(text) if text else None
 
+    def _make_keyring(self) -> None:
+        """Or the agent's own client may ask before there is one, and then wait 15 to 30 s."""
+        if len(self.peers) == 1 and not self.data_dir.exists():
+            with NomadAgent(self.folder, self.number, server=True, config=self.config):
+                pass
+
+    def _confined(self, command: Sequence[str]) -> list[str]:
+        if not self.client or nomad_release() < (1, 7):
+            return namespaces.with_read_only_cgroups(command)
+        if (boot_id := _BOOT_ID.read_text()) != self._boot_id:  # The rig may have rebooted.
+            self.cgroups, self._boot_id = cgroups.for_a_client(_UNTIL_EXIT), boot_id
+        return namespaces.with_own_cgroups(self.cgroups, command)
+
     def _settings(self) -> dict[str, object]:
         http_port, rpc_port, serf_port = _ports(self.number)
         settings: dict[str, object] = {
@@ -185,6 +201,10 @@ class NomadAgent:
         if self.client:
             servers = [f"127.0.0.1:{_ports(n)[1]}" for n in self.peers]
             settings["client"] = {"enabled": True, "servers": servers}
+        if self.acl:
+            settings["acl"] = {"enabled": True}
+        if self.tls:
+            settings["tls"] = self.tls.settings("server" if self.server else "client")
         return settings
 
     def _is_ready(self) -> bool:
@@ -192,6 +212,11 @@ class NomadAgent:
             raise Inconclusive(f"{self.name} is not running:\n{self.log.read_text()[-2000:]}")
         if not self.api("/v1/status/leader"):
             return False
+        # Until it has a key, a leader refuses plans and nodes. Before 1.7 it makes them wait.
+        if nomad_release() >= (1, 7) and not self.api("/.well-known/jwks.json")["keys"]:
+            return False
+        if self.acl and self.server and not self.token:
+            self.token = self.api("/v1/acl/bootstrap", {})["SecretID"]
         return not self.client or any(
             node["Name"] == self.name and node["Status"] == "ready"
             for node in self.api("/v1/nodes")

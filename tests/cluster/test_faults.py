@@ -7,13 +7,13 @@ import shutil
 import signal
 import subprocess
 import time
-import uuid
 
 import pytest
 
 from allocward.impl.cluster.options import Address, Cluster
-from allocward.impl.cluster.servers import CallFailed, Servers
+from allocward.impl.cluster.servers import CallFailed, CallRefused, Servers
 from allocward.properties.lab.nomad import NomadAgent, start_servers, wait_for
+from allocward.properties.lab.program import nomad_release
 from support.cluster import (
     ALLOCWARD,
     NEVER_RESCHEDULE,
@@ -25,8 +25,10 @@ from support.cluster import (
     block,
     events,
     job,
+    lost_when_cut_off,
     processes,
     run,
+    stop_when_cut_off,
     wait_allocations,
     wait_deployment,
     wait_node,
@@ -97,7 +99,7 @@ def test_tasks_outlive_the_leader_and_all_servers(tmp_path, servers, nodes):
 
         flaky = block("restart", attempts=1, delay="10ms", mode="fail") + NEVER_RESCHEDULE
         run(nomad, job("flaky", f"{until(tmp_path / 'go')}; exit 4", kind="batch", group=flaky))
-        wary = f'stop_after_client_disconnect = "10s"\n{QUICK_UPDATE}'
+        wary = stop_when_cut_off("10s") + QUICK_UPDATE
         run(nomad, job("wary", group=wary))
         wait_allocations(nomad, "flaky", "running")
         wait_deployment(nomad, "wary", "successful")
@@ -109,7 +111,9 @@ def test_tasks_outlive_the_leader_and_all_servers(tmp_path, servers, nodes):
         wait_for(lambda: not processes(wary), "stop_after_client_disconnect")
 
         servers[1].start()
-        wait_for(lambda: stale_list(servers[1], nodes[0], wary) == {}, "an empty, stale list")
+        # It has forgotten the node. Later releases then refuse its secret.
+        forgotten = {} if nomad_release() < (1, 9) else "Permission denied"
+        wait_for(lambda: stale_list(servers[1], nodes[0], wary) == forgotten, "a stale answer")
         nodes[0].kill()
         nodes[0].start()
         wait_for(
@@ -131,22 +135,25 @@ def stale_list(server, node, alloc):
 
     async def ask():
         cluster = Cluster((Address.parse(server.rpc_address),))
-        connection = Servers(cluster, str(uuid.uuid4()), None)
+        connection = Servers(cluster, node.secret(), None)
         await connection.connect()
         try:
             arguments = {"NodeID": alloc["NodeID"], "SecretID": node.secret()}
-            return await connection.call("Node.GetClientAllocs", AllowStale=True, **arguments)
+            answer = await connection.call("Node.GetClientAllocs", AllowStale=True, **arguments)
+            return answer["Allocs"]
+        except CallRefused as refusal:
+            return str(refusal)
         finally:
             connection.close()
 
     with contextlib.suppress(CallFailed):
-        return asyncio.run(ask())["Allocs"]
+        return asyncio.run(ask())
 
 
 def test_a_node_is_cut_off_and_its_agent_is_killed(servers, nodes):
     nomad, (one, two) = servers[0], nodes
     with watched(nomad):
-        patient = f'max_client_disconnect = "1h"\n{QUICK_UPDATE}'
+        patient = lost_when_cut_off("1h") + QUICK_UPDATE
         service = block("service", name="patient", provider="nomad")
         run(nomad, job("patient", on="two", group=patient + service))
         wait_deployment(nomad, "patient", "successful")
@@ -155,7 +162,7 @@ def test_a_node_is_cut_off_and_its_agent_is_killed(servers, nodes):
         two_id = wait_node(nomad, two)["ID"]
         nomad.cli("node", "eligibility", "-disable", two_id)
         run(nomad, job("plain", group=QUICK_UPDATE))
-        run(nomad, job("wary", group=f'stop_after_client_disconnect = "1s"\n{QUICK_UPDATE}'))
+        run(nomad, job("wary", group=stop_when_cut_off("1s") + QUICK_UPDATE))
         for name in ("plain", "wary"):
             wait_deployment(nomad, name, "successful")
         [plain], [wary] = allocations(nomad, "plain"), allocations(nomad, "wary")

@@ -15,9 +15,20 @@ from allocward.formats.job_parts import Periodic
 from allocward.formats.jobfile import load_job
 from allocward.impl import fingerprint
 from allocward.properties.lab.nomad import NomadAgent, wait_for
-from support.jobs import ALLOC_ID, JOBS, Placed, job_text, load_text, serving, tar_of, zip_of
+from allocward.properties.lab.program import nomad_release
+from support.jobs import (
+    ALLOC_ID,
+    JOBS,
+    Placed,
+    assert_parsed_alike,
+    job_text,
+    load_text,
+    serving,
+    tar_of,
+    zip_of,
+)
 from support.needs import ROOT
-from support.recorded_calls import CALLS, TEMPLATE_ENV, TEMPLATES, make_files
+from support.recorded_calls import CALLS, TEMPLATE_ENV, TEMPLATES, make_files, recorded
 
 pytestmark = pytest.mark.nomad
 
@@ -31,7 +42,7 @@ def nomad_output(path, *options):
 
 def test_files_parse_as_in_nomad():
     for path in FILES:
-        assert load_job(path).api == nomad_output(path), path.name
+        assert_parsed_alike(load_job(path).api, nomad_output(path))
 
 
 def test_variables_take_precedence_as_in_nomad(tmp_path, monkeypatch):
@@ -50,7 +61,7 @@ def test_variables_take_precedence_as_in_nomad(tmp_path, monkeypatch):
         environ=environ,
     )
     options = ("-var=d=option", "-var-file=vars.hcl", '-var=e=[1, "2"]')
-    assert loaded.api == nomad_output(tmp_path / "j.hcl", *options)
+    assert_parsed_alike(loaded.api, nomad_output(tmp_path / "j.hcl", *options))
 
 
 def test_recorded_values_of_expressions_are_nomads(tmp_path):
@@ -66,7 +77,8 @@ def test_recorded_values_of_calls_are_nomads(tmp_path):
     listed = "".join(f"try(jsonencode([{text}]), false),\n" for text in CALLS)
     (tmp_path / "j.hcl").write_text(job_text(config=f"args = [{listed}]"))
     values = nomad_output(tmp_path / "j.hcl")["TaskGroups"][0]["Tasks"][0]["Config"]["args"]
-    assert {text: value or None for text, value in zip(CALLS, values, strict=True)} == CALLS
+    theirs = {text: value or None for text, value in zip(CALLS, values, strict=True)}
+    assert theirs == recorded("functions.json", nomad_release())
 
 
 def _rendering_group(name, template):
@@ -110,7 +122,7 @@ def test_recorded_templates_are_rendered_so_by_nomad(tmp_path):
             out = nomad.data_dir / "alloc" / alloc["ID"] / "t/out"
             text = out.read_bytes().decode() if out.exists() else None
             rendered[texts[int(alloc["TaskGroup"])]] = text
-    assert rendered == TEMPLATES
+    assert rendered == recorded("templates.json", nomad_release())
 
 
 @pytest.mark.slow
@@ -220,6 +232,8 @@ def test_a_task_is_given_what_nomad_gives_it(tmp_path):
     # Nomad leaves a decompressed file writable by all, which is not worth copying.
     theirs = theirs.replace("unzipped.txt 622", "unzipped.txt 644")
     lines = theirs.replace(alloc["ID"][:8], ALLOC_ID[:8]).splitlines()
+    if nomad_release() >= (1, 7):  # It sets this even for a task that has no cores of its own.
+        lines.remove("NOMAD_CPU_CORES= ")
     assert said.splitlines() == [line for line in lines if "NOMAD_PARENT_CGROUP" not in line]
     same = (
         "cpu.arch",

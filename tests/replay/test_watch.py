@@ -10,13 +10,17 @@ import subprocess
 import sys
 import threading
 import time
+from pathlib import Path
 
 import pytest
 
 from allocward.formats.errors import InputError
 from allocward.properties.lab.nomad import NomadAgent, wait_for
+from allocward.properties.lab.program import nomad_release
 from allocward.traces.live import Watcher
 from allocward.traces.readers.nomad_api import NomadApi
+from support.cluster import allocations, block, job, processes, run, wait_allocations
+from support.intermediate_ca import IntermediateCa
 from support.needs import need_program
 from support.pastes import BORN, ID, RECORDINGS, allocation, labelled, stopped
 
@@ -173,9 +177,20 @@ def test_nomads_tls_variables_are_obeyed(tmp_path):
                 next(NomadApi(environ | more).stream(0))
 
 
+def test_an_intermediate_ca_does_as_the_trust_anchor(tmp_path):
+    files, other = (IntermediateCa(tmp_path / name).create() for name in ("ours", "other"))
+    tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    tls.load_cert_chain(files.cert("server"), files.key("server"))
+    with serving(lambda _: (200, "{}\n"), tls) as (address, _):
+        environ = {"NOMAD_ADDR": address, "NOMAD_TLS_SERVER_NAME": "server.global.nomad"}
+        assert next(NomadApi(environ | {"NOMAD_CACERT": str(files.ca)}).stream(0)) == {}
+        with pytest.raises(InputError, match="set NOMAD_CACERT"):
+            next(NomadApi(environ | {"NOMAD_CACERT": str(other.ca)}).stream(0))
+
+
 @pytest.mark.nomad
 @pytest.mark.slow
-def test_real_nomad_is_caught_collecting_a_finished_allocation(tmp_path):
+def test_real_nomad_is_caught_in_the_bugs_of_its_release(tmp_path):
     with (
         NomadAgent(tmp_path / "server", 0, server=True) as server,
         NomadAgent(tmp_path / "client", 1, client=True) as client,
@@ -194,11 +209,41 @@ def test_real_nomad_is_caught_collecting_a_finished_allocation(tmp_path):
         assert "again" in process.stderr.readline()
         collected_at = time.time()
         wait_for(lambda: client.api("/v1/client/gc") is None, "the collection")
-        finding = json.loads(process.stdout.readline())
+        if nomad_release() < (1, 11):  # Otherwise the next finding shows that none came before.
+            finding = json.loads(process.stdout.readline())
+            assert (finding["invariant"], finding["level"]) == ("no-ghost-events", "violated")
+            assert finding["alloc"] == alloc["ID"]
+            [guilty] = [json.loads(cite["quote"]) for cite in finding["evidence"] if cite["guilty"]]
+            assert guilty["Type"] == "Killing"
+            assert guilty["Time"] / 1e9 >= collected_at
+
+        doubled = lose_an_executor(server)
+        found = [json.loads(process.stdout.readline())]
+        if found[0]["invariant"] != "no-leak":
+            found.append(json.loads(process.stdout.readline()))
         process.send_signal(signal.SIGINT)
-        assert (process.communicate()[0], process.returncode) == ("", 1)
-    assert (finding["invariant"], finding["level"]) == ("no-ghost-events", "violated")
-    assert finding["alloc"] == alloc["ID"]
-    [guilty] = [json.loads(cite["quote"]) for cite in finding["evidence"] if cite["guilty"]]
-    assert guilty["Type"] == "Killing"
-    assert guilty["Time"] / 1e9 >= collected_at
+        found += map(json.loads, process.stdout)
+        assert process.wait() == 1
+    assert {finding["alloc"] for finding in found} == {doubled["ID"]}
+    # Before 1.11, Nomad also shows the exit code 0 for the task that runs on.
+    allowed = {"true-exit-status"} if nomad_release() < (1, 11) else set()
+    assert {finding["invariant"] for finding in found} - allowed == {"no-leak"}
+
+
+def lose_an_executor(server):
+    """Now and then Nomad words the loss as it does its own hanging up, which proves nothing."""
+    run(server, job("doubled", group=block("restart", delay="0s", attempts=20)))
+    [alloc] = wait_allocations(server, "doubled", "running")
+
+    def events_after(restarts):
+        state = allocations(server, "doubled")[0]["TaskStates"]["main"]
+        return (state["State"], state["Restarts"]) == ("running", restarts) and state["Events"]
+
+    for restarts in range(1, 21):
+        task = Path(f"/proc/{max(processes(alloc))}/stat").read_text()
+        os.kill(int(task.rpartition(") ")[2].split()[1]), signal.SIGKILL)
+        events = wait_for(lambda n=restarts: events_after(n), "the task to restart")
+        assert len(processes(alloc)) == restarts + 1
+        if "Unavailable" in [e for e in events if e["Type"] == "Terminated"][-1]["Message"]:
+            return alloc
+    pytest.fail("Nomad never said that the executor was unavailable")
