@@ -2,7 +2,7 @@
 
 import fnmatch
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
@@ -33,9 +33,14 @@ class Grants:
     node: frozenset[str] = frozenset()
 
     @classmethod
-    def of_policies(cls, rules: Mapping[str, str]) -> Self:
-        """From each policy's text, by its name. Raises InputError for one that cannot be read."""
+    def of_policies(cls, rules: Mapping[str, str], more: Iterable[tuple[str, str]] = ()) -> Self:
+        """From each policy's text, by its name, and `more` pairs of a namespace and a capability.
+
+        Raises InputError for a policy that cannot be read.
+        """
         namespaces: dict[str, set[str]] = defaultdict(set)
+        for namespace, capability in more:
+            namespaces[namespace].add(capability)
         node = set()
         for name, text in rules.items():
             policy = read_hcl1(Source(f"policy {name}", text))

@@ -35,7 +35,7 @@ async def _has_acls(servers: Servers) -> bool:
 
 
 async def _ask(servers: Servers, token: str) -> Grants:
-    async def ask(method: str, **arguments: list[str]) -> Message:
+    async def ask(method: str, **arguments: object) -> Message:
         return await servers.call(f"ACL.{method}", CALL_SECONDS, AuthToken=token, **arguments)
 
     # The servers refuse a token that is unknown or has expired.
@@ -53,4 +53,11 @@ async def _ask(servers: Servers, token: str) -> Grants:
     else:  # A node's secret, its identity or its introduction token.
         return Grants()
     policies = answer.get("Policies") or {}
-    return Grants.of_policies({name: each.get("Rules") or "" for name, each in policies.items()})
+    rules = {name: each.get("Rules") or "" for name, each in policies.items()}
+    # What `policy = "scale"` stands for has grown by 1.11. Only a token may ask the servers.
+    more: list[tuple[str, str]] = []
+    for name in (name for name, text in rules.items() if acl_token and '"scale"' in text):
+        expanded = (await ask("GetPolicy", Name=name))["Policy"]["RulesJSON"]
+        for rule in expanded.get("Namespaces") or ():
+            more += ((rule["Name"], capability) for capability in rule.get("Capabilities") or ())
+    return Grants.of_policies(rules, more)

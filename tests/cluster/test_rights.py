@@ -16,7 +16,9 @@ import pytest
 from allocward.formats.acl_policy import Grants, Right
 from allocward.formats.errors import InputError
 from allocward.impl.cluster.plane import ClusterPlane
+from allocward.impl.cluster.rights import grants_of
 from allocward.impl.cluster.secret import node_secret
+from allocward.impl.cluster.servers import Servers
 from allocward.impl.cluster.wire import CALL, STREAMING
 from allocward.impl.supervisor import Settings, assemble
 from allocward.properties.lab import namespaces
@@ -255,14 +257,21 @@ def test_policies_are_read_as_the_servers_read_them(tmp_path):
             nomad.token = own
         return True
 
+    async def learnt(token):
+        servers = Servers(setup_of("--servers", nomad.rpc_address).cluster, "unused", None)
+        await servers.connect()
+        with contextlib.closing(servers):
+            return await grants_of(servers, token)
+
     verdicts = set()
     with NomadAgent(tmp_path, server=True, acl=True) as nomad:
         texts = {policy(nomad, rules): rules for rules in POLICIES}
         for names in itertools.combinations_with_replacement(texts, 2):
-            token, grants = (
-                token_of(nomad, *names),
-                Grants.of_policies({n: texts[n] for n in names}),
+            role = nomad.api(
+                "/v1/acl/role", {"Name": str(uuid.uuid4()), "Policies": [{"Name": names[1]}]}
             )
+            token = token_of(nomad, names[0], Roles=[{"ID": role["ID"]}])
+            grants = asyncio.run(learnt(token))
             questions = {"/v1/nodes": (Right(("read", "write"), in_namespace=False), "")}
             for space in ("team", "team-a", "tm", "default"):
                 questions[f"/v1/job/none/evaluations?namespace={space}"] = (
