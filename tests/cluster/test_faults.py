@@ -111,8 +111,8 @@ def test_tasks_outlive_the_leader_and_all_servers(tmp_path, servers, nodes):
         wait_for(lambda: not processes(wary), "stop_after_client_disconnect")
 
         servers[1].start()
-        # It has forgotten the node. Later releases then refuse its secret.
-        forgotten = {} if nomad_release() < (1, 9) else "Permission denied"
+        # It has forgotten the node. Nomad 1.11 then refuses its secret.
+        forgotten = {} if nomad_release() < (1, 11) else "Permission denied"
         wait_for(lambda: stale_list(servers[1], nodes[0], wary) == forgotten, "a stale answer")
         nodes[0].kill()
         nodes[0].start()
