@@ -261,12 +261,11 @@ def test_the_schedulers_work_with_two_nodes(nomad, tmp_path):
 
 
 def update_a_system_job(nomad):
-    quick = block("update", min_healthy_time="200ms", stagger="200ms")
-    run(nomad, job("everywhere", f"V=1; {SLEEP}", kind="system", top=quick))
+    """On nodes of an earlier release, 1.11 stops a rolling update: see docs/cluster.md."""
+    at_once = block("update", max_parallel=0)
+    run(nomad, job("everywhere", f"V=1; {SLEEP}", kind="system", top=at_once))
     wait_allocations(nomad, "everywhere", "complete", 2)
     wait_allocations(nomad, "everywhere", "running", 2)
-    if nomad_release() >= (1, 11):
-        wait_deployment(nomad, "everywhere", "successful", 1)
 
 
 def web(version, *, path="/", tag="live", **update):
