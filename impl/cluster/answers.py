@@ -36,7 +36,7 @@ class OneAllocation(Answer):
 
 
 class ListedService(GoStruct):
-    id: str = Field("", alias="ID")
+    id: str = Field(default="", alias="ID")
     namespace: str = ""
 
 
@@ -56,12 +56,12 @@ class DeploymentStatus(GoStruct):
 class AllocationHead(GoStruct):
     """The part of a copy that is obeyed even if the rest cannot be used."""
 
-    id: str = Field("", alias="ID")
+    id: str = Field(default="", alias="ID")
     alloc_modify_index: int = 0
     desired_status: str = ""
     client_status: str = ""
     desired_transition: DesiredTransition = Field(default_factory=DesiredTransition)
-    deployment_id: str = Field("", alias="DeploymentID")
+    deployment_id: str = Field(default="", alias="DeploymentID")
     deployment_status: DeploymentStatus = Field(default_factory=DeploymentStatus)
 
 
@@ -69,11 +69,11 @@ class AllocatedPort(GoStruct):
     label: str = ""
     value: int = 0
     to: int = 0
-    host_ip: str = Field("", alias="HostIP")
+    host_ip: str = Field(default="", alias="HostIP")
 
 
 class AllocatedNetwork(GoStruct):
-    ip: str = Field("", alias="IP")
+    ip: str = Field(default="", alias="IP")
     reserved_ports: tuple[AllocatedPort, ...] = ()
     dynamic_ports: tuple[AllocatedPort, ...] = ()
 
@@ -83,8 +83,8 @@ class AllocatedCpu(GoStruct):
 
 
 class AllocatedMemory(GoStruct):
-    memory_mb: int = Field(0, alias="MemoryMB")
-    memory_max_mb: int = Field(0, alias="MemoryMaxMB")
+    memory_mb: int = Field(default=0, alias="MemoryMB")
+    memory_max_mb: int = Field(default=0, alias="MemoryMaxMB")
 
 
 class AllocatedToTask(GoStruct):
@@ -105,7 +105,7 @@ class AllocatedResources(GoStruct):
 class WholeAllocation(AllocationHead):
     name: str = ""
     namespace: str = ""
-    job_id: str = Field("", alias="JobID")
+    job_id: str = Field(default="", alias="JobID")
     job: Message = Field(default_factory=dict)
     task_group: str = ""
     allocated_resources: AllocatedResources = Field(default_factory=AllocatedResources)
