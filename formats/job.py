@@ -21,7 +21,7 @@ from .job_parts import (
     Disconnect,
     DispatchPayload,
     EphemeralDisk,
-    Identity,
+    IdentityBlock,
     Lifecycle,
     LogConfig,
     Migrate,
@@ -78,8 +78,8 @@ class TaskBlock(Part):
     dispatch_payload: DispatchPayload | None = None
     # Kept only so that they can be refused by name.
     vault: Any = None
-    identity: Identity | None = None
-    identities: tuple[Identity, ...] = ()  # those that have a name
+    identity: IdentityBlock | None = None
+    identities: tuple[IdentityBlock, ...] = ()  # those that have a name
     volume_mounts: tuple[Any, ...] = ()
     csi_plugin: Any = Field(None, alias="CSIPluginConfig")
 
@@ -97,7 +97,7 @@ class TaskBlock(Part):
 
     @field_validator("identity")
     @classmethod
-    def _only_if_handed_over(cls, identity: Identity | None) -> Identity | None:
+    def _only_if_handed_over(cls, identity: IdentityBlock | None) -> IdentityBlock | None:
         """Later servers give every task one."""
         return identity if identity and identity.reaches_task else None
 

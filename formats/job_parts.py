@@ -215,7 +215,7 @@ def listed(value: Any) -> list[Any]:
     return list(value)
 
 
-class Identity(Part):
+class IdentityBlock(Part):
     env: bool = False
     file: bool = False
 

@@ -35,7 +35,7 @@ PASSED_OVER: dict[type[parts.Part], str] = {
     # The task's user owns every artifact.
     parts.Artifact: "Chown",
     # They describe a token. Handing it to the task is refused.
-    parts.Identity: "Audience ChangeMode ChangeSignal Filepath Name ServiceName TTL",
+    parts.IdentityBlock: "Audience ChangeMode ChangeSignal Filepath Name ServiceName TTL",
 }
 IN_JOB_FILES = {
     "CNI": "cni",

@@ -19,19 +19,19 @@ class GoStruct(BaseModel):
         return {} if data is None else data
 
 
-class Answer(GoStruct):
+class IndexedAnswer(GoStruct):
     index: int = 0
 
 
-class AllocationIndexes(Answer):
+class AllocationIndexes(IndexedAnswer):
     allocs: dict[str, int] = Field(default_factory=dict)
 
 
-class AllocationCopies(Answer):
+class AllocationCopies(IndexedAnswer):
     allocs: list[Message] = Field(default_factory=list)  # Each is read, and may fail, by itself.
 
 
-class OneAllocation(Answer):
+class OneAllocation(IndexedAnswer):
     alloc: Message | None = None
 
 
@@ -40,7 +40,7 @@ class ListedService(GoStruct):
     namespace: str = ""
 
 
-class ListedServices(Answer):
+class ListedServices(IndexedAnswer):
     services: tuple[ListedService, ...] = ()
 
 

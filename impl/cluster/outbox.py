@@ -10,7 +10,7 @@ import logging
 import time
 from collections.abc import Callable, Collection
 
-from .answers import Answer
+from .answers import IndexedAnswer
 from .servers import CallRefused, Servers, together
 from .wire import Message
 
@@ -105,7 +105,7 @@ class Outbox:
                 oldest, _ = self._in_doubt.get(report["ID"], (report, 0))
                 self._in_doubt[report["ID"]] = oldest, time.monotonic() + DOUBT_SECONDS
             raise
-        self._acknowledged_index = self._listed_index = Answer.model_validate(answer).index
+        self._acknowledged_index = self._listed_index = IndexedAnswer.model_validate(answer).index
         for report in reports:
             if self._reports.get(report["ID"]) is report:
                 self._unsent.pop(report["ID"], None)
