@@ -13,7 +13,7 @@ from .errors import InputError
 from .job import Job
 from .jobspec.choices import check_choices
 from .jobspec.findings import Findings
-from .jobspec.later_rules import add_objections
+from .jobspec.later_rules import check_later_settings
 from .jobspec.notes import add_notes
 from .jobspec.rules import faults
 from .jobspec.schema import Located
@@ -96,7 +96,7 @@ def _is_json(text: str) -> bool:
 def _judged(api: Located, findings: Findings) -> Job:
     check_choices(api, findings)
     add_notes(api, findings)
-    add_objections(api, findings)
+    check_later_settings(api, findings)
     job, unread = _modelled(api), Unread(api)
     for where, message, *needs in faults(job):
         if not unread.explains(where, needs):

@@ -38,21 +38,3 @@ class Findings:
             lines.append(f"and {hidden} more")
         if lines:
             raise InputError("\n".join([f"{len(self._faults)} faults in the job file:", *lines]))
-
-
-class Objections(Findings):
-    """Faults in a setting that has no effect here. They stop nothing, so each is only a note."""
-
-    def __init__(self, findings: Findings) -> None:
-        super().__init__()
-        self._findings = findings
-
-    def error(self, error: InputError, near: Position | None = None) -> None:
-        if near is None:
-            self._findings.error(error)
-        else:
-            cause = str(error).removeprefix(f"{near}: ")
-            self._findings.note(near, f"Nomad 1.11 would refuse this: {cause}")
-
-    def note(self, at: Position, message: str) -> None:
-        self._findings.note(at, message)

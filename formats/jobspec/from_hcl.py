@@ -15,7 +15,7 @@ from ..hcl.values import entries, to_object, to_texts
 from ..hcl.variables import Given, scope_of
 from ..source import Position, Source, SourceError, suggestion
 from . import schema
-from .findings import Findings, Objections
+from .findings import Findings
 from .schema import AttributeField, Child, Field, Located, Pairs
 
 MAX_BLOCKS = 20_000
@@ -58,20 +58,17 @@ class _BlockReader:
         by_name = {field.name: field for field in fields if field.name}
         for name, attribute in block.attributes.items():
             if name in by_name:
-                self.of(by_name[name]).attribute(result, by_name[name], attribute, scope)
+                self.attribute(result, by_name[name], attribute, scope)
             else:
                 self.unknown(result, attribute, block.name, by_name)
         lost: set[str] = set()
         for inner, inner_scope in self.expanded(block, scope, lost):
             if inner.name in by_name:
-                self.of(by_name[inner.name]).child(result, by_name[inner.name], inner, inner_scope)
+                self.child(result, by_name[inner.name], inner, inner_scope)
             else:
                 self.unknown(result, inner, block.name, by_name)
         result.unread.update(by_name[name].key for name in lost & by_name.keys())
         return result
-
-    def of(self, field: Field) -> "_BlockReader":
-        return replace(self, findings=Objections(self.findings)) if field.later else self
 
     def unknown(
         self,

@@ -9,7 +9,7 @@ from typing import Any
 from ..hcl.values import from_plain, to_list, to_object, to_text
 from ..source import MAX_NESTING, Position, Source, SourceError, suggestion
 from . import schema
-from .findings import Findings, Objections
+from .findings import Findings
 from .schema import AttributeField, Child, Field, Located, Pairs
 
 _Scan = Callable[[str, int], tuple[Any, int]]
@@ -50,11 +50,10 @@ def _object(given: Located, kind: Child, findings: Findings) -> Located:
         if field is None and value:
             _unknown(at, key, result, findings)
         elif field is not None and value is not None:
-            heard = Objections(findings) if field.later else findings
             try:
-                result.state(field.key, _value(value, field, heard), at)
+                result.state(field.key, _value(value, field, findings), at)
             except ValueError as error:
-                heard.fault(at, f"{key}: {error}")
+                findings.fault(at, f"{key}: {error}")
                 result.unread.add(field.key)
     for key in schema.ONLY_IF_STATED:
         if result.get(key) is None:

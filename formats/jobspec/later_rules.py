@@ -1,14 +1,15 @@
-"""What Nomad 1.11 refuses in its newer settings. None of it keeps a job from running here."""
+"""What Nomad 1.11 refuses in its newer settings."""
 
 import re
 from collections.abc import Callable, Iterator
 
 from ..job_parts import DEFAULT_MEMORY_MB
-from .findings import Findings, Objections
+from .findings import Findings
 from .schema import TASK_IDENTITY, Located, blocks
 
 _Found = Iterator[tuple[str, str]]  # a key of the block, and what is wrong
 
+_ON_EVERY_NODE = ("system", "sysbatch")
 _RECONCILE = ("best_score", "keep_original", "keep_replacement", "longest_running")
 _SERVICE_KINDS = ("api-gateway", "ingress-gateway", "mesh-gateway", "terminating-gateway")
 _ACTION_NAME = re.compile(r"[^\0\s]{1,128}", re.ASCII)
@@ -16,20 +17,24 @@ _IDENTITY_NAME = re.compile(r"[\w-]{1,128}", re.ASCII)
 _MAX_DESCRIPTION, _MAX_NOTES = 1000, 255
 
 
-def add_objections(job: Located, findings: Findings) -> None:
-    objections = Objections(findings)
+def check_later_settings(job: Located, findings: Findings) -> None:
+    _note_reschedule(job, findings)
     for name, block, fields in blocks(job):
         rule = _identity if fields is TASK_IDENTITY else _RULES.get(name)
         for key, message in rule(block) if rule else ():
-            objections.fault(block.places.get(key, block.at), message)
+            findings.fault(block.places.get(key, block.at), message)
+
+
+def _note_reschedule(job: Located, findings: Findings) -> None:
+    """Earlier releases accept this, so it is no fault."""
+    policies = (group["ReschedulePolicy"] or {} for group in job["TaskGroups"] or ())
+    if job["Type"] in _ON_EVERY_NODE and any(any(policy.values()) for policy in policies):
+        message = f"Nomad 1.11 would refuse a reschedule block in a {job['Type']} job"
+        findings.note(job.places.get("Type", job.at), message)
 
 
 def _job(job: Located) -> _Found:
-    if job["Type"] not in ("system", "sysbatch"):
-        return
-    groups = job["TaskGroups"] or ()
-    if any(any((group["ReschedulePolicy"] or {}).values()) for group in groups):
-        yield "Type", f"a {job['Type']} job cannot have a reschedule block"
+    groups = (job["TaskGroups"] or ()) if job["Type"] in _ON_EVERY_NODE else ()
     if any(group.get("Disconnect", {}).get("StopOnClientAfter") is not None for group in groups):
         yield "Type", f"a {job['Type']} job cannot have stop_on_client_after"
 

@@ -16,8 +16,7 @@ class Field:
     name: str  # in HCL; empty if only the JSON has it
     key: str  # in JSON
     _: KW_ONLY
-    # Nomad has added it since 1.6. Its key is there only if stated, and its faults are only notes.
-    later: bool = False
+    later: bool = False  # Nomad has added it since 1.6, so its key is there only if stated.
 
 
 @dataclass(frozen=True, slots=True)

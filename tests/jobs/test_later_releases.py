@@ -13,7 +13,7 @@ from allocward.properties.lab.program import nomad_release
 from support.jobs import JOBS, assert_parsed_alike, job_text, load_text, refusal
 
 HARMLESS = JOBS / "later/harmless.nomad.hcl"
-OBJECTION = "Nomad 1.11 would refuse this: "
+OBJECTION = "Nomad 1.11 would refuse"
 CHECK = (
     'network {;port "a" {};};service {;port = "a";provider = "%s";'
     'check {;type = "tcp";interval = "5s";timeout = "1s";%s;};}'
@@ -36,6 +36,7 @@ SOUND = [
     {"task": 'resources {;secrets = 300;numa { affinity = "none" };}'},
     {"task": 'artifact {;source = "http://a.invalid/a";insecure = false;}'},
 ]
+ONCE_SOUND = {"group": 'reschedule { delay = "9s" }', "job": 'type = "sysbatch"'}
 UNSOUND = [
     ({"group": 'disconnect { lost_after = "-1s" }'}, "cannot be negative"),
     ({"group": 'disconnect { lost_after = "soon" }'}, "lost_after: expected a duration"),
@@ -45,7 +46,6 @@ UNSOUND = [
     ({"group": "disconnect {};disconnect {}"}, "already given"),
     ({"group": "disconnect = true"}, "is a block"),
     ({"group": 'disconnect { stop_on_client_after = "1m" }', "job": 'type = "system"'}, "system"),
-    ({"group": 'reschedule { delay = "9s" }', "job": 'type = "sysbatch"'}, "a reschedule block"),
     ({"group": 'service { kind = "typical" }'}, "kind must be one of"),
     ({"group": "service {;identity {};}"}, "needs aud"),
     ({"group": 'service {;provider = "nomad";identity { aud = ["a"] };}'}, "needs a name"),
@@ -83,14 +83,13 @@ def test_a_sound_setting_is_accepted_in_hcl_and_in_json(tmp_path, parts):
 
 
 @pytest.mark.parametrize(("parts", "cause"), UNSOUND, ids=[cause for _, cause in UNSOUND])
-def test_a_fault_in_a_setting_without_effect_is_a_note(tmp_path, parts, cause):
-    [note] = objections(load_text(tmp_path, text_of(parts)))
-    assert cause in note.partition(OBJECTION)[2]
+def test_a_fault_in_a_later_setting_is_an_error(tmp_path, parts, cause):
+    assert cause in refusal(tmp_path, text_of(parts))
 
 
-def test_such_a_note_hides_no_fault(tmp_path):
-    text = text_of({"task": 'identity {;name = "a";ttl = "soon";env = true;};action {}'})
-    assert refusal(tmp_path, text) == "j.hcl:8: not supported: identity"
+def test_what_only_later_releases_refuse_is_a_note(tmp_path):
+    [note] = objections(load_text(tmp_path, text_of(ONCE_SOUND)))
+    assert "a reschedule block" in note
 
 
 @pytest.mark.parametrize(
@@ -152,6 +151,7 @@ def test_nomad_judges_and_parses_them_as_we_do(tmp_path):
             assert not is_valid(HARMLESS.read_text())
             return
         assert [parts for parts, _ in UNSOUND if is_valid(text_of(parts))] == []
+        assert not is_valid(text_of(ONCE_SOUND))
         for text in (*map(text_of, SOUND), HARMLESS.read_text()):
             assert is_valid(text), text
             parsed = json.loads(nomad.cli("job", "run", "-output", path).stdout)["Job"]
