@@ -53,7 +53,9 @@ def test_one_changed_row_breaks_many_invariants_and_only_first_causes_are_told()
     assert "! no-resurrection: " in str(check.counterexample("no-resurrection"))
 
 
-@pytest.mark.parametrize("command", [CHECK, SIMULATE], ids=["check", "simulate"])
+@pytest.mark.parametrize(
+    "command", [CHECK, pytest.param(SIMULATE, marks=pytest.mark.slow)], ids=["check", "simulate"]
+)
 def test_a_search_tells_the_first_cause_and_saves_the_rest(command, capsys):
     found = json.loads(output(capsys, *command, *STALE_READ, "--json"))["violations"]
     assert found[0]["invariant"] == "no-stale-view"

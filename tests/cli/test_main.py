@@ -64,11 +64,11 @@ def test_piped_tables_fit_80_columns_without_padding(words, capsys, monkeypatch)
     assert [line for line in lines if len(line) > 80 or line != line.rstrip()] == []
 
 
-def test_the_finding_in_the_readme_is_real(tmp_path, capsys, monkeypatch):
+def test_the_explanation_in_the_readme_is_real(tmp_path, capsys, monkeypatch):
     monkeypatch.setenv("COLUMNS", "80")
     monkeypatch.chdir(tmp_path)
-    shutil.copy(RECORDINGS / "gc-max-allocs/alloc-status.txt", "status.txt")
-    assert main(["replay", "status.txt"]) == 1
+    shutil.copy(RECORDINGS.parent / "causes/oom-loop.txt", "status.txt")
+    assert main(["replay", "status.txt"]) == 0
     printed = capsys.readouterr().out
     shown = (ROOT / "README.md").read_text().split("replay status.txt\n")[1].split("```")[0]
     for part in shown.split("   ...\n"):

@@ -35,6 +35,7 @@ def test_the_wheel_holds_every_source_and_data_file(tmp_path):
 
 
 @pytest.mark.isolated
+@pytest.mark.slow
 def test_verify_works_from_the_wheel(tmp_path):
     wheel, _ = build_wheel(tmp_path)
     home = tmp_path / "venv"

@@ -170,17 +170,17 @@ def test_wording_shows_the_platform():
     [
         ((1, "Driver", "Downloading image"), 4218, 11811),
         ((1, "Driver", "Downloading image shop:1"), 20116, 2779),
-        ((9, "Killing", "Sent interrupt"), 20116, 5395),
+        ((9, "Killing", "Sent interrupt"), 6877, 5395),
         ((9, "Alloc Unhealthy", "Task not running by healthy_deadline of 5m0s"), 5395, 20116),
         ((9, "Reconnected", "Client reconnected"), 9502, 11811),
     ],
 )
 def test_wording_shows_the_driver_or_the_release(event, gone, kept):
-    def in_2018(text):  # A later date would itself rule out the oldest releases.
-        return text.replace("2023-", "2018-")
+    def open_to_all(text):  # A later date, or a job without Connect, would itself rule some out.
+        return text.replace("2023-", "2018-").replace('"web"', '"connect-ingress-web"')
 
-    assert {gone, kept} <= set(cited("stop-stuck", in_2018(stuck())))
-    shown = cited("stop-stuck", in_2018(stuck(event)))
+    assert {gone, kept} <= set(cited("stop-stuck", open_to_all(stuck())))
+    shown = cited("stop-stuck", open_to_all(stuck(event)))
     assert (gone in shown, kept in shown) == (False, True)
 
 
