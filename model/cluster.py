@@ -39,3 +39,8 @@ def is_counted_on(shown: ClientStatus, *, is_service: bool, wanted: bool) -> boo
 def needs_evaluation(reported: ClientStatus, *, counted_on: bool) -> bool:
     """Servers replace a service that failed by themselves, but not one that merely ended."""
     return counted_on and reported is ClientStatus.COMPLETE
+
+
+def awaits_health(*, is_service: bool, in_deployment: bool) -> bool:
+    """A drain waits only for a service. From Nomad 1.11 on, system jobs have deployments too."""
+    return is_service or in_deployment

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from ...formats.assignment import Assignment
 from ...formats.job_parts import Migrate
+from ...model.cluster import awaits_health
 from ...model.durations import go_duration
 from ...model.events import EventType, Notice
 from ...model.health import HEALTH, Health, HealthEvent, Pronounce, Sign, StartProof
@@ -14,8 +15,9 @@ def health_rules(assignment: Assignment) -> Migrate | None:
     """A deployment goes by `update`, and a drain by `migrate`. None if nobody awaits a verdict."""
     group = assignment.group
     rules = group.update if assignment.deployment_id else group.migrate
-    # From Nomad 1.11 on, system jobs have deployments too.
-    is_awaited = assignment.job.type == "service" or assignment.deployment_id
+    is_awaited = awaits_health(
+        is_service=assignment.job.type == "service", in_deployment=bool(assignment.deployment_id)
+    )
     if not is_awaited or rules is None or rules.health_check == "manual":
         return None
     return rules
