@@ -1,7 +1,7 @@
 """HCL1 and its JSON form: the language of a Nomad agent's configuration and of ACL policies.
 
-Job files are HCL2, whose grammar has no quoted keys. `pyhcl` reads HCL1, but merges repeated
-blocks and keeps no line numbers, and in a policy the order and the repeats decide a right.
+Job files are HCL2, whose grammar has no quoted keys. Repeated blocks are kept apart and in order,
+since in a policy they decide a right.
 """
 
 import codecs

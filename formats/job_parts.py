@@ -106,6 +106,7 @@ class PortRequest(Part):
     static: int = Field(default=0, alias="Value")  # 0 asks for a dynamic port
     to: int = 0
     host_network: str = "default"
+    ignore_collision: bool = False
 
 
 class Network(Part):
@@ -139,7 +140,8 @@ class Resources(Part):
 
     def as_allocated(self, cpu: int, memory_mb: int, memory_max_mb: int) -> Self:
         """A job that states either amount of memory is held to what it was allocated."""
-        is_limited = self.memory_limit_mb is not None or memory_mb != DEFAULT_MEMORY_MB
+        # Not by the allocated amount, which servers raise by `secrets`.
+        is_limited = self.stated_memory_mb is not None or self.memory_max_mb > 0
         if 0 < memory_max_mb < memory_mb:  # Servers add `secrets` even to a maximum that is unset.
             memory_max_mb = 0
         memory = {"stated_memory_mb": memory_mb if is_limited else None}

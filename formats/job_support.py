@@ -1,8 +1,9 @@
 """What a job may ask for that allocward cannot do."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from decimal import Decimal
+from typing import NamedTuple
 
 from .job import Group, TaskBlock
 from .job_parts import Network, Service
@@ -13,7 +14,23 @@ Found = Iterator[tuple[Where, str]]
 Faults = Iterator[tuple[Where, str, *tuple[str, ...]]]
 
 CHECK_TYPES = ("http", "tcp")
-CONFIG_KEYS = ("command", "args")
+CONFIG_KEYS = ("command", "args", "work_dir")
+ADDRESS_MODES = ("auto", "host")  # of a service. The others need a network that no task has here.
+
+
+class LaterSetting(NamedTuple):
+    name: str  # in HCL
+    within: tuple[str, ...]
+
+
+# What Nomad has added since 1.6 and is refused, by its key in JSON.
+LATER_REFUSED = {
+    "CNI": LaterSetting("cni", ("network",)),
+    "GetterInsecure": LaterSetting("insecure", ("artifact",)),
+    "NUMA": LaterSetting("numa", ("resources",)),
+    "Schedule": LaterSetting("schedule", ("task",)),
+    "Secrets": LaterSetting("secret", ("job", "group", "task")),
+}
 
 # Nomad evaluates `config` again on the node, where an escaped call would come to life.
 _LATE_CALL = re.compile(r"(?<!\$)\$\{\s*(\w+)\(")
@@ -85,6 +102,16 @@ def command_line(task: TaskBlock) -> list[str]:
     if not isinstance(args, list | None):
         raise ValueError('"args" must be a list, such as ["-c", "echo hi"]')
     return [_word(word) for word in (command, *(args or ()))]
+
+
+def work_dir(task: TaskBlock, fill: Callable[[str], str]) -> str:
+    """Empty if the task names none. Raises ValueError unless it is an absolute path."""
+    given = task.config.get("work_dir")
+    if given is None or given == "":
+        return ""
+    if not isinstance(given, str) or not (path := fill(given)).startswith("/") or "\0" in path:
+        raise ValueError('"work_dir" must be an absolute path')
+    return path
 
 
 def _word(value: object) -> str:

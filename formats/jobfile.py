@@ -15,6 +15,7 @@ from .jobspec.choices import check_choices
 from .jobspec.findings import Findings
 from .jobspec.later_rules import check_later_settings
 from .jobspec.notes import add_notes
+from .jobspec.objections import add_objections
 from .jobspec.rules import faults
 from .jobspec.schema import Located
 from .jobspec.unread import Unread
@@ -46,6 +47,7 @@ def load_job(
         findings.raise_faults()
         raise
     findings.raise_faults()
+    add_objections(api, job, findings)
     if job.periodic and job.periodic.enabled:
         from .jobspec.schedule_rules import schedule_notes
 

@@ -10,6 +10,7 @@ from typing import Any
 from . import job_parts as parts
 from .go_structs import inner_blocks, is_zero, keys_of
 from .job import Group, Job, TaskBlock
+from .job_support import LATER_REFUSED
 
 PASSED_OVER: dict[type[parts.Part], str] = {
     # The servers act on these, or only keep them. They have copied `Update` into the groups.
@@ -19,7 +20,6 @@ PASSED_OVER: dict[type[parts.Part], str] = {
         """,
     Group: "Affinities Consul PreventRescheduleOnLost Scaling Spreads",
     parts.Disconnect: "Reconcile Replace",
-    parts.PortRequest: "IgnoreCollision",
     # An action runs only when it is asked for, and that request is refused.
     TaskBlock: "Actions Affinities Consul Kind ScalingPolicies",
     # `secrets/` is on disk, where it has no limit of its own.
@@ -36,13 +36,6 @@ PASSED_OVER: dict[type[parts.Part], str] = {
     parts.Artifact: "Chown",
     # They describe a token. Handing it to the task is refused.
     parts.IdentityBlock: "Audience ChangeMode ChangeSignal Filepath Name ServiceName TTL",
-}
-IN_JOB_FILES = {
-    "CNI": "cni",
-    "GetterInsecure": "insecure",
-    "NUMA": "numa",
-    "Schedule": "schedule",
-    "Secrets": "secret",
 }
 
 
@@ -66,7 +59,7 @@ def _refused(
                 yield from _refused(part, each, (*path, key), owner)
         elif key not in keys_of(kind):
             field = f"the field {'.'.join((*path, key))} of {owner}"
-            yield f"{IN_JOB_FILES[key]} ({field})" if key in IN_JOB_FILES else field
+            yield f"{LATER_REFUSED[key].name} ({field})" if key in LATER_REFUSED else field
 
 
 def _asks_for_nothing(key: str, value: Any) -> bool:

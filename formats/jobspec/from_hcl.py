@@ -13,9 +13,11 @@ from ..hcl.functions import functions_in
 from ..hcl.scan import read_body
 from ..hcl.values import entries, to_object, to_texts
 from ..hcl.variables import Given, scope_of
+from ..job_support import LATER_REFUSED
 from ..source import Position, Source, SourceError, suggestion
 from . import schema
 from .findings import Findings
+from .objections import EVERY_RELEASE
 from .schema import AttributeField, Child, Field, Located, Pairs
 
 MAX_BLOCKS = 20_000
@@ -26,6 +28,9 @@ _TOP_LEVEL = ("job", "variable", "variables", "locals")
 def job_from_hcl(source: Source, directory: Path, given: Given, findings: Findings) -> Located:
     file = _with_known_blocks(read_body(source), findings)
     scope = scope_of(file, given, Scope({}, functions_in(directory), Budget()), findings.error)
+    for block in file.blocks:
+        if block.name == "variable" and (setting := block.attributes.get("sensitive")):
+            findings.note(setting.at, f"{EVERY_RELEASE} sensitive in a variable; it hides nothing")
     jobs = [block for block in file.blocks if block.name == "job"]
     form = 'a job file needs exactly one block of the form job "NAME" {'
     if not jobs:
@@ -78,7 +83,7 @@ class _BlockReader:
         known: dict[str, Field],
     ) -> None:
         at, name = item.at, item.name
-        if name in schema.NEWER_REFUSED.get(parent, ()):
+        if any(name == each.name and parent in each.within for each in LATER_REFUSED.values()):
             self.findings.fault(at, f"{name} is not supported")
         else:
             hint = suggestion(name, known)

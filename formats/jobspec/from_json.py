@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ..hcl.values import from_plain, to_list, to_object, to_text
+from ..job_support import LATER_REFUSED
 from ..source import MAX_NESTING, Position, Source, SourceError, suggestion
 from . import schema
 from .findings import Findings
@@ -21,7 +22,6 @@ _IMPLIED = (
     ("${attr.nomad.service_discovery}", "="),
 )
 _ONLY_IN_HCL = {"job": ("Tasks", "Vault"), "group": ("Vault",)}
-_NEWER_REFUSED = ("schedule", "secrets", "cni")
 
 
 def job_from_json(source: Source, findings: Findings) -> Located:
@@ -63,7 +63,7 @@ def _object(given: Located, kind: Child, findings: Findings) -> Located:
 
 def _unknown(at: Position, key: str, known: Located, findings: Findings) -> None:
     """Newer servers add keys, so only what looks like a typo or changes what runs is a fault."""
-    if key.lower() in (*_NEWER_REFUSED, "vault"):
+    if key.lower() in map(str.lower, (*LATER_REFUSED, "Vault")):
         findings.fault(at, f"{key} is not supported")
     elif hint := suggestion(key, known, cutoff=0.85):
         findings.fault(at, f'unknown key "{key}"{hint}')

@@ -18,19 +18,10 @@ _MAX_DESCRIPTION, _MAX_NOTES = 1000, 255
 
 
 def check_later_settings(job: Located, findings: Findings) -> None:
-    _note_reschedule(job, findings)
     for name, block, fields in blocks(job):
         rule = _identity if fields is TASK_IDENTITY else _RULES.get(name)
         for key, message in rule(block) if rule else ():
             findings.fault(block.places.get(key, block.at), message)
-
-
-def _note_reschedule(job: Located, findings: Findings) -> None:
-    """Earlier releases accept this, so it is no fault."""
-    policies = (group["ReschedulePolicy"] or {} for group in job["TaskGroups"] or ())
-    if job["Type"] in _ON_EVERY_NODE and any(any(policy.values()) for policy in policies):
-        message = f"Nomad 1.11 would refuse a reschedule block in a {job['Type']} job"
-        findings.note(job.places.get("Type", job.at), message)
 
 
 def _job(job: Located) -> _Found:

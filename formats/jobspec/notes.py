@@ -2,6 +2,7 @@
 
 from ..job import MAX_KILL_TIMEOUT
 from ..job_parts import HOUR, SECOND
+from ..job_support import ADDRESS_MODES
 from .findings import Findings
 from .schema import Field, Located, blocks
 
@@ -10,6 +11,7 @@ _ABOUT_A_CLUSTER = (
     *("migrate", "scaling", "stop_after_client_disconnect", "max_client_disconnect"),
     *("disconnect", "prevent_reschedule_on_lost"),
 )
+_NOT_PLACED = "servers never place this group on an allocward node"
 _NOTES = {
     **{name: f"{name} has no effect on a single node" for name in _ABOUT_A_CLUSTER},
     "update": "update has no effect: changed tasks are all stopped, then replaced",
@@ -18,6 +20,8 @@ _NOTES = {
     "hostname": "hostname has no effect on raw_exec tasks",
     "change_script": "change_script never runs: nothing makes a template change",
     "action": "action has no effect: allocward does not run actions",
+    "ignore_collision": "ignore_collision holds only within one allocation on a single node",
+    "partition": f"partition has no effect here, and {_NOT_PLACED}: they ask for Consul",
     "consul_token": "consul_token has no effect, and is not stored",
     "vault_token": "vault_token has no effect, and is not stored",
 }
@@ -51,6 +55,14 @@ def _note_on(field: Field, value: object) -> str | None:
 def _note_settings(name: str, block: Located, findings: Findings) -> None:
     if name == "service" and block["Provider"] != "nomad":
         findings.note(block.at, "nothing is registered in Consul; checks run locally")
+    if name == "service" and (block["AddressMode"] or "auto") not in ADDRESS_MODES:
+        mode = f'address_mode = "{block["AddressMode"]}"'
+        message = f"{mode} has no effect on a single node, and a joined node refuses it"
+        findings.note(block.places["AddressMode"], message)
+    is_named = name == "identity" and (block.get("Name") or "default") != "default"
+    if is_named or (name == "service" and block.get("Identity")):
+        message = f"{_NOT_PLACED}: for its identity, they ask for a client of Nomad 1.7 or later"
+        findings.note(block.places.get("Identity", block.at), message)
     if name == "task" and (block["KillTimeout"] or 0) > MAX_KILL_TIMEOUT:
         cap = f"{MAX_KILL_TIMEOUT // HOUR}h"
         findings.note(block.places["KillTimeout"], f"kill_timeout is capped at {cap}")

@@ -141,15 +141,18 @@ def _port_faults(group: Group) -> Faults:
     requests = group.port_requests()
     owners = {task.name: ("Tasks", n, "Resources") for n, task in enumerate(group.tasks)}
     labels = Counter((owner, port.label) for owner, port in requests)
-    numbers = Counter(port.static for _, port in requests)
+    numbers: set[int] = set()
     for owner, port in requests:
         where: Where = (*owners.get(owner or "", ()), "Networks")
         if not (0 <= port.static <= 65535 and -1 <= port.to <= 65535):
             yield where, f'port "{port.label}" must be from 1 to 65535'
         if labels[owner, port.label] > 1 or (owner and labels[None, port.label]):
             yield where, f'there are two ports named "{port.label}"', *_PORT_LABELS
-        if port.static and numbers[port.static] > 1:
-            yield where, f"the static port {port.static} is asked for twice"
+        # As in Nomad, the later port needs the setting, and a task's ports cannot have it.
+        if port.static and port.static in numbers and (owner or not port.ignore_collision):
+            needs = "Networks.ReservedPorts.IgnoreCollision"
+            yield where, f"the static port {port.static} is asked for twice", needs
+        numbers.add(port.static)
 
 
 def _services_faults(group: Group, task: TaskBlock | None) -> Faults:

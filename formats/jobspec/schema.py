@@ -342,13 +342,6 @@ JOB = (
     *_later(Child("ui", "UI", _UI), *_group(to_object)(":VersionTag")),
 )
 
-# Blocks of later releases that are refused whatever they hold, by the block that they stand in.
-NEWER_REFUSED = {
-    "job": ("secret",),
-    "group": ("secret",),
-    "task": ("schedule", "secret"),
-    "network": ("cni",),
-}
 # A task's keys that Nomad 1.6 leaves out unless they are stated.
 ONLY_IF_STATED = ("CSIPluginConfig", "Identities")
 

@@ -6,7 +6,7 @@ import signal
 from ..artifact_source import parse_source
 from ..job import Group, TaskBlock
 from ..job_parts import Artifact, Template
-from ..job_support import Faults, command_line
+from ..job_support import Faults, command_line, work_dir
 from ..names import parts_within, task_name_fault
 from ..source import suggestion
 
@@ -27,6 +27,10 @@ def task_faults(group: Group, task: TaskBlock) -> Faults:
             command_line(task)
         except ValueError as error:
             yield ("Config", "args" if task.config.get("command") else "command"), str(error)
+        try:  # What the node fills in is judged when the task starts.
+            work_dir(task, lambda path: "/" if path.startswith("${") else path)
+        except ValueError as error:
+            yield ("Config", "work_dir"), str(error)
     if task.kill_signal not in (signals := signal.Signals.__members__):
         hint = suggestion(task.kill_signal, signals)
         yield ("KillSignal",), f'unknown signal "{task.kill_signal}"{hint}'

@@ -56,7 +56,8 @@ class AgentConfig:
                 try:
                     addresses.append(Address.parse(item.text().strip()))
                 except InputError as error:
-                    raise InputError(f"{item.at}: {error}") from None
+                    way_round = "or give --servers, which replaces the configuration's addresses"
+                    raise InputError(f"{item.at}: {error}, {way_round}") from None
         return addresses
 
     def reserved(self) -> Reserved:

@@ -58,6 +58,7 @@ class AllocationHead(GoStruct):
 
     id: str = Field(default="", alias="ID")
     alloc_modify_index: int = 0
+    create_index: int = 0
     desired_status: str = ""
     client_status: str = ""
     desired_transition: DesiredTransition = Field(default_factory=DesiredTransition)

@@ -23,9 +23,10 @@ class Link:
         membership: Membership,
         exchange: Callable[[], Awaitable[None]],
         reached: Callable[[bool], None],
+        out_of_step: Callable[[], None],
     ) -> None:
         self._servers, self._membership = servers, membership
-        self._exchange, self._reached = exchange, reached
+        self._exchange, self._reached, self._out_of_step = exchange, reached, out_of_step
         self._in_contact = False
         self._warnings: set[str] = set()
 
@@ -54,7 +55,7 @@ class Link:
         try:
             await together(self._membership.keep_beating(), self._exchange())
         except OutOfStep:
-            pass
+            self._out_of_step()
         except CallFailed as failure:
             if self._servers.connected:
                 self._warn(str(failure))

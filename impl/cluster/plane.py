@@ -35,11 +35,11 @@ class ClusterPlane:
         self._agent, self._host = site.agent, site.host
         self._node = site.host.node = joined(site.node, site.data_dir)
         self._secret = node_secret(site.data_dir, site.node.id)
-        self._servers = self.servers = Servers(cluster, self._secret, self._serve)
-        self._requests = Requests(site, self._servers)
-        self._membership = Membership(self._servers, self._node, self._secret, site.data_dir)
-        self._outbox = Outbox(self._servers, self._delivered)
-        self._services = Services(self._servers, self._outbox, self._node, site.data_dir)
+        self.servers = Servers(cluster, self._secret, self._serve)
+        self._requests = Requests(site, self.servers)
+        self._membership = Membership(self.servers, self._node, self._secret, site.data_dir)
+        self._outbox = Outbox(self.servers, self._delivered)
+        self._services = Services(self.servers, self._outbox, self._node, site.data_dir)
         self._placements: dict[str, shapes.ServerPlacement] = {}
         self._health: dict[str, HealthWatch] = {}
         self._waits: dict[str, asyncio.Task[None]] = {}
@@ -48,7 +48,9 @@ class ClusterPlane:
 
     async def start(self) -> None:
         self._host.check_listeners.append(self._observe_health)
-        link = Link(self._servers, self._membership, self._exchange, self._reached)
+        link = Link(
+            self.servers, self._membership, self._exchange, self._reached, self._services.doubt
+        )
         self._linking = asyncio.create_task(link.run())
 
     async def close(self) -> None:
@@ -79,7 +81,7 @@ class ClusterPlane:
 
     def await_previous(self, held: Held) -> None:
         async def wait(previous_id: str) -> None:
-            await until_cleared(self._servers, previous_id)
+            await until_cleared(self.servers, previous_id)
             del self._waits[held.id]
             self._agent.post(held.id, Event(On.CLEARED))
 
@@ -102,11 +104,12 @@ class ClusterPlane:
         await self._requests.serve(stream)
 
     async def _exchange(self) -> None:
-        watch = Watch(self._servers, self._node.id, self._secret, self._offer, self._listed)
+        watch = Watch(self.servers, self._node.id, self._secret, self._offer, self._listed)
         await watch.poll()  # Before any report, which would overwrite a status of `unknown`.
         await asyncio.sleep(0)  # The agent's turn comes first.
         strays = self._services.remove_strays(
-            [each.with_services for each in self._placements.values() if each.with_services]
+            [each.with_services for each in self._placements.values() if each.with_services],
+            as_placed={key for key, each in self._placements.items() if not each.updated},
         )
         await together(watch.keep_polling(), self._outbox.run(), strays)
 
@@ -140,6 +143,7 @@ class ClusterPlane:
 
     def _listed(self, index: int, alloc_ids: Collection[str]) -> None:
         self._agent.listed(index, alloc_ids)
+        self._services.listed(index, alloc_ids)
         self._outbox.listed(index, alloc_ids)
         for alloc_id in self._placements.keys() - alloc_ids:
             del self._placements[alloc_id]

@@ -1,5 +1,6 @@
 """The likely cause behind the few words with which a server turns a node away."""
 
+from .rights import DENIED
 from .servers import Servers
 
 _OWN_CERTIFICATE = (
@@ -20,7 +21,7 @@ _ANY_TIME = {
     "certificate is refused": "the CA file probably lacks the CA that signed it",
     "_ALERT_": _OWN_CERTIFICATE,
 }
-_DENIED = (
+_WHY_DENIED = (
     "the servers probably no longer know this node, as after a purge or a restored snapshot, "
     "or its certificate is no -client certificate of this region"
 )
@@ -32,8 +33,8 @@ def explained(cause: str, servers: Servers) -> str:
 
 
 def _hint(cause: str, servers: Servers) -> str | None:
-    if cause.endswith("Permission denied") and servers.has_answered:
-        return _DENIED
+    if cause.endswith(DENIED) and servers.has_answered:
+        return _WHY_DENIED
     # A connection that once worked closes or goes silent for other reasons.
     if not servers.has_answered:
         if "gone silent" in cause:

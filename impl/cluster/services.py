@@ -3,7 +3,7 @@
 import asyncio
 import itertools
 import logging
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from ...formats.assignment import Assignment, NodeInfo
@@ -13,6 +13,7 @@ from ..prepare.services import resolve_services
 from ..retries import Retries
 from .answers import ListedServices
 from .outbox import Outbox
+from .rights import DENIED
 from .servers import CallRefused, Servers
 from .wire import Message
 
@@ -26,6 +27,8 @@ class Services:
         self._servers, self._outbox, self._node, self._data_dir = servers, outbox, node, data_dir
         self._registered: dict[str, dict[str | None, list[Message]]] = {}
         self._retries = Retries("services")
+        self._probed: set[str] = set()
+        self._listed_index = 0
 
     def register(self, assignment: Assignment, task: str | None, canary: bool) -> None:
         what = f"register {_scope(assignment, task)}"
@@ -55,13 +58,28 @@ class Services:
         if not scopes:
             self._registered.pop(assignment.id, None)
 
-    async def remove_strays(self, assignments: Iterable[Assignment]) -> None:
-        """Withdraw what a crash, or a rollback of the servers, has left for these allocations."""
+    def doubt(self) -> None:
+        """The servers may have been rolled back, and so have strays again."""
+        self._probed.clear()
+
+    def listed(self, index: int, alloc_ids: Collection[str]) -> None:
+        if index < self._listed_index:  # Across a reconnection, nothing else notices a fall.
+            self.doubt()
+        self._listed_index = index
+        self._probed.intersection_update(alloc_ids)
+
+    async def remove_strays(
+        self, assignments: Iterable[Assignment], as_placed: Collection[str] = ()
+    ) -> None:
+        """Withdraw what a crash, or a rollback of the servers, has left for these allocations.
+
+        Those in `as_placed` were never updated in place, so they never had other services.
+        """
         await asyncio.sleep(STRAYS_AFTER)
         refused: dict[str, list[str]] = {}
         for assignment in assignments:
             try:
-                await self._remove_strays_of(assignment)
+                await self._remove_strays_of(assignment, assignment.id in as_placed)
             except CallRefused as refusal:
                 refused.setdefault(str(refusal), []).append(assignment.id)
         for cause, alloc_ids in refused.items():
@@ -73,7 +91,7 @@ class Services:
                 cause,
             )
 
-    async def _remove_strays_of(self, assignment: Assignment) -> None:
+    async def _remove_strays_of(self, assignment: Assignment, as_placed: bool) -> None:
         try:
             answer = await self._servers.call(
                 "Alloc.GetServiceRegistrations",
@@ -81,19 +99,24 @@ class Services:
                 Namespace=assignment.job.namespace,
             )
         except CallRefused as refusal:
-            if "Permission denied" not in str(refusal):
+            if DENIED not in str(refusal):
                 raise
-            for task in (None, *(task.name for task in assignment.group.tasks)):
-                await self._remove_unlisted(assignment, task)
+            # Each probe is a write to the servers' log, and an error in their output if it misses.
+            if assignment.id not in self._probed:
+                for task in (None, *(task.name for task in assignment.group.tasks)):
+                    await self._remove_unlisted(assignment, task, as_placed)
+                self._probed.add(assignment.id)
             return
         for service in ListedServices.model_validate(answer).services:
             if not self._outbox.holds(service.id):
                 await self._outbox.remove_stray(service.id, service.namespace)
 
-    async def _remove_unlisted(self, assignment: Assignment, task: str | None) -> None:
+    async def _remove_unlisted(
+        self, assignment: Assignment, task: str | None, as_placed: bool
+    ) -> None:
         """Under ACLs, later servers show a node no services, but we know what IDs ours get."""
         count = len(_addresses(assignment, task))
-        for position in itertools.count():
+        for position in range(count) if as_placed else itertools.count():
             service_id = _service_id(assignment, task, position)
             if not self._outbox.holds(service_id):
                 found = await self._outbox.remove_stray(service_id, assignment.job.namespace)

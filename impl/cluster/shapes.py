@@ -10,6 +10,8 @@ from ...formats.assignment import Assignment, Port
 from ...formats.group_spec import group_spec
 from ...formats.history import task_states
 from ...formats.job import Group, Job
+from ...formats.job_parts import Service
+from ...formats.job_support import ADDRESS_MODES
 from ...formats.sent_fields import refused_fields
 from ...model.cluster import is_counted_on
 from ...model.events import ClientStatus, Copy, EventType
@@ -29,7 +31,8 @@ class ServerPlacement(NamedTuple):
     """What a copy says that is for this adapter and not for the machine."""
 
     wanted: bool
-    with_services: Assignment | None  # As the servers have it, if it has any.
+    with_services: Assignment | None  # As the servers have it, if it has any of Nomad's.
+    updated: bool  # Its job is newer than the allocation.
     deployment: str | None
     canary: bool
     judged: bool  # The servers hold a verdict on its health.
@@ -41,7 +44,8 @@ def placement_of(sent: Message, assignment: Assignment) -> ServerPlacement:
     is_service = assignment.job.type == "service"
     return ServerPlacement(
         _wanted(head),
-        assignment if group.services or any(task.services for task in group.tasks) else None,
+        assignment if any(each.provider == "nomad" for each in _services_of(group)) else None,
+        (sent.get("Job") or {}).get("JobModifyIndex", 0) > head.create_index,
         head.deployment_id or None,
         head.deployment_status.canary,
         head.deployment_status.healthy is not None,
@@ -92,6 +96,10 @@ def why_unusable(error: Exception) -> str:
     return f"allocward cannot read the job: {error!r}"
 
 
+def _services_of(group: Group) -> list[Service]:
+    return [*group.services, *(service for task in group.tasks for service in task.services)]
+
+
 def _wanted(head: AllocationHead) -> bool:
     return head.desired_status == "run"
 
@@ -119,6 +127,10 @@ def _refuse_what_would_be_lost(sent_job: Message, group: Group) -> None:
     disk = group.ephemeral_disk
     if disk.sticky or disk.migrate:  # Run without it, each update would silently lose the data.
         raise NotImplementedError("sticky or migrate in ephemeral_disk")
+    for service in _services_of(group):
+        if service.address_mode not in ADDRESS_MODES:  # Others would be sent to the wrong address.
+            mode = f'address_mode = "{service.address_mode}"'
+            raise NotImplementedError(f'{mode} in service "{service.name}"')
     if fields := refused_fields(sent_job, group.name):
         raise NotImplementedError(", ".join(fields))
 

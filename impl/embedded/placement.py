@@ -42,18 +42,19 @@ def fit(job: Job, node: NodeInfo) -> tuple[dict[str, int], list[str]]:
 
 
 def _check_own_ports(job: Job, counts: dict[str, int]) -> None:
-    seen = set()
+    askers: dict[int, str] = {}
     for group in job.groups:
         for _, request in group.port_requests():
             if not request.static or not counts[group.name]:
                 continue
-            if request.static in seen or counts[group.name] > 1:
+            is_shared = request.ignore_collision and askers.get(request.static) == group.name
+            if (request.static in askers and not is_shared) or counts[group.name] > 1:
                 raise InputError(
                     f'job "{job.id}" needs static port {request.static} more than once, and one '
                     f'node has it once: lower the count of group "{group.name}", or make the '
                     f'port "{request.label}" dynamic'
                 )
-            seen.add(request.static)
+            askers[request.static] = group.name
 
 
 def choose_ports(group: Group, ip: str, is_taken: Callable[[int], bool]) -> tuple[Port, ...]:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ...formats.assignment import Assignment, NodeInfo
 from ...formats.job import TaskBlock
-from ...formats.job_support import command_line, unsupported
+from ...formats.job_support import command_line, unsupported, work_dir
 from ...formats.names import task_name_fault
 from .accounts import Account, account_of
 from .command import find_program
@@ -67,13 +67,12 @@ def launch_plan(
     environment.variables.update(rendered_variables(files.alloc_dir, task))
     try:
         command, *args = (environment.fill_config(word) for word in command_line(task))
+        cwd = work_dir(task, environment.fill_config) or task_dir(files.alloc_dir, task.name)
     except ValueError as error:
         raise PrepareError(str(error), False, FAILED_VALIDATION) from None
     _refuse_unpassable([command, *args], environment.variables)
     argv = (find_program(command, files), *args)
-    return LaunchPlan(
-        argv, environment.variables, task_dir(files.alloc_dir, task.name), files.owner
-    )
+    return LaunchPlan(argv, environment.variables, Path(cwd), files.owner)
 
 
 def _refuse_unsupported(assignment: Assignment, task: TaskBlock) -> None:

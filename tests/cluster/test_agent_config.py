@@ -205,3 +205,12 @@ def test_any_text_is_read_or_refused_with_a_line(text):
         assert isinstance(read_hcl1(Source("file", text)).value, tuple)
     except InputError as error:
         assert str(error).startswith("file:")
+
+
+@pytest.mark.parametrize(
+    "setting", ['servers = ["::1"]', 'server_join { retry_join = ["{{ GetPrivateIP }}"] }']
+)
+def test_the_flag_gets_round_an_address_that_cannot_be_read(configured, setting):
+    with pytest.raises(InputError, match="or give --servers"):
+        configured(f"client {{ {setting} }}")
+    assert servers(configured(f"client {{ {setting} }}", "--servers", "b")) == ["b:4647"]

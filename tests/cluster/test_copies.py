@@ -181,3 +181,30 @@ def test_a_system_job_is_judged_only_in_a_deployment():
     assert health_rules(shapes.assignment_of(sent | {"DeploymentID": None}, {})) is None
     deployed = shapes.assignment_of(sent | {"DeploymentID": "d"}, {})
     assert health_rules(deployed).min_healthy_time == 10e9
+
+
+@each_release
+@pytest.mark.parametrize("mode", ["alloc", "alloc_ipv6", "driver", "host", "auto", ""])
+def test_a_services_address_mode_is_honoured_or_refused(release, mode):
+    for owner in (main_task, lambda sent: sent["Job"]["TaskGroups"][0]):
+        sent = copy.deepcopy(RECORDED[release]["plain.g"])
+        owner(sent)["Services"] = [{"Name": "s", "Provider": "nomad", "AddressMode": mode}]
+        named = f'address_mode = "{mode}" in service "s"'
+        assert refusal(sent) == ("" if mode in ("host", "auto", "") else named)
+
+
+def test_secrets_do_not_make_a_limit_of_the_default_memory():
+    sent = RECORDED["1.11.3"]["harmless.wary"]
+    assert sent["AllocatedResources"]["Tasks"]["shop"]["Memory"]["MemoryMB"] == 304
+    assert read(sent)[0].group.task("shop").resources.memory_limit_mb is None
+
+
+@each_release
+def test_a_placement_knows_where_stray_services_can_be(release):
+    sent = copy.deepcopy(RECORDED[release]["plain.g"])
+    for provider in ("consul", "nomad"):
+        main_task(sent)["Services"] = [{"Name": "s", "Provider": provider}]
+        assert bool(read(sent)[2].with_services) == (provider == "nomad")
+    assert not read(sent)[2].updated
+    sent["Job"]["JobModifyIndex"] = sent["CreateIndex"] + 1
+    assert read(sent)[2].updated

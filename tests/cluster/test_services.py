@@ -1,14 +1,16 @@
 """Services that cannot be filled in, and strays that the servers hold."""
 
 import asyncio
-from unittest.mock import Mock
+from unittest.mock import AsyncMock, Mock
 
 import pytest
 
 from allocward.formats.assignment import NodeInfo
 from allocward.impl.cluster import services as services_module
+from allocward.impl.cluster.link import Link
+from allocward.impl.cluster.membership import OutOfStep
 from allocward.impl.cluster.outbox import Outbox
-from allocward.impl.cluster.servers import CallRefused
+from allocward.impl.cluster.servers import CallFailed, CallRefused
 from allocward.impl.cluster.services import Services
 from support.host_bench import TASK, held_for
 
@@ -107,3 +109,50 @@ def test_a_refusal_to_remove_strays_is_logged(clear_up, caplog, refusals):
     assert clear_up(Registry([0], refusals)) == [0]
     [warning] = caplog.messages
     assert "stray services of 1 allocation, such as a: not today" in warning
+
+
+@pytest.mark.parametrize(("as_placed", "each_time"), [((), 2), (("a",), 0)])
+def test_a_healthy_node_probes_only_when_it_must(tmp_path, monkeypatch, as_placed, each_time):
+    monkeypatch.setattr(services_module, "STRAYS_AFTER", 0)
+    assignment = held_for("a", ["true"], Services=[{"Name": "web", "Provider": "nomad"}]).assignment
+    registry = Registry([0], UNLISTED)
+
+    async def probes_after(index):
+        registry.before_deletion = Mock()
+        services.listed(index, ["a"])
+        await services.remove_strays([assignment], as_placed)
+        return registry.before_deletion.call_count
+
+    async def reconnect():
+        services.register(assignment, TASK, canary=False)
+        assert [await probes_after(index) for index in (5, 6, 4, 4)] == [each_time, 0] * 2
+        services.doubt()
+        assert await probes_after(4) == each_time
+        services.deregister(assignment, TASK)
+        services.doubt()
+        await probes_after(4)
+
+    services = Services(registry, Outbox(registry, None), NodeInfo("id", "node"), tmp_path)
+    asyncio.run(reconnect())
+    assert not registry.ids
+
+
+def test_only_falling_out_of_step_is_a_cause_for_doubt():
+    breaks, doubted = [CallFailed("closed"), OutOfStep(), CallFailed("closed")], []
+
+    async def follow():
+        over = asyncio.Event()
+
+        async def exchange():
+            if breaks:
+                raise breaks.pop(0)
+            over.set()
+
+        membership = AsyncMock(keep_beating=asyncio.Event().wait)
+        link = Link(Mock(), membership, exchange, Mock(), lambda: doubted.append(len(breaks)))
+        running = asyncio.create_task(link.run())
+        await over.wait()
+        running.cancel()
+
+    asyncio.run(follow())
+    assert doubted == [1]

@@ -203,10 +203,12 @@ def fail_what_is_unsupported(nomad):
         ("key", "", block("template", data='{{ key "a" }}', destination="local/a")),
         ("identity", "", block("identity", env=True)),
         ("sticky", block("ephemeral_disk", sticky=True), ""),
+        ("address_mode", block("service", provider="nomad", address_mode="alloc"), ""),
         *([("insecure", "", insecure)] if nomad_release() >= (1, 8) else []),
     ):
-        run(nomad, job(name, kind="batch", group=NEVER_RESCHEDULE + group, task=task))
-        [alloc] = wait_allocations(nomad, name, "failed")
+        job_id = name.replace("_", "-")  # It becomes part of a service's name.
+        run(nomad, job(job_id, kind="batch", group=NEVER_RESCHEDULE + group, task=task))
+        [alloc] = wait_allocations(nomad, job_id, "failed")
         assert "Started" not in events(nomad, alloc)
         assert any(name in e["DisplayMessage"] for e in alloc["TaskStates"]["main"]["Events"])
 

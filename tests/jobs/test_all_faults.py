@@ -54,7 +54,7 @@ FAULTS = {
         'service { port = 80 check { type = "tcp" interval = "5" timeout = "1s" } }',
         'service { provider = "x" }',
     ],
-    "config": ["command = var.none", 'command = "a" args = "-v"', 'command = "a" work_dir = "/"'],
+    "config": ["command = var.none", 'command = "a" args = "-v"', 'command = "a" work_dir = "b"'],
 }
 
 

@@ -112,6 +112,7 @@ def test_what_has_no_effect_gets_a_note(tmp_path):
         "j.hcl:3: datacenters has no effect on a single node",
         "j.hcl:5: update has no effect: changed tasks are all stopped, then replaced",
         "j.hcl:8: kill_timeout is capped at 1h",
+        "j.hcl:8: Nomad would refuse a kill_timeout above update's progress_deadline",
         "j.hcl:8: nothing is registered in Consul; checks run locally",
     ]
     assert loaded.job.groups[0].tasks[0].kill_timeout == MAX_KILL_TIMEOUT == HOUR
@@ -177,7 +178,7 @@ FAULTS = {
         ('dispatch_payload { file = "../../../a" }', "is outside"),
     ],
     "config": [
-        ('command = "a" work_dir = "/"', 'not supported: raw_exec option "work_dir"'),
+        ('command = "a" oom_score_adj = 1', 'not supported: raw_exec option "oom_score_adj"'),
         ('command = "$${upper(A)}"', 'not supported: calling "upper" on the node'),
         ('command = "a" args = "-v"', '"args" must be a list'),
     ],

@@ -292,3 +292,17 @@ def test_config_also_finds_attributes_and_meta_under_node(tmp_path):
     args = 'args = ["${node.attr.kernel.name}", "${node.meta.rack}"]'
     task = placed(tmp_path, config=f'command = "/bin/echo"\n{args}').prepare()
     assert task.plan().argv[1:] == ("linux", "r1")
+
+
+def test_a_task_starts_in_its_work_dir(tmp_path):
+    def started_in(path):
+        task = placed(tmp_path, config=f'command = "pwd" work_dir = "{path}"').prepare()
+        plan = task.plan()
+        return task, subprocess.check_output(plan.argv, cwd=plan.cwd, text=True).strip()
+
+    assert started_in("/")[1] == "/"
+    for path, inner in (("${NOMAD_TASK_DIR}", "local"), ("", "")):
+        task, found = started_in(path)
+        assert found == str((task.home / inner).resolve())
+    error = failure(lambda: started_in("${NOMAD_TASK_NAME}"))
+    assert "must be an absolute path" in str(error)

@@ -118,6 +118,20 @@ def test_a_static_port_is_kept_for_a_reschedule_and_cannot_be_had_twice(bench):
         bench.submit(web("pair", group=static(9090, Count=2)))
 
 
+def test_two_labels_of_one_allocation_may_share_a_static_port(bench):
+    ports = [{"Label": label, "Value": 8080, "IgnoreCollision": True} for label in "ab"]
+    group = {"Networks": [{"ReservedPorts": ports}]}
+    with pytest.raises(InputError, match="more than once"):
+        bench.submit(web("pair", group=group | {"Count": 2}))
+    bench.submit(web("old", group=group))
+    bench.restart()
+    bench.stop_job("old")
+    bench.submit(web("new", group=group))
+    bench.end(130)
+    given = [[(port.label, port.port) for port in placed.ports] for placed in bench.starts]
+    assert given == [[("a", 8080), ("b", 8080)]] * 2
+
+
 def test_dynamic_ports_avoid_each_other_and_other_programs(bench, monkeypatch):
     with socket.create_server(("127.0.0.1", 0)) as stranger:
         taken = stranger.getsockname()[1]
