@@ -13,8 +13,11 @@ from allocward.properties.search.explore import Limits
 from allocward.properties.steps import Do
 from allocward.properties.worlds.lone_node.run import NO_EXCEPTION
 from allocward.properties.worlds.lone_node.simulate import broken_rules
+from support.repeatable import ignore_constants_in_source
 
 from .families import BY_NAME
+
+ignore_constants_in_source()
 
 SLOT_SEED = 1
 SLOT_RUNS = (10, 100)  # Most mutants fall to the short attempt.

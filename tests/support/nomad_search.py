@@ -1,9 +1,8 @@
-"""`python nomad_search.py INVARIANT...` attacks Nomad until those break, and prints what broke.
-
-It is a process of its own for the same reason as `random_runs.py`.
-"""
+"""`python nomad_search.py INVARIANT...` attacks Nomad until those break, and prints what broke."""
 
 import sys
+
+from repeatable import ignore_constants_in_source
 
 from allocward.properties.random.simulate import simulate
 from allocward.properties.worlds.outside.nomad_subject import NomadSubject
@@ -18,5 +17,6 @@ def stop_once_found(campaign):
 
 
 if __name__ == "__main__":
+    ignore_constants_in_source()
     settings = {"seed": 1, "examples": 60, "steps": 20, "shrink_runs": 0, "each_new": True}
     print(*simulate(from_outside(NomadSubject), on_run=stop_once_found, **settings).failures)
