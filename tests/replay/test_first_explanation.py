@@ -163,3 +163,9 @@ def test_bugs_of_other_features_and_of_releases_long_gone_are_not_cited():
     assert "6877" in cited(stuck.replace('"web"', '"connect-proxy-web"'))
     again = task([*BORN, (9, "Terminated", "Exit Code: 1"), (9, "Not Restarting"), (99, "Started")])
     assert "491" in cited(again.replace("2023-", "2015-")) - cited(again)
+
+
+def test_an_old_release_says_in_prose_that_a_check_became_unhealthy():
+    said = f'alloc "{ID}" task "web" check "up" became unhealthy. Restarting in 20s if not healthy'
+    text = f"    2018/03/01 10:00:00.000000 [DEBUG] consul.health: {said}\n"
+    assert [(one["kind"], one["task"]) for one in explain(text)] == [("check", "web")]

@@ -20,7 +20,7 @@ _RECOVERY = "canceling restart because check became healthy"
 _DOUBT = "check became unhealthy"
 CHECKS = (
     rf"{_DOUBT}|{_RECOVERY}|"
-    r"restarting due to unhealthy check|alloc .{0, 400}? became unhealthy"
+    r"restarting due to unhealthy check|alloc .{0,400}? became unhealthy"
     r"|restarting alloc .{0,300}? due to unhealthy check"
     r"|[Cc]heck (?:\S+ )?(?:is now critical|missed TTL|socket connection failed|timed out)"
 )
