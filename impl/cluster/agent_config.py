@@ -37,10 +37,6 @@ class AgentConfig:
         """An empty one does not undo an earlier one."""
         return next((item for item in reversed(self._items[name]) if item.text()), None)
 
-    def text(self, name: str) -> str | None:
-        item = self.setting(name)
-        return item.text() if item else None
-
     def is_on(self, name: str) -> bool:
         """As in Nomad, a later file cannot turn off what an earlier one turned on."""
         return True in [item.truth() for item in self._items[name]]

@@ -6,12 +6,11 @@ from ..histories.history import Timeline
 from ..histories.timeline import grouped
 from ..readers import messages
 from ..readers.observations import ClockKind, Observation, Problem
-from ..readers.times import QUARTER_HOUR
+from ..readers.times import MAX_ZONE, QUARTER_HOUR
 
 EXIT_FOLLOWS = range(-2, 11)
 """The seconds from a kill to the exit that it causes. A parent takes a moment to give up."""
 
-_MAX_ZONE = 14 * 3600
 _MAX_CANDIDATES = 20
 _NAME_LENGTH = 15  # The kernel cuts a process's name to this.
 
@@ -47,7 +46,7 @@ def _precedes(kill: Problem, end: Observation) -> bool:
     else:
         gap = end.time - kill.time
     zone = round(gap / QUARTER_HOUR) * QUARTER_HOUR if len(clocks) > 1 else 0
-    return abs(zone) <= _MAX_ZONE and int(gap - zone) in EXIT_FOLLOWS
+    return abs(zone) <= MAX_ZONE and int(gap - zone) in EXIT_FOLLOWS
 
 
 def _without_year(time: float) -> float:

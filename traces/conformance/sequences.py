@@ -13,7 +13,14 @@ from typing import NamedTuple
 from ...model.events import EventType as T
 from ..histories.history import History, Timeline
 from ..histories.timeline import SAME_EVENT, elapsed, grouped, in_order
-from ..readers.observations import ClockKind, LogSign, Observation, Snapshot, TaskRecord
+from ..readers.observations import (
+    DATED_CLOCKS,
+    ClockKind,
+    LogSign,
+    Observation,
+    Snapshot,
+    TaskRecord,
+)
 from ..readers.times import span
 from .automaton import Automaton, Circumstance
 from .findings import AllocFindings
@@ -25,7 +32,6 @@ _UP_TO_0_8 = re.compile(r"0\.[0-8]\.")
 _PAUSE, _AT_ONCE = int(Circumstance.AFTER_A_PAUSE), int(Circumstance.AT_ONCE)
 _LONG_PAUSE = int(Circumstance.AFTER_A_PAUSE | Circumstance.AFTER_A_REBOOT)
 _MAX_REORDERED = 6
-_DATED = (ClockKind.ZONED, ClockKind.LOCAL)
 _SHOWN_AS = {
     "pending": LogSign.SHOWN_PENDING,
     "running": LogSign.SHOWN_RUNNING,
@@ -70,14 +76,14 @@ def _status_fits_tasks(snapshot: Snapshot, findings: AllocFindings) -> None:
 
 
 def is_after_0_8(event: Observation) -> bool:
-    return event.source.clock in _DATED and event.time >= _LAST_USE_OF_0_8
+    return event.source.clock in DATED_CLOCKS and event.time >= _LAST_USE_OF_0_8
 
 
 def _releases(event: Observation, versions: list[str]) -> int:
     if versions:
         old = {bool(_UP_TO_0_8.match(version)) for version in versions}
     else:
-        old = {False, event.source.clock in _DATED and not is_after_0_8(event)}
+        old = {False, event.source.clock in DATED_CLOCKS and not is_after_0_8(event)}
     return sum(Circumstance.UP_TO_0_8 if is_old else Circumstance.FROM_0_9 for is_old in old)
 
 

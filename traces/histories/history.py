@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from ...model.events import ClientStatus
 from ..readers.observations import (
+    DATED_CLOCKS,
     ClockKind,
     Command,
     Evidence,
@@ -16,7 +17,7 @@ from ..readers.observations import (
     Snapshot,
     TaskRecord,
 )
-from ..readers.times import QUARTER_HOUR
+from ..readers.times import MAX_ZONE, QUARTER_HOUR
 from .containers import name_problems, name_tables
 from .identity import full_ids, identify
 from .nodes import LogEnds, NodeLog, NodeLogs
@@ -26,8 +27,6 @@ from .timeline import TaskStep, grouped, in_order, merge
 MAX_OTHER_KILLS = 200
 MAX_LOOSE = 2000
 _CLOCK_SLACK = 2
-_MAX_ZONE = 14 * 3600
-_DATED = (ClockKind.ZONED, ClockKind.LOCAL)
 ENDED = (ClientStatus.COMPLETE, ClientStatus.FAILED)
 
 
@@ -76,7 +75,7 @@ class History:
 def zone_offset(local: float, zoned: float) -> int | None:
     """The zone in which two times would be the same moment, if there is one."""
     offset = round((local - zoned) / QUARTER_HOUR) * QUARTER_HOUR
-    fits = abs(local - zoned - offset) <= _CLOCK_SLACK and abs(offset) <= _MAX_ZONE
+    fits = abs(local - zoned - offset) <= _CLOCK_SLACK and abs(offset) <= MAX_ZONE
     return offset if fits else None
 
 
@@ -149,8 +148,10 @@ def _by_clock(
         log = [_zoned(seen, offset) for seen in log]
         snapshots = [_zoned_snapshot(snapshot, offset) for snapshot in snapshots]
     # Syslog often holds each line twice, once without its time.
-    dated = {seen.source.file for seen in log if seen.source.clock in _DATED}
-    log = [seen for seen in log if seen.source.clock in _DATED or seen.source.file not in dated]
+    dated = {seen.source.file for seen in log if seen.source.clock in DATED_CLOCKS}
+    log = [
+        seen for seen in log if seen.source.clock in DATED_CLOCKS or seen.source.file not in dated
+    ]
     best = min(clocks, key=list(ClockKind).index)
     logs = grouped(log, lambda seen: seen.source.clock)
     shown = grouped(snapshots, lambda s: next((e.source.clock for e in _events(s)), best))

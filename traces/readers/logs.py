@@ -12,7 +12,7 @@ from .event_types import TYPES
 from .log_messages import MESSAGES, Keys
 from .log_problems import LogProblemReader, may_be_problem
 from .log_records import ALLOC_ID, LogRecord, keyed_names, level_of
-from .observations import AllocList, ClockKind, InputSource, LogSign, Observation
+from .observations import DATED_CLOCKS, AllocList, ClockKind, InputSource, LogSign, Observation
 from .panics import PanicReader
 from .times import COARSE, DATED, FINE, QUARTER_HOUR, SYSLOG, Moment, last_moment, moment
 
@@ -45,7 +45,6 @@ _CUT_IN_MODULE = re.compile(rf"{LEVEL} +client[\w.]*(?:>|…)?$")
 _LEFT_RUNNING = re.compile(r"nomad\.service: Unit process \d+ \S+ remains running")
 _MENTION = re.compile(rf"alloc_id=({UUID})")
 BANNER_VERSION = "Version: "
-_DATED = (ClockKind.ZONED, ClockKind.LOCAL)
 
 
 def host_of(prefix: str) -> str:
@@ -150,7 +149,7 @@ class AgentLogReader:
         """What to add to one of syslog's times to put it on the agent's clock, if a line shows."""
         prefix, inner = self._latest or ("", None)
         outer = last_moment(prefix)
-        if inner and outer and outer.clock is ClockKind.YEARLESS and inner.clock in _DATED:
+        if inner and outer and outer.clock is ClockKind.YEARLESS and inner.clock in DATED_CLOCKS:
             shift = round((inner.time - outer.time) / QUARTER_HOUR) * QUARTER_HOUR
             return inner._replace(time=shift)
         return None

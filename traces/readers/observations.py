@@ -23,6 +23,9 @@ class ClockKind(StrEnum):
     NONE = auto()  # only a position in a list
 
 
+DATED_CLOCKS = (ClockKind.ZONED, ClockKind.LOCAL)
+
+
 class LogSign(StrEnum):
     """What a log shows besides task events."""
 

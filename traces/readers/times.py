@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from .observations import ClockKind
 
+MAX_ZONE = 14 * 3600
 QUARTER_HOUR = 900
 """Every time zone is a whole number of these from UTC."""
 
