@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Self
 
 from .job import Group, Job
+from .node_offers import NodeOffers
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +29,7 @@ class Assignment:
     previous_id: str | None = None
     deployment_id: str | None = None
     create_time: int = 0  # Unix nanoseconds
+    cores: Mapping[str, list[int]] = field(default_factory=dict)  # reserved, by task
 
     @property
     def group(self) -> Group:
@@ -62,6 +64,7 @@ class NodeInfo:
     is_joined: bool = False  # to a cluster, whose servers allocate its resources
     pool: str = "default"
     network_interface: str = ""  # empty: that of the default route
+    offers: NodeOffers = field(default_factory=NodeOffers)
 
     def variable(self, name: str) -> str | None:
         """The value of `${node.*}`, `${attr.*}` or `${meta.*}`, if the node has it."""

@@ -4,6 +4,9 @@ from ..model.specs import GroupSpec, Mode, RestartPolicy, Role, TaskSpec
 from .job import Group, Job, TaskBlock
 from .job_parts import SECOND
 
+DOWNLOAD_SECONDS = 30 * 60
+PULL_SECONDS = 5 * 60
+
 
 def group_spec(job: Job, group: Group) -> GroupSpec:
     disconnect = group.stop_after_disconnect
@@ -11,6 +14,7 @@ def group_spec(job: Job, group: Group) -> GroupSpec:
         tasks=tuple(_task_spec(job, task) for task in group.tasks),
         shutdown_delay=group.shutdown_delay / SECOND,
         stop_after_disconnect=None if disconnect is None else disconnect / SECOND,
+        has_network=group.has_network,
     )
 
 
@@ -30,4 +34,11 @@ def _task_spec(job: Job, task: TaskBlock) -> TaskSpec:
         kill_timeout=task.kill_timeout / SECOND,
         shutdown_delay=task.shutdown_delay / SECOND,
         has_artifacts=bool(task.artifacts),
+        in_container=task.driver == "docker",
+        prepare_timeout=_prepare_timeout(task),
     )
+
+
+def _prepare_timeout(task: TaskBlock) -> float:
+    pull = PULL_SECONDS if task.driver == "docker" else 0
+    return pull + DOWNLOAD_SECONDS * len(task.artifacts)

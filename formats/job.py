@@ -36,6 +36,8 @@ from .job_parts import (
     Service,
     Template,
     Update,
+    Volume,
+    VolumeMount,
     listed,
     stated,
 )
@@ -76,11 +78,11 @@ class TaskBlock(Part):
     templates: tuple[Template, ...] = ()
     artifacts: tuple[Artifact, ...] = ()
     dispatch_payload: DispatchPayload | None = None
+    volume_mounts: tuple[VolumeMount, ...] = ()
     # Kept only so that they can be refused by name.
     vault: Any = None
     identity: IdentityBlock | None = None
     identities: tuple[IdentityBlock, ...] = ()  # those that have a name
-    volume_mounts: tuple[Any, ...] = ()
     csi_plugin: Any = Field(None, alias="CSIPluginConfig")
 
     @classmethod
@@ -124,7 +126,7 @@ class Group(Part):
     disconnect: Disconnect | None = None
     stop_after_client_disconnect: int | None = None
     max_client_disconnect: int | None = None
-    volumes: dict[str, Any] = Field(default_factory=dict)
+    volumes: dict[str, Volume] = Field(default_factory=dict)
 
     @classmethod
     def _inherit(cls, data: dict[str, Any]) -> dict[str, Any]:
@@ -144,6 +146,11 @@ class Group(Part):
         if self.disconnect and self.disconnect.stop_on_client_after is not None:
             return self.disconnect.stop_on_client_after
         return self.stop_after_client_disconnect
+
+    @property
+    def has_network(self) -> bool:
+        """Whether its allocations get a network namespace of their own."""
+        return any(network.mode == "bridge" for network in self.networks)
 
     def task(self, name: str) -> TaskBlock:
         for task in self.tasks:

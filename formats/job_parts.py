@@ -243,6 +243,21 @@ class EphemeralDisk(Part):
     migrate: bool = False
 
 
+class Volume(Part):
+    name: str = ""
+    type: str = ""
+    source: str = ""
+    read_only: bool = False
+    per_alloc: bool = False
+
+
+class VolumeMount(Part):
+    volume: str = ""
+    destination: str = ""
+    read_only: bool = False
+    propagation_mode: Literal["private", "host-to-task", "bidirectional"] = "private"
+
+
 class Template(Part):
     source: str = Field(default="", alias="SourcePath")
     destination: str = Field(default="", alias="DestPath")

@@ -11,6 +11,7 @@ from pathlib import Path
 from ..formats import event_log
 from ..formats.assignment import NodeInfo
 from ..formats.errors import InputError
+from ..formats.node_offers import NodeOffers
 from ..model.machine import SOUND, Machine
 from . import data_dir as directory
 from . import fingerprint
@@ -47,6 +48,7 @@ class Settings:
     enforce_memory: bool = True
     node_pool: str = "default"
     network_interface: str = ""  # empty: that of the default route
+    offers: NodeOffers = field(default_factory=NodeOffers)
 
 
 class NodeSupervisor:
@@ -144,4 +146,5 @@ def _node(node_id: str, settings: Settings) -> NodeInfo:
         fingerprint.attributes(settings.network_interface),
         pool=settings.node_pool,
         network_interface=settings.network_interface,
+        offers=settings.offers,
     )

@@ -6,23 +6,25 @@ from .invariants import Invariant
 from .states import Allocation, Stage
 from .table import OTHERWISE, STAY, Table, ignore, move, refuse, section
 
-(QUEUED, PRESTART, MAIN, UP, PAUSING, RESTARTING, DRAINING, STOP_LEADER, STOP_MAIN,
- STOP_SIDECARS, POSTSTOP, FINISHED) = Stage  # fmt: skip
+(QUEUED, SETTING_UP, PRESTART, MAIN, UP, PAUSING, RESTARTING, DRAINING, STOP_LEADER, STOP_MAIN,
+ STOP_SIDECARS, POSTSTOP, TEARING_DOWN, FINISHED) = Stage  # fmt: skip
 
 SERVING = (PRESTART, MAIN, UP)
 ACTIVE = (*SERVING, PAUSING, RESTARTING)
 STOPPING = (DRAINING, STOP_LEADER, STOP_MAIN, STOP_SIDECARS, POSTSTOP)
-UNFINISHED = (QUEUED, *ACTIVE, *STOPPING)
+WANTED = (QUEUED, SETTING_UP, *ACTIVE)
+UNFINISHED = (*WANTED, *STOPPING)
 
 BEGIN_STOP = (r.deregister_group, r.end_tasks, r.count_group_delay)
+BEGIN_TEARDOWN = (r.cancel_disconnect, r.tear_down)
 
 # fmt: off
 START = section(
     "start",
     move(QUEUED, On.RECEIVE, STAY, do=[r.tell_every_task, r.await_previous],
          why="It waits for the allocation that it replaces, which may hold its ports."),
-    move(QUEUED, On.CLEARED, PRESTART, do=[r.register_group, r.start_prestart],
-         why="Prestart tasks go first."),
+    move(QUEUED, On.CLEARED, PRESTART, unless=[r.has_network],
+         do=[r.register_group, r.start_prestart], why="Prestart tasks go first."),
     move(PRESTART, On.REVIEW, MAIN, when=[r.prestart_ready], unless=[r.must_end], do=[r.start_main],
          why="Main tasks wait for prestart sidecars to run, and for other prestart tasks to end."),
     move(MAIN, On.REVIEW, UP, when=[r.mains_started], unless=[r.must_end], do=[r.start_poststart],
@@ -56,13 +58,42 @@ STOP = section(
          why="Sidecars outlive the tasks that they serve."),
     move(STOP_SIDECARS, On.REVIEW, POSTSTOP, when=[r.sidecars_dead], do=[r.start_poststop],
          why="Poststop tasks run however the others ended, and no stop touches them."),
-    move(POSTSTOP, On.REVIEW, FINISHED, when=[r.all_dead], do=[r.cancel_disconnect],
-         why="Every task is dead."),
+    move(POSTSTOP, On.REVIEW, FINISHED, when=[r.all_dead], unless=[r.has_network],
+         do=[r.cancel_disconnect], why="Every task is dead."),
     ignore(OTHERWISE, (On.STOP, On.DISCONNECT_TIMEOUT), why="It is already ending."),
     ignore(OTHERWISE,
            (On.REVIEW, On.RECEIVE, On.CLEARED, On.DELAY_OVER, On.UNHEALTHY, On.NOTICE,
             On.KEEPER_LOST),
            why="Nothing is owed, or the news comes after what it was about."),
+)
+
+NETWORK = section(
+    "its own network",
+    move(QUEUED, On.CLEARED, SETTING_UP, when=[r.has_network], do=[r.set_up],
+         why="Its network is made before its first task, and within a deadline."),
+    move(SETTING_UP, On.SET_UP, PRESTART,
+         do=[r.cancel_setup_timeout, r.register_group, r.start_prestart],
+         why="Its services have an address now, and prestart tasks go first."),
+    move(SETTING_UP, On.SETUP_FAILED, TEARING_DOWN,
+         do=[r.cancel_setup_timeout, r.tell_every_task, *BEGIN_TEARDOWN],
+         why="As in Nomad, it fails at once. A part of the network may have been made."),
+    move(SETTING_UP, On.PREPARE_TIMEOUT, TEARING_DOWN, do=[r.fail_for_timeout, *BEGIN_TEARDOWN],
+         why="A plugin or the pull of the pause image may never answer."),
+    move(SETTING_UP, (On.STOP, On.DISCONNECT_TIMEOUT), TEARING_DOWN,
+         do=[r.cancel_setup_timeout, r.end_every_task, *BEGIN_TEARDOWN],
+         why="A stop cuts the setup short. It never began, so not even a poststop task runs."),
+    move(POSTSTOP, On.REVIEW, TEARING_DOWN, when=[r.all_dead, r.has_network], do=BEGIN_TEARDOWN,
+         why="Poststop tasks use the network too."),
+    move(TEARING_DOWN, On.TEARDOWN_FAILED, STAY, do=[r.tear_down],
+         why="It may still hold its ports, so its replacement must go on waiting."),
+    move(TEARING_DOWN, On.TORN_DOWN, FINISHED, why="Nothing of it is left."),
+    move(SETTING_UP, On.RESTORE, STAY, do=[r.set_up],
+         why="The setup may have been cut short."),
+    move(TEARING_DOWN, On.RESTORE, STAY, do=[r.deregister_group, r.tear_down],
+         why="The teardown may have been cut short."),
+    ignore(OTHERWISE,
+           (On.SET_UP, On.SETUP_FAILED, On.PREPARE_TIMEOUT, On.TORN_DOWN, On.TEARDOWN_FAILED),
+           why="A late answer about a setup that was cut short."),
 )
 
 REQUESTS = section(
@@ -94,9 +125,9 @@ REQUESTS = section(
 
 SERVERS = section(
     "servers",
-    move((QUEUED, *ACTIVE), On.COPY, STAY, do=[r.take_new_timings],
+    move(WANTED, On.COPY, STAY, do=[r.take_new_timings],
          why="An update in place takes effect at the next stop."),
-    move((QUEUED, *ACTIVE), On.SERVERS_LOST, STAY, when=[r.stops_when_cut_off],
+    move(WANTED, On.SERVERS_LOST, STAY, when=[r.stops_when_cut_off],
          unless=[r.is_cut_off], do=[r.count_disconnect],
          why="Only a job that asks for it is stopped because the servers are away."),
     move(UNFINISHED, On.SERVERS_BACK, STAY, when=[r.is_cut_off], do=[r.cancel_disconnect],
@@ -124,5 +155,5 @@ RECOVERY = section(
 # fmt: on
 
 ALLOCATION: Table[Allocation, Event] = Table(
-    "allocation", Stage, [FINISHED], START + STOP + REQUESTS + SERVERS + RECOVERY
+    "allocation", Stage, [FINISHED], START + STOP + NETWORK + REQUESTS + SERVERS + RECOVERY
 )

@@ -2,7 +2,18 @@
 
 from collections.abc import Callable
 
-from .effects import Arm, AwaitPrevious, Countdown, Deregister, Disarm, Register, Tell
+from .durations import go_duration
+from .effects import (
+    Arm,
+    AwaitPrevious,
+    Countdown,
+    Deregister,
+    Disarm,
+    Register,
+    SetUp,
+    TearDown,
+    Tell,
+)
 from .events import Event, EventType, Notice, On
 from .specs import Role, TaskSpec
 from .states import Allocation, Phase, Task, Wish
@@ -101,6 +112,11 @@ def all_went_down(t: AllocationTurn) -> bool:
     return all(task.wish is Wish.RUN for task in t.state.tasks)
 
 
+def has_network(t: AllocationTurn) -> bool:
+    """It has a network namespace of its own."""
+    return t.state.spec.has_network
+
+
 def stops_when_cut_off(t: AllocationTurn) -> bool:
     return t.state.spec.stop_after_disconnect is not None
 
@@ -140,6 +156,26 @@ def tell_serving_tasks(t: AllocationTurn) -> None:
 
 def await_previous(t: AllocationTurn) -> None:
     t.emit(AwaitPrevious())
+
+
+def set_up(t: AllocationTurn) -> None:
+    """Ask the host for its network, and set the deadline for that."""
+    t.emit(Arm(timer=On.PREPARE_TIMEOUT, duration=t.state.spec.setup_timeout), SetUp())
+
+
+def cancel_setup_timeout(t: AllocationTurn) -> None:
+    t.emit(Disarm(timer=On.PREPARE_TIMEOUT))
+
+
+def fail_for_timeout(t: AllocationTurn) -> None:
+    """Tell every task that the network was not made in time."""
+    limit = go_duration(t.state.spec.setup_timeout)
+    notice = Notice(EventType.SETUP_FAILURE, f"making the network took more than {limit}")
+    _tell(t, Event(On.SETUP_FAILED, notice=notice), lambda _: True)
+
+
+def tear_down(t: AllocationTurn) -> None:
+    t.emit(TearDown())
 
 
 def start_prestart(t: AllocationTurn) -> None:

@@ -8,7 +8,7 @@ derives again those that the stored state still needs.
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from .events import Event, EventType, Exit, Identity, On, RestartCause
+from .events import Event, EventType, Exit, On, RestartCause, RunIdentity
 from .invariants import Invariant
 
 
@@ -76,46 +76,63 @@ class Countdown(Act):
 
 @dataclass(frozen=True, slots=True)
 class Prepare(Act):
-    """Make the task's directory, artifacts and templates. Answer: PREPARED or START_FAILED."""
+    """Make the task's directory, artifacts and templates, and fetch its image.
+
+    If a reboot or the engine has taken the allocation's network, make that again first.
+    Answer: PREPARED or START_FAILED. A NOTICE says what takes long.
+    """
 
 
 @dataclass(frozen=True, slots=True)
 class Spawn(Act):
-    """Fork a child that waits at a gate. Answer: SPAWNED, START_FAILED or EXITED."""
+    """Make a child or a container that waits at a gate. Answer: SPAWNED, START_FAILED or EXITED."""
 
 
 @dataclass(frozen=True, slots=True)
 class Release(Act):
-    """Let the child run the task's program. Answer: LAUNCHED, START_FAILED or EXITED."""
+    """Let the child run the task's program. Answer: LAUNCHED, START_FAILED, EXITED or CANNOT_TELL.
+
+    It is never repeated, since a second start would run an exited container again.
+    """
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Probe(Act):
-    """Open a pidfd on the saved PID, and read the keeper's record. Answer: PROBED."""
+    """Open a pidfd on the saved PID and read the keeper's record, or ask the engine.
 
-    process: Identity
+    Answer: PROBED, however long it takes to be sure.
+    """
+
+    process: RunIdentity
 
 
 @dataclass(frozen=True, slots=True)
 class Adopt(Act):
-    """Hold and watch the pidfd that was probed, and have a keeper take the task's output."""
+    """Hold and watch what was probed, and have the task's output taken. Without a probe, only that.
+
+    A container is held until CANNOT_TELL, after which nothing is said of it until the next probe.
+    """
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Signal(Act):
-    """Send a signal through the pidfd that is held for the task. Without one, do nothing."""
+    """Send a signal to what is held for the task. If nothing is, do nothing.
+
+    An engine that refuses, or does not answer, gives CANNOT_TELL.
+    """
 
     name: str
+    confirm: bool = False  # Answer SIGNAL_SENT once the engine has taken it.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Sweep(Act):
-    """End all that is left of this run: preparation, child, descendants, cgroup.
+    """End all that is left of this run: preparation, child, descendants, cgroup, container.
 
     Answer: SWEPT or SWEEP_FAILED. After a failure the host pauses before it tries again.
     """
 
-    process: Identity | None
+    process: RunIdentity | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -126,6 +143,19 @@ class Register(Act):
 @dataclass(frozen=True, slots=True)
 class Deregister(Act):
     """Withdraw those services and stop their checks."""
+
+
+@dataclass(frozen=True, slots=True)
+class SetUp(Act):
+    """Make the allocation's own network, or finish making it. Answer: SET_UP or SETUP_FAILED."""
+
+
+@dataclass(frozen=True, slots=True)
+class TearDown(Act):
+    """Cut a setup short, and remove the namespace, pause container, address and firewall rules.
+
+    Answer: TORN_DOWN or TEARDOWN_FAILED. After a failure the host pauses before it tries again.
+    """
 
 
 @dataclass(frozen=True, slots=True)

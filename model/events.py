@@ -33,6 +33,12 @@ class On(StrEnum):
     SWEEP_FAILED = auto()
     PROBED = auto()
     KEEPER_LOST = auto()
+    CANNOT_TELL = auto()
+    SIGNAL_SENT = auto()
+    SET_UP = auto()
+    SETUP_FAILED = auto()
+    TORN_DOWN = auto()
+    TEARDOWN_FAILED = auto()
     REMOVED = auto()
     REMOVAL_FAILED = auto()
     # From timers.
@@ -41,6 +47,7 @@ class On(StrEnum):
     DELAY_OVER = auto()
     KILL_TIMEOUT = auto()
     DISCONNECT_TIMEOUT = auto()
+    PREPARE_TIMEOUT = auto()
     # From one machine to the machine below it.
     INWARD = auto()
     RECEIVE = auto()
@@ -111,6 +118,17 @@ class Identity(NamedTuple):
     inode: int | None = None  # of its pidfd, where the kernel makes that unique
 
 
+class Container(NamedTuple):
+    """Names one run of a container. Its ID alone does not, since it can be started again."""
+
+    boot: str
+    id: str
+    started: str | None = None  # the engine's StartedAt, once there is one
+
+
+RunIdentity = Identity | Container
+
+
 class Exit(NamedTuple):
     """How a process ended. The default is an end of which nothing is known."""
 
@@ -150,9 +168,10 @@ class Copy(NamedTuple):
 class Event(NamedTuple):
     kind: On
     task: str | None = None  # None: for the allocation as a whole
-    process: Identity | None = None  # SPAWNED: the child. PROBED: who lives on the saved PID.
+    # SPAWNED: the child. LAUNCHED: a container, with its start. PROBED: who lives in its place.
+    process: RunIdentity | None = None
     exit: Exit = Exit()  # EXITED. PROBED: what the keeper recorded of the saved process.
-    notice: Notice | None = None  # NOTICE, START_FAILED, SWEEP_FAILED. PROBED: a launch error.
+    notice: Notice | None = None  # NOTICE, CANNOT_TELL, a failure. PROBED: a launch error.
     answer: Answer = Answer.KEEPER  # PROBED
     text: str = ""  # SIGNAL: the signal's name. UNHEALTHY: the check's.
     for_group: bool = False  # RESTART of a task: it was asked of its whole allocation

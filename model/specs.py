@@ -34,6 +34,8 @@ class TaskSpec(NamedTuple):
     kill_timeout: float = 5
     shutdown_delay: float = 0
     has_artifacts: bool = False
+    in_container: bool = False  # An engine runs it, and any request to that can fail.
+    prepare_timeout: float = 0  # 0: its preparation waits for nobody
 
     @property
     def one_shot(self) -> bool:
@@ -47,3 +49,5 @@ class GroupSpec(NamedTuple):
     tasks: tuple[TaskSpec, ...]
     shutdown_delay: float = 0
     stop_after_disconnect: float | None = None
+    has_network: bool = False  # of its own, as in bridge mode
+    setup_timeout: float = 300  # for that network, whose pause image may have to be pulled

@@ -3,7 +3,7 @@
 from enum import StrEnum, auto
 from typing import NamedTuple
 
-from .events import ClientStatus, Identity
+from .events import ClientStatus, RunIdentity
 from .specs import GroupSpec, TaskSpec
 
 
@@ -11,7 +11,7 @@ class Phase(StrEnum):
     """Where a task is."""
 
     WAITING = auto()  # for its turn in the lifecycle order
-    PREPARING = auto()  # its directory, artifacts and templates
+    PREPARING = auto()  # its directory, artifacts, templates and image
     SPAWNING = auto()  # a child that will wait at a gate
     RELEASING = auto()  # that child, whose identity is now stored
     RUNNING = auto()
@@ -21,7 +21,7 @@ class Phase(StrEnum):
     SWEEPING = auto()  # what the run left behind
     BACKOFF = auto()  # for the restart delay
     HELD = auto()  # until the restart window ends
-    PROBING = auto()  # the saved PID, after an agent restart
+    PROBING = auto()  # what was saved, after an agent restart or when the engine cannot tell
     DEAD = auto()
 
 
@@ -50,7 +50,7 @@ class Task(NamedTuple):
     spec: TaskSpec
     phase: Phase = Phase.WAITING
     wish: Wish = Wish.RUN
-    process: Identity | None = None
+    process: RunIdentity | None = None
     outcome: Outcome | None = None  # while SWEEPING
     resume: Phase | None = None  # while PROBING: what it was doing
     attempts: int = 0  # used in this restart window
@@ -64,6 +64,7 @@ class Stage(StrEnum):
     """Where an allocation is."""
 
     QUEUED = auto()  # behind the allocation that it replaces
+    SETTING_UP = auto()  # its own network
     PRESTART = auto()
     MAIN = auto()
     UP = auto()
@@ -74,6 +75,7 @@ class Stage(StrEnum):
     STOP_MAIN = auto()
     STOP_SIDECARS = auto()
     POSTSTOP = auto()
+    TEARING_DOWN = auto()  # its own network
     FINISHED = auto()
 
 

@@ -37,12 +37,14 @@ def has_run(task: Task) -> bool:
 
 
 def client_status(entry: Entry) -> ClientStatus:
-    """The status is terminal only once every task, poststop included, is dead."""
+    """It is terminal only once every task, poststop included, is dead, and its network gone."""
     allocation = entry.allocation
     if allocation is None:
         return entry.final or ClientStatus.PENDING
     if allocation.phase is Stage.FINISHED:
         failed = any(task.failed for task in allocation.tasks)
         return ClientStatus.FAILED if failed else ClientStatus.COMPLETE
+    if allocation.phase is Stage.TEARING_DOWN and any(task.set_up for task in allocation.tasks):
+        return ClientStatus.RUNNING
     running = any(task_state(task) is TaskState.RUNNING for task in allocation.tasks)
     return ClientStatus.RUNNING if running else ClientStatus.PENDING

@@ -21,7 +21,16 @@ from .task_notes import backoff_delay
 
 
 def prepare(t: TaskTurn) -> None:
-    t.emit(Prepare(t.state.spec.name))
+    """Ask the host to prepare it, and set the deadline for that if it has one."""
+    spec = t.state.spec
+    if spec.prepare_timeout:
+        t.emit(Arm(spec.name, timer=On.PREPARE_TIMEOUT, duration=spec.prepare_timeout))
+    t.emit(Prepare(spec.name))
+
+
+def cancel_prepare_timeout(t: TaskTurn) -> None:
+    if t.state.spec.prepare_timeout:
+        t.emit(Disarm(t.state.spec.name, timer=On.PREPARE_TIMEOUT))
 
 
 def spawn(t: TaskTurn) -> None:
@@ -30,6 +39,12 @@ def spawn(t: TaskTurn) -> None:
 
 def save_identity(t: TaskTurn) -> None:
     t.state = t.state._replace(process=t.event.process)
+
+
+def save_start(t: TaskTurn) -> None:
+    """Add a container's start to its identity."""
+    if t.state.spec.in_container:
+        save_identity(t)
 
 
 def release(t: TaskTurn) -> None:
@@ -56,6 +71,11 @@ def keep_start_failure(t: TaskTurn) -> None:
 
 def keep_out_of_memory(t: TaskTurn) -> None:
     """Remember that the start failed, and that a retry could help."""
+    t.state = t.state._replace(outcome=Outcome.START_FAILED)
+
+
+def keep_timed_out(t: TaskTurn) -> None:
+    """Remember that the start took too long, and that a retry could help."""
     t.state = t.state._replace(outcome=Outcome.START_FAILED)
 
 
@@ -126,10 +146,17 @@ def count_shutdown_delay(t: TaskTurn) -> None:
 
 
 def send_kill_signal(t: TaskTurn) -> None:
-    t.emit(Signal(t.state.spec.name, name=t.state.spec.kill_signal))
+    spec = t.state.spec
+    t.emit(Signal(spec.name, name=spec.kill_signal, confirm=spec.in_container))
 
 
 def count_kill_timeout(t: TaskTurn) -> None:
+    """Count the kill_timeout from the signal. An engine must first say that it took that."""
+    if not t.state.spec.in_container:
+        count_confirmed_kill_timeout(t)
+
+
+def count_confirmed_kill_timeout(t: TaskTurn) -> None:
     spec = t.state.spec
     t.emit(Countdown(spec.name, timer=On.KILL_TIMEOUT, duration=spec.kill_timeout))
 

@@ -1,6 +1,7 @@
 """The questions that the task table asks."""
 
-from .events import Event
+from .containers import is_same_container
+from .events import Container, Event, Identity
 from .identity import is_same_process
 from .specs import Mode
 from .states import Outcome, Phase, Task, Wish
@@ -10,9 +11,13 @@ TaskTurn = Turn[Task, Event]
 
 
 def is_ours(t: TaskTurn) -> bool:
-    """The live process on the saved PID is the very one that was started for this task."""
-    saved, seen = t.state.process, t.event.process
-    return saved is not None and seen is not None and is_same_process(saved, seen)
+    """The live process or container that was found is the very one started for this task."""
+    match t.state.process, t.event.process:
+        case Identity() as saved, Identity() as seen:
+            return is_same_process(saved, seen)
+        case Container() as created, Container() as found:
+            return is_same_container(created, found)
+    return False
 
 
 def passed_gate(t: TaskTurn) -> bool:

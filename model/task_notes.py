@@ -10,6 +10,7 @@ from .status import has_run
 from .task_guards import TaskTurn
 
 UNKNOWN_EXIT = "exit status unknown: the keeper or the machine died before recording it"
+UNKNOWN_CONTAINER_EXIT = "exit status unknown: the container engine has no record of it"
 UNKNOWN_EXIT_CODE = -1
 WITHIN_POLICY = "Restart within policy"
 BEYOND_POLICY = "Exceeded allowed attempts, applying a delay"
@@ -26,9 +27,9 @@ def backoff_delay(t: TaskTurn) -> float:
     return t.state.spec.restart.delay * (1 + MAX_JITTER * t.event.jitter)
 
 
-def exit_message(status: Exit) -> str:
+def exit_message(status: Exit, unknown: str = UNKNOWN_EXIT) -> str:
     if status.code is None:
-        return f'Exit Code: {UNKNOWN_EXIT_CODE}, Exit Message: "{UNKNOWN_EXIT}"'
+        return f'Exit Code: {UNKNOWN_EXIT_CODE}, Exit Message: "{unknown}"'
     signal = f", Signal: {status.signal}" if status.signal else ""
     oom = ', Exit Message: "OOM Killed"' if status.oom else ""
     return f"Exit Code: {status.code}{signal}{oom}"
@@ -68,12 +69,26 @@ def note_out_of_memory(t: TaskTurn) -> None:
     _note(t, EventType.DRIVER_FAILURE, "failed to launch command: out of memory")
 
 
+def note_timed_out(t: TaskTurn) -> None:
+    """Record that the preparation is given up: as `Driver Failure` if there is an image to pull."""
+    spec = t.state.spec
+    kind = EventType.DRIVER_FAILURE if spec.in_container else EventType.SETUP_FAILURE
+    _note(t, kind, f"preparing the task took more than {go_duration(spec.prepare_timeout)}")
+
+
+def note_setup_failure(t: TaskTurn) -> None:
+    """Record why the allocation's network could not be made, which fails the task."""
+    if notice := t.event.notice:
+        _note(t, EventType.SETUP_FAILURE, notice.message, fails=True)
+
+
 def note_started(t: TaskTurn) -> None:
     _note(t, EventType.STARTED, "Task started by client")
 
 
 def note_terminated(t: TaskTurn) -> None:
-    _note(t, EventType.TERMINATED, exit_message(t.event.exit), exit=t.event.exit)
+    unknown = UNKNOWN_CONTAINER_EXIT if t.state.spec.in_container else UNKNOWN_EXIT
+    _note(t, EventType.TERMINATED, exit_message(t.event.exit, unknown), exit=t.event.exit)
 
 
 def note_restarting_now(t: TaskTurn) -> None:

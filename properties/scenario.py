@@ -116,6 +116,8 @@ class _Task(_Part):
     kill_timeout: _Positive = 5
     shutdown_delay: _Seconds = 0
     has_artifacts: bool = False
+    in_container: bool = False
+    prepare_timeout: _Seconds = 0
     port: Annotated[int, Field(ge=0, le=99)] | None = None
 
     def spec(self) -> TaskSpec:
@@ -128,11 +130,13 @@ class _Allocation(_Part):
     previous: _Name | None = None
     shutdown_delay: _Seconds = 0
     stop_after_disconnect: _Positive | None = None
+    has_network: bool = False
+    setup_timeout: _Positive = 300
     tasks: Annotated[list[_Task], Field(min_length=1, max_length=16)]
 
     def placement(self) -> Placement:
         specs = tuple(task.spec() for task in self.tasks)
-        group = GroupSpec(specs, self.shutdown_delay, self.stop_after_disconnect)
+        group = GroupSpec(specs, **self.model_dump(exclude={"id", "previous", "tasks"}))
         ports = tuple((task.name, task.port) for task in self.tasks if task.port is not None)
         return Placement(self.id, group, ports, self.previous)
 

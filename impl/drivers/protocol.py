@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol
 
 from ...formats.assignment import Assignment, NodeInfo
 from ...formats.job import TaskBlock
-from ...model.events import Event, Identity, On
+from ...model.events import Event, On, RunIdentity
 from ..ports import Post, Usage
 from ..prepare.layout import path_safe
 
@@ -37,6 +37,9 @@ class TaskRun(ABC):
             self.ended = kind in (On.START_FAILED, On.EXITED)
             self._post(self.alloc_id, Event(kind, self.task, **fields))
 
+    async def pull(self, context: TaskContext) -> None:  # noqa: B027
+        """Fetch its image, after a preparation that is not quick. A sweep cancels this."""
+
     @abstractmethod
     def create(self, context: TaskContext, answered: Callable[[], None]) -> None:
         """Make it wait at a gate, and post SPAWNED. Unless this raises, call `answered` once."""
@@ -46,7 +49,7 @@ class TaskRun(ABC):
         """Open the gate, and post LAUNCHED. Post EXITED when the task ends."""
 
     @abstractmethod
-    def probe(self, saved: Identity) -> None:
+    def probe(self, saved: RunIdentity) -> None:
         """Post PROBED, with whatever now stands in the place of `saved`."""
 
     @abstractmethod
@@ -54,10 +57,11 @@ class TaskRun(ABC):
         """Watch what was probed. The task is None if an update has taken it out of its group."""
 
     @abstractmethod
-    def send_signal(self, name: str) -> None: ...
+    def send_signal(self, name: str, *, confirm: bool = False) -> None:
+        """With `confirm`, which only a container is asked for, post SIGNAL_SENT once it is."""
 
     @abstractmethod
-    async def sweep(self, process: Identity | None) -> None:
+    async def sweep(self, process: RunIdentity | None) -> None:
         """End all that is left of it. Idempotent, and needs nothing that is only in memory."""
 
     @abstractmethod

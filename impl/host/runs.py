@@ -3,13 +3,13 @@
 import asyncio
 import threading
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from pathlib import Path
 
 from ...formats.assignment import Assignment, NodeInfo
 from ...formats.job import TaskBlock
 from ...model import effects as fx
-from ...model.events import Event, EventType, Identity, Notice, On
+from ...model.events import Event, EventType, Notice, On, RunIdentity
 from ..descriptors import Descriptors
 from ..drivers.protocol import Driver, TaskContext, TaskRun
 from ..ports import Post, Usage
@@ -18,7 +18,7 @@ from ..prepare.layout import alloc_dir
 from ..retries import log_failure, pause_after
 from ..threads import Background
 from .pacer import Pacer
-from .preparations import Preparations
+from .preparations import InThread, Preparations
 
 
 class TaskRuns:
@@ -27,6 +27,8 @@ class TaskRuns:
     ) -> None:
         self.why_no_starts: Callable[[], str | None] = lambda: None
         """Asked before each preparation."""
+        self.mend_network: Callable[[Assignment], Awaitable[None]] = lambda _: asyncio.sleep(0)
+        """Awaited before each preparation in an allocation with a network of its own."""
         self.pacer, self.jobs = Pacer(descriptors.spawns), Background()
         self._post, self._data_dir, self._drivers = post, data_dir, drivers
         self._preparations = Preparations(descriptors.preparations)
@@ -61,7 +63,7 @@ class TaskRuns:
             case fx.Adopt():
                 run.adopt(task_of(assignment, name), alloc_dir(self._data_dir, assignment.id))
             case fx.Signal():
-                run.send_signal(act.name)
+                run.send_signal(act.name, confirm=act.confirm)
             case fx.Sweep() if run not in self._sweeping:
                 run.ended = True
                 self._sweeping.add(run)
@@ -109,8 +111,14 @@ class TaskRuns:
             else:
                 run.post(On.PREPARED)
 
-        if task and not driver.is_quick(task):
-            self._preparations.start(run, work, finish)
+        async def steps(in_thread: InThread) -> None:
+            if assignment.group.has_network:
+                await self.mend_network(assignment)
+            await in_thread(work)
+            await run.pull(self._context(assignment, task, node))
+
+        if task and (assignment.group.has_network or not driver.is_quick(task)):
+            self._preparations.start(run, steps, finish)
             return
         try:
             work(threading.Event())
@@ -128,7 +136,7 @@ class TaskRuns:
                 run.post(On.START_FAILED, notice=_notice_of(error, EventType.DRIVER_FAILURE))
         return self.pacer.spawn_answered()
 
-    async def _sweep(self, run: TaskRun, process: Identity | None) -> None:
+    async def _sweep(self, run: TaskRun, process: RunIdentity | None) -> None:
         if failures := self._failed_sweeps[run]:
             await asyncio.sleep(pause_after(failures))
         try:

@@ -180,6 +180,8 @@ def _shown(state: str) -> tuple[str, ...]:
         shown += (task_state(one._replace(phase=state)) for one in variants.get(state, [task]))
     elif isinstance(state, Stage):
         later = [task._replace(phase=Phase.RUNNING), task._replace(failed=True)]
-        for one in [task] if state is Stage.QUEUED else [task, *later]:
+        if state is Stage.TEARING_DOWN:
+            later = [task._replace(set_up=True)]
+        for one in [task] if state in (Stage.QUEUED, Stage.SETTING_UP) else [task, *later]:
             shown.append(client_status(Entry(allocation=Allocation(GroupSpec(()), (one,), state))))
     return tuple(dict.fromkeys(map(str, shown)))

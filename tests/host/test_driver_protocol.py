@@ -38,7 +38,7 @@ class FakeRun(TaskRun):
     def adopt(self, task, alloc_dir):
         self.note("adopt")
 
-    def send_signal(self, name):
+    def send_signal(self, name, *, confirm=False):
         self.note(name)
         self.post(On.EXITED, exit=Exit(0, 0))
 

@@ -60,6 +60,7 @@ def allocation_cases(phase, kind):
         each = [shapes[2:], shapes[1:2], shapes, shapes + odd, shapes[:1]]
     leaderless = tuple(spec._replace(leader=False) for spec in specs)
     groups = [GroupSpec(specs), GroupSpec(specs, 1, 1), GroupSpec(leaderless)]
+    groups.append(GroupSpec(specs, has_network=True))
     for group, cut_off, *fields in product(groups, (False, True), *each):
         tasks = tuple(Task(spec, **shape) for spec, shape in zip(group.tasks, fields, strict=True))
         yield Allocation(group, tasks, phase, cut_off=cut_off), Event(kind, copy=Copy(group, 1))

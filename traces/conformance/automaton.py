@@ -77,7 +77,9 @@ _FAILURES = tuple(Notice(EventType.DRIVER_FAILURE, "", retry) for retry in (True
 _ENDINGS = (Exit(0), Exit(1))
 # A restore records nothing that these events do not. A notice changes no state, and neither does
 # a failed sweep, whose Driver event Nomad records in any state for other reasons.
-_LEFT_OUT = (On.RESTORE, On.PROBED, On.NOTICE, On.SWEEP_FAILED)
+_LEFT_OUT: tuple[On, ...] = (On.RESTORE, On.PROBED, On.CANNOT_TELL, On.NOTICE, On.SWEEP_FAILED)
+# These look like a failed start, or like nothing at all.
+_LEFT_OUT += (On.PREPARE_TIMEOUT, On.SETUP_FAILED, On.SIGNAL_SENT)
 _SURE_TO_COME = (*TIMERS, On.REVIEW, On.PREPARED, On.SPAWNED, On.LAUNCHED, On.SWEPT)
 
 

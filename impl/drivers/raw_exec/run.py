@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Protocol
 
 from ....formats.job import TaskBlock
-from ....model.events import EventType, Exit, Identity, Notice, On
+from ....model.events import EventType, Exit, Identity, Notice, On, RunIdentity
 from ....model.identity import is_same_process
 from ...descriptors import PER_TASK, Descriptors
 from ...keeper.journal import RunRecord
@@ -85,8 +85,9 @@ class ProcessRun(TaskRun):
         if (held := self._held) and not self.ended:
             self._ask("release", held.process, self._released)
 
-    def probe(self, saved: Identity) -> None:
+    def probe(self, saved: RunIdentity) -> None:
         """To answer "nobody" for want of a look would start a second copy."""
+        assert isinstance(saved, Identity)
         self._retry(f"look for process {saved.pid}", lambda: self._probe(saved))
 
     def _probe(self, saved: Identity) -> None:
@@ -109,7 +110,7 @@ class ProcessRun(TaskRun):
             self._hold_fifos(logs)
             self._keeper.ask("adopt", self.key, lambda _: None, logs=logs)
 
-    def send_signal(self, name: str) -> None:
+    def send_signal(self, name: str, *, confirm: bool = False) -> None:
         held, number = self._held, signal.Signals.__members__.get(name.upper())
         if held and number:
             self._retry(f"send {name}", lambda: self._send(held, number))
@@ -145,7 +146,7 @@ class ProcessRun(TaskRun):
             return self._meter.measure()
         return None
 
-    async def sweep(self, process: Identity | None) -> None:
+    async def sweep(self, process: RunIdentity | None) -> None:
         """Cgroup and record are found by name."""
         if not self._seen_to_end:
             await self._keeper.call("drop", self.key)
@@ -154,7 +155,8 @@ class ProcessRun(TaskRun):
             async with asyncio.timeout(SWEEP_PATIENCE):
                 for cgroup in cgroups:
                     await destroy_cgroup(cgroup)
-                if not cgroups and process and process.boot == self._driver.boot:
+                is_of_this_boot = process and process.boot == self._driver.boot
+                if not cgroups and is_of_this_boot and isinstance(process, Identity):
                     variables = f"NOMAD_ALLOC_ID={self.alloc_id}", f"NOMAD_TASK_NAME={self.task}"
                     marks = {variable.encode(errors="replace") for variable in variables}
                     handle = self._handle_on(process)

@@ -66,11 +66,11 @@ class LinuxState(ObservedState):
                 facts.append(f.Deregistered(act.task))
                 self.silenced_checks.discard(slot)
                 self.places[slot] = place._replace(checking=False)
-            case fx.Probe():
+            case fx.Probe(process=Identity(pid=pid)):
                 others = [
                     each for each in self.test_processes.living() if each not in self.copies(slot)
                 ]
-                if any(each.pid == act.process.pid for each in others):
+                if any(each.pid == pid for each in others):
                     facts.append(f.StrangerMet(place.task))
             case fx.Release() if place.unlaunchable:
                 facts.append(f.StartFailed(place.task, recoverable=False))
@@ -95,7 +95,7 @@ class LinuxState(ObservedState):
             place = self.places[slot]
             if alloc is None and place.inbox[-1:] == (event,):
                 continue
-            if event.kind is On.SPAWNED and event.process:
+            if event.kind is On.SPAWNED and isinstance(event.process, Identity):
                 place = place._replace(child=event.process)
                 self._watch_gate(slot, event.process.pid)
             if event.kind is On.START_FAILED and slot in self._gated:

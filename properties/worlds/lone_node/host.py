@@ -59,8 +59,8 @@ class SimulatedHost:
             case fx.Release():
                 fails, self.fails_next_start = self.fails_next_start, False
                 return kernel.release(place._replace(unlaunchable=fails), False, False, facts)
-            case fx.Probe():
-                return kernel.probe(place, act.process, child, Answer.KEEPER, facts)
+            case fx.Probe(process=Identity() as saved):
+                return kernel.probe(place, saved, child, Answer.KEEPER, facts)
             case fx.Adopt():
                 return kernel.adopt(place)
             case fx.Signal():

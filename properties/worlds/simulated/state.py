@@ -165,9 +165,9 @@ class WorldState:
                 place = place._replace(checking=False)
             case fx.Sweep():
                 place = kernel.sweep(place, facts)
-            case fx.Probe():
-                occupant = self.occupants().get(act.process.pid)
-                place = kernel.probe(place, act.process, occupant, self.node.answer, facts)
+            case fx.Probe(process=Identity() as saved):
+                occupant = self.occupants().get(saved.pid)
+                place = kernel.probe(place, saved, occupant, self.node.answer, facts)
             case fx.Adopt():
                 facts.append(f.Adopted(place.task))
                 place = kernel.adopt(place)
@@ -258,7 +258,7 @@ def _obligations(alloc: str, seen: MonitorState, queued: bool) -> frozenset[Viol
 
 def identities(entry: Entry) -> list[Identity]:
     tasks = entry.allocation.tasks if entry.allocation else ()
-    return [task.process for task in tasks if task.process]
+    return [task.process for task in tasks if isinstance(task.process, Identity)]
 
 
 def reported(entry: Entry, tasks: int, has_timers: bool) -> f.Reported:

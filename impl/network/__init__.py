@@ -1,0 +1,1 @@
+"""An allocation's own network, in bridge mode."""
