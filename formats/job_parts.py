@@ -109,8 +109,16 @@ class PortRequest(Part):
     ignore_collision: bool = False
 
 
+class Dns(Part):
+    servers: tuple[str, ...] = ()
+    searches: tuple[str, ...] = ()
+    options: tuple[str, ...] = ()
+
+
 class Network(Part):
     mode: str = "host"
+    hostname: str = ""  # of the containers, in bridge mode
+    dns: Dns | None = Field(default=None, alias="DNS")
     reserved_ports: tuple[PortRequest, ...] = ()
     dynamic_ports: tuple[PortRequest, ...] = ()
 

@@ -24,8 +24,8 @@ PASSED_OVER: dict[type[parts.Part], str] = {
     TaskBlock: "Actions Affinities Consul Kind ScalingPolicies",
     # `secrets/` is on disk, where it has no limit of its own.
     parts.Resources: "DiskMB IOPS SecretsMB",
-    # These do nothing for a `raw_exec` task on the host's network.
-    parts.Network: "CIDR DNS Device Hostname IP MBits",
+    # Nomad's client does nothing with these.
+    parts.Network: "CIDR Device IP MBits",
     # For Consul, or for a type of check that is refused.
     parts.Service: """CanaryMeta Cluster EnableTagOverride Identity Kind Namespace TaggedAddresses
         Weights""",
