@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Mapping
-from typing import Any, get_args
+from typing import Any, get_args, get_origin
 
 from .job_parts import Part
 
@@ -13,8 +13,24 @@ def with_zeros(kind: type[Part], sent: Any) -> Any:
         return [with_zeros(kind, each) for each in sent]
     if not isinstance(sent, dict):
         return sent
-    inner = inner_blocks(kind).items()
-    return _zeros(kind) | sent | {k: with_zeros(part, sent[k]) for k, part in inner if k in sent}
+    filled = _zeros(kind) | sent
+    for key, part in inner_blocks(kind).items():
+        if _is_by_name(kind, key) and isinstance(sent.get(key), dict):
+            filled[key] = {name: with_zeros(part, each) for name, each in sent[key].items()}
+        elif key in sent:
+            filled[key] = with_zeros(part, sent[key])
+    return filled
+
+
+def members(kind: type[Part], key: str, value: Any) -> list[dict[str, Any]]:
+    """The blocks in a field that holds one, a list of them, or a map of them by name."""
+    if _is_by_name(kind, key):
+        value = list(value.values())
+    return list(filter(None, value if isinstance(value, list) else [value]))
+
+
+def _is_by_name(kind: type[Part], key: str) -> bool:
+    return get_origin(keys_of(kind)[key]) is dict
 
 
 def is_zero(value: Any) -> bool:

@@ -6,13 +6,15 @@ from decimal import Decimal
 from typing import NamedTuple
 
 from .job import Group, TaskBlock
-from .job_parts import Network, Service
+from .job_parts import Service
 
 Where = tuple[str | int, ...]  # a path of Nomad's field names and list indexes
 Found = Iterator[tuple[Where, str]]
 # A fault's place and message, then any other settings that its rule needs, as `Unread` takes them.
 Faults = Iterator[tuple[Where, str, *tuple[str, ...]]]
 
+DRIVERS = ("docker", "exec", "raw_exec")
+NETWORK_MODES = ("host", "bridge")
 CHECK_TYPES = ("http", "tcp")
 CONFIG_KEYS = ("command", "args", "work_dir")
 ADDRESS_MODES = ("auto", "host")  # of a service. The others need a network that no task has here.
@@ -42,18 +44,21 @@ def unsupported(group: Group, task: TaskBlock) -> list[str]:
 
 
 def in_group(group: Group) -> Found:
-    if group.volumes:
-        yield ("Volumes",), "volume"
-    yield from _in_networks(("Networks",), group.networks)
+    for name, volume in group.volumes.items():
+        if volume.type == "csi":
+            yield ("Volumes", name, "Type"), 'volume type "csi"'
+    for index, network in enumerate(group.networks):
+        if network.mode not in NETWORK_MODES:
+            yield ("Networks", index, "Mode"), f'network mode "{network.mode}"'
     yield from _in_services(group.services)
 
 
 def in_task(task: TaskBlock) -> Found:
-    if task.driver != "raw_exec":
-        yield ("Driver",), f'driver "{task.driver}" (only raw_exec runs here)'
+    if task.driver not in DRIVERS:
+        yield ("Driver",), f'driver "{task.driver}" (the drivers here are {", ".join(DRIVERS)})'
     else:
         for key, value in task.config.items():
-            if key not in CONFIG_KEYS:
+            if task.driver == "raw_exec" and key not in CONFIG_KEYS:
                 yield ("Config", key), f'raw_exec option "{key}"'
             elif call := _LATE_CALL.search(str(value)):
                 yield ("Config", key), f'calling "{call[1]}" on the node, in config'
@@ -64,25 +69,17 @@ def in_task(task: TaskBlock) -> Found:
     for index, identity in enumerate(task.identities):
         if identity.reaches_task:
             yield ("Identities", index), "identity"
-    if task.volume_mounts:
-        yield ("VolumeMounts",), "volume_mount"
+    if task.volume_mounts and task.driver == "raw_exec":
+        yield ("VolumeMounts",), "volume_mount under raw_exec, which has no root to mount it in"
     if task.csi_plugin is not None:
         yield ("CSIPluginConfig",), "csi_plugin"
-    if task.resources.cores:
-        yield ("Resources", "Cores"), "cores"
     if task.resources.devices:
         yield ("Resources", "Devices"), "device"
-    yield from _in_networks(("Resources", "Networks"), task.resources.networks)
-    yield from _in_services(task.services)
-
-
-def _in_networks(where: Where, networks: tuple[Network, ...]) -> Found:
-    for index, network in enumerate(networks):
+    for index, network in enumerate(task.resources.networks):
         if network.mode != "host":
-            yield (*where, index, "Mode"), f'network mode "{network.mode}"'
-        for port in network.ports:
-            if port.host_network != "default":
-                yield (*where, index), f'host_network "{port.host_network}"'
+            where = ("Resources", "Networks", index, "Mode")
+            yield where, f'network mode "{network.mode}" under resources; move it to the group'
+    yield from _in_services(task.services)
 
 
 def _in_services(services: tuple[Service, ...]) -> Found:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from . import job_parts as parts
-from .go_structs import inner_blocks, is_zero, keys_of
+from .go_structs import inner_blocks, is_zero, keys_of, members
 from .job import Group, Job, TaskBlock
 from .job_support import LATER_REFUSED
 
@@ -55,7 +55,7 @@ def _refused(
         if is_zero(value) or key in passed_over or _asks_for_nothing(key, value):
             continue
         if part := inner_blocks(kind).get(key):
-            for each in filter(None, value if isinstance(value, list) else [value]):
+            for each in members(kind, key, value):
                 yield from _refused(part, each, (*path, key), owner)
         elif key not in keys_of(kind):
             field = f"the field {'.'.join((*path, key))} of {owner}"

@@ -3,7 +3,15 @@
 from typing import get_args
 
 from ..job import Job
-from ..job_parts import Artifact, Lifecycle, Parameterized, RescheduleBlock, Restart, Service
+from ..job_parts import (
+    Artifact,
+    Lifecycle,
+    Parameterized,
+    RescheduleBlock,
+    Restart,
+    Service,
+    VolumeMount,
+)
 from .findings import Findings
 from .schema import Located, blocks
 
@@ -14,6 +22,7 @@ _CHOICES = {
     "parameterized": ("Payload", Parameterized.model_fields["payload"]),
     "service": ("Provider", Service.model_fields["provider"]),
     "lifecycle": ("Hook", Lifecycle.model_fields["hook"]),
+    "volume_mount": ("PropagationMode", VolumeMount.model_fields["propagation_mode"]),
     "artifact": ("GetterMode", Artifact.model_fields["mode"]),
 }
 # With a value that stands in, so that the rest of the job can be judged.

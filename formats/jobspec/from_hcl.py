@@ -125,6 +125,10 @@ class _BlockReader:
             into.places.setdefault(field.key, block.at)
             into[field.key] = into.get(field.key) or []
             into[field.key].append(value)
+        elif isinstance(field, Child) and field.by_label:  # As in Nomad, the last of a name holds.
+            if field.key not in into.places:
+                into.state(field.key, Located(block.at), block.at)
+            into[field.key][value[field.label]] = value
         elif field.key not in into.places:
             into.state(field.key, value, block.at)
         else:

@@ -4,6 +4,7 @@ import json
 import json.decoder
 import json.scanner
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from ..hcl.values import from_plain, to_list, to_object, to_text
@@ -78,6 +79,10 @@ def _value(value: Any, field: Field, findings: Findings) -> Any:
     if isinstance(field, Pairs):
         return _pairs(value, field, findings)
     assert isinstance(field, Child)
+    if field.by_label:
+        named, one = to_object(value), replace(field, by_label=False)
+        named.update({name: _value(item, one, findings) for name, item in named.items()})
+        return named
     items = [to_object(item) for item in to_list(value)] if field.many else [to_object(value)]
     if field.fields is not None:
         items = [_object(item, field, findings) for item in items if isinstance(item, Located)]

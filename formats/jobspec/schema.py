@@ -37,6 +37,7 @@ class Child(Field):
     fields: tuple[Field, ...] | None  # None: the content is not read
     many: bool = False
     label: str = ""  # the key that takes the block's label
+    by_label: bool = False  # the JSON has an object of these blocks, not a list
 
 
 class Located(dict[str, Any]):
@@ -245,6 +246,17 @@ _VAULT = (
 )
 _ACTION = (*_text_or_empty("command"), *_texts("args"))
 _LOGS = (*_whole("max_files max_file_size:MaxFileSizeMB"), *_flag("enabled disabled"))
+_VOLUME_MOUNT = (
+    *_text("volume destination propagation_mode"),
+    *_flag("read_only"),
+    *_later(*_text("selinux_label:SELinuxLabel")),
+)
+_VOLUME = (
+    *_text_or_empty("type source access_mode attachment_mode"),
+    *_flag_or_false("read_only per_alloc"),
+    Child("mount_options", "MountOptions", None),
+    *_later(*_flag("sticky")),
+)
 _TASK = (
     *_text_or_empty("driver user kill_signal kind"),
     Pairs("config", "Config", to_plain),
@@ -266,7 +278,7 @@ _TASK = (
     Child("vault", "Vault", _VAULT),
     Child("", "Identity", TASK_IDENTITY),  # in HCL, the one without a name
     Child("identity", "Identities", TASK_IDENTITY, many=True),
-    Child("volume_mount", "VolumeMounts", None, many=True),
+    Child("volume_mount", "VolumeMounts", _VOLUME_MOUNT, many=True),
     Child("csi_plugin", "CSIPluginConfig", None),
     Child("scaling", "ScalingPolicies", None, many=True),
     *_later(
@@ -301,7 +313,7 @@ _GROUP = (
     *_time("shutdown_delay stop_after_client_disconnect max_client_disconnect"),
     Child("scaling", "Scaling", _SCALING),
     Child("consul", "Consul", _CONSUL),
-    Child("volume", "Volumes", None),
+    Child("volume", "Volumes", _VOLUME, label="Name", by_label=True),
     Child("vault", "Vault", _VAULT),  # handed down to the tasks
     *_later(Child("disconnect", "Disconnect", _DISCONNECT), *_flag("prevent_reschedule_on_lost")),
 )
@@ -353,5 +365,6 @@ def blocks(
     yield name, block, fields
     for field in fields:
         if isinstance(field, Child) and field.fields and block.get(field.key):
-            for child in block[field.key] if field.many else [block[field.key]]:
+            held = block[field.key]
+            for child in held.values() if field.by_label else held if field.many else [held]:
                 yield from blocks(child, field.name, field.fields)

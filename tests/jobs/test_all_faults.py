@@ -36,7 +36,7 @@ FAULTS = {
         'restart { interval = "1s" }',
         'task { driver = "raw_exec" config { command = "a" } } service { task = "x" }',
         "count = 10001",
-        'volume "v" {}',
+        'volume "v" { type = "csi" source = "a" }',
     ],
     "task": [
         "schedule {}",
@@ -126,7 +126,7 @@ def test_a_variable_file_that_cannot_be_read_leaves_no_variable_to_blame(tmp_pat
 
 
 def test_a_job_in_json_has_its_faults_listed_too(tmp_path):
-    task = {"Name": "t", "Driver": "docker", "Env": {"A": [], "B": {}}, "KillTimeout": "x"}
+    task = {"Name": "t", "Driver": "java", "Env": {"A": [], "B": {}}, "KillTimeout": "x"}
     group = {"Name": "g", "Networks": [{"CNI": {"Args": 1}}], "Count": -1, "Tasks": [task]}
     text = json.dumps({"ID": "j", "Type": "x", "TaskGroups": [group]}, indent=0)
     said = lines(tmp_path, text)
@@ -134,7 +134,7 @@ def test_a_job_in_json_has_its_faults_listed_too(tmp_path):
         "type must",
         "CNI is not",
         "count must",
-        "docker",
+        "java",
         "a list",
         "an object",
         "duration",

@@ -87,11 +87,14 @@ def test_a_job_from_servers_loads_whatever_it_needs():
     sent = sample("artifact-and-vault")
     packed = bytes(cramjam.snappy.compress_raw(b"\xff\x00" * 99))
     sent["Payload"] = packed.decode(errors="surrogateescape")
-    sent["TaskGroups"][0]["Tasks"][0] |= {"Driver": "docker", "Resources": {"MemoryMB": 300}}
+    sent["TaskGroups"][0]["Tasks"][0] |= {"Driver": "java", "Resources": {"MemoryMB": 300}}
     job = Job.from_json(Job.from_servers(sent).to_json())
     group, task = job.groups[0], job.groups[0].tasks[0]
     assert (job.payload, task.resources.memory_limit_mb) == (b"\xff\x00" * 99, None)
-    assert unsupported(group, task) == ['driver "docker" (only raw_exec runs here)', "vault"]
+    assert unsupported(group, task) == [
+        'driver "java" (the drivers here are docker, exec, raw_exec)',
+        "vault",
+    ]
 
 
 def test_an_assignment_is_stored_without_its_job():
@@ -141,9 +144,8 @@ FAULTS = {
     "group": [
         ("count = 1.5", "count: expected a whole number, not 1.5"),
         ("count = 10001", "count must be from 0 to 10000"),
-        ('volume "v" { type = "host" }', "not supported: volume"),
-        ('network { mode = "bridge" }', 'not supported: network mode "bridge"'),
-        ('network { port "a" { host_network = "vpn" } }', 'not supported: host_network "vpn"'),
+        ('volume "v" { type = "csi" source = "a" }', 'not supported: volume type "csi"'),
+        ('network { mode = "cni/a" }', 'not supported: network mode "cni/a"'),
         ('network { port "a" {} port "a" {} }', 'two ports named "a"'),
         ('network { port "a" { static = 70000 } }', "must be from 1 to 65535"),
         ("network { port {} }", 'must have the form port "NAME" {'),
@@ -158,7 +160,6 @@ FAULTS = {
         ('kill_timout = "5s"', 'unknown "kill_timout" in task; did you mean "kill_timeout"?'),
         ('kill_signal = "SIGTREM"', 'unknown signal "SIGTREM"; did you mean "SIGTERM"?'),
         ("lifecycle { sidecar = true }", "hook is missing"),
-        ("resources { cores = 2 }", "not supported: cores"),
         ('resources { device "gpu" {} }', "not supported: device"),
         ("identity { env = true }", "not supported: identity"),
         ("schedule {}", "schedule is not supported"),
