@@ -4,9 +4,10 @@ import re
 import signal
 
 from ..artifact_source import parse_source
+from ..command_line import command_line, work_dir
 from ..job import Group, TaskBlock
 from ..job_parts import Artifact, Template
-from ..job_support import Faults, command_line, work_dir
+from ..job_support import Faults
 from ..names import parts_within, task_name_fault
 from ..source import suggestion
 

@@ -9,9 +9,9 @@ from collections.abc import Mapping
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
+from ...formats.command_line import command_line
 from ...formats.job import Group, Job, TaskBlock
 from ...formats.job_parts import Artifact
-from ...formats.job_support import command_line
 
 
 class TakesEffect(Enum):

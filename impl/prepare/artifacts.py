@@ -43,7 +43,7 @@ def fetch_artifact(
     try:
         options = {key: fill(value) for key, value in artifact.options.items()}
         source = parse_source(fill(artifact.source), options)
-        destination = _destination(artifact, source, fill(artifact.destination))
+        destination = _destination(artifact, source, environment.fill_path(artifact.destination))
         parts = files.locate(destination)
     except (ValueError, StepFailed) as error:
         message = f'artifact "{shown_source(artifact.source)}": {error}'

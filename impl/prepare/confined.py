@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-from ...formats.names import parts_within
+from ...formats.names import SHARED_DIR, parts_within
 from .accounts import Account
 from .errors import StepFailed
 from .layout import DIRECTORY
@@ -24,6 +24,7 @@ class Confined(NamedTuple):
     alloc_dir: Path
     task: str
     owner: Account | None
+    is_root: bool = False  # The task's directory is its root, with the shared one at /alloc.
 
     def locate(self, path: str) -> Parts:
         """As in Nomad, an absolute path outside the allocation starts at the task's directory."""
@@ -33,6 +34,8 @@ class Confined(NamedTuple):
 
     def checked(self, path: str, shown: str) -> Parts:
         parts = parts_within(self.task, path)
+        if self.is_root and parts and parts[:2] == (self.task, SHARED_DIR):
+            parts = parts_within(self.task, "/".join(("..", *parts[1:])))
         if parts is None:
             raise StepFailed(f'"{shown}" is outside the directories that the task may use')
         return parts

@@ -2,9 +2,10 @@
 
 import functools
 import graphlib
+import itertools
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from ...formats.job import TaskBlock
 from ...formats.names import SHARED_DIR
 from .accounts import Account
 from .errors import FAILED_VALIDATION, PrepareError
+from .isolation import has_image, is_isolated
 
 MAX_VALUE_LENGTH = 128 * 1024  # what Linux allows one argument or variable
 
@@ -28,12 +30,14 @@ _CONFIG_REFERENCE = re.compile(
 )
 _CONFIG_ALIAS = re.compile(r"^(env\.|node\.(?=attr\.|meta\.))")
 _CLEANED_PREFIXES = ("NOMAD_ADDR_", "NOMAD_IP_", "NOMAD_PORT_", "NOMAD_HOST_PORT_", "NOMAD_META_")
+_DIRECTORIES_INSIDE = {"ALLOC_DIR": "/alloc", "TASK_DIR": "/local", "SECRETS_DIR": "/secrets"}
 _NOT_IN_NAMES = re.compile(r"[^\w.]", re.ASCII)
 
 
 class Environment(NamedTuple):
     variables: dict[str, str]
     node: NodeInfo
+    on_host: "Environment | None" = None  # of an isolated task: with the host's directories
 
     def lookup(self, name: str) -> str | None:
         if (value := self.node.variable(name)) is not None:
@@ -45,6 +49,10 @@ class Environment(NamedTuple):
     def fill(self, text: str) -> str:
         """Replace each known `${name}`. An unknown one stays as written."""
         return _substitute(_REFERENCE, text, self._known_or_kept) if "${" in text else text
+
+    def fill_path(self, text: str) -> str:
+        """For a path that the agent itself is to read or write."""
+        return (self.on_host or self).fill(text)
 
     def fill_config(self, text: str) -> str:
         """As in Nomad's `config`, `$${` stands for `${`, and an unknown name is an error."""
@@ -93,19 +101,33 @@ def environment_of(
     user: Account | None = None,
 ) -> Environment:
     """Rising precedence: the agent's own variables, `NOMAD_*`, then `env`. No task: the group's."""
-    variables = dict(inherited_variables())
+    on_host = _environment(assignment, task, node, user, _directories(alloc_dir, task))
+    if task is None or not is_isolated(task):
+        return on_host
+    return _environment(assignment, task, node, user, _DIRECTORIES_INSIDE)._replace(on_host=on_host)
+
+
+def _environment(
+    assignment: Assignment,
+    task: TaskBlock | None,
+    node: NodeInfo,
+    user: Account | None,
+    directories: dict[str, str],
+) -> Environment:
+    inherits = not (task and has_image(task))
+    variables = dict(inherited_variables()) if inherits else {}
     if user:
         variables |= {"USER": user.name, "LOGNAME": user.name, "HOME": user.home}
-    own = _identity(assignment, node, alloc_dir) | _ports(assignment, task)
+    own = _identity(assignment, node) | directories | _ports(assignment, task)
     if task:
-        own |= _of_task(task, node, alloc_dir)
+        own |= _of_task(assignment, task, node)
     own = {f"NOMAD_{name}": value for name, value in own.items() if value}
     variables |= own
     environment = Environment(variables, node)
     for key, value in _meta(assignment, task).items():
         name, filled = _clean(environment.fill(key)), environment.fill(value)
         variables[f"NOMAD_META_{name.upper()}"] = variables[f"NOMAD_META_{name}"] = filled
-    for name in sorted(_inherited_with_references() - own.keys()):
+    for name in sorted(_inherited_with_references() - own.keys()) if inherits else ():
         variables[name] = environment.fill(variables[name])
     if task:
         for name in _in_order_of_need(task.env):
@@ -124,14 +146,21 @@ def _inherited_with_references() -> set[str]:
     return {name for name, value in inherited_variables().items() if "${" in value}
 
 
-def _identity(assignment: Assignment, node: NodeInfo, alloc_dir: Path) -> dict[str, str]:
+def _directories(alloc_dir: Path, task: TaskBlock | None) -> dict[str, str]:
+    directories = {"ALLOC_DIR": f"{alloc_dir}/{SHARED_DIR}"}
+    if task:
+        directories["TASK_DIR"] = f"{alloc_dir}/{task.name}/local"
+        directories["SECRETS_DIR"] = f"{alloc_dir}/{task.name}/secrets"
+    return directories
+
+
+def _identity(assignment: Assignment, node: NodeInfo) -> dict[str, str]:
     job = assignment.job
     return {
         "ALLOC_ID": assignment.id,
         "SHORT_ALLOC_ID": assignment.id[:8],
         "ALLOC_NAME": assignment.name,
         "ALLOC_INDEX": str(assignment.index),
-        "ALLOC_DIR": f"{alloc_dir}/{SHARED_DIR}",
         "GROUP_NAME": assignment.group_name,
         "JOB_ID": job.id,
         "JOB_NAME": job.name,
@@ -142,17 +171,25 @@ def _identity(assignment: Assignment, node: NodeInfo, alloc_dir: Path) -> dict[s
     }
 
 
-def _of_task(task: TaskBlock, node: NodeInfo, alloc_dir: Path) -> dict[str, str]:
+def _of_task(assignment: Assignment, task: TaskBlock, node: NodeInfo) -> dict[str, str]:
     # Only servers can turn memory oversubscription on. While it is off, they allocate no maximum.
     memory_max = task.resources.memory_max_mb if node.is_joined else 0
     return {
         "TASK_NAME": task.name,
-        "TASK_DIR": f"{alloc_dir}/{task.name}/local",
-        "SECRETS_DIR": f"{alloc_dir}/{task.name}/secrets",
+        "CPU_CORES": core_ranges(assignment.cores.get(task.name, ())),
         "CPU_LIMIT": str(task.resources.cpu),
         "MEMORY_LIMIT": str(task.resources.memory_mb),
         "MEMORY_MAX_LIMIT": str(memory_max or ""),
     }
+
+
+def core_ranges(cores: Iterable[int]) -> str:
+    """As a cpuset is written: 0-2,5."""
+    ranges = []
+    for _, run in itertools.groupby(enumerate(sorted(set(cores))), lambda pair: pair[1] - pair[0]):
+        first, *rest = (core for _, core in run)
+        ranges.append(f"{first}-{rest[-1]}" if rest else str(first))
+    return ",".join(ranges)
 
 
 def _ports(assignment: Assignment, task: TaskBlock | None) -> dict[str, str]:

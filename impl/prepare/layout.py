@@ -14,8 +14,10 @@ import os
 import re
 from pathlib import Path
 
+from ...formats.job import Group, TaskBlock
 from ...formats.names import RECORDS_DIR, SHARED_DIR
 from .accounts import Account
+from .isolation import has_image, is_isolated
 from .mounts import is_mount_point
 
 DIRECTORY = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW | os.O_CLOEXEC
@@ -27,6 +29,7 @@ _UNSAFE = re.compile(r"[^A-Za-z0-9_-]")
 _SHARED_MODE = 0o1777  # sticky, so that no task can rename `logs`
 _IN_SHARED = {"data": 0o777, "tmp": 0o1777, "logs": 0o755}
 _IN_TASK = {"local": 0o755, "private": 0o700, "secrets": 0o700, "tmp": 0o1777}
+_IN_CONTAINER = _IN_TASK | {"local": 0o777, "secrets": 0o777}  # Only the image knows its user.
 
 
 def path_safe(name: str) -> str:
@@ -51,11 +54,16 @@ def records_dir(alloc_dir: Path) -> Path:
     return alloc_dir / RECORDS_DIR
 
 
-def make_directories(alloc_dir: Path, task: str, owner: Account | None) -> None:
+def make_directories(alloc_dir: Path, group: Group, task: TaskBlock, owner: Account | None) -> None:
+    # An isolated task is handed its directories as mounts, so it needs no way through.
+    closed = all(map(is_isolated, group.tasks))
     os.makedirs(alloc_dir.parent, TRAVERSE_ONLY, exist_ok=True)
-    _make(str(alloc_dir), TRAVERSE_ONLY, {}, None)
+    _make(str(alloc_dir), 0o700 if closed else TRAVERSE_ONLY, {}, None)
     _make(f"{alloc_dir}/{SHARED_DIR}", _SHARED_MODE, _IN_SHARED, None)
-    _make(f"{alloc_dir}/{task}", 0o755, _IN_TASK, owner)
+    if has_image(task):
+        _make(f"{alloc_dir}/{task.name}", 0o755 if closed else 0o700, _IN_CONTAINER, None)
+    else:
+        _make(f"{alloc_dir}/{task.name}", 0o755, _IN_TASK, owner)
 
 
 def _make(

@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ...formats.assignment import Assignment, NodeInfo
+from ...formats.command_line import command_line, work_dir
 from ...formats.job import TaskBlock
-from ...formats.job_support import command_line, unsupported, work_dir
+from ...formats.job_support import unsupported
 from ...formats.names import task_name_fault
 from .accounts import Account, account_of
 from .command import find_program
@@ -25,6 +26,7 @@ from .errors import (
     reason,
     stop_if,
 )
+from .isolation import has_image, host_user
 from .layout import make_directories, task_dir
 from .records import load_record, rendered_variables, save_record
 
@@ -50,27 +52,48 @@ def prepare_task(
 ) -> None:
     """Blocks. Call it before every start: what was finished earlier is not done again."""
     _refuse_unsupported(assignment, task)
-    files = Confined(alloc_dir.absolute(), task.name, account_of(task.user))
+    files = files_of(task, alloc_dir)
     with _failing_as(SETUP_FAILURE, "failed to build the task directory", recoverable=True):
-        make_directories(files.alloc_dir, task.name, files.owner)
+        make_directories(files.alloc_dir, assignment.group, task, files.owner)
         if not is_quick(task):
             environment = environment_of(assignment, task, node, files.alloc_dir, files.owner)
             _place_files(assignment, task, environment, files, cancelled)
+
+
+def files_of(task: TaskBlock, alloc_dir: Path) -> Confined:
+    owner = None if has_image(task) else account_of(host_user(task))
+    return Confined(alloc_dir.absolute(), task.name, owner, is_root=task.driver == "exec")
+
+
+def task_environment(
+    assignment: Assignment, task: TaskBlock, node: NodeInfo, alloc_dir: Path
+) -> Environment:
+    """After `prepare_task`. Its `variables` are all that the task gets. Raises PrepareError."""
+    files = files_of(task, alloc_dir)
+    environment = environment_of(assignment, task, node, files.alloc_dir, files.owner)
+    rendered = rendered_variables(files.alloc_dir, task)
+    for each in filter(None, (environment, environment.on_host)):
+        each.variables.update(rendered)
+    for name, value in environment.variables.items():
+        if not name or "=" in name or "\0" in name or "\0" in value:
+            message = f"the environment variable {name!r} cannot be passed to a process"
+            raise PrepareError(message, False, FAILED_VALIDATION)
+    return environment
 
 
 def launch_plan(
     assignment: Assignment, task: TaskBlock, node: NodeInfo, alloc_dir: Path
 ) -> LaunchPlan:
     """Quick, and needs nothing that `prepare_task` left in memory."""
-    files = Confined(alloc_dir.absolute(), task.name, account_of(task.user))
-    environment = environment_of(assignment, task, node, files.alloc_dir, files.owner)
-    environment.variables.update(rendered_variables(files.alloc_dir, task))
+    files = files_of(task, alloc_dir)
+    environment = task_environment(assignment, task, node, alloc_dir)
     try:
         command, *args = (environment.fill_config(word) for word in command_line(task))
         cwd = work_dir(task, environment.fill_config) or task_dir(files.alloc_dir, task.name)
     except ValueError as error:
         raise PrepareError(str(error), False, FAILED_VALIDATION) from None
-    _refuse_unpassable([command, *args], environment.variables)
+    if any("\0" in word for word in (command, *args)):
+        raise PrepareError("an argument holds a NUL character", False, FAILED_VALIDATION)
     argv = (find_program(command, files), *args)
     return LaunchPlan(argv, environment.variables, Path(cwd), files.owner)
 
@@ -81,15 +104,6 @@ def _refuse_unsupported(assignment: Assignment, task: TaskBlock) -> None:
     if features := unsupported(assignment.group, task):
         message = f"allocward does not support {', '.join(features)}"
         raise PrepareError(message, False, FAILED_VALIDATION)
-
-
-def _refuse_unpassable(words: list[str], variables: dict[str, str]) -> None:
-    for name, value in variables.items():
-        if not name or "=" in name or "\0" in name or "\0" in value:
-            message = f"the environment variable {name!r} cannot be passed to a process"
-            raise PrepareError(message, False, FAILED_VALIDATION)
-    if any("\0" in word for word in words):
-        raise PrepareError("an argument holds a NUL character", False, FAILED_VALIDATION)
 
 
 def _place_files(

@@ -12,8 +12,10 @@ def render_template(
     template: Template, environment: Environment, files: Confined
 ) -> dict[str, str]:
     """Write the file, and return the variables that it sets."""
-    destination = files.locate(environment.fill(template.destination))
-    text = _read(environment.fill(template.source), files) if template.source else template.data
+    destination = files.locate(environment.fill_path(template.destination))
+    text = template.data
+    if template.source:
+        text = _read(environment.fill_path(template.source), files)
     try:
         if template.left_delimiter in text:
             from ...formats.go_template import render

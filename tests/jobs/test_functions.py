@@ -4,13 +4,13 @@ import json
 
 import pytest
 
+from allocward.formats.command_line import command_line
 from allocward.formats.errors import InputError
 from allocward.formats.go_template import render
 from allocward.formats.hcl.evaluate import Budget, Scope
 from allocward.formats.hcl.functions import functions_in
 from allocward.formats.hcl.scan import read_expression
 from allocward.formats.job_parts import Template
-from allocward.formats.job_support import command_line
 from allocward.formats.source import Source
 from support.jobs import job_text, load_text, refusal
 from support.recorded_calls import CALLS, TEMPLATE_ENV, TEMPLATES, make_files, recorded

@@ -15,6 +15,7 @@ from ...keeper.processes import boot_id
 from ...linux.cgroups import Cgroups
 from ...linux.keeper_link import KeeperError, KeeperLink
 from ...ports import Post
+from ...prepare.errors import FAILED_VALIDATION, PrepareError
 from ...prepare.task import is_quick, prepare_task
 from ..protocol import TaskContext
 from .run import ProcessRun
@@ -56,6 +57,9 @@ class RawExec:
         return is_quick(task)
 
     def prepare(self, context: TaskContext, cancelled: threading.Event) -> None:
+        if context.task.driver != "raw_exec":  # It stands in for a driver that is not here.
+            message = f'this agent does not support driver "{context.task.driver}"'
+            raise PrepareError(message, False, FAILED_VALIDATION)
         prepare_task(*context, cancelled)
 
     def new_run(self, alloc_id: str, task: str, post: Post) -> ProcessRun:
