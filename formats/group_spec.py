@@ -1,11 +1,11 @@
 """The little of a job that the machines decide by."""
 
 from ..model.specs import GroupSpec, Mode, RestartPolicy, Role, TaskSpec
+from .docker_config import pull_timeout
 from .job import Group, Job, TaskBlock
 from .job_parts import SECOND
 
 DOWNLOAD_SECONDS = 30 * 60
-PULL_SECONDS = 5 * 60
 
 
 def group_spec(job: Job, group: Group) -> GroupSpec:
@@ -40,5 +40,5 @@ def _task_spec(job: Job, task: TaskBlock) -> TaskSpec:
 
 
 def _prepare_timeout(task: TaskBlock) -> float:
-    pull = PULL_SECONDS if task.driver == "docker" else 0
+    pull = pull_timeout(task.config) / SECOND if task.driver == "docker" else 0
     return pull + DOWNLOAD_SECONDS * len(task.artifacts)
