@@ -21,6 +21,7 @@ PREFIX = "allocward-rig-"
 
 # The controllers that a Nomad client uses from 1.7 on.
 _ON_V1 = ("cpu", "cpuset", "freezer", "memory")
+_ENGINE_ON_V1 = (*_ON_V1, "blkio", "cpuacct", "devices", "pids")
 _ON_V2 = ("cpu", "cpuset", "io", "memory", "pids")
 
 
@@ -30,6 +31,7 @@ class NoCgroups(Inconclusive):
             f"from 1.7 on, a Nomad client needs cgroups of its own, and {reason}. "
             "A client of Nomad 1.6 needs none"
         )
+        self.reason = reason
 
 
 @cache
@@ -57,9 +59,20 @@ def for_a_client(stack: contextlib.ExitStack) -> dict[str, str]:
     """New cgroups for a Nomad client, by controller, until `stack` closes. On v2 the key is ""."""
     if not namespaces.is_real_root():
         raise NoCgroups("it uses them only as root")
+    return _new_cgroups(stack, _ON_V1)
+
+
+def for_an_engine(stack: contextlib.ExitStack) -> dict[str, str]:
+    try:
+        return _new_cgroups(stack, _ENGINE_ON_V1)
+    except NoCgroups as error:
+        raise Inconclusive(f"Docker needs cgroups of its own, and {error.reason}") from None
+
+
+def _new_cgroups(stack: contextlib.ExitStack, on_v1: tuple[str, ...]) -> dict[str, str]:
     name = new_name()
     try:
-        made = {controller: parent / name for controller, parent in _client_parents().items()}
+        made = {controller: parent / name for controller, parent in _parents(on_v1).items()}
         for directory in set(made.values()):  # Controllers may share a hierarchy.
             stack.enter_context(held(directory))
         if cpuset := made.get("cpuset"):  # A new one takes no process until it has both.
@@ -107,11 +120,11 @@ def remove(directory: Path) -> None:
             os.rmdir(nested)
 
 
-def _client_parents() -> dict[str, Path]:
+def _parents(wanted: tuple[str, ...]) -> dict[str, Path]:
     if on_v1 := _own_on_v1():
-        if missing := [name for name in _ON_V1 if name not in on_v1]:
+        if missing := [name for name in wanted if name not in on_v1]:
             raise NoCgroups(f"these controllers of cgroup v1 are not mounted: {', '.join(missing)}")
-        return on_v1
+        return {name: on_v1[name] for name in wanted}
     unified, memory = own()
     offered = Path(unified, "cgroup.controllers").read_text().split() if unified else ()
     advice = "Run this command under `systemd-run --scope -p Delegate=yes`"
@@ -133,7 +146,7 @@ def _own_on_v1() -> dict[str, Path]:
     except OSError:
         return {}
     found = directories_by_controller(*map(os.fsdecode, texts))
-    return {name: Path(found[name]) for name in _ON_V1 if name in found}
+    return {name: Path(found[name]) for name in _ENGINE_ON_V1 if name in found}
 
 
 @contextlib.contextmanager

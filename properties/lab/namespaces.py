@@ -25,9 +25,11 @@ _NEW_MOUNT, _NEW_USER, _NEW_PID, _NEW_NET = 0x20000, 0x10000000, 0x20000000, 0x4
 _NEW_CGROUP, _MNT_DETACH = 0x2000000, 2
 _CGROUPS = "/sys/fs/cgroup"
 _MS_RDONLY, _MS_REMOUNT, _MS_BIND, _MS_REC, _MS_PRIVATE = 1, 32, 4096, 16384, 1 << 18
+_MS_SHARED = 1 << 20
 _MS_HARDENED = os.ST_NOSUID | os.ST_NODEV | os.ST_NOEXEC  # The same bits as mount(2)'s.
 _PR_SET_PDEATHSIG, _SYS_PIDFD_OPEN = 1, 434
 _PLAIN_USER = 1000
+_ENGINE_NETWORK = "/run/lab-network"
 _GET_FLAGS, _SET_FLAGS, _IFF_UP = 0x8913, 0x8914, 1
 _IFREQ = struct.Struct("16sH22x")
 _FORWARDED = {signal.SIGHUP, signal.SIGINT, signal.SIGTERM}
@@ -47,6 +49,21 @@ def with_read_only_cgroups(command: Sequence[str]) -> list[str]:
 def with_own_cgroups(directories: Mapping[str, str], command: Sequence[str]) -> list[str]:
     """The command line that becomes `command`, to which these cgroups are all that there are."""
     return [*_SCRIPT, "own-cgroups", json.dumps(directories), *command]
+
+
+def as_engine(directories: Mapping[str, str], command: Sequence[str]) -> list[str]:
+    """As `with_own_cgroups`, but its other mounts stay shared with the caller's."""
+    return [*_SCRIPT, "engine", json.dumps(directories), *command]
+
+
+def make_room_for_engine() -> None:
+    """Give the calling thread, and all that it starts, an empty /run and /etc/docker."""
+    _libc("unshare", _NEW_MOUNT)
+    _mount(None, "/", None, _MS_REC | _MS_PRIVATE)
+    for directory in filter(os.path.isdir, ("/run", "/etc/docker")):
+        _mount(b"tmpfs", directory, b"tmpfs", 0, b"mode=755")
+    _mount(None, "/", None, _MS_REC | _MS_SHARED)
+    os.symlink(os.readlink("/proc/thread-self/ns/net"), _ENGINE_NETWORK)
 
 
 def is_real_root() -> bool:
@@ -77,6 +94,9 @@ def why_unavailable() -> str | None:
 
 def other_interfaces() -> list[str]:
     """Network interfaces beside loopback. Some kernels put idle tunnels in every namespace."""
+    with contextlib.suppress(OSError):
+        if os.readlink(_ENGINE_NETWORK) == os.readlink("/proc/thread-self/ns/net"):
+            return []  # It had none when the lab's engine came, whose bridges lead nowhere.
     names = (name for _, name in socket.if_nameindex() if name != "lo")
     return [name for name in names if _interface_flags(name) & _IFF_UP]
 
@@ -148,24 +168,26 @@ def _is_only_user() -> bool:
     return False
 
 
-def _confine_on_v2(directory: str) -> None:
+def _confine_on_v2(directory: str, private: str) -> None:
     """A mount, since a cgroup namespace is made from within its root, and a restarted agent
     cannot enter a cgroup that hands out controllers."""
     os.makedirs(f"{directory}/agent", exist_ok=True)
     _join(f"{directory}/agent")
     _libc("unshare", _NEW_MOUNT)
-    _mount(None, "/", None, _MS_REC | _MS_PRIVATE)
+    _mount(None, private, None, _MS_REC | _MS_PRIVATE)
     _mount(os.fsencode(directory), _CGROUPS, None, _MS_BIND)
 
 
-def _confine_on_v1(directories: Mapping[str, str]) -> None:
+def _confine_on_v1(directories: Mapping[str, str], private: str) -> None:
     """In a cgroup namespace, a new mount shows only what is beneath the namespace's root."""
     with open("/proc/self/cgroup") as file:
         hierarchies = [line.split(":")[1] for line in file]
     for directory in directories.values():
         _join(directory)
     _libc("unshare", _NEW_MOUNT | _NEW_CGROUP)
-    _mount(None, "/", None, _MS_REC | _MS_PRIVATE)
+    _mount(None, private, None, _MS_REC | _MS_PRIVATE)
+    if private != "/":  # An engine looks there for the devices of its own network.
+        _mount(b"sysfs", "/sys", b"sysfs", _MS_HARDENED)
     while os.path.ismount(_CGROUPS):
         _libc("umount2", os.fsencode(_CGROUPS), _MNT_DETACH)
     _mount(b"tmpfs", _CGROUPS, b"tmpfs", _MS_HARDENED, b"mode=755")
@@ -269,10 +291,11 @@ def _become(command: Sequence[str]) -> NoReturn:
 def _main(mode: str, *command: str) -> int:
     if mode == "isolated":
         return _warden(lambda: _become(command) if command else 0)
-    if mode == "own-cgroups":
+    if mode in ("own-cgroups", "engine"):
         given = json.loads(command[0])
+        private = "/sys" if mode == "engine" else "/"
         with _refusal("give a process cgroups of its own"):
-            _confine_on_v2(given[""]) if "" in given else _confine_on_v1(given)
+            _confine_on_v2(given[""], private) if "" in given else _confine_on_v1(given, private)
         _become(command[1:])
     make_cgroups_read_only()
     _stop_passing_for_root()

@@ -23,6 +23,7 @@ PIPELINE = ["readers", "histories", "conformance", "causes", "signatures", "repo
 USERS = {
     "impl.host": {"impl.supervisor"},
     "impl.drivers": {"impl.supervisor", "impl.host"},
+    "impl.drivers.docker": {"impl.supervisor", "impl.network"},
     "impl.drivers.raw_exec": {"impl.supervisor"},
     "impl.linux": {"impl.supervisor", "impl.drivers.raw_exec"},
     "impl.keeper": {"impl.drivers.raw_exec", "impl.linux", "impl.prepare.mounts", "impl.task_logs"},

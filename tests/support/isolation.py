@@ -3,6 +3,7 @@
 There it is root, sees only loopback and its own processes, and may write `ns_last_pid`. Whatever it
 leaves running dies with it, and a cgroup that it leaves is removed and fails it.
 A test marked `nomad` is isolated too, and needs the `nomad` program.
+So is one marked `docker`, which may start a `LabEngine`.
 A fixture of a wider scope that only isolated tests use is made anew for each of them.
 """
 
@@ -18,6 +19,7 @@ from _pytest.runner import runtestprotocol
 from allocward.impl.linux.cgroup_layout import LEAF, write
 from allocward.properties.lab import namespaces
 from allocward.properties.lab.cgroups import NoCgroups, sweep_until_end, why_no_client
+from allocward.properties.lab.engine import why_no_engine
 from allocward.properties.lab.program import nomad_release
 from allocward.properties.worlds.sandbox import cgroups
 from support.needs import need, need_program
@@ -42,6 +44,9 @@ def pytest_runtest_setup(item):
         need_program("nomad")
     if item.get_closest_marker("nomad_subject"):
         need_nomad_client()
+    if item.get_closest_marker("docker"):
+        reason = why_no_engine()
+        need(reason is None, f"a Docker engine ({reason})")
     if _is_isolated(item):
         need_namespaces()
 
@@ -67,7 +72,7 @@ def pytest_runtest_makereport(call):
 
 
 def _is_isolated(item):
-    return any(item.get_closest_marker(name) for name in ("isolated", "nomad"))
+    return any(item.get_closest_marker(name) for name in ("isolated", "nomad", "docker"))
 
 
 def _reports_from_fork(item):
