@@ -30,7 +30,7 @@ def _task_spec(job: Job, task: TaskBlock) -> TaskSpec:
         restart=RestartPolicy(
             restart.attempts, restart.interval / SECOND, restart.delay / SECOND, Mode(restart.mode)
         ),
-        kill_signal=task.kill_signal,
+        kill_signal=task.kill_signal or "SIGTERM",
         kill_timeout=task.kill_timeout / SECOND,
         shutdown_delay=task.shutdown_delay / SECOND,
         has_artifacts=bool(task.artifacts),

@@ -67,7 +67,7 @@ class TaskBlock(Part):
     meta: dict[str, str] = Field(default_factory=dict)
     lifecycle: Lifecycle | None = None
     leader: bool = False
-    kill_signal: str = "SIGINT"
+    kill_signal: str = "SIGINT"  # empty: the image's, of a docker task that names none
     kill_timeout: int = DEFAULT_KILL_TIMEOUT  # never above MAX_KILL_TIMEOUT
     shutdown_delay: int = 0
     restart: Restart = Field(default_factory=Restart, alias="RestartPolicy")
@@ -87,6 +87,8 @@ class TaskBlock(Part):
 
     @classmethod
     def _inherit(cls, data: dict[str, Any]) -> dict[str, Any]:
+        if data.get("Driver") == "docker":
+            data.setdefault("KillSignal", "")
         if "Services" in data:
             own = {"TaskName": data.get("Name")}
             data["Services"] = [own | stated(service) for service in listed(data["Services"])]

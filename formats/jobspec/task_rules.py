@@ -32,7 +32,7 @@ def task_faults(group: Group, task: TaskBlock) -> Faults:
             work_dir(task, lambda path: "/" if path.startswith("${") else path)
         except ValueError as error:
             yield ("Config", "work_dir"), str(error)
-    if task.kill_signal not in (signals := signal.Signals.__members__):
+    if task.kill_signal and task.kill_signal not in (signals := signal.Signals.__members__):
         hint = suggestion(task.kill_signal, signals)
         yield ("KillSignal",), f'unknown signal "{task.kill_signal}"{hint}'
     if min(task.kill_timeout, task.shutdown_delay) < 0:

@@ -1,7 +1,6 @@
 """The client of a Docker engine. aiodocker is imported, and the engine dialled, at the first call.
 
-A call is never repeated. It raises `EngineRefusal` if the engine said no, `NotInEngine` if that is
-for want of the container or image, and `NoEngineAnswer` if nobody knows whether it was done.
+No call that changes anything is repeated. One that fails raises an `EngineError`.
 """
 
 import asyncio
@@ -10,6 +9,8 @@ import os
 import re
 from collections.abc import AsyncIterator, Mapping
 from typing import TYPE_CHECKING, Any, BinaryIO
+
+from .errors import EngineRefusal, NoEngineAnswer, NotInEngine
 
 if TYPE_CHECKING:
     from aiodocker import Docker
@@ -21,26 +22,6 @@ VERSION_PATIENCE = 5.0
 
 _NO_CONNECTION = 900  # aiodocker's status
 _GATEWAY_ERRORS = (502, 503, 504)  # from a proxy, which cannot know what the engine did
-
-
-class EngineError(OSError):
-    pass
-
-
-class EngineRefusal(EngineError):
-    def __init__(self, message: str, status: int) -> None:
-        super().__init__(message)
-        self.status = status  # of HTTP; 0 for an error in the course of a pull
-
-
-class NotInEngine(EngineRefusal):
-    pass
-
-
-class NoEngineAnswer(EngineError):
-    def __init__(self, message: str, *, was_sent: bool = True) -> None:
-        super().__init__(message)
-        self.was_sent = was_sent
 
 
 class Engine:
