@@ -135,6 +135,10 @@ class Resources(Part):
     networks: tuple[Network, ...] = ()
     devices: tuple[Any, ...] = ()
 
+    @classmethod
+    def _inherit(cls, data: dict[str, Any]) -> dict[str, Any]:
+        return {"CPU": 0} | data if data.get("Cores") else data
+
     @property
     def memory_mb(self) -> int:
         return self.stated_memory_mb or DEFAULT_MEMORY_MB
@@ -257,6 +261,10 @@ class Volume(Part):
     source: str = ""
     read_only: bool = False
     per_alloc: bool = False
+
+    def source_of(self, index: int) -> str:
+        """The name of the host volume that the allocation of this index gets."""
+        return f"{self.source}[{index}]" if self.per_alloc else self.source
 
 
 class VolumeMount(Part):

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from . import exec_config
 from .job import Group, TaskBlock
 from .job_parts import Service
 
@@ -15,7 +16,7 @@ Faults = Iterator[tuple[Where, str, *tuple[str, ...]]]
 DRIVERS = ("docker", "exec", "raw_exec")
 NETWORK_MODES = ("host", "bridge")
 CHECK_TYPES = ("http", "tcp")
-CONFIG_KEYS = ("command", "args", "work_dir")
+RAW_EXEC_KEYS = ("command", "args", "work_dir")
 ADDRESS_MODES = ("auto", "host")  # of a service. The others need a network that no task has here.
 
 
@@ -56,11 +57,13 @@ def in_task(task: TaskBlock) -> Found:
     if task.driver not in DRIVERS:
         yield ("Driver",), f'driver "{task.driver}" (the drivers here are {", ".join(DRIVERS)})'
     else:
+        yield from _unknown_options(task)
         for key, value in task.config.items():
-            if task.driver == "raw_exec" and key not in CONFIG_KEYS:
-                yield ("Config", key), f'raw_exec option "{key}"'
-            elif call := _LATE_CALL.search(str(value)):
-                yield ("Config", key), f'calling "{call[1]}" on the node, in config'
+            if call := _LATE_CALL.search(str(value)):
+                function = (
+                    "a function" if key == "auth" else f'"{call[1]}"'
+                )  # part of a password
+                yield ("Config", key), f"calling {function} on the node, in config"
     if task.vault is not None:
         yield ("Vault",), "vault"
     if task.identity:
@@ -79,6 +82,18 @@ def in_task(task: TaskBlock) -> Found:
             where = ("Resources", "Networks", index, "Mode")
             yield where, f'network mode "{network.mode}" under resources; move it to the group'
     yield from _in_services(task.services)
+
+
+def _unknown_options(task: TaskBlock) -> Found:
+    if task.driver == "docker":
+        from .docker_config import refused  # It takes a while to import.
+
+        yield from ((("Config", key), name) for key, name in refused(task.config))
+    elif task.driver == "exec":
+        yield from exec_config.refused(task)
+    else:
+        unknown = (key for key in task.config if key not in RAW_EXEC_KEYS)
+        yield from ((("Config", key), f'raw_exec option "{key}"') for key in unknown)
 
 
 def _in_services(services: tuple[Service, ...]) -> Found:

@@ -14,7 +14,7 @@ from .job import Job
 from .jobspec.choices import check_choices
 from .jobspec.findings import Findings
 from .jobspec.later_rules import check_later_settings
-from .jobspec.notes import add_notes
+from .jobspec.notes import add_group_notes, add_notes
 from .jobspec.objections import add_objections
 from .jobspec.rules import faults
 from .jobspec.schema import Located
@@ -48,6 +48,7 @@ def load_job(
         raise
     findings.raise_faults()
     add_objections(api, job, findings)
+    add_group_notes(api, job, findings)
     if job.periodic and job.periodic.enabled:
         from .jobspec.schedule_rules import schedule_notes
 

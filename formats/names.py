@@ -38,3 +38,11 @@ def parts_within(task: str, path: str) -> tuple[str, ...] | None:
     if "\0" in path or parts[0] not in (task, SHARED_DIR) or parts[:2] == (SHARED_DIR, "logs"):
         return None
     return parts
+
+
+def hostname_fault(name: str) -> str | None:
+    """Nomad looks only at the lengths, and not at a name that the node fills in."""
+    sizes = [len(label.encode()) for label in name.removesuffix(".").split(".")]
+    if not name or "${" in name or (0 < min(sizes) <= max(sizes) < 64 and len(name) < 256):
+        return None
+    return "is no DNS name, which has 1 to 63 characters between its dots"

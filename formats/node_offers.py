@@ -9,6 +9,8 @@ DEFAULT_CAPABILITIES = frozenset(
         "net_bind_service", "setfcap", "setgid", "setpcap", "setuid", "sys_chroot",
     )
 )  # fmt: skip
+CNI_PLUGINS = ("bridge", "firewall", "host-local", "loopback", "portmap")
+"""Later servers ask a node for each of these before they place a group in bridge mode on it."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,6 +9,7 @@ from typing import Any
 
 from ..hcl.values import from_plain, to_list, to_object, to_text
 from ..job_support import LATER_REFUSED
+from ..node_offers import CNI_PLUGINS
 from ..source import MAX_NESTING, Position, Source, SourceError, suggestion
 from . import schema
 from .findings import Findings
@@ -16,11 +17,12 @@ from .schema import AttributeField, Child, Field, Located, Pairs
 
 _Scan = Callable[[str, int], tuple[Any, int]]
 
-# What servers add for a group's services. Here the services' checks run without either program.
+# What servers add for a group's services and its bridge. A lone node judges those by itself.
 _IMPLIED = (
     ("${attr.consul.version}", "semver"),
     ("${attr.nomad.version}", "semver"),
     ("${attr.nomad.service_discovery}", "="),
+    *((f"${{attr.plugins.cni.version.{name}}}", "semver") for name in CNI_PLUGINS),
 )
 _ONLY_IN_HCL = {"job": ("Tasks", "Vault"), "group": ("Vault",)}
 

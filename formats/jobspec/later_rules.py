@@ -12,6 +12,11 @@ _Found = Iterator[tuple[str, str]]  # a key of the block, and what is wrong
 _ON_EVERY_NODE = ("system", "sysbatch")
 _RECONCILE = ("best_score", "keep_original", "keep_replacement", "longest_running")
 _SERVICE_KINDS = ("api-gateway", "ingress-gateway", "mesh-gateway", "terminating-gateway")
+_ONLY_READER = "single-node-reader-only"
+_ACCESS_MODES = (
+    *(_ONLY_READER, "single-node-writer"),
+    *("single-node-single-writer", "single-node-multi-writer"),
+)
 _ACTION_NAME = re.compile(r"[^\0\s]{1,128}", re.ASCII)
 _IDENTITY_NAME = re.compile(r"[\w-]{1,128}", re.ASCII)
 _MAX_DESCRIPTION, _MAX_NOTES = 1000, 255
@@ -76,6 +81,21 @@ def _resources(block: Located) -> _Found:
         yield "SecretsMB", "secrets must be from 0 to the task's memory"
 
 
+def _volume(volume: Located) -> _Found:
+    if volume["Type"] == "host":
+        yield from _one_of(volume, "AccessMode", "access_mode", _ACCESS_MODES)
+        if volume["AccessMode"] == _ONLY_READER and not volume["ReadOnly"]:
+            yield "AccessMode", f"{_ONLY_READER} needs read_only = true"
+        if volume["MountOptions"] is not None:
+            yield "MountOptions", "a host volume cannot have mount_options"
+    if volume.get("Sticky") and volume["PerAlloc"]:
+        yield "Sticky", "per_alloc and sticky exclude each other"
+
+
+def _volume_mount(mount: Located) -> _Found:
+    yield from _one_of(mount, "SELinuxLabel", "selinux_label", ("z", "Z"))
+
+
 def _service(service: Located) -> _Found:
     identity, is_native = service.get("Identity"), service["Provider"] == "nomad"
     yield from _one_of(service, "Kind", "kind", _SERVICE_KINDS)
@@ -108,6 +128,8 @@ _RULES: dict[str, Callable[[Located], _Found]] = {
     "task": _task,
     "action": _action,
     "resources": _resources,
+    "volume": _volume,
+    "volume_mount": _volume_mount,
     "service": _service,
     "check": _check,
 }

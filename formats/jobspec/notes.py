@@ -1,8 +1,10 @@
 """What a job may say that has no effect on a single node, or not the one it has in Nomad."""
 
-from ..job import MAX_KILL_TIMEOUT
+from ..job import MAX_KILL_TIMEOUT, Group, Job
+from ..job_needs import unmet_needs
 from ..job_parts import HOUR, SECOND
-from ..job_support import ADDRESS_MODES
+from ..job_support import ADDRESS_MODES, Found
+from ..node_offers import NodeOffers
 from .findings import Findings
 from .schema import Field, Located, blocks
 
@@ -16,8 +18,8 @@ _NOTES = {
     **{name: f"{name} has no effect on a single node" for name in _ABOUT_A_CLUSTER},
     "update": "update has no effect: changed tasks are all stopped, then replaced",
     "sticky": "sticky has no effect: a replacement gets new directories",
-    "dns": "dns has no effect on raw_exec tasks",
-    "hostname": "hostname has no effect on raw_exec tasks",
+    "access_mode": "access_mode has no effect here: allocations share a host volume freely",
+    "attachment_mode": "attachment_mode has no effect here",
     "change_script": "change_script never runs: nothing makes a template change",
     "action": "action has no effect: allocward does not run actions",
     "ignore_collision": "ignore_collision holds only within one allocation on a single node",
@@ -39,9 +41,32 @@ _NOMAD_FLOORS = {
 def add_notes(job: Located, findings: Findings) -> None:
     for name, block, fields in blocks(job):
         for field in fields:
+            if (name, field.name) == ("volume", "sticky"):  # It keeps a group to its node.
+                continue
             if field.key in block.places and (note := _note_on(field, block.get(field.key))):
                 findings.note(block.places[field.key], note)
         _note_settings(name, block, findings)
+
+
+def add_group_notes(api: Located, job: Job, findings: Findings) -> None:
+    """`api` is free of faults, and `job` was built from it."""
+    for index, group in enumerate(job.groups):
+        needs = unmet_needs(group, max(group.count, 1), NodeOffers(), str)
+        for where, message in (*needs, *_without_effect(group)):
+            findings.note(api.place_of(("TaskGroups", index, *where)), message)
+
+
+def _without_effect(group: Group) -> Found:
+    for name, volume in group.volumes.items():
+        if volume.type != "host":
+            yield ("Volumes", name), 'a volume without type = "host" has no effect, as in Nomad'
+    drivers = {task.driver for task in group.tasks}
+    for index, network in enumerate(group.networks):
+        if network.dns and "raw_exec" in drivers:
+            yield ("Networks", index, "DNS"), "dns has no effect on raw_exec tasks"
+        if network.hostname and not (network.mode == "bridge" and drivers == {"docker"}):
+            message = "hostname has an effect only on docker tasks in bridge mode"
+            yield ("Networks", index, "Hostname"), message
 
 
 def _note_on(field: Field, value: object) -> str | None:

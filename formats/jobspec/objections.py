@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from ..job import DEFAULT_KILL_TIMEOUT, Group, Job
 from ..job_parts import Service, Update, stated
 from ..job_support import Found, Where
+from ..names import hostname_fault
 from .findings import Findings
 from .schema import Located, blocks
 
@@ -79,6 +80,9 @@ def _in_group(api: Located, index: int, group: Group, kind: str) -> Found:
     if given["Update"] or (api["Update"] and any(api["Update"].values())):
         where = (*here, "Update") if given["Update"] else ("Update",)
         yield from ((where, f"{what} in update") for what in _in_update(update))
+    for number, network in enumerate(group.networks):
+        if fault := hostname_fault(network.hostname):
+            yield (*here, "Networks", number, "Hostname"), f"a hostname that {fault}"
     yield from _in_services(here, group.services, "a group", "driver")
     for number, task in enumerate(group.tasks):
         where = (*here, "Tasks", number)

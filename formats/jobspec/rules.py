@@ -8,8 +8,9 @@ from ..constraints import constraint_fault
 from ..job import Group, Job, TaskBlock
 from ..job_parts import SECOND, Constraint, RescheduleBlock, Restart, Service, ServiceCheck
 from ..job_support import Faults, Found, Where, in_group, in_task
-from ..names import name_fault
+from ..names import hostname_fault, name_fault
 from .task_rules import task_faults
+from .volume_rules import mount_faults, volume_faults
 
 MAX_COUNT = 10_000
 
@@ -89,6 +90,10 @@ def _group_faults(job: Job, group: Group) -> Faults:
     yield from _within(("RestartPolicy",), _restart_faults(group.restart))
     yield from _within(("ReschedulePolicy",), _reschedule_faults(group.reschedule))
     yield from _port_faults(group)
+    yield from volume_faults(job, group)
+    for index, network in enumerate(group.networks):
+        if network.mode == "bridge" and (fault := hostname_fault(network.hostname)):
+            yield ("Networks", index, "Hostname"), f"the hostname {fault}"
     yield from _services_faults(group, None)
     for index, task in enumerate(group.tasks):
         yield from _within(("Tasks", index), _faults_in_task(group, task))
@@ -96,6 +101,7 @@ def _group_faults(job: Job, group: Group) -> Faults:
 
 def _faults_in_task(group: Group, task: TaskBlock) -> Faults:
     yield from task_faults(group, task)
+    yield from mount_faults(group, task)
     yield from _refusals(in_task(task))
     yield from _constraint_faults(task.constraints)
     yield from _services_faults(group, task)
@@ -141,7 +147,7 @@ def _port_faults(group: Group) -> Faults:
     requests = group.port_requests()
     owners = {task.name: ("Tasks", n, "Resources") for n, task in enumerate(group.tasks)}
     labels = Counter((owner, port.label) for owner, port in requests)
-    numbers: set[int] = set()
+    taken: set[tuple[str, int]] = set()
     for owner, port in requests:
         where: Where = (*owners.get(owner or "", ()), "Networks")
         if not (0 <= port.static <= 65535 and -1 <= port.to <= 65535):
@@ -149,10 +155,11 @@ def _port_faults(group: Group) -> Faults:
         if labels[owner, port.label] > 1 or (owner and labels[None, port.label]):
             yield where, f'there are two ports named "{port.label}"', *_PORT_LABELS
         # As in Nomad, the later port needs the setting, and a task's ports cannot have it.
-        if port.static and port.static in numbers and (owner or not port.ignore_collision):
-            needs = "Networks.ReservedPorts.IgnoreCollision"
-            yield where, f"the static port {port.static} is asked for twice", needs
-        numbers.add(port.static)
+        asked = port.host_network, port.static
+        if port.static and asked in taken and (owner or not port.ignore_collision):
+            needs = "Networks.ReservedPorts.IgnoreCollision", "Networks.ReservedPorts.HostNetwork"
+            yield where, f"the static port {port.static} is asked for twice", *needs
+        taken.add(asked)
 
 
 def _services_faults(group: Group, task: TaskBlock | None) -> Faults:

@@ -3,6 +3,7 @@
 import re
 import signal
 
+from .. import exec_config
 from ..artifact_source import parse_source
 from ..command_line import command_line, work_dir
 from ..job import Group, TaskBlock
@@ -23,15 +24,7 @@ _KNOWN_DIRECTORIES = {
 def task_faults(group: Group, task: TaskBlock) -> Faults:
     if fault := task_name_fault(task.name):
         yield (), f"the task's name {fault}"
-    if task.driver == "raw_exec":
-        try:
-            command_line(task)
-        except ValueError as error:
-            yield ("Config", "args" if task.config.get("command") else "command"), str(error)
-        try:  # What the node fills in is judged when the task starts.
-            work_dir(task, lambda path: "/" if path.startswith("${") else path)
-        except ValueError as error:
-            yield ("Config", "work_dir"), str(error)
+    yield from _config_faults(task)
     if task.kill_signal and task.kill_signal not in (signals := signal.Signals.__members__):
         hint = suggestion(task.kill_signal, signals)
         yield ("KillSignal",), f'unknown signal "{task.kill_signal}"{hint}'
@@ -44,10 +37,32 @@ def task_faults(group: Group, task: TaskBlock) -> Faults:
     yield from _file_faults(task)
 
 
+def _config_faults(task: TaskBlock) -> Faults:
+    if task.driver == "docker":
+        from ..docker_config import invalid
+
+        yield from ((("Config", key), message) for key, message in invalid(task.config))
+    elif task.driver == "exec":
+        yield from ((where, message, "Config") for where, message in exec_config.faults(task))
+    elif task.driver == "raw_exec":
+        try:
+            command_line(task)
+        except ValueError as error:
+            yield ("Config", "args" if task.config.get("command") else "command"), str(error)
+        try:  # What the node fills in is judged when the task starts.
+            work_dir(task, lambda path: "/" if path.startswith("${") else path)
+        except ValueError as error:
+            yield ("Config", "work_dir"), str(error)
+
+
 def _resource_faults(group: Group, task: TaskBlock) -> Faults:
     resources, logs = task.resources, task.logs
     if resources.cpu < 0:
         yield ("Resources", "CPU"), "cpu cannot be negative"
+    if resources.cores < 0:
+        yield ("Resources", "Cores"), "cores cannot be negative"
+    elif resources.cores and resources.cpu > 0:
+        yield ("Resources", "Cores"), "a task takes either cpu or cores"
     if resources.memory_mb < MIN_MEMORY_MB:
         yield ("Resources", "MemoryMB"), f"memory must be at least {MIN_MEMORY_MB}"
     if 0 < resources.memory_max_mb < resources.memory_mb:

@@ -24,7 +24,7 @@ def volume_binds(
         if request is None:
             message = f'volumes: the group has no volume "{mount.volume}"'
             raise PrepareError(message, False, HOOK_FAILED)
-        name = f"{request.source}[{assignment.index}]" if request.per_alloc else request.source
+        name = request.source_of(assignment.index)
         offered = node.offers.host_volumes.get(name)
         if offered is None:
             message = f'volumes: this node has no host volume "{name}"'
