@@ -17,6 +17,11 @@ class Port:
     to: int = 0
     task: str | None = None  # set for a port under a task's resources: two tasks may share a label
 
+    @property
+    def inside(self) -> int:
+        """Its number in the allocation's or the container's own network."""
+        return self.to if self.to > 0 else self.port
+
 
 @dataclass(frozen=True, slots=True)
 class Assignment:

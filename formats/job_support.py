@@ -17,7 +17,7 @@ DRIVERS = ("docker", "exec", "raw_exec")
 NETWORK_MODES = ("host", "bridge")
 CHECK_TYPES = ("http", "tcp")
 RAW_EXEC_KEYS = ("command", "args", "work_dir")
-ADDRESS_MODES = ("auto", "host")  # of a service. The others need a network that no task has here.
+ADDRESS_MODES = ("auto", "host")  # of a service. The others need bridge mode or a container.
 
 
 class LaterSetting(NamedTuple):

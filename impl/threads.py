@@ -16,10 +16,11 @@ class Background:
     def __init__(self) -> None:
         self._jobs: set[asyncio.Task[None]] = set()
 
-    def start(self, work: Coroutine[None, None, None]) -> None:
+    def start(self, work: Coroutine[None, None, None]) -> asyncio.Task[None]:
         job = asyncio.create_task(work)
         self._jobs.add(job)
         job.add_done_callback(self._jobs.discard)
+        return job
 
     def is_idle(self) -> bool:
         return not self._jobs

@@ -32,7 +32,7 @@ log = logging.getLogger("allocward")
 
 class ClusterPlane:
     def __init__(self, site: Site, cluster: Cluster) -> None:
-        self._agent, self._host = site.agent, site.host
+        self._agent, self._host, self._data_dir = site.agent, site.host, site.data_dir
         self._node = site.host.node = joined(site.node, site.data_dir)
         self._secret = node_secret(site.data_dir, site.node.id)
         self.servers = Servers(cluster, self._secret, self._serve)
@@ -95,7 +95,7 @@ class ClusterPlane:
 
     def flush(self) -> None:
         for held in self._changed.values():
-            self._outbox.report(shapes.report_of(held, self._node.id))
+            self._outbox.report(shapes.report_of(held, self._node.id, self._data_dir))
         for alloc_id in self._stirred.union(self._changed):
             self._observe_health(alloc_id)
         self._changed, self._stirred = {}, set()
@@ -179,7 +179,8 @@ class ClusterPlane:
     def _report_health(self, alloc_id: str, notice: Notice | None) -> None:
         held, healthy = self._agent.held[alloc_id], self._health[alloc_id].verdict
         if healthy is not None:
-            self._outbox.report(shapes.report_of(held, self._node.id) | shapes.verdict(healthy))
+            report = shapes.report_of(held, self._node.id, self._data_dir)
+            self._outbox.report(report | shapes.verdict(healthy))
         if notice:
             self._agent.post(alloc_id, Event(On.NOTICE, notice=notice))
 

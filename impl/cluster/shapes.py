@@ -1,7 +1,9 @@
 """Allocations as the servers send them, and as they want them reported."""
 
+import contextlib
 import re
 import time
+from pathlib import Path
 from typing import NamedTuple
 
 from pydantic import ValidationError
@@ -16,7 +18,10 @@ from ...formats.sent_fields import refused_fields
 from ...model.cluster import is_counted_on
 from ...model.events import ClientStatus, Copy, EventType
 from ...model.status import DESCRIPTIONS, client_status
+from ..network.namespace import INTERFACE
+from ..network.records import network_of
 from ..ports import Held
+from ..prepare.layout import alloc_dir
 from .answers import AllocatedResources, AllocationHead, WholeAllocation
 from .wire import Message, go_time
 
@@ -127,10 +132,13 @@ def _refuse_what_would_be_lost(sent_job: Message, group: Group) -> None:
     disk = group.ephemeral_disk
     if disk.sticky or disk.migrate:  # Run without it, each update would silently lose the data.
         raise NotImplementedError("sticky or migrate in ephemeral_disk")
-    for service in _services_of(group):
-        if service.address_mode not in ADDRESS_MODES:  # Others would be sent to the wrong address.
-            mode = f'address_mode = "{service.address_mode}"'
-            raise NotImplementedError(f'{mode} in service "{service.name}"')
+    owners = [(group.services, "alloc" if group.has_network else None)]
+    owners += [(t.services, "driver" if t.driver == "docker" else None) for t in group.tasks]
+    for services, inner_mode in owners:
+        for service in services:
+            if service.address_mode not in (*ADDRESS_MODES, inner_mode):  # It has no such address.
+                mode = f'address_mode = "{service.address_mode}"'
+                raise NotImplementedError(f'{mode} in service "{service.name}"')
     if fields := refused_fields(sent_job, group.name):
         raise NotImplementedError(", ".join(fields))
 
@@ -147,7 +155,7 @@ def _ports(resources: AllocatedResources) -> tuple[Port, ...]:
     return tuple(ports)
 
 
-def report_of(held: Held, node_id: str) -> Message:
+def report_of(held: Held, node_id: str, data_dir: Path) -> Message:
     status = client_status(held.entry)
     states = task_states(held.entry, held.histories)
     for name, state in states.items():
@@ -162,7 +170,16 @@ def report_of(held: Held, node_id: str) -> Message:
         "ClientStatus": str(status),
         "ClientDescription": DESCRIPTIONS.get(status, ""),
         "TaskStates": states,
+        "NetworkStatus": _network_status(held, data_dir),
     }
+
+
+def _network_status(held: Held, data_dir: Path) -> Message | None:
+    if held.assignment and held.assignment.group.has_network:
+        with contextlib.suppress(OSError):
+            address = network_of(alloc_dir(data_dir, held.id)).address
+            return {"InterfaceName": INTERFACE, "Address": address, "DNS": {}}
+    return None
 
 
 def verdict(healthy: bool) -> Message:

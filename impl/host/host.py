@@ -13,6 +13,7 @@ from ...model import effects as fx
 from ...model.events import Event, On
 from ..descriptors import Descriptors
 from ..drivers.protocol import Driver
+from ..network.lifetime import NetworkMaker
 from ..ports import CheckResult, Held, Post, Usage
 from ..prepare.errors import reason
 from ..prepare.layout import alloc_dir
@@ -21,6 +22,7 @@ from ..prepare.services import resolve_services
 from ..retries import Retries
 from ..threads import in_thread_or_here
 from .checks import Checks
+from .networks import Networks
 from .runs import TaskRuns, task_of
 
 MAX_REMOVALS = 4
@@ -41,6 +43,8 @@ class NodeHost:
         self.check_listeners: list[Callable[[str], None]] = []
         self.removal_failures: dict[str, str] = {}
         self.runs = TaskRuns(post, data_dir, descriptors, drivers)
+        self._networks = Networks(post, NetworkMaker(data_dir, node.offers))
+        self.runs.mend_network = lambda assignment: self._networks.mend(assignment, self.node)
         self._post, self._data_dir, self._drivers = post, data_dir, drivers.values()
         self._checks = Checks(self._unhealthy, self._checks_changed, descriptors.for_checks)
         self._registrations = Retries("checks")
@@ -55,6 +59,7 @@ class NodeHost:
         self._checks.close()
         self._registrations.close()
         await self.runs.close()
+        await self._networks.close()
         for driver in self._drivers:
             await driver.close()
 
@@ -68,6 +73,10 @@ class NodeHost:
             case fx.Remove():
                 self.removal_failures.pop(held.id, None)
                 self.runs.jobs.start(self._remove(held.id))
+            case fx.SetUp() if held.assignment:
+                self._networks.set_up(held.assignment, self.node)
+            case fx.TearDown() if held.assignment:
+                self._networks.tear_down(held.assignment)
             case fx.Act(task=str(task)) if held.assignment:
                 self.runs.perform(held.assignment, task, self.node, act)
 
@@ -84,7 +93,8 @@ class NodeHost:
 
     def is_idle(self) -> bool:
         """Whether every driver is ready and every act has been answered. Checks do not count."""
-        return self.runs.is_idle() and all(driver.is_idle() for driver in self._drivers)
+        is_answered = self.runs.is_idle() and self._networks.jobs.is_idle()
+        return is_answered and all(driver.is_idle() for driver in self._drivers)
 
     def usage(self, alloc_id: str) -> dict[str, Usage]:
         return self.runs.usage(alloc_id)

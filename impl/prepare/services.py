@@ -6,6 +6,7 @@ from typing import NamedTuple
 from ...formats.assignment import Assignment, NodeInfo, Port
 from ...formats.job import TaskBlock
 from ...formats.job_parts import Service, ServiceCheck
+from ..network.records import container_address, network_of
 from .environment import Environment, environment_of
 from .records import rendered_variables
 
@@ -39,7 +40,18 @@ def resolve_services(
     environment = environment_of(assignment, task, node, alloc_dir.absolute())
     environment.variables.update(rendered_variables(alloc_dir, task))
     ports = assignment.ports_of(task.name if task else None)
-    return tuple(_service(service, assignment, task, environment, ports) for service in services)
+    inner = _inner_addresses(assignment, task, alloc_dir)
+    return tuple(_service(each, assignment, task, environment, ports, inner) for each in services)
+
+
+def _inner_addresses(
+    assignment: Assignment, task: TaskBlock | None, alloc_dir: Path
+) -> dict[str, str]:
+    """By `address_mode`, those that it has beside the host's."""
+    inner = {"alloc": network_of(alloc_dir).address} if assignment.group.has_network else {}
+    if task and task.driver == "docker":
+        inner["driver"] = container_address(alloc_dir, task.name) or inner.get("alloc", "")
+    return inner
 
 
 def _service(
@@ -48,16 +60,26 @@ def _service(
     task: TaskBlock | None,
     environment: Environment,
     ports: dict[str, Port],
+    inner: dict[str, str],
 ) -> ResolvedService:
     fill = environment.fill
+
+    def endpoint(label: str, mode: str, default: str) -> tuple[str, int]:
+        """`default` is the address of a port that is given by its number."""
+        label, address = fill(label), fill(service.address)
+        port, number = ports.get(label), int(label) if label.isdecimal() else 0
+        if inner.get(mode):
+            return inner[mode], port.inside if port else number
+        return (address or port.ip, port.port) if port else (address or default, number)
+
     own = environment.lookup("attr.unique.network.ip-address") or _LOOPBACK
-    address, port = _endpoint(service, service.port_label, environment, ports, own)
+    address, port = endpoint(service.port_label, service.address_mode, own)
     name = fill(_full_name(service.name, assignment, task))
     checks = tuple(
         ResolvedCheck(
             _filled(check, _full_name(check.name, assignment, task), environment),
-            *_endpoint(service, check.port_label, environment, ports, _LOOPBACK),
-            _address_fault(service, check),
+            *endpoint(check.port_label, check.address_mode, _LOOPBACK),
+            _address_fault(service, check, inner),
         )
         for check in service.checks
     )
@@ -77,24 +99,15 @@ def _full_name(name: str, assignment: Assignment, task: TaskBlock | None) -> str
     return name or base
 
 
-def _endpoint(
-    service: Service, label: str, environment: Environment, ports: dict[str, Port], default: str
-) -> tuple[str, int]:
-    """`default` is the address of a port that is given by its number."""
-    label, address = environment.fill(label), environment.fill(service.address)
-    if label in ports:
-        return address or ports[label].ip, ports[label].port
-    return address or default, int(label) if label.isdecimal() else 0
-
-
-def _address_fault(service: Service, check: ServiceCheck) -> str:
+def _address_fault(service: Service, check: ServiceCheck, inner: dict[str, str]) -> str:
     if service.provider != "nomad":
         return ""
-    if check.address_mode in ("alloc", "alloc_ipv6"):
-        mode = f'address_mode = "{check.address_mode}"'
-        return f"{mode} cannot be used: the allocation has no network of its own"
-    if check.address_mode == "host" and service.address:
-        return 'address_mode = "host" cannot be used with the service\'s own address'
+    mode = f'address_mode = "{check.address_mode}"'
+    if check.address_mode in ("alloc", "alloc_ipv6") and check.address_mode not in inner:
+        lacks = "IPv6 address" if "alloc" in inner else "network of its own"
+        return f"{mode} cannot be used: the allocation has no {lacks}"
+    if check.address_mode in ("host", "alloc") and service.address:
+        return f"{mode} cannot be used with the service's own address"
     return ""
 
 

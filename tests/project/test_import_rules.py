@@ -22,7 +22,7 @@ PIPELINE = ["readers", "histories", "conformance", "causes", "signatures", "repo
 # Which parts of impl/ and cli/ may import each part of the real host, apart from itself.
 USERS = {
     "impl.host": {"impl.supervisor"},
-    "impl.drivers": {"impl.supervisor", "impl.host"},
+    "impl.drivers": {"impl.supervisor", "impl.host", "impl.network"},
     "impl.drivers.docker": {"impl.supervisor", "impl.network"},
     "impl.drivers.raw_exec": {"impl.supervisor"},
     "impl.linux": {"impl.supervisor", "impl.drivers.raw_exec"},

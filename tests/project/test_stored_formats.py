@@ -12,6 +12,7 @@ from allocward.formats.errors import InputError
 from allocward.impl.cluster import secret
 from allocward.impl.keeper import journal
 from allocward.impl.linux import cgroups
+from allocward.impl.network import records as network_records
 from allocward.impl.prepare import records
 from allocward.impl.store import database
 from allocward.properties import scenario
@@ -36,6 +37,12 @@ def test_the_keepers_journal(folder):
 
 def test_a_preparation_record(folder):
     assert records.load_record(folder, "web") == records.Progress(True, 2, True, {"K": "v"})
+
+
+def test_a_network_record(folder):
+    assert network_records.network_of(folder) == ("/run/netns/allocward-a", "c0", "172.26.80.2")
+    record = network_records.load_network(folder)
+    assert (record.bridge, record.pause_pid, record.is_whole) == ("allocward", 7, True)
 
 
 def test_the_node_secret(folder):
@@ -101,6 +108,7 @@ def test_newer_lines_are_noticed_deep_in_a_large_log(monkeypatch):
         ("`events/`", event_log.FORMAT_VERSION),
         ("Scenarios", scenario.FORMAT_VERSION),
         ("`.prepared/`", records.VERSION),
+        ("`.prepared/network`", network_records.VERSION),
         ("`keeper/cgroups.json`", cgroups.VERSION),
     ],
 )

@@ -1,0 +1,42 @@
+"""Bridge mode on real plugins and iptables. For isolated tests only."""
+
+import json
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from allocward.formats.node_offers import BridgeOptions
+from allocward.impl.network import leases, namespace
+from allocward.impl.network.plugins import why_no_bridge
+from allocward.properties.lab import namespaces
+from support.needs import need
+
+SHARED_CHAINS = re.compile(r"(-N|.* -j) CNI-(FORWARD|HOSTPORT-\w+)$|-A CNI-HOSTPORT-(MASQ|SETMARK)")
+
+
+def sh(script):
+    return subprocess.check_output(f"PATH=$PATH:/usr/sbin:/sbin; {script}", shell=True, text=True)
+
+
+@pytest.fixture
+def own_machine():
+    """What agents share on a machine is this test's alone."""
+    reason = why_no_bridge(BridgeOptions().cni_path)
+    need(namespaces.is_real_root() and not reason, f"root and the CNI plugins ({reason})")
+    assert not namespaces.other_interfaces()
+    sh("mount -n -t tmpfs tmpfs /run && mount -n -t tmpfs tmpfs /var/lib")
+
+
+def traces():
+    """All that the kernel and the disk hold of bridge mode, but for the plugins' shared chains."""
+    links = [link["ifname"] for link in json.loads(sh("ip -json link"))]
+    rules = sh("iptables -S && iptables -t nat -S").splitlines()
+    return [
+        *(name for name in links if name.startswith(("veth", "allocward"))),
+        *(r for r in rules if re.search("CNI-|ALLOCWARD", r) and not SHARED_CHAINS.match(r)),
+        *re.findall(r"/run/netns/\S+", Path("/proc/self/mounts").read_text()),
+        *map(str, namespace.DIRECTORY.glob("*")),
+        *map(str, leases.DIRECTORY.glob("[0-9]*")),
+    ]
