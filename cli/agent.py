@@ -39,6 +39,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help=f"keep the logs of this many finished allocations (default: {MAX_FINISHED})",
     )
+    agent_options.add_offer_arguments(parser)
     cluster_options.add_arguments(parser)
 
 

@@ -10,6 +10,8 @@ from ..formats.phrases import printable
 from .arguments import pair
 
 if TYPE_CHECKING:
+    from pathlib import Path
+
     from ..impl.supervisor import Settings
 
 Parser = argparse.ArgumentParser
@@ -88,6 +90,52 @@ def add_node_arguments(parser: Parser) -> Callable[..., object]:
     node.add_argument("--node-class", default="", metavar="NAME", help="(default: none)")
     add_meta(node.add_argument, "gives ${meta.KEY}; may be repeated")
     return node.add_argument
+
+
+def add_offer_arguments(parser: Parser) -> None:
+    group = parser.add_argument_group("what jobs may use of this machine")
+    group.add_argument(
+        "-config",
+        "--config",
+        action="append",
+        type=_path,
+        metavar="PATH",
+        help="read a Nomad client's configuration, a file or a directory; may be repeated, "
+        "and flags win over it",
+    )
+    for flag, metavar, meaning in (
+        ("--host-volume", "NAME=PATH", "a host volume, read-only if PATH ends in :ro"),
+        ("--host-network", "NAME=CIDR", "a host network, by a range or the name of an interface"),
+    ):
+        group.add_argument(
+            flag,
+            action="append",
+            default=[],
+            type=pair,
+            metavar=metavar,
+            help=f"{meaning}; may be repeated",
+        )
+    for flag, meaning in (
+        ("--allow-privileged", "privileged containers"),
+        ("--allow-devices", "the host's devices in containers"),
+        ("--allow-host-paths", "any path of the host, and Docker's volumes, in containers"),
+    ):
+        group.add_argument(flag, action="store_true", help=meaning)
+    group.add_argument(
+        "--allow-caps",
+        action="append",
+        default=[],
+        metavar="NAME,...",
+        help="further capabilities for the cap_add of docker and exec, or all",
+    )
+
+
+def _path(text: str) -> "Path":
+    from pathlib import Path
+
+    if not text:  # It would mean the current directory.
+        raise argparse.ArgumentTypeError("is empty")
+    return Path(text)
 
 
 def add_meta(add_argument: Callable[..., object], meaning: str) -> None:

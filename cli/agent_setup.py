@@ -15,7 +15,7 @@ from ..impl.cluster import options
 from ..impl.cluster.options import Cluster
 from ..impl.cluster.tls import TlsFile, load_tls
 from ..impl.supervisor import Settings
-from . import agent_options
+from . import agent_offers, agent_options
 from .agent_log import LEVELS
 
 # By flag, the setting that stands in for it.
@@ -56,6 +56,7 @@ def read_setup(args: argparse.Namespace) -> AgentSetup:
     }
     servers = None if args.servers is None else options.addresses(args.servers)
     meta, reserved, checks_name, remarks = {}, options.Reserved(), True, []
+    offers = settings.offers
     if args.config:
         from ..impl.cluster.agent_config import AgentConfig
 
@@ -65,14 +66,17 @@ def read_setup(args: argparse.Namespace) -> AgentSetup:
             is_wanted = flag not in _TLS_FLAGS or config.is_on("tls.rpc")
             if flag not in given and is_wanted and (item := config.setting(name)):
                 given[flag] = _Given(f"{item.at}: {item.key}", item.text())
-        if not (servers := servers or config.servers()):
+        servers = servers or config.servers() or None
+        if servers is None and not config.suits_a_lone_node():
             raise InputError(
                 "the configuration names no server's address in client.servers or "
                 "client.server_join, and allocward asks neither Consul nor a cloud: give --servers"
             )
         if config.is_on("tls.rpc") and given.keys().isdisjoint(_TLS_FLAGS):
             raise InputError("tls.rpc is on, but there is no ca_file, cert_file or key_file")
-        meta, reserved, remarks = config.meta(), config.reserved(), list(config.remarks())
+        meta, reserved = config.meta(), config.reserved()
+        offers, remarks = agent_offers.configured(config, settings.data_dir)
+        remarks[:0] = config.remarks(args.docker) if servers else config.remarks_when_alone()
         checks_name = config.checks_server_name()
 
     _check(given)
@@ -87,6 +91,7 @@ def read_setup(args: argparse.Namespace) -> AgentSetup:
         network_interface=texts.get("network_interface", Settings.network_interface),
         meta=meta | dict(args.meta),
         max_finished=args.max_finished,
+        offers=agent_offers.with_flags(offers, args, settings.data_dir),
     )
     level = LEVELS[texts["log_level"].upper()] if "log_level" in texts else logging.INFO
     if servers is None:

@@ -42,14 +42,15 @@ def add_job_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def load(args: argparse.Namespace) -> "Job":
-    return load_file(args).job
+    """For an agent, which knows what it allows."""
+    return load_file(args, with_needs=False).job
 
 
-def load_file(args: argparse.Namespace) -> "JobFile":
+def load_file(args: argparse.Namespace, *, with_needs: bool = True) -> "JobFile":
     """Prints the file's notes on standard error."""
     from ..formats.jobfile import load_job
 
-    loaded = load_job(args.file, dict(args.var), args.var_file, os.environ)
+    loaded = load_job(args.file, dict(args.var), args.var_file, os.environ, with_needs=with_needs)
     for note in loaded.notes:
         print(f"note: {printable(note)}", file=sys.stderr)
     return _in_its_namespace(loaded, namespace(args))

@@ -3,6 +3,7 @@
 import argparse
 import asyncio
 import contextlib
+import dataclasses
 import logging
 import signal
 import time
@@ -20,7 +21,7 @@ from ..impl.supervisor import NodeSupervisor, Settings, assemble
 from ..model.durations import go_duration
 from ..model.events import ClientStatus
 from ..model.status import client_status
-from . import agent_options, exits, job_options
+from . import agent_offers, agent_options, exits, job_options
 from .agent_log import start_logging
 from .plain import timestamp
 from .run_display import Display
@@ -29,12 +30,13 @@ from .run_display import Display
 def configure(parser: argparse.ArgumentParser) -> None:
     job_options.add_job_arguments(parser)
     agent_options.add_node_arguments(parser)
+    agent_options.add_offer_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> int:
     job = Job.from_json(job_options.load(args).to_json())  # as the store will give it back
-    settings = agent_options.settings(args)
     start_logging(logging.WARNING)
+    settings = _settings(args)
     try:
         with contextlib.closing(Display(settings.data_dir)) as display:
             return asyncio.run(_supervise(job, settings, display))
@@ -46,10 +48,25 @@ def run(args: argparse.Namespace) -> int:
         ) from None
 
 
+def _settings(args: argparse.Namespace) -> Settings:
+    """Of a configuration it takes only what the node offers."""
+    settings = agent_options.settings(args)
+    offers = settings.offers
+    if args.config:
+        from ..impl.cluster.agent_config import OFFERS, AgentConfig
+
+        config = AgentConfig(args.config, OFFERS)
+        offers, remarks = agent_offers.configured(config, settings.data_dir)
+        for remark in (*config.unused(), *remarks):
+            logging.getLogger("allocward").warning("%s", remark)
+    offers = agent_offers.with_flags(offers, args, settings.data_dir)
+    return dataclasses.replace(settings, offers=offers)
+
+
 async def _supervise(job: Job, settings: Settings, display: Display) -> int:
     watch = _Watch(job, display)
     async with assemble(settings, wrap_store=lambda s: _Observed(s, watch.see)) as supervisor:
-        watch.begin(supervisor)
+        await watch.begin(supervisor)
         await supervisor.run()
     ending = "has failed" if watch.failed else "is stopped" if watch.stopping else "has ended"
     display.say(f"Job {job_key(job)} {ending}.")
@@ -84,9 +101,10 @@ class _Watch:
         self.failed = self.stopping = False
         self._job, self._key, self._display = job, job_key(job), display
 
-    def begin(self, supervisor: NodeSupervisor) -> None:
+    async def begin(self, supervisor: NodeSupervisor) -> None:
         assert isinstance(supervisor.plane, EmbeddedPlane)
         self._supervisor, self._plane = supervisor, supervisor.plane
+        await self._plane.look_for(self._job)
         loop = asyncio.get_running_loop()
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             # Under nohup, a hang-up is to change nothing.

@@ -77,7 +77,9 @@ def _job_status(job: View) -> str:
     if job["NextReschedule"]:
         remarks.append(f"reschedules at {timestamp(job['NextReschedule'])}")
     if job["WaitingForPorts"]:
-        remarks.append(f"{counted(job['WaitingForPorts'], 'allocation')} waiting for a port")
+        remarks.append(
+            f"{counted(job['WaitingForPorts'], 'allocation')} waiting for a port or a core"
+        )
     return f"{job['Status']} ({', '.join(remarks)})" if remarks else str(job["Status"])
 
 

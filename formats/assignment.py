@@ -1,7 +1,7 @@
 """One allocation as it was placed, and the node that it was placed on."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, MutableMapping
 from dataclasses import asdict, dataclass, field
 from typing import Self
 
@@ -65,11 +65,12 @@ class NodeInfo:
     region: str = "global"
     node_class: str = ""
     meta: Mapping[str, str] = field(default_factory=dict)
-    attributes: Mapping[str, str] = field(default_factory=dict)
+    attributes: MutableMapping[str, str] = field(default_factory=dict)  # Docker's come and go.
     is_joined: bool = False  # to a cluster, whose servers allocate its resources
     pool: str = "default"
     network_interface: str = ""  # empty: that of the default route
     offers: NodeOffers = field(default_factory=NodeOffers)
+    cores: tuple[int, ...] = ()  # that tasks can reserve
 
     def variable(self, name: str) -> str | None:
         """The value of `${node.*}`, `${attr.*}` or `${meta.*}`, if the node has it."""

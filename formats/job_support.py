@@ -60,9 +60,7 @@ def in_task(task: TaskBlock) -> Found:
         yield from _unknown_options(task)
         for key, value in task.config.items():
             if call := _LATE_CALL.search(str(value)):
-                function = (
-                    "a function" if key == "auth" else f'"{call[1]}"'
-                )  # part of a password
+                function = "a function" if key == "auth" else f'"{call[1]}"'  # part of a password
                 yield ("Config", key), f"calling {function} on the node, in config"
     if task.vault is not None:
         yield ("Vault",), "vault"

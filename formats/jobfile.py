@@ -36,6 +36,8 @@ def load_job(
     variables: Mapping[str, str] | None = None,
     var_files: Sequence[Path] = (),
     environ: Mapping[str, str] | None = None,
+    *,
+    with_needs: bool = True,  # Note what an agent would have to offer or allow.
 ) -> JobFile:
     """Raises InputError, with the file and line of each fault. The path `-` is standard input."""
     findings = Findings()
@@ -48,7 +50,7 @@ def load_job(
         raise
     findings.raise_faults()
     add_objections(api, job, findings)
-    add_group_notes(api, job, findings)
+    add_group_notes(api, job, findings, with_needs=with_needs)
     if job.periodic and job.periodic.enabled:
         from .jobspec.schedule_rules import schedule_notes
 

@@ -51,3 +51,4 @@ class NodeOffers:
     docker: DockerOptions = DockerOptions()
     exec: ExecOptions = field(default_factory=ExecOptions)
     bridge: BridgeOptions = BridgeOptions()
+    reserved_cores: frozenset[int] = frozenset()  # for the system, so no task can reserve them

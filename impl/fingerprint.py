@@ -1,6 +1,8 @@
 """What this machine is and has, under the names that Nomad's constraints use."""
 
+import array
 import fcntl
+import ipaddress
 import os
 import platform
 import re
@@ -8,15 +10,21 @@ import shutil
 import signal
 import socket
 import struct
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from ..formats.errors import InputError
+from ..formats.job_support import DRIVERS
 
 _ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64", "i686": "386", "armv7l": "arm"}
 _ASSUMED_MHZ = 1000  # for processors that do not tell, as many ARM ones do not
 _ASSUMED_MBITS = 1000  # as in Nomad, for interfaces that do not tell
-_SIOCGIFADDR = 0x8915
+_SIOCGIFCONF, _SIOCGIFADDR = 0x8912, 0x8915
+_IFREQ_BYTES = 16 + struct.calcsize("LLHBBB0L")
+_MAX_ADDRESSES = 4096
+
+AddressRange = ipaddress.IPv4Network | ipaddress.IPv6Network
 
 
 class NodeResources(NamedTuple):
@@ -40,7 +48,8 @@ def attributes(interface: str = "") -> dict[str, str]:
         "cpu.modelname": _cpu_field("model name"),
         "cpu.numcores": _cores(),
         "cpu.totalcompute": _core_mhz() * _cores(),
-        "driver.raw_exec": 1,
+        # Whether there is a `docker` is for its engine to say.
+        **{f"driver.{name}": 1 for name in DRIVERS if name != "docker" and not why_no_driver(name)},
         "kernel.arch": system.machine,
         "kernel.name": system.sysname.lower(),
         "kernel.version": system.release,
@@ -53,6 +62,16 @@ def attributes(interface: str = "") -> dict[str, str]:
         "unique.network.ip-address": network(interface).ip,
     }
     return {name: str(value) for name, value in found.items() if value}
+
+
+def why_no_driver(name: str) -> str | None:
+    if name == "exec" and os.geteuid() != 0:
+        return "the exec driver needs an agent that runs as root, to make namespaces and mounts"
+    return None
+
+
+def reservable_cores(reserved: frozenset[int]) -> tuple[int, ...]:
+    return tuple(sorted(os.sched_getaffinity(0) - reserved))
 
 
 def resources(data_dir: Path) -> NodeResources:
@@ -73,6 +92,33 @@ def network(interface: str = "") -> HostNetwork:
             continue
         return HostNetwork(device, ip, f"{ip}/32")
     return HostNetwork("lo", "127.0.0.1", "127.0.0.1/32")
+
+
+def address_in(ranges: Sequence[AddressRange], device: str | None) -> str:
+    """The first address of this machine that is in one of the ranges, if any, and on the device."""
+    if device is not None and device not in (names := [name for _, name in socket.if_nameindex()]):
+        raise InputError(f"there is no interface {device!r}, only {', '.join(names)}")
+    for name, text in _addresses():
+        ip = ipaddress.ip_address(text)
+        if device in (None, name) and (not ranges or any(ip in each for each in ranges)):
+            return str(ip)
+    within = f" in {', '.join(map(str, ranges))}" if ranges else ""
+    owner = f"the interface {device}" if device else "this machine"
+    raise InputError(f"{owner} has no address{within}")
+
+
+def _addresses() -> Iterator[tuple[str, str]]:
+    """Each with its interface. IPv4 comes first, and no link-local IPv6, which needs a scope."""
+    buffer = array.array("B", bytes(_IFREQ_BYTES * _MAX_ADDRESSES))
+    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as unbound:
+        asked = struct.pack("iP", len(buffer), buffer.buffer_info()[0])
+        length = struct.unpack("iP", fcntl.ioctl(unbound, _SIOCGIFCONF, asked))[0]
+    for start in range(0, length, _IFREQ_BYTES):
+        label, packed = struct.unpack_from("16s4x4s", buffer, start)
+        yield os.fsdecode(re.split(b"[:\0]", label)[0]), socket.inet_ntoa(packed)
+    for digits, *_, name in map(str.split, _text("/proc/net/if_inet6").splitlines()):
+        if not (ip := ipaddress.IPv6Address(int(digits, 16))).is_link_local:
+            yield name, str(ip)
 
 
 def link_mbits(device: str) -> int:

@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol
 
 from ..formats.assignment import NodeInfo
 from .agent import Agent
+from .engine_watch import EngineWatch
 from .ports import CheckResult, Clock, ControlPlane, Host, Usage
 from .store.sqlite import SqliteStore
 
@@ -37,6 +38,7 @@ class Site(NamedTuple):
     data_dir: Path
     store: SqliteStore
     clock: Clock
+    engine: EngineWatch | None = None
 
 
 class Plane(ControlPlane, Protocol):

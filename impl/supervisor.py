@@ -11,7 +11,7 @@ from pathlib import Path
 from ..formats import event_log
 from ..formats.assignment import NodeInfo
 from ..formats.errors import InputError
-from ..formats.node_offers import NodeOffers
+from ..formats.node_offers import DockerOptions, NodeOffers
 from ..model.machine import SOUND, Machine
 from . import data_dir as directory
 from . import fingerprint
@@ -24,6 +24,7 @@ from .descriptors import Descriptors
 from .drivers.protocol import Driver
 from .drivers.raw_exec.driver import RawExec
 from .embedded.plane import EmbeddedPlane
+from .engine_watch import EngineWatch
 from .event_files import EventFiles
 from .host.host import NodeHost
 from .linux.inherited import settle_process
@@ -105,7 +106,11 @@ async def assemble(
                 "raw_exec": RawExec(agent.broadcast, data_dir, descriptors, settings.enforce_memory)
             }
             host = NodeHost(agent.post, data_dir, node, descriptors, drivers)
-            site = Site(agent, host, node, data_dir, store, clock)
+            engine = EngineWatch(node.attributes, lambda: _describe_engine(node.offers.docker))
+            stack.push_async_callback(engine.close)
+            if node.offers.docker.offered:
+                await engine.begin()
+            site = Site(agent, host, node, data_dir, store, clock, engine)
             plane = make_plane(site)
             stack.push_async_callback(host.close)
             await host.start()
@@ -125,6 +130,12 @@ async def assemble(
             cause = error.strerror or error
             raise InputError(f"cannot use {data_dir} as the data directory: {cause}") from None
         yield NodeSupervisor(site, plane)
+
+
+async def _describe_engine(options: DockerOptions) -> dict[str, str]:
+    from .drivers.docker.attributes import engine_attributes
+
+    return await engine_attributes(options)
 
 
 def _open_store(data_dir: Path, lock: AgentLock, plane: str, machine: Machine) -> SqliteStore:
@@ -147,4 +158,5 @@ def _node(node_id: str, settings: Settings) -> NodeInfo:
         pool=settings.node_pool,
         network_interface=settings.network_interface,
         offers=settings.offers,
+        cores=fingerprint.reservable_cores(settings.offers.reserved_cores),
     )

@@ -48,10 +48,10 @@ def add_notes(job: Located, findings: Findings) -> None:
         _note_settings(name, block, findings)
 
 
-def add_group_notes(api: Located, job: Job, findings: Findings) -> None:
+def add_group_notes(api: Located, job: Job, findings: Findings, *, with_needs: bool) -> None:
     """`api` is free of faults, and `job` was built from it."""
     for index, group in enumerate(job.groups):
-        needs = unmet_needs(group, max(group.count, 1), NodeOffers(), str)
+        needs = unmet_needs(group, max(group.count, 1), NodeOffers(), str) if with_needs else ()
         for where, message in (*needs, *_without_effect(group)):
             findings.note(api.place_of(("TaskGroups", index, *where)), message)
 

@@ -13,12 +13,31 @@ from .options import Address, Reserved
 _RAW_EXEC = "plugin.raw_exec.config.enabled"
 _FOLDERS = ("data_dir", "client.state_dir", "client.alloc_dir")
 _TLS_FILES = ("tls.ca_file", "tls.cert_file", "tls.key_file")
+_RESERVED = [f"client.reserved.{name}" for name in ("cpu", "memory", "disk", "reserved_ports")]
+_DOCKER = [
+    f"plugin.docker.config.{name}"
+    for name in (
+        *("endpoint", "infra_image", "volumes.enabled"),
+        *("allow_privileged", "allow_devices", "allow_caps", "allow_runtimes"),
+    )
+]
+# Blocks with a label, and what is read in them.
+_LABELLED = {
+    "client.host_volume": ("path", "read_only"),
+    "client.host_network": ("cidr", "interface"),
+}
+OFFERS = {
+    *(*_DOCKER, *_LABELLED, "plugin.exec.config.allow_caps", "client.reserved.cores"),
+    *(f"client.{name}" for name in ("chroot_env", "cni_path")),
+    *(f"client.bridge_network_{name}" for name in ("name", "subnet")),
+}
 _READ = {
+    *OFFERS,
     *("name", "region", "datacenter", "log_level", *_FOLDERS, _RAW_EXEC),
     *("tls.rpc", "tls.verify_server_hostname", *_TLS_FILES),
     *(f"client.{name}" for name in ("enabled", "servers", "server_join.retry_join", "meta")),
-    *(f"client.{name}" for name in ("node_class", "node_pool", "network_interface", "host_volume")),
-    *(f"client.reserved.{name}" for name in ("cpu", "memory", "disk", "reserved_ports")),
+    *(f"client.{name}" for name in ("node_class", "node_pool", "network_interface")),
+    *_RESERVED,
 }
 _PORTS = re.compile(r"\s*([0-9]{1,5})\s*(?:-\s*([0-9]{1,5})\s*)?")
 
@@ -26,12 +45,18 @@ _PORTS = re.compile(r"\s*([0-9]{1,5})\s*(?:-\s*([0-9]{1,5})\s*)?")
 class AgentConfig:
     """Later files win, but servers, meta and host volumes add up, as in Nomad."""
 
-    def __init__(self, paths: Iterable[Path] = ()) -> None:
-        self._items: dict[str, list[Hcl1Item]] = {name: [] for name in _READ}
+    def __init__(self, paths: Iterable[Path] = (), names: Iterable[str] = _READ) -> None:
+        self._items: dict[str, list[Hcl1Item]] = {name: [] for name in names}
         self._passed_over: dict[str, None] = {}
         for path in paths:
             for file in _files(path):
                 self._take(read_hcl1(read_source(file)), "")
+
+    def items(self, name: str) -> list[Hcl1Item]:
+        return self._items[name]
+
+    def labelled(self, name: str) -> dict[str, Hcl1Item]:
+        return {each.key: each for block in self._items[name] for each in block.inside()}
 
     def setting(self, name: str) -> Hcl1Item | None:
         """An empty one does not undo an earlier one."""
@@ -75,20 +100,29 @@ class AgentConfig:
                     "allocward never shares Nomad's directories: give it a --data-dir of its own"
                 )
 
-    def remarks(self) -> Iterator[str]:
+    def suits_a_lone_node(self) -> bool:
+        """It says what the node offers, and nothing in it is for finding or reaching servers."""
+        for_joining = self._server_items() or self.is_on("tls.rpc") or "consul" in self._passed_over
+        return any(map(self.items, OFFERS)) and not for_joining
+
+    def unused(self, *more: str) -> Iterator[str]:
+        if names := sorted({*self._passed_over, *more}):
+            yield f"these settings of Nomad's are passed over: {', '.join(names)}"
+
+    def remarks_when_alone(self) -> Iterator[str]:
+        yield from self.unused(*filter(self.items, (*_FOLDERS, *_TLS_FILES, *_RESERVED, _RAW_EXEC)))
+        yield "the configuration names no server, so this agent runs alone"
+
+    def remarks(self, offers_docker: bool) -> Iterator[str]:
         """Where this node will differ from the client that the files describe."""
-        unused = [*self._passed_over, *filter(self.setting, _FOLDERS)]
+        unused = list(filter(self.setting, _FOLDERS))
         if not self.is_on("tls.rpc"):
             unused += filter(self.setting, _TLS_FILES)
         if any(map(_is_discovery, self._server_items())):
             unused.append("cloud auto-join in client.server_join.retry_join")
-        if unused:
-            yield f"these settings of Nomad's are passed over: {', '.join(sorted(unused))}"
-        if volumes := self._host_volumes():
-            yield (
-                "allocward cannot mount host volumes, so this node does not offer them, and the "
-                f"servers place no job here that needs one: {', '.join(volumes)}"
-            )
+        yield from self.unused(*unused)
+        if not offers_docker and any(map(self.items, _DOCKER)):
+            yield 'the configuration has a plugin "docker", but only --docker offers that driver'
         if not self.is_on("client.enabled"):
             yield "the configuration does not enable Nomad's client, but this node joins as one"
         if not any(item.truth() for item in self._items[_RAW_EXEC][-1:]):
@@ -108,9 +142,14 @@ class AgentConfig:
     def _take(self, block: Hcl1Item, prefix: str) -> None:
         for item in block.inside():
             name = prefix + item.name
-            if name in _READ and "." not in item.name:
+            if name in self._items and "." not in item.name:
                 self._items[name].append(item)
-            elif any(known.startswith(f"{name}.") for known in _READ):
+                for labelled in item.inside() if name in _LABELLED else ():
+                    others = (
+                        one.name for one in labelled.inside() if one.name not in _LABELLED[name]
+                    )
+                    self._passed_over.update(dict.fromkeys(f"{name}.{other}" for other in others))
+            elif any(known.startswith(f"{name}.") for known in self._items):
                 self._take(item, f"{name}.")
             else:
                 self._passed_over[name] = None
@@ -119,15 +158,6 @@ class AgentConfig:
         joins = [item.elements() for item in self._items["client.server_join.retry_join"]]
         listed = [each for item in self._items["client.servers"] for each in item.elements()]
         return listed + next(filter(None, reversed(joins)), [])
-
-    def _host_volumes(self) -> list[str]:
-        paths = {
-            volume.key: path.text()
-            for block in self._items["client.host_volume"]
-            for volume in block.inside()
-            for path in volume.inside("path")
-        }
-        return [f"{name} ({path})" for name, path in sorted(paths.items())]
 
 
 def _files(path: Path) -> list[Path]:

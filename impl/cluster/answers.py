@@ -81,6 +81,7 @@ class AllocatedNetwork(GoStruct):
 
 class AllocatedCpu(GoStruct):
     cpu_shares: int = 0
+    reserved_cores: tuple[int, ...] = ()
 
 
 class AllocatedMemory(GoStruct):

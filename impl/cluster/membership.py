@@ -1,24 +1,20 @@
-"""Being a node of the cluster: what it registers as, and its heartbeats."""
+"""Being a node of the cluster: its registration and its heartbeats."""
 
 import asyncio
 import contextlib
-import dataclasses
 import logging
 import re
-from importlib.metadata import version
 from pathlib import Path
 
 from ...formats.assignment import NodeInfo
 from ...formats.errors import InputError
-from .. import fingerprint
-from .host_stats import disk_stats
+from .description import registration
 from .introduction import introductions
-from .options import Address, Reserved
+from .options import Address
 from .rights import DENIED
 from .servers import CallRefused, Servers
 from .wire import Message
 
-PROTOCOL_VERSION = "1.6.3"
 OLDEST_TESTED, NEWEST_TESTED = "1.6", "1.11"
 BEAT_TIMEOUT = 8.0  # Above the 5 s for which a server holds a call while it has no leader.
 FIRST_BEAT_AFTER = 1.0  # A returning node becomes ready on the first beat after its reports.
@@ -35,14 +31,14 @@ class OutOfStep(Exception):
 class Membership:
     def __init__(self, servers: Servers, node: NodeInfo, secret: str, data_dir: Path) -> None:
         self._servers, self._node, self._secret, self._data_dir = servers, node, secret, data_dir
-        self._registered = False
+        self._registered: dict[str, str] | None = None  # with these attributes
         self._ttl = 0.0
         self._evaluation_wanted = asyncio.Event()
         self._warnings: set[str] = set()
 
     async def join(self) -> None:
         """Show that the node is alive, registering it if the servers do not know it as it is."""
-        if self._registered:
+        if self._registered == self._node.attributes:
             try:
                 await self._beat()
                 return
@@ -50,7 +46,6 @@ class Membership:
                 if not any(text in str(refusal) for text in _UNKNOWN_NODE):
                     raise
         await self._register()
-        self._registered = True
         await self._beat()
 
     async def keep_beating(self) -> None:
@@ -58,6 +53,8 @@ class Membership:
         while True:
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self._evaluation_wanted.wait(), pause)
+            if self._registered != self._node.attributes:
+                await self._register()
             if self._evaluation_wanted.is_set():
                 await self._beat("initializing")
                 self._evaluation_wanted.clear()
@@ -80,12 +77,15 @@ class Membership:
                 self._warn_once(f"a server runs Nomad {tags.get('build')}")
 
     async def _register(self) -> None:
+        node = registration(self._node, self._data_dir, self._servers.cluster.reserved)
+        await self._introduce(node)
+        self._registered = node["Attributes"]
+
+    async def _introduce(self, node: Message) -> None:
         """A node that the servers know needs only its secret, so its introduction may expire."""
-        cluster = self._servers.cluster
-        node = registration(self._node, self._data_dir, cluster.reserved)
         if await self._is_admitted(node, self._secret):
             return
-        found = introductions(self._node, self._data_dir, cluster.intro_token)
+        found = introductions(self._node, self._data_dir, self._servers.cluster.intro_token)
         for introduction in found:
             if introduction.token and await self._is_admitted(node, introduction.token):
                 return
@@ -133,57 +133,3 @@ def is_tested(build: str) -> bool:
         for text in (OLDEST_TESTED, build, NEWEST_TESTED)
     )
     return oldest <= given <= newest
-
-
-def joined(node: NodeInfo, data_dir: Path) -> NodeInfo:
-    """The node as both the servers and its tasks know it."""
-    disk = disk_stats(data_dir)
-    attributes = {
-        # Schedulers and servers go by `nomad.version` for what a node can be asked.
-        "nomad.version": PROTOCOL_VERSION,
-        "allocward.version": version("allocward"),
-        "unique.storage.volume": disk["Device"],
-        "unique.storage.bytestotal": str(disk["Size"]),
-        "unique.storage.bytesfree": str(disk["Available"]),
-    }
-    return dataclasses.replace(node, attributes=attributes | dict(node.attributes), is_joined=True)
-
-
-def registration(node: NodeInfo, data_dir: Path, reserved: Reserved) -> Message:
-    """With no `HTTPAddr`, Nomad's command reaches the node through the servers."""
-    has, network = fingerprint.resources(data_dir), fingerprint.network(node.network_interface)
-    networks = [{"Mode": "host", "Device": network.device, "CIDR": network.cidr, "IP": network.ip}]
-    speed = fingerprint.link_mbits(network.device)
-    address = {"Family": "ipv4", "Alias": "default", "Address": network.ip}
-    return {
-        "ID": node.id,
-        "Name": node.name,
-        "Datacenter": node.datacenter,
-        "NodeClass": node.node_class,
-        "NodePool": node.pool,
-        "Meta": dict(node.meta),
-        "Attributes": dict(node.attributes),
-        "Drivers": {
-            "raw_exec": {"Detected": True, "Healthy": True, "HealthDescription": "Healthy"}
-        },
-        "NodeResources": {
-            "Cpu": {"CpuShares": has.cpu_mhz, "TotalCpuCores": has.cores},
-            "Memory": {"MemoryMB": has.memory_mb},
-            "Disk": {"DiskMB": has.disk_mb},
-            "Networks": [each | {"MBits": speed} for each in networks],
-            "NodeNetworks": [{"Mode": "host", "Device": network.device, "Addresses": [address]}],
-        },
-        # `nomad node status` crashes without this from 1.7 on, and before without the older forms.
-        "ReservedResources": {
-            "Cpu": {"CpuShares": reserved.cpu_mhz},
-            "Memory": {"MemoryMB": reserved.memory_mb},
-            "Disk": {"DiskMB": reserved.disk_mb},
-            "Networks": {"ReservedHostPorts": reserved.ports},
-        },
-        "Resources": {"CPU": has.cpu_mhz, "MemoryMB": has.memory_mb, "DiskMB": has.disk_mb},
-        "Reserved": {
-            "CPU": reserved.cpu_mhz,
-            "MemoryMB": reserved.memory_mb,
-            "DiskMB": reserved.disk_mb,
-        },
-    }

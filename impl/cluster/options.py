@@ -3,7 +3,6 @@
 import argparse
 import re
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Self
 
 from ...formats.errors import InputError
@@ -60,18 +59,14 @@ class Cluster:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("joining a Nomad cluster")
     group.add_argument(
-        "-config",
-        "--config",
-        action="append",
-        type=_path,
-        metavar="PATH",
-        help="read a Nomad client's configuration, a file or a directory; may be repeated, "
-        "and flags win over it",
-    )
-    group.add_argument(
         "--servers",
         metavar="HOST:PORT,...",
         help=f"take work from these Nomad servers (RPC port, {RPC_PORT} if left out)",
+    )
+    group.add_argument(
+        "--docker",
+        action="store_true",
+        help="offer the docker driver while its engine answers; a lone node needs no flag for it",
     )
     group.add_argument("--region", help="the servers' region (default: global)")
     for flag, what in (
@@ -94,9 +89,3 @@ def addresses(text: str) -> list[Address]:
     if not words:
         raise InputError("--servers names no server")
     return [Address.parse(word) for word in words]
-
-
-def _path(text: str) -> Path:
-    if not text:  # It would mean the current directory.
-        raise argparse.ArgumentTypeError("is empty")
-    return Path(text)

@@ -15,8 +15,9 @@ from ..ports import Held
 from . import shapes
 from .checks import checks_pass
 from .deployments import HealthWatch, health_rules
+from .description import joined
 from .link import Link
-from .membership import Membership, joined
+from .membership import Membership
 from .options import Cluster
 from .outbox import Outbox
 from .requests import Requests
@@ -38,6 +39,8 @@ class ClusterPlane:
         self.servers = Servers(cluster, self._secret, self._serve)
         self._requests = Requests(site, self.servers)
         self._membership = Membership(self.servers, self._node, self._secret, site.data_dir)
+        if site.engine:
+            site.engine.on_change = self._membership.ask_for_evaluation
         self._outbox = Outbox(self.servers, self._delivered)
         self._services = Services(self.servers, self._outbox, self._node, site.data_dir)
         self._placements: dict[str, shapes.ServerPlacement] = {}

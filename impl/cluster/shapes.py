@@ -72,6 +72,11 @@ def assignment_of(sent: Message, jobs: Jobs) -> Assignment:
         previous_id=whole.previous_allocation or next(iter(whole.preempted_allocations), None),
         deployment_id=whole.deployment_id or None,
         create_time=whole.create_time,
+        cores={
+            name: sorted(own.cpu.reserved_cores)
+            for name, own in whole.allocated_resources.tasks.items()
+            if own.cpu.reserved_cores
+        },
     )
 
 

@@ -43,7 +43,9 @@ class Commands:
 
     async def do_job_run(self, job: str, namespace: str | None = None) -> object:
         """The job has its namespace. It is repeated so that an agent without any refuses it."""
-        return self._embedded().submit(Job.from_json(job))._asdict()
+        plane, given = self._embedded(), Job.from_json(job)
+        await plane.look_for(given)
+        return plane.submit(given)._asdict()
 
     async def do_job_stop(self, name: str, namespace: str | None = None) -> object:
         plane = self._embedded()

@@ -96,9 +96,14 @@ def _classed(
 
 def _of_group(group: Group) -> dict[str, Any]:
     networks = [*group.networks, *(net for task in group.tasks for net in task.resources.networks)]
+    # A `raw_exec` task is given neither, and a store may be from before they were kept.
+    is_isolated = any(task.driver != "raw_exec" for task in group.tasks)
+    names = [(net.dns, net.hostname) for net in networks if net.dns or net.hostname]
+    modes = {net.mode for net in networks} - {"host"}
     return dict(group) | {
         "tasks": {task.name for task in group.tasks},
-        "networks": (set(group.port_requests()), {net.mode for net in networks} - {"host"}),
+        "networks": (set(group.port_requests()), modes, is_isolated and names),
+        "volumes": {label: dict(each) | {"name": label} for label, each in group.volumes.items()},
     }
 
 

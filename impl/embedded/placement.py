@@ -3,12 +3,17 @@
 import errno
 import random
 import socket
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from ...formats.assignment import NodeInfo, Port
 from ...formats.constraints import distinct_limit, misfit
 from ...formats.errors import InputError
 from ...formats.job import Group, Job
+from ...formats.job_needs import unmet_needs
+from ...formats.job_parts import PortRequest
+from ...formats.phrases import counted
+from ..fingerprint import why_no_driver
+from .cores import cores_needed
 
 MAX_ALLOCATIONS_PER_JOB = 10_000
 DYNAMIC_PORTS = range(20_000, 32_001)
@@ -37,17 +42,53 @@ def fit(job: Job, node: NodeInfo) -> tuple[dict[str, int], list[str]]:
         raise InputError(f'job "{job.id}" cannot run here: ' + "; ".join(notes))
     if sum(counts.values()) > MAX_ALLOCATIONS_PER_JOB:
         raise InputError(f'job "{job.id}" has more than {MAX_ALLOCATIONS_PER_JOB:,} allocations')
-    _check_own_ports(job, counts)
+    placed = (group for group in job.groups if counts[group.name])
+    lacks = [lack for group in placed for lack in _lacks(group, counts[group.name], node)]
+    needed = sum(counts[group.name] * cores_needed(group) for group in job.groups)
+    if needed > len(node.cores):
+        lacks.append(f"it reserves {counted(needed, 'core')}, and this node has {len(node.cores)}")
+    if lacks:
+        raise InputError(f'job "{job.id}" cannot run here: ' + "; ".join(dict.fromkeys(lacks)))
+    _check_own_ports(job, counts, node)
     return counts, notes
 
 
-def _check_own_ports(job: Job, counts: dict[str, int]) -> None:
+def _lacks(group: Group, count: int, node: NodeInfo) -> Iterator[str]:
+    yield from filter(None, (why_no_driver(task.driver) for task in group.tasks))
+    if group.has_network:
+        from ..network.plugins import why_no_bridge
+
+        if reason := why_no_bridge(node.offers.bridge.cni_path):
+            yield reason
+    needs = unmet_needs(group, count, node.offers, lambda name: _network_name(name, node))
+    yield from (need for _, need in needs)
+
+
+def _network_name(written: str, node: NodeInfo) -> str:
+    """As in Nomad, the whole name may be one of the node's variables."""
+    is_variable = written.startswith("${") and written.endswith("}")
+    return (is_variable and node.variable(written[2:-1])) or written
+
+
+def _address(request: PortRequest, node: NodeInfo) -> str:
+    name, own = _network_name(request.host_network, node), "unique.network.ip-address"
+    addresses = {"default": node.attributes.get(own, "127.0.0.1"), **node.offers.host_networks}
+    if name not in addresses:  # The agent has come back without it.
+        raise InputError(f'the agent has no host network "{name}"')
+    return addresses[name]
+
+
+def _check_own_ports(job: Job, counts: dict[str, int], node: NodeInfo) -> None:
+    """A number serves one allocation, which may have it on several addresses."""
     askers: dict[int, str] = {}
+    bound = set()
     for group in job.groups:
         for _, request in group.port_requests():
             if not request.static or not counts[group.name]:
                 continue
-            is_shared = request.ignore_collision and askers.get(request.static) == group.name
+            place = _address(request, node), request.static
+            may_repeat = request.ignore_collision or place not in bound
+            is_shared = may_repeat and askers.get(request.static) == group.name
             if (request.static in askers and not is_shared) or counts[group.name] > 1:
                 raise InputError(
                     f'job "{job.id}" needs static port {request.static} more than once, and one '
@@ -55,15 +96,17 @@ def _check_own_ports(job: Job, counts: dict[str, int]) -> None:
                     f'port "{request.label}" dynamic'
                 )
             askers[request.static] = group.name
+            bound.add(place)
 
 
-def choose_ports(group: Group, ip: str, is_taken: Callable[[int], bool]) -> tuple[Port, ...]:
+def choose_ports(group: Group, node: NodeInfo, is_taken: Callable[[int], bool]) -> tuple[Port, ...]:
     ports: list[Port] = []
     for task, request in group.port_requests():
         number = request.static or _dynamic_port(
             lambda n: is_taken(n) or any(port.port == n for port in ports)
         )
-        ports.append(Port(request.label, ip, number, request.to, task))
+        to = number if request.to < 0 else request.to
+        ports.append(Port(request.label, _address(request, node), number, to, task))
     return tuple(ports)
 
 

@@ -4,16 +4,19 @@ What becomes of a slot is decided by the slot machine. This feeds it, and does a
 """
 
 import dataclasses
+from collections import Counter
 from collections.abc import Callable
 
 from ...formats.assignment import Assignment, NodeInfo
 from ...formats.errors import InputError
-from ...formats.job import Job
+from ...formats.job import Group, Job
 from ...formats.job_parts import SECOND, RescheduleBlock
+from ...formats.phrases import counted
 from ...model import slots
 from ...model.events import ClientStatus
 from ...model.launches import Launches, starting_from
 from ...model.slots import Change, ReschedulePolicy, Slot, SlotEvent
+from .cores import choose_cores, cores_needed
 from .edits import REPLACEMENT, Edit, edits_of
 from .placement import choose_ports
 from .records import JobKey, Occupant, Registration, SlotKey, is_template, job_key, key_of
@@ -36,6 +39,7 @@ class Plan:
         self._registry, self._table, self._new_id = registry, registry.slot_table, new_id
         self._serial = registry.last_serial
         self._ports: set[int] = set()  # that this plan has given out or claimed
+        self._leaving: set[SlotKey] = set()  # whose allocations this plan stops, if not yet
 
     def in_order(self) -> list[tuple[SlotKey, Occupant | None]]:
         """The changed slots, in the order of their placement."""
@@ -62,7 +66,10 @@ class Plan:
                     )
                 else:
                     changes[slot] = Change.WANTED
-        self._claim_ports(new, {slot for slot in held if self._stays(held[slot], changes[slot])})
+        staying = {slot for slot in held if self._stays(held[slot], changes[slot])}
+        self._claim_ports(new, staying)
+        self._claim_cores(new, {slot for slot in staying if not self._registry.is_open(held[slot])})
+        self._leaving |= held.keys() - staying
         self.jobs[key] = new
         if job.periodic:
             self.launches[key] = starting_from(
@@ -135,9 +142,11 @@ class Plan:
 
     def _place(self, key: SlotKey, last: Occupant | None, cause: SlotEvent) -> Occupant:
         job = self._job(key)
-        ip = self.node.attributes.get("unique.network.ip-address", "127.0.0.1")
-        ports = choose_ports(job.group(key.group), ip, self._is_taken)
+        group = job.group(key.group)
+        ports = choose_ports(group, self.node, self._is_taken)
+        cores = self._choose_cores(key, group) if cores_needed(group) else {}
         self._ports.update(port.port for port in ports)
+        self._leaving.discard(key)
         self._serial += 1
         assignment = Assignment(
             self._new_id(),
@@ -148,6 +157,7 @@ class Plan:
             ports,
             previous_id=last.assignment.id if last else None,
             create_time=self.now + self._serial - self._registry.last_serial,  # keeps them in order
+            cores=cores,
         )
         retry = last is not None and cause.kind is Change.RESCHEDULE_DUE
         rescheduled = (*last.rescheduled, self.now) if last and retry else ()
@@ -174,6 +184,45 @@ class Plan:
                 holder_name = rivals[0] if rivals else "another job"
                 raise InputError(f"job {job} needs static port {port}, which {holder_name} has")
         self._ports.update(port for port, _ in claimed)
+
+    def _occupants(self) -> dict[SlotKey, Occupant]:
+        """All of the node's, as this plan leaves them so far."""
+        stored = {key_of(each.assignment): each for each in self._registry.current.values()}
+        return {key: each for key, each in (stored | self.slots).items() if each}
+
+    def _claim_cores(self, new: Registration, done: set[SlotKey]) -> None:
+        """`done` are its slots that have run, and will not run again."""
+        job = job_key(new.job)
+        needed = sum(n * cores_needed(new.job.group(name)) for name, n in new.counts.items())
+        needed -= sum(cores_needed(new.job.group(slot.group)) for slot in done)
+        if not needed:
+            return
+        claims: Counter[JobKey] = Counter()
+        for key, occupant in self._occupants().items():
+            other = self.jobs.get(key.job) or self._registry.jobs[key.job]
+            is_wanted = not other.stopped and key.number < other.counts.get(key.group, 0)
+            if key.job != job and is_wanted and self._registry.is_open(occupant):
+                claims[key.job] += cores_needed(other.job.group(key.group))
+        if needed + claims.total() > len(self.node.cores):
+            rivals = ", ".join(
+                f"job {other} has {count}" for other, count in claims.items() if count
+            )
+            raise InputError(
+                f"job {job} needs {counted(needed, 'core')} of its own, but of this node's "
+                f"{len(self.node.cores)}, {rivals}"
+            )
+
+    def _choose_cores(self, slot: SlotKey, group: Group) -> dict[str, list[int]]:
+        held = {
+            key: each for key, each in self._occupants().items() if key != slot and not each.ended
+        }
+        kept = (each for key, each in held.items() if each.wanted and key not in self._leaving)
+        return choose_cores(
+            group,
+            self.node.cores,
+            kept=(each.assignment for each in kept),
+            held=(each.assignment for each in held.values()),
+        )
 
     def _stays(self, occupant: Occupant, change: Change | None) -> bool:
         """Whether the slot goes on as it is, and so needs no port that it has not yet claimed."""

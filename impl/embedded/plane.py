@@ -70,6 +70,7 @@ class EmbeddedPlane:
 
     async def start(self) -> None:
         Job.model_rebuild()  # now, so that the first job does not wait for its validator
+        await self.look_for(*(each.job for each in self.registry.jobs.values()))
         for held in self._agent.held.values():
             self._reconciler.track(held)
         for occupant in sorted(self.registry.current.values(), key=lambda each: each.serial):
@@ -87,6 +88,11 @@ class EmbeddedPlane:
 
     async def close(self) -> None:
         self._timers.close()
+
+    async def look_for(self, *jobs: Job) -> None:
+        """Before `submit`: find out the attributes of the Docker engine, if a job names any."""
+        if self._site.engine:
+            await self._site.engine.begin_for(jobs)
 
     # Requests. Each is stored before it returns, or raises InputError or StoreError and is not.
 

@@ -8,6 +8,7 @@ from ...formats.assignment import Assignment
 from ...model.launches import Launches
 from ...model.slots import Slot, SlotEvent
 from ...model.table import Table
+from .cores import cores_of
 from .records import (
     JobKey,
     Occupant,
@@ -21,6 +22,7 @@ from .records import (
 )
 
 Key = TypeVar("Key")
+Claim = int | tuple[str, int]  # a port, or "core" and its number
 
 
 class Registry:
@@ -33,8 +35,8 @@ class Registry:
         """Of each periodic job, and of some that have been forgotten."""
         self.current: dict[str, Occupant] = {}
         """By allocation ID, the newest allocation of each slot."""
-        self.queues: dict[int, dict[str, None]] = {}
-        """By port, the unfinished allocations that have it. The first holds it, the rest wait."""
+        self.queues: dict[Claim, dict[str, None]] = {}
+        """By port or core, its unfinished allocations. The first holds it, the rest wait."""
         self.last_serial = 0
         self._slots: dict[JobKey, dict[SlotKey, Occupant]] = defaultdict(dict)
         self._busy: Counter[JobKey] = Counter()  # by job, the slots that are not at an end
@@ -81,7 +83,8 @@ class Registry:
         return [key for key in wanted if key not in self.slots_of(key.job)]
 
     def holds_its_ports(self, assignment: Assignment) -> bool:
-        return all(next(iter(self.queues[port.port])) == assignment.id for port in assignment.ports)
+        """And its cores."""
+        return all(next(iter(self.queues[each])) == assignment.id for each in _claims(assignment))
 
     def put_job(self, job: JobKey, new: Registration | None) -> None:
         if old := self.jobs.pop(job, None):
@@ -105,7 +108,7 @@ class Registry:
             self.launches.pop(job, None)
 
     def put_slot(self, key: SlotKey, new: Occupant | None) -> list[str]:
-        """Return the allocations that have come to the head of a port's queue."""
+        """Return the allocations that have come to the head of a queue."""
         old = self._slots[key.job].pop(key, None)
         if old:
             del self.current[old.assignment.id]
@@ -120,8 +123,8 @@ class Registry:
         if (before and before.id) == (after and after.id):
             return []
         if after:
-            for port in after.ports:
-                self.queues.setdefault(port.port, {})[after.id] = None
+            for claim in _claims(after):
+                self.queues.setdefault(claim, {})[after.id] = None
         return self._leave_queues(before) if before else []
 
     def load(
@@ -143,13 +146,13 @@ class Registry:
 
     def _leave_queues(self, assignment: Assignment) -> list[str]:
         heads = []
-        for port in {port.port for port in assignment.ports}:
-            queue = self.queues[port]
+        for claim in _claims(assignment):
+            queue = self.queues[claim]
             del queue[assignment.id]
             if queue:
                 heads.append(next(iter(queue)))
             else:
-                del self.queues[port]
+                del self.queues[claim]
         return heads
 
 
@@ -162,6 +165,11 @@ def static_ports(registration: Registration) -> list[tuple[int, str]]:
         for _, request in group.port_requests()
         if request.static
     ]
+
+
+def _claims(assignment: Assignment) -> list[Claim]:
+    cores = (("core", number) for number in cores_of(assignment))
+    return [*{port.port for port in assignment.ports}, *cores]
 
 
 def _unfinished(occupant: Occupant | None) -> Assignment | None:

@@ -1,19 +1,22 @@
 """The CNI plugins, called in Nomad's order and with its settings."""
 
+import contextlib
 import json
 import os
+import re
 import shutil
+import subprocess
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from ...formats.assignment import Port
+from ...formats.node_offers import CNI_PLUGINS
 from . import leases
 from .firewall import admin_chain
 from .namespace import INTERFACE
 from .programs import NetworkError, ProgramFailed, is_installed, run
 from .records import NetworkRecord
 
-PLUGINS = ("bridge", "firewall", "host-local", "loopback", "portmap")
 _PACKAGES = {"ip": "iproute2", "iptables": "iptables", "iptables-restore": "iptables"}
 
 
@@ -21,7 +24,7 @@ def why_no_bridge(cni_path: Sequence[str]) -> str | None:
     """What this machine lacks for bridge mode."""
     if os.geteuid() != 0:
         return "bridge mode needs an agent that runs as root"
-    if missing := [name for name in PLUGINS if not _find(name, cni_path)]:
+    if missing := [name for name in CNI_PLUGINS if not _find(name, cni_path)]:
         return (
             f"bridge mode needs CNI plugins that are not in {' or '.join(cni_path)}: "
             f"{', '.join(missing)}. Debian has them in containernetworking-plugins"
@@ -30,6 +33,19 @@ def why_no_bridge(cni_path: Sequence[str]) -> str | None:
         if not is_installed(program):
             return f"bridge mode needs the program `{program}`, from the package {package}"
     return None
+
+
+def plugin_versions(cni_path: Sequence[str]) -> dict[str, str]:
+    """As Nomad reads them: the first word that is a version, in what each says of itself."""
+    versions = {}
+    for name in CNI_PLUGINS:
+        with contextlib.suppress(OSError, subprocess.SubprocessError):
+            said = subprocess.run(
+                [_find(name, cni_path) or name], input=b"", capture_output=True, env={}, timeout=3
+            )
+            if match := re.search(rb"(?<!\S)v?\d+\.\d+[\w.+-]*(?!\S)", said.stderr + said.stdout):
+                versions[name] = match[0].decode()
+    return versions
 
 
 async def connect(

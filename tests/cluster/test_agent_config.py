@@ -48,14 +48,13 @@ def test_a_clients_settings_are_read_and_the_rest_is_named(name):
     assert passed_over.partition(": ")[2].split(", ") == [
         "advertise",
         "client.options",
-        "client.reserved.cores",
         "client.server_join.retry_interval",
         "cloud auto-join in client.server_join.retry_join",
         "data_dir",
         "vault",
     ]
-    assert "does not offer them" in volumes
-    assert volumes.endswith("data (/srv/data)")
+    assert 'the host volume "data" is not offered' in volumes
+    assert node.offers.reserved_cores == {0}
 
 
 def test_flags_win_even_when_they_give_the_default():

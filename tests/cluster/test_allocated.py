@@ -6,7 +6,7 @@ import pytest
 
 from allocward.formats.assignment import Assignment, NodeInfo
 from allocward.formats.job import Job
-from allocward.impl.cluster.membership import joined
+from allocward.impl.cluster.description import joined
 from allocward.impl.cluster.shapes import assignment_of
 from allocward.impl.prepare.environment import environment_of
 from support.needs import ROOT

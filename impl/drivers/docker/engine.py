@@ -38,6 +38,18 @@ class Engine:
         async with self._call(VERSION_PATIENCE) as docker:
             return str((await docker.version())["Version"])
 
+    async def info(self) -> dict[str, Any]:
+        async with self._call(VERSION_PATIENCE) as docker:
+            return dict(await docker.system.info())
+
+    async def bridge_gateway(self) -> str | None:
+        """The host's address on the engine's own bridge, if it has one."""
+        async with self._call(VERSION_PATIENCE) as docker:
+            for network in await docker.networks.list():
+                if network["Name"] == "bridge" and (ranges := network["IPAM"].get("Config")):
+                    return str(ranges[0].get("Gateway") or "")
+        return None
+
     async def image_id(self, image: str) -> str | None:
         with contextlib.suppress(NotInEngine):
             async with self._call() as docker:

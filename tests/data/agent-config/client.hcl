@@ -43,7 +43,7 @@ client {
   }
 
   host_volume "data" {
-    path      = "/srv/data"
+    path      = "/no/such/data"
     read_only = false
   }
 }
