@@ -55,8 +55,8 @@ def read_setup(args: argparse.Namespace) -> AgentSetup:
         if (value := getattr(args, flag)) is not None
     }
     servers = None if args.servers is None else options.addresses(args.servers)
-    meta, reserved, checks_name, remarks = {}, options.Reserved(), True, []
-    offers = settings.offers
+    meta, reserved, checks_name, offers = {}, options.Reserved(), True, settings.offers
+    remarks: list[str] = []
     if args.config:
         from ..impl.cluster.agent_config import AgentConfig
 

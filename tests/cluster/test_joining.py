@@ -304,7 +304,7 @@ client {
     disk           = 10
     reserved_ports = "22, 8500-8600"
   }
-  host_volume "data" { path = "/srv/data" }
+  host_volume "data" { path = "/no/such/data" }
 }
 """
 
@@ -347,7 +347,7 @@ def test_the_servers_place_by_what_nomads_configuration_says(tmp_path):
         run(nomad, in_pool("fits", "echo $POOL", kind="batch", group=port(8601), task=pool))
         [alloc] = wait_allocations(nomad, "fits", "complete")
         assert nomad.cli("alloc", "logs", alloc["ID"]).stdout == "trial\n"
-        assert "needs one: data (/srv/data)" in node.log.read_text()
+        assert 'host volume "data" is not offered' in node.log.read_text()
         assert "[INFO]" not in node.log.read_text()
 
         node.kill(signal.SIGTERM)
