@@ -236,7 +236,8 @@ def needed(config: Mapping[str, Any], options: DockerOptions) -> ByKey:
     """What an agent with these options would have to allow, as far as a job file shows."""
 
     def is_inside(source: str) -> bool:
-        return posixpath.normpath(posixpath.join("task", source)).split("/")[0] not in ("", "..")
+        path = posixpath.normpath(posixpath.join("task", source))
+        return path.split("/")[0] not in ("", ".", "..")
 
     found = not_allowed(_reading(config).sound, options, is_inside)
     return ((key, message) for key, message in found if key != "runtime" or "${" not in message)

@@ -21,6 +21,7 @@ from .control.lock import AgentLock, socket_name
 from .control.server import serving
 from .defaults import MAX_FINISHED
 from .descriptors import Descriptors
+from .drivers.docker.driver import DockerDriver
 from .drivers.protocol import Driver
 from .drivers.raw_exec.driver import RawExec
 from .embedded.plane import EmbeddedPlane
@@ -102,8 +103,10 @@ async def assemble(
                 write_log=events.write,
             )
             node, descriptors = _node(store.node_id, settings), Descriptors()
+            limits = settings.enforce_memory
             drivers = drivers or {
-                "raw_exec": RawExec(agent.broadcast, data_dir, descriptors, settings.enforce_memory)
+                "raw_exec": RawExec(agent.broadcast, data_dir, descriptors, limits),
+                "docker": DockerDriver(data_dir, descriptors, settings.offers.docker, limits),
             }
             host = NodeHost(agent.post, data_dir, node, descriptors, drivers)
             engine = EngineWatch(node.attributes, lambda: _describe_engine(node.offers.docker))

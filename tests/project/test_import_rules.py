@@ -26,7 +26,7 @@ USERS = {
     "impl.drivers.docker": {"impl.supervisor", "impl.network"},
     "impl.drivers.raw_exec": {"impl.supervisor"},
     "impl.linux": {"impl.supervisor", "impl.drivers.raw_exec"},
-    "impl.keeper": {"impl.drivers.raw_exec", "impl.linux", "impl.prepare.mounts", "impl.task_logs"},
+    "impl.keeper": {"impl.drivers", "impl.linux", "impl.prepare.mounts", "impl.task_logs"},
 }
 PURE = {"collections", "dataclasses", "enum", "itertools", "transitions", "typing"}
 PURE |= {"functools", "importlib"}

@@ -17,8 +17,8 @@ if TYPE_CHECKING:
     from aiohttp import StreamReader
 
 USUAL_ENDPOINT = "unix:///var/run/docker.sock"
-PATIENCE = 60.0
-VERSION_PATIENCE = 5.0
+VERSION_PATIENCE, PATIENCE = 5.0, 20.0
+LONG_PATIENCE = 120.0  # for what makes or removes file systems and networks
 
 _NO_CONNECTION = 900  # aiodocker's status
 _GATEWAY_ERRORS = (502, 503, 504)  # from a proxy, which cannot know what the engine did
@@ -70,11 +70,11 @@ class Engine:
 
     async def create(self, name: str, body: dict[str, Any]) -> str:
         """Returns the ID."""
-        async with self._call() as docker:
+        async with self._call(LONG_PATIENCE) as docker:
             return (await docker.containers.create(body, name=name)).id
 
     async def start(self, container: str) -> None:
-        async with self._call() as docker:
+        async with self._call(LONG_PATIENCE) as docker:
             await docker.containers.container(container).start()
 
     async def inspect(self, container: str) -> dict[str, Any] | None:
@@ -103,7 +103,7 @@ class Engine:
     async def remove(self, container: str) -> None:
         """Even if it runs, and with its anonymous volumes. One that is gone is no error."""
         with contextlib.suppress(NotInEngine):
-            async with self._call() as docker:
+            async with self._call(LONG_PATIENCE) as docker:
                 await docker.containers.container(container).delete(force=True, v=True)
 
     async def stats(self, container: str) -> dict[str, Any]:
@@ -112,10 +112,11 @@ class Engine:
             return dict(samples[0])
 
     @contextlib.asynccontextmanager
-    async def logs(self, container: str, **query: str | bool) -> AsyncIterator["StreamReader"]:
+    async def logs(self, container: str, since: int, follow: bool) -> AsyncIterator["StreamReader"]:
         """The raw stream. aiodocker's own reader hides which stream a line is of, and a break."""
-        path = f"containers/{container}/logs"
-        async with self._call(None) as docker, docker._query(path, params=query) as response:
+        path, seconds = f"containers/{container}/logs", None if follow else LONG_PATIENCE
+        query = {"stdout": 1, "stderr": 1, "timestamps": 1, "since": since, "follow": int(follow)}
+        async with self._call(seconds) as docker, docker._query(path, params=query) as response:
             with contextlib.closing(response):
                 yield response.content
 
