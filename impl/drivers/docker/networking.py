@@ -1,6 +1,7 @@
 """A container's network: the engine's, with published ports, or its allocation's own."""
 
 import contextlib
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -13,15 +14,18 @@ from ..protocol import TaskContext
 from .mounts import bind
 
 
-def network_settings(context: TaskContext, config: DockerConfig) -> dict[str, Any]:
+def network_settings(
+    context: TaskContext, config: DockerConfig, fill: Callable[[str], str]
+) -> dict[str, Any]:
     """A part of Docker's HostConfig."""
     networks = context.assignment.group.networks
-    own = Dns(
+    dns = Dns(
         servers=config.dns_servers, searches=config.dns_search_domains, options=config.dns_options
     )
-    dns = next((network.dns for network in networks if network.dns), own)
+    if networks and networks[0].dns:
+        dns = Dns(**{name: tuple(map(fill, words)) for name, words in networks[0].dns})
     if context.assignment.group.has_network and not config.network_mode:
-        return _joining(context, config, dns)
+        return _joining(context, config, dns, fill(networks[0].hostname))
     is_shared = config.network_mode.startswith("container:")
     return {
         "NetworkMode": config.network_mode or "default",
@@ -52,13 +56,13 @@ def _published(context: TaskContext, config: DockerConfig) -> dict[str, list[dic
     return bindings
 
 
-def _joining(context: TaskContext, config: DockerConfig, dns: Dns) -> dict[str, Any]:
+def _joining(context: TaskContext, config: DockerConfig, dns: Dns, hostname: str) -> dict[str, Any]:
     """The engine takes no names or resolvers for such a container, so it is given files."""
     network = network_of(context.alloc_dir)
     if network.pause_container is None:
         message = "the allocation's network was made without a container for Docker tasks to join"
         raise PrepareError(message, False, DRIVER_FAILURE)
-    name = context.assignment.group.networks[0].hostname or network.pause_container[:12]
+    name = hostname or network.pause_container[:12]
     hosts = ["127.0.0.1 localhost", "::1 localhost", f"{network.address} {name}"]
     hosts += [" ".join(reversed(entry.split(":", 1))) for entry in config.extra_hosts]
     mounts = [_file(context, "hosts", "/etc/hosts", hosts)]

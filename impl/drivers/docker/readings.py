@@ -36,6 +36,12 @@ def inspection(shown: Mapping[str, Any] | None) -> Inspection | None:
     return Inspection(ContainerState.EXITED, started, state["ExitCode"], state["OOMKilled"], at)
 
 
+def address(shown: Mapping[str, Any]) -> str:
+    """Empty if it shares the host's network, or another container's."""
+    networks = shown["NetworkSettings"].get("Networks") or {}
+    return next(filter(None, (each.get("IPAddress") for each in networks.values())), "")
+
+
 def consumption(stats: Mapping[str, Any]) -> Consumption:
     memory = stats["memory_stats"]
     counters = memory.get("stats") or {}

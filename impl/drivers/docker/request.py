@@ -32,7 +32,7 @@ def container_request(context: TaskContext, run: str, enforce_memory: bool) -> C
     assignment, task, node, _ = context
     environment = task_environment(*context)
     config = _allowed_config(context, environment)
-    network = network_settings(context, config)
+    network = network_settings(context, config, environment.fill)
     mapped = {f"NOMAD_PORT_{label.replace('-', '_')}": to for label, to in config.port_map.items()}
     labels = {
         "com.hashicorp.nomad.alloc_id": assignment.id,

@@ -14,6 +14,7 @@ from ....formats.job import TaskBlock
 from ....model.containers import ContainerState, ending, living
 from ....model.events import Container, EventType, Notice, On, RunIdentity
 from ...descriptors import PER_TASK, Descriptors
+from ...network.records import save_container_address
 from ...ports import Post, Usage
 from ...prepare.errors import reason
 from ...prepare.layout import alloc_dir
@@ -24,7 +25,7 @@ from .engine import Engine
 from .errors import EngineError, EngineRefusal, NoEngineAnswer, NotInEngine
 from .image import fetch_image
 from .output import copy_output
-from .readings import Consumption, consumption, inspection, nanoseconds
+from .readings import Consumption, address, consumption, inspection, nanoseconds
 from .record import ContainerRecord, RecordFile
 from .request import RUN_LABEL, ContainerRequest, container_request, log_limits
 
@@ -60,6 +61,7 @@ class ContainerRun(TaskRun):
         self._jobs: set[asyncio.Task[None]] = set()
         self._creating, self._signalling = asyncio.Lock(), asyncio.Lock()
         self._images_signal, self._names_a_signal = "", False
+        self._has_noted_address = False
         self._doubts, self._doubted_at = 0, 0.0
         self._told: set[str] = set()
         self._usage: Usage | None = None
@@ -192,8 +194,13 @@ class ContainerRun(TaskRun):
         self.post(On.PROBED, process=self._probed, exit=ended, notice=notice)
 
     async def _inspect(self, container: Container) -> dict[str, Any] | None:
+        """It also notes what a stop, services and checks need to know."""
         if shown := await self._engine.inspect(container.id):
             self._images_signal = str(shown["Config"].get("StopSignal") or "")
+            if not self._has_noted_address and shown["State"]["Running"]:
+                with contextlib.suppress(OSError):
+                    save_container_address(self._alloc_dir, self.task, address(shown))
+                    self._has_noted_address = True
         return shown
 
     def _hold(self, container: Container) -> None:
