@@ -102,7 +102,7 @@ class _Options(BaseModel):
 
 class RegistryAuth(_Options):
     username: Word = ""
-    password: Word = Field("", repr=False)
+    password: Word = Field(default="", repr=False)
     email: Word = ""
     server_address: Word = ""
 

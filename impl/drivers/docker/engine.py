@@ -138,7 +138,7 @@ class Engine:
                 yield self._docker
         except aiodocker.DockerError as error:
             if isinstance(cause := error.__context__, aiohttp.ClientConnectorError):
-                why = os.strerror(cause.errno) if (cause.errno or 0) > 0 else cause.strerror
+                why = os.strerror(cause.errno) if cause.errno and cause.errno > 0 else cause
                 raise NoEngineAnswer(f"{silent}: {why}", was_sent=False) from None
             if error.status in (_NO_CONNECTION, *_GATEWAY_ERRORS):
                 raise NoEngineAnswer(f"{silent}: the connection was lost") from None

@@ -50,7 +50,7 @@ def container_request(context: TaskContext, run: str, enforce_memory: bool) -> C
         "Init": config.init or None,
         "LogConfig": _log_config(task),
     }
-    body = {
+    body: dict[str, Any] = {
         "Image": config.image,
         "Entrypoint": config.entrypoint,
         "Cmd": [config.command, *config.args] if config.command else config.args or None,
