@@ -14,6 +14,7 @@ from rich.table import Table
 from ..formats.errors import InputError
 from ..model.invariants import Invariant
 from ..properties.play import play
+from ..properties.random.jobs import EVERYTHING, PROCESSES, Mix
 from ..properties.random.simulate import STEPS_A_RUN, Campaign, simulate
 from ..properties.reports.recorder import Recording
 from ..properties.scenario import load_scenario
@@ -31,12 +32,13 @@ class _Effort(NamedTuple):
     steps: int  # a run
     shrink_runs: int  # for each broken invariant
     each_new: bool = False
+    mixes: Sequence[Mix] = EVERYTHING
 
 
 _EFFORTS = {
     "sim": _Effort(1000, STEPS_A_RUN, 3000),
-    "linux": _Effort(50, STEPS_A_RUN, 150, each_new=True),
-    "nomad": _Effort(20, 20, 20, each_new=True),
+    "linux": _Effort(50, STEPS_A_RUN, 150, each_new=True, mixes=PROCESSES),
+    "nomad": _Effort(20, 20, 20, each_new=True, mixes=PROCESSES),
 }
 
 
@@ -132,6 +134,7 @@ def _search(target: _Target, seed: int, examples: int) -> Campaign:
             examples=examples,
             steps=target.effort.steps,
             each_new=target.effort.each_new,
+            mixes=target.effort.mixes,
             shrink_runs=0 if target.shorten else shrink_runs,
             on_run=lambda so_far: say(f"run {so_far.runs} of {examples}, {so_far.steps:,} steps"),
         )

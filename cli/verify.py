@@ -129,7 +129,7 @@ def _defects(say: Say) -> Iterator[Item]:
 
 def _caught(defect: Defect) -> Item:
     """The checker finds it. The real agent must then show it, and be safe without it."""
-    name = f"{defect.name} (#{defect.report})"
+    name = f"{defect.name} (#{defect.report})" if defect.report else defect.name
     for configuration in sorted(SCOPES["small"], key=lambda c: len(c.fault_kinds)):
         result = search(configuration, defect.machine)
         if scenario := result.counterexamples.get(defect.breaks):
@@ -155,6 +155,6 @@ def _reports(say: Say) -> Iterator[Item]:
 _PARTS: tuple[tuple[str, str, Callable[[Say], Iterator[Item]]], ...] = (
     ("machine", "The sound machine, under every fault", _sound_machine),
     ("supervisor", "The real supervisor, on a real process", _real_supervisor),
-    ("defects", "Seven of Nomad's bugs, put back and caught", _defects),
+    ("defects", "Nine of Nomad's bugs, put back and caught", _defects),
     ("reports", "Five reports from Nomad's tracker, replayed", _reports),
 )

@@ -24,11 +24,6 @@ class Inspection(NamedTuple):
     finished: int | None = None  # Unix nanoseconds
 
 
-def is_same_container(saved: Container, seen: Container) -> bool:
-    """Until its start is stored, whatever run it has is taken for the one that was released."""
-    return saved[:2] == seen[:2] and saved.started in (None, seen.started)
-
-
 def living(saved: Container, found: Inspection | None, boot: str) -> Container | None:
     """The run that the container has now. `found` is None if there is no such container."""
     if found and found.state is ContainerState.RUNNING:

@@ -1,6 +1,9 @@
-"""Whose a process is. The keeper, which cannot import this, has a copy that a test holds equal."""
+"""Whose a process or a container is.
 
-from .events import Identity
+The keeper, which cannot import this, has a copy of the first rule that a test holds equal.
+"""
+
+from .events import Container, Identity
 
 HIDDEN = -1
 """The start time of a process that the kernel does not show to whoever looks."""
@@ -18,6 +21,11 @@ def is_same_process(saved: Identity, seen: Identity) -> bool:
     if None not in (saved.inode, seen.inode):
         agreements.append(saved.inode == seen.inode)
     return (saved.boot, saved.pid) == (seen.boot, seen.pid) and set(agreements) == {True}
+
+
+def is_same_container(saved: Container, seen: Container) -> bool:
+    """Until its start is stored, whatever run it has is taken for the one that was released."""
+    return saved[:2] == seen[:2] and saved.started in (None, seen.started)
 
 
 def is_own_group(saved: Identity, leader: Identity | None, *, is_marked: bool) -> bool:

@@ -1,8 +1,7 @@
 """The questions that the task table asks."""
 
-from .containers import is_same_container
 from .events import Container, Event, Identity
-from .identity import is_same_process
+from .identity import is_same_container, is_same_process
 from .specs import Mode
 from .states import Outcome, Phase, Task, Wish
 from .table import Turn

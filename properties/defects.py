@@ -1,4 +1,4 @@
-"""Seven of Nomad's real bugs, each put back by replacing a few rows of the sound machine."""
+"""Nine of Nomad's real bugs, each put back by replacing a few rows of the sound machine."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -25,7 +25,7 @@ from .scenario import Scenario, parse_scenario
 @dataclass(frozen=True)
 class Defect:
     name: str
-    report: int  # the number of the issue in Nomad's tracker
+    report: int | None  # the number of the issue in Nomad's tracker
     summary: str
     breaks: Invariant
     build: Callable[[], Machine]
@@ -74,24 +74,37 @@ def assume_exit(t: TaskTurn) -> None:
         action(t)
 
 
-def _lost_executor() -> Machine:
-    lost = SOUND.task.find(Phase.RUNNING, On.KEEPER_LOST)
+def _taken_for_an_exit(event: On, why: str) -> Machine:
+    lost = SOUND.task.find(Phase.RUNNING, event)
     started = WITH_PROCESS[1:]
-    why = "Its parent is gone, so it must be gone too."
     end = [a.forget_run, a.close_window]
     retry = [a.open_window, a.use_attempt, n.note_backoff, a.arm_backoff, a.forget_run]
     # fmt: off
     return SOUND.replacing(
         lost,
         lost.but(sources=[Phase.RELEASING]),
-        move(started, On.KEEPER_LOST, Phase.DEAD, when=[g.ending],
+        move(started, event, Phase.DEAD, when=[g.ending],
              do=[assume_exit, n.note_killed_if_stopped, *end], why=why),
-        move(started, On.KEEPER_LOST, Phase.BACKOFF, when=[g.has_attempts_left],
+        move(started, event, Phase.BACKOFF, when=[g.has_attempts_left],
              unless=[g.ending], do=[assume_exit, *retry], why=why),
-        move(started, On.KEEPER_LOST, Phase.DEAD, unless=[g.ending, g.has_attempts_left],
+        move(started, event, Phase.DEAD, unless=[g.ending, g.has_attempts_left],
              do=[assume_exit, n.note_not_restarting, a.fail, *end], why=why),
     )
     # fmt: on
+
+
+def _lost_executor() -> Machine:
+    return _taken_for_an_exit(On.KEEPER_LOST, "Its parent is gone, so it must be gone too.")
+
+
+def _engine_loss() -> Machine:
+    return _taken_for_an_exit(On.CANNOT_TELL, "The wait for it has ended, so it must have ended.")
+
+
+def _hung_pull() -> Machine:
+    timeout = SOUND.task.find(Phase.PREPARING, On.PREPARE_TIMEOUT)
+    why = "Nothing ends a pull that has stopped answering."
+    return SOUND.replacing(timeout, timeout.but(to=STAY, do=[], why=why))
 
 
 def killed_from_outside(t: TaskTurn) -> bool:
@@ -207,5 +220,11 @@ DEFECTS = {defect.name: defect for defect in (
     Defect("gc-kills-dead", 24630,
            "Collection runs the stop sequence on a finished allocation.",
            Invariant.NO_GHOST_EVENTS, _gc_kills_dead),
+    Defect("engine-loss", None,
+           "Takes the death of the container engine for the death of the task, as 1.6.3 does.",
+           Invariant.NO_LEAK, _engine_loss),
+    Defect("hung-pull", 24955,
+           "A pull that never answers keeps the task pending for ever.",
+           Invariant.START_COMPLETES, _hung_pull),
 )}
 # fmt: on

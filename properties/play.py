@@ -8,7 +8,7 @@ from ..model.invariants.monitors import Violation
 from ..model.machine import Machine
 from .reports.recorder import Recorder, Recording, SetUp
 from .scenario import Scenario
-from .steps import Do, Placement, Step
+from .steps import MENDS, Do, Placement, Step
 from .worlds.protocol import OpenWorld, World
 
 SETTLE = Step(Do.SETTLE)
@@ -42,8 +42,8 @@ def play(scenario: Scenario, where: OpenWorld | Machine, set_up: SetUp | None = 
 def settling_phase(
     world: World, placements: Sequence[Placement], take: Callable[[Step], bool]
 ) -> frozenset[Violation]:
-    """Mend agent, disk and servers, and let time pass. Returns the obligations left unmet."""
-    for do in (Do.FREE_DISK, Do.SERVERS_BACK, Do.START_AGENT):
+    """Mend what is down, and let time pass. Returns the obligations left unmet."""
+    for do in sorted(MENDS, key=lambda do: do is Do.START_AGENT):
         take(Step(do))
     patience = _longest_wait(placements)
     ages: dict[Violation, int] = {}
@@ -71,8 +71,10 @@ def _longest_wait(placements: Sequence[Placement]) -> int:
     return 2 + int(
         sum(
             2 * placement.group.shutdown_delay
+            + placement.group.setup_timeout * placement.group.has_network
             + sum(
                 task.shutdown_delay
+                + task.prepare_timeout
                 + task.kill_timeout
                 + task.restart.interval
                 + 2 * task.restart.delay

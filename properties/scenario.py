@@ -9,10 +9,20 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 
 from ..formats.errors import InputError
 from ..model.specs import GroupSpec, Mode, RestartPolicy, Role, TaskSpec
-from .steps import NODE_WIDE, Do, Placement, Step
+from .steps import NODE_WIDE, SETTINGS, Do, Placement, Step
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""A scenario that needs nothing new is still saved as version 1, which older releases read."""
 MAX_BYTES = 1 << 20
+
+_SINCE_VERSION_2 = frozenset(
+    (
+        *SETTINGS, Do.OOM_AT_GATE, Do.FAIL_SWEEP, Do.FAIL_REMOVAL, Do.HANG_PREPARATION,
+        Do.FAIL_TEARDOWN, Do.ENGINE_AWAY, Do.ENGINE_BACK, Do.RESTART_ENGINE, Do.LOSE_ANSWER,
+        Do.REFUSE_KILL, Do.OOM_KILL_CHILD, Do.START_CONTAINER, Do.REMOVE_CONTAINER,
+        "in_container", "prepare_timeout", "has_network", "setup_timeout",
+    )
+)  # fmt: skip
 
 _PLAINLY = {
     "extra_forbidden": "there is no such key",
@@ -30,7 +40,10 @@ class Scenario(NamedTuple):
     def to_json(self) -> str:
         """One allocation or step a line, without defaults, so that it reads and diffs well."""
         allocations = [_placement_json(placement) for placement in self.placements]
-        parts = [f'"version": {FORMAT_VERSION}', _lines("allocations", allocations)]
+        blocks = [*allocations, *(task for each in allocations for task in each["tasks"])]
+        used = {key for block in blocks for key in block} | {step.do for step in self.steps}
+        version = 2 if used & _SINCE_VERSION_2 else 1
+        parts = [f'"version": {version}', _lines("allocations", allocations)]
         parts.append(_lines("steps", [step_json(step) for step in self.steps]))
         if self.loop_from is not None:
             parts.append(f'"loop_from": {self.loop_from}')
@@ -151,7 +164,7 @@ class _Step(_Part):
 
 
 class _File(_Part):
-    version: Literal[1]
+    version: Literal[1, 2]
     allocations: Annotated[list[_Allocation], Field(min_length=1, max_length=16)]
     steps: Annotated[list[_Step], Field(max_length=10_000)]
     loop_from: Annotated[int, Field(ge=0)] | None = None

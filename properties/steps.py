@@ -42,6 +42,7 @@ class Do(StrEnum):
     START_AGENT = auto()
     FREE_DISK = auto()
     SERVERS_BACK = auto()
+    ENGINE_BACK = auto()  # with its containers
     # Settings of the node.
     HIDE_INODES = auto()  # of new processes, as before Linux 6.9
     SET_JITTER = auto()  # the value is the agent's next draws, in percent
@@ -59,12 +60,22 @@ class Do(StrEnum):
     IGNORE_SIGNALS = auto()
     LEAVE_CHILD = auto()
     FAIL_CHECK = auto()
-    FAIL_PREPARATION = auto()
+    FAIL_PREPARATION = auto()  # of a task, or of the allocation's network
+    HANG_PREPARATION = auto()  # likewise
     FAIL_LAUNCH = auto()
     FAIL_SWEEP = auto()  # the task's next one
     FAIL_REMOVAL = auto()  # the next one of the allocation's directory
     SERVERS_AWAY = auto()
     FILL_DISK = auto()
+    FAIL_TEARDOWN = auto()  # the next one of the allocation's network
+    # Faults of a container engine.
+    ENGINE_AWAY = auto()
+    RESTART_ENGINE = auto()  # it is back at once, and has killed its containers
+    LOSE_ANSWER = auto()  # the next create, start, kill or remove is done, but not answered
+    REFUSE_KILL = auto()  # the next one
+    OOM_KILL_CHILD = auto()
+    START_CONTAINER = auto()  # somebody else starts the exited container
+    REMOVE_CONTAINER = auto()  # or removes it
 
 
 class Step(NamedTuple):
@@ -106,13 +117,25 @@ FAULTS = {
     Do.FAIL_REMOVAL: "failed-removal",
     Do.SERVERS_AWAY: "unreachable-server",
     Do.FILL_DISK: "failed-write",
+    Do.HANG_PREPARATION: "hung-preparation",
+    Do.FAIL_TEARDOWN: "failed-teardown",
+    Do.ENGINE_AWAY: "engine-away",
+    Do.RESTART_ENGINE: "engine-restart",
+    Do.LOSE_ANSWER: "lost-answer",
+    Do.REFUSE_KILL: "refused-kill",
+    Do.OOM_KILL_CHILD: "oom-kill",
+    Do.START_CONTAINER: "changed-container",
+    Do.REMOVE_CONTAINER: "changed-container",
 }
 FAULT_NAMES = tuple(dict.fromkeys(FAULTS.values()))
+
+MENDS = (Do.START_AGENT, Do.FREE_DISK, Do.SERVERS_BACK, Do.ENGINE_BACK)
 
 PROGRESS = (
     Do.START_AGENT,
     Do.FREE_DISK,
     Do.SERVERS_BACK,
+    Do.ENGINE_BACK,
     Do.FIRE,
     Do.SYNC,
     Do.DELIVER,
@@ -137,6 +160,9 @@ NODE_WIDE = frozenset(
         Do.CRASH_KEEPER,
         Do.SERVERS_AWAY,
         Do.FILL_DISK,
+        Do.ENGINE_AWAY,
+        Do.ENGINE_BACK,
+        Do.RESTART_ENGINE,
     )
 )
 """The steps that name no allocation."""

@@ -65,6 +65,20 @@ class SweepFailed(NamedTuple):
     tag: str = "sweep failed"
 
 
+class SignalConfirmed(NamedTuple):
+    """The engine said that the container has had its kill_signal."""
+
+    task: str
+    tag: str = "signal confirmed"
+
+
+class Explained(NamedTuple):
+    """Its host said why the task is held up."""
+
+    task: str
+    tag: str = "explained"
+
+
 class RemovalFailed(NamedTuple):
     """Its host could not delete all of the allocation's directory."""
 
@@ -134,6 +148,18 @@ class Counting(NamedTuple):
     tag: str = "counting"
 
 
+class Preparing(NamedTuple):
+    """It began, or left off, a preparation that has a deadline. No task: the group's network."""
+
+    task: str | None
+    begins: bool
+    tag: str = "preparing"
+
+
+class NetworkRemoved(NamedTuple):
+    tag: str = "network removed"
+
+
 class Adopted(NamedTuple):
     """It had a living keeper take the task's output."""
 
@@ -150,8 +176,9 @@ class Removed(NamedTuple):
 class Reported(NamedTuple):
     status: ClientStatus
     states: tuple[TaskState, ...]  # in the order of the group's tasks
-    remains: tuple[str, ...] = ()  # the truth: tasks that still have a descendant or a cgroup
+    remains: tuple[str, ...] = ()  # the truth: tasks that have a descendant, cgroup or container
     has_timers: bool = False
+    network_remains: bool = False  # the truth, too
     tag: str = "reported"
 
 
@@ -168,7 +195,8 @@ class Started(NamedTuple):
 
     task: str
     beside_leftovers: bool = False  # descendants of an earlier run are alive
-    beside_previous: bool = False  # so is a process of the allocation that this one replaces
+    beside_previous: bool = False  # so is a process or network of the allocation it replaces
+    without_network: bool = False  # its group has one of its own, which was never made or is gone
     tag: str = "started"
 
 
@@ -176,6 +204,28 @@ class StartFailed(NamedTuple):
     task: str
     recoverable: bool
     tag: str = "start failed"
+
+
+class SetupFailed(NamedTuple):
+    """The allocation's network could not be made."""
+
+    tag: str = "setup failed"
+
+
+class Stalled(NamedTuple):
+    """Whether the host now waits on an engine or a download for this task, and cannot act on it."""
+
+    task: str
+    is_stalled: bool
+    tag: str = "stalled"
+
+
+class StatusLost(NamedTuple):
+    """The engine cannot know how the container's run ends, or only whether memory was the cause."""
+
+    task: str
+    only_oom: bool = False
+    tag: str = "status lost"
 
 
 class Exited(NamedTuple):
@@ -227,6 +277,7 @@ class KeeperDied(NamedTuple):
 
 Fact = (
     Offered | Omitted | Asked | Contact | JitterSet | SweepFailed | RemovalFailed
+    | SignalConfirmed | Explained | Preparing | NetworkRemoved | SetupFailed | Stalled | StatusLost
     | Accepted | Recorded | Rewritten | Erased | Registered | Deregistered | Counting | Adopted
     | Removed | Reported | TurnEnded
     | Started | StartFailed | Exited | Signalled | ChildrenKilled | StrangerMet | Waited

@@ -29,6 +29,7 @@ class Told(NamedTuple):
     delay: bool = False
     sweep_failure: bool = False
     owes_sweep_failure: bool = False
+    owes_explanation: bool = False
     owes_killed: bool = False  # Terminated followed Killing, and Killed has not
 
 
@@ -36,7 +37,7 @@ told = invariant.task_memory(Told())
 owes_reconnected = invariant.allocation_memory(False)
 
 
-@told.after(f.Recorded, f.SweepFailed, f.Reported)
+@told.after(f.Recorded, f.SweepFailed, f.Explained, f.Reported)
 def _told(state: MonitorState, task: MonitoredTask, so_far: Told, fact: f.Fact) -> Told:
     match fact:
         case f.Recorded(type=EventType.TASK_SETUP):
@@ -53,7 +54,11 @@ def _told(state: MonitorState, task: MonitoredTask, so_far: Told, fact: f.Fact) 
             return so_far._replace(owes_killed=False)
         case f.SweepFailed():
             return so_far._replace(owes_sweep_failure=not so_far.sweep_failure)
-        case f.Recorded(type=EventType.DRIVER_MESSAGE):
+        case f.Explained() if task.stalled:
+            return so_far._replace(owes_explanation=True)
+        case f.Recorded(type=EventType.DRIVER_MESSAGE) if so_far.owes_explanation:
+            return so_far._replace(owes_explanation=False)
+        case f.Recorded(type=EventType.DRIVER_MESSAGE) if so_far.owes_sweep_failure:
             return so_far._replace(sweep_failure=True, owes_sweep_failure=False)
         case f.Recorded(type=EventType.RESTARTING):
             return so_far._replace(sweep_failure=False)
@@ -118,6 +123,8 @@ def news_is_recorded_in_its_turn(state: MonitorState, fact: f.TurnEnded) -> Mess
     for task in state.tasks:
         if told.of(task).owes_sweep_failure:
             yield f"the sweep of {task.name} failed, and its history does not say so"
+        if told.of(task).owes_explanation:
+            yield f"{task.name} is held up, and its history does not say why"
 
 
 @invariant.monitor(f.Recorded)

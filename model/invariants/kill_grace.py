@@ -9,7 +9,7 @@ from .state import MonitoredTask, MonitorState, ends_turn, less
 
 invariant = Definition(
     "A stop goes: deregister, shutdown_delay, kill_signal, kill_timeout, SIGKILL; never "
-    "sooner, and on time while the agent is up.",
+    "sooner, and on time while the agent is up and can reach the task.",
     hazard="a task outlasted its kill_timeout",
 )
 
@@ -59,6 +59,7 @@ kill_signals = invariant.allocation_memory(KillSignals())
     f.Registered,
     f.Deregistered,
     f.Signalled,
+    f.SignalConfirmed,
     f.Exited,
     f.Reported,
     f.Waited,
@@ -78,7 +79,11 @@ def _task_stop(state: MonitorState, task: MonitoredTask, stop: TaskStop, fact: f
         case f.Signalled() if state.is_stop_signal(fact):
             if stop.grace_left is None:
                 stop = stop._replace(grace_left=timeout, due=None)
-            return stop._replace(due=None if fact.name == "SIGKILL" else _begun(stop.due, timeout))
+            if fact.name == "SIGKILL":
+                return stop._replace(due=None)
+            return stop if task.spec.in_container else stop._replace(due=_begun(stop.due, timeout))
+        case f.SignalConfirmed() if task.live:
+            return stop._replace(due=_begun(stop.due, timeout))
         case f.Exited():
             return TaskStop()
         case f.Reported() if state.shows_dead(fact, task):
@@ -196,12 +201,14 @@ def no_signal_comes_late(state: MonitorState, fact: f.Waited) -> Messages:
         return
     for task in state.tasks:
         stop = task_stop.of(task)
-        if task.live and stop.due is not None and stop.due < fact.seconds:
+        if task.live and not task.stalled and stop.due is not None and stop.due < fact.seconds:
             signal = _signals_of(state, task)[-1] if stop.grace_left is None else "SIGKILL"
             yield f"{signal} for {task.name} is overdue"
     if state.told_to_stop and state.registered:
         yield "the allocation has to stop, and its services are still registered"
     due, live = group_stop.of(state).due, [task for task in state.before_poststop if task.live]
     overdue = due is not None and due < fact.seconds and state.must_end
-    if overdue and live and all(task_stop.of(task).delay_left is None for task in live):
+    is_reachable = not any(task.stalled for task in state.tasks)
+    untouched = live and all(task_stop.of(task).delay_left is None for task in live)
+    if overdue and is_reachable and untouched:
         yield "the group's shutdown_delay is over, but no task is being stopped"

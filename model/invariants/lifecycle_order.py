@@ -31,6 +31,8 @@ def tasks_start_in_order(state: MonitorState, fact: f.Started) -> Messages:
     role = state.task(fact.task).spec.role
     if fact.beside_previous:
         yield f"{fact.task} started while the allocation that it replaces was running"
+    if fact.without_network:
+        yield f"{fact.task} started without the network of its allocation"
     if state.closing and role is not Role.POSTSTOP and not state.finished:
         yield f"{fact.task} started in a group that was ending"
     for other in state.before_poststop:
@@ -60,6 +62,12 @@ def tasks_stop_in_order(state: MonitorState, fact: f.Signalled) -> Messages:
     for other in state.before_poststop:
         if other.live and (other.spec.leader or (task.spec.sidecar and not other.spec.sidecar)):
             yield f"{fact.task} was signalled while {other.name}, which stops first, was running"
+
+
+@invariant.monitor(f.NetworkRemoved)
+def the_network_goes_last(state: MonitorState, fact: f.NetworkRemoved) -> Messages:
+    if state.any_live:
+        yield "the allocation's network was removed while a task of it was running"
 
 
 @invariant.monitor(f.Reported)

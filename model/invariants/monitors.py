@@ -54,7 +54,8 @@ def initial_state(group: GroupSpec) -> MonitorState:
         tuple(memory.initial for memory in each) for each in (TASK_MEMORIES, ALLOCATION_MEMORIES)
     )
     tasks = tuple(MonitoredTask(spec, of_task) for spec in group.tasks)
-    return MonitorState(tasks, of_allocation, group.shutdown_delay, group.stop_after_disconnect)
+    timings = group.shutdown_delay, group.stop_after_disconnect, group.setup_timeout
+    return MonitorState(tasks, of_allocation, *timings)
 
 
 @lru_cache(REMEMBERED)

@@ -6,7 +6,8 @@ from .definition import Definition, Messages
 from .state import MonitorState
 
 invariant = Definition(
-    "Once a task is reported dead, none of its processes, cgroups or registrations remains.",
+    "Once a task is reported dead, none of its processes, cgroups, containers or registrations "
+    "remains; nor does the network of a finished allocation.",
     hazard="a task exited and left children",
 )
 
@@ -24,9 +25,11 @@ def nothing_outlives_a_dead_task(state: MonitorState, fact: f.Reported) -> Messa
         if task.live:
             yield f"{task.name} is reported dead, but its process is running"
         elif task.name in fact.remains:
-            yield f"{task.name} is reported dead, but a descendant or its cgroup is left"
+            yield f"{task.name} is reported dead, but a descendant, cgroup or container is left"
         elif task.registered:
             yield f"{task.name} is reported dead, but its services are registered"
+    if fact.status.is_terminal and fact.network_remains:
+        yield "the allocation is reported finished, but its network is left"
     if fact.status.is_terminal and state.registered:
         yield "the allocation is reported finished, but its services are registered"
 

@@ -13,6 +13,8 @@ def observed(state: MonitorState, fact: f.Fact) -> MonitorState:
     tasks = tuple([_for_task(task, fact) if task.name == name else task for task in state.tasks])
     if not isinstance(fact, f.Recorded):
         return state._replace(tasks=tasks)
+    if fact.type is EventType.SETUP_FAILURE and state.setup_failed:
+        tasks = tuple(t._replace(over=True, failed=True) if t.name == name else t for t in tasks)
     if fact.type is EventType.SIGNALING and state.asked and state.asked.request is On.SIGNAL:
         state = state._replace(signal_recorded=True)
     return state._replace(tasks=tasks, received=True)
@@ -20,14 +22,21 @@ def observed(state: MonitorState, fact: f.Fact) -> MonitorState:
 
 def _for_allocation(state: MonitorState, fact: f.Fact) -> MonitorState:
     match fact:
-        case f.TurnEnded() | f.AgentDied() if ends_turn(fact):
+        case f.TurnEnded():
             return _turn_ended(state, may_have_granted(fact))
+        case f.AgentDied():  # Its preparations, and its waits on the engine, end with it.
+            tasks = tuple(task._replace(stalled=False, prepare_left=None) for task in state.tasks)
+            state = state._replace(tasks=tasks, setup_left=None)
+            return _turn_ended(state, may_have_granted(fact)) if ends_turn(fact) else state
         case f.Reported():
             return _reported(state, fact)
         case f.Waited():
-            left = less(state.cut_off_left, fact)
-            told_to_stop = state.told_to_stop or left == 0
-            return state._replace(told_to_stop=told_to_stop, cut_off_left=left or None)
+            return _waited(state, fact)
+        case f.Preparing():
+            left = state.setup_timeout if fact.begins else None
+            return state._replace(setup_left=left, setup_failed=False)
+        case f.SetupFailed():
+            return state._replace(setup_failed=True)
         case f.Offered() if state.is_over_for(fact):
             return state._replace(finished=True)
         case f.Offered() if fact.wanted:
@@ -55,6 +64,23 @@ def _for_allocation(state: MonitorState, fact: f.Fact) -> MonitorState:
         case f.RemovalFailed():  # Nothing more is owed until somebody asks again.
             return state._replace(removed=False, collectable=False, asked=None)
     return state
+
+
+def _waited(state: MonitorState, fact: f.Waited) -> MonitorState:
+    """A preparation that outlasts its deadline has truly failed."""
+    tasks = []
+    for task in state.tasks:
+        left = less(task.prepare_left, fact)
+        trouble = End.FAILURE if left == 0 else task.trouble
+        tasks.append(task._replace(prepare_left=left, trouble=trouble))
+    cut_off_left, setup_left = less(state.cut_off_left, fact), less(state.setup_left, fact)
+    return state._replace(
+        tasks=tuple(tasks),
+        told_to_stop=state.told_to_stop or cut_off_left == 0,
+        cut_off_left=cut_off_left or None,
+        setup_left=setup_left,
+        setup_failed=state.setup_failed or setup_left == 0,
+    )
 
 
 def _turn_ended(state: MonitorState, granted: bool) -> MonitorState:
@@ -89,6 +115,10 @@ def _for_task(task: MonitoredTask, fact: f.Fact) -> MonitoredTask:
             return task._replace(live=task.live + 1, ran=True, trouble=None)
         case f.StartFailed():
             return task._replace(trouble=End.FAILURE if fact.recoverable else End.FATAL)
+        case f.Preparing():
+            return task._replace(prepare_left=task.spec.prepare_timeout if fact.begins else None)
+        case f.Stalled():
+            return task._replace(stalled=fact.is_stalled)
         case f.Exited():
             return task._replace(live=task.live - 1, exit=fact.exit)
         case f.Registered() | f.Deregistered():

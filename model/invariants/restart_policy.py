@@ -80,7 +80,7 @@ def every_start_is_allowed(state: MonitorState, fact: f.Started) -> Messages:
 def no_restart_comes_late(state: MonitorState, fact: f.Waited) -> Messages:
     if fact.attended and not state.must_end:
         for task in state.tasks:
-            if window.of(task).restarts and window.of(task).may_start_in == 0:
+            if window.of(task).restarts and window.of(task).may_start_in == 0 and not task.stalled:
                 yield f"the restart of {task.name} is overdue"
 
 

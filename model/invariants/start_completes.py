@@ -26,7 +26,7 @@ unread = invariant.task_memory(False)
 def _unread(state: MonitorState, task: MonitoredTask, so_far: bool, fact: f.Fact) -> bool:
     if isinstance(fact, f.Reported):
         return so_far and not state.shows_dead(fact, task)
-    return isinstance(fact, f.KeeperDied) and task.live > 0
+    return isinstance(fact, f.KeeperDied) and task.live > 0 and not task.spec.in_container
 
 
 @invariant.monitor(f.TurnEnded)
@@ -35,6 +35,15 @@ def all_tasks_means_all(state: MonitorState, fact: f.TurnEnded) -> Messages:
         for task in state.before_poststop:
             if task.over:
                 yield f"{task.name} was left out of a restart of all tasks"
+
+
+@invariant.monitor(f.Waited)
+def no_preparation_outlasts_its_deadline(state: MonitorState, fact: f.Waited) -> Messages:
+    if fact.attended and state.setup_left == 0:
+        yield "the allocation still waits for its network, past the deadline"
+    for task in state.tasks:
+        if fact.attended and task.prepare_left == 0:
+            yield f"{task.name} still waits to be prepared, past the deadline"
 
 
 @invariant.obligation
@@ -49,6 +58,8 @@ def wanted_tasks_start(state: MonitorState) -> Messages:
             yield f"{task.name} runs, but stays reported pending"
         elif ending:
             continue
+        elif task.shown is TaskState.PENDING and task.end:
+            yield f"{task.name} failed to start, and is neither restarted nor given up"
         elif task.shown is TaskState.PENDING and _may_start(state, task):
             yield f"{task.name} neither starts nor fails"
         elif task.live and not task.registered:

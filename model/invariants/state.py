@@ -21,6 +21,8 @@ class MonitoredTask(NamedTuple):
     live: int = 0  # copies of its program
     shown: TaskState = TaskState.PENDING
     registered: bool = False
+    stalled: bool = False  # on an engine or a download
+    prepare_left: float | None = None  # of its prepare_timeout
     # Since it arrived, or since all tasks were restarted:
     ran: bool = False
     over: bool = False  # its work is done, or it has failed
@@ -46,6 +48,7 @@ class MonitorState(NamedTuple):
     memories: tuple[Any, ...]  # of single invariants
     shutdown_delay: float  # of the group
     stop_after_disconnect: float | None
+    setup_timeout: float
     accepted: int = 0  # the highest index of a copy that was stored, or that brought a stop
     wanted: bool = False
     received: bool = False
@@ -56,6 +59,8 @@ class MonitorState(NamedTuple):
     collectable: bool = False
     removed: bool = False
     cut_off_left: float | None = None  # of stop_after_client_disconnect
+    setup_left: float | None = None  # of its setup_timeout
+    setup_failed: bool = False  # truly, or by taking too long
     queued: bool = False  # for obligations only: the allocation that it replaces is unfinished
     # Within one turn:
     asked: f.Asked | None = None
@@ -98,7 +103,12 @@ class MonitorState(NamedTuple):
     def is_counting(self) -> bool:
         """Whether the passing of time can change this state, or break a deadline in it."""
         values = (*self.memories, *(value for task in self.tasks for value in task.memories))
-        return self.is_cut_off or any(getattr(value, "is_counting", False) for value in values)
+        deadlines = (self.setup_left, *(task.prepare_left for task in self.tasks))
+        return (
+            self.is_cut_off
+            or any(left is not None for left in deadlines)
+            or any(getattr(value, "is_counting", False) for value in values)
+        )
 
     def is_over_for(self, copy: f.Offered) -> bool:
         """It has finished, here or before the node heard of it, so the copy can change nothing."""

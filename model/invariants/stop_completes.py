@@ -20,7 +20,7 @@ def stops_a_running_task(state: MonitorState, fact: f.Offered) -> bool:
 must_exit = invariant.task_memory(False)
 """A granted restart calls for the end of its process."""
 serves = invariant.task_memory(False)
-"""It was registered by the agent that is up now."""
+"""It was registered by the agent that is up now, which can reach it."""
 signal_sent = invariant.allocation_memory(False)
 erased = invariant.allocation_memory(False)
 
@@ -36,7 +36,7 @@ def _must_exit(state: MonitorState, task: MonitoredTask, must: bool, fact: f.Fac
     return must and not isinstance(fact, f.Exited)
 
 
-@serves.after(f.Registered, f.Deregistered, f.AgentDied, f.Reported)
+@serves.after(f.Registered, f.Deregistered, f.AgentDied, f.Stalled, f.Reported)
 def _serves(state: MonitorState, task: MonitoredTask, so_far: bool, fact: f.Fact) -> bool:
     if isinstance(fact, f.Reported):
         return so_far and not state.shows_dead(fact, task)
@@ -61,8 +61,9 @@ def requests_are_carried_out(state: MonitorState, fact: f.TurnEnded) -> Messages
     if asked is None or asked.request is On.COLLECT or state.must_end:
         return
     serving = state.registered and any(
-        task.live and serves.of(task) and not task.down_for and asked.task in (None, task.name)
+        task.live and serves.of(task) and not (task.down_for or task.stalled)
         for task in state.tasks
+        if asked.task in (None, task.name)
     )
     if serving and (fact.refused or (asked.request is On.SIGNAL and not signal_sent.of(state))):
         yield f"a request to {asked.request} a running task came to nothing"
@@ -76,6 +77,17 @@ def empty_requests_are_refused(state: MonitorState, fact: f.TurnEnded) -> Messag
         yield "a request to signal was granted, with no task to signal"
     if state.asked.request is On.RESTART and not any(task.announced for task in state.tasks):
         yield "a request to restart was granted, with no task to restart"
+
+
+@invariant.monitor(f.Waited)
+def a_stop_cuts_preparations_short(state: MonitorState, fact: f.Waited) -> Messages:
+    if not (fact.attended and state.told_to_stop):
+        return
+    if state.setup_left is not None:
+        yield "the allocation has to stop, and still waits for its network"
+    for task in state.before_poststop:
+        if task.prepare_left is not None:
+            yield f"the allocation has to stop, and {task.name} still waits to be prepared"
 
 
 @invariant.obligation

@@ -1,6 +1,6 @@
 """`true-exit-status`"""
 
-from ..events import ClientStatus, EventType
+from ..events import ClientStatus, EventType, Exit
 from ..task_notes import exit_message
 from . import facts as f
 from .definition import Definition, Messages
@@ -8,7 +8,7 @@ from .state import MonitoredTask, MonitorState
 
 invariant = Definition(
     "A reported exit status or OOM kill is the real one. It is reported as unknown only "
-    "if the keeper or the machine died before recording it.",
+    "if the keeper or the machine died before recording it, or the engine cannot know it.",
     hazard="an exit status could not be known",
 )
 
@@ -18,26 +18,45 @@ def is_unknown(state: MonitorState, fact: f.Recorded) -> bool:
     return fact.type is EventType.TERMINATED and fact.exit is not None and fact.exit.code is None
 
 
+_KILLED = 137
+
 may_be_unknown = invariant.task_memory(False)
+oom_may_be_wrong = invariant.task_memory(False)
 
 
-@may_be_unknown.after(f.KeeperDied, f.Recorded, f.Reported)
+@may_be_unknown.after(f.KeeperDied, f.StatusLost, f.Recorded, f.Reported)
 def _may_be_unknown(state: MonitorState, task: MonitoredTask, may: bool, fact: f.Fact) -> bool:
     match fact:
-        case f.KeeperDied():
+        case f.KeeperDied() if not task.spec.in_container:
             return may or bool(task.live or task.exit)
-        case f.Recorded(type=EventType.TERMINATED):
-            return False
-        case f.Reported() if state.shows_dead(fact, task):
-            return False
-    return may
+        case f.StatusLost(only_oom=False):
+            return may or bool(task.live or task.exit)
+    return may and not _ends_run(state, task, fact)
+
+
+@oom_may_be_wrong.after(f.StatusLost, f.Recorded, f.Reported)
+def _oom_may_be_wrong(state: MonitorState, task: MonitoredTask, may: bool, fact: f.Fact) -> bool:
+    if isinstance(fact, f.StatusLost):
+        return may or fact.only_oom
+    return may and not _ends_run(state, task, fact)
+
+
+def _ends_run(state: MonitorState, task: MonitoredTask, fact: f.Fact) -> bool:
+    if isinstance(fact, f.Reported):
+        return state.shows_dead(fact, task)
+    return isinstance(fact, f.Recorded) and fact.type is EventType.TERMINATED
+
+
+def _agree(task: MonitoredTask, told: Exit, real: Exit) -> bool:
+    is_doubtful = oom_may_be_wrong.of(task) and real.code == _KILLED
+    return told[:2] == real[:2] and (told.oom == real.oom or is_doubtful)
 
 
 @invariant.monitor(f.Recorded)
 def recorded_exits_are_real(state: MonitorState, fact: f.Recorded) -> Messages:
     task = state.task(fact.task)
     real, told = task.exit, fact.exit
-    if fact.is_start_failure and task.trouble is None:
+    if fact.is_start_failure and task.trouble is None and not state.setup_failed:
         yield f"{fact.task} is said to have failed to start, which it did not"
     if fact.type is EventType.RESTARTING and real:
         yield f"{fact.task} is restarted, and its exit was never recorded"
@@ -48,8 +67,8 @@ def recorded_exits_are_real(state: MonitorState, fact: f.Recorded) -> Messages:
     elif not task.announced:
         yield f"an exit of {fact.task} is recorded for a run whose start is not"
     elif told.code is None and not may_be_unknown.of(task):
-        yield f"the exit status of {fact.task} is said to be unknown, but the keeper had it"
-    elif told.code is not None and told[:3] != real[:3]:
+        yield f"the exit status of {fact.task} is said to be unknown, but it could be known"
+    elif told.code is not None and not _agree(task, told, real):
         yield f"{fact.task} ended with {exit_message(real)}, not {exit_message(told)}"
 
 

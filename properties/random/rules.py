@@ -9,55 +9,13 @@ from collections.abc import Callable, Sequence
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
 
-from ...model.specs import GroupSpec, Mode, RestartPolicy, Role, TaskSpec
 from ..play import SETTLE, TICK, settling_phase
 from ..scenario import Scenario
-from ..steps import SETTINGS, TURNS, Do, Placement, Step
+from ..steps import MENDS, SETTINGS, TURNS, Do, Placement, Step
 from ..worlds.protocol import OpenWorld, World
+from .jobs import EVERYTHING, Mix, placements
 
-PORT_POOL = 2
 PID_POOL = 4
-
-_POLICIES = (
-    RestartPolicy(0, 6, 1, Mode.FAIL),
-    RestartPolicy(1, 6, 1, Mode.FAIL),
-    RestartPolicy(2, 4, 2, Mode.FAIL),
-    RestartPolicy(1, 4, 1, Mode.DELAY),
-    RestartPolicy(2, 5, 0, Mode.DELAY),
-)
-_STOPS = (("SIGINT", 2, 0), ("SIGINT", 1, 1), ("SIGTERM", 2, 2), ("SIGTERM", 1, 0))
-_SETTINGS = st.sampled_from([(policy, *stop) for policy in _POLICIES for stop in _STOPS])
-_TIMINGS = st.sampled_from([(0, None), (1, None), (0, 2), (2, 3)])
-_EXTRAS = (
-    TaskSpec("worker"),
-    TaskSpec("boss", leader=True),
-    TaskSpec("init", Role.PRESTART),
-    TaskSpec("proxy", Role.PRESTART, sidecar=True),
-    TaskSpec("warmup", Role.POSTSTART),
-    TaskSpec("logs", Role.POSTSTART, sidecar=True),
-    TaskSpec("cleanup", Role.POSTSTOP),
-)
-_SOME_EXTRAS = st.lists(st.sampled_from(_EXTRAS), max_size=3, unique=True)
-
-
-@st.composite
-def placements(draw: st.DrawFn) -> tuple[Placement, ...]:
-    made: list[Placement] = []
-    for alloc_id in "abc"[: draw(st.integers(1, 3))]:
-        batch = draw(st.booleans())
-        extras = draw(_SOME_EXTRAS)
-        tasks = []
-        for task in (TaskSpec("web"), *extras):
-            restart, kill_signal, kill_timeout, shutdown_delay = draw(_SETTINGS)
-            stop = task._replace(kill_signal=kill_signal, kill_timeout=kill_timeout)
-            tasks.append(stop._replace(batch=batch, restart=restart, shutdown_delay=shutdown_delay))
-        timings = draw(_TIMINGS)
-        port = draw(st.integers(0, PORT_POOL))
-        ports = (("web", port),) if port < PORT_POOL else ()
-        previous = made[-1].id if made and draw(st.integers(0, 3)) == 3 else None
-        made.append(Placement(alloc_id, GroupSpec(tuple(tasks), *timings), ports, previous))
-    return tuple(made)
-
 
 _CHOICES = 12  # among the options of a rule
 _SEQUELS = 8  # of what follows it; the last two are crashes
@@ -65,10 +23,13 @@ _SEQUELS = 8  # of what follows it; the last two are crashes
 _EVENTS_TO_A_START = 6
 _UNUSUAL_SETTING = 1 / 3
 _REUSED_AT_BOOT = 1 / 3
+_BAD_FIRST_START = 1 / 4  # A network is made only once, so no later rule could reach that.
 
-_MENDS = (Do.START_AGENT, Do.FREE_DISK, Do.SERVERS_BACK)
+_START_FAULTS = ((Do.FAIL_PREPARATION,), (Do.FAIL_LAUNCH,), (Do.OOM_AT_GATE, Do.HANG_PREPARATION))
+_JOBS = st.runner().flatmap(lambda rules: placements(rules.mixes))
+_REUSES = (Do.REUSE_PID, Do.REUSE_ADDRESS, Do.START_CONTAINER, Do.REMOVE_CONTAINER)
 # A busy machine hands out numbers again all the time, above all just after a boot.
-_MEANWHILE = (_MENDS, (Do.REUSE_PID, Do.REUSE_ADDRESS))
+_MEANWHILE = (MENDS, _REUSES)
 
 
 def _rule_for(name: str, *kinds: Do) -> Callable[["Rules"], None]:
@@ -79,23 +40,33 @@ def _rule_for(name: str, *kinds: Do) -> Callable[["Rules"], None]:
     return rule()(take_one)
 
 
+def _has_slow_start(placement: Placement) -> bool:
+    return placement.group.has_network or any(t.prepare_timeout for t in placement.group.tasks)
+
+
 class Rules(RuleBasedStateMachine):
     """One run. `report` is given its scenario and its world, once it has settled."""
 
     world: World
 
-    def __init__(self, open_world: OpenWorld, report: Callable[[Scenario, World], None]) -> None:
+    def __init__(
+        self,
+        open_world: OpenWorld,
+        report: Callable[[Scenario, World], None],
+        mixes: Sequence[Mix] = EVERYTHING,
+    ) -> None:
         super().__init__()
+        self.mixes = mixes
         self._open_world, self._report = open_world, report
         self._placements: tuple[Placement, ...] = ()
         self._steps: list[Step] = []
-        self._start_fault: Do | None = None
+        self._start_fault: Sequence[Do] = ()
         # Hypothesis draws the jobs, the rules and this seed. A draw for each rule's small choices
         # would cost as much as the step, and scenarios are shrunk without it anyway.
         self._dice = random.Random()
         self._cuts_turns_short = False
 
-    @initialize(placed=placements(), running=st.integers(0, 3), seed=st.integers(0, 1 << 32))
+    @initialize(placed=_JOBS, running=st.integers(0, 3), seed=st.integers(0, 1 << 32))
     def begin(self, placed: tuple[Placement, ...], running: int, seed: int) -> None:
         """Most runs begin with tasks running, since most faults need some."""
         self.world = self._open_world(placed, None)
@@ -108,19 +79,23 @@ class Rules(RuleBasedStateMachine):
                 self._take(self._dice.choice(found))
         for placement in placed:
             self._take(Step(Do.PLACE, placement.id))
+            if _has_slow_start(placement) and self._dice.random() < _BAD_FIRST_START:
+                self._start_fault = (self._dice.choice((Do.FAIL_PREPARATION, Do.HANG_PREPARATION)),)
+                self._fail_next_start()
             if running < 3:
                 self._take(SETTLE)
 
-    pid_reuse = _rule_for("pid_reuse", Do.REUSE_PID)
+    # A fault of an engine shares the rule of its counterpart among processes.
+    pid_reuse = _rule_for("pid_reuse", Do.REUSE_PID, Do.START_CONTAINER, Do.REMOVE_CONTAINER)
     port_reuse = _rule_for("port_reuse", Do.REUSE_ADDRESS, Do.TAKE_PORT)
     stale_read = _rule_for("stale_read", Do.STALE_READ)
-    oom_kill = _rule_for("oom_kill", Do.OOM_KILL)
+    oom_kill = _rule_for("oom_kill", Do.OOM_KILL, Do.OOM_KILL_CHILD)
     agent_crash = _rule_for("agent_crash", Do.CRASH_AGENT)
-    keeper_crash = _rule_for("keeper_crash", Do.CRASH_KEEPER)
-    ignored_signal = _rule_for("ignored_signal", Do.IGNORE_SIGNALS)
-    stray_child = _rule_for("stray_child", Do.LEAVE_CHILD)
+    keeper_crash = _rule_for("keeper_crash", Do.CRASH_KEEPER, Do.ENGINE_AWAY, Do.RESTART_ENGINE)
+    ignored_signal = _rule_for("ignored_signal", Do.IGNORE_SIGNALS, Do.REFUSE_KILL)
+    stray_child = _rule_for("stray_child", Do.LEAVE_CHILD, Do.LOSE_ANSWER)
     failing_check = _rule_for("failing_check", Do.FAIL_CHECK)
-    failed_cleanup = _rule_for("failed_cleanup", Do.FAIL_SWEEP, Do.FAIL_REMOVAL)
+    failed_cleanup = _rule_for("failed_cleanup", Do.FAIL_SWEEP, Do.FAIL_REMOVAL, Do.FAIL_TEARDOWN)
     unreachable_server = _rule_for("unreachable_server", Do.SERVERS_AWAY)
     failed_write = _rule_for("failed_write", Do.FILL_DISK)
 
@@ -131,7 +106,7 @@ class Rules(RuleBasedStateMachine):
     servers_decide = _rule_for(
         "servers_decide", Do.UPDATE, Do.MARK_UNKNOWN, Do.STOP_ROLLED_BACK, Do.MARK_LOST, Do.PURGE
     )
-    recovery = _rule_for("recovery", *_MENDS)
+    recovery = _rule_for("recovery", *MENDS)
     one_event = _rule_for("one_event", Do.FIRE, Do.SYNC, Do.DELIVER, Do.DIE)
     time_passes = _rule_for("time_passes", Do.WAIT)
 
@@ -139,21 +114,21 @@ class Rules(RuleBasedStateMachine):
     def reboot(self) -> None:
         """A boot starts many processes before the agent, and they get the old numbers."""
         self._take(Step(Do.REBOOT))
-        for step in self._options((Do.REUSE_PID, Do.REUSE_ADDRESS)):
+        for step in self._options(_REUSES):
             if self._dice.random() < _REUSED_AT_BOOT:
                 self._take(step)
 
     @rule()
     def failed_start(self) -> None:
         """A start is over in a moment, so this fault is kept for the next one."""
-        self._start_fault = self._dice.choice((Do.FAIL_PREPARATION, Do.FAIL_LAUNCH, Do.OOM_AT_GATE))
+        self._start_fault = self._dice.choice(_START_FAULTS)
 
     def choose(self, kinds: Sequence[Do]) -> None:
         """Take one of the possible steps. If there is none, life goes on in some other way."""
         choice = self._dice.randrange(_CHOICES)
         sequel = self._dice.randrange(_SEQUELS if self._cuts_turns_short else _SEQUELS - 2)
         found = self._options(kinds) or self._options(_MEANWHILE[choice % len(_MEANWHILE)])
-        found = found or self._options(_MENDS) or [TICK]
+        found = found or self._options(MENDS) or [TICK]
         step = found[choice % len(found)]
         if sequel == 7 and step.do in TURNS:
             self._take(step._replace(crash_after=choice % 3))
@@ -170,11 +145,11 @@ class Rules(RuleBasedStateMachine):
 
     def _fail_next_start(self) -> None:
         for _ in range(_EVENTS_TO_A_START):
-            if self._start_fault is None:
+            if not self._start_fault:
                 return
-            if possible := self._options((self._start_fault,)):
+            if possible := self._options(self._start_fault):
                 self._take(possible[0])
-                self._start_fault = None
+                self._start_fault = ()
             for event in self._options((Do.FIRE, Do.SYNC, Do.DIE, Do.DELIVER))[:1]:
                 self._take(event)
 

@@ -77,7 +77,10 @@ def _plainer_placements(placement: Placement) -> Iterator[Placement]:
         for plainer in _plainer_tasks(task):
             theirs = (*tasks[:at], plainer, *tasks[at + 1 :])
             yield placement._replace(group=group._replace(tasks=theirs))
-    yield placement._replace(group=GroupSpec(tasks, group.shutdown_delay))
+    yield placement._replace(group=group._replace(stop_after_disconnect=None))
+    yield placement._replace(
+        group=GroupSpec(tasks, group.shutdown_delay, group.stop_after_disconnect)
+    )
     yield placement._replace(group=group._replace(shutdown_delay=0))
     yield placement._replace(ports=())
     yield placement._replace(previous=None)
@@ -88,6 +91,7 @@ def _plainer_tasks(task: TaskSpec) -> Iterator[TaskSpec]:
     yield task._replace(role=plain.role, sidecar=False)
     yield task._replace(leader=False)
     yield task._replace(batch=False)
+    yield task._replace(in_container=False, prepare_timeout=0)
     yield task._replace(shutdown_delay=0)
     yield task._replace(kill_signal=plain.kill_signal)
     yield task._replace(restart=task.restart._replace(attempts=0, mode=plain.restart.mode))

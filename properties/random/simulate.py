@@ -15,6 +15,7 @@ from ..reports.recorder import Recording
 from ..scenario import Scenario
 from ..steps import Do, Placement, Step
 from ..worlds.protocol import Listener, OpenWorld, World
+from .jobs import EVERYTHING, Mix
 from .rules import Rules
 from .shrink import shrink
 
@@ -85,6 +86,7 @@ def simulate(
     until: str | None = None,
     shrink_runs: int = 3000,
     each_new: bool = False,
+    mixes: Sequence[Mix] = EVERYTHING,
     on_run: Callable[[Campaign], None] | None = None,
 ) -> Campaign:
     """Make `examples` runs, or stop sooner once the invariant `until` is broken.
@@ -121,7 +123,9 @@ def simulate(
 
     @hypothesis.seed(seed)
     def new_run() -> Rules:
-        return Rules(new_jobs.open, new_jobs.report) if each_new else Rules(open_world, report)
+        if each_new:
+            return Rules(new_jobs.open, new_jobs.report, mixes)
+        return Rules(open_world, report, mixes)
 
     with suppress(_Enough):
         run_state_machine_as_test(new_run, settings=settings)  # type: ignore[arg-type]

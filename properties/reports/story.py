@@ -55,6 +55,16 @@ _STEPS = {
     Do.FAIL_REMOVAL: "The next attempt to delete the directory of allocation {alloc} will fail.",
     Do.SERVERS_AWAY: "The servers cannot be reached.",
     Do.FILL_DISK: "The disk is full.",
+    Do.HANG_PREPARATION: "A download for {who} never answers.",
+    Do.FAIL_TEARDOWN: "The next attempt to remove the network of allocation {alloc} will fail.",
+    Do.ENGINE_AWAY: "The container engine dies. Its containers run on.",
+    Do.ENGINE_BACK: "The container engine is back.",
+    Do.RESTART_ENGINE: "The container engine starts anew, and kills its containers.",
+    Do.LOSE_ANSWER: "The engine will do the next request for {who}, but its answer will be lost.",
+    Do.REFUSE_KILL: "The engine will refuse the next signal for {who}.",
+    Do.OOM_KILL_CHILD: "The kernel kills a child in the container of {who} for lack of memory.",
+    Do.START_CONTAINER: "Somebody starts the exited container of {who} again.",
+    Do.REMOVE_CONTAINER: "Somebody removes the exited container of {who}.",
 }
 _VIEWS = {
     View.UNPLACED: "not yet placed",
@@ -95,7 +105,8 @@ def describe_step(step: Step) -> str:
 def describe_placement(placement: Placement) -> str:
     tasks = ", ".join(map(_describe_task, placement.group.tasks))
     replaces = f" replaces {placement.previous} and" if placement.previous else ""
-    return f"Allocation {placement.id}{replaces} has {tasks}."
+    network = ", in a network of its own" * placement.group.has_network
+    return f"Allocation {placement.id}{replaces} has {tasks}{network}."
 
 
 def _describe_task(task: TaskSpec) -> str:
@@ -104,6 +115,7 @@ def _describe_task(task: TaskSpec) -> str:
         task.role * (task.role is not Role.MAIN),
         "sidecar" * task.sidecar,
         "leader" * task.leader,
+        "in a container" * task.in_container,
         f"attempts = {task.restart.attempts}",
     ]
     return f"{task.name} ({', '.join(filter(None, traits))})"
@@ -167,6 +179,8 @@ def describe_fact(alloc: str, fact: f.Fact) -> str | None:
             return f"{who} really ends ({exit_message(fact.exit)})"
         case f.Signalled():
             return f"{'a stranger' if fact.foreign else who} gets {fact.name}"
+        case f.NetworkRemoved():
+            return f"the network of allocation {alloc} is removed"
         case f.Removed():
             return f"allocation {alloc} is collected"
         case f.RemovalFailed():

@@ -16,6 +16,7 @@ from .explore import INTERRUPTED, Limits
 
 _CRASHES = (Do.CRASH_AGENT, Do.CRASH_KEEPER, Do.REBOOT, Do.REUSE_PID, Do.FAIL_LAUNCH)
 _SLOW_STOPS = (Do.CRASH_AGENT, Do.IGNORE_SIGNALS)
+_CHANGED_CONTAINERS = (Do.CRASH_AGENT, Do.LOSE_ANSWER, Do.START_CONTAINER, Do.REMOVE_CONTAINER)
 _VIEWS = (Do.UPDATE, Do.MARK_UNKNOWN, Do.MARK_LOST, Do.PURGE)
 _RESTARTS = (Do.RESTART, Do.RESTART_ALL)
 
@@ -57,6 +58,13 @@ CONFIGURATIONS = (
     scopes.STOP_ORDER,
     scopes.LONG_DELAY,
     _service(2, fault_kinds=_CRASHES),
+    scopes.ENGINE,
+    replace(scopes.ENGINE, faults=0, requests=1, request_kinds=_RESTARTS),
+    replace(scopes.ENGINE_FAULTS, faults=2),
+    replace(scopes.CONTAINER_TASK, faults=1),
+    replace(scopes.ENGINE, faults=3, fault_kinds=_CHANGED_CONTAINERS),
+    replace(scopes.NETWORK, faults=1),
+    replace(scopes.PAUSE, faults=1),
 )
 
 

@@ -82,7 +82,7 @@ def prior_faults(world: WorldState, before: Sequence[HostTask], step: Step) -> I
             yield Step(Do.FAIL_REMOVAL, world.placements[at].id)
         if old.life is not Life.RUNNING:
             continue
-        if step.do in _ENDS_A_PROCESS and not old.descendants:
+        if step.do in _ENDS_A_PROCESS and not (old.descendants or old.engine):
             yield Step(Do.LEAVE_CHILD, step.alloc, step.task)
         elif new.dying_of not in (0, SIGKILL, old.dying_of):
             yield Step(Do.IGNORE_SIGNALS, world.placements[at].id, task)

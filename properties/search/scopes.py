@@ -13,6 +13,7 @@ ENDLESS = ONE_RESTART._replace(mode=Mode.DELAY)
 PLAIN = TaskSpec("web", restart=NO_RESTARTS, kill_timeout=1)
 SERVICE = PLAIN._replace(restart=ONE_RESTART, shutdown_delay=1)
 BATCH = PLAIN._replace(name="main", batch=True)
+CONTAINER = PLAIN._replace(in_container=True, prepare_timeout=1)
 ROLES = {
     "prestart": BATCH._replace(name="init", role=Role.PRESTART),
     "prestart-sidecar": BATCH._replace(name="proxy", role=Role.PRESTART, sidecar=True),
@@ -25,6 +26,11 @@ ROLES = {
 
 def _alone(*tasks: TaskSpec, delay: int = 0, cut_off: int | None = None) -> tuple[Placement, ...]:
     return (Placement("a", GroupSpec(tasks, delay, cut_off), ((tasks[0].name, 0),)),)
+
+
+def _networked(*tasks: TaskSpec, cut_off: int | None = None) -> tuple[Placement, ...]:
+    (placement,) = _alone(*tasks, cut_off=cut_off)
+    return (placement._replace(group=placement.group._replace(has_network=True, setup_timeout=1)),)
 
 
 def _pair(previous: str | None = None) -> tuple[Placement, ...]:
@@ -133,6 +139,48 @@ FAILED_REMOVAL = Configuration(
     fault_kinds=(Do.FAIL_REMOVAL, Do.CRASH_AGENT, Do.STALE_READ),
     request_kinds=(Do.PURGE,),
 )
+ENGINE = Configuration(
+    "engine",
+    "one task in a container, without restarts",
+    _alone(CONTAINER),
+    faults=1,
+    fault_kinds=(Do.ENGINE_AWAY, Do.LOSE_ANSWER, Do.HANG_PREPARATION),
+)
+CONTAINER_TASK = Configuration(
+    "container",
+    "one task in a container, with a restart and a shutdown delay",
+    _alone(CONTAINER._replace(restart=ONE_RESTART, shutdown_delay=1)),
+    faults=2,
+)
+ENGINE_FAULTS = Configuration(
+    "engine-faults",
+    "one batch task in a container, without restarts",
+    _alone(CONTAINER._replace(batch=True)),
+    faults=4,
+    fault_kinds=(
+        Do.ENGINE_AWAY, Do.RESTART_ENGINE, Do.LOSE_ANSWER, Do.REFUSE_KILL, Do.IGNORE_SIGNALS,
+        Do.CRASH_AGENT,
+    ),
+)  # fmt: skip
+NETWORK = Configuration(
+    "network",
+    "one task with a restart, in a network of its own, with a disconnect timeout",
+    _networked(PLAIN._replace(restart=ONE_RESTART), cut_off=1),
+    faults=2,
+)
+PAUSE = Configuration(
+    "pause",
+    "a container and a poststop process, in a network that a pause container holds",
+    _networked(CONTAINER._replace(batch=True), ROLES["poststop"]),
+    faults=2,
+)
+NETWORK_SUCCESSOR = replace(
+    SUCCESSOR,
+    name="network-successor",
+    summary="an allocation with a network of its own, and its replacement",
+    placements=(*_networked(PLAIN), SUCCESSOR.placements[1]),
+    fault_kinds=(Do.FAIL_TEARDOWN, Do.FAIL_PREPARATION, Do.CRASH_AGENT),
+)
 
 
 def _operated(base: Configuration, faults: int, requests: int) -> Configuration:
@@ -141,7 +189,7 @@ def _operated(base: Configuration, faults: int, requests: int) -> Configuration:
 
 # The largest come first, so that side by side they end at about the same time.
 SCOPES = {
-    "small": (replace(SERVICE_TASK, faults=1), REUSE, GROUP_CHECK),
+    "small": (replace(SERVICE_TASK, faults=1), REUSE, GROUP_CHECK, ENGINE),
     "default": (
         NEIGHBOURS,
         *roles(faults=2),
@@ -150,6 +198,12 @@ SCOPES = {
         BATCH_TASK,
         _operated(SERVICE_TASK, faults=1, requests=1),
         _operated(BATCH_TASK, faults=1, requests=1),
+        CONTAINER_TASK,
+        _operated(CONTAINER_TASK, faults=1, requests=1),
+        PAUSE,
+        NETWORK,
+        ENGINE_FAULTS,
+        NETWORK_SUCCESSOR,
         FAILED_SWEEP,
         FAILED_REMOVAL,
         OLD_KERNEL,

@@ -17,6 +17,7 @@ from allocward.model.specs import GroupSpec, RestartPolicy, Role, TaskSpec
 from allocward.properties.defects import DEFECTS
 from allocward.properties.lab import cgroups, namespaces
 from allocward.properties.play import SETTLE, TICK, play
+from allocward.properties.random.jobs import PROCESSES
 from allocward.properties.random.simulate import simulate
 from allocward.properties.scenario import Scenario
 from allocward.properties.search.check import check
@@ -83,7 +84,9 @@ def test_every_fault_but_oom_fires_and_nothing_breaks():
     # fmt: on
     assert result.violations == []
     assert [step_result.step for step_result in result.step_results if not step_result.taken] == []
-    assert set(result.faults) == set(FAULT_NAMES) - {"oom-kill"}
+    assert set(result.faults) == set(FAULT_NAMES[: FAULT_NAMES.index("hung-preparation")]) - {
+        "oom-kill"
+    }
     assert facts_of(result, f.StrangerMet)
     assert len(facts_of(result, f.SweepFailed) + facts_of(result, f.RemovalFailed)) == 2
     assert facts_of(result, f.Erased)
@@ -227,7 +230,9 @@ def test_a_killed_run_leaves_no_process_and_the_next_sweeps_its_cgroups(tmp_path
 @pytest.mark.slow
 @pytest.mark.parametrize("seed", [1, 2])
 def test_a_seeded_share_of_the_campaign_holds(seed):
-    campaign = simulate(on_linux(), seed=seed, examples=40, shrink_runs=40, each_new=True)
+    campaign = simulate(
+        on_linux(), seed=seed, examples=40, shrink_runs=40, each_new=True, mixes=PROCESSES
+    )
     found = {
         name: (p.violations, p.scenario.to_json()) for name, p in campaign.counterexamples.items()
     }

@@ -8,7 +8,7 @@ from allocward.formats.errors import InputError
 from allocward.properties.defects import DEFECTS
 from allocward.properties.play import play
 from allocward.properties.scenario import load_scenario, parse_scenario
-from allocward.properties.steps import Do
+from allocward.properties.steps import Do, Step
 from allocward.properties.worlds.simulated.world import simulated
 
 DATA = Path(__file__).parents[1] / "data" / "scenarios"
@@ -22,6 +22,23 @@ def test_version_1_opens_whole():
     assert scenario.to_json() == path.read_text()
     assert {step.do for step in scenario.steps} >= set(map(Do, VERSION_1_STEPS.split()))
     assert play(scenario, simulated()).violations == []
+
+
+def test_version_2_opens_whole():
+    """The sample has every field and kind of step that version 1 lacks. It never changes."""
+    path = DATA / "version-2.json"
+    scenario = load_scenario(path)
+    assert scenario.to_json() == path.read_text()
+    result = play(scenario, simulated())
+    assert result.violations == []
+    taken = {each.step.do for each in result.step_results if each.step and each.taken}
+    assert taken >= set(Do) - set(VERSION_1_STEPS.split())
+
+
+@pytest.mark.parametrize("do", Do)
+def test_a_scenario_is_saved_in_the_oldest_version_that_has_its_steps(do):
+    saved = json.loads(SAMPLE._replace(steps=(Step(do, "a"),)).to_json())
+    assert saved["version"] == (1 if do in VERSION_1_STEPS.split() else 2)
 
 
 VERSION_1_STEPS = """
@@ -68,7 +85,7 @@ def edited(change):
         (b"\xff\x00\xfe", "not JSON"),
         (b"[" * 100_000, "not JSON"),
         (b"[]", "must be a JSON object"),
-        (edited(lambda raw: raw.update(version=2)), "needs a newer allocward"),
+        (edited(lambda raw: raw.update(version=3)), "needs a newer allocward"),
         (edited(lambda raw: raw["steps"][1].update(do="rebot")), "step 2, do: "),
         (edited(lambda raw: raw["steps"][0].update(alloc="z")), "unknown allocation, z"),
         (edited(lambda raw: raw["steps"][0].update(task="z")), "unknown task, z"),

@@ -4,6 +4,7 @@ import sys
 
 from repeatable import ignore_constants_in_source
 
+from allocward.properties.random.jobs import PROCESSES
 from allocward.properties.random.simulate import simulate
 from allocward.properties.worlds.outside.nomad_subject import NomadSubject
 from allocward.properties.worlds.outside.world import from_outside
@@ -19,4 +20,8 @@ def stop_once_found(campaign):
 if __name__ == "__main__":
     ignore_constants_in_source()
     settings = {"seed": 1, "examples": 60, "steps": 20, "shrink_runs": 0, "each_new": True}
-    print(*simulate(from_outside(NomadSubject), on_run=stop_once_found, **settings).failures)
+    print(
+        *simulate(
+            from_outside(NomadSubject), on_run=stop_once_found, mixes=PROCESSES, **settings
+        ).failures
+    )

@@ -18,7 +18,7 @@ from allocward.properties.worlds.simulated.apply_step import request
 from support import pastes
 from support.needs import ROOT
 
-LOOKED_AFTER = "2h ago"
+LOOKED_AFTER = "3h ago"
 """A run ends once it has settled, so what is shown then would stay, unless it is a crash loop."""
 
 

@@ -58,7 +58,8 @@ class SimulatedHost:
                 return kernel.spawn(place, Identity("boot", next(self._pids), 0))
             case fx.Release():
                 fails, self.fails_next_start = self.fails_next_start, False
-                return kernel.release(place._replace(unlaunchable=fails), False, False, facts)
+                place = place._replace(unlaunchable=fails)
+                return kernel.release(place, False, f.Started(place.task), facts)
             case fx.Probe(process=Identity() as saved):
                 return kernel.probe(place, saved, child, Answer.KEEPER, facts)
             case fx.Adopt():

@@ -6,9 +6,9 @@ from ....model.events import Answer, Event, Exit, On
 from ....model.invariants import facts as f
 from ....model.invariants.facts import Fact
 from ...steps import ASKED_SIGNAL, Do, Step
-from . import kernel, servers
+from . import engine, kernel, network, servers
 from .enabled import is_idle, options
-from .kernel import HostTask
+from .kernel import HostTask, NetworkState
 from .state import Crash, Input, WorldState
 
 MAX_TURNS_TO_SETTLE = 200
@@ -58,6 +58,10 @@ def opening_fact(event: Event) -> Fact | None:
         return f.RemovalFailed()
     if event.kind is On.SWEEP_FAILED:
         return f.SweepFailed(event.task or "")
+    if event.kind is On.SIGNAL_SENT:
+        return f.SignalConfirmed(event.task or "")
+    if event.kind in (On.NOTICE, On.CANNOT_TELL) and event.task and event.notice:
+        return f.Explained(event.task)
     return None
 
 
@@ -92,6 +96,55 @@ def _at_place(
         world.places[slot] = change(world.places[slot], step, world.facts[at])
 
     return apply
+
+
+def _ending(status_of: Callable[[HostTask, Step], Exit]) -> Callable[[WorldState, Step], None]:
+    def apply(world: WorldState, step: Step) -> None:
+        at, slot = _locate(world, step)
+        place, facts = world.places[slot], world.facts[at]
+        status = status_of(place, step)
+        if place.engine:
+            world.places[slot] = engine.end(place, status, world.node.engine_away, facts)
+        else:
+            world.places[slot] = kernel.end(place, status, facts)
+
+    return apply
+
+
+def _fail_preparation(place: HostTask, step: Step, facts: list[Fact]) -> HostTask:
+    return kernel.fail_preparation(place, facts) if place.name else network.fail_setup(place, facts)
+
+
+def _hang_preparation(place: HostTask, step: Step, facts: list[Fact]) -> HostTask:
+    return kernel.hang_preparation(place, facts) if place.name else network.hang_setup(place)
+
+
+def _at_containers(world: WorldState, change: Callable[[HostTask, list[Fact]], HostTask]) -> None:
+    for slot, (at, _) in enumerate(world.keys):
+        if world.places[slot].engine:
+            world.places[slot] = change(world.places[slot], world.facts[at])
+
+
+def _engine_away(world: WorldState, step: Step) -> None:
+    world.node = world.node._replace(engine_away=True)
+    _at_containers(world, engine.go_away)
+
+
+def _engine_back(world: WorldState, step: Step) -> None:
+    world.node = world.node._replace(engine_away=False)
+    for slot, (at, _) in enumerate(world.keys):
+        if act := world.places[slot].waiting:
+            world.places[slot] = world.places[slot]._replace(waiting=None)
+            world.perform(at, act)
+
+
+def _restart_engine(world: WorldState, step: Step) -> None:
+    _engine_away(world, step)
+    _at_containers(world, engine.kill_at_restart)
+    for slot in (world.slot[at, None] for at in world.on_engine):
+        if world.places[slot].network is NetworkState.UP:
+            world.places[slot] = world.places[slot]._replace(network=NetworkState.LOST)
+    _engine_back(world, step)
 
 
 def _change_servers(world: WorldState, step: Step) -> None:
@@ -206,13 +259,13 @@ def _set_disk(world: WorldState, step: Step) -> None:
 
 def lose_agent(world: WorldState, mid_turn: bool = False) -> None:
     world.node = world.node._replace(agent_up=False)
-    world.places[:] = map(kernel.lose_agent, world.places)
+    world.places[:] = [(engine if p.engine else kernel).lose_agent(p) for p in world.places]
     world.tell_all(f.AgentDied(mid_turn))
 
 
 def _crash_keeper(world: WorldState, step: Step) -> None:
     """A living agent starts a new keeper at once."""
-    world.places[:] = map(kernel.lose_keeper, world.places)
+    world.places[:] = [p if p.engine else kernel.lose_keeper(p) for p in world.places]
     world.tell_all(f.KeeperDied())
     _broadcast(world, On.KEEPER_LOST)
     if not world.node.agent_up:
@@ -221,7 +274,8 @@ def _crash_keeper(world: WorldState, step: Step) -> None:
 
 def _reboot(world: WorldState, step: Step) -> None:
     for slot, (at, _) in enumerate(world.keys):
-        world.places[slot] = kernel.reboot(world.places[slot], world.facts[at])
+        place = world.places[slot]
+        world.places[slot] = (engine if place.engine else kernel).reboot(place, world.facts[at])
     world.tell_all(f.KeeperDied())
     world.tell_all(f.AgentDied())
     world.node = world.node._replace(
@@ -266,11 +320,11 @@ _OOM = kernel.killed_by(kernel.SIGKILL, oom=True)
 _APPLY: dict[Do, Callable[[WorldState, Step], None]] = {
     **dict.fromkeys(servers.CHANGES, _change_servers),
     **dict.fromkeys(_REQUESTS, request),
-    Do.EXIT: _at_place(lambda place, step, facts: kernel.end(place, Exit(step.value or 0), facts)),
+    Do.EXIT: _ending(lambda _, step: Exit(step.value or 0)),
     Do.SYNC: _sync,
     Do.DELIVER: _deliver,
     Do.FIRE: lambda world, _: _turn(world, []),
-    Do.DIE: _at_place(lambda p, _, facts: kernel.end(p, kernel.killed_by(p.dying_of), facts)),
+    Do.DIE: _ending(lambda place, _: kernel.killed_by(place.dying_of)),
     Do.WAIT: _wait,
     Do.SETTLE: _settle,
     Do.START_AGENT: _start_agent,
@@ -285,15 +339,25 @@ _APPLY: dict[Do, Callable[[WorldState, Step], None]] = {
     Do.REUSE_ADDRESS: _reuse_address,
     Do.TAKE_PORT: _take_port,
     Do.STALE_READ: _stale_read,
-    Do.OOM_KILL: _at_place(lambda place, _, facts: kernel.end(place, _OOM, facts)),
+    Do.OOM_KILL: _ending(lambda *_: _OOM),
     Do.CRASH_AGENT: lambda world, _: lose_agent(world),
     Do.CRASH_KEEPER: _crash_keeper,
     Do.IGNORE_SIGNALS: _at_place(lambda place, *_: place._replace(stubborn=True)),
     Do.LEAVE_CHILD: _at_place(lambda place, *_: place._replace(descendants=True)),
-    Do.FAIL_PREPARATION: _at_place(lambda place, _, facts: kernel.fail_preparation(place, facts)),
+    Do.FAIL_PREPARATION: _at_place(_fail_preparation),
+    Do.HANG_PREPARATION: _at_place(_hang_preparation),
     Do.FAIL_LAUNCH: _at_place(lambda place, *_: place._replace(unlaunchable=True)),
     Do.FAIL_SWEEP: _at_place(lambda place, *_: place._replace(cleanup_fails=True)),
     Do.FAIL_REMOVAL: _at_place(lambda place, *_: place._replace(cleanup_fails=True)),
     Do.SERVERS_AWAY: _servers_away,
     Do.FILL_DISK: _set_disk,
+    Do.FAIL_TEARDOWN: _at_place(lambda place, *_: place._replace(teardown_fails=True)),
+    Do.ENGINE_AWAY: _engine_away,
+    Do.ENGINE_BACK: _engine_back,
+    Do.RESTART_ENGINE: _restart_engine,
+    Do.LOSE_ANSWER: _at_place(lambda place, *_: engine.changed(place, loses_answer=True)),
+    Do.REFUSE_KILL: _at_place(lambda place, *_: engine.changed(place, refuses_kill=True)),
+    Do.OOM_KILL_CHILD: _at_place(lambda place, _, facts: engine.oom_kill_child(place, facts)),
+    Do.START_CONTAINER: _at_place(lambda place, _, facts: engine.start_by_another(place, facts)),
+    Do.REMOVE_CONTAINER: _at_place(lambda place, _, facts: engine.remove_by_another(place, facts)),
 }

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 from ....model.events import Answer, On
 from ...steps import Do, Step
-from . import servers
+from . import engine, network, servers
 from .kernel import HostTask, Life
 from .state import WorldState
 
@@ -18,6 +18,8 @@ def options(world: WorldState, do: Do) -> list[Step]:
     if do in _NEEDS_AGENT and not (node.agent_up and not node.disk_full):
         return []
     if do in _NEEDS_SERVERS and node.servers_away:
+        return []
+    if do in _NEEDS_ENGINE and (node.engine_away or not world.on_engine):
         return []
     if fits := _AT_PLACE.get(do):
         return [
@@ -48,18 +50,46 @@ def _is_running(place: HostTask) -> bool:
     return place.life is Life.RUNNING and not place.dying_of
 
 
+def _is_prepared(place: HostTask) -> bool:
+    """And the agent has yet to hear of it, so it might as well have gone otherwise."""
+    return bool(place.inbox) and place.inbox[-1].kind in (On.PREPARED, On.SET_UP)
+
+
+def _can_fork(place: HostTask) -> bool:
+    """Nothing in a container outlives its first process."""
+    return place.life is Life.RUNNING and not place.descendants and not place.engine
+
+
+def _has_calm_container(place: HostTask) -> bool:
+    found = place.engine and place.engine.found
+    return bool(found and _is_running(place) and not found.oom_killed)
+
+
+def _can_be_told_apart(place: HostTask) -> bool:
+    """Until its own start is stored, nobody could tell a second run from it."""
+    return engine.has_exited(place) and engine.part(place).start_is_stored
+
+
 _AT_PLACE: dict[Do, Callable[[HostTask], bool]] = {
     Do.DELIVER: lambda place: bool(place.inbox),
     Do.DIE: lambda place: bool(place.dying_of),
     Do.OOM_KILL: _is_running,
-    Do.OOM_AT_GATE: lambda place: place.life is Life.GATED,
+    Do.OOM_AT_GATE: lambda place: place.life is Life.GATED and not place.engine,
     Do.IGNORE_SIGNALS: lambda place: _is_running(place) and not place.stubborn,
-    Do.LEAVE_CHILD: lambda place: place.life is Life.RUNNING and not place.descendants,
+    Do.LEAVE_CHILD: _can_fork,
     Do.FAIL_CHECK: lambda place: place.checking,
-    Do.FAIL_PREPARATION: lambda place: bool(place.inbox) and place.inbox[-1].kind is On.PREPARED,
+    Do.FAIL_PREPARATION: _is_prepared,
     Do.FAIL_LAUNCH: lambda place: place.life is Life.GATED and not place.unlaunchable,
     Do.FAIL_SWEEP: lambda place: place.cgroup and not place.cleanup_fails,
     Do.FAIL_REMOVAL: lambda place: place.name is None and not place.cleanup_fails,
+    Do.FAIL_TEARDOWN: lambda place: network.exists(place) and not place.teardown_fails,
+    Do.LOSE_ANSWER: lambda place: bool(place.engine and not place.engine.loses_answer),
+    Do.REFUSE_KILL: lambda p: (
+        bool(p.engine and not p.engine.refuses_kill) and p.life is Life.RUNNING
+    ),
+    Do.OOM_KILL_CHILD: _has_calm_container,
+    Do.START_CONTAINER: _can_be_told_apart,
+    Do.REMOVE_CONTAINER: engine.has_exited,
 }
 
 _ON_NODE: dict[Do, Callable[[WorldState], bool]] = {
@@ -75,10 +105,16 @@ _ON_NODE: dict[Do, Callable[[WorldState], bool]] = {
     Do.CRASH_KEEPER: lambda world: world.node.agent_up or world.node.answer is Answer.KEEPER,
     Do.SERVERS_AWAY: lambda world: not world.node.servers_away,
     Do.FILL_DISK: lambda world: not world.node.disk_full,
+    Do.ENGINE_AWAY: lambda world: True,
+    Do.ENGINE_BACK: lambda world: world.node.engine_away,
+    Do.RESTART_ENGINE: lambda world: bool(world.on_engine),
 }
 
 _ALWAYS_POSSIBLE = frozenset((Do.WAIT, Do.SETTLE))
 _NEEDS_SERVERS = frozenset((Do.SYNC, Do.STALE_READ))
+_NEEDS_ENGINE = frozenset(
+    (Do.ENGINE_AWAY, Do.OOM_KILL_CHILD, Do.START_CONTAINER, Do.REMOVE_CONTAINER)
+)
 _NEEDS_AGENT = _NEEDS_SERVERS | {
     Do.DELIVER,
     Do.FIRE,
@@ -142,6 +178,14 @@ def _free_ports(world: WorldState, do: Do) -> Iterator[Step]:
             yield Step(do, world.placements[at].id, name)
 
 
+def _hangs(world: WorldState, do: Do) -> Iterator[Step]:
+    """A preparation without a deadline waits for nobody."""
+    for slot in sorted(world.time_limited):
+        if _is_prepared(world.places[slot]):
+            at, name = world.keys[slot]
+            yield Step(do, world.placements[at].id, name)
+
+
 def _limits(world: WorldState, do: Do) -> Iterator[Step]:
     """Only lower ones: what was collected over the old limit is then over the new one too."""
     reachable = range(min(world.node.max_finished, len(world.placements)))
@@ -165,6 +209,7 @@ _OTHERS: dict[Do, Callable[[WorldState, Do], Iterator[Step]]] = {
     Do.EXIT: _exits,
     Do.REUSE_PID: _free_pids,
     Do.TAKE_PORT: _free_ports,
+    Do.HANG_PREPARATION: _hangs,
     Do.WAIT: _waits,
     Do.SET_JITTER: lambda world, do: (Step(do, value=percent) for percent in JITTERS),
     Do.SET_MAX_FINISHED: _limits,

@@ -6,7 +6,9 @@ Every function takes a `HostTask` and returns the next, adding what really happe
 from enum import StrEnum, auto
 from typing import NamedTuple
 
-from ....model.events import Answer, Event, EventType, Exit, Identity, Notice, On
+from ....model.containers import Inspection
+from ....model.effects import Act
+from ....model.events import Answer, Container, Event, EventType, Exit, Identity, Notice, On
 from ....model.invariants import facts as f
 from ....model.invariants.facts import Fact
 
@@ -17,6 +19,7 @@ NEVER_RAN = Exit(ran=False)
 UNKNOWN = Exit()
 LAUNCH_ERROR = Notice(EventType.DRIVER_FAILURE, "the program cannot be executed")
 PREPARATION_ERROR = Notice(EventType.DOWNLOAD_FAILED, "the download failed", recoverable=True)
+DOWNLOADING = Notice(EventType.DRIVER_MESSAGE, "Downloading image")
 SWEEP_ERROR = Notice(EventType.DRIVER_MESSAGE, "what the task left behind cannot be ended")
 
 
@@ -24,6 +27,28 @@ class Life(StrEnum):
     GONE = auto()
     GATED = auto()
     RUNNING = auto()
+
+
+class NetworkState(StrEnum):
+    """An allocation's own."""
+
+    NONE = auto()
+    PARTIAL = auto()
+    UP = auto()
+    LOST = auto()  # to a reboot or with its pause container. Its address is still taken.
+
+
+class EngineTask(NamedTuple):
+    """What the engine and its driver hold for a task that runs in a container."""
+
+    asked: bool = False  # A create was sent, and no removal has been confirmed.
+    found: Inspection | None = None
+    rebooted: bool = False  # since the create
+    start_is_stored: bool = False
+    probed: Container | None = None
+    watched: Container | None = None
+    loses_answer: bool = False
+    refuses_kill: bool = False
 
 
 class HostTask(NamedTuple):
@@ -46,6 +71,11 @@ class HostTask(NamedTuple):
     held: Identity | None = None
     checking: bool = False
     cleanup_fails: bool = False  # the task's next sweep, or the group's next removal
+    stalled: bool = False  # on an engine or a download
+    waiting: Act | None = None  # for the engine to come back
+    engine: EngineTask | None = None  # of a task in a container, for which `cgroup` then stands
+    network: NetworkState | None = None  # of a group that has its own
+    teardown_fails: bool = False
 
     @property
     def task(self) -> str:
@@ -75,7 +105,7 @@ def spawn(place: HostTask, child: Identity) -> HostTask:
     )
 
 
-def release(place: HostTask, port_busy: bool, beside_previous: bool, facts: list[Fact]) -> HostTask:
+def release(place: HostTask, port_busy: bool, start: f.Started, facts: list[Fact]) -> HostTask:
     if place.life is not Life.GATED:
         return place
     if place.unlaunchable:
@@ -84,7 +114,7 @@ def release(place: HostTask, port_busy: bool, beside_previous: bool, facts: list
             life=Life.GONE, unlaunchable=False, record=UNKNOWN, launch_error=LAUNCH_ERROR
         )
         return told(failed, Event(On.START_FAILED, place.name, notice=LAUNCH_ERROR))
-    facts.append(f.Started(place.task, place.descendants, beside_previous))
+    facts.append(start)
     place = told(place._replace(life=Life.RUNNING, record=UNKNOWN), Event(On.LAUNCHED, place.name))
     return end(place, Exit(1), facts) if port_busy else place
 
@@ -143,6 +173,7 @@ def signal(place: HostTask, name: str, holder_lives: bool, facts: list[Fact]) ->
 
 
 def sweep(place: HostTask, facts: list[Fact]) -> HostTask:
+    place = stalled(place, False, facts)
     if place.cleanup_fails:
         return _fail_sweep(place)
     for _ in range(place.forgotten + (place.life is Life.RUNNING)):
@@ -167,17 +198,30 @@ def remove(place: HostTask, facts: list[Fact]) -> HostTask:
 
 
 def fail_preparation(place: HostTask, facts: list[Fact]) -> HostTask:
-    facts.append(f.StartFailed(place.task, recoverable=True))
-    failure = Event(On.START_FAILED, place.name, notice=PREPARATION_ERROR)
-    return place._replace(inbox=(*place.inbox[:-1], failure))
+    return fail_start(place._replace(inbox=place.inbox[:-1]), PREPARATION_ERROR, facts)
+
+
+def fail_start(place: HostTask, notice: Notice, facts: list[Fact]) -> HostTask:
+    facts.append(f.StartFailed(place.task, notice.recoverable))
+    return told(place, Event(On.START_FAILED, place.name, notice=notice))
+
+
+def hang_preparation(place: HostTask, facts: list[Fact]) -> HostTask:
+    waits = Event(On.NOTICE, place.name, notice=DOWNLOADING)
+    return stalled(place._replace(inbox=(*place.inbox[:-1], waits)), True, facts)
+
+
+def stalled(place: HostTask, is_stalled: bool, facts: list[Fact]) -> HostTask:
+    if place.stalled != is_stalled:
+        facts.append(f.Stalled(place.task, is_stalled))
+    return place._replace(stalled=is_stalled)
 
 
 def lose_agent(place: HostTask) -> HostTask:
     """Its pidfds, checks and unread events go with it, and the keeper shuts every gate."""
     life = Life.GONE if place.life is Life.GATED else place.life
-    return place._replace(
-        inbox=(), life=life, unlaunchable=False, probed=None, held=None, checking=False
-    )
+    place = place._replace(inbox=(), checking=False, stalled=False, waiting=None)
+    return place._replace(life=life, unlaunchable=False, probed=None, held=None)
 
 
 def lose_keeper(place: HostTask) -> HostTask:
@@ -195,4 +239,11 @@ def reboot(place: HostTask, facts: list[Fact]) -> HostTask:
     for _ in range(place.forgotten + (place.life is Life.RUNNING)):
         facts.append(f.Exited(place.task, killed_by(SIGKILL)))
     record = UNKNOWN if place.record.ran else NEVER_RAN
-    return HostTask(place.name, child=place.child, record=record, launch_error=place.launch_error)
+    network = NetworkState.LOST if place.network is NetworkState.UP else place.network
+    return HostTask(
+        place.name,
+        child=place.child,
+        record=record,
+        launch_error=place.launch_error,
+        network=network,
+    )

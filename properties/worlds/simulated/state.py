@@ -11,7 +11,7 @@ from typing import NamedTuple, Protocol
 
 from ....impl.defaults import MAX_FINISHED
 from ....model import effects as fx
-from ....model.events import Answer, Event, Identity, On
+from ....model.events import Answer, Container, Event, Identity, On
 from ....model.invariants import facts as f
 from ....model.invariants import monitors
 from ....model.invariants.facts import Fact
@@ -21,8 +21,8 @@ from ....model.specs import GroupSpec
 from ....model.states import Entry
 from ....model.status import TaskState, client_status, task_state
 from ...steps import Do, Placement, Step
-from . import kernel, servers
-from .kernel import HostTask, Life
+from . import engine, kernel, network, servers
+from .kernel import EngineTask, HostTask, Life, NetworkState
 
 Input = tuple[int, Event]  # for the allocation at this position
 Key = tuple[int, str | None]  # that position, and a task or None
@@ -33,6 +33,7 @@ class Node(NamedTuple):
     answer: Answer = Answer.KEEPER  # who is at the keeper's saved address
     disk_full: bool = False
     servers_away: bool = False
+    engine_away: bool = False
     boot: int = 0
     strangers: frozenset[Identity] = frozenset()
     taken_ports: frozenset[int] = frozenset()
@@ -98,7 +99,17 @@ class WorldState:
             for name, port in placement.ports
         }
         self.node = Node()
-        self.places = [HostTask(name) for _, name in self.keys]
+        self.places = [place for each in placements for place in _empty_places(each.group)]
+        self.time_limited = {
+            self.slot[at, name]
+            for at, placement in enumerate(placements)
+            for name in _with_deadlines(placement.group)
+        }
+        self.on_engine = {
+            at
+            for at, placement in enumerate(placements)
+            if any(task.in_container for task in placement.group.tasks)
+        }
         self.records = [servers.ServerRecord() for _ in placements]
         self.monitored = [monitors.initial_state(placement.group) for placement in placements]
         self.facts: list[list[Fact]] = [[] for _ in placements]
@@ -150,41 +161,110 @@ class WorldState:
     def report(self, at: int, shown: f.Reported) -> None:
         places = map(self.places.__getitem__, self.slots_of[at])
         remains = tuple([place.task for place in places if place.cgroup or place.descendants])
-        self.facts[at].append(shown._replace(remains=remains) if remains else shown)
+        has_network = network.exists(self.places[self.slot[at, None]])
+        self.facts[at].append(shown._replace(remains=remains, network_remains=has_network))
 
     def perform(self, at: int, act: fx.Act) -> None:
         """Do what the real host would."""
         slot = self.slot[at, act.task]
         place, facts = self.places[slot], self.facts[at]
+        self.note_preparation(at, act)
         match act:
             case fx.Register():
                 facts.append(f.Registered(act.task))
                 place = place._replace(checking=True)
+                place = engine.changed(place, start_is_stored=True) if place.engine else place
             case fx.Deregister():
                 facts.append(f.Deregistered(act.task))
                 place = place._replace(checking=False)
-            case fx.Sweep():
-                place = kernel.sweep(place, facts)
-            case fx.Probe(process=Identity() as saved):
-                occupant = self.occupants().get(saved.pid)
-                place = kernel.probe(place, saved, occupant, self.node.answer, facts)
-            case fx.Adopt():
-                facts.append(f.Adopted(place.task))
-                place = kernel.adopt(place)
             case fx.Countdown():
                 facts.append(f.Counting(act.task, act.timer))
-            case fx.Signal():
-                lives = place.held in self.occupants().values()
-                place = kernel.signal(place, act.name, lives, facts)
-            case fx.Prepare():
-                place = kernel.told(place, Event(On.PREPARED, act.task))
-            case fx.Spawn():
-                place = kernel.spawn(place, self.newcomer(self._pid_for(slot)))
-            case fx.Release():
-                place = kernel.release(place, self.port_busy(slot), self._previous_runs(at), facts)
             case fx.Remove():
                 place = kernel.remove(place, facts)
+            case fx.SetUp():
+                place = network.set_up(place, self._lacks_engine(at), facts)
+            case fx.TearDown() if self._lacks_engine(at) and network.exists(place):
+                place = place._replace(waiting=act)
+            case fx.TearDown():
+                place = network.tear_down(place, facts)
+            case fx.Prepare():
+                place = self._prepare(at, place)
+            case fx.Spawn() if self._network(at) is NetworkState.LOST:
+                place = kernel.fail_start(place, network.GONE, facts)
+            case _ if place.engine:
+                place = self._on_container(at, place, act)
+            case _:
+                place = self._on_process(at, place, act)
         self.places[slot] = place
+
+    def note_preparation(self, at: int, act: fx.Act) -> None:
+        """Tell the monitors when a preparation with a deadline begins, and when it is left off."""
+        if self.slot[at, act.task] in self.time_limited:
+            if isinstance(act, fx.Prepare | fx.SetUp):
+                self.facts[at].append(f.Preparing(act.task, True))
+            elif isinstance(act, fx.Spawn | fx.Sweep | fx.Register | fx.TearDown):
+                self.facts[at].append(f.Preparing(act.task, False))
+
+    def _prepare(self, at: int, place: HostTask) -> HostTask:
+        is_lost = self._network(at) is NetworkState.LOST
+        if self._lacks_engine(at) and (place.engine or is_lost):
+            return kernel.fail_start(place, engine.NO_ANSWER, self.facts[at])
+        if is_lost:
+            group = self.slot[at, None]
+            self.places[group] = self.places[group]._replace(network=NetworkState.UP)
+        return kernel.told(place, Event(On.PREPARED, place.name))
+
+    def _on_process(self, at: int, place: HostTask, act: fx.Act) -> HostTask:
+        slot, facts = self.slot[at, act.task], self.facts[at]
+        match act:
+            case fx.Spawn():
+                return kernel.spawn(place, self.newcomer(self._pid_for(slot)))
+            case fx.Release():
+                return kernel.release(place, self.port_busy(slot), self._start(at, place), facts)
+            case fx.Probe(process=Identity() as saved):
+                occupant = self.occupants().get(saved.pid)
+                return kernel.probe(place, saved, occupant, self.node.answer, facts)
+            case fx.Adopt():
+                facts.append(f.Adopted(place.task))
+                return kernel.adopt(place)
+            case fx.Signal():
+                lives = place.held in self.occupants().values()
+                return kernel.signal(place, act.name, lives, facts)
+            case fx.Sweep():
+                return kernel.sweep(place, facts)
+        return place
+
+    def _on_container(self, at: int, place: HostTask, act: fx.Act) -> HostTask:
+        slot, facts, is_away = self.slot[at, act.task], self.facts[at], self.node.engine_away
+        match act:
+            case fx.Spawn():
+                return engine.create(place, is_away, facts)
+            case fx.Release() if self._network(at) is NetworkState.LOST and not is_away:
+                return kernel.fail_start(place, network.GONE, facts)
+            case fx.Release():
+                started = self._start(at, place)
+                return engine.start(place, is_away, self.port_busy(slot), started, facts)
+            case fx.Probe() | fx.Sweep() if is_away and engine.part(place).asked:
+                return engine.wait_for_engine(place, act, facts)
+            case fx.Probe(process=Container() as saved):
+                return engine.probe(place, saved, facts)
+            case fx.Adopt():
+                return engine.adopt(place, is_away, facts)
+            case fx.Signal():
+                return engine.kill(place, act, facts)
+            case fx.Sweep():
+                return engine.remove(place, facts)
+        return place
+
+    def _network(self, at: int) -> NetworkState | None:
+        return self.places[self.slot[at, None]].network
+
+    def _lacks_engine(self, at: int) -> bool:
+        return self.node.engine_away and at in self.on_engine
+
+    def _start(self, at: int, place: HostTask) -> f.Started:
+        without_network = self._network(at) in (NetworkState.NONE, NetworkState.PARTIAL)
+        return f.Started(place.task, place.descendants, self._previous_runs(at), without_network)
 
     def occupants(self) -> dict[int, Identity]:
         """The process table."""
@@ -229,8 +309,21 @@ class WorldState:
 
     def _previous_runs(self, at: int) -> bool:
         previous = self.placements[at].previous
-        slots = self.slots_of[self.position[previous]] if previous else ()
-        return any(self.places[slot].life is Life.RUNNING for slot in slots)
+        if previous is None:
+            return False
+        at = self.position[previous]
+        runs = any(self.places[slot].life is Life.RUNNING for slot in self.slots_of[at])
+        return runs or network.exists(self.places[self.slot[at, None]])
+
+
+def _empty_places(group: GroupSpec) -> Iterator[HostTask]:
+    yield HostTask(None, network=NetworkState.NONE if group.has_network else None)
+    for task in group.tasks:
+        yield HostTask(task.name, engine=EngineTask() if task.in_container else None)
+
+
+def _with_deadlines(group: GroupSpec) -> list[str | None]:
+    return [*[None] * group.has_network, *(t.name for t in group.tasks if t.prepare_timeout)]
 
 
 def cases_of(

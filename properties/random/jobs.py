@@ -1,0 +1,69 @@
+"""The allocations that Hypothesis draws."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from hypothesis import strategies as st
+
+from ...model.specs import GroupSpec, Mode, RestartPolicy, Role, TaskSpec
+from ..steps import Placement
+
+PORT_POOL = 2
+
+_POLICIES = (
+    RestartPolicy(0, 6, 1, Mode.FAIL),
+    RestartPolicy(1, 6, 1, Mode.FAIL),
+    RestartPolicy(2, 4, 2, Mode.FAIL),
+    RestartPolicy(1, 4, 1, Mode.DELAY),
+    RestartPolicy(2, 5, 0, Mode.DELAY),
+)
+_STOPS = (("SIGINT", 2, 0), ("SIGINT", 1, 1), ("SIGTERM", 2, 2), ("SIGTERM", 1, 0))
+_SETTINGS = st.sampled_from([(policy, *stop) for policy in _POLICIES for stop in _STOPS])
+_TIMINGS = st.sampled_from([(0, None), (1, None), (0, 2), (2, 3)])
+_EXTRAS = (
+    TaskSpec("worker"),
+    TaskSpec("boss", leader=True),
+    TaskSpec("init", Role.PRESTART),
+    TaskSpec("proxy", Role.PRESTART, sidecar=True),
+    TaskSpec("warmup", Role.POSTSTART),
+    TaskSpec("logs", Role.POSTSTART, sidecar=True),
+    TaskSpec("cleanup", Role.POSTSTOP),
+)
+_SOME_EXTRAS = st.lists(st.sampled_from(_EXTRAS), max_size=3, unique=True)
+_PULL_SECONDS = _SETUP_SECONDS = 2
+
+
+class Mix(NamedTuple):
+    """What the jobs of a world are drawn from. Each run keeps to one of a world's mixes."""
+
+    in_container: tuple[bool, ...] = (False,)
+    has_network: tuple[bool, ...] = (False,)
+
+
+PROCESSES = (Mix(),)
+CONTAINERS = (Mix((True,)),)
+EVERYTHING = (Mix(), Mix((True, True, False), (False, True)))
+
+
+@st.composite
+def placements(draw: st.DrawFn, mixes: Sequence[Mix]) -> tuple[Placement, ...]:
+    mix = draw(st.sampled_from(mixes))
+    made: list[Placement] = []
+    for alloc_id in "abc"[: draw(st.integers(1, 3))]:
+        batch = draw(st.booleans())
+        extras = draw(_SOME_EXTRAS)
+        tasks = []
+        for task in (TaskSpec("web"), *extras):
+            restart, kill_signal, kill_timeout, shutdown_delay = draw(_SETTINGS)
+            if draw(st.sampled_from(mix.in_container)):
+                task = task._replace(in_container=True, prepare_timeout=_PULL_SECONDS)
+            stop = task._replace(kill_signal=kill_signal, kill_timeout=kill_timeout)
+            tasks.append(stop._replace(batch=batch, restart=restart, shutdown_delay=shutdown_delay))
+        group = GroupSpec(tuple(tasks), *draw(_TIMINGS))
+        if draw(st.sampled_from(mix.has_network)):
+            group = group._replace(has_network=True, setup_timeout=_SETUP_SECONDS)
+        port = draw(st.integers(0, PORT_POOL))
+        ports = (("web", port),) if port < PORT_POOL else ()
+        previous = made[-1].id if made and draw(st.integers(0, 3)) == 3 else None
+        made.append(Placement(alloc_id, group, ports, previous))
+    return tuple(made)
