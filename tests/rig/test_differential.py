@@ -13,6 +13,7 @@ from support.supervised import Node
 
 RECORDED, OWN = ROOT / "tests/data/recordings", ROOT / "tests/data/differential"
 STOP = ("job", "stop", "{job}")
+LOST_EXECUTOR = "executor: error waiting on process"
 
 # The n-th command is given once the tasks have started n times.
 JOBS = {
@@ -125,8 +126,18 @@ def without_listed_differences(events, stopped):
     return kept
 
 
+def healthy_outcome(supervisor, job):
+    """A run in which Nomad loses its own executor is not a healthy one, so it is made again."""
+    for _ in range(3):
+        found = outcome(supervisor, job)
+        if not (isinstance(supervisor, Nomad) and LOST_EXECUTOR in str(found)):
+            break
+        supervisor.command("job", "stop", "-purge", job)
+    return found
+
+
 def comparable(supervisor, job):
-    status, tasks = outcome(supervisor, job)
+    status, tasks = healthy_outcome(supervisor, job)
     for task, (failed, restarts, events) in tasks.items():
         if isinstance(supervisor, Nomad):
             events = without_listed_differences(events, stopped=STOP in JOBS[job])
