@@ -17,7 +17,6 @@ DRIVERS = ("docker", "exec", "raw_exec")
 NETWORK_MODES = ("host", "bridge")
 CHECK_TYPES = ("http", "tcp")
 RAW_EXEC_KEYS = ("command", "args", "work_dir")
-ADDRESS_MODES = ("auto", "host")  # of a service. The others need bridge mode or a container.
 
 
 class LaterSetting(NamedTuple):
@@ -80,6 +79,19 @@ def in_task(task: TaskBlock) -> Found:
             where = ("Resources", "Networks", index, "Mode")
             yield where, f'network mode "{network.mode}" under resources; move it to the group'
     yield from _in_services(task.services)
+
+
+def without_address(group: Group) -> Iterator[tuple[Where, Service]]:
+    """The services whose `address_mode` asks for an address that they do not have."""
+    owners: list[tuple[Where, tuple[Service, ...], str]]
+    owners = [((), group.services, "alloc" if group.has_network else "host")]
+    for index, task in enumerate(group.tasks):
+        inner_mode = "driver" if task.driver == "docker" else "host"
+        owners.append((("Tasks", index), task.services, inner_mode))
+    for where, services, inner_mode in owners:
+        for index, service in enumerate(services):
+            if service.address_mode not in ("auto", "host", inner_mode):
+                yield (*where, "Services", index, "AddressMode"), service
 
 
 def _unknown_options(task: TaskBlock) -> Found:

@@ -32,6 +32,8 @@ PASSED_OVER: dict[type[parts.Part], str] = {
     parts.ServiceCheck: "Args Command Expose FailuresBeforeWarning GRPCService GRPCUseTLS Notes",
     # Nothing that a template can read here ever changes.
     parts.Template: "ChangeMode ChangeScript ChangeSignal Once Splay VaultGrace Wait",
+    # The servers act on these. A CSI volume is refused.
+    parts.Volume: "AccessMode AttachmentMode MountOptions Sticky",
     # The task's user owns every artifact.
     parts.Artifact: "Chown",
     # They describe a token. Handing it to the task is refused.

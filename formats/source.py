@@ -2,6 +2,7 @@
 
 import difflib
 import json
+import re
 import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from .errors import InputError
 
 MAX_FILE_BYTES = 1024 * 1024
 MAX_NESTING = 48
+_PASSWORD = re.compile(r"""\bpassword"?\s*[=:][^"']*(.*)""")
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,7 +33,16 @@ class Position:
 
 class SourceError(InputError):
     def __init__(self, at: Position, message: str) -> None:
-        super().__init__(f"{at}: {message}")
+        super().__init__(f"{at}: {_without_password(at, message)}")
+
+
+def _without_password(at: Position, message: str) -> str:
+    """A message may quote a piece of its line, and that line may set a registry's password."""
+    text = at.source.text
+    start, end = text.rfind("\n", 0, at.offset) + 1, text.find("\n", at.offset)
+    match = _PASSWORD.search(text, start, len(text) if end < 0 else end)
+    words = set(re.findall(r"\w+", match[1])) if match else ()
+    return re.sub(r"\w+", lambda word: "***" if word[0] in words else word[0], message)
 
 
 def read_source(path: Path) -> Source:

@@ -3,7 +3,7 @@
 from ..job import MAX_KILL_TIMEOUT, Group, Job
 from ..job_needs import unmet_needs
 from ..job_parts import HOUR, SECOND
-from ..job_support import ADDRESS_MODES, Found
+from ..job_support import Found, without_address
 from ..node_offers import NodeOffers
 from .findings import Findings
 from .schema import Field, Located, blocks
@@ -60,6 +60,9 @@ def _without_effect(group: Group) -> Found:
     for name, volume in group.volumes.items():
         if volume.type != "host":
             yield ("Volumes", name), 'a volume without type = "host" has no effect, as in Nomad'
+    for where, service in without_address(group):
+        mode = f'address_mode = "{service.address_mode}"'
+        yield where, f"{mode} has no effect on a single node, and a joined node refuses it"
     drivers = {task.driver for task in group.tasks}
     for index, network in enumerate(group.networks):
         if network.dns and "raw_exec" in drivers:
@@ -80,10 +83,6 @@ def _note_on(field: Field, value: object) -> str | None:
 def _note_settings(name: str, block: Located, findings: Findings) -> None:
     if name == "service" and block["Provider"] != "nomad":
         findings.note(block.at, "nothing is registered in Consul; checks run locally")
-    if name == "service" and (block["AddressMode"] or "auto") not in ADDRESS_MODES:
-        mode = f'address_mode = "{block["AddressMode"]}"'
-        message = f"{mode} has no effect on a single node, and a joined node refuses it"
-        findings.note(block.places["AddressMode"], message)
     is_named = name == "identity" and (block.get("Name") or "default") != "default"
     if is_named or (name == "service" and block.get("Identity")):
         message = f"{_NOT_PLACED}: for its identity, they ask for a client of Nomad 1.7 or later"

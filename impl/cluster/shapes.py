@@ -13,7 +13,7 @@ from ...formats.group_spec import group_spec
 from ...formats.history import task_states
 from ...formats.job import Group, Job
 from ...formats.job_parts import Service
-from ...formats.job_support import ADDRESS_MODES
+from ...formats.job_support import without_address
 from ...formats.sent_fields import refused_fields
 from ...model.cluster import is_counted_on
 from ...model.events import ClientStatus, Copy, EventType
@@ -137,13 +137,9 @@ def _refuse_what_would_be_lost(sent_job: Message, group: Group) -> None:
     disk = group.ephemeral_disk
     if disk.sticky or disk.migrate:  # Run without it, each update would silently lose the data.
         raise NotImplementedError("sticky or migrate in ephemeral_disk")
-    owners = [(group.services, "alloc" if group.has_network else None)]
-    owners += [(t.services, "driver" if t.driver == "docker" else None) for t in group.tasks]
-    for services, inner_mode in owners:
-        for service in services:
-            if service.address_mode not in (*ADDRESS_MODES, inner_mode):  # It has no such address.
-                mode = f'address_mode = "{service.address_mode}"'
-                raise NotImplementedError(f'{mode} in service "{service.name}"')
+    for _, service in without_address(group):  # Others would be sent to the wrong address.
+        mode = f'address_mode = "{service.address_mode}"'
+        raise NotImplementedError(f'{mode} in service "{service.name}"')
     if fields := refused_fields(sent_job, group.name):
         raise NotImplementedError(", ".join(fields))
 

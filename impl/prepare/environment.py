@@ -177,10 +177,15 @@ def _of_task(assignment: Assignment, task: TaskBlock, node: NodeInfo) -> dict[st
     return {
         "TASK_NAME": task.name,
         "CPU_CORES": core_ranges(assignment.cores.get(task.name, ())),
-        "CPU_LIMIT": str(task.resources.cpu),
+        "CPU_LIMIT": str(cpu_mhz(task, node)),
         "MEMORY_LIMIT": str(task.resources.memory_mb),
         "MEMORY_MAX_LIMIT": str(memory_max or ""),
     }
+
+
+def cpu_mhz(task: TaskBlock, node: NodeInfo) -> int:
+    """For a task with cores of its own, servers work this out, and a lone node does it here."""
+    return task.resources.cpu or task.resources.cores * int(node.attributes.get("cpu.frequency", 0))
 
 
 def core_ranges(cores: Iterable[int]) -> str:

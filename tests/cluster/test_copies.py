@@ -5,7 +5,7 @@ import functools
 
 import pytest
 
-from allocward.formats.go_structs import inner_blocks, keys_of
+from allocward.formats.go_structs import inner_blocks, keys_of, members
 from allocward.formats.group_spec import group_spec
 from allocward.formats.job import Job
 from allocward.formats.job_support import unsupported
@@ -15,6 +15,7 @@ from allocward.impl.cluster import answers, shapes
 from allocward.impl.cluster.deployments import health_rules
 from allocward.properties.lab.program import nomad_version
 from support.copies import COPIES, recorded, sent_by_servers
+from support.jobs import JOBS
 
 RECORDED = recorded()
 REFUSED = {
@@ -53,8 +54,7 @@ def blocks(sent, kind=Job):
     """Each block of a job that the model reads, and its class."""
     yield kind, sent
     for key, part in inner_blocks(kind).items():
-        inner = sent.get(key) or []
-        for each in inner if isinstance(inner, list) else [inner]:
+        for each in members(kind, key, sent[key]) if sent.get(key) else ():
             yield from blocks(each, part)
 
 
@@ -79,6 +79,16 @@ def test_a_copy_means_what_its_job_file_does(release):
     here = "127.0.0.1"
     assert ports == {"http": (here, 0, None), "mapped": (here, 80, None), "old": (here, 0, "side")}
     assert all(port.port for port in assignment.ports)
+
+
+@each_release
+def test_a_copy_has_its_volumes_and_cores(release):
+    assignment = read(RECORDED[release]["containers.shop"])[0]
+    [written] = load_job(JOBS / "accepted/containers.nomad.hcl").job.groups
+    sent = assignment.group
+    assert (sent.volumes, sent.networks) == (written.volumes, written.networks)
+    assert [task.volume_mounts for task in sent.tasks] == [t.volume_mounts for t in written.tasks]
+    assert assignment.cores in ({"count": [0]}, {"count": [1]})
 
 
 @each_release
@@ -126,7 +136,8 @@ def unread_fields(copies):
 def test_every_field_that_a_release_sends_has_been_judged():
     sent = functools.reduce(set.union, map(unread_fields, RECORDED.values()))
     harmless = {(kind, key) for kind, keys in PASSED_OVER.items() for key in keys.split()}
-    assert {key for _, key in sent - harmless} == {"GetterInsecure", "NUMA", "Schedule", "Secrets"}
+    refused = {"GetterInsecure", "NUMA", "Schedule", "Secrets", "SELinuxLabel"}
+    assert {key for _, key in sent - harmless} == refused
     assert not harmless - sent
 
 

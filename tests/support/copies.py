@@ -12,6 +12,7 @@ import tempfile
 import uuid
 from pathlib import Path
 
+from allocward.formats.node_offers import CNI_PLUGINS
 from allocward.impl import fingerprint
 from allocward.impl.cluster.options import Address, Cluster
 from allocward.impl.cluster.servers import Servers
@@ -27,6 +28,9 @@ COPIES = ROOT / "tests/data/copies"
 CLAIMS = {
     "nomad.version": "1.11.3",
     "consul.version": "1.20.0",
+    "driver.docker": "1",
+    "driver.exec": "1",
+    **{f"plugins.cni.version.{name}": "1.0.0" for name in CNI_PLUGINS},
     "plugins.secrets.nomad.version": "1.0.0",
 }
 _TOKEN = {"name": "other", "aud": ["other.invalid"], "ttl": "1h"}
@@ -35,6 +39,7 @@ _JOBS = {
     "plain": ((1, 6), job("plain")),
     "system": ((1, 6), job("system", kind="system")),
     "full": ((1, 6), (COPIES / "full.nomad.hcl").read_text()),
+    "containers": ((1, 6), (JOBS / "accepted/containers.nomad.hcl").read_text()),
     "launched": (
         (1, 6),
         job(
@@ -73,7 +78,9 @@ def sent_by_servers(folder):
 
 async def _place_and_fetch(nomad):
     node_id, secret, network = str(uuid.uuid4()), str(uuid.uuid4()), fingerprint.network()
-    offered = {"Mode": "host", "Device": network.device}
+    offered, bridge = {"Mode": "host", "Device": network.device}, {"Mode": "bridge"}
+    addresses = [{"Alias": name, "Address": network.ip} for name in ("default", "office")]
+    volumes = ("shop-pages", "shop-state[0]")
     node = {
         "ID": node_id,
         "SecretID": secret,
@@ -81,14 +88,13 @@ async def _place_and_fetch(nomad):
         "Datacenter": "dc1",
         "Status": "ready",
         "Attributes": fingerprint.attributes() | CLAIMS,
+        "HostVolumes": {name: {"Name": name, "Path": "/"} for name in volumes},
         "NodeResources": {
-            "Cpu": {"CpuShares": 10_000, "TotalCpuCores": 2},
+            "Cpu": {"CpuShares": 10_000, "TotalCpuCores": 2, "ReservableCpuCores": [0, 1]},
             "Memory": {"MemoryMB": 10_000},
             "Disk": {"DiskMB": 10_000},
-            "Networks": [offered | {"CIDR": network.cidr, "IP": network.ip, "MBits": 1000}],
-            "NodeNetworks": [
-                offered | {"Addresses": [{"Alias": "default", "Address": network.ip}]}
-            ],
+            "Networks": [offered | {"CIDR": network.cidr, "IP": network.ip, "MBits": 1000}, bridge],
+            "NodeNetworks": [offered | {"Addresses": addresses}, bridge],
         },
     }
     texts = [text for since, text in _JOBS.values() if nomad_release() >= since]

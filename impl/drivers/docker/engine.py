@@ -152,14 +152,5 @@ class Engine:
             raise NoEngineAnswer(f"{silent} as Docker's API says") from None
 
 
-async def engine_version(endpoint: str = "") -> str:
-    """For the node's fingerprint. Raises EngineError, whose message says why there is none."""
-    engine = Engine(endpoint)
-    try:
-        return await engine.version()
-    finally:
-        await engine.close()
-
-
 def _with_registry(image: str) -> str:
     return image if re.match(r"([^/]*[.:][^/]*|localhost)/", image) else f"docker.io/{image}"

@@ -7,7 +7,7 @@ from ....formats import docker_config
 from ....formats.docker_config import DockerConfig, capability
 from ....formats.job import TaskBlock
 from ....formats.node_offers import DEFAULT_CAPABILITIES
-from ...prepare.environment import Environment, core_ranges
+from ...prepare.environment import Environment, core_ranges, cpu_mhz
 from ...prepare.errors import DRIVER_FAILURE, FAILED_VALIDATION, PrepareError
 from ...prepare.task import task_environment
 from ..protocol import TaskContext
@@ -96,7 +96,7 @@ def _resources(context: TaskContext, config: DockerConfig, enforce_memory: bool)
     resources = context.task.resources
     ulimits = {name: value.split(":") for name, value in config.ulimit.items()}
     settings = {
-        "CpuShares": min(max(resources.cpu, _LEAST_SHARES), _MOST_SHARES),
+        "CpuShares": min(max(cpu_mhz(context.task, context.node), _LEAST_SHARES), _MOST_SHARES),
         "CpusetCpus": core_ranges(context.assignment.cores.get(context.task.name, ())),
         "PidsLimit": config.pids_limit or None,
         "ShmSize": config.shm_size,
