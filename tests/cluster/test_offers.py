@@ -55,12 +55,13 @@ def test_the_servers_place_by_what_the_node_offers(tmp_path):
 
         def shown(has_docker):
             def ready():
-                for each in nomad.api("/v1/nodes"):
-                    seen = each["Status"], each["Drivers"]["docker"]["Healthy"]
-                    return seen == ("ready", has_docker) and nomad.api(f"/v1/node/{each['ID']}")
+                [each] = nomad.api("/v1/nodes")
+                seen = each["Status"], each["Drivers"]["docker"]["Healthy"]
+                return seen == ("ready", has_docker) and nomad.api(f"/v1/node/{each['ID']}")
 
             return wait_for(ready, f"the node, with docker {has_docker}")
 
+        wait_for(lambda: nomad.api("/v1/nodes"), "the node to register")
         first = shown(has_docker=True)
         attributes = first["Attributes"]
         assert sorted(first["Drivers"]) == sorted(DRIVERS)
@@ -80,6 +81,13 @@ def test_the_servers_place_by_what_the_node_offers(tmp_path):
         def completes(name):
             [alloc] = wait_allocations(nomad, name, "complete")
             assert nomad.cli("alloc", "logs", alloc["ID"]).stdout == f"192.0.2.7 {core} mounted\n"
+
+        alone, gateway = Node(tmp_path, tmp_path / "alone"), attributes["driver.docker.bridge_ip"]
+        rule = block("constraint", attribute="${attr.driver.docker.version}", version=">= 1.0")
+        script = "echo at ${attr.driver.docker.bridge_ip}"
+        (file := tmp_path / "j.hcl").write_text(job("lone", script, kind="batch", top=rule))
+        assert f"at {gateway}\n" in alone.cli("run", file, "--config", tmp_path / "client.hcl")
+        assert "driver.docker.version" in alone.cli("run", file, status=2)  # Tests have none there.
 
         engine.kill()
         assert "driver.docker" not in shown(has_docker=False)["Attributes"]

@@ -8,11 +8,12 @@ async def engine_attributes(options: DockerOptions) -> dict[str, str]:
     """Raises EngineError, whose message says why there are none."""
     engine = Engine(options.endpoint)
     try:
-        info, gateway = await engine.info(), await engine.bridge_gateway()
+        version, info = await engine.version(), await engine.info()
+        gateway = await engine.bridge_gateway()
     finally:
         await engine.close()
     found = {
-        "version": info.get("ServerVersion") or "unknown",
+        "version": version,
         "os_type": info.get("OSType"),
         "runtimes": ",".join(sorted(info.get("Runtimes") or ())),
         "bridge_ip": gateway,
