@@ -22,6 +22,7 @@ from .control.server import serving
 from .defaults import MAX_FINISHED
 from .descriptors import Descriptors
 from .drivers.docker.driver import DockerDriver
+from .drivers.exec.driver import Exec
 from .drivers.protocol import Driver
 from .drivers.raw_exec.driver import RawExec
 from .embedded.plane import EmbeddedPlane
@@ -104,8 +105,10 @@ async def assemble(
             )
             node, descriptors = _node(store.node_id, settings), Descriptors()
             limits = settings.enforce_memory
+            raw_exec = RawExec(agent.broadcast, data_dir, descriptors, limits)
             drivers = drivers or {
-                "raw_exec": RawExec(agent.broadcast, data_dir, descriptors, limits),
+                "raw_exec": raw_exec,
+                "exec": Exec(raw_exec),
                 "docker": DockerDriver(data_dir, descriptors, settings.offers.docker, limits),
             }
             host = NodeHost(agent.post, data_dir, node, descriptors, drivers)

@@ -12,6 +12,7 @@ import resource
 import time
 from typing import NamedTuple, NoReturn
 
+from .confinement import confine, confinement_from, find_in_root, pass_on_capabilities
 from .journal_lines import change_line
 from .kernel import close_all_but
 from .messages import Message, encode
@@ -35,6 +36,12 @@ class Program(NamedTuple):
     umask: int
     joins: list[str]  # the files by which it enters the cgroups that it was not born in
     least_life: float  # seconds before it says READY
+    confinement: Message | None = None
+
+    @property
+    def own_pids(self) -> bool:
+        confinement = confinement_from(self.confinement)
+        return bool(confinement and confinement.isolation and confinement.isolation.own_pids)
 
 
 def become_task(program: Program, gate: int, journal: int, stdout: int, stderr: int) -> NoReturn:
@@ -55,6 +62,8 @@ def become_task(program: Program, gate: int, journal: int, stdout: int, stderr: 
 
 
 def _pass_gate(program: Program, gate: int, journal: int) -> None:
+    # Its number as the keeper knows it.
+    pid = int(os.readlink("/proc/self")) if program.confinement else os.getpid()
     if program.least_life:
         time.sleep(program.least_life)
     try:
@@ -63,38 +72,54 @@ def _pass_gate(program: Program, gate: int, journal: int) -> None:
     except OSError:
         opened = False
     # The child journals its own failures, since the keeper may not live to do so.
-    outcome = _exec(program) if opened else {"ran": False}
+    outcome = _exec(program, gate, journal) if opened else {"ran": False}
     with contextlib.suppress(OSError):
-        os.write(journal, change_line(program.key, os.getpid(), outcome))
+        os.write(journal, change_line(program.key, pid, outcome))
     os.write(gate, encode(outcome).encode())
 
 
-def _exec(program: Program) -> Message:
+def _exec(program: Program, *kept: int) -> Message:
     """Returns only on failure."""
+    with contextlib.suppress(OSError):  # The kernel may keep us from lowering it.
+        os.write(os.open("/proc/self/oom_score_adj", os.O_WRONLY), b"0")
+    if confinement := confinement_from(program.confinement):
+        try:
+            confine(confinement, *kept)
+        except (OSError, ValueError) as error:
+            return _failure(_cause(error)[: 2 * _MAX_ERROR], error)
     step, subject = "set limits for", program.argv[0]
     try:
         resource.setrlimit(resource.RLIMIT_NOFILE, program.descriptor_limits)
         os.umask(program.umask)
-        with contextlib.suppress(OSError):  # The kernel may keep us from lowering it.
-            os.write(os.open("/proc/self/oom_score_adj", os.O_WRONLY), b"0")
         if user := program.user:
             step = "change user for"
             os.setgroups(user[2:])
             os.setgid(user[1])
             os.setuid(user[0])
+        if confinement and confinement.isolation:
+            step = "set capabilities for"
+            pass_on_capabilities()
+            step = "find"
+            program.argv[0] = find_in_root(subject)
         step, subject = "chdir", program.cwd
         os.chdir(program.cwd)
         step, subject = "fork/exec", program.argv[0]
         os.execve(subject, program.argv, program.env)
     except (OSError, ValueError) as error:
-        cause = getattr(error, "strerror", None) or str(error)
+        cause = _cause(error)
         if step == "chdir" and isinstance(error, PermissionError):
             cause, subject = "the task's user may not enter it", _first_closed(subject)
         where = subject.decode(errors="replace")[:_MAX_ERROR]
-        return {
-            "error": f"failed to launch command: {step} {where}: {cause.lower()}",
-            "recoverable": getattr(error, "errno", None) in _TRANSIENT,
-        }
+        return _failure(f"{step} {where}: {cause.lower()}", error)
+
+
+def _cause(error: Exception) -> str:
+    return getattr(error, "strerror", None) or str(error)
+
+
+def _failure(text: str, error: Exception) -> Message:
+    recoverable = getattr(error, "errno", None) in _TRANSIENT
+    return {"error": f"failed to launch command: {text}", "recoverable": recoverable}
 
 
 def _first_closed(path: bytes) -> bytes:

@@ -54,8 +54,9 @@ def _receive(keeper: _socket.socket) -> list[_Order]:
         if not message or flags & _socket.MSG_CTRUNC:
             return []
         descriptors = memoryview(passed[0][2]).cast("i").tolist()
-        fork = kernel.sibling_fork(*descriptors[_OF_CHILD:])
-        orders.append((fork, Program(*marshal.loads(message)), descriptors))
+        program = Program(*marshal.loads(message))
+        fork = kernel.sibling_fork(program.own_pids, *descriptors[_OF_CHILD:])
+        orders.append((fork, program, descriptors))
 
 
 def _fork_all(orders: list[_Order]) -> list[int]:

@@ -12,7 +12,8 @@ from collections.abc import Callable
 # These numbers are the same on every architecture but alpha and MIPS.
 _PIDFD_SEND_SIGNAL, _PIDFD_OPEN, _CLONE3, _CLOSE_RANGE = 424, 434, 435, 436
 _RT_SIGACTION = {"x86_64": 13, "aarch64": 134, "riscv64": 134, "loongarch64": 134}
-_CLONE_PARENT, _CLONE_INTO_CGROUP = 1 << 15, 1 << 33
+_CLONE = {"x86_64": 56, "aarch64": 220, "riscv64": 220, "loongarch64": 220}
+_CLONE_PARENT, _CLONE_NEWPID, _CLONE_INTO_CGROUP = 1 << 15, 1 << 29, 1 << 33
 _PR_SET_NAME, _PR_SET_CHILD_SUBREAPER = 15, 36
 _PIDFS_MAGIC = 0x50494446
 _LAST_DESCRIPTOR = 2**31 - 1
@@ -33,6 +34,15 @@ def pidfd_open(pid: int) -> int:
 
 def pidfd_send_signal(pidfd: int, number: int, flags: int = 0) -> None:
     _checked(_syscall(_PIDFD_SEND_SIGNAL, pidfd, int(number), None, flags))
+
+
+def call(name: str, *arguments: object) -> int:
+    """A function of the C library. Raises OSError."""
+    return _checked(_libc[name](*arguments))
+
+
+def prctl(option: int, first: int, second: int = 0) -> int:
+    return call("prctl", option, *map(ctypes.c_ulong, (first, second, 0, 0)))
 
 
 def _checked(result: int) -> int:
@@ -64,10 +74,10 @@ def reset_signals() -> None:
         signal.signal(number, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
     # glibc's posix_spawn leaves its two private signals ignored, and its sigaction refuses them.
-    call = _RT_SIGACTION.get(os.uname().machine)
-    if call and struct.calcsize("P") == 8:
+    sigaction = _RT_SIGACTION.get(os.uname().machine)
+    if sigaction and struct.calcsize("P") == 8:
         for private in (32, 33):
-            _syscall(call, private, bytes(64), None, 8)
+            _syscall(sigaction, private, bytes(64), None, 8)
 
 
 def outlive(*numbers: int) -> None:
@@ -76,7 +86,7 @@ def outlive(*numbers: int) -> None:
         signal.signal(number, lambda *_: None)
 
 
-def sibling_fork(cgroup: int | None = None) -> Callable[[], int]:
+def sibling_fork(own_pids: bool, cgroup: int | None = None) -> Callable[[], int]:
     """A call that forks a child for this process's parent, and is negative if the kernel cannot.
 
     The child is born in the v2 cgroup whose open directory is given: moving it there would wait
@@ -84,8 +94,18 @@ def sibling_fork(cgroup: int | None = None) -> Callable[[], int]:
     library is not told of this fork.
     """
     flags = _CLONE_PARENT | (0 if cgroup is None else _CLONE_INTO_CGROUP)
+    flags |= _CLONE_NEWPID if own_pids else 0
     arguments = struct.pack("Q72xQ", flags, cgroup or 0)
     return functools.partial(_syscall, _CLONE3, arguments, len(arguments), None, None)
+
+
+def fork_with_own_pids() -> int:
+    """The child is PID 1 of a new namespace. It too is only for a process with one thread."""
+    number = _CLONE.get(os.uname().machine)
+    if number and struct.calcsize("P") == 8:  # Some sandboxes refuse clone3.
+        return _checked(_syscall(number, _CLONE_NEWPID | signal.SIGCHLD, None, None, None))
+    arguments = struct.pack("Q24xQ24x", _CLONE_NEWPID, signal.SIGCHLD)
+    return _checked(_syscall(_CLONE3, arguments, len(arguments), None, None))
 
 
 def close_all_but(*kept: int) -> None:

@@ -7,10 +7,11 @@ import socket
 from collections.abc import Iterable
 
 from .child import Program, become_task
-from .kernel import UMASK
+from .kernel import UMASK, fork_with_own_pids
 from .log_names import STREAMS
 from .logs import LogSpec, open_for_task
 from .messages import Message
+from .wire import CONFINEMENT
 
 
 class Launch:
@@ -31,6 +32,7 @@ class Launch:
             # Writing to `tasks` moves one thread, which spares the kernel a global lock.
             [f"{request['memory']}/tasks"] if request["memory"] else [],
             least_life,
+            request.get(CONFINEMENT),
         )
 
         def lent(descriptor: int) -> int:
@@ -51,7 +53,8 @@ class Launch:
         """The slow way, which needs neither the forker nor clone3."""
         joins = [f"{self._unified}/cgroup.procs"] if self._unified else []
         program = self.program._replace(joins=self.program.joins + joins)
-        return os.fork() or become_task(program, *self.descriptors)
+        fork = fork_with_own_pids if program.own_pids else os.fork
+        return fork() or become_task(program, *self.descriptors)
 
 
 def _to_bytes(texts: Iterable[str]) -> list[bytes]:

@@ -18,7 +18,7 @@ from .journal import NewerJournal
 from .messages import Message
 from .poller import Poller
 from .tasks import RETRY_DISK_SECONDS, Tasks
-from .wire import VERSION, Wire
+from .wire import CONFINEMENT, VERSION, Wire
 
 MAX_ERRORS_BYTES = 1 << 16
 MAX_CALLERS = 16
@@ -129,7 +129,7 @@ class Server:
         orders: list[Order] = []
         for request in requests:
             if request["op"] == "hello":
-                reply(request, {"version": VERSION})
+                reply(request, {"version": VERSION, "features": [CONFINEMENT]})
             else:
                 orders.append((request, functools.partial(reply, request)))
         self._tasks.handle(orders)

@@ -3,7 +3,7 @@
 The agent sends `{"id", "op", "key", ...}`, where the key names a task of an allocation. The keeper
 answers `{"id", ...}`, with `error` if it failed. Every request may be put again to the next keeper.
 
-    hello    take over from the last agent              -> version
+    hello    take over from the last agent              -> version, features
     spawn    fork a child that waits at a gate          -> process
     release  journal that it runs, then open the gate   -> record, once exec has succeeded or failed
     record   reap whatever has exited                   -> record, or null if it was never released
@@ -21,6 +21,9 @@ from .messages import Message, encode
 from .poller import is_readable
 
 VERSION = 1
+CONFINEMENT = "confinement"
+"""A feature, and the field of `spawn` that needs it. A keeper without it would ignore the field."""
+
 MAX_LINE = 64 << 20
 READ_BYTES = 1 << 16
 """About a dozen spawns. The agent works on their answers while the keeper does the next dozen."""

@@ -92,12 +92,20 @@ def claim_own(keeper: int | None) -> Cgroup:
     return Cgroup(unified, memory)
 
 
+def own_cpuset_v1() -> str | None:
+    return directories_by_controller(*_texts_of(os.getpid())).get("cpuset")
+
+
 def _cgroup_of(pid: int) -> Cgroup:
+    return locate(*_texts_of(pid))
+
+
+def _texts_of(pid: int) -> list[str]:
     try:
-        texts = Path(f"/proc/{pid}/cgroup").read_bytes(), Path("/proc/self/mountinfo").read_bytes()
+        paths = f"/proc/{pid}/cgroup", "/proc/self/mountinfo"
+        return [os.fsdecode(Path(path).read_bytes()) for path in paths]
     except OSError:
-        return Cgroup()
-    return locate(*map(os.fsdecode, texts))
+        return ["", ""]
 
 
 def _usable(directory: str) -> bool:

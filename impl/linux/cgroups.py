@@ -5,6 +5,7 @@ agent finds a run's cgroup even if it was started somewhere else, or no identity
 """
 
 import contextlib
+import errno
 import hashlib
 import json
 import logging
@@ -12,7 +13,7 @@ import os
 from pathlib import Path
 
 from ..keeper.oom import V1_COUNTER, V2_COUNTER
-from .cgroup_layout import Cgroup, claim_own, exists, write
+from .cgroup_layout import Cgroup, claim_own, exists, own_cpuset_v1, write
 
 VERSION = 1
 _PREFIX = "allocward-"
@@ -61,6 +62,33 @@ class Cgroups:
         if memory_limit:
             _limit_memory(cgroup, memory_limit)
         return cgroup
+
+    def hold_to_cores(self, key: str, cores: str) -> str | None:
+        """After `create`. Returns a v1 cpuset that the task has to join. Raises OSError."""
+        if not self.home.directories:
+            raise OSError(errno.EPERM, "no cgroup can be made here")
+        if own := own_cpuset_v1():
+            name = os.path.basename(self.home.directories[0])
+            return self._make_cpuset(f"{own}/{name}", key, cores)
+        if not (home := self.home.unified):
+            raise OSError(errno.ENOENT, "the cpuset controller is not mounted")
+        for directory in (os.path.dirname(home), home):
+            write(directory, "cgroup.subtree_control", "+cpuset")
+        write(f"{home}/{_name(key)}", "cpuset.cpus", cores)
+        return None
+
+    def _make_cpuset(self, home: str, key: str, cores: str) -> str:
+        """Its hierarchy is one more home, so it is found and swept like the others."""
+        if Cgroup(home) not in self._homes:
+            self._homes.append(Cgroup(home))
+            self._save()
+        cpuset = f"{home}/{_name(key)}"
+        for directory in (home, cpuset):
+            _make(Cgroup(directory))
+            for name in ("cpuset.cpus", "cpuset.mems"):  # A new one has none of either.
+                write(directory, name, Path(directory).with_name(name).read_text())
+        write(cpuset, "cpuset.cpus", cores)
+        return cpuset
 
     def find(self, key: str) -> list[Cgroup]:
         """Raises OSError if it cannot tell."""

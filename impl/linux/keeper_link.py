@@ -5,6 +5,7 @@ import contextlib
 import itertools
 import logging
 import os
+import signal
 import socket
 import subprocess
 import sys
@@ -17,8 +18,10 @@ from ...model.events import Answer
 from .. import keeper
 from ..keeper import address
 from ..keeper.address import ERRORS
+from ..keeper.kernel import pidfd_send_signal
 from ..keeper.messages import Message
-from ..keeper.wire import VERSION, Wire
+from ..keeper.processes import open_pidfd
+from ..keeper.wire import CONFINEMENT, VERSION, Wire
 
 START_PATIENCE = 2.0
 """How long `start` waits for a keeper that lives but is silent. Requests wait without limit."""
@@ -45,6 +48,7 @@ class KeeperLink:
         self._numbers = itertools.count(_HELLO + 1)
         self._pending: dict[int, tuple[Message, Callback]] = {}
         self._wire: Wire | None = None  # once the keeper has said hello
+        self._can_confine = self._started_here = self._replacing = False  # of that keeper
         self._flush_due = False
         self._job: asyncio.Task[None] | None = None
 
@@ -86,7 +90,7 @@ class KeeperLink:
         request = {"id": number, "op": op, "key": key, **fields}
         self._pending[number] = request, callback
         if self._wire:
-            self._wire.send(request)
+            self._send(self._wire, request)
             if not self._flush_due:
                 self._flush_due = True
                 self._loop.call_soon(self._flush)
@@ -95,6 +99,32 @@ class KeeperLink:
         answer: asyncio.Future[Message] = self._loop.create_future()
         self.ask(op, key, lambda message: None if answer.done() else answer.set_result(message))
         return await answer
+
+    def _send(self, wire: Wire, request: Message) -> None:
+        """A keeper of the first release would run a confined task unconfined."""
+        if self._can_confine or CONFINEMENT not in request:
+            wire.send(request)
+            return
+        try:
+            self._replace_keeper()  # The request waits for the next.
+        except OSError as error:
+            cause = f"the keeper is of an earlier release, and was not replaced: {error.strerror}"
+            self._loop.call_soon(self._deliver, request["id"], {"error": cause})
+
+    def _replace_keeper(self) -> None:
+        if self._started_here:
+            raise OSError(0, "that release is installed again, so restart the agent")
+        pid = address.keeper_pid(self.directory)
+        if self._replacing or not pid or (pidfd := open_pidfd(pid)) is None:
+            return
+        try:
+            if address.keeper_pid(self.directory) == pid:  # so the pidfd is the keeper's
+                with contextlib.suppress(ProcessLookupError):
+                    pidfd_send_signal(pidfd, signal.SIGKILL)
+                self._replacing = True
+                log.warning("the keeper is of an earlier release, and is ended for a new task")
+        finally:
+            os.close(pidfd)
 
     def _flush(self) -> None:
         self._flush_due = False
@@ -183,6 +213,7 @@ class KeeperLink:
     async def _exchange(self, connection: socket.socket, *, started_here: bool) -> None:
         """Until the connection ends."""
         wire = Wire(connection)
+        self._started_here, self._replacing = started_here, False
         was_keeper: asyncio.Future[bool] = self._loop.create_future()
         self._loop.add_reader(connection, self._read, wire, was_keeper)
         try:
@@ -231,6 +262,7 @@ class KeeperLink:
         if "warning" in message:
             log.warning("%s", message["warning"])
         elif message["id"] == _HELLO:
+            self._can_confine = CONFINEMENT in message.get("features", ())
             self._take_hello(wire, message["version"])
         else:
             self._loop.call_soon(self._deliver, message["id"], message)
@@ -247,7 +279,7 @@ class KeeperLink:
             )
         self._wire = wire
         for request, _ in self._pending.values():
-            wire.send(request)
+            self._send(wire, request)
         self._flush()
         if not self._first.done():
             self._first.set_result(None)

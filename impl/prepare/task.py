@@ -32,7 +32,7 @@ from .records import load_record, rendered_variables, save_record
 
 
 class LaunchPlan(NamedTuple):
-    argv: tuple[str, ...]  # the first is an absolute path
+    argv: tuple[str, ...]  # the first is an absolute path, unless it is yet to be found in a root
     env: dict[str, str]
     cwd: Path
     user: Account | None  # None: the agent's
@@ -87,15 +87,22 @@ def launch_plan(
     """Quick, and needs nothing that `prepare_task` left in memory."""
     files = files_of(task, alloc_dir)
     environment = task_environment(assignment, task, node, alloc_dir)
+    (command, *args), named = filled_command(task, environment)
+    cwd = Path(named) if named else task_dir(files.alloc_dir, task.name)
+    argv = (find_program(command, files), *args)
+    return LaunchPlan(argv, environment.variables, cwd, files.owner)
+
+
+def filled_command(task: TaskBlock, environment: Environment) -> tuple[tuple[str, ...], str]:
+    """The command with its arguments, and the `work_dir` if there is one."""
     try:
-        command, *args = (environment.fill_config(word) for word in command_line(task))
-        cwd = work_dir(task, environment.fill_config) or task_dir(files.alloc_dir, task.name)
+        words = tuple(environment.fill_config(word) for word in command_line(task))
+        cwd = work_dir(task, environment.fill_config)
     except ValueError as error:
         raise PrepareError(str(error), False, FAILED_VALIDATION) from None
-    if any("\0" in word for word in (command, *args)):
+    if any("\0" in word for word in words):
         raise PrepareError("an argument holds a NUL character", False, FAILED_VALIDATION)
-    argv = (find_program(command, files), *args)
-    return LaunchPlan(argv, environment.variables, Path(cwd), files.owner)
+    return words, cwd
 
 
 def _refuse_unsupported(assignment: Assignment, task: TaskBlock) -> None:

@@ -24,7 +24,8 @@ USERS = {
     "impl.host": {"impl.supervisor"},
     "impl.drivers": {"impl.supervisor", "impl.host", "impl.network"},
     "impl.drivers.docker": {"impl.supervisor", "impl.network"},
-    "impl.drivers.raw_exec": {"impl.supervisor"},
+    "impl.drivers.exec": {"impl.supervisor"},
+    "impl.drivers.raw_exec": {"impl.supervisor", "impl.drivers.exec"},
     "impl.linux": {"impl.supervisor", "impl.drivers.raw_exec"},
     "impl.keeper": {"impl.drivers", "impl.linux", "impl.prepare.mounts", "impl.task_logs"},
 }

@@ -9,7 +9,9 @@ from pathlib import Path
 
 from allocward.formats.assignment import Assignment, NodeInfo
 from allocward.formats.job import Job
+from allocward.formats.node_offers import NodeOffers
 from allocward.impl.descriptors import Descriptors
+from allocward.impl.drivers.exec.driver import Exec
 from allocward.impl.drivers.raw_exec.driver import RawExec
 from allocward.impl.host.host import NodeHost
 from allocward.impl.keeper.address import keeper_pid
@@ -26,12 +28,13 @@ PATIENCE = 60
 TASK = "t"
 
 
-def held_for(alloc_id, argv, group=None, **task):
-    config = {"command": argv[0], "args": list(argv[1:])}
+def held_for(alloc_id, argv, group=None, config=None, cores=(), **task):
+    config = {"command": argv[0], "args": list(argv[1:]), **(config or {})}
     tasks = [{"Name": TASK, "Driver": "raw_exec", "Config": config, **task}]
     groups = [{"Name": "g", "Tasks": tasks, **(group or {})}]
     job = Job.model_validate({"ID": "j", "Name": "j", "TaskGroups": groups})
-    return Held(alloc_id, Entry(), Assignment(alloc_id, "j.g[0]", 0, job, "g"), {}, {})
+    assignment = Assignment(alloc_id, "j.g[0]", 0, job, "g", cores={TASK: list(cores)})
+    return Held(alloc_id, Entry(), assignment, {}, {})
 
 
 def shell(script):
@@ -82,7 +85,7 @@ class Bench:
         self.loop = asyncio.new_event_loop()
         self.loop.set_exception_handler(lambda _, context: self.errors.append(context))
         self.events, self.errors, self.held, self.saved = [], [], {}, {}
-        self.host = None
+        self.host, self.offers = None, NodeOffers()
 
     def post(self, alloc_id, event):
         self.events.append((alloc_id, event))
@@ -93,9 +96,10 @@ class Bench:
     def open(self, **options):
         self.events.clear()
         settle_process()
-        node, descriptors = NodeInfo("node-id", "node"), Descriptors()
+        node, descriptors = NodeInfo("node-id", "node", offers=self.offers), Descriptors()
         self.driver = RawExec(self.broadcast, self.data_dir, descriptors, **options)
-        host = NodeHost(self.post, self.data_dir, node, descriptors, {"raw_exec": self.driver})
+        drivers = {"raw_exec": self.driver, "exec": Exec(self.driver)}
+        host = NodeHost(self.post, self.data_dir, node, descriptors, drivers)
         self.loop.run_until_complete(host.start())
         self.host = host
 

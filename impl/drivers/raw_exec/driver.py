@@ -16,7 +16,7 @@ from ...linux.cgroups import Cgroups
 from ...linux.keeper_link import KeeperError, KeeperLink
 from ...ports import Post
 from ...prepare.errors import FAILED_VALIDATION, PrepareError
-from ...prepare.task import is_quick, prepare_task
+from ...prepare.task import is_quick, launch_plan, prepare_task
 from ..protocol import TaskContext
 from .run import ProcessRun
 
@@ -63,7 +63,7 @@ class RawExec:
         prepare_task(*context, cancelled)
 
     def new_run(self, alloc_id: str, task: str, post: Post) -> ProcessRun:
-        return ProcessRun(self, alloc_id, task, post)
+        return ProcessRun(self, lambda context: (launch_plan(*context), None), alloc_id, task, post)
 
     def tidy(self) -> None:
         if self._started:

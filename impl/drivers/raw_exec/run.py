@@ -14,6 +14,7 @@ from ....formats.job import TaskBlock
 from ....model.events import EventType, Exit, Identity, Notice, On, RunIdentity
 from ....model.identity import is_same_process
 from ...descriptors import PER_TASK, Descriptors
+from ...keeper.confinement import Isolation
 from ...keeper.journal import RunRecord
 from ...keeper.kernel import pidfd_send_signal
 from ...keeper.log_names import STREAMS
@@ -27,15 +28,17 @@ from ...linux.sweep import destroy_cgroup, destroy_group, kill_members
 from ...linux.usage import Meter
 from ...ports import Post, Usage
 from ...prepare.errors import reason
-from ...prepare.task import launch_plan
+from ...prepare.task import LaunchPlan
 from ...retries import Retries
 from ..protocol import TaskContext, TaskRun
 from .exits import exit_of, launch_error, record_in
 from .handle import Handle, close_quietly
-from .spawn_request import log_spec, spawn_request
+from .spawn_request import confinement_request, log_spec, spawn_request
 
 SWEEP_PATIENCE = 10.0
 """A frozen process, or one that waits for a dead disk, outlasts SIGKILL."""
+
+Planner = Callable[[TaskContext], tuple[LaunchPlan, Isolation | None]]
 
 log = logging.getLogger("allocward")
 
@@ -49,9 +52,11 @@ class SharedByRuns(Protocol):
 
 
 class ProcessRun(TaskRun):
-    def __init__(self, driver: SharedByRuns, alloc_id: str, task: str, post: Post) -> None:
+    def __init__(
+        self, driver: SharedByRuns, plan: Planner, alloc_id: str, task: str, post: Post
+    ) -> None:
         super().__init__(alloc_id, task, post)
-        self._driver, self._keeper = driver, driver.keeper
+        self._driver, self._keeper, self._plan = driver, driver.keeper, plan
         self._held: Handle | None = None
         self._probed: Handle | None = None
         self._launched = False
@@ -63,11 +68,12 @@ class ProcessRun(TaskRun):
         self._retries = Retries(f"task {self.key}")
 
     def create(self, context: TaskContext, answered: Callable[[], None]) -> None:
-        plan, task, driver = launch_plan(*context), context.task, self._driver
+        (plan, isolation), task, driver = self._plan(context), context.task, self._driver
         memory_mb = (task.resources.memory_limit_mb or 0) if driver.enforce_memory else 0
         self._reserve()
         logs = log_spec(context.alloc_dir, task)
         request = spawn_request(plan, logs, driver.cgroups, self.key, memory_mb)
+        request |= confinement_request(context, isolation, driver.cgroups, self.key)
 
         def take(answer: Message) -> None:
             answered()

@@ -1,17 +1,25 @@
 """What the keeper is told about a task that it is to start."""
 
+import logging
 from pathlib import Path
 
 from ....formats.job import TaskBlock
+from ...keeper.confinement import Confinement, Isolation
 from ...keeper.logs import LogSpec
 from ...keeper.messages import Message
+from ...keeper.wire import CONFINEMENT
 from ...linux.cgroups import Cgroups, oom_counter
 from ...linux.inherited import settle_process
+from ...network.records import network_of
+from ...prepare.environment import core_ranges
 from ...prepare.errors import DRIVER_FAILURE, PrepareError
 from ...prepare.layout import log_dir
 from ...prepare.task import LaunchPlan
+from ..protocol import TaskContext
 
 MIB = 1 << 20
+
+log = logging.getLogger("allocward")
 
 
 def spawn_request(
@@ -35,6 +43,24 @@ def spawn_request(
         "oom_counter": oom_counter(cgroup),
         "limited": bool(memory_mb),
     }
+
+
+def confinement_request(
+    context: TaskContext, isolation: Isolation | None, cgroups: Cgroups, key: str
+) -> Message:
+    """Empty for a task that any keeper can start."""
+    cores = context.assignment.cores.get(context.task.name, [])
+    has_network = context.assignment.group.has_network
+    if not (cores or has_network or isolation):
+        return {}
+    network = network_of(context.alloc_dir).namespace if has_network else None
+    try:
+        cpuset = cgroups.hold_to_cores(key, core_ranges(cores)) if cores else None
+    except OSError as error:
+        cpuset = None
+        message = "task %s gets no cpuset (%s); its cores are only an affinity, which it can change"
+        log.warning(message, key, error.strerror)
+    return {CONFINEMENT: Confinement(cores, cpuset, network, isolation)._asdict()}
 
 
 def log_spec(alloc_dir: Path, task: TaskBlock) -> LogSpec | None:
