@@ -57,10 +57,11 @@ def as_engine(directories: Mapping[str, str], command: Sequence[str]) -> list[st
 
 
 def make_room_for_engine() -> None:
-    """Give the calling thread, and all that it starts, an empty /run and /etc/docker."""
+    """Give the calling thread, and all that it starts, its own /run and state of Docker and CNI."""
     _libc("unshare", _NEW_MOUNT)
     _mount(None, "/", None, _MS_REC | _MS_PRIVATE)
-    for directory in filter(os.path.isdir, ("/run", "/etc/docker")):
+    for directory in ("/run", "/etc/docker", "/var/lib/cni"):
+        os.makedirs(directory, exist_ok=True)
         _mount(b"tmpfs", directory, b"tmpfs", 0, b"mode=755")
     _mount(None, "/", None, _MS_REC | _MS_SHARED)
     os.symlink(os.readlink("/proc/thread-self/ns/net"), _ENGINE_NETWORK)

@@ -86,9 +86,9 @@ def _allowed_config(context: TaskContext, environment: Environment) -> DockerCon
 
 
 def _log_config(task: TaskBlock) -> dict[str, Any]:
-    """The engine keeps about as much as the task's files do, for an agent that is away."""
+    """Two large files: Docker skips a file that is rotated away while its reader is behind."""
     files, size = log_limits(task) or (0, 0)
-    limits = {"max-file": str(max(files, 2)), "max-size": f"{max(size // MIB, 2)}m"}
+    limits = {"max-file": "2", "max-size": f"{max(files * size // MIB, 2)}m"}
     return {"Type": "json-file", "Config": limits}
 
 
