@@ -10,6 +10,7 @@ import pytest
 from allocward.formats import event_log
 from allocward.formats.errors import InputError
 from allocward.impl.cluster import secret
+from allocward.impl.drivers.docker.record import RecordFile
 from allocward.impl.keeper import journal
 from allocward.impl.linux import cgroups
 from allocward.impl.network import records as network_records
@@ -43,6 +44,15 @@ def test_a_network_record(folder):
     assert network_records.network_of(folder) == ("/run/netns/allocward-a", "c0", "172.26.80.2")
     record = network_records.load_network(folder)
     assert (record.bridge, record.pause_pid, record.is_whole) == ("allocward", 7, True)
+
+
+def test_a_containers_record(folder):
+    record = RecordFile(folder, "web").load()
+    assert (record.run, record.log_limits, record.marks["stdout"].size) == (
+        "0123",
+        (10, 1 << 20),
+        40,
+    )
 
 
 def test_the_node_secret(folder):
