@@ -240,7 +240,8 @@ def needed(config: Mapping[str, Any], options: DockerOptions) -> ByKey:
         return path.split("/")[0] not in ("", ".", "..")
 
     found = not_allowed(_reading(config).sound, options, is_inside)
-    return ((key, message) for key, message in found if key != "runtime" or "${" not in message)
+    named = ("runtime", "cap_add")  # The node may fill in one that is allowed.
+    return ((key, message) for key, message in found if key not in named or "${" not in message)
 
 
 def not_allowed(

@@ -83,6 +83,7 @@ def test_what_is_invalid_is_named(key, value, said):
 
 def test_what_the_node_fills_in_is_judged_there():
     config = {"image": "${meta.image}", "port_map": [{"a": "${X}"}], "runtime": "${meta.r}"}
+    config["cap_add"] = ["${meta.cap}"]
     assert not [*docker_config.invalid(config), *docker_config.needed(config, DockerOptions())]
 
 

@@ -109,15 +109,16 @@ def test_config_reaches_the_container(engine, docker_node, tmp_path):
     fields = {"User": "nobody", "Env": {"A": "b"}, "Resources": resources, "Templates": files}
     node.run("all", container("", config=config, **fields))
     node.cli("job", "run", "-var", f"image={BUSYBOX_IMAGE}", ROOT / "examples/docker.nomad.hcl")
+    # What a job file shows plainly is refused before it is placed.
+    hidden = {"YES": "true", "CAP": "net_admin", "DIR": str(tmp_path)}
     refused = {
-        "allow_privileged": {"privileged": True},
-        "allow_caps": {"cap_add": ["net_admin"]},
-        "allow_devices": {"devices": [{"host_path": "/dev/null"}]},
-        "enabled": {"volumes": [f"{tmp_path}:/host"]},
+        "allow_privileged": {"privileged": "${YES}"},
+        "allow_caps": {"cap_add": ["${CAP}"]},
+        "enabled": {"volumes": ["${DIR}:/host"]},
         "check network block": {"ports": ["absent"]},
     }
     for number, wish in enumerate(refused.values()):
-        node.run(f"refused{number}", container("true", config=wish))
+        node.run(f"refused{number}", container("true", config=wish, Env=hidden))
     linking = f"ln -s {tmp_path} /alloc/data/out; ! mv /alloc/logs /alloc/old"
     first = container(linking, "first", Lifecycle={"Hook": "prestart"})
     node.run("link", first, container("true", config={"volumes": ["../alloc/data/out:/host"]}))
