@@ -18,7 +18,7 @@ from support.supervised import SECOND, event_types, job, task, terminated, until
 
 PASSWORD = "hunter2-secret"
 HASHED = "$2b$04$TRZd1PACmJnbwqa2an1M8Okyx7O93sg1s.z9CvKnakS8ZIIG.sWd6"  # by bcrypt
-SMALL = {"MemoryMB": 16}
+SMALL = {"MemoryMB": 32}
 HOG = "tail /dev/zero"
 
 
@@ -44,8 +44,9 @@ def test_exits_output_and_signals(engine, docker_node):
     rotated = {"MaxFiles": 2, "MaxFileSizeMB": 1}
     node.run("code", container(chatty))
     node.run("tty", container(f"{long_line} echo two >&2; printf end", config={"tty": True}))
-    node.run("rotated", container("yes $(seq -s, 250) | head -n 2500", LogConfig=rotated))
-    node.run("oom", container(f"exec {HOG}", Resources=SMALL))
+    node.run("rotated", container("yes $(seq -s, 250) | head -n 3000", LogConfig=rotated))
+    # A child goes first, since a busy engine may hear of an exit before it hears of its cause.
+    node.run("oom", container(f"{HOG}; sleep 1; exec {HOG}", Resources=SMALL))
     node.run("child", container(f"{HOG}; sleep 1", Resources=SMALL))
     node.run("missing", container("", config={"command": "/nowhere"}))
     node.run("plain", container(traps))
