@@ -79,6 +79,12 @@ class Explained(NamedTuple):
     tag: str = "explained"
 
 
+class SetupAnswered(NamedTuple):
+    """Its host said that the allocation's network is ready, or cannot be made."""
+
+    tag: str = "setup answered"
+
+
 class RemovalFailed(NamedTuple):
     """Its host could not delete all of the allocation's directory."""
 
@@ -277,9 +283,9 @@ class KeeperDied(NamedTuple):
 
 Fact = (
     Offered | Omitted | Asked | Contact | JitterSet | SweepFailed | RemovalFailed
-    | SignalConfirmed | Explained | Preparing | NetworkRemoved | SetupFailed | Stalled | StatusLost
+    | SignalConfirmed | Explained | SetupAnswered
     | Accepted | Recorded | Rewritten | Erased | Registered | Deregistered | Counting | Adopted
-    | Removed | Reported | TurnEnded
+    | Preparing | NetworkRemoved | Removed | Reported | TurnEnded
     | Started | StartFailed | Exited | Signalled | ChildrenKilled | StrangerMet | Waited
-    | AgentDied | KeeperDied
+    | SetupFailed | Stalled | StatusLost | AgentDied | KeeperDied
 )  # fmt: skip

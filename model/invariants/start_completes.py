@@ -37,6 +37,26 @@ def all_tasks_means_all(state: MonitorState, fact: f.TurnEnded) -> Messages:
                 yield f"{task.name} was left out of a restart of all tasks"
 
 
+setup_answered = invariant.allocation_memory(False)
+
+
+@setup_answered.after(f.SetupAnswered, f.TurnEnded, f.AgentDied)
+def _setup_answered(state: MonitorState, so_far: bool, fact: f.Fact) -> bool:
+    return isinstance(fact, f.SetupAnswered)
+
+
+@invariant.monitor(f.TurnEnded)
+def an_answer_ends_the_setup(state: MonitorState, fact: f.TurnEnded) -> Messages:
+    if setup_answered.of(state) and state.setup_left is not None:
+        yield "the allocation still waits for its network, though the host has answered"
+
+
+@invariant.monitor(f.Reported)
+def no_task_is_left_pending(state: MonitorState, fact: f.Reported) -> Messages:
+    if fact.status.is_terminal and TaskState.PENDING in fact.states:
+        yield "the allocation is reported finished, and a task of it pending"
+
+
 @invariant.monitor(f.Waited)
 def no_preparation_outlasts_its_deadline(state: MonitorState, fact: f.Waited) -> Messages:
     if fact.attended and state.setup_left == 0:

@@ -65,6 +65,7 @@ CONFIGURATIONS = (
     replace(scopes.ENGINE, faults=3, fault_kinds=_CHANGED_CONTAINERS),
     replace(scopes.NETWORK, faults=1),
     replace(scopes.PAUSE, faults=1),
+    scopes.NETWORK_FAULTS,
 )
 
 

@@ -30,6 +30,15 @@ def _group_events(world: WorldState) -> list[Step]:
     return [step for step in options(world, Do.DELIVER) if step.task is None]
 
 
+def _contact_can_wait(world: WorldState) -> bool:
+    """Not where a network is made: word of the servers can come between two of its events."""
+    return not any(placement.group.has_network for placement in world.placements)
+
+
+def _is_behind_others(world: WorldState) -> bool:
+    return _contact_can_wait(world) and (_is_blocked(world) or bool(_group_events(world)))
+
+
 def _is_idle(world: WorldState) -> bool:
     return world.node.agent_up and not world.supervisor.has_work()
 
@@ -37,7 +46,7 @@ def _is_idle(world: WorldState) -> bool:
 _POSTPONED: dict[Do, Callable[[WorldState], bool]] = {
     # The servers do nothing to the node until the agent syncs: see `follow_up`.
     **dict.fromkeys(_SERVER_CHANGES, lambda world: _is_blocked(world) or world.node.servers_away),
-    **dict.fromkeys(_CONTACT, lambda world: _is_blocked(world) or bool(_group_events(world))),
+    **dict.fromkeys(_CONTACT, _is_behind_others),
     # These come only as `prior_faults`.
     **dict.fromkeys(
         (Do.IGNORE_SIGNALS, Do.LEAVE_CHILD, Do.FAIL_SWEEP, Do.FAIL_REMOVAL), lambda world: True
@@ -60,7 +69,7 @@ def follow_up(world: WorldState, first: Do, last: Step, unmoved: bool) -> Step |
     """The step that follows at once, if any. `unmoved`: the move has stored nothing."""
     if last.do in _SYNCED_AT_ONCE:
         return Step(Do.SYNC, last.alloc)
-    if first not in _CONTACT or not world.node.agent_up:
+    if first not in _CONTACT or not (world.node.agent_up and _contact_can_wait(world)):
         return None
     counting = any(seen.is_cut_off for seen in world.monitored)
     if counting and last.do is Do.SERVERS_BACK:

@@ -164,8 +164,8 @@ ENGINE_FAULTS = Configuration(
 )  # fmt: skip
 NETWORK = Configuration(
     "network",
-    "one task with a restart, in a network of its own, with a disconnect timeout",
-    _networked(PLAIN._replace(restart=ONE_RESTART), cut_off=1),
+    "one task with a restart, in a network of its own",
+    _networked(PLAIN._replace(restart=ONE_RESTART)),
     faults=2,
 )
 PAUSE = Configuration(
@@ -173,6 +173,13 @@ PAUSE = Configuration(
     "a container and a poststop process, in a network that a pause container holds",
     _networked(CONTAINER._replace(batch=True), ROLES["poststop"]),
     faults=2,
+)
+NETWORK_FAULTS = Configuration(
+    "network-faults",
+    "a prestart task and a main task, in a network of their own, with a disconnect timeout",
+    _networked(BATCH, ROLES["prestart"], cut_off=2),
+    faults=2,
+    fault_kinds=(Do.FAIL_PREPARATION, Do.FAIL_TEARDOWN, Do.CRASH_AGENT, Do.SERVERS_AWAY),
 )
 NETWORK_SUCCESSOR = replace(
     SUCCESSOR,
@@ -202,6 +209,7 @@ SCOPES = {
         _operated(CONTAINER_TASK, faults=1, requests=1),
         PAUSE,
         NETWORK,
+        NETWORK_FAULTS,
         ENGINE_FAULTS,
         NETWORK_SUCCESSOR,
         FAILED_SWEEP,
@@ -227,5 +235,8 @@ SCOPES = {
         replace(BATCH_TASK, faults=1, requests=2),
         replace(SERVICE_TASK, faults=4),
         replace(SUCCESSOR, faults=2),
+        _operated(CONTAINER_TASK, faults=2, requests=1),
+        replace(CONTAINER_TASK, faults=3),
+        _operated(PAUSE, faults=2, requests=1),
     ),
 }

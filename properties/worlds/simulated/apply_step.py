@@ -58,6 +58,8 @@ def opening_fact(event: Event) -> Fact | None:
         return f.RemovalFailed()
     if event.kind is On.SWEEP_FAILED:
         return f.SweepFailed(event.task or "")
+    if event.kind in (On.SET_UP, On.SETUP_FAILED):
+        return f.SetupAnswered()
     if event.kind is On.SIGNAL_SENT:
         return f.SignalConfirmed(event.task or "")
     if event.kind in (On.NOTICE, On.CANNOT_TELL) and event.task and event.notice:
