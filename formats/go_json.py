@@ -14,6 +14,10 @@ _ESCAPED = re.compile(r'["\\<>&\x00-\x1f\u2028\u2029\ud800-\udfff]')
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
 
 
+class InOrder(dict[str, Any]):
+    """The fields of a struct, which are not sorted as the keys of a map are."""
+
+
 def decode(text: str, number: Callable[[str], Any]) -> Any:
     """`number` makes each number's value from its digits. Raises ValueError."""
 
@@ -36,7 +40,8 @@ def encode(value: Any, indent: str = "", margin: str = "\n") -> str:
     inner = margin + indent
     if isinstance(value, dict):
         colon, brackets = ": " if indent else ":", "{}"
-        items = [encode(key) + colon + encode(value[key], indent, inner) for key in sorted(value)]
+        keys = value if isinstance(value, InOrder) else sorted(value)
+        items = [encode(key) + colon + encode(value[key], indent, inner) for key in keys]
     elif isinstance(value, list):
         items, brackets = [encode(item, indent, inner) for item in value], "[]"
     else:

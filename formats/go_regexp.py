@@ -4,6 +4,8 @@ import re
 
 from . import patterns
 
+_MAX_LENGTH = 10_000
+
 # Go's classes and word boundaries know only ASCII.
 _CLASSES = {
     "d": "0-9",
@@ -44,13 +46,22 @@ def search(pattern: str, text: str) -> bool:
 
 
 def replace(pattern: str, replacement: str, text: str) -> str:
+    return patterns.replace(_repeatable(pattern), replacement, text)
+
+
+def spans(pattern: str, text: str) -> list[tuple[int, int]]:
+    return patterns.spans(_repeatable(pattern), text)
+
+
+def _repeatable(pattern: str) -> str:
     search(pattern, "")  # A stray bracket must not pair up with those added below.
     # Go takes no empty match where the previous match ended, and never two matches at one place.
-    whole = rf"(?>{_rewritten(pattern)})(?!\G(?!\A))"
-    return patterns.replace(_NESTED_SETS + whole, replacement, text)
+    return rf"{_NESTED_SETS}(?>{_rewritten(pattern)})(?!\G(?!\A))"
 
 
 def _rewritten(pattern: str) -> str:
+    if len(pattern) > _MAX_LENGTH:  # No time limit covers rewriting and compiling it.
+        raise ValueError(f"the pattern is longer than {_MAX_LENGTH} characters")
     parts = []
     flags: list[set[str]] = [set()]  # of each group that is open
     for token in _TOKEN.finditer(pattern):

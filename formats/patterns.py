@@ -22,6 +22,14 @@ def search(pattern: str, text: str) -> bool:
         raise ValueError(f"matching took more than {MAX_SECONDS} s") from None
 
 
+def spans(pattern: str, text: str) -> list[tuple[int, int]]:
+    """Where each match starts and ends."""
+    try:
+        return [match.span() for match in _compiled(pattern).finditer(text, timeout=MAX_SECONDS)]
+    except TimeoutError:
+        raise ValueError(f"matching took more than {MAX_SECONDS} s") from None
+
+
 def replace(pattern: str, replacement: str, text: str) -> str:
     """Replace every match. `$1`, `${1}` and `${name}` stand for its groups."""
     length = 0

@@ -83,9 +83,7 @@ def network(interface: str = "") -> HostNetwork:
     """The one named; else that of the default route, as Nomad picks it; else loopback."""
     if interface:
         return _named_network(interface)
-    routes = [line.split() for line in _text("/proc/net/route").splitlines()[1:]]
-    defaults = [route for route in routes if route[1] == route[7] == "00000000"]
-    for device, *_ in sorted(defaults, key=lambda route: int(route[6])):
+    for device in default_devices():
         try:
             ip = _address(device)
         except OSError:
@@ -119,6 +117,13 @@ def _addresses() -> Iterator[tuple[str, str]]:
     for digits, *_, name in map(str.split, _text("/proc/net/if_inet6").splitlines()):
         if not (ip := ipaddress.IPv6Address(int(digits, 16))).is_link_local:
             yield name, str(ip)
+
+
+def default_devices() -> list[str]:
+    """Those with a default route, the preferred one first."""
+    routes = [line.split() for line in _text("/proc/net/route").splitlines()[1:]]
+    defaults = [route for route in routes if route[1] == route[7] == "00000000"]
+    return [route[0] for route in sorted(defaults, key=lambda route: int(route[6]))]
 
 
 def link_mbits(device: str) -> int:

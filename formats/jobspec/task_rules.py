@@ -117,7 +117,7 @@ def _template_faults(task: TaskBlock, template: Template) -> Faults:
     if not re.fullmatch(r"0*[0-7]{1,4}", template.perms):
         yield ("Perms",), f'perms must be octal, such as "0644", not "{template.perms}"'
     if template.left_delimiter in template.data:
-        from ..go_template import template_faults
+        from ..templates.render import template_faults
 
         for message in template_faults(template):
             yield ("EmbeddedTmpl",), message, "Templates.LeftDelim", "Templates.RightDelim"

@@ -18,9 +18,10 @@ def render_template(
         text = _read(environment.fill_path(template.source), files)
     try:
         if template.left_delimiter in text:
-            from ...formats.go_template import render
+            from ...formats.templates.render import render
+            from .interfaces import interface_addresses
 
-            text = render(template, text, environment.lookup)
+            text = render(template, text, environment.lookup, interface_addresses)
         variables = parse_env(text) if template.env else {}
         mode = int(template.perms, 8)
     except ValueError as error:

@@ -14,6 +14,7 @@ from allocward.formats.job import Job
 from allocward.formats.job_parts import Periodic
 from allocward.formats.jobfile import load_job
 from allocward.impl import fingerprint
+from allocward.impl.prepare.interfaces import interface_addresses
 from allocward.properties.lab.nomad import NomadAgent, wait_for
 from allocward.properties.lab.program import nomad_release
 from support.jobs import (
@@ -28,7 +29,15 @@ from support.jobs import (
     zip_of,
 )
 from support.needs import ROOT
-from support.recorded_calls import CALLS, TEMPLATE_ENV, TEMPLATES, make_files, recorded
+from support.recorded_calls import CALLS, make_files, recorded
+from support.templates import (
+    DATE,
+    DIFFERENT_TEMPLATES,
+    TEMPLATE_BLOCKS,
+    rendered,
+    rendered_by,
+    rendering_agent,
+)
 
 pytestmark = pytest.mark.nomad
 
@@ -81,48 +90,84 @@ def test_recorded_values_of_calls_are_nomads(tmp_path):
     assert theirs == recorded("functions.json", nomad_release())
 
 
-def _rendering_group(name, template):
-    """Its task fails on its command, once the template is rendered, so no process starts."""
-    task = {
-        "Name": "t",
-        "Driver": "raw_exec",
-        "Config": {"command": "${no.such}"},
-        "Env": TEMPLATE_ENV,
-        "LogConfig": {"Disabled": True, "MaxFiles": 1, "MaxFileSizeMB": 1},
-        "Resources": {"CPU": 1, "MemoryMB": 10},
-        "Templates": [{"EmbeddedTmpl": template, "DestPath": "out"}],
-    }
-    once = {"RestartPolicy": {"Attempts": 0}, "ReschedulePolicy": {"Attempts": 0}}
-    return {"Name": name, "Tasks": [task], "EphemeralDisk": {"SizeMB": 10}, **once}
+@pytest.mark.slow
+def test_recorded_templates_are_rendered_so_by_nomad(tmp_path):
+    rows = recorded("templates.json", nomad_release())
+    if nomad_release() < (1, 7):  # Later ones have a newer Go, which takes some of these.
+        rows |= {text: theirs for text, theirs, _ in DIFFERENT_TEMPLATES}
+    blocks = [{"EmbeddedTmpl": text} for text in rows] + [block for block, _ in TEMPLATE_BLOCKS]
+    expected = [*rows.values(), *(text for _, text in TEMPLATE_BLOCKS)]
+    with rendering_agent(tmp_path / "nomad") as nomad:
+        texts = rendered_by(nomad, blocks, expected)
+    assert list(zip(blocks, texts, strict=True)) == list(zip(blocks, expected, strict=True))
+
+
+ADDRESSES = "10.1.2.3/24 172.16.0.9/12 192.168.7.7/32 11.0.0.1/8 169.254.1.1/16 fd00::5/64"
+SOCKADDR = [
+    *(f"Get{kind}{what}" for kind in ("Private", "Public") for what in ("IP", "IPs")),
+    *(
+        f'Get{kind}Interfaces | join "string" " "'
+        for kind in ("All", "Default", "Private", "Public")
+    ),
+    *(f'GetInterface{what} "{name}"' for what in ("IP", "IPs") for name in ("l.", "none")),
+    *(
+        f'GetAllInterfaces | join "{attribute}" " "'
+        for attribute in (
+            "Address",
+            "flags",
+            "mask_bits",
+            "name",
+            "netmask",
+            "network",
+            "size",
+            "type",
+        )
+    ),
+    *(
+        f'GetAllInterfaces | {step} | join "address" " "'
+        for step in (
+            'include "network" "10.0.0.0/8|fd00::/8"',
+            'include "network" "10.1.2.3/32"',
+            'exclude "network" "10.0.0.0/8|11.0.0.0/8"',
+            'include "rfc" "1918|4193|3927|6598"',
+            'exclude "rfc" "6890"',
+            'include "type" "IPv6"',
+            'exclude "type" "IPv4|IPv6"',
+            'include "flags" "forwardable|up"',
+            'include "flag" "link-local unicast"',
+            'exclude "flag" "global unicast"',
+            'include "flag" "up|broadcast"',
+            'include "address" "/8$"',
+            'exclude "name" "^lo"',
+            'include "size" "24"',
+            'sort "type,-address"',
+            'sort "-type, +size,address"',
+            'sort "default,name,type,private,address"',
+            "offset 2 | limit 2",
+            "offset -1",
+            "offset 99",
+            'unique "name"',
+            'include "colour" "red"',
+        )
+    ),
+    'GetPrivateInterfaces | include "name" "none" | attr "name"',
+    'range . | limit 2 }}{{ attr "address" . }} {{ .Name }};{{ end',
+    "GetNothing",
+]
 
 
 @pytest.mark.slow
-def test_recorded_templates_are_rendered_so_by_nomad(tmp_path):
-    keep = (
-        "gc_max_allocs = 9999",
-        "gc_disk_usage_threshold = 100",
-        "gc_inode_usage_threshold = 100",
-    )
-    config = "\n".join(["client {", *keep, "}"])
-    texts, rendered = list(TEMPLATES), {}
-    with NomadAgent(tmp_path / "nomad", server=True, client=True, config=config) as nomad:
-
-        def ended(count):
-            failed = [a for a in nomad.api("/v1/allocations") if a["ClientStatus"] == "failed"]
-            return len(failed) == count and failed
-
-        for start in range(0, len(texts), 100):
-            numbers = range(len(texts))[start : start + 100]
-            groups = [_rendering_group(str(n), texts[n]) for n in numbers]
-            nomad.api(
-                "/v1/jobs", {"Job": {"ID": f"j{start}", "Type": "batch", "TaskGroups": groups}}
-            )
-            allocations = wait_for(lambda count=numbers.stop: ended(count), "the tasks to fail")
-        for alloc in allocations:
-            out = nomad.data_dir / "alloc" / alloc["ID"] / "t/out"
-            text = out.read_bytes().decode() if out.exists() else None
-            rendered[texts[int(alloc["TaskGroup"])]] = text
-    assert rendered == recorded("templates.json", nomad_release())
+def test_templates_see_the_node_as_nomads_do(tmp_path):
+    for address in ADDRESSES.split():  # The test has a network namespace of its own.
+        subprocess.check_call(["ip", "address", "add", address, "dev", "lo"])
+    subprocess.check_call(["ip", "route", "add", "default", "via", "10.1.2.1", "dev", "lo"])
+    texts = [f"{{{{ sockaddr `{text}` }}}}" for text in SOCKADDR]
+    texts += ['{{ sockaddr "GetInterfaceIP" `"lo"` }}', DATE]
+    ours = {text: rendered(text, interface_addresses) for text in texts}
+    assert ours["{{ sockaddr `GetPrivateIP` }}"] == "172.16.0.9"
+    with rendering_agent(tmp_path / "nomad") as nomad:
+        theirs = rendered_by(nomad, [{"EmbeddedTmpl": text} for text in texts], ours.values())
+    assert ours == dict(zip(texts, theirs, strict=True))
 
 
 @pytest.mark.slow

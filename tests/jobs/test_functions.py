@@ -1,4 +1,4 @@
-"""The functions of job files and of templates give what Nomad's gave. See test_against_nomad."""
+"""The functions of job files give what Nomad's gave. See test_against_nomad."""
 
 import json
 
@@ -6,14 +6,12 @@ import pytest
 
 from allocward.formats.command_line import command_line
 from allocward.formats.errors import InputError
-from allocward.formats.go_template import render
 from allocward.formats.hcl.evaluate import Budget, Scope
 from allocward.formats.hcl.functions import functions_in
 from allocward.formats.hcl.scan import read_expression
-from allocward.formats.job_parts import Template
 from allocward.formats.source import Source
 from support.jobs import job_text, load_text, refusal
-from support.recorded_calls import CALLS, TEMPLATE_ENV, TEMPLATES, make_files, recorded
+from support.recorded_calls import CALLS, make_files, recorded
 
 
 def test_calls_have_the_values_that_nomad_gives(tmp_path):
@@ -30,16 +28,6 @@ def test_calls_have_the_values_that_nomad_gives(tmp_path):
     later = recorded("functions.json", (1, 11))
     expected = CALLS | {text: later[text] for text in CALLS if text.startswith("element(")}
     assert {text: value_of(text) for text in CALLS} == expected
-
-
-def test_templates_are_rendered_as_by_nomad():
-    def rendered(text):
-        try:
-            return render(Template(), text, TEMPLATE_ENV.get)
-        except ValueError:
-            return None
-
-    assert {text: rendered(text) for text in TEMPLATES} == TEMPLATES
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,1 @@
+"""Go's template language, with Nomad's functions. `render.py` is the way in."""
