@@ -108,6 +108,8 @@ def test_the_kernel_kills_for_memory_and_the_agent_says_so(absent):
 
 def test_without_cgroups_it_says_what_it_did_not_try(monkeypatch, tmp_path, capsys):
     monkeypatch.setattr(cgroups, "own", Cgroup)
+    # For the agent too, or it would make cgroups that the rig does not know to remove.
+    monkeypatch.setattr("allocward.impl.linux.cgroups.claim_own", lambda keeper: Cgroup())
     path = tmp_path / "oom.json"
     path.write_text(scenario(web(Do.OOM_KILL)).to_json())
     assert main(["simulate", "--world", "linux", "--scenario", str(path), "--json"]) == 0
