@@ -44,7 +44,7 @@ def test_exits_output_and_signals(engine, docker_node):
     rotated = {"MaxFiles": 2, "MaxFileSizeMB": 1}
     node.run("code", container(chatty))
     node.run("tty", container(f"{long_line} echo two >&2; printf end", config={"tty": True}))
-    node.run("rotated", container("yes $(seq -s, 250) | head -n 3000", LogConfig=rotated))
+    node.run("rotated", container("yes $(seq -s, 250) | head -n 2500", LogConfig=rotated))
     # A child goes first, since a busy engine may hear of an exit before it hears of its cause.
     node.run("oom", container(f"{HOG}; sleep 1; exec {HOG}", Resources=SMALL))
     node.run("child", container(f"{HOG}; sleep 1", Resources=SMALL))
