@@ -26,6 +26,10 @@ ByKey = Iterator[tuple[str, str]]  # a key of `config`, and what there is to say
 T = TypeVar("T")
 
 _IMAGE = re.compile(r"[A-Za-z0-9\[][\w.:@/\[\]+-]*", re.ASCII)
+_SECURITY_OPTION = (
+    r"no-new-privileges([:=](true|false))?|(apparmor|label)[:=].+|seccomp[:=]unconfined"
+)
+_SECURITY_FORMS = '"no-new-privileges", "apparmor=...", "label=..." or "seccomp=unconfined"'
 _EXPECTED = {
     "bool": "true or false",
     "dict": "a block",
@@ -186,6 +190,7 @@ class DockerConfig(_Options):
     devices: Blocks[DockerDevice] = ()
     group_add: Words = ()
     runtime: Word = ""
+    security_opt: tuple[Annotated[Word, _matching(_SECURITY_OPTION, _SECURITY_FORMS)], ...] = ()
 
     memory_hard_limit: Count = 0
     pids_limit: Count = 0
@@ -254,6 +259,9 @@ def not_allowed(
 
     if config.privileged and not options.allow_privileged:
         yield "privileged", needs("a privileged container", "allow_privileged = true")
+    for option in () if options.allow_privileged else config.security_opt:
+        if not option.startswith("no-new-privileges"):  # The others can lift the confinement.
+            yield "security_opt", needs(f'the security_opt "{option}"', "allow_privileged = true")
     if config.devices and not options.allow_devices:
         yield "devices", needs("a device", "allow_devices = true")
     if config.runtime and config.runtime not in options.allow_runtimes:

@@ -8,7 +8,7 @@ from .job_support import Found
 from .node_offers import NodeOffers
 
 _FLAGS = {
-    "privileged": "--allow-privileged",
+    **dict.fromkeys(("privileged", "security_opt"), "--allow-privileged"),
     "devices": "--allow-devices",
     "cap_add": "--allow-caps",
     **dict.fromkeys(("volumes", "mount", "mounts"), "--allow-host-paths"),

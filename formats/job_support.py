@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from . import exec_config
 from .job import Group, TaskBlock
-from .job_parts import Service
+from .job_parts import Network, Service
 
 Where = tuple[str | int, ...]  # a path of Nomad's field names and list indexes
 Found = Iterator[tuple[Where, str]]
@@ -46,9 +46,7 @@ def in_group(group: Group) -> Found:
     for name, volume in group.volumes.items():
         if volume.type == "csi":
             yield ("Volumes", name, "Type"), 'volume type "csi"'
-    for index, network in enumerate(group.networks):
-        if network.mode not in NETWORK_MODES:
-            yield ("Networks", index, "Mode"), f'network mode "{network.mode}"'
+    yield from _in_networks(("Networks",), group.networks)
     yield from _in_services(group.services)
 
 
@@ -74,10 +72,7 @@ def in_task(task: TaskBlock) -> Found:
         yield ("CSIPluginConfig",), "csi_plugin"
     if task.resources.devices:
         yield ("Resources", "Devices"), "device"
-    for index, network in enumerate(task.resources.networks):
-        if network.mode != "host":
-            where = ("Resources", "Networks", index, "Mode")
-            yield where, f'network mode "{network.mode}" under resources; move it to the group'
+    yield from _in_networks(("Resources", "Networks"), task.resources.networks)
     yield from _in_services(task.services)
 
 
@@ -104,6 +99,12 @@ def _unknown_options(task: TaskBlock) -> Found:
     else:
         unknown = (key for key in task.config if key not in RAW_EXEC_KEYS)
         yield from ((("Config", key), f'raw_exec option "{key}"') for key in unknown)
+
+
+def _in_networks(where: Where, networks: tuple[Network, ...]) -> Found:
+    for index, network in enumerate(networks):
+        if network.mode not in NETWORK_MODES:
+            yield (*where, index, "Mode"), f'network mode "{network.mode}"'
 
 
 def _in_services(services: tuple[Service, ...]) -> Found:

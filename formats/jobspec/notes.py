@@ -63,6 +63,10 @@ def _without_effect(group: Group) -> Found:
     for where, service in without_address(group):
         mode = f'address_mode = "{service.address_mode}"'
         yield where, f"{mode} has no effect on a single node, and a joined node refuses it"
+    for index, task in enumerate(group.tasks):
+        if any(network.mode == "bridge" for network in task.resources.networks):
+            message = 'as in Nomad, mode = "bridge" has an effect only in the network of a group'
+            yield ("Tasks", index, "Resources", "Networks"), message
     drivers = {task.driver for task in group.tasks}
     for index, network in enumerate(group.networks):
         if network.dns and "raw_exec" in drivers:

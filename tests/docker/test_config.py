@@ -66,6 +66,7 @@ def test_other_options_are_refused_by_name():
         ("image_pull_timeout", "soon", "a duration"),
         ("image_pull_timeout", "0s", "longer than"),
         ("image_pull_timeout", "${X}", "a duration"),
+        ("security_opt", ["seccomp=/etc/a.json"], "seccomp=unconfined"),
         ("volumes", ["/data"], "SOURCE:TARGET"),
         ("mount", [{"type": "bind"}], '"mount.target" is missing'),
         ("mounts", [{"type": "tmpfs", "target": "/a", "source": "b"}], "no source"),
@@ -111,6 +112,7 @@ def test_no_error_shows_a_password(config):
     ("key", "value", "allowing"),
     [
         ("privileged", True, {"allow_privileged": True}),
+        ("security_opt", ["no-new-privileges", "label=disable"], {"allow_privileged": True}),
         ("devices", [{"host_path": "/dev/fuse"}], {"allow_devices": True}),
         ("cap_add", ["CAP_NET_ADMIN"], {"allow_caps": {"net_admin"}}),
         ("cap_add", ["ALL"], {"allow_caps": {"all"}}),

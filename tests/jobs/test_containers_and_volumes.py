@@ -96,7 +96,7 @@ def test_nomad_judges_them_alike(tmp_path):
     [
         (volume(mount=MOUNT, driver="raw_exec"), "12: not supported: volume_mount under raw_exec"),
         (text_of(task="resources { cores = -1 }"), "8: cores cannot be negative"),
-        (text_of(task='resources {;network { mode = "bridge" };}'), "9: not supported: network"),
+        (text_of(task='resources {;network { mode = "none" };}'), "9: not supported: network"),
         (text_of(config='command = "a";user = "b"'), '11: not supported: exec option "user"'),
         (text_of(config='command = "a";pid_mode = "b"'), '11: "pid_mode" must be'),
         (text_of(config=""), '9: exec needs a "command"'),
@@ -125,6 +125,12 @@ def test_what_an_agent_must_allow_is_only_noted(tmp_path, capsys):
     flags += [f"--allow-{what}" for what in ("privileged", "caps", "host-paths", "devices")]
     assert (status, [flag for flag in flags if flag not in said]) == (0, [])
     assert load_text(tmp_path, text, with_needs=False).notes == ()
+
+
+def test_a_tasks_own_bridge_mode_is_passed_over_with_a_note(tmp_path):
+    loaded = load_text(tmp_path, text_of(task='resources {;network { mode = "bridge" };}'))
+    assert not loaded.job.groups[0].has_network
+    assert "j.hcl:9: as in Nomad" in loaded.notes[0]
 
 
 @pytest.mark.parametrize(("driver", "notes"), [("docker", 0), ("exec", 1), ("raw_exec", 2)])

@@ -121,6 +121,7 @@ def _privileges(context: TaskContext, config: DockerConfig) -> dict[str, Any]:
         "GroupAdd": config.group_add,
         "ReadonlyRootfs": config.readonly_rootfs,
         "Runtime": config.runtime,
+        "SecurityOpt": config.security_opt,
         "Sysctls": config.sysctl,
         "Devices": [
             {
