@@ -82,11 +82,11 @@ def test_the_servers_place_by_what_the_node_offers(tmp_path):
             [alloc] = wait_allocations(nomad, name, "complete")
             assert nomad.cli("alloc", "logs", alloc["ID"]).stdout == f"192.0.2.7 {core} mounted\n"
 
-        alone, gateway = Node(tmp_path, tmp_path / "alone"), attributes["driver.docker.bridge_ip"]
+        alone = Node(tmp_path, tmp_path / "alone")
         rule = block("constraint", attribute="${attr.driver.docker.version}", version=">= 1.0")
-        script = "echo at ${attr.driver.docker.bridge_ip}"
+        script = "echo on ${attr.driver.docker.os_type}"
         (file := tmp_path / "j.hcl").write_text(job("lone", script, kind="batch", top=rule))
-        assert f"at {gateway}\n" in alone.cli("run", file, "--config", tmp_path / "client.hcl")
+        assert "on linux\n" in alone.cli("run", file, "--config", tmp_path / "client.hcl")
         assert "driver.docker.version" in alone.cli("run", file, status=2)  # Tests have none there.
 
         engine.kill()
