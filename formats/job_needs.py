@@ -1,5 +1,6 @@
 """What a job needs that an agent must offer or allow, and the flag that does it."""
 
+import os
 from collections.abc import Callable
 
 from . import exec_config
@@ -13,6 +14,12 @@ _FLAGS = {
     "cap_add": "--allow-caps",
     **dict.fromkeys(("volumes", "mount", "mounts"), "--allow-host-paths"),
 }
+
+
+def why_no_driver(name: str) -> str | None:
+    if name == "exec" and os.geteuid() != 0:
+        return "the exec driver needs an agent that runs as root, to make namespaces and mounts"
+    return None
 
 
 def unmet_needs(group: Group, count: int, offers: NodeOffers, fill: Callable[[str], str]) -> Found:

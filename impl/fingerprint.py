@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..formats.errors import InputError
+from ..formats.job_needs import why_no_driver
 from ..formats.job_support import DRIVERS
 
 _ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64", "i686": "386", "armv7l": "arm"}
@@ -62,12 +63,6 @@ def attributes(interface: str = "") -> dict[str, str]:
         "unique.network.ip-address": network(interface).ip,
     }
     return {name: str(value) for name, value in found.items() if value}
-
-
-def why_no_driver(name: str) -> str | None:
-    if name == "exec" and os.geteuid() != 0:
-        return "the exec driver needs an agent that runs as root, to make namespaces and mounts"
-    return None
 
 
 def reservable_cores(reserved: frozenset[int]) -> tuple[int, ...]:

@@ -6,6 +6,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from ...formats.assignment import NodeInfo
+from ...formats.job_needs import why_no_driver
 from ...formats.job_support import DRIVERS
 from .. import fingerprint
 from ..network.plugins import plugin_versions, why_no_bridge
@@ -96,7 +97,7 @@ def _drivers(node: NodeInfo) -> Message:
     drivers = {}
     for name in (name for name in DRIVERS if name != "docker" or node.offers.docker.offered):
         own = {k: v for k, v in node.attributes.items() if f"{k}.".startswith(f"driver.{name}.")}
-        why_not = fingerprint.why_no_driver(name) or "its engine does not answer"
+        why_not = why_no_driver(name) or "its engine does not answer"
         drivers[name] = {
             "Detected": bool(own),
             "Healthy": bool(own),

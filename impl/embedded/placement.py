@@ -9,10 +9,9 @@ from ...formats.assignment import NodeInfo, Port
 from ...formats.constraints import distinct_limit, misfit
 from ...formats.errors import InputError
 from ...formats.job import Group, Job
-from ...formats.job_needs import unmet_needs
+from ...formats.job_needs import unmet_needs, why_no_driver
 from ...formats.job_parts import PortRequest
 from ...formats.phrases import counted
-from ..fingerprint import why_no_driver
 from .cores import cores_needed
 
 MAX_ALLOCATIONS_PER_JOB = 10_000
