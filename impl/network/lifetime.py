@@ -58,11 +58,12 @@ class NetworkMaker:
         if any(task.driver == "docker" for task in assignment.group.tasks):
             hostname = _hostname(assignment, node, directory)
             await self._pauses.fetch_image(waiting_for)
-            record.engine_asked = True
+            record.engine_asked, record.pause_pid = True, 0
             save_network(directory, record)
             waiting_for("the Docker engine to start the pause container")
             pause = await self._pauses.start(assignment.id, hostname)
             record.pause_container, record.pause_pid = pause
+            save_network(directory, record)
 
         while True:
             waiting_for("the networks of other allocations")
@@ -99,7 +100,7 @@ class NetworkMaker:
         if record and record.veth:  # Its namespace may have lost its name, and yet live on.
             await bridge.disconnect(record.veth)
         if record and record.engine_asked:
-            await self._pauses.remove(alloc_id)
+            await self._pauses.remove(alloc_id, may_come_late=not record.pause_pid)
         return addresses
 
     async def _remove_bridge(self, record: NetworkRecord) -> None:

@@ -2,13 +2,18 @@
 
 import asyncio
 import os
+import uuid
 from collections.abc import Callable
+from typing import Any
 
 from ...formats.node_offers import DockerOptions
 from ..drivers.docker.engine import Engine
+from ..drivers.docker.errors import EngineRefusal
 from .programs import NetworkError
 
+# Not Nomad's label, since its client removes the containers with that one that it does not know.
 _LABEL = "allocward.pause_of"
+_LATE_CREATE_SECONDS = 3.0
 _GO_ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64", "armv7l": "arm"}
 
 
@@ -38,7 +43,7 @@ class PauseContainers:
             "Labels": {_LABEL: alloc_id},
             "HostConfig": {"NetworkMode": "none"},
         }
-        creation = asyncio.create_task(self._engine.create(f"nomad_init_{alloc_id}", body))
+        creation = asyncio.create_task(self._create(f"nomad_init_{alloc_id}", body))
         try:
             container = await asyncio.shield(creation)
         finally:  # The engine goes on when the call is cut short, and a removal would be too early.
@@ -49,6 +54,17 @@ class PauseContainers:
             raise NetworkError(f"the pause container, of the image {self._image}, ended at once")
         return container, state["Pid"]
 
-    async def remove(self, alloc_id: str) -> None:
+    async def remove(self, alloc_id: str, *, may_come_late: bool) -> None:
+        """One that an agent asked for as it died is listed only once the engine has made it."""
+        if may_come_late and not await self._engine.labelled({_LABEL: alloc_id}):
+            await asyncio.sleep(_LATE_CREATE_SECONDS)
         for container in await self._engine.labelled({_LABEL: alloc_id}):
             await self._engine.remove(container)
+
+    async def _create(self, name: str, body: dict[str, Any]) -> str:
+        try:
+            return await self._engine.create(name, body)
+        except EngineRefusal as refusal:
+            if "already in use" not in str(refusal):
+                raise
+        return await self._engine.create(f"{name}-{uuid.uuid4().hex[:8]}", body)
