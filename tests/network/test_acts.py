@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import os
-import shutil
 import socket
 import subprocess
 import sys
@@ -18,21 +17,17 @@ from allocward.impl.descriptors import Descriptors
 from allocward.impl.host import networks
 from allocward.impl.host.host import NodeHost
 from allocward.impl.network import leases, programs
-from allocward.impl.network.plugins import PLUGINS
 from allocward.impl.network.records import network_of
 from allocward.impl.ports import Held
 from allocward.impl.prepare.layout import alloc_dir
 from allocward.model import effects as fx
 from allocward.model.events import On
 from allocward.model.states import Entry
-from support.networks import own_machine, sh, traces
+from support.networks import HANG, own_machine, plugins_with, sh, traces
 from support.supervised import PATIENCE, pids, until
 
 __all__ = ["own_machine"]
 pytestmark = [pytest.mark.isolated, pytest.mark.usefixtures("own_machine")]
-
-REAL = os.pathsep.join(BridgeOptions().cni_path)
-HANG = "sleep 9001 & exec sleep 9002"
 
 
 def bridged(alloc_id, *ports, driver="raw_exec"):
@@ -44,17 +39,6 @@ def bridged(alloc_id, *ports, driver="raw_exec"):
 
 def port(number, to=0, ip="127.0.0.1"):
     return Port(f"p{number}", ip, number, to)
-
-
-def plugins_with(folder, **scripts):
-    """The real plugins, but for these, in whose scripts $REAL is the real one."""
-    folder.mkdir()
-    for name in PLUGINS:
-        real = shutil.which(name, path=REAL)
-        script = scripts.get(name, 'exec "$REAL"')
-        (folder / name).write_text(f"#!/bin/sh\nREAL={real}\n{script}\n")
-        (folder / name).chmod(0o755)
-    return (str(folder),)
 
 
 class Actor:

@@ -1,7 +1,9 @@
 """Bridge mode on real plugins and iptables. For isolated tests only."""
 
 import json
+import os
 import re
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -9,10 +11,12 @@ import pytest
 
 from allocward.formats.node_offers import BridgeOptions
 from allocward.impl.network import leases, namespace
-from allocward.impl.network.plugins import why_no_bridge
+from allocward.impl.network.plugins import PLUGINS, why_no_bridge
 from allocward.properties.lab import namespaces
 from support.needs import need
 
+REAL = os.pathsep.join(BridgeOptions().cni_path)
+HANG = "sleep 9001 & exec sleep 9002"
 SHARED_CHAINS = re.compile(r"(-N|.* -j) CNI-(FORWARD|HOSTPORT-\w+)$|-A CNI-HOSTPORT-(MASQ|SETMARK)")
 
 
@@ -27,6 +31,17 @@ def own_machine():
     need(namespaces.is_real_root() and not reason, f"root and the CNI plugins ({reason})")
     assert not namespaces.other_interfaces()
     sh("mount -n -t tmpfs tmpfs /run && mount -n -t tmpfs tmpfs /var/lib")
+
+
+def plugins_with(folder, **scripts):
+    """The real plugins, but for these, in whose scripts $REAL is the real one."""
+    folder.mkdir()
+    for name in PLUGINS:
+        real = shutil.which(name, path=REAL)
+        script = scripts.get(name, 'exec "$REAL"')
+        (folder / name).write_text(f"#!/bin/sh\nREAL={real}\n{script}\n")
+        (folder / name).chmod(0o755)
+    return (str(folder),)
 
 
 def traces():
