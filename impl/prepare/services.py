@@ -1,5 +1,6 @@
 """Services and their checks, with `${...}` filled in and port labels turned into addresses."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -40,8 +41,20 @@ def resolve_services(
     environment = environment_of(assignment, task, node, alloc_dir.absolute())
     environment.variables.update(rendered_variables(alloc_dir, task))
     ports = assignment.ports_of(task.name if task else None)
+    if task and task.driver == "docker" and task.config.get("port_map"):
+        ports |= _by_port_map(task, environment, ports)
     inner = _inner_addresses(assignment, task, alloc_dir)
     return tuple(_service(each, assignment, task, environment, ports, inner) for each in services)
+
+
+def _by_port_map(
+    task: TaskBlock, environment: Environment, ports: dict[str, Port]
+) -> dict[str, Port]:
+    from ...formats.docker_config import read  # It takes a while to import.
+
+    config = read({key: task.config[key] for key in ("image", "port_map")}, environment.fill)
+    own = {label: port for label, port in ports.items() if port.task}
+    return {label: replace(port, to=config.port_map.get(label, 0)) for label, port in own.items()}
 
 
 def _inner_addresses(

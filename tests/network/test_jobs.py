@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import signal
 from pathlib import Path
 from urllib.request import ProxyHandler, build_opener
@@ -59,7 +60,8 @@ def busybox(driver, script, name=None, **fields):
 
 
 def test_the_example_outlives_an_agent_that_dies_in_its_setup(node):
-    node.start(*config(node, f'client {{ cni_path = "{hung_plugins(node)}" }}'))
+    [folder] = plugins_with(node.folder / "cni", portmap=f'"$REAL"; {HANG}')
+    node.start(*config(node, f'client {{ cni_path = "{folder}" }}'))
     node.cli("job", "run", ROOT / "examples/bridge.nomad.hcl")
     until(lambda: "waiting for the CNI plugin portmap" in messages(node, "server"))
     node.crash()
@@ -76,15 +78,13 @@ def test_the_example_outlives_an_agent_that_dies_in_its_setup(node):
     assert traces() == []
 
 
-def hung_plugins(node):
-    return plugins_with(node.folder / "cni", portmap=f'"$REAL"; {HANG}')[0]
-
-
-def test_without_plugins_it_fails_and_says_why(node):
-    node.start(*config(node, 'client { cni_path = "/nowhere" }'))
+def test_with_a_broken_plugin_it_fails_and_says_why(node):
+    [folder] = plugins_with(node.folder / "cni", firewall="echo no luck >&2; exit 1")
+    node.start(*config(node, f'client {{ cni_path = "{folder}" }}'))
     node.submit(job("j", task("true"), kind="batch", group={"Networks": [{"Mode": "bridge"}]}))
     node.wait_for("failed")
-    assert "CNI plugins that are not in /nowhere" in messages(node)
+    assert re.search("the CNI plugin firewall failed: .*no luck", messages(node))
+    until(lambda: not traces())
 
 
 def serving_what_it_sees(driver):

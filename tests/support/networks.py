@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from allocward.formats.node_offers import BridgeOptions
+from allocward.formats.node_offers import CNI_PLUGINS, BridgeOptions
 from allocward.impl.network import leases, namespace
-from allocward.impl.network.plugins import PLUGINS, why_no_bridge
+from allocward.impl.network.plugins import why_no_bridge
 from allocward.properties.lab import namespaces
 from support.needs import need
 
@@ -36,7 +36,7 @@ def own_machine():
 def plugins_with(folder, **scripts):
     """The real plugins, but for these, in whose scripts $REAL is the real one."""
     folder.mkdir()
-    for name in PLUGINS:
+    for name in CNI_PLUGINS:
         real = shutil.which(name, path=REAL)
         script = scripts.get(name, 'exec "$REAL"')
         (folder / name).write_text(f"#!/bin/sh\nREAL={real}\n{script}\n")
