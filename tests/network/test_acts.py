@@ -145,6 +145,23 @@ def test_two_data_directories_share_a_bridge_and_leave_nothing(actor):
 
 
 @pytest.mark.slow
+def test_another_machine_reaches_it_and_is_reached_where_forwarding_is_denied(actor):
+    sh("""ip netns add far && ip link add near up type veth peer name far netns far &&
+        ip address add 192.0.2.1/24 dev near && iptables -P FORWARD DROP &&
+        ip -n far address add 192.0.2.2/24 dev far && ip -n far link set far up""")
+    network = actor().set_up(bridged("a", port(8000, to=80, ip="192.0.2.1")))
+    far = network._replace(namespace="/run/netns/far")
+    with socket_in(network, socket.SOCK_STREAM, 80) as server:
+        server.listen()
+        with socket_in(far, socket.SOCK_STREAM, 0) as client:
+            client.connect(("192.0.2.1", 8000))
+    with socket_in(far, socket.SOCK_DGRAM, 53) as server:
+        with socket_in(network, socket.SOCK_DGRAM, 0) as client:
+            client.sendto(b"?", ("192.0.2.2", 53))
+        assert server.recvfrom(1)[1][0] == "192.0.2.1"
+
+
+@pytest.mark.slow
 def test_a_lost_network_is_made_again_at_its_address(actor):
     node, held = actor(), bridged("a", port(8000, to=80))
     network = node.set_up(held)

@@ -4,6 +4,7 @@ import contextlib
 import os
 import re
 import signal
+import socket
 from pathlib import Path
 from urllib.request import ProxyHandler, build_opener
 
@@ -16,7 +17,7 @@ from allocward.properties.lab.nomad import NomadAgent
 from support import cluster
 from support.needs import ROOT
 from support.networks import HANG, own_machine, plugins_with, traces
-from support.supervised import PATIENCE, SECOND, Node, events, job, pids, task, until
+from support.supervised import PATIENCE, SECOND, Node, event_types, events, job, pids, task, until
 
 __all__ = ["own_machine"]
 pytestmark = [pytest.mark.slow, pytest.mark.isolated, pytest.mark.usefixtures("own_machine")]
@@ -33,13 +34,14 @@ def node(own_machine, tmp_path):
 
 
 def fetch(address):
-    with contextlib.suppress(OSError):
-        with build_opener(ProxyHandler({})).open(f"http://{address}", timeout=PATIENCE) as answer:
-            return answer.read().decode()
+    opener = build_opener(ProxyHandler({}))
+    with contextlib.suppress(OSError), opener.open(f"http://{address}", timeout=PATIENCE) as answer:
+        return answer.read().decode()
 
 
 def messages(node, name="main"):
-    found = (each for alloc in node.allocations() for each in events(alloc, name))
+    having = (alloc for alloc in node.allocations() if name in alloc["TaskStates"])
+    found = (each for alloc in having for each in events(alloc, name))
     return "\n".join(each["DisplayMessage"] for each in found)
 
 
@@ -48,8 +50,8 @@ def config(node, text):
     return "--config", node.folder / "agent.hcl"
 
 
-def with_engine(node):
-    settings = f'endpoint = "{LabEngine.endpoint}"\ninfra_image = "{PAUSE_IMAGE}"'
+def with_engine(node, pause=PAUSE_IMAGE):
+    settings = f'endpoint = "{LabEngine.endpoint}"\ninfra_image = "{pause}"'
     return config(node, f'plugin "docker" {{\nconfig {{\n{settings}\n}}\n}}')
 
 
@@ -68,10 +70,13 @@ def test_the_example_outlives_an_agent_that_dies_in_its_setup(node):
     [alloc] = node.start().wait_for("running")
     assert not pids("sleep", "9002")
     until(lambda: node.allocations()[0]["TaskStates"]["client"]["State"] == "dead")
-    assert "Directory listing" in fetch(node.logs(alloc, "--task", "client").split("//")[1].strip())
+    address = node.logs(alloc, "--task", "client").split("//")[1].strip()
+    assert "Directory listing" in fetch(address)
     node.crash()
     node.start()
-    until(lambda: "success" in str(node.status("bridge")))
+    node.cli("alloc", "restart", alloc["ID"])
+    until(lambda: event_types(node.allocations()[0], "server").count("Started") == 2)
+    assert "Directory listing" in until(lambda: fetch(address))
     assert "made again" not in messages(node, "server")
     node.cli("job", "stop", "bridge")
     node.wait_for("complete")
@@ -88,11 +93,11 @@ def test_with_a_broken_plugin_it_fails_and_says_why(node):
 
 
 def serving_what_it_sees(driver):
-    """It serves its name, then asks the two others for theirs."""
-    others = " ".join(str(port) for port in PORTS.values())
+    """It serves its name, then asks each of the three for its name."""
+    ports = " ".join(str(port) for port in PORTS.values())
     script = f"""cd $NOMAD_TASK_DIR; mkdir -p seen; echo {driver} >index.html
         busybox httpd -f -p $NOMAD_PORT_{driver} &
-        for port in {others}; do
+        for port in {ports}; do
           until busybox wget -qO- 127.0.0.1:$port; do sleep 0.1; done
         done >out
         cat /etc/resolv.conf /etc/hosts >>out; echo "I am $(hostname)" >>out
@@ -102,8 +107,8 @@ def serving_what_it_sees(driver):
 
 @pytest.mark.docker
 def test_three_drivers_share_one_network_that_is_mended_and_removed(node):
-    ports = [{"Label": d, "Value": 8000 + to, "To": to} for d, to in PORTS.items()]
-    network = {"Mode": "bridge", "ReservedPorts": ports, "Hostname": "web-${NOMAD_ALLOC_INDEX}"}
+    asked = [{"Label": d, "Value": 8000 + to, "To": to} for d, to in PORTS.items()]
+    network = {"Mode": "bridge", "ReservedPorts": asked, "Hostname": "web-${NOMAD_ALLOC_INDEX}"}
     network["DNS"] = {"Servers": ["127.0.0.9"], "Searches": ["${NOMAD_JOB_NAME}.test"]}
     group = {"Networks": [network], "RestartPolicy": RESTARTS}
     with LabEngine(node.folder / "engine") as engine, contextlib.closing(node):
@@ -132,7 +137,7 @@ def test_three_drivers_share_one_network_that_is_mended_and_removed(node):
         # With no container left to stop, only the teardown waits for the engine.
         lasting = busybox("raw_exec", "sleep 9003", "main")
         first_task = busybox("docker", "true", Lifecycle={"Hook": "prestart"})
-        node.cli("job", "stop", "--purge", "mixed")
+        node.cli("job", "stop", "mixed")
         until(lambda: not traces() and not engine.containers())
         node.submit(job("late", first_task, lasting, group={"Networks": [{"Mode": "bridge"}]}))
         node.wait_for("running")
@@ -141,9 +146,16 @@ def test_three_drivers_share_one_network_that_is_mended_and_removed(node):
         node.cli("job", "stop", "late")
         until(lambda: "cannot remove its network yet" in node.log.read_text())
         node.crash()
-        node.start(*with_engine(node))
+        node.start(*with_engine(node, pause="127.0.0.1:5001/pause:1"))
         engine.start()
+        node.wait_for("complete", 2)
         until(lambda: not traces() and not engine.containers())
+
+        with socket.create_server(("127.0.0.1", 5001)):  # A registry that never answers.
+            node.submit(job("hung", first_task, lasting, group={"Networks": [{"Mode": "bridge"}]}))
+            until(lambda: "waiting for the pull of the pause image" in messages(node))
+            node.cli("job", "stop", "hung")
+            node.wait_for("complete", 3)
 
 
 @pytest.mark.docker

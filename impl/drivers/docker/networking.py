@@ -1,13 +1,12 @@
 """A container's network: the engine's, with published ports, or its allocation's own."""
 
-import contextlib
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 from ....formats.docker_config import DockerConfig
 from ....formats.job_parts import Dns
 from ...network.records import network_of
+from ...network.resolver import RESOLVER, dns_of, resolver_lines
 from ...prepare.errors import DRIVER_FAILURE, PrepareError
 from ...prepare.layout import records_dir
 from ..protocol import TaskContext
@@ -19,11 +18,9 @@ def network_settings(
 ) -> dict[str, Any]:
     """A part of Docker's HostConfig."""
     networks = context.assignment.group.networks
-    dns = Dns(
+    dns = dns_of(context.assignment.group, fill) or Dns(
         servers=config.dns_servers, searches=config.dns_search_domains, options=config.dns_options
     )
-    if networks and networks[0].dns:
-        dns = Dns(**{name: tuple(map(fill, words)) for name, words in networks[0].dns})
     if context.assignment.group.has_network and not config.network_mode:
         return _joining(context, config, dns, fill(networks[0].hostname))
     is_shared = config.network_mode.startswith("container:")
@@ -67,25 +64,8 @@ def _joining(context: TaskContext, config: DockerConfig, dns: Dns, hostname: str
     hosts += [" ".join(reversed(entry.split(":", 1))) for entry in config.extra_hosts]
     mounts = [_file(context, "hosts", "/etc/hosts", hosts)]
     if dns != Dns():
-        mounts.append(_file(context, "resolv", "/etc/resolv.conf", _resolver_lines(dns)))
+        mounts.append(_file(context, "resolv", RESOLVER, resolver_lines(dns)))
     return {"NetworkMode": f"container:{network.pause_container}", "Mounts": mounts}
-
-
-def _resolver_lines(dns: Dns) -> list[str]:
-    """What is not stated is the host's."""
-    stated = {
-        "nameserver": [f"nameserver {server}" for server in dns.servers],
-        "search": [" ".join(("search", *dns.searches))] if dns.searches else [],
-        "options": [" ".join(("options", *dns.options))] if dns.options else [],
-    }
-    hosts: list[str] = []
-    with contextlib.suppress(FileNotFoundError):
-        hosts = Path("/etc/resolv.conf").read_text(errors="replace").splitlines()
-    return [
-        line
-        for word, lines in stated.items()
-        for line in lines or (each for each in hosts if each.startswith(word))
-    ]
 
 
 def _file(context: TaskContext, suffix: str, target: str, lines: list[str]) -> dict[str, Any]:
