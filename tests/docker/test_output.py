@@ -22,8 +22,9 @@ MESSAGES = [
     (1, 3, b"b\n"),
     (1, 4, b"c"),
 ]
-STAMPED = [(kind, b"2026-01-01T00:00:00.%09dZ %s" % (at, text)) for kind, at, text in MESSAGES]
-STREAM = b"".join(struct.pack(">BxxxI", kind, len(body)) + body for kind, body in STAMPED)
+STAMPED = [(kind, b"2024-01-01T00:00:00.%09dZ %s" % (at, text)) for kind, at, text in MESSAGES]
+FRAMES = [struct.pack(">BxxxI", kind, len(body)) + body for kind, body in STAMPED]
+STREAM = b"".join(FRAMES)
 
 
 def copy(folder, *chunks, breaks=False):
@@ -63,3 +64,18 @@ def test_each_byte_is_copied_once(tmp_path, mark_is_lost, file_size):
         copy(folder, STREAM[:50], STREAM[50:])
         copy(folder, STREAM)
         assert (output(folder, "stdout"), output(folder, "stderr")) == (b"old\na\nbbb\nc", b"E\n")
+
+
+@pytest.mark.parametrize("sent", range(1, len(MESSAGES) + 1))
+def test_a_followed_log_that_starts_over_is_not_doubled(tmp_path, sent):
+    """Docker 20.10 does so with the file that it has just rotated to."""
+    log_dir(tmp_path).mkdir(parents=True)
+    RecordFile(tmp_path, "t").save(ContainerRecord(run="r", tty=False, log_limits=(9, 1000)))
+
+    def logs(_container, _since, follow):
+        left = [b"".join(FRAMES[:sent]), STREAM, b""] if follow else [STREAM, b""]
+        stream = SimpleNamespace(readany=lambda: asyncio.sleep(0, left.pop(0)))
+        return contextlib.nullcontext(stream)
+
+    asyncio.run(copy_output(SimpleNamespace(logs=logs), "id", tmp_path, "t", follow=True))
+    assert (output(tmp_path, "stdout"), output(tmp_path, "stderr")) == (b"a\nbbb\nc", b"E\n")

@@ -44,7 +44,7 @@ def test_exits_output_and_signals(engine, docker_node):
     rotated = {"MaxFiles": 2, "MaxFileSizeMB": 1}
     node.run("code", container(chatty))
     node.run("tty", container(f"{long_line} echo two >&2; printf end", config={"tty": True}))
-    node.run("rotated", container("yes $(seq -s, 250) | head -n 2500", LogConfig=rotated))
+    node.run("rotated", container("yes $(seq -s, 250) | head -n 3000 | cat -n", LogConfig=rotated))
     # A child goes first, since a busy engine may hear of an exit before it hears of its cause.
     node.run("oom", container(f"{HOG}; sleep 1; exec {HOG}", Resources=SMALL))
     node.run("child", container(f"{HOG}; sleep 1", Resources=SMALL))
@@ -74,6 +74,8 @@ def test_exits_output_and_signals(engine, docker_node):
     node.ended("rotated")
     files = sorted(node.directory("rotated").glob("alloc/logs/main.stdout.*"))
     assert [file.suffix for file in files] == [".1", ".2"]
+    kept = [int(number) for number in node.output("rotated").split()[::2]]
+    assert kept == list(range(kept[0], 3001))
     assert (ending(node, "oom"), ending(node, "child")) == ((137, "true"), (0, "false"))
     assert "Started" not in event_types(node.ended("missing"))
     assert "/nowhere" in node.messages("missing", "Driver Failure")[0]

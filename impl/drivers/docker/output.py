@@ -2,12 +2,16 @@
 
 After a break the engine is asked for a little more than is missing. Marks in the run's record
 say which messages to pass over, and the files' sizes show what was written after the last mark.
+
+While it is followed, Docker may send a part of its log twice when it rotates it. At the first
+message that looks like that, the log is read again without following, which is to be trusted.
 """
 
 import contextlib
 import os
 import re
 import struct
+import time
 from collections import defaultdict
 from pathlib import Path
 
@@ -34,21 +38,27 @@ Messages = dict[str, list[bytes]]  # by stream. Each begins with its timestamp a
 
 
 async def copy_output(
-    engine: Engine, container: str, alloc_dir: Path, task: str, *, follow: bool
+    engine: Engine,
+    container: str,
+    alloc_dir: Path,
+    task: str,
+    *,
+    follow: bool,
+    is_whole: bool = False,
 ) -> None:
-    """It may be cancelled at any time, and called again."""
+    """It may be cancelled at any time, and called again. `is_whole` asks for all of the log."""
     file = RecordFile(alloc_dir, task)
     record = file.load()
     if not record or not record.log_limits:
         return
     spec = LogSpec(str(log_dir(alloc_dir)), task, *record.log_limits)
-    copies = {name: _StreamCopy(spec, name, record.marks.get(name)) for name in STREAMS}
+    copies = {name: _StreamCopy(spec, name, record.marks.get(name), follow) for name in STREAMS}
     if not record.marks:
         record.marks = {name: copy.mark for name, copy in copies.items()}
         with contextlib.suppress(OSError):
             file.save(record)
     newest = max(copy.resume_at for copy in copies.values())
-    since = max(newest // SECOND - OVERLAP_SECONDS, 0)
+    since = 0 if is_whole else max(newest // SECOND - OVERLAP_SECONDS, 0)
     async with engine.logs(container, since, follow) as stream:
         waiting = bytearray()
         while True:
@@ -59,12 +69,16 @@ async def copy_output(
                     file.save(record)
             except OSError as error:  # It is dropped, or a full disk would keep the container.
                 log_failure(f"output of task {task!r} is being lost", error)
+            if any(copy.is_in_doubt for copy in copies.values()):
+                break
             if not data:
                 return
+    await copy_output(engine, container, alloc_dir, task, follow=False, is_whole=True)
 
 
 class _StreamCopy:
-    def __init__(self, spec: LogSpec, stream: str, mark: StreamMark | None) -> None:
+    def __init__(self, spec: LogSpec, stream: str, mark: StreamMark | None, follow: bool) -> None:
+        self.is_in_doubt, self._is_followed, self._previous = False, follow, b""
         self._directory, self._stem = spec.directory, f"{spec.task}.{stream}"
         self._file = RotatedFile(spec, stream)
         sizes = self._sizes()
@@ -80,8 +94,12 @@ class _StreamCopy:
             timestamp, _, text = message.partition(b" ")
             is_output = timestamp[:1].isdigit()  # and not a complaint of the engine's
             if is_output and not (self._seen_messages and self._was_seen(timestamp)):
+                if self._is_followed and timestamp <= last and self._may_be_repeated(message, last):
+                    self.is_in_doubt = True
+                    break
                 last, count = timestamp, count + 1 if timestamp == last else 1
                 texts.append(text)
+            self._previous = message
         if not texts:
             return False
         data = b"".join(texts)
@@ -91,6 +109,11 @@ class _StreamCopy:
         index, size = max(self._sizes().items())
         self.mark.index, self.mark.size = index, size - self._seen_bytes
         return True
+
+    def _may_be_repeated(self, message: bytes, last: bytes) -> bool:
+        """An older one is not, if the clock has been set back."""
+        at, newest = (nanoseconds(each.partition(b" ")[0].decode()) for each in (message, last))
+        return message == self._previous or at < newest <= time.time_ns()
 
     def _was_seen(self, timestamp: bytes) -> bool:
         at = nanoseconds(timestamp.decode())
