@@ -62,8 +62,9 @@ def start(
         return lose_sight(place, facts)
     place = changed(place, loses_answer=False)
     if place.unlaunchable:
-        place = place._replace(unlaunchable=False)
+        place = place._replace(unlaunchable=False, launch_error=kernel.LAUNCH_ERROR)
         if engine.loses_answer:
+            facts.append(f.StartFailed(place.task, recoverable=False))
             return lose_sight(place, facts)
         return kernel.fail_start(place, kernel.LAUNCH_ERROR, facts)
     found = engine.found
@@ -122,7 +123,8 @@ def probe(place: HostTask, saved: Container, facts: list[Fact]) -> HostTask:
     if seen and place.life is not Life.RUNNING:
         facts.append(f.StrangerMet(place.task))
     place = stalled(changed(place, probed=seen, watched=None), False, facts)
-    return told(place, Event(On.PROBED, place.name, process=seen, exit=ending))
+    notice = place.launch_error  # An engine remembers why it could not start a container.
+    return told(place, Event(On.PROBED, place.name, process=seen, exit=ending, notice=notice))
 
 
 def adopt(place: HostTask, is_away: bool, facts: list[Fact]) -> HostTask:
