@@ -13,8 +13,9 @@ from rich.table import Table
 
 from ..formats.errors import InputError
 from ..model.invariants import Invariant
+from ..properties.defects import DEFECTS
 from ..properties.play import play
-from ..properties.random.jobs import EVERYTHING, PROCESSES, Mix
+from ..properties.random.jobs import CONTAINERS, EVERYTHING, PROCESSES, Mix
 from ..properties.random.simulate import STEPS_A_RUN, Campaign, simulate
 from ..properties.reports.recorder import Recording
 from ..properties.scenario import load_scenario
@@ -38,6 +39,7 @@ class _Effort(NamedTuple):
 _EFFORTS = {
     "sim": _Effort(1000, STEPS_A_RUN, 3000),
     "linux": _Effort(50, STEPS_A_RUN, 150, each_new=True, mixes=PROCESSES),
+    "docker": _Effort(10, STEPS_A_RUN, 20, each_new=True, mixes=CONTAINERS),
     "nomad": _Effort(20, 20, 20, each_new=True, mixes=PROCESSES),
 }
 
@@ -67,6 +69,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
         default="allocward",
         help="the supervisor to test; nomad implies --world linux",
     )
+    parser.add_argument(
+        "--driver",
+        choices=("raw_exec", "exec", "docker"),
+        help="what runs the tasks (default: raw_exec); it implies --world linux",
+    )
     parser.add_argument("--seed", type=int, metavar="N", help="default: a random one, printed")
     defaults = ", ".join(f"{effort.examples} for {name}" for name, effort in _EFFORTS.items())
     parser.add_argument(
@@ -82,11 +89,23 @@ def run(args: argparse.Namespace) -> int:
 
 def _allocward(args: argparse.Namespace) -> _Target:
     machine = stories.machine_for(args.defect)
-    if args.world != "linux":
+    if args.world == "sim" and args.driver:
+        raise InputError("--driver runs real tasks: leave out --world sim")
+    if args.world != "linux" and not args.driver:
         return _Target(simulated(machine), _EFFORTS["sim"])
-    from ..properties.worlds.linux.world import limits, on_linux
+    from ..properties.worlds.linux.drivers import limits
+    from ..properties.worlds.linux.world import on_linux
 
-    return _Target(on_linux(machine), _EFFORTS["linux"], notes=limits())
+    driver = args.driver or "raw_exec"
+    if driver != "docker" and args.defect and _needs_containers(args.defect):
+        raise InputError(f"the defect {args.defect} shows only in containers: use --driver docker")
+    effort = _EFFORTS["docker" if driver == "docker" else "linux"]
+    return _Target(on_linux(machine, driver=driver), effort, notes=limits(driver))
+
+
+def _needs_containers(defect: str) -> bool:
+    placements = DEFECTS[defect].scenario.placements
+    return any(task.in_container for each in placements for task in each.group.tasks)
 
 
 def _nomad(args: argparse.Namespace) -> _Target:
@@ -94,6 +113,8 @@ def _nomad(args: argparse.Namespace) -> _Target:
         raise InputError("Nomad runs only on a real kernel: leave out --world sim")
     if args.defect:
         raise InputError("--defect changes allocward's machine, and cannot be put into Nomad")
+    if args.driver not in (None, "raw_exec"):
+        raise InputError("Nomad is tried only with raw_exec: leave out --driver")
     from ..properties.lab.program import find_nomad
     from ..properties.random.shorten import shortened
     from ..properties.worlds.outside.nomad_subject import NomadSubject
@@ -201,4 +222,6 @@ def _show_campaign(
 def _world_flags(args: argparse.Namespace) -> list[str]:
     if args.subject == "nomad":
         return ["--subject", "nomad"]
+    if args.driver:
+        return ["--world", "linux", "--driver", args.driver]
     return ["--world", "linux"] if args.world == "linux" else []

@@ -71,8 +71,7 @@ class LabEngine:
         with contextlib.ExitStack() as self._stack:
             self._cgroups = cgroups.for_an_engine(self._stack)
             self._stack.callback(wait_for, self._kill_all, "the engine's processes to end")
-            self._run("containerd", f"--config={_STATE}/containerd.toml")
-            wait_for((_STATE / "containerd.sock").exists, f"containerd (see {self.folder})")
+            self.boot()
             self.start()
             self.add_image(BUSYBOX_IMAGE)
             self.add_image(PAUSE_IMAGE, 'ENTRYPOINT ["sleep", "inf"]')
@@ -81,6 +80,13 @@ class LabEngine:
 
     def __exit__(self, *_: object) -> None:
         self._stack.close()
+
+    def boot(self) -> None:
+        """Start containerd alone. After a reboot, what it knew of running containers is gone."""
+        shutil.rmtree("/run/containerd", ignore_errors=True)
+        (_STATE / "containerd.sock").unlink(missing_ok=True)
+        self._run("containerd", f"--config={_STATE}/containerd.toml")
+        wait_for((_STATE / "containerd.sock").exists, f"containerd (see {self.folder})")
 
     def start(self) -> None:
         """Start dockerd and wait for it. Without `live_restore` it ends the containers it finds."""

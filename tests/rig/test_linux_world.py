@@ -13,13 +13,12 @@ from allocward.impl.linux.cgroup_layout import Cgroup
 from allocward.model.events import EventType, Exit
 from allocward.model.invariants import facts as f
 from allocward.model.machine import SOUND
-from allocward.model.specs import GroupSpec, RestartPolicy, Role, TaskSpec
+from allocward.model.specs import GroupSpec, Role, TaskSpec
 from allocward.properties.defects import DEFECTS
 from allocward.properties.lab import cgroups, namespaces
 from allocward.properties.play import SETTLE, TICK, play
 from allocward.properties.random.jobs import PROCESSES
 from allocward.properties.random.simulate import simulate
-from allocward.properties.scenario import Scenario
 from allocward.properties.search.check import check
 from allocward.properties.search.scopes import SCOPES
 from allocward.properties.steps import FAULT_NAMES, Do, Placement, Step, View
@@ -27,6 +26,15 @@ from allocward.properties.worlds.linux.world import on_linux
 from allocward.properties.worlds.sandbox.cgroups import for_one_run
 from support.isolation import need_namespaces
 from support.needs import need
+from support.rig import (
+    facts_of,
+    need_driver,
+    need_memory_cgroup,
+    passed_over,
+    scenario,
+    told_exits,
+    web,
+)
 from support.supervised import ALLOCWARD, until
 
 
@@ -35,31 +43,10 @@ def _namespaces():
     need_namespaces()
 
 
-def web(do, value=None):
-    return Step(do, "a", "web", value)
-
-
-def scenario(*steps, attempts=9):
-    task = TaskSpec("web", restart=RestartPolicy(attempts, 600, 0), kill_timeout=1)
-    placement = Placement("a", GroupSpec((task,)), (("web", 0),))
-    return Scenario((placement,), (Step(Do.PLACE, "a"), SETTLE, *steps))
-
-
-def facts_of(result, kind):
-    return [
-        fact
-        for step_result in result.step_results
-        for _, fact in step_result.facts
-        if type(fact) is kind
-    ]
-
-
-def told_exits(result):
-    return [fact.exit[:3] for fact in facts_of(result, f.Recorded) if fact.exit]
-
-
-def need_memory_cgroup():
-    need(cgroups.own().memory, "a memory cgroup to make others beneath")
+NOT_OF_PROCESSES = (
+    "hung-preparation", "failed-teardown", "engine-away", "engine-restart", "lost-answer",
+    "refused-kill", "changed-container",
+)  # fmt: skip
 
 
 def run_cgroups():
@@ -83,10 +70,8 @@ def test_every_fault_but_oom_fires_and_nothing_breaks():
     ), on_linux())
     # fmt: on
     assert result.violations == []
-    assert [step_result.step for step_result in result.step_results if not step_result.taken] == []
-    assert set(result.faults) == set(FAULT_NAMES[: FAULT_NAMES.index("hung-preparation")]) - {
-        "oom-kill"
-    }
+    assert passed_over(result) == []
+    assert set(FAULT_NAMES) - set(result.faults) == {"oom-kill", *NOT_OF_PROCESSES}
     assert facts_of(result, f.StrangerMet)
     assert len(facts_of(result, f.SweepFailed) + facts_of(result, f.RemovalFailed)) == 2
     assert facts_of(result, f.Erased)
@@ -158,6 +143,8 @@ def test_a_defect_does_real_harm_where_the_sound_agent_does_none(name):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", DEFECTS)
 def test_the_checkers_counterexample_does_its_harm_here_too(name):
+    driver = "docker" if name in ("engine-loss", "hung-pull") else "raw_exec"
+    need_driver(driver)
     if name == "missed-oom":
         need_memory_cgroup()
     defect = DEFECTS[name]
@@ -165,7 +152,7 @@ def test_the_checkers_counterexample_does_its_harm_here_too(name):
     found = [
         s.counterexamples[defect.breaks] for s in searches if defect.breaks in s.counterexamples
     ]
-    result = play(found[0], on_linux(defect.machine))
+    result = play(found[0], on_linux(defect.machine, driver=driver))
     assert result.breaks(defect.breaks)
     assert all(step_result.taken for step_result in result.step_results)
 

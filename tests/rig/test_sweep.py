@@ -1,4 +1,7 @@
-"""The agent, and then the keeper, is killed at every boundary between effects."""
+"""The agent, and then the keeper or the engine, is killed at every boundary between effects."""
+
+import os
+import random
 
 import pytest
 
@@ -6,14 +9,14 @@ from allocward.model.invariants import facts as f
 from allocward.model.specs import GroupSpec, RestartPolicy, TaskSpec
 from allocward.properties.play import SETTLE, TICK, play
 from allocward.properties.scenario import Scenario
-from allocward.properties.steps import TURNS, Do, Placement, Step
+from allocward.properties.steps import FAULTS, TURNS, Do, Placement, Step
 from allocward.properties.worlds.linux.agent_control import CrashMode
+from allocward.properties.worlds.linux.drivers import as_run_by
 from allocward.properties.worlds.linux.world import on_linux
 from allocward.properties.worlds.simulated.world import SimulatedWorld
-from support.isolation import need_namespaces
+from support.rig import need_driver
 
 WEB = TaskSpec("web", restart=RestartPolicy(1, 60, 1), kill_timeout=1, shutdown_delay=1)
-PLACEMENTS = (Placement("a", GroupSpec((WEB,), shutdown_delay=1)),)
 PLACE, STOP, CHILD = Step(Do.PLACE, "a"), Step(Do.STOP, "a"), Step(Do.LEAVE_CHILD, "a", "web")
 RUNNING = (PLACE, SETTLE, CHILD)
 TIME = (SETTLE, TICK) * 4 + (SETTLE,)
@@ -29,14 +32,24 @@ EPISODES = {
 CRASH_MODES = {
     "agent": CrashMode(),
     "agent-with-acts-on-their-way": CrashMode(patient=False),
-    "keeper": CrashMode(keeper=True),
-    "keeper-with-acts-on-their-way": CrashMode(keeper=True, patient=False),
+    "keeper": CrashMode(Do.CRASH_KEEPER),
+    "keeper-with-acts-on-their-way": CrashMode(Do.CRASH_KEEPER, patient=False),
+    "engine": CrashMode(Do.ENGINE_AWAY),
+    "engine-with-acts-on-their-way": CrashMode(Do.ENGINE_AWAY, patient=False),
 }
+# Each run of docker starts an engine, so it takes a seeded share unless it is asked for all.
+DOCKER_RUNS = None if os.environ.get("ALLOCWARD_WHOLE_SWEEP") else 8
 
 
-def event_by_event(before, causes):
+def placements_for(driver):
+    """An engine that is away may fail a start, which uses an attempt."""
+    web = WEB._replace(restart=WEB.restart._replace(attempts=3)) if driver == "docker" else WEB
+    return tuple(as_run_by(driver, [Placement("a", GroupSpec((web,), shutdown_delay=1))]))
+
+
+def event_by_event(placements, before, causes):
     """The episode's steps, one turn each, and how many acts each has in the simulated world."""
-    world = SimulatedWorld(PLACEMENTS)
+    world = SimulatedWorld(placements)
     assert all(world.take(step) for step in before)
     waiting = list(causes)
     for _ in range(100):
@@ -50,38 +63,51 @@ def event_by_event(before, causes):
     raise AssertionError("the episode does not end")
 
 
-def cuts(episode, crash_mode):
+def cuts(driver, episode, crash_mode):
     before, causes, _, _ = EPISODES[episode]
-    done = tuple(before)
-    for step, acts in event_by_event(before, causes):
+    done = tuple(step for step in before if step != CHILD or driver != "docker")
+    for step, acts in event_by_event(placements_for(driver), done, causes):
         # With no act before it, it makes no difference whether acts have had their effect.
         for count in range(0 if crash_mode.patient else 1, acts):
             yield (*done, step._replace(crash_after=count))
         done += (step,)
         if crash_mode.patient:
-            yield (*done, Step(Do.CRASH_KEEPER if crash_mode.keeper else Do.CRASH_AGENT))
+            yield (*done, Step(crash_mode.victim))
 
 
-# No turn of a collection has two acts, so none can be on its way when another begins.
-SWEEPS = [
-    (e, b) for e in EPISODES for b in CRASH_MODES if e != "collection" or CRASH_MODES[b].patient
-]
+def sweeps(driver):
+    spared = Do.CRASH_KEEPER if driver == "docker" else Do.ENGINE_AWAY
+    runs = [
+        (episode, name, steps)
+        for episode in EPISODES
+        for name, crash_mode in CRASH_MODES.items()
+        if crash_mode.victim is not spared
+        for steps in cuts(driver, episode, crash_mode)
+    ]
+    assert {episode for episode, _, _ in runs} == set(EPISODES)
+    if driver == "docker" and DOCKER_RUNS:
+        runs = random.Random(1).sample(runs, DOCKER_RUNS)
+    grouped = {}
+    for episode, name, steps in runs:
+        grouped.setdefault((driver, episode, name), []).append(steps)
+    return [pytest.param(*key, each, id="-".join(key)) for key, each in grouped.items()]
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("episode", "crash_mode"), SWEEPS)
-def test_a_crash_at_any_boundary_does_no_harm(episode, crash_mode):
-    need_namespaces()
+@pytest.mark.parametrize(
+    ("driver", "episode", "crash_mode", "all_cuts"),
+    [*sweeps("raw_exec"), *sweeps("exec"), *sweeps("docker")],
+)
+def test_a_crash_at_any_boundary_does_no_harm(driver, episode, crash_mode, all_cuts):
+    need_driver(driver)
     crash_mode, (before, _, starts, ends) = CRASH_MODES[crash_mode], EPISODES[episode]
-    fault = "keeper-crash" if crash_mode.keeper else "agent-crash"
-    earlier = not crash_mode.keeper and Step(Do.CRASH_AGENT) in before
-    all_cuts = list(cuts(episode, crash_mode))
-    assert all_cuts
+    earlier = before.count(Step(crash_mode.victim))
+    mending = (SETTLE, Step(Do.ENGINE_BACK)) if driver == "docker" else ()
     for steps in all_cuts:
-        scenario = Scenario(PLACEMENTS, (*steps, Step(Do.START_AGENT), *TIME))
-        result = play(scenario, on_linux(crash_mode=crash_mode))
+        scenario = Scenario(placements_for(driver), (*steps, *mending, Step(Do.START_AGENT), *TIME))
+        result = play(scenario, on_linux(driver=driver, crash_mode=crash_mode))
         facts = [type(fact) for step_result in result.step_results for _, fact in step_result.facts]
         assert result.violations == [], scenario.to_json()
-        assert result.faults[fault] == 1 + earlier, scenario.to_json()
+        assert result.faults[FAULTS[crash_mode.victim]] == 1 + earlier, scenario.to_json()
         assert (facts.count(f.Started), facts.count(f.Exited)) == (starts, ends), scenario.to_json()
         assert (f.Erased in facts) == (episode == "collection"), scenario.to_json()

@@ -12,7 +12,7 @@ from ....impl.ports import Held
 from ....model.events import Event, On
 from ....model.machine import Machine
 from ....model.states import Entry
-from ...steps import Placement, View
+from ...steps import Do, Placement, View
 from ..sandbox.jobs import GROUP, job_json
 from ..sandbox.processes import PATIENCE, Process, Stuck
 from ..simulated.agent_ports import EPOCH, stored_facts
@@ -23,16 +23,18 @@ from .agent_process import (
     AgentMessage,
     Assignments,
     Instruction,
+    Note,
     Pause,
     PostNote,
     StoredNote,
 )
+from .steered_docker import CallNote, EngineView
 
 
 class CrashMode(NamedTuple):
     """What a step's `crash_after` does. The default is what it does in the simulated world."""
 
-    keeper: bool = False  # the keeper is killed, and not the agent
+    victim: Do = Do.CRASH_AGENT  # or CRASH_KEEPER, or ENGINE_AWAY
     patient: bool = True  # the acts before it have had their effect, and are not still on their way
 
 
@@ -53,21 +55,35 @@ class ObservedState(WorldState, ABC):
     @abstractmethod
     def kill_keeper(self) -> bool: ...
 
+    def engine_view(self) -> EngineView:
+        return EngineView()
+
+    def kill_engine(self) -> None:
+        raise Stuck("there is no engine to kill")
+
+    def note_call(self, note: CallNote) -> None:
+        raise Stuck("there is no engine to call")
+
 
 class AgentControl:
-    def __init__(self, world: ObservedState, machine: Machine, crash_mode: CrashMode) -> None:
+    def __init__(
+        self, world: ObservedState, machine: Machine, crash_mode: CrashMode, driver: str
+    ) -> None:
         self.stored: dict[str, Held] = {}
         """Tombstones too."""
         self.on_turn: Callable[[Sequence[Input]], None] = lambda inputs: None
         self._world, self._machine, self._crash_mode = world, machine, crash_mode
-        self._assignments = _assignments(world.placements)
+        self._assignments = _assignments(world.placements, driver)
+        self._driver = driver
         self._seconds = 0
 
     def start(self) -> None:
         self._link, theirs = Pipe()
         if (pid := os.fork()) == 0:
             try:
-                agent_process.serve(theirs, self._machine, self._assignments, self._seconds)
+                agent_process.serve(
+                    theirs, self._machine, self._assignments, self._instruction(), self._driver
+                )
             finally:
                 os._exit(1)
         theirs.close()
@@ -87,16 +103,18 @@ class AgentControl:
         self.on_turn(inputs)
         left = None if world.crash_after is None else world.crash_after - world.acts_done
         named = [(world.placements[at].id, event) for at, event in inputs]
-        instruction = Instruction(
-            self._seconds, world.node.disk_full, named, left, self._crash_mode.patient
+        victim, patient = self._crash_mode
+        self._link.send(
+            self._instruction()._replace(
+                inputs=named, pause_after=left, patient=patient, fatal=victim is Do.CRASH_AGENT
+            )
         )
-        self._link.send(instruction._replace(fatal=not self._crash_mode.keeper))
         message = self.finish()
         world.look_around()
         return message.refused
 
     def begin_catching_up(self, until: On | None = None) -> None:
-        self._link.send(Instruction(self._seconds, self._world.node.disk_full, until=until))
+        self._link.send(self._instruction()._replace(until=until))
 
     def has_message(self) -> bool:
         return self._link.poll()
@@ -106,8 +124,12 @@ class AgentControl:
         while (message := self._receive()).pause is not Pause.IDLE:
             if message.pause is Pause.BETWEEN_ACTS:
                 self._crash()
-            self._link.send(None)
+            self._link.send(self._world.engine_view())
         return message
+
+    @property
+    def is_idle(self) -> bool:
+        return self._last.pause is Pause.IDLE
 
     def entry(self, at: int) -> Entry:
         held = self.stored.get(self._world.placements[at].id)
@@ -124,12 +146,17 @@ class AgentControl:
     def pass_second(self) -> None:
         self._seconds += 1
 
+    def _instruction(self) -> Instruction:
+        return Instruction(self._seconds, self._world.node.disk_full, self._world.engine_view())
+
     def _crash(self) -> None:
         world = self._world
         world.crash_after, world.crashed = None, True
         world.look_around()
-        if self._crash_mode.keeper:
+        if self._crash_mode.victim is Do.CRASH_KEEPER:
             world.kill_keeper()
+        elif self._crash_mode.victim is Do.ENGINE_AWAY:
+            world.kill_engine()
         else:
             world.kill_agent()
             raise Crash
@@ -148,7 +175,7 @@ class AgentControl:
             self._take(note)
         return message
 
-    def _take(self, note: StoredNote | ActNote | PostNote) -> None:
+    def _take(self, note: Note) -> None:
         world = self._world
         match note:
             case StoredNote(held, same, index, buried, order):
@@ -163,11 +190,13 @@ class AgentControl:
                 world.perform(world.position[alloc], act)
             case PostNote(alloc, event):
                 world.hold_back(alloc, event)
+            case CallNote():
+                world.note_call(note)
 
 
-def _assignments(placements: Sequence[Placement]) -> Assignments:
+def _assignments(placements: Sequence[Placement], driver: str) -> Assignments:
     """The time of creation carries the index, to tell later which copy was stored."""
-    jobs = [Job.model_validate(job_json(placement, checks=True)) for placement in placements]
+    jobs = [Job.model_validate(job_json(each, checks=True, driver=driver)) for each in placements]
     return {
         (each.id, index): Assignment(
             each.id, each.id, 0, job, GROUP, previous_id=each.previous, create_time=index

@@ -16,7 +16,11 @@ from typing import Any, NamedTuple
 
 from ....formats.assignment import Assignment
 from ....formats.history import TaskHistory
+from ....formats.node_offers import DockerOptions, ExecOptions, NodeOffers
 from ....impl.agent import Agent, Reply
+from ....impl.descriptors import Descriptors
+from ....impl.drivers.protocol import Driver
+from ....impl.drivers.raw_exec.driver import RawExec
 from ....impl.plane import Site
 from ....impl.ports import Held, Store, StoreChange
 from ....impl.supervisor import Settings, assemble
@@ -24,8 +28,11 @@ from ....model import effects as fx
 from ....model.events import Event, On
 from ....model.machine import Machine
 from ....model.turn import PlannedAct
+from ...lab.engine import LabEngine
+from ..sandbox.jobs import shown_paths
 from ..sandbox.sandbox import DISK
 from ..simulated.agent_ports import EPOCH, turn_order
+from .steered_docker import CallNote, EngineView, SteeredDocker
 
 DATA_DIR = DISK / "data"
 _QUIET_ROUNDS = 6  # of the event loop: enough for it to notice a closed socket, and act on that
@@ -38,6 +45,7 @@ class Instruction(NamedTuple):
 
     seconds: int
     disk_full: bool
+    engine: EngineView
     inputs: Sequence[tuple[str, Event]] | None = None
     pause_after: int | None = None  # this many acts
     patient: bool = True  # those acts have their effect before the pause
@@ -63,6 +71,9 @@ class PostNote(NamedTuple):
     event: Event
 
 
+Note = StoredNote | ActNote | PostNote | CallNote
+
+
 class Pause(Enum):
     SIGNALLED = auto()  # so that the rig can see whom the signal reached
     BETWEEN_ACTS = auto()
@@ -73,7 +84,7 @@ class AgentMessage(NamedTuple):
     """What the agent has done since its last message. It then waits for the rig."""
 
     pause: Pause
-    notes: list[StoredNote | ActNote | PostNote]
+    notes: list[Note]
     refused: bool
     next_turn: float | None
     store_failed: bool
@@ -83,11 +94,13 @@ class _Unwind(BaseException):
     pass
 
 
-def serve(link: Connection, machine: Machine, assignments: Assignments, seconds: int) -> None:
+def serve(
+    link: Connection, machine: Machine, assignments: Assignments, first: Instruction, driver: str
+) -> None:
     """Until it is killed. An error is sent as text."""
     logging.getLogger("allocward").setLevel(logging.CRITICAL)
     try:
-        asyncio.run(_Harness(link, assignments, seconds).run(machine))
+        asyncio.run(_Harness(link, assignments, first).run(machine, driver))
     except Exception:
         link.send(traceback.format_exc())
 
@@ -114,19 +127,25 @@ class _SteeredAgent(Agent):
 class _Harness:
     """It is the agent's clock and control plane, and stands before its store."""
 
-    def __init__(self, link: Connection, assignments: Assignments, seconds: int) -> None:
-        self.notes: list[StoredNote | ActNote | PostNote] = []
+    def __init__(self, link: Connection, assignments: Assignments, first: Instruction) -> None:
+        self.notes: list[Note] = []
         self._link, self._assignments = link, assignments
-        self._instruction = Instruction(seconds, disk_full=False)
+        self._instruction = first
+        self._docker: SteeredDocker | None = None
         self._acts = 0
         self._sent: dict[str, dict[str, TaskHistory]] = {}
         self._postponed: list[tuple[Held, PlannedAct[str]]] = []
         self._refusals: list[str | None] = []
 
-    async def run(self, machine: Machine) -> None:
+    async def run(self, machine: Machine, driver: str) -> None:
         asyncio.get_running_loop().set_exception_handler(self._unhandled)
+        offers = NodeOffers(
+            docker=DockerOptions(endpoint=LabEngine.endpoint, allow_host_paths=True),
+            exec=ExecOptions(chroot_env=shown_paths() if driver == "exec" else {}),
+        )
         async with assemble(
-            Settings(DATA_DIR),
+            Settings(DATA_DIR, offers=offers),
+            drivers=self._steered_drivers(offers.docker) if driver == "docker" else None,
             make_plane=self._as_plane,
             machine=machine,
             clock=self,
@@ -137,8 +156,24 @@ class _Harness:
             while True:
                 await self._catch_up()
                 self._instruction = self._pause(Pause.IDLE)
+                self._learn(self._instruction.engine)
                 if self._instruction.inputs is not None:
                     await self._turn(self._instruction.inputs)
+
+    def _steered_drivers(self, options: DockerOptions) -> dict[str, Driver]:
+        descriptors = Descriptors()
+        self._docker = SteeredDocker(DATA_DIR, descriptors, options, self._after_call)
+        self._learn(self._instruction.engine)
+        raw_exec = RawExec(lambda event: self._agent.broadcast(event), DATA_DIR, descriptors, True)
+        return {"raw_exec": raw_exec, "docker": self._docker}
+
+    def _learn(self, view: EngineView) -> None:
+        if self._docker:
+            self._docker.view = view
+
+    def _after_call(self, note: CallNote) -> None:
+        self.notes.append(note)
+        self._pause(Pause.SIGNALLED)
 
     async def _turn(self, inputs: Sequence[tuple[str, Event]]) -> None:
         self._acts, self._refusals = 0, []
@@ -154,7 +189,7 @@ class _Harness:
             if self._instruction.patient:
                 self._host.flush()
                 await self._catch_up()
-            self._pause(Pause.BETWEEN_ACTS)
+            self._learn(self._pause(Pause.BETWEEN_ACTS))
             self._postponed = []
             for held, act in postponed:
                 self._perform(held, act)

@@ -1,28 +1,28 @@
 """The simulated world takes each step after the real one, and the two must agree.
 
-The real host may differ from the simulated one in four ways, in which the simulation follows it:
-it need not answer about a run that it is already sweeping; once a keeper has died it may know more
-or less of an exit status, which `true-exit-status` checks; of two tasks that want one port either
-may get it; and SIGKILL acts at once.
+The real host may differ from the simulated one only in the ways that docs/rig.md lists. In those,
+the simulation follows it.
 """
 
 from collections import deque
 from collections.abc import Iterator, Sequence
 
 from ....impl.ports import Held
-from ....model.events import Event, On
+from ....model import effects as fx
+from ....model.events import Event, Exit, On
 from ....model.machine import Machine
 from ...steps import Do, Placement, Step
-from ..simulated import enabled
+from ..simulated import enabled, engine, kernel
 from ..simulated.agent_ports import AgentPorts
 from ..simulated.apply_step import apply_step
-from ..simulated.kernel import SIGKILL, Life
+from ..simulated.kernel import SIGKILL, HostTask, Life
 from ..simulated.state import Input, WorldState
 from .state import LinuxState
 
 CONFORMANCE = "conformance"
 
 _LATE_ANSWERS = (On.PREPARED, On.SPAWNED, On.LAUNCHED, On.START_FAILED, On.EXITED, On.PROBED)
+_SWEEP_ANSWERS = frozenset((On.SWEPT, On.SWEEP_FAILED))
 # Whether these are possible depends on who has which PID or port, which is not compared.
 _NOT_FOLLOWED = (Do.REUSE_PID, Do.TAKE_PORT, Do.LEAVE_CHILD)
 
@@ -36,7 +36,28 @@ class Difference(Exception):
 class _ReferenceState(WorldState):
     def __init__(self, real: LinuxState) -> None:
         super().__init__(real.placements)
-        self._refused_ports = real.refused_ports
+        self._refused_ports, self._waiting_sweeps = real.refused_ports, real.waiting_sweeps
+        if real.driver == "exec":
+            self.overrides[Do.DIE] = self._die_as_pid_1
+
+    def fail_waiting_sweeps(self) -> None:
+        for slot, place in enumerate(self.places):
+            if isinstance(place.waiting, fx.Sweep):
+                failure = Event(On.SWEEP_FAILED, place.name, notice=kernel.SWEEP_ERROR)
+                self.places[slot] = kernel.told(place._replace(waiting=None), failure)
+
+    def _on_container(self, at: int, place: HostTask, act: fx.Act) -> HostTask:
+        if isinstance(act, fx.Sweep) and self.node.engine_away:
+            if needs_engine := (slot := self.slot[at, act.task]) in self._waiting_sweeps:
+                self._waiting_sweeps.remove(slot)
+            place = engine.changed(place, asked=needs_engine or bool(engine.part(place).found))
+        return super()._on_container(at, place, act)
+
+    def _die_as_pid_1(self, step: Step) -> None:
+        slot = self.slot[at := self.position[step.alloc or ""], step.task]
+        number = self.places[slot].dying_of
+        status = kernel.killed_by(number) if number == SIGKILL else Exit(128 + number)
+        self.places[slot] = kernel.end(self.places[slot], status, self.facts[at])
 
     def port_busy(self, slot: int) -> bool:
         if slot in self._refused_ports:
@@ -46,6 +67,8 @@ class _ReferenceState(WorldState):
 
 
 class ReferenceRun(AgentPorts):
+    _world: _ReferenceState
+
     def __init__(self, real: LinuxState, machine: Machine) -> None:
         super().__init__(_ReferenceState(real), machine.step)
         self._real = real
@@ -62,6 +85,8 @@ class ReferenceRun(AgentPorts):
             return
         if not enabled.is_possible(world, step):
             raise Difference(step.alloc or "", f"the step {step.do}", "possible", "impossible")
+        if step.do in (Do.ENGINE_BACK, Do.RESTART_ENGINE):
+            world.fail_waiting_sweeps()
         apply_step(world, step)
         for die in enabled.options(world, Do.DIE):  # A real SIGKILL does not wait for a step.
             if (
@@ -69,10 +94,14 @@ class ReferenceRun(AgentPorts):
                 == SIGKILL
             ):
                 apply_step(world, die)
-        if self._real_turns:
-            raise Difference("", "the agent's turns", "more", "fewer")
+        while self._real_turns:
+            if {event.kind for _, event in self._real_turns[0]} != {On.NOTICE}:
+                raise Difference("", "the agent's turns", "more", "fewer")
+            self.turn([])
         for slot, place in enumerate(world.places):
             real = self._real.places[slot]
+            if real.engine:  # A call that is cut short by a sweep spends no fault.
+                place = engine.changed(place, loses_answer=real.engine.loses_answer)
             world.places[slot] = place._replace(inbox=self._agreed(slot, place.inbox, real.inbox))
         for at, placement in enumerate(world.placements):
             self._compare(at, placement)
@@ -96,23 +125,28 @@ class ReferenceRun(AgentPorts):
         self, slot: int, simulated: Sequence[Event], real: Sequence[Event]
     ) -> tuple[Event, ...]:
         """The real host's events, with the simulated world's process identities."""
-        agreed: list[Event] = []
-        for number, event in enumerate(simulated):
-            theirs = real[len(agreed)] if len(agreed) < len(real) else None
-            if theirs and self._allows(event, theirs):
-                agreed.append(theirs._replace(process=event.process))
-            elif event.kind not in _LATE_ANSWERS or On.SWEPT not in _kinds(simulated[number:]):
+        place, left, agreed = self._world.places[slot], deque(real), list[Event]()
+        for number, event in enumerate((*simulated, None)):
+            while place.engine and left and left[0].kind is On.NOTICE and left[0] != event:
+                agreed.append(left.popleft())  # It says why a probe waits.
+            if event is None:
+                if not left:
+                    return tuple(agreed)
+            elif left and self._allows(slot, event, left[0]):
+                agreed.append(left.popleft()._replace(process=event.process))
+            elif event.kind not in _LATE_ANSWERS or not _is_swept(place, simulated[number:]):
                 break
-        else:
-            if len(agreed) == len(real):
-                return tuple(agreed)
         at, task = self._world.keys[slot]
         what = f"the events for {task or 'the allocation'}"
         raise Difference(
             self._world.placements[at].id, what, _described(real), _described(simulated)
         )
 
-    def _allows(self, simulated: Event, real: Event) -> bool:
+    def _allows(self, slot: int, simulated: Event, real: Event) -> bool:
+        if real.kind is On.CANNOT_TELL and not real.notice:  # It has given that reason before.
+            simulated = simulated._replace(notice=None)
+        if slot in self._real.doubtful_ooms:
+            simulated = simulated._replace(exit=simulated.exit._replace(oom=real.exit.oom))
         unsure = self._keeper_died and None in (simulated.exit.code, real.exit.code)
         return _gist(simulated) == _gist(real) and (unsure or simulated.exit == real.exit)
 
@@ -135,8 +169,8 @@ class ReferenceRun(AgentPorts):
                 raise Difference(placement.id, what, theirs.get(what), ours.get(what))
 
 
-def _kinds(events: Sequence[Event]) -> list[On]:
-    return [event.kind for event in events]
+def _is_swept(place: HostTask, later: Sequence[Event]) -> bool:
+    return isinstance(place.waiting, fx.Sweep) or any(e.kind in _SWEEP_ANSWERS for e in later)
 
 
 def _gist(event: Event) -> object:

@@ -11,7 +11,6 @@ from ..sandbox import cgroups, jobs, sandbox
 from ..sandbox.processes import Stuck, wait_until
 from ..sandbox.test_processes import FakeTask
 from ..simulated import apply_step, kernel
-from ..simulated.state import Node
 from .check_server import CheckServer
 from .state import KEEPER_DIR, LinuxState
 
@@ -60,10 +59,14 @@ class RealSteps:
         self._end(step, lambda process: process.die_of(number))
 
     def _oom_kill(self, step: Step) -> None:
-        limit = cgroups.memory_limit(self._world.cgroup_of[self._slot(step)])
-        if limit != jobs.MEMORY_MB << 20:
-            raise Stuck(f"the memory limit of {step.task} is {limit}, which its job does not say")
+        self._check_memory_limit(step)
         self._end(step, FakeTask.exhaust_memory)
+
+    def _check_memory_limit(self, step: Step) -> None:
+        world, slot = self._world, self._slot(step)
+        limit = cgroups.memory_limit(world.cgroup_of[slot])
+        if limit != jobs.memory_mb(bool(world.places[slot].engine)) << 20:
+            raise Stuck(f"the memory limit of {step.task} is {limit}, which its job does not say")
 
     def _leave_child(self, step: Step) -> None:
         """Without a cgroup, only the process group is promised."""
@@ -103,7 +106,8 @@ class RealSteps:
     def _crash_keeper(self, step: Step) -> None:
         world = self._world
         for slot, place in enumerate(world.places):
-            if place.life is kernel.Life.GONE:  # The keeper may not have reported a launch.
+            # The keeper may not have reported a launch.
+            if place.life is kernel.Life.GONE and not place.engine:
                 world.places[slot] = kernel.lose_keeper(place)
         self.missed = not world.kill_keeper()
         if not world.node.agent_up:
@@ -119,13 +123,17 @@ class RealSteps:
             world.note_end(process)
         for slot in range(len(world.places)):
             world.clear_obstacle(slot)
-        cgroups.empty(self._cgroup)
-        world.silenced_checks.clear()
+        world.node = world.node._replace(
+            agent_up=False, answer=Answer.NOBODY, taken_ports=frozenset()
+        )
+        world.lose_sight()
+        self._boot(self._cgroup)
         world.tell_all(f.KeeperDied())
         world.look_around()
         apply_step.lose_agent(world)
-        before = world.node
-        world.node = Node(False, Answer.NOBODY, before.disk_full, before.servers_away)
+
+    def _boot(self, cgroup: Cgroup) -> None:
+        cgroups.empty(cgroup)
 
     def _reuse_pid(self, step: Step) -> None:
         child = self._world.places[self._slot(step)].child

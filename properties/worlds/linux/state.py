@@ -28,12 +28,15 @@ class LinuxState(ObservedState):
     supervisor: AgentControl
 
     def __init__(
-        self, placements: Sequence[Placement], machine: Machine, crash_mode: CrashMode
+        self, placements: Sequence[Placement], machine: Machine, crash_mode: CrashMode, driver: str
     ) -> None:
         super().__init__(placements)
+        self.driver = driver
         self.test_processes = TestProcesses()
         self.cgroup_of: dict[int, Cgroup] = {}  # by slot
         self.refused_ports: list[int] = []  # the slots of tasks that found theirs taken
+        self.waiting_sweeps: list[int] = []  # those whose sweep found the engine away
+        self.doubtful_ooms: set[int] = set()  # those of whose OOM kills the engine cannot be sure
         self.silenced_checks: set[int] = set()  # have fired, and wait to be registered anew
         self._gated: dict[int, Process] = {}
         self._obstructed: dict[int, Path] = {}
@@ -41,7 +44,7 @@ class LinuxState(ObservedState):
         for at, name in self.keys:
             if name:
                 jobs.install_program(placements[at].id, name)
-        self.supervisor = AgentControl(self, machine, crash_mode)
+        self.supervisor = AgentControl(self, machine, crash_mode, driver)
 
     def copies(self, slot: int, *, children: bool = False) -> list[FakeTask]:
         at, name = self.keys[slot]
@@ -54,6 +57,7 @@ class LinuxState(ObservedState):
         """The real host has been asked to do this."""
         slot = self.slot[at, act.task]
         place, facts = self.places[slot], self.facts[at]
+        self.note_preparation(at, act)
         match act:
             case fx.Report():
                 held = self.supervisor.stored.get(self.placements[at].id)
@@ -76,12 +80,13 @@ class LinuxState(ObservedState):
                 facts.append(f.StartFailed(place.task, recoverable=False))
             case fx.Signal():
                 self._last_target = slot
-                self._note_signals(aimed=True)
+                self.note_signals(self.test_processes.living(), aimed_at=slot)
             case fx.Countdown():
                 facts.append(f.Counting(act.task, act.timer))
             case fx.Adopt():
                 facts.append(f.Adopted(place.task))
             case fx.Sweep():
+                self.places[slot] = kernel.stalled(place, False, facts)
                 facts += [f.ChildrenKilled(place.task)] * place.descendants
                 self._last_target = slot
             case fx.Remove():
@@ -128,13 +133,13 @@ class LinuxState(ObservedState):
 
     def look_around(self) -> None:
         """Tell the monitors what has really happened since the last look."""
-        self._note_signals(aimed=False)
-        arrivals = sorted(self.test_processes.arrivals(), key=self._slot_of)
+        self.note_signals(self.test_processes.living(), aimed_at=None)
+        arrivals = sorted(self.test_processes.arrivals(), key=self.slot_of)
         for process in arrivals:
             self._note_start(process)
         for slots in self.slots_of:
             for slot in slots:
-                self._refresh(slot)
+                self.refresh(slot)
         if self.node.disk_full:
             sandbox.fill_disk()  # Space that has been freed meanwhile is filled too.
         if any(process.end for process in arrivals):
@@ -142,8 +147,8 @@ class LinuxState(ObservedState):
 
     def note_end(self, process: FakeTask) -> None:
         if process.end and process.task and not process.is_child:
-            slot = self._slot_of(process)
-            left_children = bool(self.copies(slot, children=True))
+            slot = self.slot_of(process)
+            left_children = any(not each.has_exited() for each in self.copies(slot, children=True))
             self.facts[self.keys[slot][0]].append(
                 f.Exited(process.task, process.end, left_children)
             )
@@ -151,8 +156,12 @@ class LinuxState(ObservedState):
     def kill_agent(self) -> None:
         self.supervisor.kill()
         self.node = self.node._replace(agent_up=False)
-        self.silenced_checks.clear()
+        self.lose_sight()
         self._await_shut_gates()
+
+    def lose_sight(self) -> None:
+        """Forget what only the agent that has died was to be told."""
+        self.silenced_checks.clear()
 
     def kill_keeper(self) -> bool:
         """False if there is none: a keeper leaves once it has neither agent nor task."""
@@ -171,19 +180,20 @@ class LinuxState(ObservedState):
 
     def _refresh_gates(self) -> None:
         for slot in list(self._gated):
-            self._refresh(slot)
+            self.refresh(slot)
 
     def _watch_gate(self, slot: int, pid: int) -> None:
         if child := process_at(pid):
             self._gated[slot] = child
             self.cgroup_of[slot] = cgroups.made_for(pid)
 
-    def _note_signals(self, aimed: bool) -> None:
+    def note_signals(self, processes: Sequence[FakeTask], aimed_at: int | None) -> None:
         """A sweep may reach any process of its task. A signal may reach only the task itself."""
-        for process in list(self.test_processes.living()):
+        for process in list(processes):
             for name in process.signals():
-                own = self._slot_of(process) if process.task else None
-                meant_for = self._last_target if aimed or own is None else own
+                is_stranger = not process.task or (process.is_by_hand and aimed_at is not None)
+                own = None if is_stranger else self.slot_of(process)
+                meant_for = aimed_at or own or self._last_target  # No task has the slot 0.
                 at, task = self.keys[meant_for]
                 if own != meant_for or not process.is_child:
                     self.facts[at].append(f.Signalled(task or "", name, foreign=own != meant_for))
@@ -197,7 +207,7 @@ class LinuxState(ObservedState):
             self.places[slot] = place._replace(dying_of=kernel.SIGNAL_NUMBERS.get(name, 0))
 
     def _note_start(self, process: FakeTask) -> None:
-        slot = self._slot_of(process)
+        slot = self.slot_of(process)
         at, place = self.keys[slot][0], self.places[slot]
         self._gated.pop(slot, None)
         self.cgroup_of[slot] = cgroups.made_for(process.pid)
@@ -213,11 +223,15 @@ class LinuxState(ObservedState):
         previous = self.placements[at].previous
         return any(each.alloc == previous for each in self.test_processes.living() if previous)
 
-    def _refresh(self, slot: int) -> None:
-        place = self.places[slot]
+    def refresh(self, slot: int) -> None:
         if slot in self._gated and self._gated[slot].has_exited():
             del self._gated[slot]
-        life = Life.GATED if slot in self._gated else Life.GONE
+        self.note_life(slot, is_gated=slot in self._gated)
+        cgroup = any(map(os.path.isdir, self.cgroup_of.get(slot, Cgroup()).directories))
+        self.places[slot] = self.places[slot]._replace(cgroup=cgroup)
+
+    def note_life(self, slot: int, is_gated: bool) -> None:
+        place, life = self.places[slot], Life.GATED if is_gated else Life.GONE
         if place.unlaunchable and life is not Life.GATED:
             jobs.install_program(self.placements[self.keys[slot][0]].id, place.task)
             place = place._replace(unlaunchable=False)
@@ -225,11 +239,8 @@ class LinuxState(ObservedState):
             life = Life.RUNNING if life is Life.GONE else life
         else:
             place = place._replace(dying_of=0, stubborn=False)
-        self.places[slot] = place._replace(
-            life=life,
-            descendants=bool(self.copies(slot, children=True)),
-            cgroup=any(map(os.path.isdir, self.cgroup_of.get(slot, Cgroup()).directories)),
-        )
+        descendants = bool(self.copies(slot, children=True))
+        self.places[slot] = place._replace(life=life, descendants=descendants)
 
-    def _slot_of(self, process: FakeTask) -> int:
+    def slot_of(self, process: FakeTask) -> int:
         return self.slot[self.position[process.alloc or ""], process.task]

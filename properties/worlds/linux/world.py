@@ -1,5 +1,6 @@
 """allocward on a real kernel, as a world for the rules and for scenarios."""
 
+import importlib
 from collections import Counter
 from collections.abc import Sequence
 from functools import cache, partial
@@ -9,9 +10,8 @@ from ....impl import fingerprint
 from ....impl.linux.cgroup_layout import Cgroup
 from ....model.invariants.monitors import Violation
 from ....model.machine import SOUND, Machine
-from ...lab import cgroups
 from ...steps import FAULTS, SETTINGS, TURNS, Do, Placement, Step
-from ..protocol import Listener, OpenWorld
+from ..protocol import Listener, OpenWorld, World
 from ..sandbox import sandbox
 from ..sandbox.processes import Stuck
 from ..sandbox.remote import RemoteWorld
@@ -21,6 +21,9 @@ from ..simulated.kernel import Life
 from .agent_control import CrashMode
 from .agent_process import DATA_DIR
 from .conformance import CONFORMANCE, Difference, ReferenceRun
+from .docker_state import DockerState
+from .drivers import as_run_by, require
+from .engine_steps import EngineSteps
 from .log_check import replay_findings
 from .real_steps import RealSteps
 from .state import LinuxState
@@ -29,30 +32,32 @@ _AS_SIMULATED = CrashMode()
 
 
 def on_linux(
-    machine: Machine = SOUND, *, crash_mode: CrashMode = _AS_SIMULATED, model: Machine | None = None
+    machine: Machine = SOUND,
+    *,
+    driver: str = "raw_exec",
+    crash_mode: CrashMode = _AS_SIMULATED,
+    model: Machine | None = None,
 ) -> OpenWorld:
     """`model` is what the agent must conform to: by default the sound machine, if it runs that."""
     if model is None and machine is SOUND and crash_mode == _AS_SIMULATED:
         model = SOUND
-    _warm_up()
-    return partial(RemoteWorld, partial(LinuxWorld, machine, crash_mode, model))
+    require(driver)
+    _warm_up(driver)
+    inside = partial(LinuxWorld, machine, driver, crash_mode, model)
 
+    def open_world(placements: Sequence[Placement], listener: Listener | None) -> World:
+        return RemoteWorld(inside, as_run_by(driver, placements), listener)
 
-def limits() -> list[str]:
-    """What cannot be tried on this machine."""
-    own = cgroups.own()
-    return [
-        *["no cgroup can be made, so children stay in their task's process group"]
-        * (not own.directories),
-        *["there is no memory cgroup to use, so OOM kills were not tried"] * (not own.memory),
-    ]
+    return open_world
 
 
 @cache
-def _warm_up() -> None:
+def _warm_up(driver: str) -> None:
     """Every agent is a fork of this process. What is done here, none of them has to do."""
     Job.from_json(Job.model_validate({"ID": "warm"}).to_json())
     fingerprint.attributes()
+    if driver == "docker":
+        importlib.import_module("aiodocker")
 
 
 class LinuxWorld:
@@ -61,14 +66,17 @@ class LinuxWorld:
     def __init__(
         self,
         machine: Machine,
+        driver: str,
         crash_mode: CrashMode,
         model: Machine | None,
         placements: Sequence[Placement],
         listener: Listener | None,
         cgroup: Cgroup,
     ) -> None:
-        self._state = state = LinuxState(placements, machine, crash_mode)
-        self._real_steps = RealSteps(state, cgroup)
+        has_engine = driver == "docker"
+        state = (DockerState if has_engine else LinuxState)(placements, machine, crash_mode, driver)
+        self._state = state
+        self._real_steps = (EngineSteps if has_engine else RealSteps)(state, cgroup)
         state.listener, state.overrides = listener, self._real_steps.by_kind()
         self.violations, self.hazards = state.violations, state.hazards
         self.faults: Counter[str] = Counter()
@@ -101,7 +109,7 @@ class LinuxWorld:
         if step.do in FAULTS and not self._real_steps.missed:
             self.faults[FAULTS[step.do]] += 1
         if state.crashed:
-            self.faults[FAULTS[Do.CRASH_KEEPER if self._crash_mode.keeper else Do.CRASH_AGENT]] += 1
+            self.faults[FAULTS[self._crash_mode.victim]] += 1
         return True
 
     def situation(self) -> None:
@@ -117,7 +125,7 @@ class LinuxWorld:
     def _can(self, do: Do) -> bool:
         if do in (*SETTINGS, Do.OOM_AT_GATE):
             return False
-        return not self._stuck and (self._has_memory or do is not Do.OOM_KILL)
+        return not self._stuck and (self._has_memory or do not in (Do.OOM_KILL, Do.OOM_KILL_CHILD))
 
     def _chosen_pid(self, step: Step) -> int | None:
         """A simulated task's usual PID is the number of its place. Here that is its latest PID."""

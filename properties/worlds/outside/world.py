@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
+from ....formats.errors import Inconclusive
 from ....impl.linux.cgroup_layout import Cgroup
 from ....model.events import ClientStatus
 from ....model.invariants import Invariant, monitors
@@ -38,6 +39,7 @@ LIMITS = (
     f"seen from outside, only these invariants are checked: {', '.join(MONITORED)}",
     "stale reads, OOM kills, failing checks, unreachable servers, and failed starts, sweeps, "
     "removals and writes are not tried",
+    "every task is of raw_exec, so containers and bridge networks are not tried",
 )
 
 _REQUESTS = (Do.STOP, Do.RESTART, Do.RESTART_ALL, Do.SIGNAL, Do.COLLECT)
@@ -59,6 +61,12 @@ class OutsideWorld:
         listener: Listener | None,
         cgroup: Cgroup,
     ) -> None:
+        for alloc, group, *_ in placements:
+            if group.has_network or any(task.in_container for task in group.tasks):
+                raise Inconclusive(
+                    f"allocation {alloc} has a container or a network of its own, and a subject "
+                    "is given only raw_exec tasks"
+                )
         self.violations: list[Violation] = []
         self.hazards: Counter[str] = Counter()
         self.faults: Counter[str] = Counter()

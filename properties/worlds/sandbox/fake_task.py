@@ -36,6 +36,7 @@ def obey(verb: str, argument: str, listeners: list[_socket.socket]) -> str:
         _signal.signal(int(argument), _signal.SIG_DFL)
         _signal.pthread_sigmask(_signal.SIG_UNBLOCK, [int(argument)])
         _signal.raise_signal(int(argument))
+        posix._exit(128 + int(argument))  # PID 1 cannot die of its own signal.
     elif verb == "exhaust_memory":
         allocated = []
         while True:
@@ -62,4 +63,5 @@ def listen(where: str, listeners: list[_socket.socket]) -> str:
 
 if __name__ == "__main__":
     _signal.pthread_sigmask(_signal.SIG_BLOCK, SIGNALS)
+    _signal.signal(_signal.SIGCHLD, _signal.SIG_IGN)  # Its children need no reaping.
     serve(b"main")

@@ -1,19 +1,35 @@
 """A scenario's allocation as a job in the JSON of Nomad's API, made of fake tasks."""
 
+import os
+import sys
 from pathlib import Path
 from typing import Any
 
 from ....formats.job_parts import HOUR, SECOND
 from ....model.specs import Role, TaskSpec
+from ...lab.engine import BUSYBOX_IMAGE
 from ...steps import Placement
 from .sandbox import PROGRAMS
 from .test_processes import ARGUMENTS, PYTHON
 
 GROUP = "group"
-MEMORY_MB = 16
 CHECK_NAME, CHECK_PORT = "alive", 17999
 
+_PROGRAMS_INSIDE = "/programs"
+
 Json = dict[str, Any]
+
+
+def memory_mb(in_container: bool) -> int:
+    return 48 if in_container else 16
+
+
+def shown_paths() -> dict[str, str]:
+    """What a fake task needs in a root of its own, and where it finds that."""
+    system = "/lib", "/lib64", "/usr", "/etc/ld.so.cache"
+    wanted = {*system, sys.base_prefix, os.path.realpath(sys.base_prefix), PYTHON, ARGUMENTS[-1]}
+    outermost = (p for p in wanted if wanted.isdisjoint(map(str, Path(p).parents)))
+    return {p: p for p in outermost if os.path.exists(p)} | {str(PROGRAMS): _PROGRAMS_INSIDE}
 
 
 def program(alloc: str, task: str) -> Path:
@@ -29,11 +45,11 @@ def check_path(alloc: str, task: str | None) -> str:
     return f"/{alloc}/{task or ''}"
 
 
-def job_json(placement: Placement, *, checks: bool) -> Json:
+def job_json(placement: Placement, *, checks: bool, driver: str = "raw_exec") -> Json:
     spec = placement.group
     group: Json = {
         "Name": GROUP,
-        "Tasks": [_task(placement.id, task, checks) for task in spec.tasks],
+        "Tasks": [_task(placement.id, task, checks, driver) for task in spec.tasks],
         "ShutdownDelay": _nanoseconds(spec.shutdown_delay),
         "ReschedulePolicy": {"Attempts": 0, "Unlimited": False},
         "Services": [_service(placement.id, None)] * checks,
@@ -46,15 +62,26 @@ def job_json(placement: Placement, *, checks: bool) -> Json:
     return {"ID": placement.id, "Type": "batch" if batch else "service", "TaskGroups": [group]}
 
 
-def _task(alloc: str, spec: TaskSpec, checks: bool) -> Json:
+def _config(alloc: str, task: str, driver: str) -> Json:
+    command = program(alloc, task)
+    config = {
+        "command": str(command) if driver == "raw_exec" else f"{_PROGRAMS_INSIDE}/{command.name}",
+        "args": [*ARGUMENTS, f"{alloc}/{task}"],
+    }
+    if driver != "docker":
+        return config
+    volumes = [f"{source}:{target}:ro" for source, target in shown_paths().items()]
+    return config | {"image": BUSYBOX_IMAGE, "network_mode": "host", "volumes": volumes}
+
+
+def _task(alloc: str, spec: TaskSpec, checks: bool, driver: str) -> Json:
+    if driver == "docker" and not spec.in_container:
+        driver = "raw_exec"
     policy, hook = spec.restart, {"Hook": str(spec.role), "Sidecar": spec.sidecar}
     return {
         "Name": spec.name,
-        "Driver": "raw_exec",
-        "Config": {
-            "command": str(program(alloc, spec.name)),
-            "args": [*ARGUMENTS, f"{alloc}/{spec.name}"],
-        },
+        "Driver": driver,
+        "Config": _config(alloc, spec.name, driver),
         "Lifecycle": None if spec.role is Role.MAIN else hook,
         "Leader": spec.leader,
         "KillSignal": spec.kill_signal,
@@ -66,7 +93,7 @@ def _task(alloc: str, spec: TaskSpec, checks: bool) -> Json:
             "Delay": _nanoseconds(policy.delay),
             "Mode": str(policy.mode),
         },
-        "Resources": {"CPU": 1, "MemoryMB": MEMORY_MB},
+        "Resources": {"CPU": 1, "MemoryMB": memory_mb(spec.in_container)},
         "Services": [_service(alloc, spec.name)] * checks,
     }
 

@@ -27,6 +27,7 @@ class FakeTask(Process):
         self.alloc: str | None = alloc if task else None  # None: a stranger
         self.task = task or None
         self.is_child = is_child
+        self.is_by_hand = False  # in a container that the rig has started again
         self.first_parent = self.parent()
         self.has_port = False
         self.end: Exit | None = None
@@ -60,8 +61,9 @@ class FakeTask(Process):
         self._ended(Exit(code))
 
     def die_of(self, number: int) -> None:
+        is_init = status_field(read_proc(self.pid, "status"), b"NSpid").endswith(b"\t1")
         self._order(f"die {number}")
-        self._ended(killed_by(number))
+        self._ended(Exit(128 + number) if is_init else killed_by(number))
 
     def exhaust_memory(self) -> None:
         """Only for one that has a memory limit."""
@@ -104,7 +106,7 @@ class TestProcesses:
 
     def arrivals(self) -> list[FakeTask]:
         """The copies of tasks that have begun since the last call, by the process table."""
-        self._accept_all()
+        self.accept_all()
         arrived, self._unreported = self._unreported, []
         return [each for each in arrived if each.task and not each.is_child]
 
@@ -112,7 +114,7 @@ class TestProcesses:
         pid = os.posix_spawn(PYTHON, [PYTHON, *ARGUMENTS, _STRANGER], {}, setsid=True)
 
         def has_connected() -> bool:
-            self._accept_all()
+            self.accept_all()
             return any(each.pid == pid for each in self.living())
 
         wait_until(has_connected, "a stranger to start")
@@ -120,14 +122,14 @@ class TestProcesses:
 
     def add_child(self, parent: FakeTask, own_session: bool) -> None:
         parent.fork(own_session)
-        self._accept_all()
+        self.accept_all()
 
     def note_all_killed(self) -> None:
         """Reading the signals of a killed process records its end."""
         for process in self.living():
             process.signals()
 
-    def _accept_all(self) -> None:
+    def accept_all(self) -> None:
         def all_connected() -> bool:
             expected = self._is_anyone_expected()
             while select.select([self._listener], [], [], 0.005 if expected else 0)[0]:
