@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from enum import StrEnum, auto
 from typing import NamedTuple
 
+from .allocation import WANTED
 from .effects import Act
 from .states import Allocation, Phase, Stage, Task
 from .table import OTHERWISE, Table, Turn, ignore, move, section
@@ -50,20 +51,10 @@ def sign_of(allocation: Allocation, checks_pass: bool) -> Sign:
     """What the allocation's present state says of its health."""
     if any(task.failed for task in allocation.tasks):
         return Sign.TASK_FAILED
-    if allocation.phase not in _NOT_STOPPING:
+    if allocation.phase not in WANTED:
         return Sign.STOPPING
     up = allocation.phase is Stage.UP and all(map(_in_order, allocation.tasks))
     return Sign.UP if up and checks_pass else Sign.DOWN
-
-
-_NOT_STOPPING = (
-    Stage.QUEUED,
-    Stage.PRESTART,
-    Stage.MAIN,
-    Stage.UP,
-    Stage.PAUSING,
-    Stage.RESTARTING,
-)
 
 
 def _in_order(task: Task) -> bool:

@@ -1,7 +1,7 @@
 import pytest
 
 from allocward.model import checks, cluster, health, slots
-from allocward.model.events import ClientStatus, On
+from allocward.model.events import ClientStatus, Copy, On
 from allocward.model.specs import RestartPolicy, TaskSpec
 from support.driven import Driven
 
@@ -47,6 +47,19 @@ def test_the_signs_of_health_follow_the_allocation():
     assert health.sign_of(run.entry.allocation, False) is health.Sign.DOWN
     run.send(On.UNHEALTHY, "web", text="alive").end("web", 130)
     assert health.sign_of(run.entry.allocation, True) is health.Sign.TASK_FAILED
+
+
+def test_an_allocation_that_waits_for_its_network_can_still_become_healthy():
+    run = Driven(TaskSpec("web"), has_network=True)
+    assert health.sign_of(run.entry.allocation, True) is health.Sign.DOWN
+    run.send(On.SET_UP).launch("web")
+    assert health.sign_of(run.entry.allocation, True) is health.Sign.UP
+
+
+def test_a_stop_while_the_network_is_made_says_nothing_of_health():
+    run = Driven(TaskSpec("web"), has_network=True)
+    run.send(On.COPY, copy=Copy(run.spec, 11, wanted=False))
+    assert health.sign_of(run.entry.allocation, True) is health.Sign.STOPPING
 
 
 @pytest.mark.parametrize(
