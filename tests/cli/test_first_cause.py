@@ -62,10 +62,19 @@ def test_a_search_tells_the_first_cause_and_saves_the_rest(command, capsys):
     assert len(found) > 3
     text = output(capsys, *command, *STALE_READ)
     assert text.startswith("Violated: no-stale-view, ")
-    assert told_in_full(text) == ["no-stale-view"]
-    for each in found[1:]:
-        assert f"{each['invariant']}: {each['scenario']}" in text
-        assert Path(each["scenario"]).exists()
+    causes = []
+    for each in found:
+        name, path = each["invariant"], each["scenario"]
+        assert Path(path).exists()
+        again = json.loads(output(capsys, "simulate", *STALE_READ, "--scenario", path, "--json"))
+        if again["violations"][0]["invariant"] == name:
+            causes.append(name)
+        else:
+            assert f"{name}: {path}" in text
+    assert told_in_full(text) == causes
+    # Random runs can also reach a purge, after which a copy that is not old runs it again.
+    after_a_purge = [["no-stale-view", "no-ghost-events"]] * (command is SIMULATE)
+    assert causes in (["no-stale-view"], *after_a_purge)
 
 
 def test_a_scenario_leads_with_the_invariant_that_broke_first(capsys):
