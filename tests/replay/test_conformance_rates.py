@@ -85,6 +85,8 @@ def allowance_for(events, form):
     pairs = set(pairwise(types))
     if ("Restart Signaled", "Restart Signaled") in pairs:
         return "a second request to restart"
+    if ("Killing", "Restart Signaled") in pairs:
+        return "a request to restart during a stop"
     if (("Started", "Waiting for shutdown delay") in pairs and "Killing" not in types[:-1]) or (
         ("Waiting for shutdown delay", "Killing") in pairs
     ):
