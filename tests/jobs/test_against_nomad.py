@@ -165,6 +165,8 @@ def test_templates_see_the_node_as_nomads_do(tmp_path):
     texts += ['{{ sockaddr "GetInterfaceIP" `"lo"` }}', DATE]
     ours = {text: rendered(text, interface_addresses) for text in texts}
     assert ours["{{ sockaddr `GetPrivateIP` }}"] == "172.16.0.9"
+    if nomad_release() >= (1, 11):
+        ours[DATE] = None  # It has no sprig_date.
     with rendering_agent(tmp_path / "nomad") as nomad:
         theirs = rendered_by(nomad, [{"EmbeddedTmpl": text} for text in texts], ours.values())
     assert ours == dict(zip(texts, theirs, strict=True))
