@@ -54,9 +54,19 @@ def test_one_changed_row_breaks_many_invariants_and_only_first_causes_are_told()
 
 
 @pytest.mark.parametrize(
-    "command", [CHECK, pytest.param(SIMULATE, marks=pytest.mark.slow)], ids=["check", "simulate"]
+    ("command", "expected"),
+    [
+        (CHECK, [["no-stale-view"]]),
+        # Random runs can also reach a purge, after which a copy that is not old runs it again.
+        pytest.param(
+            SIMULATE,
+            [["no-stale-view"], ["no-stale-view", "no-ghost-events"]],
+            marks=pytest.mark.slow,
+        ),
+    ],
+    ids=["check", "simulate"],
 )
-def test_a_search_tells_the_first_cause_and_saves_the_rest(command, capsys):
+def test_a_search_tells_the_first_cause_and_saves_the_rest(command, expected, capsys):
     found = json.loads(output(capsys, *command, *STALE_READ, "--json"))["violations"]
     assert found[0]["invariant"] == "no-stale-view"
     assert len(found) > 3
@@ -72,9 +82,7 @@ def test_a_search_tells_the_first_cause_and_saves_the_rest(command, capsys):
         else:
             assert f"{name}: {path}" in text
     assert told_in_full(text) == causes
-    # Random runs can also reach a purge, after which a copy that is not old runs it again.
-    after_a_purge = [["no-stale-view", "no-ghost-events"]] * (command is SIMULATE)
-    assert causes in (["no-stale-view"], *after_a_purge)
+    assert causes in expected
 
 
 def test_a_scenario_leads_with_the_invariant_that_broke_first(capsys):

@@ -1,7 +1,7 @@
 import pytest
 
 from allocward.model import checks, cluster, health, slots
-from allocward.model.events import ClientStatus, Copy, On
+from allocward.model.events import ClientStatus, On
 from allocward.model.specs import RestartPolicy, TaskSpec
 from support.driven import Driven
 
@@ -57,8 +57,7 @@ def test_an_allocation_that_waits_for_its_network_can_still_become_healthy():
 
 
 def test_a_stop_while_the_network_is_made_says_nothing_of_health():
-    run = Driven(TaskSpec("web"), has_network=True)
-    run.send(On.COPY, copy=Copy(run.spec, 11, wanted=False))
+    run = Driven(TaskSpec("web"), has_network=True).stop()
     assert health.sign_of(run.entry.allocation, True) is health.Sign.STOPPING
 
 
