@@ -5,7 +5,6 @@ import contextlib
 import itertools
 import logging
 import os
-import signal
 import socket
 import subprocess
 import sys
@@ -18,9 +17,7 @@ from ...model.events import Answer
 from .. import keeper
 from ..keeper import address
 from ..keeper.address import ERRORS
-from ..keeper.kernel import pidfd_send_signal
 from ..keeper.messages import Message
-from ..keeper.processes import open_pidfd
 from ..keeper.wire import CONFINEMENT, VERSION, Wire
 
 START_PATIENCE = 2.0
@@ -29,6 +26,12 @@ START_PATIENCE = 2.0
 RETRY_SECONDS = 1.0
 _HELLO = 0
 _SCRIPT = Path(keeper.__file__).absolute().with_name("__main__.py")
+_TOO_OLD = "the keeper is of an earlier release, which cannot give isolation, cores or a network"
+_HAS_TASKS = (
+    f"{_TOO_OLD}. It is replaced once none of its tasks runs: stop all raw_exec "
+    "jobs on this node, or drain it, and then run them again"
+)
+_REINSTALLED = f"{_TOO_OLD}. That release is installed again, so restart the agent"
 
 Callback = Callable[[Message], None]
 
@@ -48,7 +51,9 @@ class KeeperLink:
         self._numbers = itertools.count(_HELLO + 1)
         self._pending: dict[int, tuple[Message, Callback]] = {}
         self._wire: Wire | None = None  # once the keeper has said hello
-        self._can_confine = self._started_here = self._replacing = False  # of that keeper
+        self._can_confine = self._started_here = False  # of that keeper
+        self._spawned: set[str] = set()  # by an old keeper over this connection, and not forgotten
+        self._left_old_keeper = False  # until the requests that waited have been put again
         self._flush_due = False
         self._job: asyncio.Task[None] | None = None
 
@@ -101,30 +106,28 @@ class KeeperLink:
         return await answer
 
     def _send(self, wire: Wire, request: Message) -> None:
-        """A keeper of the first release would run a confined task unconfined."""
-        if self._can_confine or CONFINEMENT not in request:
+        if self._can_confine:
             wire.send(request)
-            return
-        try:
-            self._replace_keeper()  # The request waits for the next.
-        except OSError as error:
-            cause = f"the keeper is of an earlier release, and was not replaced: {error.strerror}"
-            self._loop.call_soon(self._deliver, request["id"], {"error": cause})
+        else:
+            self._send_to_old_keeper(wire, request)
 
-    def _replace_keeper(self) -> None:
-        if self._started_here:
-            raise OSError(0, "that release is installed again, so restart the agent")
-        pid = address.keeper_pid(self.directory)
-        if self._replacing or not pid or (pidfd := open_pidfd(pid)) is None:
-            return
-        try:
-            if address.keeper_pid(self.directory) == pid:  # so the pidfd is the keeper's
-                with contextlib.suppress(ProcessLookupError):
-                    pidfd_send_signal(pidfd, signal.SIGKILL)
-                self._replacing = True
-                log.warning("the keeper is of an earlier release, and is ended for a new task")
-        finally:
-            os.close(pidfd)
+    def _send_to_old_keeper(self, wire: Wire, request: Message) -> None:
+        """It would run a confined task unconfined. To kill it could lose its tasks' exit codes."""
+        op, key = request["op"], request["key"]
+        if op == "spawn" and not (self._spawned or self._started_here or self._left_old_keeper):
+            # Left alone, it ends if it has no task. The request waits for the next hello.
+            self._wire, self._left_old_keeper = None, True
+            with contextlib.suppress(OSError):
+                wire.socket.shutdown(socket.SHUT_WR)
+        elif CONFINEMENT in request:
+            cause = _REINSTALLED if self._started_here else _HAS_TASKS
+            self._loop.call_soon(self._deliver, request["id"], {"error": cause})
+        else:
+            wire.send(request)
+            if op == "spawn":  # To leave now would shut its gate.
+                self._spawned.add(key)
+            elif op == "forget":
+                self._spawned.discard(key)
 
     def _flush(self) -> None:
         self._flush_due = False
@@ -213,7 +216,8 @@ class KeeperLink:
     async def _exchange(self, connection: socket.socket, *, started_here: bool) -> None:
         """Until the connection ends."""
         wire = Wire(connection)
-        self._started_here, self._replacing = started_here, False
+        self._started_here = started_here
+        self._spawned.clear()
         was_keeper: asyncio.Future[bool] = self._loop.create_future()
         self._loop.add_reader(connection, self._read, wire, was_keeper)
         try:
@@ -223,7 +227,7 @@ class KeeperLink:
                 return
             if started_here and not self._wire and self._crashed():
                 raise KeeperError(f"the keeper crashed: see {self.directory / ERRORS}")
-            if self._first.done():
+            if self._first.done() and not self._left_old_keeper:
                 log.warning("the keeper has died; tasks keep running, and a new one takes over")
                 self._on_lost()
         finally:
@@ -278,8 +282,15 @@ class KeeperLink:
                 "allocward: kill it, which harms no task, and start the agent again"
             )
         self._wire = wire
+        had_left = self._left_old_keeper
         for request, _ in self._pending.values():
-            self._send(wire, request)
+            if self._wire:
+                self._send(wire, request)
+        if had_left:
+            self._left_old_keeper = False
+            if self._started_here:
+                log.info("the keeper of an earlier release has ended, and a new one takes over")
+                self._on_lost()  # in case it was killed just then
         self._flush()
         if not self._first.done():
             self._first.set_result(None)

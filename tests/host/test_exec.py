@@ -11,7 +11,6 @@ import pytest
 
 from allocward.formats.node_offers import ExecOptions, HostVolume, NodeOffers
 from allocward.impl.keeper.forker import MAX_MESSAGE_BYTES
-from allocward.impl.linux import keeper_link
 from allocward.impl.linux.cgroup_layout import own_cpuset_v1
 from allocward.impl.network.records import NetworkRecord, save_network
 from allocward.impl.prepare.removal import remove_alloc_dir
@@ -250,25 +249,6 @@ def test_a_failed_launch_is_journaled_under_the_pid_that_the_keeper_knows(bench)
     bench.expect(On.START_FAILED)
     lines = (bench.keeper_dir / "journal").read_text().split("\n")
     assert {json.loads(line[9:])["pid"] for line in lines if '"set"' in line} == {pid}
-
-
-def test_a_keeper_that_cannot_confine_is_replaced_only_when_it_must_be(
-    closed_bench, tmp_path, monkeypatch
-):
-    bench, old = closed_bench, tmp_path / "old/keeper"
-    shutil.copytree(keeper_link._SCRIPT.parent, old)
-    with (old / "wire.py").open("a") as file:
-        file.write('CONFINEMENT = "unknown"\n')  # It then ignores the field, as the first did.
-    with monkeypatch.context() as patch:
-        patch.setattr(keeper_link, "_SCRIPT", old / "__main__.py")
-        bench.open()
-        assert "keeper is of an earlier release" in refusal(bench)
-        earlier, keeper = bench.launch(["/bin/sleep", "600"], "b"), bench.keeper()
-    bench.reopen()
-    bench.adopt("b")
-    assert (bench.run(["/bin/true"], "c").code, bench.keeper()) == (0, keeper)
-    assert said(bench, "echo $$ $(id -un)") == ["1 nobody"]
-    assert bench.keeper() != keeper and lives(earlier.pid)
 
 
 def test_without_root_it_is_refused(bench, monkeypatch):
