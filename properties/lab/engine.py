@@ -83,7 +83,8 @@ class LabEngine:
 
     def boot(self) -> None:
         """Start containerd alone. After a reboot, what it knew of running containers is gone."""
-        shutil.rmtree("/run/containerd", ignore_errors=True)
+        for directory in ("/run/containerd", "/run/docker"):  # The second has runc's state.
+            shutil.rmtree(directory, ignore_errors=True)
         (_STATE / "containerd.sock").unlink(missing_ok=True)
         self._run("containerd", f"--config={_STATE}/containerd.toml")
         wait_for((_STATE / "containerd.sock").exists, f"containerd (see {self.folder})")

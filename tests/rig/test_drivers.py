@@ -95,6 +95,12 @@ def test_calls_and_containers_go_wrong_and_nothing_breaks():
 
 
 @pytest.mark.slow
+def test_a_container_can_be_started_by_hand_after_a_reboot():
+    result = played("docker", Step(Do.REBOOT), web(Do.START_CONTAINER), START, SETTLE)
+    assert facts_of(result, f.StrangerMet)
+
+
+@pytest.mark.slow
 def test_the_engines_loss_really_leaks_a_container():
     need_driver("docker")
     defect = DEFECTS["engine-loss"]
