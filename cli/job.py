@@ -1,4 +1,4 @@
-"""`job`: run, stop, dispatch, show or validate a job."""
+"""`job`: run, change, stop or show a job."""
 
 import argparse
 import base64
@@ -8,11 +8,10 @@ from typing import Any
 from ..formats.errors import InputError
 from ..formats.phrases import counted, printable
 from ..impl.control.client import ask
-from . import exits, job_options, job_validate, status
+from . import exits, job_history, job_options, job_validate, status
 from .agent_options import (
     add_data_dir,
     add_meta,
-    add_namespace,
     add_optional_word,
     add_subcommands,
     data_dir,
@@ -32,6 +31,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
             "run": ("start a job, or change a running one", _configure_run, _run),
             "stop": ("stop a job's allocations", _configure_stop, _stop),
             "dispatch": ("launch a parameterized job", _configure_dispatch, _dispatch),
+            "periodic": ("launch a periodic job now", _configure_periodic, run),
+            "revert": ("run an earlier version of a job again", _configure_revert, _revert),
+            "history": ("list a job's versions", job_history.configure, job_history.run),
+            "inspect": ("print a job as JSON", job_history.configure_inspect, job_history.inspect),
             "status": ("show jobs and allocations", status.configure, status.run),
             "validate": ("check a job file", job_validate.configure, job_validate.run),
         },
@@ -61,27 +64,58 @@ def _run(args: argparse.Namespace) -> int:
 
 
 def _configure_stop(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("name", metavar="JOB", help="the job's whole ID")
+    job_options.add_job_name(parser)
+    parser.add_argument(
+        "-purge",
+        "--purge",
+        action="store_true",
+        help="once its allocations have ended, delete them, their logs and data, and its history",
+    )
     parser.add_argument("-yes", "--yes", action="store_true", help=argparse.SUPPRESS)
-    add_namespace(parser)
     _add_common(parser)
 
 
 def _stop(args: argparse.Namespace) -> int:
-    answer = ask(data_dir(args), "job_stop", name=args.name, **scope(args))
+    purge = {"purge": True} if args.purge else {}  # An agent of an earlier release has no such key.
+    answer = ask(data_dir(args), "job_stop", name=args.name, **purge, **scope(args))
     if args.json:
         print_json(answer)
     else:
         stopping = counted(answer["stopping"], "allocation")
-        print(f"Job {_name(answer)} is stopped: {stopping} stopping.")
+        then = " It is purged once all have ended." if args.purge else ""
+        print(f"Job {_name(answer)} is stopped: {stopping} stopping.{then}")
     return exits.HOLDS
 
 
+def _configure_revert(parser: argparse.ArgumentParser) -> None:
+    job_options.add_job_name(parser)
+    parser.add_argument("version", metavar="VERSION", type=int, help="as `job history` lists it")
+    _add_common(parser)
+
+
+def _revert(args: argparse.Namespace) -> int:
+    answer = ask(data_dir(args), "job_revert", name=args.name, version=args.version, **scope(args))
+    return _show(args, answer, f"reverted to version {args.version}")
+
+
+def _configure_periodic(parser: argparse.ArgumentParser) -> None:
+    add_subcommands(parser, {"force": ("launch a periodic job now", _configure_force, _force)})
+
+
+def _configure_force(parser: argparse.ArgumentParser) -> None:
+    job_options.add_job_name(parser)
+    _add_common(parser)
+
+
+def _force(args: argparse.Namespace) -> int:
+    answer = ask(data_dir(args), "job_periodic_force", name=args.name, **scope(args))
+    return _show(args, answer, "launched")
+
+
 def _configure_dispatch(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("name", metavar="JOB", help="the job's whole ID")
+    job_options.add_job_name(parser)
     add_optional_word(parser, "payload", "FILE", "the payload; - is standard input")
     add_meta(parser.add_argument, "a meta value that the job takes; may be repeated")
-    add_namespace(parser)
     _add_common(parser)
 
 

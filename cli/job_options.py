@@ -41,6 +41,12 @@ def add_job_arguments(parser: argparse.ArgumentParser) -> None:
     add_namespace(parser, "for a file that names none (default: $NOMAD_NAMESPACE, else default)")
 
 
+def add_job_name(parser: argparse.ArgumentParser) -> None:
+    """For a command on a job that the agent has."""
+    parser.add_argument("name", metavar="JOB", help="the job's whole ID")
+    add_namespace(parser)
+
+
 def load(args: argparse.Namespace) -> "Job":
     """For an agent, which knows what it allows."""
     return load_file(args, with_needs=False).job

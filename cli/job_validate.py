@@ -20,7 +20,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     loaded = load_file(args)
     if args.json:
-        print(json.dumps({"Job": _without_passwords(loaded.api), "notes": loaded.notes}, indent=2))
+        print(json.dumps({"Job": without_passwords(loaded.api), "notes": loaded.notes}, indent=2))
     else:
         job = loaded.job
         tasks = sum(len(group.tasks) for group in job.groups)
@@ -30,10 +30,10 @@ def run(args: argparse.Namespace) -> int:
     return exits.HOLDS
 
 
-def _without_passwords(value: Any, path: tuple[str, ...] = ()) -> Any:
+def without_passwords(value: Any, path: tuple[str, ...] = ()) -> Any:
     """Those of registries. A list of blocks adds no step to the path."""
     if isinstance(value, dict):
-        return {key: _without_passwords(item, (*path, key)) for key, item in value.items()}
+        return {key: without_passwords(item, (*path, key)) for key, item in value.items()}
     if isinstance(value, list):
-        return [_without_passwords(item, path) for item in value]
+        return [without_passwords(item, path) for item in value]
     return "<redacted>" if value and path[-3:] == ("Config", "auth", "password") else value

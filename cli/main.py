@@ -26,7 +26,7 @@ COMMANDS = {
     "spec": "print the machines and the invariants",
     "run": "run one job in the foreground",
     "agent": "run the supervisor in the foreground",
-    "job": "run, stop, dispatch, show or validate a job",
+    "job": "run, change, stop or show a job",
     "status": "show jobs and allocations",
     "alloc": "show, signal, restart or stop an allocation, or read its logs",
     "gc": "collect finished allocations now",

@@ -71,7 +71,7 @@ def _kind(job: View) -> str:
 
 
 def _job_status(job: View) -> str:
-    remarks = ["stopped"] if job["Stop"] else []
+    remarks = ["being purged" if job.get("Purge") else "stopped"] if job["Stop"] else []
     if job["NextLaunch"]:
         remarks.append(f"next launch {timestamp(job['NextLaunch'])}")
     if job["NextReschedule"]:

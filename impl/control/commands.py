@@ -47,16 +47,39 @@ class Commands:
         await plane.look_for(given)
         return plane.submit(given)._asdict()
 
-    async def do_job_stop(self, name: str, namespace: str | None = None) -> object:
-        plane = self._embedded()
-        key = job_exactly(name, namespace, plane.registry.jobs)
-        return {"job": name, "namespace": key.namespace, "stopping": plane.stop_job(key)}
+    async def do_job_stop(
+        self, name: str, namespace: str | None = None, purge: bool = False
+    ) -> object:
+        plane, key = self._job(name, namespace)
+        stopping = plane.stop_job(key, purge=purge)
+        return {"job": name, "namespace": key.namespace, "stopping": stopping}
+
+    async def do_job_history(self, name: str, namespace: str | None = None) -> object:
+        """Newest first."""
+        plane, key = self._job(name, namespace)
+        return [views.version(plane.registry, v) for v in reversed(plane.history(key).values())]
+
+    async def do_job_inspect(
+        self, name: str, version: int | None, namespace: str | None = None
+    ) -> object:
+        plane, key = self._job(name, namespace)
+        number = plane.registry.jobs[key].job.version if version is None else version
+        return views.version(plane.registry, plane.version(key, number))
+
+    async def do_job_revert(self, name: str, version: int, namespace: str | None = None) -> object:
+        plane, key = self._job(name, namespace)
+        await plane.look_for(plane.version(key, version).job)
+        plane, key = self._job(name, key.namespace)  # It may have been forgotten meanwhile.
+        return plane.revert(key, version)._asdict()
+
+    async def do_job_periodic_force(self, name: str, namespace: str | None = None) -> object:
+        plane, key = self._job(name, namespace)
+        return plane.force_launch(key)._asdict()
 
     async def do_job_dispatch(
         self, name: str, meta: dict[str, str], payload: str, namespace: str | None = None
     ) -> object:
-        plane = self._embedded()
-        key = job_exactly(name, namespace, plane.registry.jobs)
+        plane, key = self._job(name, namespace)
         return plane.dispatch(key, meta, base64.b64decode(payload))._asdict()
 
     async def do_status(
@@ -149,6 +172,10 @@ class Commands:
         if not isinstance(self._plane, EmbeddedPlane):
             raise InputError("this agent takes its jobs from Nomad's servers: use `nomad job`")
         return self._plane
+
+    def _job(self, name: str, namespace: str | None) -> tuple[EmbeddedPlane, JobKey]:
+        plane = self._embedded()
+        return plane, job_exactly(name, namespace, plane.registry.jobs)
 
     def _views(self, held: list[Held], whole: bool) -> list[dict[str, Any]]:
         wanted, node = self._plane.is_wanted, self._site.node

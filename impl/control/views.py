@@ -6,7 +6,7 @@ from ...formats.assignment import Assignment, NodeInfo
 from ...formats.history import task_states
 from ...model.status import DESCRIPTIONS, client_status
 from ..embedded.periodic import launch_due
-from ..embedded.records import JobKey, is_parameterized, job_key
+from ..embedded.records import JobKey, JobVersion, is_parameterized, job_key
 from ..embedded.registry import Registry
 from ..ports import Held
 
@@ -75,6 +75,18 @@ def jobs(registry: Registry, now: int) -> list[dict[str, Any]]:
     return [_job(registry, key, now) for key in sorted(registry.jobs)]
 
 
+def version(registry: Registry, entry: JobVersion) -> dict[str, Any]:
+    """The whole job, as `job run` reads it back."""
+    key = job_key(entry.job)
+    registration = registry.jobs[key]
+    is_current = entry.job.version == registration.job.version
+    return entry.job.model_dump(mode="json", by_alias=True) | {
+        "Status": "running" if is_current and not registry.is_dead(key) else "dead",
+        "Stop": is_current and registration.stopped,
+        "SubmitTime": entry.submitted,
+    }
+
+
 def _job(registry: Registry, key: JobKey, now: int) -> dict[str, Any]:
     registration = registry.jobs[key]
     job = registration.job
@@ -89,6 +101,7 @@ def _job(registry: Registry, key: JobKey, now: int) -> dict[str, Any]:
         "Version": job.version,
         "Status": "dead" if registry.is_dead(key) else "running",
         "Stop": registration.stopped,
+        "Purge": registration.purged,
         "Periodic": job.periodic is not None,
         "ParameterizedJob": is_parameterized(job),
         "SubmitTime": registration.submitted,

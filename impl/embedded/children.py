@@ -36,6 +36,12 @@ def dispatched_child(parent: Job, meta: dict[str, str], payload: bytes, now: int
     return _child(parent, suffix, meta=parent.meta | meta, payload=payload, dispatched=True)
 
 
+def as_launched(job: Job, launched: Job) -> Job:
+    """A file cannot state what only a launch gives a job, so running it keeps that."""
+    kept = {name: getattr(launched, name) for name in ("parent_id", "dispatched", "payload")}
+    return job.model_copy(update=kept)
+
+
 def _child(parent: Job, suffix: str, **changes: object) -> Job:
     child_id = f"{parent.id}/{suffix}"
     names = {"id": child_id, "name": child_id, "parent_id": parent.id, "version": 0}

@@ -34,6 +34,12 @@ def launch_due(registry: Registry, key: JobKey, now: int) -> int | None:
     )
 
 
+def would_overlap(registry: Registry, parent: Job) -> bool:
+    """Whether a launch now would go against `prohibit_overlap`."""
+    is_prohibited = parent.periodic is not None and parent.periodic.prohibit_overlap
+    return is_prohibited and any(map(registry.is_busy, registry.children_of(job_key(parent))))
+
+
 def _slot_after(job: Job, time: int) -> int | None:
     from ...formats.cron import next_launch
 
@@ -116,8 +122,7 @@ class Launcher:
         return plan
 
     def _plan_child(self, plan: Plan, parent: Job, due: int) -> None:
-        overlaps = any(map(self._registry.is_busy, self._registry.children_of(job_key(parent))))
-        if overlaps and parent.periodic and parent.periodic.prohibit_overlap:
+        if would_overlap(self._registry, parent):
             raise InputError("the last one has not ended, and prohibit_overlap is set")
         child = children.periodic_child(parent, due)
         if job_key(child) not in self._registry.jobs:

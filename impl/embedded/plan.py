@@ -19,9 +19,21 @@ from ...model.slots import Change, ReschedulePolicy, Slot, SlotEvent
 from .cores import choose_cores, cores_needed
 from .edits import REPLACEMENT, Edit, edits_of
 from .placement import choose_ports
-from .records import JobKey, Occupant, Registration, SlotKey, is_template, job_key, key_of
+from .records import (
+    JobKey,
+    JobVersion,
+    Occupant,
+    Registration,
+    SlotKey,
+    VersionKey,
+    is_template,
+    job_key,
+    key_of,
+)
 from .registry import Registry, static_ports
 
+MAX_VERSIONS = 6
+"""A job's history has this many, with the current one, as in Nomad."""
 MAX_FORGOTTEN_SCHEDULES = 1000
 """The launches of this many forgotten jobs are kept, in case they are run again."""
 
@@ -33,6 +45,7 @@ class Plan:
         self.jobs: dict[JobKey, Registration | None] = {}
         self.slots: dict[SlotKey, Occupant | None] = {}
         self.launches: dict[JobKey, Launches | None] = {}
+        self.versions: dict[VersionKey, JobVersion | None] = {}
         self.edits: dict[str, list[Edit]] = {}  # by group, of the job that is registered anew
         self.updated: list[Assignment] = []  # in place
         self.node, self.now = node, now
@@ -71,6 +84,7 @@ class Plan:
         self._claim_cores(new, {slot for slot in staying if not self._registry.is_open(held[slot])})
         self._leaving |= held.keys() - staying
         self.jobs[key] = new
+        self._add_version(job, keep_earlier=not (old and old.purged))
         if job.periodic:
             self.launches[key] = starting_from(
                 self._registry.launches.get(key, Launches()), self.now
@@ -81,8 +95,9 @@ class Plan:
             elif change:
                 self.tell(slot, SlotEvent(change))
 
-    def stop(self, job: JobKey) -> None:
-        self.jobs[job] = self._registry.jobs[job]._replace(stopped=True)
+    def stop(self, job: JobKey, *, purge: bool = False) -> None:
+        old = self._registry.jobs[job]
+        self.jobs[job] = old._replace(stopped=True, purged=purge or old.purged)
         for key in self._registry.slots_of(job):
             self.tell(key, SlotEvent(Change.UNWANTED))
 
@@ -90,6 +105,7 @@ class Plan:
         registry = self._registry
         self.jobs[job] = None
         self.slots.update(dict.fromkeys(registry.slots_of(job)))
+        self.versions.update({(job, number): None for number in registry.versions_of(job)})
         if job in registry.launches:
             gone = [
                 key for key in registry.launches if not self.jobs.get(key, registry.jobs.get(key))
@@ -110,6 +126,16 @@ class Plan:
         self._apply(
             key, self.slots.get(key, self._registry.slots_of(key.job).get(key)), event, self.now
         )
+
+    def _add_version(self, job: Job, *, keep_earlier: bool) -> None:
+        key = job_key(job)
+        earlier = self._registry.versions_of(key)
+        for number in earlier:
+            if not keep_earlier or number <= job.version - MAX_VERSIONS:
+                self.versions[key, number] = None
+            elif len(earlier) == 1:  # After an upgrade of the store, it has no record yet.
+                self.versions[key, number] = earlier[number]
+        self.versions[key, job.version] = JobVersion(job, self.now)
 
     def _tell_waiting(self, occupant: Occupant, rules: RescheduleBlock) -> None:
         """Of an update in place. Its failure is still the time from which everything counts."""

@@ -21,11 +21,11 @@ from . import children
 from .clock import WallClock
 from .edits import notes_on
 from .offers import Offers
-from .periodic import Launcher, launch_due
+from .periodic import Launcher, launch_due, would_overlap
 from .placement import fit
 from .plan import Plan
 from .reconciler import Reconciler
-from .records import JobKey, Occupant, SlotKey, job_key, key_of
+from .records import JobKey, JobVersion, Occupant, SlotKey, is_parameterized, job_key, key_of
 from .registry import Registry
 from .timers import PlaneTimers
 from .writer import Writer
@@ -60,7 +60,7 @@ class EmbeddedPlane:
         self._timers = timers or PlaneTimers()
         self._clock = WallClock(site.clock, self._timers)
         self._writer = Writer(site, self._clock, Registry(slot_table), new_id)
-        self._reconciler = Reconciler(self._writer, self._clock, self._timers)
+        self._reconciler = Reconciler(self._writer, self._clock, self._timers, self._collect)
         self._launcher = Launcher(self._writer, self._clock, self._timers)
         self.registry, self.offers = self._writer.registry, Offers(site)
         self._writer.on_commit = self._committed
@@ -85,6 +85,8 @@ class EmbeddedPlane:
             self._launcher.warn_of_schedule(key)
             self._launcher.follow(key)
         self._reconciler.maybe_dead.update(self.registry.jobs)
+        if any(each.purged for each in self.registry.jobs.values()):
+            self._reconciler.store_soon()  # An agent with no allocations takes no turn.
 
     async def close(self) -> None:
         self._timers.close()
@@ -102,11 +104,13 @@ class EmbeddedPlane:
         self._reconciler.store_ends()
         key = job_key(job)
         old = self.registry.jobs.get(key)
+        if old and old.job.parent_id and not old.purged:
+            job = children.as_launched(job, old.job)
         afresh = old is None or old.stopped or (again and self.registry.is_dead(key))
         same = old is not None and old.job == job.model_copy(update={"version": old.job.version})
         plan = self._writer.plan()
         if afresh or not same or (old and old.counts and old.counts != counts):
-            version = old.job.version + 1 if old else 0
+            version = old.job.version + 1 if old and not old.purged else 0
             plan.register(job.model_copy(update={"version": version}), counts, afresh=afresh)
         return self._receipt(key, plan, notes)
 
@@ -120,11 +124,49 @@ class EmbeddedPlane:
         plan.register(child, counts, afresh=True)
         return self._receipt(job_key(child), plan, notes)
 
-    def stop_job(self, key: JobKey) -> int:
+    def history(self, key: JobKey) -> dict[int, JobVersion]:
+        """Oldest first."""
+        if self.registry.jobs[key].purged:
+            raise InputError(f"job {key} is purged, and goes once its allocations have ended")
+        return self.registry.versions_of(key)
+
+    def version(self, key: JobKey, number: int) -> JobVersion:
+        kept = self.history(key)
+        if number not in kept:
+            numbers = ", ".join(map(str, kept))
+            raise InputError(f"job {key} has no version {number}; its history has {numbers}")
+        return kept[number]
+
+    def revert(self, key: JobKey, number: int) -> Receipt:
+        """Run an earlier version as a new one."""
+        job, now = self.version(key, number).job, self.registry.jobs[key]
+        if number == now.job.version and not now.stopped:  # A stop makes no version to go back on.
+            raise InputError(f"job {key} is at version {number} already")
+        return self.submit(job)
+
+    def force_launch(self, key: JobKey) -> Receipt:
+        """Launch a periodic job now. Its schedule goes on as if this had not happened."""
+        self._reconciler.store_ends()
+        plan, parent = self._writer.plan(), self.registry.jobs[key]
+        if parent.job.periodic is None or is_parameterized(parent.job):
+            instead = "; `job dispatch` launches it" if is_parameterized(parent.job) else ""
+            raise InputError(f"job {key} is not launched periodically{instead}")
+        if key not in self.registry.scheduled:
+            raise InputError(f"job {key} is {'stopped' if parent.stopped else 'not enabled'}")
+        child = children.periodic_child(parent.job, plan.now)
+        if job_key(child) in self.registry.jobs:
+            raise InputError(f"job {key} has been launched in this second already")
+        counts, notes = fit(child, self._site.node)
+        if would_overlap(self.registry, parent.job):
+            notes.append("an earlier launch has not ended: a forced one ignores prohibit_overlap")
+        plan.register(child, counts, afresh=True)
+        return self._receipt(job_key(child), plan, notes)
+
+    def stop_job(self, key: JobKey, *, purge: bool = False) -> int:
         """Return how many of its allocations have yet to end."""
         self._reconciler.store_ends()
         plan = self._writer.plan()
-        plan.stop(key)
+        plan.stop(key, purge=purge)
         self._writer.commit(plan, durable=True)
         stopping = sum(not occupant.ended for occupant in self.registry.slots_of(key).values())
         self.flush()
@@ -197,6 +239,9 @@ class EmbeddedPlane:
             self._launcher.follow(job)
         self._reconciler.maybe_dead.update(plan.jobs, (key.job for key in plan.slots))
         self.on_change(filter(None, plan.slots.values()))
+
+    def _collect(self, alloc_id: str) -> None:
+        self._agent.post(alloc_id, Event(On.COLLECT))
 
     def _follow(self, key: SlotKey, occupant: Occupant | None) -> None:
         """Bring the agent and the timers into line with one slot."""

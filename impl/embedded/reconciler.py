@@ -1,6 +1,7 @@
 """What happens to slots and jobs without a request: ends, reschedules, and being forgotten."""
 
 from collections import defaultdict
+from collections.abc import Callable
 
 from ...formats.errors import InputError
 from ...model.events import ClientStatus
@@ -14,14 +15,16 @@ from .writer import Writer
 
 
 class Reconciler:
-    def __init__(self, writer: Writer, clock: WallClock, timers: PlaneTimers) -> None:
+    def __init__(
+        self, writer: Writer, clock: WallClock, timers: PlaneTimers, collect: Callable[[str], None]
+    ) -> None:
         # These four are yet to be stored.
         self._ended: dict[str, tuple[ClientStatus, int]] = {}  # how, and when
         self.maybe_dead: set[JobKey] = set()
         self._due: dict[str, None] = {}  # allocations to reschedule, in order
         self._vacant = writer.registry.vacant_slots()  # only an upgrade of the store leaves any
         self._writer, self._registry, self._timers = writer, writer.registry, timers
-        self._clock = clock
+        self._clock, self._collect = clock, collect
         self._job_of: dict[str, JobKey] = {}  # of each allocation that the agent holds
         self._held_of: dict[JobKey, set[str]] = defaultdict(set)
 
@@ -100,13 +103,21 @@ class Reconciler:
         self._vacant = []
 
     def _forget_dead_jobs(self) -> None:
-        """A job that has ended goes with its last allocation or child, which bounds the store."""
+        """A job that has ended goes with its last allocation or child, which bounds the store.
+
+        One that is purged has its allocations collected at once, and waits for no child.
+        """
         registry = self._registry
         while self.maybe_dead:
             plan, parents = self._writer.plan(), set()
             for key in self.maybe_dead:
-                in_use = key in self._held_of or registry.children_of(key)
-                if key in registry.jobs and registry.is_dead(key) and not in_use:
+                if key not in registry.jobs or not registry.is_dead(key):
+                    continue
+                purged, held = registry.jobs[key].purged, self._held_of.get(key, ())
+                if purged:
+                    for alloc_id in sorted(held):
+                        self._collect(alloc_id)
+                if not held and (purged or not registry.children_of(key)):
                     plan.forget(key)
                     parents.add(parent_key(registry.jobs[key].job))
             self._writer.commit(plan)

@@ -34,6 +34,17 @@ class Registration(NamedTuple):
     counts: dict[str, int]  # by group, the slots that it has on this node
     submitted: int  # Unix nanoseconds, as are all times here
     stopped: bool = False
+    purged: bool = False  # It is stopped, and goes with its allocations once they have ended.
+
+
+class JobVersion(NamedTuple):
+    """One entry of a job's history."""
+
+    job: Job
+    submitted: int
+
+
+VersionKey = tuple[JobKey, int]
 
 
 class Occupant(NamedTuple):
@@ -70,6 +81,11 @@ class _SavedRegistration(NamedTuple):
     counts: dict[str, int]
     submitted: int
     stopped: bool
+    purged: bool = False
+
+
+class _SavedVersion(NamedTuple):
+    submitted: int
 
 
 class _SavedOccupant(NamedTuple):
@@ -134,6 +150,21 @@ def to_records(
     return records
 
 
+def version_records(versions: dict[VersionKey, JobVersion | None]) -> dict[str, JobRecord | None]:
+    return {
+        record_key("version", *key): each and JobRecord(each.job, plain(_SavedVersion(*each[1:])))
+        for key, each in versions.items()
+    }
+
+
+def versions_from(records: dict[str, JobRecord]) -> list[JobVersion]:
+    return [
+        JobVersion(job, *checked(_SavedVersion, fields))
+        for key, (job, fields) in records.items()
+        if json.loads(key)[0] == "version"
+    ]
+
+
 def from_records(
     records: dict[str, JobRecord],
 ) -> tuple[list[Registration], list[Occupant], dict[JobKey, Launches]]:
@@ -145,7 +176,7 @@ def from_records(
             registrations.append(Registration(job, *checked(_SavedRegistration, fields)))
         elif kind == "launches":
             launches[job_key(job)] = checked(Launches, fields)
-        else:
+        elif kind != "version":
             saved: dict[str, Any] = checked(_SavedOccupant, fields)._asdict()
             saved["assignment"] = Assignment.from_json(saved["assignment"], job)
             occupants.append(Occupant(**saved))

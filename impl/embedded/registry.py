@@ -11,6 +11,7 @@ from ...model.table import Table
 from .cores import cores_of
 from .records import (
     JobKey,
+    JobVersion,
     Occupant,
     Registration,
     SlotKey,
@@ -43,6 +44,14 @@ class Registry:
         self._rescheduling = 0  # slots
         self._claimants: dict[int, set[JobKey]] = defaultdict(set)  # by static port
         self._children: dict[JobKey, set[JobKey]] = defaultdict(set)
+        self._versions: dict[JobKey, dict[int, JobVersion]] = defaultdict(dict)
+
+    def versions_of(self, job: JobKey) -> dict[int, JobVersion]:
+        """Its history, oldest first. The last is its current version."""
+        found = dict(sorted(self._versions.get(job, {}).items()))
+        if current := self.jobs.get(job):  # A store of format version 1 has no history.
+            found.setdefault(current.job.version, JobVersion(current.job, current.submitted))
+        return found
 
     def slots_of(self, job: JobKey) -> dict[SlotKey, Occupant]:
         return self._slots.get(job, {})
@@ -60,7 +69,7 @@ class Registry:
 
     def is_dead(self, job: JobKey) -> bool:
         """Whether nothing more will come of it. A job that is scaled to zero is only idle."""
-        spec, counts, _, stopped = self.jobs[job]
+        spec, counts, _, stopped, *_ = self.jobs[job]
         idle = is_template(spec) or not (any(counts.values()) or spec.parent_id)
         return not self.is_busy(job) and (stopped or not idle)
 
@@ -100,6 +109,14 @@ class Registry:
                 self._children[parent_key(new.job)].add(job)
             if launches_itself(new.job) and not new.stopped:
                 self.scheduled.add(job)
+
+    def put_version(self, job: JobKey, number: int, new: JobVersion | None) -> None:
+        if new:
+            self._versions[job][number] = new
+        else:
+            self._versions[job].pop(number, None)
+            if not self._versions[job]:
+                del self._versions[job]
 
     def put_launches(self, job: JobKey, new: Launches | None) -> None:
         if new:

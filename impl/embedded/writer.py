@@ -1,4 +1,4 @@
-"""TakesEffect a plan to the store and then to the registry, and says what has changed."""
+"""Takes a plan to the store and then to the registry, and says what has changed."""
 
 from collections.abc import Callable
 
@@ -7,7 +7,15 @@ from ..store.sqlite import JobRecord
 from . import upgrade
 from .clock import WallClock
 from .plan import Plan
-from .records import Occupant, from_records, key_of, to_records
+from .records import (
+    Occupant,
+    from_records,
+    job_key,
+    key_of,
+    to_records,
+    version_records,
+    versions_from,
+)
 from .registry import Registry
 
 
@@ -27,6 +35,8 @@ class Writer:
             self._unsaved = upgrade.from_version_1(stored)
             records = {key: record for key, record in (stored | self._unsaved).items() if record}
             self.registry.load(*from_records(records))
+            for version in versions_from(records):
+                self.registry.put_version(job_key(version.job), version.job.version, version)
         now = clock.now()
         for occupant in list(self.registry.current.values()):
             if occupant.last_event > now:  # The clock was set back while no agent ran.
@@ -42,6 +52,7 @@ class Writer:
     def commit(self, plan: Plan, *, durable: bool = False, urgent: bool = True) -> None:
         """Only a request need be durable: the agent's own commit follows before anything runs."""
         records = self._unsaved | to_records(plan.jobs, plan.slots, plan.launches)
+        records |= version_records(plan.versions)
         if not records:
             return
         self._site.store.put_records(records, durable=durable, urgent=urgent)
@@ -50,6 +61,8 @@ class Writer:
             self.registry.put_launches(key, launches)
         for key, registration in plan.jobs.items():
             self.registry.put_job(key, registration)
+        for (key, number), version in plan.versions.items():
+            self.registry.put_version(key, number, version)
         freed = [head for key, new in plan.in_order() for head in self.registry.put_slot(key, new)]
         self.on_commit(plan, freed)
 

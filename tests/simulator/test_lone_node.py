@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from allocward.impl.embedded import writer
 from allocward.impl.embedded.plan import Plan
 from allocward.impl.embedded.plane import EmbeddedPlane
 from allocward.impl.embedded.reconciler import Reconciler
@@ -83,9 +84,24 @@ def test_a_changed_table_breaks_its_rule(rule):
 
 
 def test_a_plane_that_waits_for_no_port_is_caught(monkeypatch):
-    assert {rule.name for rule in RULES} - set(CHANGED_TABLES) == {"one-per-port"}
+    assert {rule.name for rule in RULES} - set(CHANGED_TABLES) == {"one-per-port", "purge-ends"}
     monkeypatch.setattr(Registry, "holds_its_ports", lambda self, assignment: True)
     assert_caught("one-per-port")
+
+
+def test_a_plane_that_forgets_a_purge_in_a_crash_is_caught(monkeypatch):
+    load = Registry.load
+
+    def forgetful(self, registrations, *rest):
+        load(self, [each._replace(purged=False) for each in registrations], *rest)
+
+    monkeypatch.setattr(Registry, "load", forgetful)
+    assert_caught("purge-ends")
+
+
+def test_a_plane_that_loses_the_history_in_a_crash_is_caught(monkeypatch):
+    monkeypatch.setattr(writer, "versions_from", lambda records: [])
+    assert_caught(NO_EXCEPTION)
 
 
 def test_a_plane_that_forgets_attempts_in_a_crash_is_caught(monkeypatch):

@@ -78,6 +78,9 @@ class Expectations:
     def __init__(self) -> None:
         self.slots: dict[SlotName, SeenSlot] = defaultdict(SeenSlot)
         self.allocs: dict[str, SeenAlloc] = {}
+        self.versions: dict[JobKey, list[SmallJob]] = {}  # all that a job has had, by number
+        self.stopped: set[JobKey] = set()
+        self.purged: set[JobKey] = set()  # and not yet forgotten
 
     def slots_of(self, job: JobKey) -> list[SeenSlot]:
         return [self.slots[SlotName(job, number)] for number in range(MAX_COUNT)]
@@ -88,12 +91,19 @@ class Expectations:
     def learn(self, fact: h.NodeFact) -> None:
         match fact:
             case h.JobRun(job=job):
+                self._add_version(job)
                 for number, slot in enumerate(self.slots_of(job.key)):
-                    _want(slot, job if number < job.copies else None)
+                    _want(slot, job if number < job.copies and not job.periodic else None)
             case h.JobStopped(key=key):
+                self.stopped.add(key)
+                if fact.purged:
+                    self.purged.add(key)
+                    self.versions.pop(key, None)
                 for slot in self.slots_of(key):
                     _want(slot, None)
             case h.JobForgotten(key=key):
+                self.purged.discard(key)
+                self.versions.pop(key, None)
                 for slot in self.slots_of(key):
                     if slot.is_finished:  # Any other is still expected to go on.
                         _want(slot, None)
@@ -117,6 +127,13 @@ class Expectations:
             case h.AgentKilled():
                 for slot in self.slots.values():
                     slot.kills += 1
+
+    def _add_version(self, job: SmallJob) -> None:
+        versions = self.versions.setdefault(job.key, [])
+        if versions[-1:] != [job] or job.key in self.stopped:
+            versions.append(job)
+        self.stopped.discard(job.key)
+        self.purged.discard(job.key)
 
     def _placed(self, alloc: SeenAlloc) -> None:
         slot = self.slots[alloc.slot]

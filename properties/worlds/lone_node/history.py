@@ -23,12 +23,15 @@ class Revocable(NodeFact):
 
 @dataclass(frozen=True)
 class JobRun(NodeFact):
+    """From a file, from its history, or as a forced launch."""
+
     job: SmallJob
 
 
 @dataclass(frozen=True)
 class JobStopped(NodeFact):
     key: JobKey
+    purged: bool = False
 
 
 @dataclass(frozen=True)

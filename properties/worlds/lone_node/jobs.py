@@ -35,14 +35,21 @@ class SmallJob(NamedTuple):
     port: int = 0  # static, if any
     kill_timeout: int = 2
     restarts: int = 0
+    periodic: bool = False  # Its schedule is far off, so only force launches it.
 
     def __str__(self) -> str:
         return (
-            f"{'batch' if self.batch else 'service'} job {self.key}: count {self.copies}, "
+            f"{'periodic ' * self.periodic}{'batch' if self.batch else 'service'} "
+            f"job {self.key}: count {self.copies}, "
             f"command {self.command}, {f'static port {self.port}, ' if self.port else ''}"
             f"kill_timeout {self.kill_timeout}s, restart attempts {self.restarts}, "
             f"{self.reschedule}"
         )
+
+    def launched(self, second: int) -> "SmallJob":
+        """The child of a periodic job."""
+        key = JobKey(self.key.namespace, f"{self.key.id}/periodic-{second}")
+        return self._replace(key=key, periodic=False)
 
     def replaces(self, old: "SmallJob") -> bool:
         """Whether its task is started with something else."""
@@ -78,6 +85,6 @@ def full_job(job: SmallJob) -> Job:
         },
     }
     kind = "batch" if job.batch else "service"
-    return Job.model_validate(
-        {"ID": job.key.id, "Namespace": job.key.namespace, "Type": kind, "TaskGroups": [group]}
-    )
+    names = {"ID": job.key.id, "Namespace": job.key.namespace}
+    schedule = {"Spec": "@yearly"} if job.periodic else None
+    return Job.model_validate(names | {"Type": kind, "Periodic": schedule, "TaskGroups": [group]})

@@ -104,6 +104,12 @@ def _edit_arrives(e: Expectations, fact: h.NodeFact) -> Messages:
         yield from (f"{s.newest} keeps an old version" for s in e.slots.values() if _is_behind(s))
 
 
+def _purge_ends(e: Expectations, fact: h.NodeFact) -> Messages:
+    """In the end, a job that was purged is forgotten."""
+    if _is_the_end(fact):
+        yield from (f"job {key} is purged, and never forgotten" for key in sorted(e.purged))
+
+
 def _is_the_end(fact: h.NodeFact) -> bool:
     return isinstance(fact, h.NodeSettled) and fact.for_good
 
@@ -179,6 +185,8 @@ RULES = (
              _edited_in_place, _no_needless_stop),
     NodeRule("edit-arrives", "a kill before an edit has reached its allocation",
              _killed_while(_is_behind), _edit_arrives),
+    NodeRule("purge-ends", "a kill before a purged job is forgotten",
+             lambda e, fact: isinstance(fact, h.AgentKilled) and bool(e.purged), _purge_ends),
 )
 # fmt: on
 

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
 
+from ....formats.job_parts import SECOND
 from ....impl.embedded.records import JobKey
 from .jobs import MAX_COUNT, SmallJob, SmallPolicy
 from .run import NodeRun
@@ -13,6 +14,7 @@ from .steps import NodeAction as Do
 from .steps import NodeStep, SlotName
 
 _KEYS = (JobKey("default", "web"), JobKey("prod", "web"), JobKey("default", "report"))
+_PERIODIC = JobKey("default", "backup")
 _PORT = 8080
 _POLICIES = (
     SmallPolicy(0),
@@ -80,9 +82,24 @@ class LoneNodeRules(RuleBasedStateMachine):
     @rule()
     def stop_job(self) -> None:
         job = self._job()
-        self._act(Do.STOP_JOB, job.key)
+        self._act(self._random.choice((Do.STOP_JOB, Do.STOP_JOB, Do.PURGE_JOB)), job.key)
         if self._random.random() < 0.4:
             self._submit(job)
+
+    @rule()
+    def revert_job(self) -> None:
+        self._act(Do.REVERT_JOB, self._job().key, self._random.choice((0, 1, 1, 2, 5)))
+
+    @rule()
+    def force_launch(self) -> None:
+        parent = self._job()._replace(key=_PERIODIC, batch=True, periodic=True)
+        self._act(Do.RUN_JOB, parent)
+        for _ in range(self._random.randint(1, 2)):
+            self._act(Do.FORCE_LAUNCH, parent.key)
+            if self._random.random() < 0.6:
+                child = parent.launched(self._run.node.clock.time_ns() // SECOND)
+                self._act(Do.EXIT, SlotName(child.key, 0), self._random.choice((0, 0, 1)))
+        self._act(self._random.choice((Do.STOP_JOB, Do.PURGE_JOB)), parent.key)
 
     @rule()
     def hand_over_port(self) -> None:
@@ -145,7 +162,8 @@ class LoneNodeRules(RuleBasedStateMachine):
         return self._random.choice(list(self._jobs.values()))
 
     def _slot(self) -> SlotName:
-        running = list(self._run.node.host.running())
+        """Not of a launched job, which has no file to edit."""
+        running = [slot for slot in self._run.node.host.running() if slot.job in self._jobs]
         return self._random.choice(running or [SlotName(self._job().key, 0)])
 
     def _submit(self, job: SmallJob) -> None:

@@ -18,6 +18,9 @@ class SlotName(NamedTuple):
 class NodeAction(StrEnum):
     RUN_JOB = "The operator runs the {on}."
     STOP_JOB = "The operator stops job {on}."
+    PURGE_JOB = "The operator stops and purges job {on}."
+    REVERT_JOB = "The operator reverts job {on} by {value} versions."
+    FORCE_LAUNCH = "The operator forces a launch of job {on}."
     STOP_ALLOC = "The operator stops the allocation in {on}."
     GC = "The operator collects garbage."
     EXIT = "The task in {on} exits with code {value}."

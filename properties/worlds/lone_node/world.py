@@ -11,6 +11,7 @@ from typing import Any, cast
 
 from ....formats.assignment import NodeInfo
 from ....formats.errors import InputError
+from ....formats.job_parts import SECOND
 from ....impl.agent import RETRY_COMMIT_AFTER, Agent
 from ....impl.embedded.plane import EmbeddedPlane
 from ....impl.embedded.records import JobKey
@@ -25,6 +26,7 @@ from ..simulated import kernel
 from ..simulated.state import Crash
 from . import history as h
 from .clock import SimulatedClock
+from .expected import Expectations
 from .host import SimulatedHost
 from .jobs import SmallJob, full_job
 from .steps import NodeAction as Do
@@ -36,6 +38,8 @@ MAX_FINISHED = 2
 MAX_ROUNDS = 200
 MAX_SETTLING_SECONDS = 120
 
+_REQUESTS = (Do.RUN_JOB, Do.STOP_JOB, Do.PURGE_JOB, Do.REVERT_JOB, Do.FORCE_LAUNCH, Do.STOP_ALLOC)
+_KEPT_VERSIONS = 6
 _NODE = NodeInfo("node", "node")
 _QUIET = logging.Logger("simulated", logging.CRITICAL)  # Its full disks are nobody's concern.
 _step = SOUND.remembering(4096)
@@ -58,8 +62,8 @@ class LoneNode:
         running = self.host.running().get(step.on) if isinstance(step.on, SlotName) else None
         with self._until_killed():
             match step.do:
-                case Do.RUN_JOB | Do.STOP_JOB | Do.STOP_ALLOC if self.is_up:
-                    self._request(step.on)
+                case _ if step.do in _REQUESTS and self.is_up:
+                    self._request(step)
                 case Do.GC if self.is_up:
                     self._agent.broadcast(Event(On.COLLECT))
                 case Do.EXIT if running:
@@ -116,15 +120,14 @@ class LoneNode:
         self.is_up = True
         _finish(self._plane.start())
 
-    def _request(self, on: SmallJob | JobKey | SlotName | None) -> None:
-        now, plane, store = self.clock.now, self._plane, self.store
+    def _request(self, step: NodeStep) -> None:
+        now, plane, store, on = self.clock.now, self._plane, self.store, step.on
         try:
             if isinstance(on, SmallJob):
                 store.request = h.JobRun(now, on)
                 plane.submit(full_job(on))
             elif isinstance(on, JobKey) and on in plane.registry.jobs:
-                store.request = h.JobStopped(now, on)
-                plane.stop_job(on)
+                self._request_of_job(step.do, on, step.value)
             elif isinstance(on, SlotName) and (alloc := self._newest_in(on)):
                 store.request = h.AllocStopped(now, alloc)
                 _finish(plane.stop_allocation(alloc))
@@ -136,6 +139,30 @@ class LoneNode:
             self.faults["request on a full disk"] += 1
         finally:
             store.request = None
+
+    def _request_of_job(self, do: Do, key: JobKey, back: int) -> None:
+        now, plane, store = self.clock.now, self._plane, self.store
+        if do in (Do.STOP_JOB, Do.PURGE_JOB):
+            store.request = h.JobStopped(now, key, purged=do is Do.PURGE_JOB)
+            plane.stop_job(key, purge=do is Do.PURGE_JOB)
+            return
+        kept, versions = list(plane.history(key)), self._versions_asked_for(key)
+        if kept != list(range(len(versions)))[-_KEPT_VERSIONS:]:
+            raise RuntimeError(f"job {key} has had {len(versions)} versions, and keeps {kept}")
+        if do is Do.FORCE_LAUNCH:
+            store.request = h.JobRun(now, versions[-1].launched(self.clock.time_ns() // SECOND))
+            plane.force_launch(key)
+        else:
+            number = max(kept[-1] - back, kept[0])
+            store.request = h.JobRun(now, versions[number])
+            plane.revert(key, number)
+
+    def _versions_asked_for(self, key: JobKey) -> list[SmallJob]:
+        """By the operator's own account, so that a wrong history brings the wrong job back."""
+        expected = Expectations()
+        for fact in self.history:
+            expected.learn(fact)
+        return expected.versions.get(key, [])
 
     def _newest_in(self, slot: SlotName) -> str | None:
         """Of the allocations that `status` lists."""
