@@ -15,6 +15,7 @@ def group_spec(job: Job, group: Group) -> GroupSpec:
         shutdown_delay=group.shutdown_delay / SECOND,
         stop_after_disconnect=None if disconnect is None else disconnect / SECOND,
         has_network=group.has_network,
+        is_sticky=group.ephemeral_disk.keeps_data,
     )
 
 

@@ -254,6 +254,11 @@ class EphemeralDisk(Part):
     sticky: bool = False
     migrate: bool = False
 
+    @property
+    def keeps_data(self) -> bool:
+        """As in Nomad, `migrate` implies `sticky`."""
+        return self.sticky or self.migrate
+
 
 class Volume(Part):
     name: str = ""

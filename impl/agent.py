@@ -55,6 +55,8 @@ class Agent:
         """Why the last commit failed, for as long as none has succeeded since."""
         self.wake: Callable[[], None] = lambda: None
         """Called whenever an event is posted."""
+        self.expects_replacement: Callable[[str], bool] = lambda _: False
+        """Whether a finished allocation's data is kept for one that is not placed yet."""
         self._store, self._clock, self._step = store, clock, step
         self.max_finished, self._jitter, self._write_log = max_finished, jitter, write_log
         self._timers = Timers(clock)
@@ -114,7 +116,8 @@ class Agent:
         self._adopt(changes)
         for planned in turn.acts:
             change = changes.get(planned.alloc)
-            self._perform(change.held if change else node.found[planned.alloc], planned)
+            held = change.held if change else node.found.get(planned.alloc)
+            self._perform(held or self.held[planned.alloc], planned)
         self.host.flush()
         self.plane.flush()
         self._save_countdowns()
@@ -133,7 +136,8 @@ class Agent:
         return list(dict.fromkeys([*self.held, *offered]))
 
     def _with_jitter(self, event: Event) -> Event:
-        return event._replace(jitter=self._jitter()) if event.kind is On.SWEPT else event
+        is_random = event.kind in (On.SWEPT, On.TEMPLATE_CHANGED)
+        return event._replace(jitter=self._jitter()) if is_random else event
 
     def _commit(
         self, node: "_TurnInput", turn: AgentTurn[str], *, asked: bool
@@ -257,3 +261,6 @@ class _TurnInput:
 
     def holds(self, alloc: str) -> bool:
         return alloc in self._agent.held
+
+    def expects_replacement(self, alloc: str) -> bool:
+        return self._agent.expects_replacement(alloc)

@@ -74,7 +74,7 @@ class Host(Protocol):
     """
 
     def perform(self, held: Held, act: Act) -> None:
-        """Prepare, Spawn, Release, Probe, Adopt, Signal, Sweep, Register, Deregister or Remove."""
+        """Any act but Countdown, AwaitPrevious, Retire and Report, which are the agent's own."""
 
     def updated(self, held: Held) -> None:
         """Its assignment was changed in place."""

@@ -6,13 +6,13 @@ from .invariants import Invariant
 from .states import Allocation, Stage
 from .table import OTHERWISE, STAY, Table, ignore, move, refuse, section
 
-(QUEUED, SETTING_UP, PRESTART, MAIN, UP, PAUSING, RESTARTING, DRAINING, STOP_LEADER, STOP_MAIN,
- STOP_SIDECARS, POSTSTOP, TEARING_DOWN, FINISHED) = Stage  # fmt: skip
+(QUEUED, MIGRATING, SETTING_UP, PRESTART, MAIN, UP, PAUSING, RESTARTING, DRAINING, STOP_LEADER,
+ STOP_MAIN, STOP_SIDECARS, POSTSTOP, TEARING_DOWN, FINISHED) = Stage  # fmt: skip
 
 SERVING = (PRESTART, MAIN, UP)
 ACTIVE = (*SERVING, PAUSING, RESTARTING)
 STOPPING = (DRAINING, STOP_LEADER, STOP_MAIN, STOP_SIDECARS, POSTSTOP)
-WANTED = (QUEUED, SETTING_UP, *ACTIVE)
+WANTED = (QUEUED, MIGRATING, SETTING_UP, *ACTIVE)
 UNFINISHED = (*WANTED, *STOPPING)
 
 BEGIN_STOP = (r.deregister_group, r.end_tasks, r.count_group_delay)
@@ -23,7 +23,7 @@ START = section(
     "start",
     move(QUEUED, On.RECEIVE, STAY, do=[r.tell_every_task, r.await_previous],
          why="It waits for the allocation that it replaces, which may hold its ports."),
-    move(QUEUED, On.CLEARED, PRESTART, unless=[r.has_network],
+    move(QUEUED, On.CLEARED, PRESTART, unless=[r.is_sticky, r.has_network],
          do=[r.register_group, r.start_prestart], why="Prestart tasks go first."),
     move(PRESTART, On.REVIEW, MAIN, when=[r.prestart_ready], unless=[r.must_end], do=[r.start_main],
          why="Main tasks wait for prestart sidecars to run, and for other prestart tasks to end."),
@@ -33,7 +33,7 @@ START = section(
 
 STOP = section(
     "stop",
-    move(QUEUED, (On.STOP, On.DISCONNECT_TIMEOUT), FINISHED,
+    move(QUEUED, (On.STOP, On.DISCONNECT_TIMEOUT), FINISHED, unless=[r.is_sticky],
          do=[r.end_every_task, r.cancel_disconnect],
          why="It never began, so not even a poststop task runs."),
     move(ACTIVE, (On.STOP, On.DISCONNECT_TIMEOUT), DRAINING, do=BEGIN_STOP,
@@ -69,7 +69,7 @@ STOP = section(
 
 NETWORK = section(
     "its own network",
-    move(QUEUED, On.CLEARED, SETTING_UP, when=[r.has_network], do=[r.set_up],
+    move(QUEUED, On.CLEARED, SETTING_UP, when=[r.has_network], unless=[r.is_sticky], do=[r.set_up],
          why="Its network is made before its first task, and within a deadline."),
     move(SETTING_UP, On.SET_UP, PRESTART,
          do=[r.cancel_setup_timeout, r.register_group, r.start_prestart],
@@ -152,8 +152,28 @@ RECOVERY = section(
     move(UNFINISHED, On.KEEPER_LOST, STAY, do=[r.tell_every_task],
          why="Every task's parent is gone."),
 )
+
+DATA = section(
+    "sticky data",
+    move(QUEUED, On.CLEARED, MIGRATING, when=[r.is_sticky], do=[r.migrate],
+         why="The data is moved once nothing writes to it, and before anything reads it."),
+    move(MIGRATING, On.MIGRATED, PRESTART, unless=[r.all_dead, r.has_network],
+         do=[r.notify_tasks, r.register_group, r.start_prestart],
+         why="If the data was not on this node, the tasks say so, and start without it."),
+    move(MIGRATING, On.MIGRATED, SETTING_UP, when=[r.has_network], unless=[r.all_dead],
+         do=[r.notify_tasks, r.set_up], why="Its network comes next."),
+    move(MIGRATING, On.MIGRATION_FAILED, STAY, unless=[r.all_dead], do=[r.notify_tasks, r.migrate],
+         why="A task that started on a part of its data could spoil the rest."),
+    move((QUEUED, MIGRATING), (On.STOP, On.DISCONNECT_TIMEOUT), STAY, when=[r.is_sticky],
+         do=[r.end_every_task],
+         why="No task will run, but it still takes the data: its own replacement looks only here."),
+    move(MIGRATING, (On.MIGRATED, On.MIGRATION_FAILED), FINISHED, when=[r.all_dead],
+         do=[r.cancel_disconnect], why="It was stopped meanwhile, and a stop must end."),
+    move(MIGRATING, On.RESTORE, STAY, do=[r.migrate], why="The move may have been cut short."),
+    ignore(OTHERWISE, (On.MIGRATED, On.MIGRATION_FAILED), why="It is not moving any data."),
+)
 # fmt: on
 
 ALLOCATION: Table[Allocation, Event] = Table(
-    "allocation", Stage, [FINISHED], START + STOP + NETWORK + REQUESTS + SERVERS + RECOVERY
+    "allocation", Stage, [FINISHED], START + STOP + NETWORK + REQUESTS + SERVERS + RECOVERY + DATA
 )

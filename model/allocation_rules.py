@@ -9,6 +9,7 @@ from .effects import (
     Countdown,
     Deregister,
     Disarm,
+    MoveData,
     Register,
     SetUp,
     TearDown,
@@ -117,6 +118,11 @@ def has_network(t: AllocationTurn) -> bool:
     return t.state.spec.has_network
 
 
+def is_sticky(t: AllocationTurn) -> bool:
+    """Its `ephemeral_disk` is `sticky` or has `migrate`."""
+    return t.state.spec.is_sticky
+
+
 def stops_when_cut_off(t: AllocationTurn) -> bool:
     return t.state.spec.stop_after_disconnect is not None
 
@@ -156,6 +162,17 @@ def tell_serving_tasks(t: AllocationTurn) -> None:
 
 def await_previous(t: AllocationTurn) -> None:
     t.emit(AwaitPrevious())
+
+
+def migrate(t: AllocationTurn) -> None:
+    """Ask the host for the data of the allocation that it replaces."""
+    t.emit(MoveData())
+
+
+def notify_tasks(t: AllocationTurn) -> None:
+    """Record the event's notice, if it has one, on the tasks that are not dead."""
+    if t.event.notice:
+        _tell(t, Event(On.NOTICE, notice=t.event.notice), _alive)
 
 
 def set_up(t: AllocationTurn) -> None:

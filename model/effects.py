@@ -79,7 +79,22 @@ class Prepare(Act):
     """Make the task's directory, artifacts and templates, and fetch its image.
 
     If a reboot or the engine has taken the allocation's network, make that again first.
-    Answer: PREPARED or START_FAILED. A NOTICE says what takes long.
+    Answer: PREPARED, START_FAILED or DATA_MISSING. A NOTICE says what takes long.
+    The next run reads the files as they are now, so no change of a template is pending any more.
+    """
+
+
+@dataclass(frozen=True, slots=True)
+class AwaitData(Act):
+    """Answer DATA_ARRIVED once the data that the preparation missed is there."""
+
+
+@dataclass(frozen=True, slots=True)
+class WatchTemplates(Act):
+    """Keep the task's templates up to date until its sweep. Each change gives TEMPLATE_CHANGED.
+
+    A change is stored as pending before its file is replaced. Those that are pending are told again
+    now, since the machine may have lost them, or their signal may never have left.
     """
 
 
@@ -123,11 +138,12 @@ class Signal(Act):
 
     name: str
     confirm: bool = False  # Answer SIGNAL_SENT once the engine has taken it.
+    for_change: bool = False  # Once it is surely sent, the changes that it answers are not pending.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Sweep(Act):
-    """End all that is left of this run: preparation, child, descendants, cgroup, container.
+    """End what is left of this run: preparation, watches, child, descendants, cgroup, container.
 
     Answer: SWEPT or SWEEP_FAILED. After a failure the host pauses before it tries again.
     """
@@ -143,6 +159,15 @@ class Register(Act):
 @dataclass(frozen=True, slots=True)
 class Deregister(Act):
     """Withdraw those services and stop their checks."""
+
+
+@dataclass(frozen=True, slots=True)
+class MoveData(Act):
+    """Move `alloc/data` and each `local/` here from the allocation that this one replaces.
+
+    Answer: MIGRATED, with a notice if the data is not on this node, or MIGRATION_FAILED. After a
+    failure the host pauses before it tries again.
+    """
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,7 +3,7 @@
 from enum import StrEnum, auto
 from typing import NamedTuple
 
-from .specs import GroupSpec
+from .specs import ChangeRule, GroupSpec
 
 
 class On(StrEnum):
@@ -35,6 +35,11 @@ class On(StrEnum):
     KEEPER_LOST = auto()
     CANNOT_TELL = auto()
     SIGNAL_SENT = auto()
+    DATA_MISSING = auto()
+    DATA_ARRIVED = auto()
+    TEMPLATE_CHANGED = auto()
+    MIGRATED = auto()
+    MIGRATION_FAILED = auto()
     SET_UP = auto()
     SETUP_FAILED = auto()
     TORN_DOWN = auto()
@@ -48,6 +53,7 @@ class On(StrEnum):
     KILL_TIMEOUT = auto()
     DISCONNECT_TIMEOUT = auto()
     PREPARE_TIMEOUT = auto()
+    SPLAY_OVER = auto()
     # From one machine to the machine below it.
     INWARD = auto()
     RECEIVE = auto()
@@ -82,6 +88,8 @@ class EventType(StrEnum):
     SETUP_FAILURE = "Setup Failure"
     FAILED_VALIDATION = "Failed Validation"
     HOOK_FAILED = "Task hook failed"
+    HOOK_MESSAGE = "Task hook message"
+    TEMPLATE = "Template"
     DRIVER_FAILURE = "Driver Failure"
     DRIVER_MESSAGE = "Driver"
     STARTED = "Started"
@@ -101,12 +109,13 @@ class EventType(StrEnum):
 
 
 class RestartCause(StrEnum):
-    """What a Restart Signaled answers."""
+    """What a Restart Signaled answers. A Signaling can have TEMPLATE too."""
 
     ONE_TASK = auto()  # this and the next two: an operator's request
     RUNNING_TASKS = auto()
     ALL_TASKS = auto()
     CHECK = auto()
+    TEMPLATE = auto()
 
 
 class Identity(NamedTuple):
@@ -177,5 +186,6 @@ class Event(NamedTuple):
     for_group: bool = False  # RESTART of a task: it was asked of its whole allocation
     copy: Copy | None = None  # COPY
     list_index: int = 0  # ABSENT: the index of the list that lacks the allocation
-    jitter: float = 0  # SWEPT: a draw from [0, 1)
+    jitter: float = 0  # SWEPT, TEMPLATE_CHANGED: a draw from [0, 1)
     window_left: float = 0  # SWEPT: seconds until the restart window ends
+    changes: tuple[ChangeRule, ...] = ()  # TEMPLATE_CHANGED: of the templates that did

@@ -23,6 +23,20 @@ class RestartPolicy(NamedTuple):
     mode: Mode = Mode.FAIL
 
 
+class ChangeMode(StrEnum):
+    NOOP = "noop"
+    RESTART = "restart"
+    SIGNAL = "signal"
+
+
+class ChangeRule(NamedTuple):
+    """What a template calls for when it is rendered anew."""
+
+    mode: ChangeMode = ChangeMode.RESTART
+    signal: str = ""
+    splay: float = 5
+
+
 class TaskSpec(NamedTuple):
     name: str
     role: Role = Role.MAIN
@@ -36,6 +50,7 @@ class TaskSpec(NamedTuple):
     has_artifacts: bool = False
     in_container: bool = False  # An engine runs it, and any request to that can fail.
     prepare_timeout: float = 0  # 0: its preparation waits for nobody
+    templates: tuple[ChangeRule, ...] = ()  # only those that follow data
 
     @property
     def one_shot(self) -> bool:
@@ -51,3 +66,4 @@ class GroupSpec(NamedTuple):
     stop_after_disconnect: float | None = None
     has_network: bool = False  # of its own, as in bridge mode
     setup_timeout: float = 300  # for that network, whose pause image may have to be pulled
+    is_sticky: bool = False  # It takes over the data of the allocation that it replaces.

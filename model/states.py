@@ -4,7 +4,7 @@ from enum import StrEnum, auto
 from typing import NamedTuple
 
 from .events import ClientStatus, RunIdentity
-from .specs import GroupSpec, TaskSpec
+from .specs import ChangeRule, GroupSpec, TaskSpec
 
 
 class Phase(StrEnum):
@@ -12,6 +12,7 @@ class Phase(StrEnum):
 
     WAITING = auto()  # for its turn in the lifecycle order
     PREPARING = auto()  # its directory, artifacts, templates and image
+    AWAITING_DATA = auto()  # that a template reads
     SPAWNING = auto()  # a child that will wait at a gate
     RELEASING = auto()  # that child, whose identity is now stored
     RUNNING = auto()
@@ -29,7 +30,7 @@ class Wish(StrEnum):
     """What is wanted of a task, kept apart from what it is doing."""
 
     RUN = auto()
-    RESTART = auto()  # for an operator: uses no attempt
+    RESTART = auto()  # for an operator or a template: uses no attempt
     REPLACE = auto()  # for a failing check: uses an attempt, skips the shutdown_delay
     RERUN = auto()  # with all the other tasks, in lifecycle order
     END = auto()  # never start again; its turn to be stopped is still to come
@@ -58,12 +59,14 @@ class Task(NamedTuple):
     set_up: bool = False
     failed: bool = False
     sweep_failed: bool = False  # while SWEEPING: its history says so
+    changes: tuple[ChangeRule, ...] = ()  # of templates, while their splay runs
 
 
 class Stage(StrEnum):
     """Where an allocation is."""
 
     QUEUED = auto()  # behind the allocation that it replaces
+    MIGRATING = auto()  # the data of that allocation
     SETTING_UP = auto()  # its own network
     PRESTART = auto()
     MAIN = auto()

@@ -36,6 +36,13 @@ def has_run(task: Task) -> bool:
     return task.outcome in (Outcome.SUCCEEDED, Outcome.CRASHED)
 
 
+def awaits_migration(entry: Entry) -> bool:
+    """Whether it has yet to take over the data of the allocation that it replaces."""
+    allocation = entry.allocation
+    is_early = allocation is not None and allocation.phase in (Stage.QUEUED, Stage.MIGRATING)
+    return bool(allocation and is_early and allocation.spec.is_sticky)
+
+
 def client_status(entry: Entry) -> ClientStatus:
     """It is terminal only once every task, poststop included, is dead, and its network gone."""
     allocation = entry.allocation

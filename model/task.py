@@ -8,9 +8,10 @@ from .invariants import Invariant
 from .states import Phase, Task
 from .table import OTHERWISE, STAY, Table, ignore, move, refuse, section
 
-(WAITING, PREPARING, SPAWNING, RELEASING, RUNNING, DRAINING, SIGNALLED, KILLING, SWEEPING,
- BACKOFF, HELD, PROBING, DEAD) = Phase  # fmt: skip
+(WAITING, PREPARING, AWAITING_DATA, SPAWNING, RELEASING, RUNNING, DRAINING, SIGNALLED, KILLING,
+ SWEEPING, BACKOFF, HELD, PROBING, DEAD) = Phase  # fmt: skip
 
+STARTING = (PREPARING, AWAITING_DATA, SPAWNING)
 STOPPING = (DRAINING, SIGNALLED, KILLING)
 WITH_PROCESS = (RELEASING, RUNNING, *STOPPING)
 TIMERS = (On.BACKOFF_OVER, On.WINDOW_OVER, On.DELAY_OVER, On.KILL_TIMEOUT, On.PREPARE_TIMEOUT)
@@ -31,7 +32,8 @@ START = section(
          why="Without the allocation's network no task can run."),
     move(SPAWNING, On.SPAWNED, RELEASING, do=[a.save_identity, a.release],
          why="The program runs only once its identity is on disk."),
-    move(RELEASING, On.LAUNCHED, RUNNING, do=[a.save_start, n.note_started, a.register],
+    move(RELEASING, On.LAUNCHED, RUNNING,
+         do=[a.save_start, n.note_started, a.register, a.watch_templates],
          why="The program is running."),
     move((PREPARING, SPAWNING, RELEASING), On.START_FAILED, SWEEPING,
          do=[a.cancel_prepare_timeout, n.note_notice, a.keep_start_failure, a.sweep],
@@ -90,7 +92,7 @@ STOP = section(
     move((WAITING, BACKOFF, HELD), On.END, DEAD,
          do=[n.note_killing, a.cancel_backoff, a.close_window],
          why="With no process there is nothing to signal or to wait for."),
-    move((PREPARING, SPAWNING), On.END, SWEEPING,
+    move(STARTING, On.END, SWEEPING,
          do=[a.cancel_prepare_timeout, a.wish_end, a.keep_never_ran, a.sweep],
          why="A start in progress is abandoned."),
     move((*WITH_PROCESS, PROBING, SWEEPING), On.END, STAY, do=[a.wish_end],
@@ -127,14 +129,14 @@ REQUESTS = section(
          why="An operator's restart goes through the whole stop sequence."),
     move(SWEEPING, On.SWEPT, PREPARING, when=[g.restart_asked],
          do=[n.note_restarting_now, a.forget_run, a.prepare],
-         why="An operator's restart uses no attempt and has no restart delay."),
+         why="A restart for an operator or a template uses no attempt, and has no restart delay."),
     move((RUNNING, PROBING), On.UNHEALTHY, STAY, when=[g.undisturbed],
          do=[n.note_unhealthy, a.wish_replace],
          why="A check's restart only stores a wish, so it can never block."),
     move((*WITH_PROCESS, PROBING, SWEEPING), On.RESTART_ALL, STAY,
          do=[n.note_rerun_asked, a.wish_rerun, a.close_window],
          why="It goes down first, and then waits for its turn, with its attempts whole again."),
-    move((PREPARING, SPAWNING), On.RESTART_ALL, SWEEPING,
+    move(STARTING, On.RESTART_ALL, SWEEPING,
          do=[a.cancel_prepare_timeout, n.note_rerun_asked, a.wish_rerun, a.close_window,
              a.keep_never_ran, a.sweep],
          why="It must not start ahead of prestart tasks that are about to run again."),
@@ -164,12 +166,13 @@ RECOVERY = section(
          why="The engine is away, refused, or lost its answer. That is no exit, so it is asked."),
     move(PROBING, On.RESTORE, STAY, do=[a.probe],
          why="The last agent died before it had the answer."),
-    move((PREPARING, SPAWNING), On.RESTORE, SWEEPING,
+    move(STARTING, On.RESTORE, SWEEPING,
          do=[a.cancel_prepare_timeout, a.keep_never_ran, a.sweep],
          why="A gated child dies with the agent, but its cgroup or container may be left."),
     move(SWEEPING, On.RESTORE, STAY, do=[a.deregister, a.sweep],
          why="The sweep may have been cut short."),
-    move(PROBING, On.PROBED, RUNNING, when=[g.is_ours, g.was_running], do=[a.adopt, a.register],
+    move(PROBING, On.PROBED, RUNNING, when=[g.is_ours, g.was_running],
+         do=[a.adopt, a.register, a.watch_templates],
          why="It is the same process: take it back, with no event."),
     move(PROBING, On.PROBED, DRAINING, when=[g.is_ours, g.was_draining],
          do=[a.adopt, a.deregister, a.count_shutdown_delay],
@@ -183,7 +186,8 @@ RECOVERY = section(
          do=[n.note_terminated, a.keep_exit, a.cancel_deadlines, a.deregister, a.sweep],
          why="Ours has ended. Whoever has its PID or the keeper's address now is left alone."),
     move(PROBING, On.PROBED, RUNNING, when=[g.was_releasing, g.passed_gate, g.is_ours],
-         unless=[g.launch_failed], do=[a.save_start, a.adopt, n.note_started, a.register],
+         unless=[g.launch_failed],
+         do=[a.save_start, a.adopt, n.note_started, a.register, a.watch_templates],
          why="It was launched, and word of that was lost."),
     move(PROBING, On.PROBED, SWEEPING, when=[g.was_releasing, g.passed_gate],
          unless=[g.launch_failed, g.is_ours],
@@ -204,6 +208,32 @@ RECOVERY = section(
     ignore(OTHERWISE, (On.RESTORE, On.PROBED, On.KEEPER_LOST, On.CANNOT_TELL),
            why="It has no process to find or to keep. Its timers are stored, and stand."),
 )
+
+TEMPLATES = section(
+    "templates",
+    move(PREPARING, On.DATA_MISSING, AWAITING_DATA,
+         do=[a.cancel_prepare_timeout, n.note_notice, a.await_data],
+         why="It says what it waits for. That is no failure, so the wait has no deadline."),
+    move(AWAITING_DATA, On.DATA_ARRIVED, PREPARING, do=[a.prepare],
+         why="Its templates can be rendered now."),
+    move(RUNNING, On.TEMPLATE_CHANGED, STAY, when=[g.undisturbed, g.change_matters],
+         do=[a.arm_splay, a.keep_changes],
+         why="Changes gather for the splay, so that many tasks do not answer one change at once."),
+    move(RUNNING, On.SPLAY_OVER, STAY, when=[g.undisturbed, g.change_restarts],
+         do=[n.note_template_restart, a.wish_restart],
+         why="The restart goes through the whole stop sequence, and stands for any signal too."),
+    move(RUNNING, On.SPLAY_OVER, STAY, when=[g.undisturbed], unless=[g.change_restarts],
+         do=[n.note_template_signals, a.send_change_signals, a.forget_changes],
+         why="It gets each change_signal once."),
+    move(PROBING, On.SPLAY_OVER, STAY, do=[a.forget_changes],
+         why="It may have ended. If it proves to be running, the host tells of the change again."),
+    ignore(OTHERWISE, (On.TEMPLATE_CHANGED, On.SPLAY_OVER),
+           why="The mode is noop, or it is not running as it was. A next run reads the new file."),
+    ignore(OTHERWISE, (On.DATA_MISSING, On.DATA_ARRIVED),
+           why="A late answer about a preparation that was cut short."),
+)
 # fmt: on
 
-TASK: Table[Task, Event] = Table("task", Phase, [DEAD], START + EXIT + STOP + REQUESTS + RECOVERY)
+TASK: Table[Task, Event] = Table(
+    "task", Phase, [DEAD], START + EXIT + STOP + REQUESTS + RECOVERY + TEMPLATES
+)

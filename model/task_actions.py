@@ -3,6 +3,7 @@
 from .effects import (
     Adopt,
     Arm,
+    AwaitData,
     Countdown,
     Deregister,
     Disarm,
@@ -13,10 +14,12 @@ from .effects import (
     Signal,
     Spawn,
     Sweep,
+    WatchTemplates,
 )
 from .events import On
+from .specs import ChangeMode
 from .states import Outcome, Phase, Wish
-from .task_guards import TaskTurn
+from .task_guards import TaskTurn, change_signals
 from .task_notes import backoff_delay
 
 
@@ -89,6 +92,7 @@ def sweep(t: TaskTurn) -> None:
 
 def forget_run(t: TaskTurn) -> None:
     t.state = t.state._replace(process=None, outcome=None, wish=Wish.RUN, sweep_failed=False)
+    forget_changes(t)
 
 
 def open_window(t: TaskTurn) -> None:
@@ -193,3 +197,39 @@ def probe(t: TaskTurn) -> None:
 
 def adopt(t: TaskTurn) -> None:
     t.emit(Adopt(t.state.spec.name))
+
+
+def await_data(t: TaskTurn) -> None:
+    """Ask for `data_arrived`."""
+    t.emit(AwaitData(t.state.spec.name))
+
+
+def watch_templates(t: TaskTurn) -> None:
+    """Have the host keep its templates up to date, if any follows data."""
+    if t.state.spec.templates:
+        t.emit(WatchTemplates(t.state.spec.name))
+
+
+def arm_splay(t: TaskTurn) -> None:
+    """Set the timer to a random part of the longest `splay`, unless it is running."""
+    if not t.state.changes:
+        splay = max(rule.splay for rule in t.event.changes if rule.mode is not ChangeMode.NOOP)
+        t.emit(Arm(t.state.spec.name, timer=On.SPLAY_OVER, duration=splay * (1 - t.event.jitter)))
+
+
+def keep_changes(t: TaskTurn) -> None:
+    """Remember what the changed templates call for."""
+    t.state = t.state._replace(changes=tuple(sorted({*t.state.changes, *t.event.changes})))
+
+
+def send_change_signals(t: TaskTurn) -> None:
+    """Send the `change_signal` of each changed template."""
+    name = t.state.spec.name
+    t.emit(*(Signal(name, name=signal, for_change=True) for signal in change_signals(t.state)))
+
+
+def forget_changes(t: TaskTurn) -> None:
+    """Forget the changed templates, and cancel their splay."""
+    if t.state.changes:
+        t.state = t.state._replace(changes=())
+        t.emit(Disarm(t.state.spec.name, timer=On.SPLAY_OVER))

@@ -2,7 +2,7 @@
 
 from .events import Container, Event, Identity
 from .identity import is_same_container, is_same_process
-from .specs import Mode
+from .specs import ChangeMode, Mode
 from .states import Outcome, Phase, Task, Wish
 from .table import Turn
 
@@ -111,3 +111,17 @@ def has_attempts_left(t: TaskTurn) -> bool:
 def mode_is_delay(t: TaskTurn) -> bool:
     policy = t.state.spec.restart
     return policy.mode is Mode.DELAY and policy.attempts > 0
+
+
+def change_matters(t: TaskTurn) -> bool:
+    """The `change_mode` of some template that changed is not `noop`."""
+    return any(rule.mode is not ChangeMode.NOOP for rule in t.event.changes)
+
+
+def change_restarts(t: TaskTurn) -> bool:
+    """The `change_mode` of some template that changed within the splay is `restart`."""
+    return any(rule.mode is ChangeMode.RESTART for rule in t.state.changes)
+
+
+def change_signals(task: Task) -> list[str]:
+    return sorted({rule.signal for rule in task.changes if rule.mode is ChangeMode.SIGNAL})

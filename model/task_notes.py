@@ -7,7 +7,7 @@ from .effects import Note
 from .events import EventType, Exit, RestartCause
 from .states import Outcome, Wish
 from .status import has_run
-from .task_guards import TaskTurn
+from .task_guards import TaskTurn, change_signals
 
 UNKNOWN_EXIT = "exit status unknown: the keeper or the machine died before recording it"
 UNKNOWN_CONTAINER_EXIT = "exit status unknown: the container engine has no record of it"
@@ -19,6 +19,7 @@ RESTART_REASONS = {
     RestartCause.RUNNING_TASKS: "User requested running tasks to restart",
     RestartCause.ALL_TASKS: "User requested all tasks to restart",
     RestartCause.CHECK: 'healthcheck: check "{check}" unhealthy',
+    RestartCause.TEMPLATE: "Template with change_mode restart re-rendered",
 }
 MAX_JITTER = 0.25
 
@@ -141,6 +142,18 @@ def note_unhealthy(t: TaskTurn) -> None:
 
 def note_signaling(t: TaskTurn) -> None:
     _note(t, EventType.SIGNALING, "Task being sent a signal", subject=t.event.text)
+
+
+def note_template_restart(t: TaskTurn) -> None:
+    """Record `Restart Signaled`, for a template."""
+    _note_restart_signaled(t, RestartCause.TEMPLATE)
+
+
+def note_template_signals(t: TaskTurn) -> None:
+    """Record `Signaling`, for each `change_signal`."""
+    for signal in change_signals(t.state):
+        message = "Template re-rendered"
+        _note(t, EventType.SIGNALING, message, subject=signal, cause=RestartCause.TEMPLATE)
 
 
 def note_killing(t: TaskTurn) -> None:

@@ -12,6 +12,7 @@ from . import effects as fx
 from .events import Event, On
 from .machine import StepFunction
 from .states import Entry
+from .status import awaits_migration
 
 K = TypeVar("K", bound=Hashable)
 
@@ -105,12 +106,17 @@ class Allocations(Protocol[K]):
     def holds(self, alloc: K) -> bool:
         """Whether it is stored, as more than a tombstone."""
 
+    def expects_replacement(self, alloc: K) -> bool:
+        """Whether the control plane will place another in its stead, which needs its data."""
+
 
 class AgentMemory(NamedTuple, Generic[K]):
     """What an agent knows beyond its store. The next one learns it again from its restores."""
 
     finished: tuple[tuple[K, bool], ...] = ()  # oldest first; whether it is being collected
     waiting: tuple[tuple[K, K], ...] = ()  # an allocation, and the one that it replaces
+    migrating: tuple[tuple[K, K], ...] = ()  # likewise, while it has yet to take over the data
+    unremoved: tuple[K, ...] = ()  # collected, but the directory still holds such data
 
 
 class PlannedAct(NamedTuple, Generic[K]):
@@ -142,9 +148,14 @@ def take_turn(
         events.setdefault(alloc, []).append(event)
     decisions = {alloc: node.decide(alloc, tuple(theirs)) for alloc, theirs in events.items()}
     finished, waiting = dict(memory.finished), dict(memory.waiting)
+    migrating = dict(memory.migrating)
     for alloc, decision in decisions.items():
         if decision.entry.allocation is None:
             finished.pop(alloc, None)
+        if awaits_migration(decision.entry) and (previous := node.previous(alloc)) is not None:
+            migrating[alloc] = previous
+        else:
+            migrating.pop(alloc, None)
 
     def holds(alloc: K) -> bool:
         decision = decisions.get(alloc)
@@ -155,12 +166,22 @@ def take_turn(
         for alloc, decision in decisions.items()
         for planned in _planned(alloc, decision, node.previous, holds, finished, waiting)
     ]
-    oldest = islice(finished.items(), max(0, len(finished) - max_finished))
+    acts += (PlannedAct(alloc, fx.Remove()) for alloc in memory.unremoved)
+    needed = set(migrating.values())
+    put_off = [each for each in acts if type(each.act) is fx.Remove and each.alloc in needed]
+    acts = [each for each in acts if each not in put_off]
+    spare = (each for each in finished.items() if not node.expects_replacement(each[0]))
+    oldest = islice(spare, max(0, len(finished) - max_finished))
     collect = [alloc for alloc, is_collected in oldest if not is_collected]
     finished.update(dict.fromkeys(collect, True))
     answers = {alloc: iter(decision.refusals) for alloc, decision in decisions.items()}
     refusals = [next(answers[alloc]) for alloc, _ in inputs]
-    remembered = AgentMemory(tuple(finished.items()), tuple(waiting.items()))
+    remembered = AgentMemory(
+        tuple(finished.items()),
+        tuple(waiting.items()),
+        tuple(migrating.items()),
+        tuple(each.alloc for each in put_off),
+    )
     return AgentTurn(decisions, acts, collect, refusals, remembered)
 
 

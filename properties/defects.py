@@ -1,4 +1,4 @@
-"""Nine of Nomad's real bugs, each put back by replacing a few rows of the sound machine."""
+"""Ten of Nomad's real bugs, each put back by replacing a few rows of the sound machine."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,8 +10,8 @@ from ..model import task_actions as a
 from ..model import task_guards as g
 from ..model import task_notes as n
 from ..model.allocation_rules import AllocationTurn
-from ..model.effects import Bury
-from ..model.events import Answer, ClientStatus, Exit, On
+from ..model.effects import Bury, Note
+from ..model.events import Answer, ClientStatus, EventType, Exit, On
 from ..model.invariants import Invariant
 from ..model.machine import SOUND, Machine
 from ..model.node_rules import NodeTurn
@@ -105,6 +105,43 @@ def _hung_pull() -> Machine:
     timeout = SOUND.task.find(Phase.PREPARING, On.PREPARE_TIMEOUT)
     why = "Nothing ends a pull that has stopped answering."
     return SOUND.replacing(timeout, timeout.but(to=STAY, do=[], why=why))
+
+
+def forget_run_but_not_changes(t: TaskTurn) -> None:
+    changes, t.state = t.state.changes, t.state._replace(changes=())
+    a.forget_run(t)
+    t.state = t.state._replace(changes=changes)
+
+
+def note_signal_failed(t: TaskTurn) -> None:
+    signals = " ".join(g.change_signals(t.state))
+    message = f"Template failed to send signals [{signals}]: Task not running"
+    t.emit(Note(t.state.spec.name, type=EventType.KILLING, message=message, fails=True))
+
+
+def only_signals_changed(t: TaskTurn) -> bool:
+    return bool(t.state.changes) and not g.change_restarts(t)
+
+
+def _template_signal() -> Machine:
+    backoff = SOUND.task.find(Phase.SWEEPING, On.SWEPT, to=Phase.BACKOFF)
+    keeps = backoff.but(
+        when=[*backoff.when, only_signals_changed],
+        do=[*backoff.do[:-1], forget_run_but_not_changes],
+        why="The template runner knows nothing of the task's runs.",
+    )
+    fails = move(
+        Phase.BACKOFF,
+        On.SPLAY_OVER,
+        Phase.DEAD,
+        do=[note_signal_failed, a.fail, a.cancel_backoff, a.forget_run, a.close_window],
+        why="A signal that cannot be sent is an error, and any error fails the task.",
+    )
+    machine = SOUND.replacing(backoff, keeps, backoff.but(unless=[only_signals_changed]), fails)
+    for event in (On.BACKOFF_OVER, On.END, On.RESTART_ALL):
+        leaves = SOUND.task.find(Phase.BACKOFF, event)
+        machine = machine.replacing(leaves, leaves.but(do=[*leaves.do, a.forget_changes]))
+    return machine
 
 
 def killed_from_outside(t: TaskTurn) -> bool:
@@ -226,5 +263,8 @@ DEFECTS = {defect.name: defect for defect in (
     Defect("hung-pull", 24955,
            "A pull that never answers keeps the task pending for ever.",
            Invariant.START_COMPLETES, _hung_pull),
+    Defect("template-signal", 5459,
+           "A template's change_signal fails a task that is waiting for its restart.",
+           Invariant.JUSTIFIED_STOP, _template_signal),
 )}
 # fmt: on

@@ -75,6 +75,7 @@ def _longest_wait(placements: Sequence[Placement]) -> int:
             + sum(
                 task.shutdown_delay
                 + task.prepare_timeout
+                + max((rule.splay for rule in task.templates), default=0)
                 + task.kill_timeout
                 + task.restart.interval
                 + 2 * task.restart.delay

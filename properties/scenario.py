@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from ..formats.errors import InputError
-from ..model.specs import GroupSpec, Mode, RestartPolicy, Role, TaskSpec
+from ..model.specs import ChangeMode, ChangeRule, GroupSpec, Mode, RestartPolicy, Role, TaskSpec
 from .steps import NODE_WIDE, SETTINGS, Do, Placement, Step
 
 FORMAT_VERSION = 2
@@ -20,7 +20,8 @@ _SINCE_VERSION_2 = frozenset(
         *SETTINGS, Do.OOM_AT_GATE, Do.FAIL_SWEEP, Do.FAIL_REMOVAL, Do.HANG_PREPARATION,
         Do.FAIL_TEARDOWN, Do.ENGINE_AWAY, Do.ENGINE_BACK, Do.RESTART_ENGINE, Do.LOSE_ANSWER,
         Do.REFUSE_KILL, Do.OOM_KILL_CHILD, Do.START_CONTAINER, Do.REMOVE_CONTAINER,
-        "in_container", "prepare_timeout", "has_network", "setup_timeout",
+        Do.FAIL_MIGRATION, Do.CHANGE_DATA, Do.REMOVE_DATA, Do.DATA_BACK,
+        "in_container", "prepare_timeout", "has_network", "setup_timeout", "templates", "is_sticky",
     )
 )  # fmt: skip
 
@@ -95,7 +96,9 @@ def _lines(key: str, items: list[dict[str, Any]]) -> str:
 def _placement_json(placement: Placement) -> dict[str, Any]:
     group, ports = placement.group, dict(placement.ports)
     tasks = [
-        task._asdict() | {"restart": task.restart._asdict(), "port": ports.get(task.name)}
+        task._asdict()
+        | {"restart": task.restart._asdict(), "port": ports.get(task.name)}
+        | {"templates": [rule._asdict() for rule in task.templates]}
         for task in group.tasks
     ]
     fields = group._asdict() | {"id": placement.id, "previous": placement.previous, "tasks": tasks}
@@ -118,6 +121,18 @@ class _Restart(_Part):
     mode: Mode = Mode.FAIL
 
 
+class _Template(_Part):
+    mode: ChangeMode
+    signal: Literal["", "SIGUSR1", "SIGUSR2"] = ""  # No stop and no operator sends these.
+    splay: _Seconds = 5
+
+    @model_validator(mode="after")
+    def _signal_fits_mode(self) -> Self:
+        if bool(self.signal) != (self.mode is ChangeMode.SIGNAL):
+            raise ValueError("a template has a signal if its mode is signal, and only then")
+        return self
+
+
 class _Task(_Part):
     name: _Name
     role: Role = Role.MAIN
@@ -131,11 +146,14 @@ class _Task(_Part):
     has_artifacts: bool = False
     in_container: bool = False
     prepare_timeout: _Seconds = 0
+    templates: Annotated[list[_Template], Field(max_length=16)] = []
     port: Annotated[int, Field(ge=0, le=99)] | None = None
 
     def spec(self) -> TaskSpec:
-        fields = self.model_dump(exclude={"port", "restart"})
-        return TaskSpec(restart=RestartPolicy(**self.restart.model_dump()), **fields)
+        fields = self.model_dump(exclude={"port"})
+        fields["restart"] = RestartPolicy(**fields["restart"])
+        fields["templates"] = tuple(ChangeRule(**rule) for rule in fields["templates"])
+        return TaskSpec(**fields)
 
 
 class _Allocation(_Part):
@@ -145,6 +163,7 @@ class _Allocation(_Part):
     stop_after_disconnect: _Positive | None = None
     has_network: bool = False
     setup_timeout: _Positive = 300
+    is_sticky: bool = False
     tasks: Annotated[list[_Task], Field(min_length=1, max_length=16)]
 
     def placement(self) -> Placement:

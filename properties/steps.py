@@ -43,6 +43,7 @@ class Do(StrEnum):
     FREE_DISK = auto()
     SERVERS_BACK = auto()
     ENGINE_BACK = auto()  # with its containers
+    DATA_BACK = auto()
     # Settings of the node.
     HIDE_INODES = auto()  # of new processes, as before Linux 6.9
     SET_JITTER = auto()  # the value is the agent's next draws, in percent
@@ -68,6 +69,9 @@ class Do(StrEnum):
     SERVERS_AWAY = auto()
     FILL_DISK = auto()
     FAIL_TEARDOWN = auto()  # the next one of the allocation's network
+    FAIL_MIGRATION = auto()  # of sticky data
+    CHANGE_DATA = auto()  # that a template reads; the value is its position among the task's
+    REMOVE_DATA = auto()  # that all templates read
     # Faults of a container engine.
     ENGINE_AWAY = auto()
     RESTART_ENGINE = auto()  # it is back at once, and has killed its containers
@@ -119,6 +123,9 @@ FAULTS = {
     Do.FILL_DISK: "failed-write",
     Do.HANG_PREPARATION: "hung-preparation",
     Do.FAIL_TEARDOWN: "failed-teardown",
+    Do.FAIL_MIGRATION: "failed-migration",
+    Do.CHANGE_DATA: "changed-data",
+    Do.REMOVE_DATA: "missing-data",
     Do.ENGINE_AWAY: "engine-away",
     Do.RESTART_ENGINE: "engine-restart",
     Do.LOSE_ANSWER: "lost-answer",
@@ -129,19 +136,9 @@ FAULTS = {
 }
 FAULT_NAMES = tuple(dict.fromkeys(FAULTS.values()))
 
-MENDS = (Do.START_AGENT, Do.FREE_DISK, Do.SERVERS_BACK, Do.ENGINE_BACK)
+MENDS = (Do.START_AGENT, Do.FREE_DISK, Do.SERVERS_BACK, Do.ENGINE_BACK, Do.DATA_BACK)
 
-PROGRESS = (
-    Do.START_AGENT,
-    Do.FREE_DISK,
-    Do.SERVERS_BACK,
-    Do.ENGINE_BACK,
-    Do.FIRE,
-    Do.SYNC,
-    Do.DELIVER,
-    Do.DIE,
-    Do.WAIT,
-)
+PROGRESS = (*MENDS, Do.FIRE, Do.SYNC, Do.DELIVER, Do.DIE, Do.WAIT)
 
 SETTINGS = (Do.HIDE_INODES, Do.SET_JITTER, Do.SET_MAX_FINISHED)
 
@@ -163,6 +160,8 @@ NODE_WIDE = frozenset(
         Do.ENGINE_AWAY,
         Do.ENGINE_BACK,
         Do.RESTART_ENGINE,
+        Do.REMOVE_DATA,
+        Do.DATA_BACK,
     )
 )
 """The steps that name no allocation."""

@@ -17,7 +17,6 @@ _NOT_PLACED = "servers never place this group on an allocward node"
 _NOTES = {
     **{name: f"{name} has no effect on a single node" for name in _ABOUT_A_CLUSTER},
     "update": "update has no effect: changed tasks are all stopped, then replaced",
-    "sticky": "sticky has no effect: a replacement gets new directories",
     "access_mode": "access_mode has no effect here: allocations share a host volume freely",
     "attachment_mode": "attachment_mode has no effect here",
     "change_script": "change_script never runs: nothing makes a template change",
@@ -28,7 +27,7 @@ _NOTES = {
     "vault_token": "vault_token has no effect, and is not stored",
 }
 # Later settings that need no note: they ask for what happens anyway, or else are refused.
-_WITHOUT_NOTE = ("chown", "once", "insecure", "numa")
+_WITHOUT_NOTE = ("chown", "once", "insecure", "numa", "sticky")
 _FILLED_IN = ("default", ["nomadproject.io"])  # by servers, as `nomad job inspect` shows
 _CHANGE_MODES = ("noop", "restart", "signal", "script")
 # Floors that protect a cluster's servers. One node can do without them.
@@ -41,7 +40,7 @@ _NOMAD_FLOORS = {
 def add_notes(job: Located, findings: Findings) -> None:
     for name, block, fields in blocks(job):
         for field in fields:
-            if (name, field.name) == ("volume", "sticky"):  # It keeps a group to its node.
+            if (name, field.name) == ("ephemeral_disk", "migrate"):  # not the group's block
                 continue
             if field.key in block.places and (note := _note_on(field, block.get(field.key))):
                 findings.note(block.places[field.key], note)

@@ -134,9 +134,6 @@ def _job_as_allocated(whole: WholeAllocation, jobs: Jobs) -> Job:
 
 
 def _refuse_what_would_be_lost(sent_job: Message, group: Group) -> None:
-    disk = group.ephemeral_disk
-    if disk.sticky or disk.migrate:  # Run without it, each update would silently lose the data.
-        raise NotImplementedError("sticky or migrate in ephemeral_disk")
     for _, service in without_address(group):  # Others would be sent to the wrong address.
         mode = f'address_mode = "{service.address_mode}"'
         raise NotImplementedError(f'{mode} in service "{service.name}"')

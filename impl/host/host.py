@@ -3,8 +3,6 @@
 Whatever an act raises, it ends in its answer for a failure, or is tried again until it works.
 """
 
-import asyncio
-import logging
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
@@ -15,19 +13,13 @@ from ..descriptors import Descriptors
 from ..drivers.protocol import Driver
 from ..network.lifetime import NetworkMaker
 from ..ports import CheckResult, Held, Post, Usage
-from ..prepare.errors import reason
 from ..prepare.layout import alloc_dir
-from ..prepare.removal import remove_alloc_dir
 from ..prepare.services import resolve_services
 from ..retries import Retries
-from ..threads import in_thread_or_here
 from .checks import Checks
+from .directories import Directories
 from .networks import Networks
 from .runs import TaskRuns, task_of
-
-MAX_REMOVALS = 4
-
-log = logging.getLogger("allocward")
 
 
 class NodeHost:
@@ -41,14 +33,14 @@ class NodeHost:
     ) -> None:
         self.node = node
         self.check_listeners: list[Callable[[str], None]] = []
-        self.removal_failures: dict[str, str] = {}
         self.runs = TaskRuns(post, data_dir, descriptors, drivers)
+        self._directories = Directories(post, data_dir, self.runs.jobs)
+        self.removal_failures = self._directories.removal_failures
         self._networks = Networks(post, NetworkMaker(data_dir, node.offers))
         self.runs.mend_network = lambda assignment: self._networks.mend(assignment, self.node)
         self._post, self._data_dir, self._drivers = post, data_dir, drivers.values()
         self._checks = Checks(self._unhealthy, self._checks_changed, descriptors.for_checks)
         self._registrations = Retries("checks")
-        self._removals = asyncio.Semaphore(MAX_REMOVALS)
 
     async def start(self) -> None:
         for driver in self._drivers:
@@ -71,8 +63,9 @@ class NodeHost:
                 self._registrations.cancel(_registering(held.id, act.task))
                 self._checks.deregister(held.id, act.task)
             case fx.Remove():
-                self.removal_failures.pop(held.id, None)
-                self.runs.jobs.start(self._remove(held.id))
+                self._directories.remove(held.id)
+            case fx.MoveData() if held.assignment:
+                self._directories.migrate(held.assignment)
             case fx.SetUp() if held.assignment:
                 self._networks.set_up(held.assignment, self.node)
             case fx.TearDown() if held.assignment:
@@ -101,18 +94,6 @@ class NodeHost:
 
     def check_results(self, alloc_id: str) -> list[CheckResult]:
         return self._checks.results(alloc_id)
-
-    async def _remove(self, alloc_id: str) -> None:
-        directory = alloc_dir(self._data_dir, alloc_id)
-        try:
-            async with self._removals:
-                await in_thread_or_here(lambda: remove_alloc_dir(directory))
-        except Exception as error:
-            log.warning("allocation %s is not collected: %s", alloc_id[:8], reason(error))
-            self.removal_failures[alloc_id] = reason(error)
-            self._post(alloc_id, Event(On.REMOVAL_FAILED))
-        else:
-            self._post(alloc_id, Event(On.REMOVED))
 
     def _register(self, held: Held, name: str | None) -> None:
         what = _registering(held.id, name)

@@ -89,7 +89,9 @@ def _allocation(allocation: Allocation | None) -> dict[str, Any] | None:
     if allocation is None:
         return None
     tasks = [
-        task._asdict() | {"spec": _plain_spec(task.spec), "process": plain(task.process)}
+        task._asdict()
+        | {"spec": _plain_spec(task.spec), "process": plain(task.process)}
+        | {"changes": plain(task.changes)}
         for task in allocation.tasks
     ]
     # The group's spec repeats those of its tasks, which are stored once.

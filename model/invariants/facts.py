@@ -6,6 +6,7 @@ Facts are tuples, to hash quickly. Each ends in a tag, so that two kinds never c
 from typing import NamedTuple
 
 from ..events import ClientStatus, EventType, Exit, On, RestartCause
+from ..specs import ChangeRule
 from ..status import TaskState
 
 _START_FAILURES = (
@@ -76,7 +77,16 @@ class Explained(NamedTuple):
     """Its host said why the task is held up."""
 
     task: str
+    by_template: bool = False
     tag: str = "explained"
+
+
+class ChangeReported(NamedTuple):
+    """Its host said that it has rendered templates of the task anew."""
+
+    task: str
+    changes: tuple[ChangeRule, ...]
+    tag: str = "change reported"
 
 
 class SetupAnswered(NamedTuple):
@@ -106,7 +116,7 @@ class Recorded(NamedTuple):
     type: EventType
     message: str = ""  # only to be shown: no monitor may depend on a wording
     exit: Exit | None = None
-    cause: RestartCause | None = None  # of Restart Signaled
+    cause: RestartCause | None = None  # of Restart Signaled, or of a template's Signaling
     tag: str = "recorded"
 
     @property
@@ -160,6 +170,26 @@ class Preparing(NamedTuple):
     task: str | None
     begins: bool
     tag: str = "preparing"
+
+
+class Rendered(NamedTuple):
+    """It had the task's templates rendered for a new run, from the data as it is."""
+
+    task: str
+    tag: str = "rendered"
+
+
+class Migrated(NamedTuple):
+    """It had the data of the allocation that this one replaces moved here."""
+
+    beside_previous: bool = False  # A process of that allocation is alive.
+    tag: str = "migrated"
+
+
+class PreviousRemoved(NamedTuple):
+    """It had the directory of the allocation that this sticky one replaces deleted."""
+
+    tag: str = "previous removed"
 
 
 class NetworkRemoved(NamedTuple):
@@ -218,8 +248,22 @@ class SetupFailed(NamedTuple):
     tag: str = "setup failed"
 
 
+class MigrationFailed(NamedTuple):
+    """Not all of the data has come after all."""
+
+    tag: str = "migration failed"
+
+
+class DataChanged(NamedTuple):
+    """What one of the task's templates was rendered from is no longer so."""
+
+    task: str
+    rule: ChangeRule
+    tag: str = "data changed"
+
+
 class Stalled(NamedTuple):
-    """Whether the host now waits on an engine or a download for this task, and cannot act on it."""
+    """Whether the host now waits on an engine, a download or data, and cannot act on the task."""
 
     task: str
     is_stalled: bool
@@ -283,9 +327,10 @@ class KeeperDied(NamedTuple):
 
 Fact = (
     Offered | Omitted | Asked | Contact | JitterSet | SweepFailed | RemovalFailed
-    | SignalConfirmed | Explained | SetupAnswered
+    | SignalConfirmed | Explained | ChangeReported | SetupAnswered
     | Accepted | Recorded | Rewritten | Erased | Registered | Deregistered | Counting | Adopted
-    | Preparing | NetworkRemoved | Removed | Reported | TurnEnded
+    | Preparing | Rendered | Migrated | PreviousRemoved | NetworkRemoved
+    | Removed | Reported | TurnEnded
     | Started | StartFailed | Exited | Signalled | ChildrenKilled | StrangerMet | Waited
-    | SetupFailed | Stalled | StatusLost | AgentDied | KeeperDied
+    | SetupFailed | MigrationFailed | DataChanged | Stalled | StatusLost | AgentDied | KeeperDied
 )  # fmt: skip

@@ -6,7 +6,7 @@ from .definition import Definition, Messages
 from .state import MonitorState, may_have_granted
 
 invariant = Definition(
-    "Only a finished allocation is collected.",
+    "Only a finished allocation is collected, and not while its replacement waits for its data.",
     hazard="collection was asked for too soon",
 )
 
@@ -36,3 +36,9 @@ def only_the_finished_are_collected(state: MonitorState, fact: f.Fact) -> Messag
             yield "an allocation was collected, and nobody had asked for that"
         case f.TurnEnded() if state.removed and not state.finished:
             yield "an allocation was collected before it had finished"
+
+
+@invariant.monitor(f.PreviousRemoved)
+def awaited_data_is_kept(state: MonitorState, fact: f.PreviousRemoved) -> Messages:
+    if state.lacks_data:
+        yield "the allocation that it replaces was collected before its data had been moved"

@@ -30,6 +30,7 @@ class Told(NamedTuple):
     sweep_failure: bool = False
     owes_sweep_failure: bool = False
     owes_explanation: bool = False
+    owes_missing: bool = False  # what a template waits for, for as long as it does
     owes_killed: bool = False  # Terminated followed Killing, and Killed has not
 
 
@@ -37,7 +38,7 @@ told = invariant.task_memory(Told())
 owes_reconnected = invariant.allocation_memory(False)
 
 
-@told.after(f.Recorded, f.SweepFailed, f.Explained, f.Reported)
+@told.after(f.Recorded, f.SweepFailed, f.Explained, f.Stalled, f.AgentDied, f.Reported)
 def _told(state: MonitorState, task: MonitoredTask, so_far: Told, fact: f.Fact) -> Told:
     match fact:
         case f.Recorded(type=EventType.TASK_SETUP):
@@ -54,6 +55,10 @@ def _told(state: MonitorState, task: MonitoredTask, so_far: Told, fact: f.Fact) 
             return so_far._replace(owes_killed=False)
         case f.SweepFailed():
             return so_far._replace(owes_sweep_failure=not so_far.sweep_failure)
+        case f.Explained(by_template=True):
+            return so_far._replace(owes_missing=task.stalled)
+        case f.Recorded(type=EventType.TEMPLATE) | f.Stalled(is_stalled=False) | f.AgentDied():
+            return so_far._replace(owes_missing=False)
         case f.Explained() if task.stalled:
             return so_far._replace(owes_explanation=True)
         case f.Recorded(type=EventType.DRIVER_MESSAGE) if so_far.owes_explanation:
@@ -123,14 +128,14 @@ def news_is_recorded_in_its_turn(state: MonitorState, fact: f.TurnEnded) -> Mess
     for task in state.tasks:
         if told.of(task).owes_sweep_failure:
             yield f"the sweep of {task.name} failed, and its history does not say so"
-        if told.of(task).owes_explanation:
+        if told.of(task).owes_explanation or told.of(task).owes_missing:
             yield f"{task.name} is held up, and its history does not say why"
 
 
 @invariant.monitor(f.Recorded)
 def a_group_that_ends_says_why(state: MonitorState, fact: f.Recorded) -> Messages:
     if fact.type is EventType.KILLING and not state.finished:
-        if not (state.told_to_stop or told.of(state.task(fact.task)).why):
+        if state.must_end and not (state.told_to_stop or told.of(state.task(fact.task)).why):
             yield f"{fact.task} is stopped with its group, and its history does not say why"
     elif fact.type in _WHY_GROUPS_END and fact.type is not (cause := _why_it_ends(state)):
         yield f"{fact.task} got the event {fact.type}, which hides {cause}"

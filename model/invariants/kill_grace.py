@@ -165,7 +165,7 @@ def no_signal_comes_early(state: MonitorState, fact: f.Signalled) -> Messages:
 def a_failing_group_is_withdrawn_first(state: MonitorState, fact: f.Signalled) -> Messages:
     if state.asked == f.Asked(On.UNHEALTHY) and state.registered and not state.must_end:
         stop = task_stop.of(state.task(fact.task))
-        if stop.unhealthy and stop.grace_left is None:
+        if stop.unhealthy and stop.grace_left is None and not state.is_change_signal(fact):
             yield f"{fact.task} got {fact.name} before the group's services were withdrawn"
 
 

@@ -33,6 +33,8 @@ def tasks_start_in_order(state: MonitorState, fact: f.Started) -> Messages:
         yield f"{fact.task} started while the allocation that it replaces was running"
     if fact.without_network:
         yield f"{fact.task} started without the network of its allocation"
+    if state.lacks_data:
+        yield f"{fact.task} started before the data of its allocation had been moved"
     if state.closing and role is not Role.POSTSTOP and not state.finished:
         yield f"{fact.task} started in a group that was ending"
     for other in state.before_poststop:
@@ -62,6 +64,15 @@ def tasks_stop_in_order(state: MonitorState, fact: f.Signalled) -> Messages:
     for other in state.before_poststop:
         if other.live and (other.spec.leader or (task.spec.sidecar and not other.spec.sidecar)):
             yield f"{fact.task} was signalled while {other.name}, which stops first, was running"
+
+
+@invariant.monitor(f.Migrated, f.Reported)
+def data_is_handed_on(state: MonitorState, fact: f.Fact) -> Messages:
+    match fact:
+        case f.Migrated() if fact.beside_previous or state.any_live:
+            yield "sticky data was moved while a task could write to it"
+        case f.Reported() if fact.status.is_terminal and state.lacks_data:
+            yield "the allocation finished without the sticky data that its replacement will need"
 
 
 @invariant.monitor(f.NetworkRemoved)

@@ -9,7 +9,7 @@ from . import Invariant
 from .definition import ALLOCATION_MEMORIES, TASK_MEMORIES, ByKind
 from .facts import Fact
 from .observing import observed
-from .state import MonitoredTask, MonitorState
+from .state import Migration, MonitoredTask, MonitorState
 
 REMEMBERED = 1 << 15
 """Random runs often repeat stretches of the runs before them."""
@@ -55,7 +55,7 @@ def initial_state(group: GroupSpec) -> MonitorState:
     )
     tasks = tuple(MonitoredTask(spec, of_task) for spec in group.tasks)
     timings = group.shutdown_delay, group.stop_after_disconnect, group.setup_timeout
-    return MonitorState(tasks, of_allocation, *timings)
+    return MonitorState(tasks, of_allocation, *timings, Migration.OWED if group.is_sticky else None)
 
 
 @lru_cache(REMEMBERED)

@@ -3,7 +3,7 @@
 from ..events import EventType, On, RestartCause
 from ..status import TaskState
 from . import facts as f
-from .state import End, MonitoredTask, MonitorState, ends_turn, less, may_have_granted
+from .state import End, Migration, MonitoredTask, MonitorState, ends_turn, less, may_have_granted
 
 
 def observed(state: MonitorState, fact: f.Fact) -> MonitorState:
@@ -15,7 +15,8 @@ def observed(state: MonitorState, fact: f.Fact) -> MonitorState:
         return state._replace(tasks=tasks)
     if fact.type is EventType.SETUP_FAILURE and state.setup_failed:
         tasks = tuple(t._replace(over=True, failed=True) if t.name == name else t for t in tasks)
-    if fact.type is EventType.SIGNALING and state.asked and state.asked.request is On.SIGNAL:
+    is_asked = state.asked is not None and state.asked.request is On.SIGNAL
+    if fact.type is EventType.SIGNALING and is_asked and fact.cause is None:
         state = state._replace(signal_recorded=True)
     return state._replace(tasks=tasks, received=True)
 
@@ -37,6 +38,10 @@ def _for_allocation(state: MonitorState, fact: f.Fact) -> MonitorState:
             return state._replace(setup_left=left, setup_failed=False)
         case f.SetupFailed():
             return state._replace(setup_failed=True)
+        case f.Migrated():
+            return state._replace(migration=None)
+        case f.MigrationFailed():
+            return state._replace(migration=Migration.FAILED)
         case f.Offered() if state.is_over_for(fact):
             return state._replace(finished=True)
         case f.Offered() if fact.wanted:

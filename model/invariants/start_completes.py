@@ -1,14 +1,16 @@
 """`start-completes`"""
 
-from ..events import On
-from ..specs import Role
+from typing import NamedTuple
+
+from ..events import On, RestartCause
+from ..specs import ChangeMode, ChangeRule, Role
 from ..status import TaskState
 from . import facts as f
 from .definition import Definition, Messages
-from .state import MonitoredTask, MonitorState
+from .state import MonitoredTask, MonitorState, less
 
 invariant = Definition(
-    "Wanted work starts, or fails with a reason.",
+    "Wanted work starts, or fails with a reason, and hears of each change to its templates.",
     hazard="a task could not be started",
 )
 
@@ -64,6 +66,68 @@ def no_preparation_outlasts_its_deadline(state: MonitorState, fact: f.Waited) ->
     for task in state.tasks:
         if fact.attended and task.prepare_left == 0:
             yield f"{task.name} still waits to be prepared, past the deadline"
+
+
+class Outdated(NamedTuple):
+    """The templates whose data has changed, and whose change the run has not been told of."""
+
+    rules: frozenset[ChangeRule] = frozenset()
+    due: float | None = None  # the end of the longest splay
+
+    @property
+    def is_counting(self) -> bool:
+        return self.due is not None
+
+
+outdated = invariant.task_memory(Outdated())
+
+
+@outdated.after(
+    f.DataChanged,
+    f.ChangeReported,
+    f.Recorded,
+    f.Signalled,
+    f.Waited,
+    f.Registered,
+    f.AgentDied,
+    f.Rendered,
+    f.Exited,
+)
+def _outdated(state: MonitorState, task: MonitoredTask, now: Outdated, fact: f.Fact) -> Outdated:
+    match fact:
+        case f.DataChanged() if fact.rule.mode is not ChangeMode.NOOP:
+            return now._replace(rules=now.rules | {fact.rule})
+        case f.ChangeReported() if now.due is None and now.rules.intersection(fact.changes):
+            return now._replace(due=max(rule.splay for rule in task.spec.templates))
+        case f.Signalled():
+            return now._replace(rules=frozenset(r for r in now.rules if r.signal != fact.name))
+        case f.Waited():
+            return now._replace(due=less(now.due, fact))
+        # Once a task is taken back, its host tells of the change again, and a new splay may begin.
+        case f.Recorded(cause=RestartCause.TEMPLATE) | f.Registered() | f.AgentDied():
+            return now._replace(due=None)
+        case f.Rendered() | f.Exited():
+            return Outdated()
+    return now
+
+
+def _is_kept_up_to_date(state: MonitorState, task: MonitoredTask) -> bool:
+    return task.live > 0 and (task.is_poststop or not state.must_end)
+
+
+@invariant.monitor(f.Waited)
+def no_change_outlasts_its_splay(state: MonitorState, fact: f.Waited) -> Messages:
+    for task in state.tasks:
+        is_reachable = fact.attended and not (task.stalled or task.down_for)
+        if outdated.of(task).due == 0 and is_reachable and _is_kept_up_to_date(state, task):
+            yield f"a template of {task.name} has changed, and its splay is over"
+
+
+@invariant.obligation
+def changes_are_answered(state: MonitorState) -> Messages:
+    for task in state.tasks:
+        if outdated.of(task).rules and _is_kept_up_to_date(state, task):
+            yield f"{task.name} runs on with a template whose data has changed"
 
 
 @invariant.obligation

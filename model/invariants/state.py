@@ -15,13 +15,18 @@ class End(StrEnum):
     FATAL = auto()  # a failed start that no retry can mend
 
 
+class Migration(StrEnum):
+    OWED = auto()
+    FAILED = auto()  # and owed unless the allocation is stopped
+
+
 class MonitoredTask(NamedTuple):
     spec: TaskSpec
     memories: tuple[Any, ...]  # of single invariants
     live: int = 0  # copies of its program
     shown: TaskState = TaskState.PENDING
     registered: bool = False
-    stalled: bool = False  # on an engine or a download
+    stalled: bool = False  # on an engine, a download or data
     prepare_left: float | None = None  # of its prepare_timeout
     # Since it arrived, or since all tasks were restarted:
     ran: bool = False
@@ -49,6 +54,7 @@ class MonitorState(NamedTuple):
     shutdown_delay: float  # of the group
     stop_after_disconnect: float | None
     setup_timeout: float
+    migration: Migration | None = None  # of the data of the allocation that it replaces
     accepted: int = 0  # the highest index of a copy that was stored, or that brought a stop
     wanted: bool = False
     received: bool = False
@@ -96,6 +102,12 @@ class MonitorState(NamedTuple):
         return self.collectable or (self.asked is not None and self.asked.request is On.COLLECT)
 
     @property
+    def lacks_data(self) -> bool:
+        """It is here and sticky, and has yet to take over the data."""
+        has_given_up = self.migration is Migration.FAILED and self.told_to_stop
+        return self.received and self.migration is not None and not has_given_up
+
+    @property
     def is_cut_off(self) -> bool:
         return bool(self.cut_off_left)
 
@@ -125,8 +137,11 @@ class MonitorState(NamedTuple):
             asked is not None and asked.signal == signal.name and asked.task in (None, signal.task)
         )
 
+    def is_change_signal(self, signal: f.Signalled) -> bool:
+        return any(rule.signal == signal.name for rule in self.task(signal.task).spec.templates)
+
     def is_stop_signal(self, signal: f.Signalled) -> bool:
-        return not signal.foreign and not self.is_asked_signal(signal)
+        return not (signal.foreign or self.is_asked_signal(signal) or self.is_change_signal(signal))
 
     def shows_dead(self, report: f.Reported, task: MonitoredTask) -> bool:
         return report.states[self.tasks.index(task)] is TaskState.DEAD

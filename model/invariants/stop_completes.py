@@ -86,7 +86,7 @@ def a_stop_cuts_preparations_short(state: MonitorState, fact: f.Waited) -> Messa
     if state.setup_left is not None:
         yield "the allocation has to stop, and still waits for its network"
     for task in state.before_poststop:
-        if task.prepare_left is not None:
+        if task.prepare_left is not None or (task.stalled and not task.spec.in_container):
             yield f"the allocation has to stop, and {task.name} still waits to be prepared"
 
 
@@ -101,5 +101,7 @@ def stops_end(state: MonitorState) -> Messages:
         task.is_poststop and (task.live or task.shown is TaskState.RUNNING) for task in state.tasks
     )
     known = state.wanted or state.told_to_stop
-    if known and not state.finished and not in_poststop and state.must_end:
+    # A sticky one hands the data on, so it ends only after the allocation that it replaces.
+    may_wait = in_poststop or (state.queued and state.lacks_data)
+    if known and not state.finished and not may_wait and state.must_end:
         yield "the allocation has to stop, and never finishes"

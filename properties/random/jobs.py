@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from hypothesis import strategies as st
 
-from ...model.specs import GroupSpec, Mode, RestartPolicy, Role, TaskSpec
+from ...model.specs import ChangeMode, ChangeRule, GroupSpec, Mode, RestartPolicy, Role, TaskSpec
 from ..steps import Placement
 
 PORT_POOL = 2
@@ -31,6 +31,12 @@ _EXTRAS = (
 )
 _SOME_EXTRAS = st.lists(st.sampled_from(_EXTRAS), max_size=3, unique=True)
 _PULL_SECONDS = _SETUP_SECONDS = 2
+_SIGNALS = ChangeRule(ChangeMode.SIGNAL, "SIGUSR1", splay=1)
+_TEMPLATES = (
+    (_SIGNALS,),
+    (_SIGNALS._replace(splay=2), ChangeRule(ChangeMode.RESTART, splay=1)),
+    (_SIGNALS, ChangeRule(ChangeMode.SIGNAL, "SIGUSR2", 0), ChangeRule(ChangeMode.NOOP)),
+)
 
 
 class Mix(NamedTuple):
@@ -38,11 +44,17 @@ class Mix(NamedTuple):
 
     in_container: tuple[bool, ...] = (False,)
     has_network: tuple[bool, ...] = (False,)
+    templates: tuple[tuple[ChangeRule, ...], ...] = ((),)
+    is_sticky: tuple[bool, ...] = (False,)
 
 
 PROCESSES = (Mix(),)
 CONTAINERS = (Mix((True,)),)
-EVERYTHING = (Mix(), Mix((True, True, False), (False, True)))
+EVERYTHING = (
+    Mix(),
+    Mix((True, True, False), (False, True)),
+    Mix((False, False, True), (False, False, True), _TEMPLATES, (True, False)),
+)
 
 
 @st.composite
@@ -57,6 +69,7 @@ def placements(draw: st.DrawFn, mixes: Sequence[Mix]) -> tuple[Placement, ...]:
             restart, kill_signal, kill_timeout, shutdown_delay = draw(_SETTINGS)
             if draw(st.sampled_from(mix.in_container)):
                 task = task._replace(in_container=True, prepare_timeout=_PULL_SECONDS)
+            task = task._replace(templates=draw(st.sampled_from(mix.templates)))
             stop = task._replace(kill_signal=kill_signal, kill_timeout=kill_timeout)
             tasks.append(stop._replace(batch=batch, restart=restart, shutdown_delay=shutdown_delay))
         group = GroupSpec(tuple(tasks), *draw(_TIMINGS))
@@ -64,6 +77,8 @@ def placements(draw: st.DrawFn, mixes: Sequence[Mix]) -> tuple[Placement, ...]:
             group = group._replace(has_network=True, setup_timeout=_SETUP_SECONDS)
         port = draw(st.integers(0, PORT_POOL))
         ports = (("web", port),) if port < PORT_POOL else ()
-        previous = made[-1].id if made and draw(st.integers(0, 3)) == 3 else None
+        group = group._replace(is_sticky=draw(st.sampled_from(mix.is_sticky)))
+        replaces = made and (group.is_sticky or draw(st.integers(0, 3)) == 3)
+        previous = made[-1].id if replaces else None
         made.append(Placement(alloc_id, group, ports, previous))
     return tuple(made)

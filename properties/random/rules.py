@@ -23,9 +23,14 @@ _SEQUELS = 8  # of what follows it; the last two are crashes
 _EVENTS_TO_A_START = 6
 _UNUSUAL_SETTING = 1 / 3
 _REUSED_AT_BOOT = 1 / 3
-_BAD_FIRST_START = 1 / 4  # A network is made only once, so no later rule could reach that.
+_BAD_FIRST_START = 1 / 4  # A network is made, and data moved, only once: no rule could reach that.
 
 _START_FAULTS = ((Do.FAIL_PREPARATION,), (Do.FAIL_LAUNCH,), (Do.OOM_AT_GATE, Do.HANG_PREPARATION))
+_WITHIN_A_SPLAY = (
+    (Do.EXIT,),
+    (Do.WAIT,),
+    (Do.CHANGE_DATA, Do.RESTART, Do.STOP, Do.CRASH_AGENT, Do.ENGINE_AWAY),
+)
 _JOBS = st.runner().flatmap(lambda rules: placements(rules.mixes))
 _REUSES = (Do.REUSE_PID, Do.REUSE_ADDRESS, Do.START_CONTAINER, Do.REMOVE_CONTAINER)
 # A busy machine hands out numbers again all the time, above all just after a boot.
@@ -40,8 +45,12 @@ def _rule_for(name: str, *kinds: Do) -> Callable[["Rules"], None]:
     return rule()(take_one)
 
 
-def _has_slow_start(placement: Placement) -> bool:
-    return placement.group.has_network or any(t.prepare_timeout for t in placement.group.tasks)
+def _first_start_faults(placement: Placement) -> tuple[Do, ...]:
+    group = placement.group
+    is_slow = group.has_network or any(task.prepare_timeout for task in group.tasks)
+    faults = (Do.FAIL_PREPARATION, Do.HANG_PREPARATION) * is_slow
+    faults += (Do.REMOVE_DATA,) * any(task.templates for task in group.tasks)
+    return faults + (Do.FAIL_MIGRATION,) * group.is_sticky
 
 
 class Rules(RuleBasedStateMachine):
@@ -79,8 +88,9 @@ class Rules(RuleBasedStateMachine):
                 self._take(self._dice.choice(found))
         for placement in placed:
             self._take(Step(Do.PLACE, placement.id))
-            if _has_slow_start(placement) and self._dice.random() < _BAD_FIRST_START:
-                self._start_fault = (self._dice.choice((Do.FAIL_PREPARATION, Do.HANG_PREPARATION)),)
+            faults = _first_start_faults(placement)
+            if faults and self._dice.random() < _BAD_FIRST_START:
+                self._start_fault = (self._dice.choice(faults),)
                 self._fail_next_start()
             if running < 3:
                 self._take(SETTLE)
@@ -96,7 +106,7 @@ class Rules(RuleBasedStateMachine):
     stray_child = _rule_for("stray_child", Do.LEAVE_CHILD, Do.LOSE_ANSWER)
     failing_check = _rule_for("failing_check", Do.FAIL_CHECK)
     failed_cleanup = _rule_for("failed_cleanup", Do.FAIL_SWEEP, Do.FAIL_REMOVAL, Do.FAIL_TEARDOWN)
-    unreachable_server = _rule_for("unreachable_server", Do.SERVERS_AWAY)
+    unreachable_server = _rule_for("unreachable_server", Do.SERVERS_AWAY, Do.REMOVE_DATA)
     failed_write = _rule_for("failed_write", Do.FILL_DISK)
 
     task_exits = _rule_for("task_exits", Do.EXIT)
@@ -122,6 +132,14 @@ class Rules(RuleBasedStateMachine):
     def failed_start(self) -> None:
         """A start is over in a moment, so this fault is kept for the next one."""
         self._start_fault = self._dice.choice(_START_FAULTS)
+
+    @rule()
+    def changed_data(self) -> None:
+        """A splay is over in a moment, so whatever is to happen within it must follow at once."""
+        if changes := self._options((Do.CHANGE_DATA,)):
+            self._take(self._dice.choice(changes))
+            self._take(SETTLE)
+        self.choose(self._dice.choice(_WITHIN_A_SPLAY))
 
     def choose(self, kinds: Sequence[Do]) -> None:
         """Take one of the possible steps. If there is none, life goes on in some other way."""

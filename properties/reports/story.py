@@ -57,6 +57,10 @@ _STEPS = {
     Do.FILL_DISK: "The disk is full.",
     Do.HANG_PREPARATION: "A download for {who} never answers.",
     Do.FAIL_TEARDOWN: "The next attempt to remove the network of allocation {alloc} will fail.",
+    Do.FAIL_MIGRATION: "Moving the sticky data to allocation {alloc} fails.",
+    Do.CHANGE_DATA: "The data of a template of {who} changes.",
+    Do.REMOVE_DATA: "The data that templates read is deleted.",
+    Do.DATA_BACK: "The data that templates read is there again.",
     Do.ENGINE_AWAY: "The container engine dies. Its containers run on.",
     Do.ENGINE_BACK: "The container engine is back.",
     Do.RESTART_ENGINE: "The container engine starts anew, and kills its containers.",
@@ -106,7 +110,8 @@ def describe_placement(placement: Placement) -> str:
     tasks = ", ".join(map(_describe_task, placement.group.tasks))
     replaces = f" replaces {placement.previous} and" if placement.previous else ""
     network = ", in a network of its own" * placement.group.has_network
-    return f"Allocation {placement.id}{replaces} has {tasks}{network}."
+    sticky = ", with sticky data" * placement.group.is_sticky
+    return f"Allocation {placement.id}{replaces} has {tasks}{network}{sticky}."
 
 
 def _describe_task(task: TaskSpec) -> str:
@@ -116,6 +121,7 @@ def _describe_task(task: TaskSpec) -> str:
         "sidecar" * task.sidecar,
         "leader" * task.leader,
         "in a container" * task.in_container,
+        *(f"template: {rule.signal or rule.mode}" for rule in task.templates),
         f"attempts = {task.restart.attempts}",
     ]
     return f"{task.name} ({', '.join(filter(None, traits))})"
@@ -179,6 +185,8 @@ def describe_fact(alloc: str, fact: f.Fact) -> str | None:
             return f"{who} really ends ({exit_message(fact.exit)})"
         case f.Signalled():
             return f"{'a stranger' if fact.foreign else who} gets {fact.name}"
+        case f.Migrated():
+            return f"the sticky data is moved to allocation {alloc}"
         case f.NetworkRemoved():
             return f"the network of allocation {alloc} is removed"
         case f.Removed():

@@ -132,6 +132,9 @@ class PureAgent:
     def holds(self, alloc: int) -> bool:
         return self._stored[alloc].entry.allocation is not None
 
+    def expects_replacement(self, alloc: int) -> bool:
+        return False
+
 
 def saved(store: AgentState) -> frozenset[Identity]:
     return frozenset(process for each in store.allocations for process in identities(each.entry))

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from ...model.specs import GroupSpec, Mode, RestartPolicy, Role, TaskSpec
-from ..steps import Do, Placement
+from ...model.specs import ChangeMode, ChangeRule, GroupSpec, Mode, RestartPolicy, Role, TaskSpec
+from ..steps import FAULTS, Do, Placement
 from .configuration import Configuration
 
 NO_RESTARTS = RestartPolicy(attempts=0, interval=1, delay=1)
@@ -14,6 +14,8 @@ PLAIN = TaskSpec("web", restart=NO_RESTARTS, kill_timeout=1)
 SERVICE = PLAIN._replace(restart=ONE_RESTART, shutdown_delay=1)
 BATCH = PLAIN._replace(name="main", batch=True)
 CONTAINER = PLAIN._replace(in_container=True, prepare_timeout=1)
+SIGNALS = ChangeRule(ChangeMode.SIGNAL, "SIGUSR1", splay=1)
+RESTARTS = ChangeRule(ChangeMode.RESTART, splay=1)
 ROLES = {
     "prestart": BATCH._replace(name="init", role=Role.PRESTART),
     "prestart-sidecar": BATCH._replace(name="proxy", role=Role.PRESTART, sidecar=True),
@@ -188,6 +190,42 @@ NETWORK_SUCCESSOR = replace(
     placements=(*_networked(PLAIN), SUCCESSOR.placements[1]),
     fault_kinds=(Do.FAIL_TEARDOWN, Do.FAIL_PREPARATION, Do.CRASH_AGENT),
 )
+TEMPLATE = Configuration(
+    "template",
+    "one task with a restart, and a template that signals it",
+    _alone(PLAIN._replace(restart=ONE_RESTART, templates=(SIGNALS,))),
+    faults=1,
+    fault_kinds=(Do.CHANGE_DATA, Do.REMOVE_DATA),
+)
+TEMPLATES = Configuration(
+    "templates",
+    "one service task, with a template of each change_mode",
+    _alone(SERVICE._replace(templates=(SIGNALS, RESTARTS, ChangeRule(ChangeMode.NOOP)))),
+    faults=3,
+    fault_kinds=(Do.CHANGE_DATA, Do.REMOVE_DATA, Do.CRASH_AGENT),
+)
+CONTAINER_TEMPLATES = Configuration(
+    "container-templates",
+    "one batch task in a container, with a template that signals it and one that restarts it",
+    _alone(CONTAINER._replace(batch=True, templates=(SIGNALS, RESTARTS))),
+    faults=2,
+)
+(_STICKY,) = _alone(PLAIN)
+_STICKY = _STICKY._replace(group=_STICKY.group._replace(is_sticky=True))
+STICKY = Configuration(
+    "sticky",
+    "an allocation, and a replacement that takes over its data",
+    (SUCCESSOR.placements[0], _STICKY._replace(id="b", previous="a")),
+    faults=2,
+    fault_kinds=(Do.FAIL_MIGRATION, Do.CRASH_AGENT),
+)
+STICKY_NETWORK = Configuration(
+    "sticky-network",
+    "one task with sticky data, in a network of its own, with a disconnect timeout",
+    tuple(p._replace(group=p.group._replace(is_sticky=True)) for p in _networked(PLAIN, cut_off=1)),
+    faults=2,
+    fault_kinds=(Do.FAIL_MIGRATION, Do.CRASH_AGENT, Do.SERVERS_AWAY),
+)
 
 
 def _operated(base: Configuration, faults: int, requests: int) -> Configuration:
@@ -196,7 +234,7 @@ def _operated(base: Configuration, faults: int, requests: int) -> Configuration:
 
 # The largest come first, so that side by side they end at about the same time.
 SCOPES = {
-    "small": (replace(SERVICE_TASK, faults=1), REUSE, GROUP_CHECK, ENGINE),
+    "small": (replace(SERVICE_TASK, faults=1), REUSE, GROUP_CHECK, ENGINE, TEMPLATE),
     "default": (
         NEIGHBOURS,
         *roles(faults=2),
@@ -207,6 +245,11 @@ SCOPES = {
         _operated(BATCH_TASK, faults=1, requests=1),
         CONTAINER_TASK,
         _operated(CONTAINER_TASK, faults=1, requests=1),
+        TEMPLATES,
+        _operated(TEMPLATES, faults=1, requests=1),
+        CONTAINER_TEMPLATES,
+        STICKY,
+        STICKY_NETWORK,
         PAUSE,
         NETWORK,
         NETWORK_FAULTS,
@@ -238,5 +281,6 @@ SCOPES = {
         _operated(CONTAINER_TASK, faults=2, requests=1),
         replace(CONTAINER_TASK, faults=3),
         _operated(PAUSE, faults=2, requests=1),
+        replace(TEMPLATES, fault_kinds=tuple(FAULTS)),
     ),
 }

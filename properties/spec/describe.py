@@ -168,6 +168,9 @@ def _meanings(functions: Iterable[Callable[..., Any]], words: dict[str, str]) ->
     return {name: words.get(name) or " ".join(docs[name].split()) for name in sorted(docs)}
 
 
+_BEFORE_TASKS = (Stage.QUEUED, Stage.MIGRATING, Stage.SETTING_UP)
+
+
 def _shown(state: str) -> tuple[str, ...]:
     """Asked of the model's own mapping, for each value of the fields that it reads."""
     task = Task(TaskSpec(""))
@@ -182,6 +185,6 @@ def _shown(state: str) -> tuple[str, ...]:
         later = [task._replace(phase=Phase.RUNNING), task._replace(failed=True)]
         if state is Stage.TEARING_DOWN:
             later = [task._replace(set_up=True)]
-        for one in [task] if state in (Stage.QUEUED, Stage.SETTING_UP) else [task, *later]:
+        for one in [task] if state in _BEFORE_TASKS else [task, *later]:
             shown.append(client_status(Entry(allocation=Allocation(GroupSpec(()), (one,), state))))
     return tuple(dict.fromkeys(map(str, shown)))

@@ -202,7 +202,6 @@ def fail_what_is_unsupported(nomad):
     for name, group, task in (
         ("key", "", block("template", data='{{ key "a" }}', destination="local/a")),
         ("identity", "", block("identity", env=True)),
-        ("sticky", block("ephemeral_disk", sticky=True), ""),
         ("address_mode", block("service", provider="nomad", address_mode="alloc"), ""),
         *([("insecure", "", insecure)] if nomad_release() >= (1, 8) else []),
     ):

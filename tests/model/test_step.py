@@ -1,5 +1,7 @@
 """What `step` does where the monitors do not look: wording, jitter, identity and timings."""
 
+from types import SimpleNamespace
+
 import pytest
 
 from allocward.model import effects as fx
@@ -146,12 +148,14 @@ def test_a_missing_program_is_not_tried_again():
 
 
 def test_the_oldest_finished_allocations_are_over_the_limit():
-    def over_limit(finished, limit):
+    def over_limit(finished, limit, awaited=""):
+        node = SimpleNamespace(expects_replacement=lambda alloc: alloc in awaited)
         memory = AgentMemory(finished=tuple((alloc, False) for alloc in finished))
-        return take_turn(None, memory, (), (), limit).collect
+        return take_turn(node, memory, (), (), limit).collect
 
     assert over_limit("abcd", 1) == ["a", "b", "c"]
     assert over_limit("ab", 2) == over_limit("", 0) == []
+    assert over_limit("abcd", 2, awaited="a") == ["b", "c"]
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,15 @@ from allocward.model.events import (
     On,
 )
 from allocward.model.node import NODE
-from allocward.model.specs import GroupSpec, Mode, RestartPolicy, Role, TaskSpec
+from allocward.model.specs import (
+    ChangeMode,
+    ChangeRule,
+    GroupSpec,
+    Mode,
+    RestartPolicy,
+    Role,
+    TaskSpec,
+)
 from allocward.model.states import Allocation, Entry, Outcome, Phase, Stage, Task, Wish
 from allocward.model.table import OTHERWISE, Table, Turn, Undecided, move
 from allocward.model.task import TASK, WITH_PROCESS
@@ -35,6 +43,12 @@ def task_cases(phase, kind):
         for policy, batch, wish, outcome, used in product(policies, (0, 1), Wish, Outcome, (0, 1)):
             spec = TaskSpec("t", batch=bool(batch), restart=policy)
             yield Task(spec, phase, wish, SAVED, outcome, attempts=used), Event(kind, "t")
+        return
+    if kind in (On.TEMPLATE_CHANGED, On.SPLAY_OVER):
+        for wish, resume, mode in product(Wish, resumes, ChangeMode):
+            changes = (ChangeRule(mode),)
+            task = Task(TaskSpec("t"), phase, wish, SAVED, resume=resume, changes=changes)
+            yield task, Event(kind, "t", changes=changes)
         return
     seen = (None, SAVED, SAVED._replace(start=1)) if kind is On.PROBED else [None]
     endings = [Exit(ran=ran, oom=oom) for ran, oom in product((False, True), repeat=2)]
@@ -61,6 +75,9 @@ def allocation_cases(phase, kind):
     leaderless = tuple(spec._replace(leader=False) for spec in specs)
     groups = [GroupSpec(specs), GroupSpec(specs, 1, 1), GroupSpec(leaderless)]
     groups.append(GroupSpec(specs, has_network=True))
+    if phase in (Stage.QUEUED, Stage.MIGRATING) and kind is not On.REVIEW:
+        groups += [GroupSpec(specs, has_network=own, is_sticky=True) for own in (False, True)]
+        each = [shapes[::2]] * len(specs)
     for group, cut_off, *fields in product(groups, (False, True), *each):
         tasks = tuple(Task(spec, **shape) for spec, shape in zip(group.tasks, fields, strict=True))
         yield Allocation(group, tasks, phase, cut_off=cut_off), Event(kind, copy=Copy(group, 1))

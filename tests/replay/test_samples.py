@@ -83,9 +83,9 @@ def test_a_report_is_confirmed_from_its_observations(report):
     assert all(DEFECTS[name].report == report.number for name in report.defects)
 
 
-def test_the_reports_cover_every_defect_but_the_two_that_have_no_shipped_thread():
+def test_the_reports_cover_every_defect_but_those_that_have_no_shipped_thread():
     covered = {name for report in load_reports() for name in report.defects}
-    assert covered == set(DEFECTS) - {"engine-loss", "hung-pull"}
+    assert covered == set(DEFECTS) - {"engine-loss", "hung-pull", "template-signal"}
 
 
 def test_a_report_is_not_confirmed_by_another_verdict():

@@ -80,6 +80,8 @@ _ENDINGS = (Exit(0), Exit(1))
 _LEFT_OUT: tuple[On, ...] = (On.RESTORE, On.PROBED, On.CANNOT_TELL, On.NOTICE, On.SWEEP_FAILED)
 # These look like a failed start, or like nothing at all.
 _LEFT_OUT += (On.PREPARE_TIMEOUT, On.SETUP_FAILED, On.SIGNAL_SENT)
+# What a template does looks like an operator's restart or signal, or like a slow preparation.
+_LEFT_OUT += (On.DATA_MISSING, On.DATA_ARRIVED, On.TEMPLATE_CHANGED, On.SPLAY_OVER)
 _SURE_TO_COME = (*TIMERS, On.REVIEW, On.PREPARED, On.SPAWNED, On.LAUNCHED, On.SWEPT)
 
 

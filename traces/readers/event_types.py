@@ -14,8 +14,6 @@ _OTHERS = (
     "Driver",
     "Plugin became healthy",
     "Plugin became unhealthy",
-    "Task hook message",
-    "Template",
     "Vault token renewal failed",
 )
 

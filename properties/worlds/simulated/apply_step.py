@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Sequence
 
-from ....model.events import Answer, Event, Exit, On
+from ....model.effects import AwaitData
+from ....model.events import Answer, Event, EventType, Exit, Notice, On
 from ....model.invariants import facts as f
 from ....model.invariants.facts import Fact
 from ...steps import ASKED_SIGNAL, Do, Step
-from . import engine, kernel, network, servers
+from . import engine, kernel, network, servers, templates
 from .enabled import is_idle, options
 from .kernel import HostTask, NetworkState
 from .state import Crash, Input, WorldState
@@ -24,6 +25,7 @@ _REQUESTS = {
 OVER_LIMIT = Event(On.COLLECT, text="over the limit")
 _ASKED = frozenset(event.kind for event in _REQUESTS.values())
 _TURN_ENDED = f.TurnEnded()
+_MIGRATION_ERROR = Notice(EventType.HOOK_MESSAGE, "the data could not be moved")
 
 
 def apply_step(world: WorldState, step: Step) -> None:
@@ -62,8 +64,10 @@ def opening_fact(event: Event) -> Fact | None:
         return f.SetupAnswered()
     if event.kind is On.SIGNAL_SENT:
         return f.SignalConfirmed(event.task or "")
-    if event.kind in (On.NOTICE, On.CANNOT_TELL) and event.task and event.notice:
-        return f.Explained(event.task)
+    if event.kind is On.TEMPLATE_CHANGED:
+        return f.ChangeReported(event.task or "", event.changes)
+    if event.kind in (On.NOTICE, On.CANNOT_TELL, On.DATA_MISSING) and event.task and event.notice:
+        return f.Explained(event.task, event.kind is On.DATA_MISSING)
     return None
 
 
@@ -134,10 +138,35 @@ def _engine_away(world: WorldState, step: Step) -> None:
 
 def _engine_back(world: WorldState, step: Step) -> None:
     world.node = world.node._replace(engine_away=False)
+    _resume_waits(world, for_data=False)
+
+
+def _resume_waits(world: WorldState, for_data: bool) -> None:
     for slot, (at, _) in enumerate(world.keys):
-        if act := world.places[slot].waiting:
+        if (act := world.places[slot].waiting) and isinstance(act, AwaitData) == for_data:
             world.places[slot] = world.places[slot]._replace(waiting=None)
             world.perform(at, act)
+
+
+def _remove_data(world: WorldState, step: Step) -> None:
+    world.node = world.node._replace(data_missing=True)
+
+
+def _data_back(world: WorldState, step: Step) -> None:
+    world.node = world.node._replace(data_missing=False)
+    _resume_waits(world, for_data=True)
+
+
+def _change_data(world: WorldState, step: Step) -> None:
+    at, slot = _locate(world, step)
+    rule = world.templates_of[slot][step.value or 0]
+    world.places[slot] = templates.change_data(world.places[slot], rule, world.facts[at])
+
+
+def _fail_migration(place: HostTask, step: Step, facts: list[Fact]) -> HostTask:
+    facts.append(f.MigrationFailed())
+    failure = Event(On.MIGRATION_FAILED, notice=_MIGRATION_ERROR)
+    return place._replace(inbox=(*place.inbox[:-1], failure))
 
 
 def _restart_engine(world: WorldState, step: Step) -> None:
@@ -261,7 +290,10 @@ def _set_disk(world: WorldState, step: Step) -> None:
 
 def lose_agent(world: WorldState, mid_turn: bool = False) -> None:
     world.node = world.node._replace(agent_up=False)
-    world.places[:] = [(engine if p.engine else kernel).lose_agent(p) for p in world.places]
+    world.places[:] = [
+        templates.lose_agent((engine if place.engine else kernel).lose_agent(place))
+        for place in world.places
+    ]
     world.tell_all(f.AgentDied(mid_turn))
 
 
@@ -354,6 +386,10 @@ _APPLY: dict[Do, Callable[[WorldState, Step], None]] = {
     Do.SERVERS_AWAY: _servers_away,
     Do.FILL_DISK: _set_disk,
     Do.FAIL_TEARDOWN: _at_place(lambda place, *_: place._replace(teardown_fails=True)),
+    Do.FAIL_MIGRATION: _at_place(_fail_migration),
+    Do.CHANGE_DATA: _change_data,
+    Do.REMOVE_DATA: _remove_data,
+    Do.DATA_BACK: _data_back,
     Do.ENGINE_AWAY: _engine_away,
     Do.ENGINE_BACK: _engine_back,
     Do.RESTART_ENGINE: _restart_engine,

@@ -83,6 +83,7 @@ _AT_PLACE: dict[Do, Callable[[HostTask], bool]] = {
     Do.FAIL_SWEEP: lambda place: place.cgroup and not place.cleanup_fails,
     Do.FAIL_REMOVAL: lambda place: place.name is None and not place.cleanup_fails,
     Do.FAIL_TEARDOWN: lambda place: network.exists(place) and not place.teardown_fails,
+    Do.FAIL_MIGRATION: lambda place: bool(place.inbox) and place.inbox[-1].kind is On.MIGRATED,
     Do.LOSE_ANSWER: lambda place: bool(place.engine and not place.engine.loses_answer),
     Do.REFUSE_KILL: lambda p: (
         bool(p.engine and not p.engine.refuses_kill) and p.life is Life.RUNNING
@@ -105,6 +106,8 @@ _ON_NODE: dict[Do, Callable[[WorldState], bool]] = {
     Do.CRASH_KEEPER: lambda world: world.node.agent_up or world.node.answer is Answer.KEEPER,
     Do.SERVERS_AWAY: lambda world: not world.node.servers_away,
     Do.FILL_DISK: lambda world: not world.node.disk_full,
+    Do.REMOVE_DATA: lambda world: bool(world.templates_of) and not world.node.data_missing,
+    Do.DATA_BACK: lambda world: world.node.data_missing,
     Do.ENGINE_AWAY: lambda world: True,
     Do.ENGINE_BACK: lambda world: world.node.engine_away,
     Do.RESTART_ENGINE: lambda world: bool(world.on_engine),
@@ -186,6 +189,14 @@ def _hangs(world: WorldState, do: Do) -> Iterator[Step]:
             yield Step(do, world.placements[at].id, name)
 
 
+def _data_changes(world: WorldState, do: Do) -> Iterator[Step]:
+    """Data that no template has been rendered from yet is the same to every task."""
+    for slot, rules in world.templates_of.items():
+        if world.places[slot].rendering:
+            at, name = world.keys[slot]
+            yield from (Step(do, world.placements[at].id, name, n) for n in range(len(rules)))
+
+
 def _limits(world: WorldState, do: Do) -> Iterator[Step]:
     """Only lower ones: what was collected over the old limit is then over the new one too."""
     reachable = range(min(world.node.max_finished, len(world.placements)))
@@ -210,6 +221,7 @@ _OTHERS: dict[Do, Callable[[WorldState, Do], Iterator[Step]]] = {
     Do.REUSE_PID: _free_pids,
     Do.TAKE_PORT: _free_ports,
     Do.HANG_PREPARATION: _hangs,
+    Do.CHANGE_DATA: _data_changes,
     Do.WAIT: _waits,
     Do.SET_JITTER: lambda world, do: (Step(do, value=percent) for percent in JITTERS),
     Do.SET_MAX_FINISHED: _limits,

@@ -11,6 +11,7 @@ from ....model.effects import Act
 from ....model.events import Answer, Container, Event, EventType, Exit, Identity, Notice, On
 from ....model.invariants import facts as f
 from ....model.invariants.facts import Fact
+from ....model.specs import ChangeRule
 
 SIGNAL_NUMBERS = {"SIGINT": 2, "SIGQUIT": 3, "SIGKILL": 9, "SIGTERM": 15}
 SIGKILL = SIGNAL_NUMBERS["SIGKILL"]
@@ -51,6 +52,14 @@ class EngineTask(NamedTuple):
     refuses_kill: bool = False
 
 
+class Rendering(NamedTuple):
+    """What the host holds of a run's templates, from its preparation to its sweep."""
+
+    stale: frozenset[ChangeRule] = frozenset()  # The data has changed, and the file has not.
+    pending: frozenset[ChangeRule] = frozenset()  # on disk: the run has not been told
+    watched: bool = False
+
+
 class HostTask(NamedTuple):
     """One task on the host. A group has a place too, for its inbox and its checks."""
 
@@ -71,11 +80,12 @@ class HostTask(NamedTuple):
     held: Identity | None = None
     checking: bool = False
     cleanup_fails: bool = False  # the task's next sweep, or the group's next removal
-    stalled: bool = False  # on an engine or a download
-    waiting: Act | None = None  # for the engine to come back
+    stalled: bool = False  # on an engine, a download or data
+    waiting: Act | None = None  # for the engine or the data to come back
     engine: EngineTask | None = None  # of a task in a container, for which `cgroup` then stands
     network: NetworkState | None = None  # of a group that has its own
     teardown_fails: bool = False
+    rendering: Rendering | None = None
 
     @property
     def task(self) -> str:
@@ -102,6 +112,7 @@ def spawn(place: HostTask, child: Identity) -> HostTask:
         held=child,
         checking=place.checking,
         cleanup_fails=place.cleanup_fails,
+        rendering=place.rendering,
     )
 
 

@@ -17,11 +17,11 @@ from ....model.invariants import monitors
 from ....model.invariants.facts import Fact
 from ....model.invariants.monitors import Violation
 from ....model.invariants.state import MonitorState
-from ....model.specs import GroupSpec
+from ....model.specs import ChangeRule, GroupSpec
 from ....model.states import Entry
 from ....model.status import TaskState, client_status, task_state
 from ...steps import Do, Placement, Step
-from . import engine, kernel, network, servers
+from . import engine, kernel, network, servers, templates
 from .kernel import EngineTask, HostTask, Life, NetworkState
 
 Input = tuple[int, Event]  # for the allocation at this position
@@ -34,6 +34,7 @@ class Node(NamedTuple):
     disk_full: bool = False
     servers_away: bool = False
     engine_away: bool = False
+    data_missing: bool = False
     boot: int = 0
     strangers: frozenset[Identity] = frozenset()
     taken_ports: frozenset[int] = frozenset()
@@ -110,6 +111,12 @@ class WorldState:
             for at, placement in enumerate(placements)
             if any(task.in_container for task in placement.group.tasks)
         }
+        self.templates_of: dict[int, tuple[ChangeRule, ...]] = {
+            self.slot[at, task.name]: task.templates
+            for at, placement in enumerate(placements)
+            for task in placement.group.tasks
+            if task.templates
+        }
         self.records = [servers.ServerRecord() for _ in placements]
         self.monitored = [monitors.initial_state(placement.group) for placement in placements]
         self.facts: list[list[Fact]] = [[] for _ in placements]
@@ -169,6 +176,8 @@ class WorldState:
         slot = self.slot[at, act.task]
         place, facts = self.places[slot], self.facts[at]
         self.note_preparation(at, act)
+        if slot in self.templates_of and isinstance(act, fx.Sweep):
+            place = place._replace(rendering=None, waiting=None)
         match act:
             case fx.Register():
                 facts.append(f.Registered(act.task))
@@ -181,6 +190,14 @@ class WorldState:
                 facts.append(f.Counting(act.task, act.timer))
             case fx.Remove():
                 place = kernel.remove(place, facts)
+                self._tell_sticky_replacements(at)
+            case fx.MoveData():
+                facts.append(f.Migrated(self._previous_runs(at)))
+                place = kernel.told(place, Event(On.MIGRATED))
+            case fx.AwaitData():
+                place = templates.await_data(place, act, self.node.data_missing)
+            case fx.WatchTemplates():
+                place = templates.watch(place)
             case fx.SetUp():
                 place = network.set_up(place, self._lacks_engine(at), facts)
             case fx.TearDown() if self._lacks_engine(at) and network.exists(place):
@@ -195,6 +212,8 @@ class WorldState:
                 place = self._on_container(at, place, act)
             case _:
                 place = self._on_process(at, place, act)
+        if isinstance(act, fx.Signal) and act.for_change:
+            place = templates.signal_sent(place, act.name)
         self.places[slot] = place
 
     def note_preparation(self, at: int, act: fx.Act) -> None:
@@ -202,7 +221,7 @@ class WorldState:
         if self.slot[at, act.task] in self.time_limited:
             if isinstance(act, fx.Prepare | fx.SetUp):
                 self.facts[at].append(f.Preparing(act.task, True))
-            elif isinstance(act, fx.Spawn | fx.Sweep | fx.Register | fx.TearDown):
+            elif isinstance(act, fx.Spawn | fx.AwaitData | fx.Sweep | fx.Register | fx.TearDown):
                 self.facts[at].append(f.Preparing(act.task, False))
 
     def _prepare(self, at: int, place: HostTask) -> HostTask:
@@ -212,7 +231,14 @@ class WorldState:
         if is_lost:
             group = self.slot[at, None]
             self.places[group] = self.places[group]._replace(network=NetworkState.UP)
+        if self.slot[at, place.name] in self.templates_of:
+            return templates.render(place, self.node.data_missing, self.facts[at])
         return kernel.told(place, Event(On.PREPARED, place.name))
+
+    def _tell_sticky_replacements(self, at: int) -> None:
+        for placement, facts in zip(self.placements, self.facts, strict=True):
+            if placement.group.is_sticky and placement.previous == self.placements[at].id:
+                facts.append(f.PreviousRemoved())
 
     def _on_process(self, at: int, place: HostTask, act: fx.Act) -> HostTask:
         slot, facts = self.slot[at, act.task], self.facts[at]
