@@ -187,10 +187,10 @@ def _confine_on_v1(directories: Mapping[str, str], private: str) -> None:
         _join(directory)
     _libc("unshare", _NEW_MOUNT | _NEW_CGROUP)
     _mount(None, private, None, _MS_REC | _MS_PRIVATE)
+    while os.path.ismount(_CGROUPS):  # First, since `runc exec` believes even a hidden mount.
+        _libc("umount2", os.fsencode(_CGROUPS), _MNT_DETACH)
     if private != "/":  # An engine looks there for the devices of its own network.
         _mount(b"sysfs", "/sys", b"sysfs", _MS_HARDENED)
-    while os.path.ismount(_CGROUPS):
-        _libc("umount2", os.fsencode(_CGROUPS), _MNT_DETACH)
     _mount(b"tmpfs", _CGROUPS, b"tmpfs", _MS_HARDENED, b"mode=755")
     for name in directories:
         options = next(each for each in hierarchies if name in each.split(","))
