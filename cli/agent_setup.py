@@ -57,8 +57,9 @@ def read_setup(args: argparse.Namespace) -> AgentSetup:
     servers = None if args.servers is None else options.addresses(args.servers)
     meta, reserved, checks_name, offers = {}, options.Reserved(), True, settings.offers
     remarks: list[str] = []
+    remote_exec = True
     if args.config:
-        from ..impl.cluster.agent_config import AgentConfig
+        from ..impl.cluster.agent_config import NO_REMOTE_EXEC, AgentConfig
 
         config = AgentConfig(args.config)
         config.refuse_nomads_folders(settings.data_dir)
@@ -78,6 +79,7 @@ def read_setup(args: argparse.Namespace) -> AgentSetup:
         offers, remarks = agent_offers.configured(config, settings.data_dir)
         remarks[:0] = config.remarks(args.docker) if servers else config.remarks_when_alone()
         checks_name = config.checks_server_name()
+        remote_exec = not config.is_on(NO_REMOTE_EXEC)
 
     _check(given)
     texts = {flag: each.text for flag, each in given.items()}
@@ -105,7 +107,9 @@ def read_setup(args: argparse.Namespace) -> AgentSetup:
     # As in Nomad, the variable wins over the flag.
     token = os.environ.get(options.INTRO_VARIABLE) or args.client_intro_token or ""
     tls = _tls(given, checks_name)
-    cluster = Cluster(tuple(dict.fromkeys(servers)), settings.region, tls, reserved, token.strip())
+    cluster = Cluster(
+        tuple(dict.fromkeys(servers)), settings.region, tls, reserved, token.strip(), remote_exec
+    )
     return AgentSetup(settings, cluster, level, remarks)
 
 

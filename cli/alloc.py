@@ -1,11 +1,11 @@
-"""`alloc`: read the logs of, signal, restart, stop or show an allocation."""
+"""`alloc`: look into, run a command in, signal, restart or stop an allocation."""
 
 import argparse
 
 from ..impl.control.client import ask
-from . import alloc_logs, exits, status
+from . import alloc_checks, alloc_exec, alloc_fs, alloc_logs, exits, status
 from .agent_options import add_data_dir, add_namespace, add_subcommands, data_dir, scope
-from .alloc_logs import add_target, task_of
+from .alloc_target import add_target, task_of
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -13,6 +13,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
         parser,
         {
             "logs": ("print a task's output", alloc_logs.configure, alloc_logs.run),
+            "exec": ("run a command in a task", alloc_exec.configure, alloc_exec.run),
+            "fs": ("list or print an allocation's files", alloc_fs.configure, alloc_fs.run),
+            "checks": ("show the results of its checks", alloc_checks.configure, alloc_checks.run),
             "signal": ("signal one task, or all that run", _configure_signal, _signal),
             "restart": ("restart one task, or all that run", _configure_restart, _restart),
             "stop": ("stop an allocation; a new one takes its place", _configure_stop, _stop),

@@ -28,7 +28,7 @@ COMMANDS = {
     "agent": "run the supervisor in the foreground",
     "job": "run, change, stop or show a job",
     "status": "show jobs and allocations",
-    "alloc": "show, signal, restart or stop an allocation, or read its logs",
+    "alloc": "show, signal, restart or stop an allocation, read its logs and files, or exec in it",
     "gc": "collect finished allocations now",
 }
 

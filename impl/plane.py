@@ -1,12 +1,14 @@
 """What the supervisor gives a control plane, and what it needs of one beyond the agent's port."""
 
 from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
-from ..formats.assignment import NodeInfo
+from ..formats.assignment import Assignment, NodeInfo
 from .agent import Agent
 from .engine_watch import EngineWatch
+from .exec_session import ExecRequest, ExecSession
 from .ports import CheckResult, Clock, ControlPlane, Host, Usage
 from .store.sqlite import SqliteStore
 
@@ -27,6 +29,11 @@ class HostView(Host, Protocol):
 
     def usage(self, alloc_id: str) -> dict[str, Usage]:
         """Of each task that is running."""
+
+    def exec_session(
+        self, assignment: Assignment, task: str, request: ExecRequest
+    ) -> AbstractAsyncContextManager[ExecSession]:
+        """A command in a running task, which is ended on leaving. Raises InputError."""
 
     def check_results(self, alloc_id: str) -> list[CheckResult]: ...
 

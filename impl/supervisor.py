@@ -16,7 +16,7 @@ from ..model.machine import SOUND, Machine
 from . import data_dir as directory
 from . import fingerprint
 from .agent import Agent
-from .control.commands import Commands
+from .control.alloc_commands import AllocCommands
 from .control.lock import AgentLock, socket_name
 from .control.server import serving
 from .defaults import MAX_FINISHED
@@ -127,7 +127,8 @@ async def assemble(
             host.runs.why_no_starts = losses.lost_store
             await plane.start()
             stack.push_async_callback(plane.close)
-            await stack.enter_async_context(serving(data_dir, lock, Commands(site, plane).handle))
+            commands = AllocCommands(site, plane)
+            await stack.enter_async_context(serving(data_dir, lock, commands.handle))
             control_files = Path(lock.path), data_dir / socket_name(lock.number)
             stack.enter_context(losses.watching(*control_files))
         except StoreError as error:

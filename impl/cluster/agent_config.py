@@ -11,6 +11,7 @@ from ...formats.source import read_source
 from .options import Address, Reserved
 
 _RAW_EXEC = "plugin.raw_exec.config.enabled"
+NO_REMOTE_EXEC = "client.disable_remote_exec"
 _FOLDERS = ("data_dir", "client.state_dir", "client.alloc_dir")
 _TLS_FILES = ("tls.ca_file", "tls.cert_file", "tls.key_file")
 _RESERVED = [f"client.reserved.{name}" for name in ("cpu", "memory", "disk", "reserved_ports")]
@@ -38,6 +39,7 @@ _READ = {
     *(f"client.{name}" for name in ("enabled", "servers", "server_join.retry_join", "meta")),
     *(f"client.{name}" for name in ("node_class", "node_pool", "network_interface")),
     *_RESERVED,
+    NO_REMOTE_EXEC,
 }
 _PORTS = re.compile(r"\s*([0-9]{1,5})\s*(?:-\s*([0-9]{1,5})\s*)?")
 

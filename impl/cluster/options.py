@@ -54,6 +54,7 @@ class Cluster:
     tls: "ssl.SSLContext | None" = None
     reserved: Reserved = field(default_factory=Reserved)
     intro_token: str = field(default="", repr=False)
+    remote_exec: bool = True
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

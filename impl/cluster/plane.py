@@ -37,7 +37,7 @@ class ClusterPlane:
         self._node = site.host.node = joined(site.node, site.data_dir)
         self._secret = node_secret(site.data_dir, site.node.id)
         self.servers = Servers(cluster, self._secret, self._serve)
-        self._requests = Requests(site, self.servers)
+        self._requests = Requests(site, self.servers, cluster.remote_exec)
         self._membership = Membership(self.servers, self._node, self._secret, site.data_dir)
         if site.engine:
             site.engine.on_change = self._membership.ask_for_evaluation

@@ -12,9 +12,14 @@ from ...formats.errors import InputError
 from ...formats.signals import signal_name
 from ...model.events import Event, On
 from .. import fingerprint
+from ..alloc_files import AllocFiles
 from ..plane import Site
 from ..ports import Usage
+from ..prepare.isolation import is_isolated
+from ..prepare.layout import alloc_dir
 from .checks import check_results
+from .exec_stream import stream_exec
+from .file_stream import list_files, stat_file, stream_file
 from .host_stats import host_stats
 from .log_stream import stream_log
 from .rights import DENIED, grants_of
@@ -22,19 +27,13 @@ from .servers import Servers
 from .wire import CALL, STREAMING, Channel, Message
 from .yamux import Stream
 
-_NO_EXEC = "allocward nodes do not support `alloc exec` or `action`: log in to the node"
-_NO_FILES = "allocward nodes do not support `alloc fs`: use `alloc logs`, or read the node's disk"
-_REFUSALS = {
-    "Allocations.Exec": _NO_EXEC,
-    "FileSystem.List": _NO_FILES,
-    "FileSystem.Stat": _NO_FILES,
-    "FileSystem.Stream": _NO_FILES,
-}
-
 _READ_NODE = Right(("read", "write"), in_namespace=False)
 _WRITE_NODE = Right(("write",), in_namespace=False)
 _READ_JOB = Right(("read-job",))
 _READ_LOGS = Right(("read-logs", "read-fs"))
+_READ_FILES = Right(("read-fs",))
+_EXEC = Right(("alloc-exec",))
+_EXEC_ON_HOST = Right(("alloc-node-exec",))
 _LIFECYCLE = Right(("alloc-lifecycle",))
 _COLLECT = Right(("submit-job", "gc-allocation"))  # Only late releases have the second.
 
@@ -46,13 +45,14 @@ class Served(NamedTuple, Generic[Handler]):
 
     right: Right
     handler: Handler
+    without_isolation: Right | None = None  # needed as well, for a task that sees the host
 
 
 class Requests:
     """An `InputError` goes back to Nomad's command, which prints it."""
 
-    def __init__(self, site: Site, servers: Servers) -> None:
-        self._servers = servers
+    def __init__(self, site: Site, servers: Servers, remote_exec: bool) -> None:
+        self._servers, self._remote_exec = servers, remote_exec
         self._agent, self._host, self._data_dir = site.agent, site.host, site.data_dir
         resources = fingerprint.resources(site.data_dir)
         self._core_mhz = resources.cpu_mhz / resources.cores
@@ -64,9 +64,13 @@ class Requests:
             "Allocations.Restart": Served(_LIFECYCLE, self._restart),
             "Allocations.GarbageCollect": Served(_COLLECT, self._collect),
             "Allocations.GarbageCollectAll": Served(_WRITE_NODE, self._collect_all),
+            "FileSystem.List": Served(_READ_FILES, self._list),
+            "FileSystem.Stat": Served(_READ_FILES, self._stat),
         }
         self.streams: dict[str, Served[Callable[[Message, Channel], Awaitable[None]]]] = {
             "FileSystem.Logs": Served(_READ_LOGS, self._logs),
+            "FileSystem.Stream": Served(_READ_FILES, self._file),
+            "Allocations.Exec": Served(_EXEC, self._exec, _EXEC_ON_HOST),
         }
 
     async def serve(self, stream: Stream) -> None:
@@ -104,15 +108,18 @@ class Requests:
         self, served: Mapping[str, Served[Handler]], method: str, request: Message
     ) -> Handler:
         if method not in served:
-            raise InputError(_REFUSALS.get(method, f"allocward nodes do not support {method}"))
-        right, handler = served[method]
+            raise InputError(f"allocward nodes do not support {method}")
+        right, handler, without_isolation = served[method]
         grants = await grants_of(self._servers, request.get("AuthToken") or "")
         # Looked up after the wait, so that the handler finds the allocation that was judged.
         # The caller's word for the namespace counts only where there is nothing to see or touch.
         assignment = self._find(request)
         namespace = assignment.job.namespace if assignment else request.get("Namespace")
-        if not grants.allow(right, namespace or "default"):
-            raise InputError(f"the token needs {right}: {DENIED}")
+        tasks = assignment.group.tasks if assignment else ()
+        on_host = any(task.name == request.get("Task") and not is_isolated(task) for task in tasks)
+        for needed in (right, without_isolation if on_host else None):
+            if needed and not grants.allow(needed, namespace or "default"):
+                raise InputError(f"the token needs {needed}: {DENIED}")
         return handler
 
     async def _host_stats(self, _: Message) -> Message:
@@ -147,6 +154,26 @@ class Requests:
         await stream_log(
             channel, self._data_dir, request, lambda: assignment.id in self._agent.held
         )
+
+    async def _list(self, request: Message) -> Message:
+        return await list_files(self._files(request), request)
+
+    async def _stat(self, request: Message) -> Message:
+        return await stat_file(self._files(request), request)
+
+    async def _file(self, request: Message, channel: Channel) -> None:
+        await stream_file(channel, self._files(request), request)
+
+    async def _exec(self, request: Message, channel: Channel) -> None:
+        if not self._remote_exec:
+            raise InputError(f"the node's configuration has disable_remote_exec: {DENIED}")
+        assignment = self._assignment(request, request.get("Task") or "")
+        if request.get("Action"):
+            raise InputError("allocward nodes do not support `action`: use `alloc exec`")
+        await stream_exec(channel, self._host, assignment, request)
+
+    def _files(self, request: Message) -> AllocFiles:
+        return AllocFiles(alloc_dir(self._data_dir, self._assignment(request).id))
 
     def _find(self, request: Message) -> Assignment | None:
         held = self._agent.held.get(request.get("AllocID", ""))

@@ -1,10 +1,12 @@
 """One request to the agent: a line of JSON out, and one back. Kept quick to import."""
 
+import contextlib
 import json
 import os
 import socket
 import time
-from typing import Any
+from collections.abc import Iterator, Mapping
+from typing import Any, BinaryIO
 
 from ...formats.errors import Inconclusive, InputError
 from . import lock
@@ -25,27 +27,62 @@ def address(folder: int, number: int) -> str:
 
 def ask(data_dir: str, command: str, **arguments: object) -> Any:
     """The agent's answer. Raises InputError if it refuses, and Inconclusive if it gives none."""
-    request = json.dumps({"protocol": PROTOCOL, "command": command, "arguments": arguments})
-    if len(request) >= MAX_REQUEST_BYTES:
-        raise InputError(f"the request is larger than {MAX_REQUEST_BYTES >> 20} MiB")
-    with socket.socket(socket.AF_UNIX) as connection:
-        connection.settimeout(PATIENCE)
-        _connect(connection, data_dir)
-        try:
-            connection.sendall(request.encode() + b"\n")
-            with connection.makefile("rb") as stream:
-                answer = json.loads(stream.readline())
-        except (OSError, ValueError) as error:
-            how = "did not answer" if isinstance(error, TimeoutError) else "went away"
-            raise Inconclusive(
-                f"the agent in {data_dir} {how}; the request may or may not have been stored"
-            ) from None
+    with _connection(data_dir) as (connection, stream):
+        answer = _exchange(connection, stream, data_dir, command, arguments)
     if answer.get("error") == f"bad {command} request: namespace: Unexpected keyword argument":
         if arguments.pop("namespace") == "default":
             return ask(data_dir, command, **arguments)
         raise InputError(
             f"the agent in {data_dir} is of an earlier release, which does not keep namespaces "
             "apart. Restart it; its tasks run on"
+        )
+    return _result(answer, command)
+
+
+@contextlib.contextmanager
+def conversation(
+    data_dir: str, command: str, arguments: Mapping[str, object]
+) -> Iterator[tuple[socket.socket, BinaryIO]]:
+    """For a request after whose answer both sides go on sending lines."""
+    with _connection(data_dir) as (connection, stream):
+        _result(_exchange(connection, stream, data_dir, command, arguments), command)
+        connection.settimeout(None)
+        yield connection, stream
+
+
+@contextlib.contextmanager
+def _connection(data_dir: str) -> Iterator[tuple[socket.socket, BinaryIO]]:
+    with socket.socket(socket.AF_UNIX) as connection:
+        connection.settimeout(PATIENCE)
+        _connect(connection, data_dir)
+        with connection.makefile("rb") as stream:
+            yield connection, stream
+
+
+def _exchange(
+    connection: socket.socket,
+    stream: BinaryIO,
+    data_dir: str,
+    command: str,
+    arguments: Mapping[str, object],
+) -> Any:
+    request = json.dumps({"protocol": PROTOCOL, "command": command, "arguments": arguments})
+    if len(request) >= MAX_REQUEST_BYTES:
+        raise InputError(f"the request is larger than {MAX_REQUEST_BYTES >> 20} MiB")
+    try:
+        connection.sendall(request.encode() + b"\n")
+        return json.loads(stream.readline())
+    except (OSError, ValueError) as error:
+        how = "did not answer" if isinstance(error, TimeoutError) else "went away"
+        raise Inconclusive(
+            f"the agent in {data_dir} {how}; the request may or may not have been stored"
+        ) from None
+
+
+def _result(answer: Mapping[str, Any], command: str) -> Any:
+    if answer.get("error") == f"the agent knows no command {command!r}":
+        raise InputError(
+            f"{answer['error']}, so it is of an earlier release. Restart it; its tasks run on"
         )
     if "error" in answer:
         raise InputError(answer["error"])

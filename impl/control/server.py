@@ -11,7 +11,7 @@ import struct
 from collections.abc import AsyncIterator, Awaitable, Callable
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ...formats.errors import InputError
 from ..ports import StoreError
@@ -21,6 +21,16 @@ from .lock import AgentLock
 Handler = Callable[[str, dict[str, Any]], Awaitable[object]]
 
 log = logging.getLogger("allocward")
+
+
+class Conversation(NamedTuple):
+    """A handler's result that takes the connection over, and sends the first answer itself."""
+
+    run: Callable[[asyncio.StreamReader, asyncio.StreamWriter], Awaitable[None]]
+
+
+def line_of(message: object) -> bytes:
+    return json.dumps(message, separators=(",", ":")).encode() + b"\n"
 
 
 @contextlib.asynccontextmanager
@@ -71,7 +81,13 @@ async def _serve(
             return
         line = await asyncio.wait_for(reader.readline(), PATIENCE)
         answer = await _answer(handle, line)
-        writer.write(json.dumps(answer, separators=(",", ":")).encode() + b"\n")
+        if isinstance(conversation := answer.get("result"), Conversation):
+            try:
+                await conversation.run(reader, writer)
+                return
+            except (InputError, OSError) as error:
+                answer = {"error": str(error)}
+        writer.write(line_of(answer))
         await asyncio.wait_for(writer.drain(), PATIENCE)
 
 

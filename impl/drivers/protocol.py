@@ -7,8 +7,10 @@ from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 from ...formats.assignment import Assignment, NodeInfo
+from ...formats.errors import InputError
 from ...formats.job import TaskBlock
 from ...model.events import Event, On, RunIdentity
+from ..exec_session import ExecRequest, ExecSession
 from ..ports import Post, Usage
 from ..prepare.layout import path_safe
 
@@ -63,6 +65,10 @@ class TaskRun(ABC):
     @abstractmethod
     async def sweep(self, process: RunIdentity | None) -> None:
         """End all that is left of it. Idempotent, and needs nothing that is only in memory."""
+
+    async def open_exec(self, context: TaskContext, request: ExecRequest) -> ExecSession:
+        """Start a command beside the task, to end with it. Raises InputError or OSError."""
+        raise InputError(f'the driver "{context.task.driver}" cannot run a command in a task')
 
     @abstractmethod
     def usage(self) -> Usage | None: ...

@@ -4,13 +4,15 @@ Whatever an act raises, it ends in its answer for a failure, or is tried again u
 """
 
 from collections.abc import Callable, Mapping
+from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 
-from ...formats.assignment import NodeInfo
+from ...formats.assignment import Assignment, NodeInfo
 from ...model import effects as fx
 from ...model.events import Event, On
 from ..descriptors import Descriptors
 from ..drivers.protocol import Driver
+from ..exec_session import ExecRequest, ExecSession
 from ..network.lifetime import NetworkMaker
 from ..ports import CheckResult, Held, Post, Usage
 from ..prepare.layout import alloc_dir
@@ -18,6 +20,7 @@ from ..prepare.services import resolve_services
 from ..retries import Retries
 from .checks import Checks
 from .directories import Directories
+from .exec_sessions import ExecSessions
 from .networks import Networks
 from .runs import TaskRuns, task_of
 
@@ -40,6 +43,7 @@ class NodeHost:
         self.runs.mend_network = lambda assignment: self._networks.mend(assignment, self.node)
         self._post, self._data_dir, self._drivers = post, data_dir, drivers.values()
         self._checks = Checks(self._unhealthy, self._checks_changed, descriptors.for_checks)
+        self._exec_sessions = ExecSessions(self.runs, data_dir, descriptors)
         self._registrations = Retries("checks")
 
     async def start(self) -> None:
@@ -91,6 +95,11 @@ class NodeHost:
 
     def usage(self, alloc_id: str) -> dict[str, Usage]:
         return self.runs.usage(alloc_id)
+
+    def exec_session(
+        self, assignment: Assignment, task: str, request: ExecRequest
+    ) -> AbstractAsyncContextManager[ExecSession]:
+        return self._exec_sessions.open(assignment, task, self.node, request)
 
     def check_results(self, alloc_id: str) -> list[CheckResult]:
         return self._checks.results(alloc_id)

@@ -76,6 +76,9 @@ class TaskRuns:
         runs = self._runs.get(alloc_id, {})
         return {task: usage for task, run in runs.items() if (usage := run.usage())}
 
+    def find(self, alloc_id: str, task: str) -> TaskRun | None:
+        return self._runs.get(alloc_id, {}).get(task)
+
     def pids(self) -> list[int]:
         return [run.pid for run in self._all() if run.pid]
 

@@ -62,9 +62,14 @@ def confine(confinement: Confinement, *kept: int) -> None:
             if stat.S_ISCHR(os.fstat(stream).st_mode):
                 os.dup2(os.open(os.devnull, os.O_RDWR), stream)
         close_all_but(*kept)  # Each would be a way out, even as a `work_dir` in /proc.
-        for number in _in_bounds().difference(isolation.capabilities):
-            prctl(_DROP_FROM_BOUNDS, number)
-        prctl(_KEEP_CAPABILITIES, 1)
+        limit_capabilities(isolation.capabilities)
+
+
+def limit_capabilities(numbers: list[int]) -> None:
+    """Before the change of user."""
+    for number in _in_bounds().difference(numbers):
+        prctl(_DROP_FROM_BOUNDS, number)
+    prctl(_KEEP_CAPABILITIES, 1)
 
 
 def pass_on_capabilities() -> None:

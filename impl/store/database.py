@@ -69,11 +69,16 @@ def is_sqlite(path: Path) -> bool:
 
 
 class Database:
-    def __init__(self, data_dir: Path, plane: str) -> None:
+    def __init__(self, data_dir: Path, plane: str | None) -> None:
         self.path = data_dir.absolute() / FILE_NAME
         self._reserve = Reserve(data_dir / "reserve")
         self._durable = True
         with self.reading():
+            if plane is None:
+                self._check_headers()
+                self._db, self.node_id = self._connect("mode=ro&vfs=unix-none"), ""
+                self._check_version(self._db)
+                return
             if not os.path.lexists(self.path):
                 self._create(plane)
             self.node_id = self._inspect(plane)

@@ -38,7 +38,7 @@ class SqliteStore:
         self,
         data_dir: Path,
         *,
-        plane: str = "embedded",
+        plane: str | None = "embedded",  # None: only to read, which needs no lock
         machine: Machine = SOUND,
         max_tombstones: int = MAX_TOMBSTONES,
     ) -> None:

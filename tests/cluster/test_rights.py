@@ -27,18 +27,23 @@ from allocward.properties.lab.nomad import PATIENCE, NomadAgent, NomadError, wai
 from support.agent_flags import setup_of
 from support.cluster import SLEEP, job, run
 
-LOGS = "FileSystem.Logs"
+LOGS, FILE, EXEC = STREAMS = "FileSystem.Logs", "FileSystem.Stream", "Allocations.Exec"
 NEEDS = {
     "ClientStats.Stats": ["node read", "node write"],
     "Allocations.Stats": ["read-job"],
     "Allocations.Checks": ["read-job"],
     LOGS: ["read-logs", "read-fs"],
+    "FileSystem.List": ["read-fs"],
+    "FileSystem.Stat": ["read-fs"],
+    FILE: ["read-fs"],
+    EXEC: ["alloc-exec"],
     "Allocations.Signal": ["alloc-lifecycle"],
     "Allocations.Restart": ["alloc-lifecycle"],
     "Allocations.GarbageCollect": ["submit-job"],
     "Allocations.GarbageCollectAll": ["node write"],
 }
-ALL_RIGHTS = sorted({right for rights in NEEDS.values() for right in rights} | {"alloc-exec"})
+ON_HOST = "alloc-node-exec"  # needed as well, since the task is of raw_exec
+ALL_RIGHTS = sorted({right for rights in NEEDS.values() for right in rights} | {ON_HOST})
 
 
 class OneRequest:
@@ -47,12 +52,15 @@ class OneRequest:
     peer_finished = False
 
     def __init__(self, method, request):
-        first, header = (STREAMING, "Method") if method == LOGS else (CALL, "ServiceMethod")
+        first, header = (STREAMING, "Method") if method in STREAMS else (CALL, "ServiceMethod")
         self._unread = first + msgpack.packb({header: method}) + msgpack.packb(request)
+        self._stays_open = method == EXEC
         self.answers = msgpack.Unpacker()
 
     async def read(self):
         data, self._unread = self._unread, b""
+        if not data and self._stays_open:
+            await asyncio.Event().wait()
         return data
 
     async def write(self, data):
@@ -90,10 +98,11 @@ class RunningNode:
         """The error, and whatever else the node answers."""
         request = {"AuthToken": token, "AllocID": self.alloc_id, "Namespace": "other"}
         request |= {"Task": "main", "Signal": "SIGCONT", "LogType": "stdout", "PlainText": True}
+        request |= {"Cmd": ["true"], "Path": "alloc/logs/main.stdout.0" * (method == FILE)}
         stream = OneRequest(method, request | more)
         self.wait(self.supervisor.plane._serve(stream))
-        header, body = stream.answers
-        if method == LOGS:
+        header, body, *_ = stream.answers
+        if method in STREAMS:
             return body.pop("Error", {}).get("Message", ""), body
         return header["Error"], body
 
@@ -143,7 +152,7 @@ def test_each_request_takes_its_right(tmp_path):
     ):
         requests = node.supervisor.plane._requests
         assert {*requests.calls, *requests.streams} == set(NEEDS)
-        elsewhere = granting(nomad, [r for r in ALL_RIGHTS if "node" not in r], "other")
+        elsewhere = granting(nomad, [r for r in ALL_RIGHTS if "node " not in r], "other")
         for method, enough in NEEDS.items():
             callers = {
                 "no token": "",
@@ -156,6 +165,8 @@ def test_each_request_takes_its_right(tmp_path):
             for caller, token in callers.items():
                 assert node.refuses(method, token), (method, caller)
 
+        assert node.refuses(EXEC, token_of(nomad, *granting(nomad, set(ALL_RIGHTS) - {ON_HOST})))
+
         # The servers do pass this one on.
         assert "Permission denied" in signalled(nomad, node, node.secret)
         assert signalled(nomad, node, token_of(nomad, *granting(nomad, ["alloc-lifecycle"]))) == ""
@@ -163,7 +174,9 @@ def test_each_request_takes_its_right(tmp_path):
         assert events(node) == ["Received", "Task Setup", "Started", "Signaling"]
 
         for method, enough in NEEDS.items():
-            for token in (nomad.token, *(token_of(nomad, p) for p in granting(nomad, enough))):
+            more = granting(nomad, [ON_HOST] * (method == EXEC))
+            tokens = [token_of(nomad, each, *more) for each in granting(nomad, enough)]
+            for token in (nomad.token, *tokens):
                 error, body = node.ask(method, token)
                 # It runs, so it cannot be collected, nor restarted while it restarts.
                 assert "Permission denied" not in error, method
@@ -288,7 +301,7 @@ def test_policies_are_read_as_the_servers_read_them(tmp_path):
     ("rules", "allowed"),
     [
         ('namespace "team" { policy = "read" }', {"read-job"}),
-        ('namespace "team" { policy = "write" }', set(ALL_RIGHTS) - {"node read", "node write"}),
+        ('namespace "team" { policy = "write" }', {r for r in ALL_RIGHTS if "node" not in r}),
         ('namespace "team" { policy = "from-a-later-release" }', set()),
         ('namespace "*" { policy = "write" }\nnamespace "team" { policy = "deny" }', set()),
         ("", set()),

@@ -125,19 +125,14 @@ def signal_while_following(nomad, alloc_id):
 
 
 def see_refusals(nomad, alloc_id):
-    for words, message in (
-        (("exec", "-i=false", alloc_id, "ls"), "do not support `alloc exec`"),
-        (("fs", alloc_id), "do not support `alloc fs`"),
-        (("signal", "-s", "SIGNOPE", alloc_id), "there is no signal 'SIGNOPE'"),
-    ):
-        refused = nomad.cli("alloc", *words, check=False)
-        assert refused.returncode != 0
-        assert message in " ".join(refused.stderr.split())
+    refused = nomad.cli("alloc", "signal", "-s", "SIGNOPE", alloc_id, check=False)
+    assert refused.returncode != 0
+    assert "there is no signal 'SIGNOPE'" in " ".join(refused.stderr.split())
     if nomad_release() >= (1, 7):
         where = ("-job", "busy", "-group", "g", "-task", "main")
         refused = nomad.cli("action", "-i=false", *where, "look", check=False)
         assert refused.returncode != 0
-        assert "or `action`" in " ".join(refused.stderr.split())
+        assert "do not support `action`" in " ".join(refused.stderr.split())
     with pytest.raises(NomadError, match="no task 'other'"):
         nomad.api(f"/v1/client/allocation/{alloc_id}/restart", {"TaskName": "other"})
     with pytest.raises(NomadError, match="not dead"):

@@ -14,6 +14,7 @@ from ....formats.job import TaskBlock
 from ....model.containers import ContainerState, ending, living
 from ....model.events import Container, EventType, Notice, On, RunIdentity
 from ...descriptors import PER_TASK, Descriptors
+from ...exec_session import ExecRequest, ExecSession, NotRunning
 from ...network.records import save_container_address
 from ...ports import Post, Usage
 from ...prepare.errors import reason
@@ -28,6 +29,7 @@ from .output import copy_output
 from .readings import Consumption, address, consumption, inspection, nanoseconds
 from .record import ContainerRecord, RecordFile
 from .request import RUN_LABEL, ContainerRequest, container_request, log_limits
+from .session import open_session
 
 STATS_SECONDS = 5.0
 CALM_SECONDS = 60.0
@@ -100,6 +102,11 @@ class ContainerRun(TaskRun):
             name = self._images_signal or name
         if held := self._held:
             self._answer(self._or_doubt(f"cannot send {name}", self._signal, held, name, confirm))
+
+    async def open_exec(self, context: TaskContext, request: ExecRequest) -> ExecSession:
+        if self.ended or not self._held:
+            raise NotRunning(self.task)
+        return await open_session(self._engine, self._held.id, request)
 
     def usage(self) -> Usage | None:
         return self._usage

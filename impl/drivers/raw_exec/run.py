@@ -14,6 +14,7 @@ from ....formats.job import TaskBlock
 from ....model.events import EventType, Exit, Identity, Notice, On, RunIdentity
 from ....model.identity import is_same_process
 from ...descriptors import PER_TASK, Descriptors
+from ...exec_session import ExecRequest, ExecSession, NotRunning
 from ...keeper.confinement import Isolation
 from ...keeper.journal import RunRecord
 from ...keeper.kernel import pidfd_send_signal
@@ -33,6 +34,7 @@ from ...retries import Retries
 from ..protocol import TaskContext, TaskRun
 from .exits import exit_of, launch_error, record_in
 from .handle import Handle, close_quietly
+from .session import open_session
 from .spawn_request import confinement_request, log_spec, spawn_request
 
 SWEEP_PATIENCE = 10.0
@@ -143,6 +145,12 @@ class ProcessRun(TaskRun):
             self._refused_signals.add(name)
             message = f"cannot send {name} to the task: {cause}"
             self.post(On.NOTICE, notice=Notice(EventType.DRIVER_MESSAGE, message))
+
+    async def open_exec(self, context: TaskContext, request: ExecRequest) -> ExecSession:
+        if self.ended or not (self._held and self._launched):
+            raise NotRunning(self.task)
+        cgroups = self._driver.cgroups.find(self.key)
+        return await open_session(context, self._plan, self._held, cgroups, request)
 
     def usage(self) -> Usage | None:
         if self._held is None or not self._launched:
