@@ -1,19 +1,30 @@
 """On healthy job files, allocward and real Nomad record the same, but for docs/differences.md."""
 
-import json
-import re
-from concurrent.futures import ThreadPoolExecutor
+import shutil
+import subprocess
 from contextlib import closing
 
 import pytest
 
-from allocward.properties.lab.nomad import NomadAgent, wait_for
+from allocward.formats.node_offers import CNI_PLUGINS
+from allocward.properties.lab.container_client import ContainerClient
+from allocward.properties.lab.engine import BUSYBOX_IMAGE, PAUSE_IMAGE, LabEngine
+from allocward.properties.lab.nomad import NomadAgent
+from support.differential import STOP, on_both
 from support.needs import ROOT
+from support.networks import own_machine, plugins_with
 from support.supervised import Node
 
+__all__ = ["own_machine"]
+pytestmark = [pytest.mark.nomad, pytest.mark.slow]
+
 RECORDED, OWN = ROOT / "tests/data/recordings", ROOT / "tests/data/differential"
-STOP = ("job", "stop", "{job}")
-LOST_EXECUTOR = "executor: error waiting on process"
+NOMAD_ONLY = """log_json = true
+client {
+  gc_disk_usage_threshold  = 100
+  gc_inode_usage_threshold = 100
+}
+"""
 
 # The n-th command is given once the tasks have started n times.
 JOBS = {
@@ -34,129 +45,96 @@ JOBS = {
     "alloc-restart": [("alloc", "restart", "{alloc}"), STOP],
     "alloc-restart-all-tasks": [("alloc", "restart", "-all-tasks", "{alloc}"), STOP],
 }
+SIGNAL = ("alloc", "signal", "-s", "SIGUSR1", "{alloc}", "main")
+CONFINED = {
+    **{job: JOBS[job] for job in ("restarts-mode-fail", "missing-binary", "lifecycle-hooks")},
+    "kill-timeout": [STOP],
+    "traps-signals": [("alloc", "restart", "{alloc}"), SIGNAL],
+    "out-of-memory": [],
+    "looks-around": [],
+}
+# A driver, or bridge mode. The job files of a driver are those of `raw_exec`, changed to name it.
+KINDS = {
+    "exec": CONFINED,
+    "docker": CONFINED | {"missing-image": [], "container-options": []},
+    "bridge": {"bridge-shared": [], "bridge-mapped": [STOP], "bridge-exec": [STOP]},
+}
 
 
-class Nomad:
-    def __init__(self, agent):
-        self.agent, self.log = agent, agent.log
-
-    def command(self, *words):
-        self.agent.cli(*words[:2], *["-detach"] * (words[0] == "job"), *words[2:])
-
-    def allocation(self, job):
-        return next(iter(self.agent.api(f"/v1/job/{job}/allocations")), None)
-
-
-class Allocward:
-    def __init__(self, node):
-        self.node, self.log = node, node.data_dir / "events/000001.log"
-
-    def command(self, *words):
-        self.node.cli(*words)
-
-    def allocation(self, job):
-        return next(iter(self.node.status(job)["allocations"]), None)
-
-
-def logged_events(supervisor, alloc_id, task):
-    """Both write the same log lines, and a log has no cap."""
-    lines = supervisor.log.read_text().split("\n")[:-1]
-    entries = [json.loads(line) for line in lines if '"Task event"' in line]
-    mine = [each for each in entries if (each["alloc_id"], each["task"]) == (alloc_id, task)]
-    return [(each["type"], each["msg"], each["failed"]) for each in mine]
-
-
-def has_come_to_rest(supervisor, job, starts):
-    allocation = supervisor.allocation(job)
-    for task, state in ((allocation and allocation["TaskStates"]) or {"main": None}).items():
-        if state is None:
-            return False
-        kinds = [kind for kind, *_ in logged_events(supervisor, allocation["ID"], task)]
-        if task != "poststop" and kinds.count("Started") < starts:
-            return False
-        if task in ("init", "poststart") and kinds.count("Terminated") < starts:
-            return False
-        if task == "main" and state["State"] != "running":
-            return False
-    return allocation
-
-
-def has_finished(supervisor, job):
-    allocation = supervisor.allocation(job)
-    states = (allocation and allocation["TaskStates"]) or {}
-    return {state["State"] for state in states.values()} == {"dead"} and allocation
-
-
-def outcome(supervisor, job):
+def file_of(job):
     recorded = RECORDED / job / "job.nomad.hcl"
-    supervisor.command("job", "run", recorded if recorded.exists() else OWN / f"{job}.nomad.hcl")
-    for starts, command in enumerate(JOBS[job], 1):
-        allocation = wait_for(
-            lambda n=starts: has_come_to_rest(supervisor, job, n), f"{job} to run"
-        )
-        supervisor.command(*(word.format(job=job, alloc=allocation["ID"]) for word in command))
-    allocation = wait_for(lambda: has_finished(supervisor, job), f"{job} to finish")
-    return allocation["ClientStatus"], {
-        task: (
-            state["Failed"],
-            state["Restarts"],
-            logged_events(supervisor, allocation["ID"], task),
-        )
-        for task, state in allocation["TaskStates"].items()
-    }
+    return recorded if recorded.exists() else OWN / f"{job}.nomad.hcl"
 
 
-def without_jitter(events):
-    return [(kind, re.sub(r"in 1(\.[0-2]\d*)?s$", "in 1s", text), f) for kind, text, f in events]
+def assert_same(ours, theirs):
+    for job in ours:
+        assert ours[job]._asdict() == theirs[job]._asdict(), job
 
 
-def without_listed_differences(events, stopped):
-    """Applied to Nomad's events alone. Each rule is a row of docs/differences.md."""
-    kept, ended, killed = [], False, False
-    for kind, text, fails in events:
-        listed = {
-            "Killing": ended or killed,
-            "Main Tasks Dead": stopped,
-            "Alloc Unhealthy": True,
-        }
-        if not listed.get(kind):
-            kept.append((kind, text.replace("rpc error: code = Unknown desc = ", ""), fails))
-        ended = kind in ("Terminated", "Not Restarting") or (ended and kind != "Restarting")
-        killed |= kind == "Killing"
-    return kept
-
-
-def healthy_outcome(supervisor, job):
-    """A run in which Nomad loses its own executor is not a healthy one, so it is made again."""
-    for _ in range(3):
-        found = outcome(supervisor, job)
-        if not (isinstance(supervisor, Nomad) and LOST_EXECUTOR in str(found)):
-            break
-        supervisor.command("job", "stop", "-purge", job)
-    return found
-
-
-def comparable(supervisor, job):
-    status, tasks = healthy_outcome(supervisor, job)
-    for task, (failed, restarts, events) in tasks.items():
-        if isinstance(supervisor, Nomad):
-            events = without_listed_differences(events, stopped=STOP in JOBS[job])
-        tasks[task] = failed, restarts, without_jitter(events)
-    return status, tasks
-
-
-@pytest.mark.nomad
-@pytest.mark.slow
 def test_healthy_jobs_get_the_same_events_and_statuses(tmp_path):
     (tmp_path / "ours").mkdir()
     with (
-        NomadAgent(tmp_path / "nomad", server=True, client=True, config="log_json = true") as agent,
+        NomadAgent(tmp_path / "nomad", server=True, client=True, config=NOMAD_ONLY) as agent,
         closing(Node(tmp_path / "ours")) as node,
-        ThreadPoolExecutor(8) as pool,
     ):
-        both = Allocward(node.start()), Nomad(agent)
-        runs = {job: [pool.submit(comparable, each, job) for each in both] for job in JOBS}
-        results = {job: [run.result() for run in pair] for job, pair in runs.items()}
-    assert {ours[0] for ours, _ in results.values()} == {"complete", "failed"}
-    for job, (ours, theirs) in results.items():
-        assert ours == theirs, job
+        jobs = {job: (file_of(job), commands) for job, commands in JOBS.items()}
+        ours, theirs = on_both(node.start(), agent, jobs)
+    assert {each.status for each in ours.values()} == {"complete", "failed"}
+    assert_same(ours, theirs)
+
+
+def as_run_by(driver, job, folder):
+    text = file_of(job).read_text()
+    if '"raw_exec"' in text and driver != "bridge":
+        image = f'\nimage = "{BUSYBOX_IMAGE}"' * (driver == "docker")
+        text = text.replace('"raw_exec"', f'"{driver}"').replace("config {", "config {" + image)
+    (path := folder / f"{job}.nomad.hcl").write_text(text)
+    return path
+
+
+def client_settings(folder):
+    """For both. Nomad copies the root of each `exec` task, so that is only busybox."""
+    for name in ("bin", "etc", "volume"):
+        (folder / name).mkdir(0o755)
+    busybox = shutil.copy("/bin/busybox", folder / "bin")
+    for name in set(subprocess.check_output([busybox, "--list"], text=True).split()) - {"busybox"}:
+        (folder / "bin" / name).symlink_to("busybox")
+    shutil.copy("/etc/passwd", folder / "etc")
+    (folder / "volume/note").write_text("from the host\n")
+    # Debian's plugins name no version, and Nomad 1.9 then places nothing in bridge mode.
+    versioned = '[ "$CNI_COMMAND" ] && exec "$REAL"; echo "CNI plugin v1.0.0"'
+    [plugins] = plugins_with(folder / "cni", **dict.fromkeys(CNI_PLUGINS, versioned))
+    return f"""client {{
+      cni_path = "{plugins}"
+      chroot_env {{
+        "{folder}/bin" = "/bin"
+        "{folder}/etc" = "/etc"
+      }}
+      host_volume "notes" {{
+        path = "{folder}/volume"
+      }}
+    }}
+    """
+
+
+@pytest.mark.docker
+@pytest.mark.usefixtures("own_machine")
+@pytest.mark.parametrize("kind", KINDS)
+def test_so_do_containers_isolated_tasks_and_bridge_networks(kind, tmp_path):
+    settings = client_settings(tmp_path)
+    plugin = f'endpoint = "{LabEngine.endpoint}"\ninfra_image = "{PAUSE_IMAGE}"'
+    (config := tmp_path / "ours.hcl").write_text(
+        f'{settings}plugin "docker" {{\nconfig {{\n{plugin}\n}}\n}}'
+    )
+    jobs = {job: (as_run_by(kind, job, tmp_path), asked) for job, asked in KINDS[kind].items()}
+    with (
+        LabEngine(tmp_path / "engine"),
+        ContainerClient(tmp_path / "nomad", server=True, config=NOMAD_ONLY + settings) as agent,
+        closing(Node(tmp_path)) as node,
+    ):
+        ours, theirs = on_both(
+            node.start("--config", config, "--network-interface", "lo"), agent, jobs
+        )
+    assert_same(ours, theirs)
+    assert all(ours[job].seen for job in jobs if "/alloc/data" in file_of(job).read_text())
+    assert all(ours[job].seen["page"] for job in jobs if "HOST_ADDR" in file_of(job).read_text())
