@@ -31,6 +31,7 @@ def parse(scratch):
 
     option("-n", "--repeats", default=3, meaning="runs of each subject")
     option("--tasks", default=(100, 1000), nargs=2, meaning="two counts of tasks")
+    option("--containers", default=20, meaning="how many Docker tasks are started")
     option("--idle", default=4.0, meaning="seconds over which idle CPU is measured")
     option("--megabytes", default=(100.0, 1000.0), nargs=2, meaning="two sizes of log")
     option("--managers", default=8, meaning="resource managers of the two-phase commit")
@@ -41,7 +42,10 @@ def parse(scratch):
     options = parser.parse_args()
     if unknown := set(options.parts) - trials.PARTS.keys():
         parser.error(f"there is no part {unknown.pop()!r}: choose from {known}")
-    if min(options.repeats, *options.tasks, options.idle, *options.megabytes) <= 0:
+    if (
+        min(options.repeats, *options.tasks, options.containers, options.idle, *options.megabytes)
+        <= 0
+    ):
         parser.error("counts, sizes and times must be above zero")
     options.logs.mkdir(parents=True, exist_ok=True)
     return options
@@ -56,7 +60,8 @@ def measure(options):
         for repeat in range(1, options.repeats + 1):
             for trial in chosen:
                 if reason := "left out" if trial.subject.lower() in unwanted else trial.lacks():
-                    skipped[trial.subject] = reason
+                    of_part = f" with {part}" * (trial.needs_engine and reason != "left out")
+                    skipped[trial.subject + of_part] = reason
                     continue
                 print(f"run {repeat}: {trial.subject}, {titles[trial.work]}", file=sys.stderr)
                 found = trials.perform(trial)

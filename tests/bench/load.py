@@ -7,9 +7,11 @@ import subprocess
 import time
 
 from allocward.impl.keeper.kernel import raise_descriptor_limit
+from allocward.properties.lab.engine import LabEngine
 
 from . import census
 
+ENGINE = ("dockerd", "containerd", "containerd-shim")
 SAMPLES = 5  # of the figures that take milliseconds; a life yields their median
 
 
@@ -35,6 +37,19 @@ def live(kind, count, idle_seconds, folder):
             if _tasks(count) != running:
                 raise RuntimeError(f"{subject.name} replaced tasks instead of re-adopting them")
         figures["stop"] = _timed(subject, subject.stop, census.have_ended(running))
+    return figures
+
+
+def live_in_containers(kind, count, idle_seconds, folder):
+    """The start of a life on a new engine, whose share is counted apart."""
+    with LabEngine(folder / "engine") as engine, kind(folder, count, engine) as subject:
+        os.sync()
+        figures = {"start": _timed(subject, subject.submit, census.have_started(count))}
+        time.sleep(idle_seconds)
+        others = census.pids() - _tasks(count) - {1, os.getpid(), *subject.uncounted}
+        engines = {pid for pid in others if census.name_of(pid) in ENGINE}
+        figures["memory"] = census.pss_mib(others - engines)
+        figures["engine"] = census.pss_mib(engines)
     return figures
 
 

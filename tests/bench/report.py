@@ -18,6 +18,9 @@ _OF_TASKS = (
 _OF_LOGS = (("time", "replay", "s", 1), ("peak", "peak memory", "MB", 1))
 ROWS = (  # work, name, title, unit, factor
     *((work, *row) for work in ("few", "many") for row in _OF_TASKS),
+    ("containers", "start", "submit to all running", "ms", 1000),
+    ("containers", "memory", "memory", "MiB", 1),
+    ("containers", "engine", "memory of the engine", "MiB", 1),
     *(
         (f"{size} {form}", *row)
         for size in ("short", "long")
@@ -78,6 +81,7 @@ def work_titles(options):
     return {
         "few": f"{options.tasks[0]:,} tasks",
         "many": f"{options.tasks[1]:,} tasks",
+        "containers": f"{options.containers:,} containers",
         **{
             f"{size} {form}": f"{mb:,g} MB {form}" for size, mb in logs for form in ("text", "JSON")
         },

@@ -5,11 +5,15 @@ submitted. `submit`, `stop` and `status` are command lines; `status` and `restar
 """
 
 import contextlib
+import os
 import shutil
 import subprocess
+from functools import partial
 
 from allocward.formats.errors import InputError
 from allocward.impl.control.client import ask
+from allocward.properties.lab.container_client import ContainerClient
+from allocward.properties.lab.engine import BUSYBOX_IMAGE
 from allocward.properties.lab.nomad import NomadAgent, NomadError
 
 from . import census
@@ -30,8 +34,9 @@ job "load" {
       size = 10
     }
     task "sleep" {
-      driver = "raw_exec"
+      driver = "%s"
       config {
+        %s
         command = "%s"
         args    = ["3600"]
       }
@@ -40,8 +45,8 @@ job "load" {
         max_file_size = 1
       }
       resources {
-        cpu    = 1
-        memory = 10
+        cpu    = %d
+        memory = %d
       }
     }
   }
@@ -76,20 +81,24 @@ class Supervisor:
     status = restart = environment = None
     uncounted = frozenset()  # the PIDs whose memory and CPU are left out
 
-    def __init__(self, folder, count):
+    def __init__(self, folder, count, engine=None):
+        """With an `engine`, the tasks are its containers. Only allocward and Nomad take one."""
         self.folder, self.count, self.sleep = folder, count, shutil.which(census.TASK)
+        self.engine = engine
 
     def __exit__(self, *_):
         """Whatever still runs ends with the namespace."""
 
     def write_job(self):
         path = self.folder / "load.nomad.hcl"
-        path.write_text(JOB % (self.count, self.sleep))
+        container = "docker", f'image = "{BUSYBOX_IMAGE}"', census.TASK, 10, 32
+        task = container if self.engine else ("raw_exec", "", self.sleep, 1, 10)
+        path.write_text(JOB % (self.count, *task))
         return path
 
     def start(self, *command):
         with (self.folder / "supervisor.log").open("ab") as log:
-            self.process = subprocess.Popen(command, stdout=log, stderr=log)
+            self.process = subprocess.Popen(command, stdout=log, stderr=log, env=self.environment)
 
     def await_start(self, condition):
         def is_up():
@@ -106,6 +115,8 @@ class Allocward(Supervisor):
 
     def __enter__(self):
         self._data = str(self.folder / "data")
+        if self.engine:
+            self.environment = os.environ | {"DOCKER_HOST": self.engine.endpoint}
         job = self.write_job()
         # The first parse after an install builds the grammar's cache, which takes seconds.
         subprocess.run(["allocward", "job", "validate", job], capture_output=True, check=True)
@@ -151,7 +162,8 @@ class Nomad(Supervisor):
 
     def __enter__(self):
         server = NomadAgent(self.folder / "server", 0, server=True)
-        self._client = NomadAgent(self.folder / "client", 1, client=True)
+        client = ContainerClient if self.engine else partial(NomadAgent, client=True)
+        self._client = client(self.folder / "client", 1)
         for agent in (server, self._client):
             agent.start()
             agent.wait_ready()

@@ -10,9 +10,12 @@ from bench import engines, report, trials
 
 from support.isolation import need_namespaces
 from support.needs import ROOT, need_program
+from support.rig import need_driver
 
-TOY = "-n 1 --tasks 2 4 --idle 0.1 --megabytes 0.1 0.2 --managers 3 --examples 2"
-SIZES = Namespace(tasks=(100, 1000), megabytes=(100, 1000), managers=8, configuration="service")
+TOY = "-n 1 --tasks 2 4 --containers 2 --idle 0.1 --megabytes 0.1 0.2 --managers 3 --examples 2"
+SIZES = Namespace(
+    tasks=(100, 1000), containers=20, megabytes=(100, 1000), managers=8, configuration="service"
+)
 
 
 def bench(words):
@@ -31,11 +34,25 @@ def bench(words):
 @pytest.mark.slow
 def test_every_target_gets_a_line():
     need_namespaces()
-    output = bench("--configuration group-check --without nomad supervisord spin")
+    output = bench(
+        "tasks replay search simulator --configuration group-check --without nomad supervisord spin"
+    )
     verdicts = [line for line in output.splitlines() if ", wanted " in line]
     assert len(verdicts) == len(list(report.targets(SIZES)))
     assert "skipped 2 tasks start / Nomad" in output
     assert "Nomad is skipped: left out" in output
+
+
+@pytest.mark.slow
+def test_containers_are_measured_on_both():
+    need_driver("docker")
+    need_program("nomad")
+    lines = bench("containers").splitlines()
+    for title in ("submit to all running (ms)", "memory (MiB)", "memory of the engine (MiB)"):
+        at = lines.index(f"2 containers: {title}")
+        rows = [line.split() for line in lines[at + 1 : at + 3]]
+        assert [row[0] for row in rows] == ["allocward", "Nomad"]
+        assert all(float(row[1].replace(",", "")) > 0 for row in rows)
 
 
 @pytest.mark.slow

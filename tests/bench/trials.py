@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from allocward.properties.lab import cgroups, namespaces
+from allocward.properties.lab.engine import why_no_engine
 
 from . import engines, load, replay_logs
 from .supervisors import S6, Allocward, Nomad, Supervisord
@@ -25,11 +26,14 @@ class Trial(NamedTuple):
     programs: tuple[str, ...]
     run: Callable[[Path], dict[str, float]]
     isolated: bool = False
+    needs_engine: bool = False
 
     def lacks(self):
         """What keeps it from running here, or None."""
         if missing := [name for name in self.programs if not shutil.which(name)]:
             return f"there is no `{missing[0]}` on PATH"
+        if self.needs_engine and (reason := why_no_engine()):
+            return f"there is no Docker engine, since {reason}"
         return namespaces.why_unavailable() if self.isolated else None
 
 
@@ -40,6 +44,12 @@ def tasks(options):
             if kind is not Nomad or size == "few":
                 life = partial(load.live, kind, count, options.idle)
                 yield Trial(kind.name, size, kind.programs, life, isolated=True)
+
+
+def containers(options):
+    for kind in (Allocward, Nomad):
+        life = partial(load.live_in_containers, kind, options.containers, options.idle)
+        yield Trial(kind.name, "containers", kind.programs, life, isolated=True, needs_engine=True)
 
 
 def replay(options):
@@ -61,7 +71,7 @@ def simulator(options):
     yield Trial("Hypothesis", "rules", (), partial(engines.empty_rules, options.examples))
 
 
-PARTS = {part.__name__: part for part in (tasks, replay, search, simulator)}
+PARTS = {part.__name__: part for part in (tasks, containers, replay, search, simulator)}
 
 
 def perform(trial):
