@@ -4,7 +4,7 @@ from typing import Any
 
 from ..go_text import check_length
 from .limits import TemplateBudget
-from .values import Callee, from_bytes, is_whole, to_bytes, type_name
+from .values import Callee, Struct, from_bytes, is_whole, to_bytes, type_name
 
 _KINDS = {
     bool: "true or false",
@@ -37,7 +37,9 @@ def _converted(number: int, value: Any, kind: type) -> Any:
         return float(value)
     if not (is_whole(value) if kind is int else isinstance(value, kind)):
         wanted = _KINDS.get(kind, "of another type")
-        raise ValueError(f"argument {number} must be {wanted}, not {type_name(value)}")
+        has_value = isinstance(value, Struct) and "Value" in value.fields
+        advice = "; its text is in .Value" if has_value else ""
+        raise ValueError(f"argument {number} must be {wanted}, not {type_name(value)}{advice}")
     return value
 
 

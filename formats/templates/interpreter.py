@@ -201,13 +201,15 @@ class Interpreter:
         arguments = [self._value(operand, variables, [], []) for operand in operands] + piped
         self._line = line
         self._budget.check_time()
+        failed = ""
         try:
-            result = callee[0](*checked_arguments(callee, arguments))
-            return checked_result(name, arguments, result, self._budget)
+            arguments = checked_arguments(callee, arguments)
+            failed = name
+            return checked_result(name, arguments, callee[0](*arguments), self._budget)
         except TemplateFault:
             raise
         except (ValueError, OverflowError) as error:
-            raise TemplateFault(line, f"{name}: {error}") from None
+            raise TemplateFault(line, f"{name}: {error}", failed) from None
 
 
 def _scope_of(name: str, variables: _Variables) -> Any:

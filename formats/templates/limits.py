@@ -13,9 +13,10 @@ MAX_MADE_BYTES = 64 * MAX_TEXT_LENGTH
 
 
 class TemplateFault(ValueError):
-    def __init__(self, line: int | None, cause: str) -> None:
+    def __init__(self, line: int | None, cause: str, function: str = "") -> None:
         super().__init__(f"line {line}: {cause}")
         self.line, self.cause = line, cause
+        self.function = function  # The one that failed, if the cause may quote its arguments.
 
 
 class TemplateBudget:

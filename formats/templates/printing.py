@@ -178,6 +178,8 @@ def _formatted(verb: _Verb, value: Any) -> str:
         text = "interface {}(nil)" if verb.is_source else "<nil>"
     elif _has_text(verb, value):
         text = _string(verb, value.text)
+    elif isinstance(value, Struct) and isinstance(value.as_json, int):
+        text = _whole(verb, value.as_json)
     elif isinstance(value, list | dict | Struct):
         text = _collection(verb, value)
     elif isinstance(value, str):

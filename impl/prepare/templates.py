@@ -21,7 +21,10 @@ def render_template(
             from ...formats.templates.render import render
             from .interfaces import interface_addresses
 
-            text = render(template, text, environment.lookup, interface_addresses)
+            rendered = render(template, text, environment.lookup, interface_addresses)
+            if rendered.text is None:
+                raise StepFailed("the services or variables that it reads are not known")
+            text = rendered.text
         variables = parse_env(text) if template.env else {}
         mode = int(template.perms, 8)
     except ValueError as error:

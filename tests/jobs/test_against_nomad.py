@@ -99,7 +99,7 @@ def test_recorded_templates_are_rendered_so_by_nomad(tmp_path):
     expected = [*rows.values(), *(text for _, text in TEMPLATE_BLOCKS)]
     with rendering_agent(tmp_path / "nomad") as nomad:
         texts = rendered_by(nomad, blocks, expected)
-    assert list(zip(blocks, texts, strict=True)) == list(zip(blocks, expected, strict=True))
+    assert [row for row in zip(blocks, texts, expected, strict=True) if row[1] != row[2]] == []
 
 
 ADDRESSES = "10.1.2.3/24 172.16.0.9/12 192.168.7.7/32 11.0.0.1/8 169.254.1.1/16 fd00::5/64"

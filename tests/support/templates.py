@@ -42,10 +42,10 @@ TEMPLATE_BLOCKS = [
 ]
 
 
-def rendered(text, addresses=tuple, **settings):
+def rendered(text, addresses=tuple, data=None, **settings):
     """None where it fails."""
     try:
-        return render(Template(**settings), text, TEMPLATE_ENV.get, addresses)
+        return render(Template(**settings), text, TEMPLATE_ENV.get, addresses, data).text
     except ValueError:
         return None
 
