@@ -29,6 +29,7 @@ COMMANDS = {
     "job": "run, change, stop or show a job",
     "status": "show jobs and allocations",
     "alloc": "show, signal, restart or stop an allocation, read its logs and files, or exec in it",
+    "var": "put, get, list or purge the variables that templates read",
     "gc": "collect finished allocations now",
 }
 

@@ -1,9 +1,9 @@
 """The little of a job that the machines decide by."""
 
-from ..model.specs import GroupSpec, Mode, RestartPolicy, Role, TaskSpec
+from ..model.specs import ChangeMode, ChangeRule, GroupSpec, Mode, RestartPolicy, Role, TaskSpec
 from .docker_config import pull_timeout
 from .job import Group, Job, TaskBlock
-from .job_parts import SECOND
+from .job_parts import SECOND, Template
 
 DOWNLOAD_SECONDS = 30 * 60
 
@@ -37,7 +37,17 @@ def _task_spec(job: Job, task: TaskBlock) -> TaskSpec:
         has_artifacts=bool(task.artifacts),
         in_container=task.driver == "docker",
         prepare_timeout=_prepare_timeout(task),
+        templates=tuple(change_rule(t) for t in task.templates if t.may_read_data and not t.once),
     )
+
+
+def change_rule(template: Template) -> ChangeRule:
+    """A template with a script is refused if it proves to read data."""
+    mode = ChangeMode(
+        {"": "restart", "script": "noop"}.get(template.change_mode, template.change_mode)
+    )
+    signal = template.change_signal if mode is ChangeMode.SIGNAL else ""
+    return ChangeRule(mode, signal, template.splay / SECOND)
 
 
 def _prepare_timeout(task: TaskBlock) -> float:

@@ -290,6 +290,22 @@ class Template(Part):
     right_delimiter: str = Field(default="}}", alias="RightDelim")
     env: bool = Field(default=False, alias="Envvars")
     error_on_missing_key: bool = Field(default=False, alias="ErrMissingKey")
+    # Empty, with the other three at their defaults: stored by a release that kept none of them.
+    change_mode: Literal["", "noop", "restart", "signal", "script"] = ""
+    change_signal: str = ""
+    splay: int = 5 * SECOND
+    once: bool = False
+
+    @classmethod
+    def _inherit(cls, data: dict[str, Any]) -> dict[str, Any]:
+        if data.get("ChangeMode") == "signal":
+            data["ChangeSignal"] = str(data.get("ChangeSignal", "SIGHUP")).upper()
+        return data
+
+    @property
+    def may_read_data(self) -> bool:
+        """Told without parsing it. Only a rendering shows whether it does."""
+        return bool(self.source) or "nomadService" in self.data or "nomadVar" in self.data
 
 
 class Artifact(Part):

@@ -17,6 +17,7 @@ DRIVERS = ("docker", "exec", "raw_exec")
 NETWORK_MODES = ("host", "bridge")
 CHECK_TYPES = ("http", "tcp")
 RAW_EXEC_KEYS = ("command", "args", "work_dir")
+CHANGE_SCRIPT = 'change_mode = "script" in a template that reads services or variables'
 
 
 class LaterSetting(NamedTuple):
@@ -68,6 +69,12 @@ def in_task(task: TaskBlock) -> Found:
             yield ("Identities", index), "identity"
     if task.volume_mounts and task.driver == "raw_exec":
         yield ("VolumeMounts",), "volume_mount under raw_exec, which has no root to mount it in"
+    for index, template in enumerate(task.templates):
+        if template.change_mode == "script" and template.may_read_data and not template.once:
+            from .templates.render import reads_data  # It takes a while to import.
+
+            if reads_data(template):
+                yield ("Templates", index, "ChangeMode"), CHANGE_SCRIPT
     if task.csi_plugin is not None:
         yield ("CSIPluginConfig",), "csi_plugin"
     if task.resources.devices:

@@ -30,8 +30,8 @@ PASSED_OVER: dict[type[parts.Part], str] = {
     parts.Service: """CanaryMeta Cluster EnableTagOverride Identity Kind Namespace TaggedAddresses
         Weights""",
     parts.ServiceCheck: "Args Command Expose FailuresBeforeWarning GRPCService GRPCUseTLS Notes",
-    # Nothing that a template can read here ever changes.
-    parts.Template: "ChangeMode ChangeScript ChangeSignal Once Splay VaultGrace Wait",
+    # A script is refused where it could ever run. A change is rendered with no wait.
+    parts.Template: "ChangeScript VaultGrace Wait",
     # The servers act on these. A CSI volume is refused.
     parts.Volume: "AccessMode AttachmentMode MountOptions Sticky",
     # The task's user owns every artifact.

@@ -11,6 +11,8 @@ from .engine_watch import EngineWatch
 from .exec_session import ExecRequest, ExecSession
 from .ports import CheckResult, Clock, ControlPlane, Host, Usage
 from .store.sqlite import SqliteStore
+from .templates.data import TemplateData
+from .templates.variables import VariableStore
 
 
 class HostView(Host, Protocol):
@@ -21,6 +23,9 @@ class HostView(Host, Protocol):
     """Each is called with an allocation's ID when its checks, or their statuses, change."""
     removal_failures: dict[str, str]
     """By allocation, why its latest removal has failed."""
+    variables: VariableStore
+    template_data: TemplateData
+    """This node's own services and variables, unless a control plane puts others here."""
 
     def when_free(self, admission: Callable[[], None]) -> None:
         """Call it once no start in hand can be taken any further for now."""

@@ -19,14 +19,15 @@ _NOTES = {
     "update": "update has no effect: changed tasks are all stopped, then replaced",
     "access_mode": "access_mode has no effect here: allocations share a host volume freely",
     "attachment_mode": "attachment_mode has no effect here",
-    "change_script": "change_script never runs: nothing makes a template change",
+    "change_script": "change_script has no effect: allocward does not run it",
+    "wait": "wait has no effect: a template is rendered as soon as its data changes",
     "action": "action has no effect: allocward does not run actions",
     "ignore_collision": "ignore_collision holds only within one allocation on a single node",
     "partition": f"partition has no effect here, and {_NOT_PLACED}: they ask for Consul",
     "consul_token": "consul_token has no effect, and is not stored",
     "vault_token": "vault_token has no effect, and is not stored",
 }
-# Later settings that need no note: they ask for what happens anyway, or else are refused.
+# Later settings that need no note: they ask for what happens anyway, are obeyed, or are refused.
 _WITHOUT_NOTE = ("chown", "once", "insecure", "numa", "sticky")
 _FILLED_IN = ("default", ["nomadproject.io"])  # by servers, as `nomad job inspect` shows
 _CHANGE_MODES = ("noop", "restart", "signal", "script")
@@ -96,6 +97,8 @@ def _note_settings(name: str, block: Located, findings: Findings) -> None:
     if name == "template" and block["ChangeMode"] not in (*_CHANGE_MODES, ""):
         message = f"change_mode must be one of {', '.join(_CHANGE_MODES)}"
         findings.fault(block.places["ChangeMode"], message)
+    if name == "template" and block["ChangeMode"] == "script" and not block["ChangeScript"]:
+        findings.fault(block.places["ChangeMode"], 'change_mode = "script" needs a change_script')
     if name == "job" and block["Multiregion"]:
         findings.fault(block.places["Multiregion"], "not supported: multiregion")
     if name == "artifact" and block.get("GetterInsecure"):

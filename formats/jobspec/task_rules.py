@@ -116,11 +116,25 @@ def _template_faults(task: TaskBlock, template: Template) -> Faults:
         yield ("SourcePath",), f'{_outside(template.source)}; use data = file("...")'
     if not re.fullmatch(r"0*[0-7]{1,4}", template.perms):
         yield ("Perms",), f'perms must be octal, such as "0644", not "{template.perms}"'
+    yield from _change_faults(template)
     if template.left_delimiter in template.data:
         from ..templates.render import template_faults
 
         for message in template_faults(template):
             yield ("EmbeddedTmpl",), message, "Templates.LeftDelim", "Templates.RightDelim"
+
+
+def _change_faults(template: Template) -> Faults:
+    if template.splay < 0:
+        yield ("Splay",), "splay cannot be negative"
+    if template.change_mode != "signal":
+        return
+    if template.change_signal not in (signals := signal.Signals.__members__):
+        hint = suggestion("SIG" + template.change_signal.removeprefix("SIG"), signals)
+        yield ("ChangeSignal",), f'unknown signal "{template.change_signal}"{hint}'
+    if template.env:
+        message = 'a signal cannot change the environment: use change_mode = "restart" with env'
+        yield ("ChangeMode",), message
 
 
 def _escapes(task: TaskBlock, path: str) -> bool:

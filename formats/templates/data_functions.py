@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..go_text import trim_space
+from .limits import MAX_QUERIES
 from .queries import DataQuery, DataRow, NomadData
 from .times import TimeValue
 from .values import Callee, Strings, Struct, TypedMap, Uint64, is_whole, sorted_keys, to_bytes
@@ -41,7 +42,9 @@ class DataReader:
 
     def _ask(self, query: DataQuery, needs_a_row: bool = False) -> Sequence[DataRow]:
         if query not in self.answers:
-            self.answers[query] = None if self._data is None else self._data.answer(query)
+            if len(self.answers) >= MAX_QUERIES:
+                raise ValueError(f"a template may read up to {MAX_QUERIES} services and variables")
+            self.answers[query] = None if self._data is None else self._data.get(query)
         rows = self.answers[query]
         if rows is None or (needs_a_row and not rows):
             self.missing.add(query)

@@ -22,7 +22,15 @@ class DataQuery(NamedTuple):
     namespace: str = ""
     region: str = ""
 
+    def as_in_nomad(self, namespace: str, region: str) -> str:
+        """How Nomad's events name it, for a task of this namespace and region."""
+        if self.kind in ("service", "services"):
+            inside = self.name + (self.region and f"@{self.region}")
+            return f"nomad.{self.kind}({inside})" if inside else f"nomad.{self.kind}"
+        place = f"{self.name}@{self.namespace or namespace}.{self.region or region}"
+        return f"nomad.var.{'block' if self.kind == 'variable' else 'list'}({place})"
+
 
 class NomadData(Protocol):
-    def answer(self, query: DataQuery) -> Sequence[DataRow] | None:
+    def get(self, query: DataQuery, /) -> Sequence[DataRow] | None:
         """The rows, in any order, or None if they are not known yet. It does not block."""

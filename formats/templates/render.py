@@ -16,15 +16,6 @@ from .sprig import SPRIG_FUNCTIONS
 from .syntax import ParsedTemplate, parse
 from .values import Callee
 
-# Refused where no data is given, since the agent cannot supply it yet. Empty this once it can.
-_NOT_SUPPLIED = {
-    "nomadService",
-    "nomadServices",
-    "nomadVar",
-    "nomadVarExists",
-    "nomadVarList",
-    "nomadVarListSafe",
-}
 _MAX_REFUSALS = 10
 _NEEDS = {
     "Consul": "key keyExists keyOrDefault ls safeLs tree safeTree service services node nodes "
@@ -35,7 +26,7 @@ _NEEDS = {
 Addresses = Callable[[], Sequence[InterfaceAddress]]
 
 
-class Rendered(NamedTuple):
+class RenderResult(NamedTuple):
     text: str | None  # None while any data is missing.
     asked: tuple[DataQuery, ...]  # The text can change when the answer to one of these does.
     missing: tuple[DataQuery, ...]  # Those that have no answer yet, or none that will do.
@@ -47,7 +38,7 @@ def render(
     lookup: Lookup,
     addresses: Addresses = tuple,
     data: NomadData | None = None,
-) -> Rendered:
+) -> RenderResult:
     """`lookup` gives the task's variables, and `addresses` the node's.
 
     With more answers it may ask more, so render again until nothing is missing.
@@ -64,12 +55,26 @@ def template_faults(template: Template) -> list[str]:
     return _Rendering(template, lambda name: None, tuple, None).load(template.data)
 
 
+def render_value(text: str, value: object) -> str:
+    """With only Go's own functions, as a command's `-template` is run. Raises ValueError."""
+    parsed = parse(text, "{{", "}}")
+    if unknown := [name for name in parsed.functions if name not in BUILT_IN]:
+        raise ValueError(_refusal(unknown[0]))
+    return Interpreter(parsed, {}, TemplateBudget(), False).run("", value)
+
+
+def reads_data(template: Template) -> bool:
+    """Whether its `data` calls a function that reads services or variables."""
+    rendering = _Rendering(template, lambda name: None, tuple, None)
+    return not rendering.load(template.data) and rendering.reads_data()
+
+
 class _Rendering:
     def __init__(
         self, template: Template, lookup: Lookup, addresses: Addresses, data: NomadData | None
     ) -> None:
         self._template, self._parsed = template, ParsedTemplate()
-        self._reader, self._refused = DataReader(data), _NOT_SUPPLIED if data is None else set()
+        self._reader = DataReader(data)
         self._budget, scratch = TemplateBudget(), new_scratch()
         self._functions: dict[str, Callee] = {
             **NOMAD_FUNCTIONS,
@@ -89,11 +94,14 @@ class _Rendering:
             )
         except TemplateFault as fault:
             return [f"bad template: {fault}"]
-        known = {*BUILT_IN, *self._functions} - self._refused
+        known = {*BUILT_IN, *self._functions}
         unknown = [name for name in self._parsed.functions if name not in known]
         return [_refusal(name) for name in unknown[:_MAX_REFUSALS]]
 
-    def run(self) -> Rendered:
+    def reads_data(self) -> bool:
+        return any(name in self._parsed.functions for name in self._reader.functions())
+
+    def run(self) -> RenderResult:
         is_strict = self._template.error_on_missing_key
         self._interpreter = Interpreter(self._parsed, self._functions, self._budget, is_strict)
         text, reader = None, self._reader
@@ -103,7 +111,7 @@ class _Rendering:
             if not reader.missing:  # Otherwise it may only be for want of that data.
                 raise _without(reader.secrets(), fault) from None
         missing = tuple(query for query in reader.answers if query in reader.missing)
-        return Rendered(None if missing else text, tuple(reader.answers), missing)
+        return RenderResult(None if missing else text, tuple(reader.answers), missing)
 
     def _execute(self, name: str, dot: object = None, *others: object) -> str:
         if others:

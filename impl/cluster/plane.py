@@ -24,6 +24,7 @@ from .requests import Requests
 from .secret import node_secret
 from .servers import Servers, together
 from .services import Services
+from .template_data import ServersData
 from .watch import Watch, until_cleared
 from .wire import Message
 from .yamux import Stream
@@ -43,6 +44,7 @@ class ClusterPlane:
             site.engine.on_change = self._membership.ask_for_evaluation
         self._outbox = Outbox(self.servers, self._delivered)
         self._services = Services(self.servers, self._outbox, self._node, site.data_dir)
+        self._template_data = site.host.template_data = ServersData(self.servers)
         self._placements: dict[str, shapes.ServerPlacement] = {}
         self._health: dict[str, HealthWatch] = {}
         self._waits: dict[str, asyncio.Task[None]] = {}
@@ -59,6 +61,7 @@ class ClusterPlane:
     async def close(self) -> None:
         for alloc_id in {*self._health, *self._waits}:
             self.buried(alloc_id)
+        await self._template_data.close()
         self._linking.cancel()
         await asyncio.wait([self._linking])
 
@@ -122,6 +125,7 @@ class ClusterPlane:
     def _offer(self, copies: list[Message]) -> None:
         jobs: shapes.Jobs = {}
         for sent in copies:
+            self._template_data.take_identities(sent)
             if assignment := self._read(sent, jobs):
                 placement = shapes.placement_of(sent, assignment)
                 follow = functools.partial(self._follow, assignment.id, placement)
@@ -148,6 +152,7 @@ class ClusterPlane:
         self._agent.listed(index, alloc_ids)
         self._services.listed(index, alloc_ids)
         self._outbox.listed(index, alloc_ids)
+        self._template_data.listed(alloc_ids)
         for alloc_id in self._placements.keys() - alloc_ids:
             del self._placements[alloc_id]
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from ...formats.assignment import Assignment, NodeInfo
 from ...formats.phrases import counted
 from ..prepare.layout import alloc_dir
-from ..prepare.services import resolve_services
+from ..prepare.registrations import registration_id, registration_keys, registrations, scope_of
 from ..retries import Retries
 from .answers import ListedServices
 from .outbox import Outbox
@@ -31,13 +31,14 @@ class Services:
         self._listed_index = 0
 
     def register(self, assignment: Assignment, task: str | None, canary: bool) -> None:
-        what = f"register {_scope(assignment, task)}"
+        what = f"register {scope_of(assignment, task)}"
         self._retries.run(what, lambda: self._register(assignment, task, canary))
 
     def _register(self, assignment: Assignment, task: str | None, canary: bool) -> None:
         scopes = self._registered.setdefault(assignment.id, {})
         before = scopes.get(task, [])
-        scopes[task] = now = self._registrations(assignment, task, canary)
+        directory = alloc_dir(self._data_dir, assignment.id)
+        scopes[task] = now = registrations(assignment, task, self._node, directory, canary)
         for service in before[len(now) :]:
             self._outbox.deregister(service)
         for service in now:
@@ -51,9 +52,9 @@ class Services:
 
     def deregister(self, assignment: Assignment, task: str | None) -> None:
         """They may have been registered by the agent before this one."""
-        self._retries.cancel(f"register {_scope(assignment, task)}")
+        self._retries.cancel(f"register {scope_of(assignment, task)}")
         scopes = self._registered.get(assignment.id, {})
-        for service in scopes.pop(task, None) or _addresses(assignment, task):
+        for service in scopes.pop(task, None) or registration_keys(assignment, task):
             self._outbox.deregister(service)
         if not scopes:
             self._registered.pop(assignment.id, None)
@@ -115,57 +116,10 @@ class Services:
         self, assignment: Assignment, task: str | None, as_placed: bool
     ) -> None:
         """Under ACLs, later servers show a node no services, but we know what IDs ours get."""
-        count = len(_addresses(assignment, task))
+        count = len(registration_keys(assignment, task))
         for position in range(count) if as_placed else itertools.count():
-            service_id = _service_id(assignment, task, position)
+            service_id = registration_id(assignment, task, position)
             if not self._outbox.holds(service_id):
                 found = await self._outbox.remove_stray(service_id, assignment.job.namespace)
                 if not found and position >= count:  # An earlier version may have had more.
                     return
-
-    def _registrations(
-        self, assignment: Assignment, task: str | None, canary: bool
-    ) -> list[Message]:
-        resolved = resolve_services(
-            assignment,
-            assignment.group.task(task) if task else None,
-            self._node,
-            alloc_dir(self._data_dir, assignment.id),
-        )
-        native = (service for service in resolved if service.provider == "nomad")
-        return [
-            address
-            | {
-                "ServiceName": service.name,
-                "NodeID": self._node.id,
-                "Datacenter": self._node.datacenter,
-                "JobID": assignment.job.id,
-                "AllocID": assignment.id,
-                "Tags": (canary and service.canary_tags) or service.tags,
-                "Address": service.address,
-                "Port": service.port,
-            }
-            for address, service in zip(_addresses(assignment, task), native, strict=True)
-        ]
-
-
-def _scope(assignment: Assignment, task: str | None) -> str:
-    return f"{assignment.id}-" + (f"task-{task}" if task else "group")
-
-
-def _service_id(assignment: Assignment, task: str | None, position: int) -> str:
-    return f"_nomad-task-{_scope(assignment, task)}-{position}"
-
-
-def _addresses(assignment: Assignment, task: str | None) -> list[Message]:
-    """Enough to withdraw each service, with nothing filled in, since that can fail."""
-    owner = assignment.group.task(task) if task else assignment.group
-    native = (service for service in owner.services if service.provider == "nomad")
-    return [
-        {
-            "ID": _service_id(assignment, task, position),
-            "ServiceName": service.name,
-            "Namespace": assignment.job.namespace,
-        }
-        for position, service in enumerate(native)
-    ]

@@ -18,11 +18,12 @@ from ..plane import Plane, Site
 from ..ports import Held
 from . import views
 from .names import NAMED_MATCHES, job_exactly, matching, one, within
+from .variables import VariableCommands
 
 _GC_PATIENCE = 30.0
 
 
-class Commands:
+class Commands(VariableCommands):
     def __init__(self, site: Site, plane: Plane) -> None:
         self._site, self._agent, self._plane = site, site.agent, plane
         self._checked: dict[str, Callable[..., Awaitable[object]]] = {}

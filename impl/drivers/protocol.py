@@ -14,6 +14,8 @@ from ..exec_session import ExecRequest, ExecSession
 from ..ports import Post, Usage
 from ..prepare.layout import path_safe
 
+Sent = Callable[[], None] | None
+
 
 class TaskContext(NamedTuple):
     assignment: Assignment
@@ -59,8 +61,11 @@ class TaskRun(ABC):
         """Watch what was probed. The task is None if an update has taken it out of its group."""
 
     @abstractmethod
-    def send_signal(self, name: str, *, confirm: bool = False) -> None:
-        """With `confirm`, which only a container is asked for, post SIGNAL_SENT once it is."""
+    def send_signal(self, name: str, *, confirm: bool = False, sent: Sent = None) -> None:
+        """With `confirm`, which only a container is asked for, post SIGNAL_SENT once it is.
+
+        Call `sent` once the task has surely had it, and never if that is in doubt.
+        """
 
     @abstractmethod
     async def sweep(self, process: RunIdentity | None) -> None:

@@ -62,8 +62,22 @@ class Edit(NamedTuple):
 
 def edits_of(old: Job, new: Job, group_name: str) -> list[Edit]:
     """What differs for a group that both versions have."""
-    before, after = _settings(old, group_name), _settings(new, group_name)
+    before, after = _settings(old, group_name), _settings(_as_kept_with(old, new), group_name)
     return [edit for edit, value in after.items() if edit in before and before[edit] != value]
+
+
+def is_same_job(old: Job, new: Job) -> bool:
+    return old == _as_kept_with(old, new).model_copy(update={"version": old.version})
+
+
+def _as_kept_with(old: Job, new: Job) -> Job:
+    """`new` without what the release that stored `old` did not keep, and so cannot differ in."""
+    kept = (t.change_mode for group in old.groups for task in group.tasks for t in task.templates)
+    if all(kept):
+        return new
+    later = {"templates": {"__all__": {"change_mode", "change_signal", "splay", "once"}}}
+    without = {"groups": {"__all__": {"tasks": {"__all__": later}}}}
+    return Job.from_json(new.model_dump_json(by_alias=True, exclude=without))
 
 
 def notes_on(edits: list[Edit]) -> list[str]:

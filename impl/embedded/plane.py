@@ -19,7 +19,7 @@ from ..plane import Site
 from ..ports import Held
 from . import children
 from .clock import WallClock
-from .edits import notes_on
+from .edits import is_same_job, notes_on
 from .offers import Offers
 from .periodic import Launcher, launch_due, would_overlap
 from .placement import fit
@@ -107,7 +107,7 @@ class EmbeddedPlane:
         if old and old.job.parent_id and not old.purged:
             job = children.as_launched(job, old.job)
         afresh = old is None or old.stopped or (again and self.registry.is_dead(key))
-        same = old is not None and old.job == job.model_copy(update={"version": old.job.version})
+        same = old is not None and is_same_job(old.job, job)
         plan = self._writer.plan()
         if afresh or not same or (old and old.counts and old.counts != counts):
             version = old.job.version + 1 if old and not old.purged else 0

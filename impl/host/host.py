@@ -18,9 +18,14 @@ from ..ports import CheckResult, Held, Post, Usage
 from ..prepare.layout import alloc_dir
 from ..prepare.services import resolve_services
 from ..retries import Retries
+from ..templates.catalogue import Catalogue
+from ..templates.data import TemplateData
+from ..templates.local import LocalData
+from ..templates.variables import VariableStore
 from .checks import Checks
 from .directories import Directories
 from .exec_sessions import ExecSessions
+from .followers import Followers
 from .networks import Networks
 from .runs import TaskRuns, task_of
 
@@ -36,7 +41,10 @@ class NodeHost:
     ) -> None:
         self.node = node
         self.check_listeners: list[Callable[[str], None]] = []
-        self.runs = TaskRuns(post, data_dir, descriptors, drivers)
+        self.variables, self._catalogue = VariableStore(data_dir), Catalogue(data_dir, node)
+        self.template_data: TemplateData = LocalData(self._catalogue, self.variables, node.region)
+        followers = Followers(lambda: self.template_data)
+        self.runs = TaskRuns(post, data_dir, descriptors, drivers, followers)
         self._directories = Directories(post, data_dir, self.runs.jobs)
         self.removal_failures = self._directories.removal_failures
         self._networks = Networks(post, NetworkMaker(data_dir, node.offers))
@@ -60,6 +68,7 @@ class NodeHost:
             await driver.close()
 
     def perform(self, held: Held, act: fx.Act) -> None:
+        self._catalogue.follow(held, act)
         match act:
             case fx.Register():
                 self._register(held, act.task)
@@ -78,6 +87,7 @@ class NodeHost:
                 self.runs.perform(held.assignment, task, self.node, act)
 
     def updated(self, held: Held) -> None:
+        self._catalogue.updated(held)
         for task in self._checks.registered(held.id):
             self._register(held, task)
 

@@ -16,14 +16,21 @@ from ..ports import Post, Usage
 from ..prepare.errors import PrepareError, reason
 from ..prepare.layout import alloc_dir
 from ..retries import log_failure, pause_after
+from ..templates.follower import DataMissing
 from ..threads import Background
+from .followers import Followers
 from .pacer import Pacer
 from .preparations import InThread, Preparations
 
 
 class TaskRuns:
     def __init__(
-        self, post: Post, data_dir: Path, descriptors: Descriptors, drivers: Mapping[str, Driver]
+        self,
+        post: Post,
+        data_dir: Path,
+        descriptors: Descriptors,
+        drivers: Mapping[str, Driver],
+        followers: Followers,
     ) -> None:
         self.why_no_starts: Callable[[], str | None] = lambda: None
         """Asked before each preparation."""
@@ -32,6 +39,7 @@ class TaskRuns:
         self.pacer, self.jobs = Pacer(descriptors.spawns), Background()
         self._post, self._data_dir, self._drivers = post, data_dir, drivers
         self._preparations = Preparations(descriptors.preparations)
+        self._followers = followers
         self._runs: dict[str, dict[str, TaskRun]] = {}  # by allocation, then by task
         self._sweeping: set[TaskRun] = set()
         self._failed_sweeps: Counter[TaskRun] = Counter()
@@ -39,6 +47,7 @@ class TaskRuns:
     async def close(self) -> None:
         self.pacer.close()
         self._preparations.close()
+        self._followers.close()
         for run in self._all():
             run.ended = True
             run.close()
@@ -51,6 +60,7 @@ class TaskRuns:
                 return
             run = self._driver(task_of(assignment, name)).new_run(assignment.id, name, self._post)
             self._runs.setdefault(assignment.id, {})[name] = run
+        task = task_of(assignment, name)
         match act:
             case fx.Prepare():
                 self.pacer.preparations.append(lambda: self._prepare(run, assignment, node))
@@ -61,7 +71,14 @@ class TaskRuns:
             case fx.Probe():
                 run.probe(act.process)
             case fx.Adopt():
-                run.adopt(task_of(assignment, name), alloc_dir(self._data_dir, assignment.id))
+                run.adopt(task, alloc_dir(self._data_dir, assignment.id))
+            case fx.AwaitData() if task and not run.ended:
+                self._followers.of(run, self._context(assignment, task, node)).await_data()
+            case fx.WatchTemplates() if task and not run.ended:
+                self._followers.of(run, self._context(assignment, task, node)).watch()
+            case fx.Signal(for_change=True) if task and not run.ended:
+                follower = self._followers.of(run, self._context(assignment, task, node))
+                run.send_signal(act.name, sent=follower.when_sent(act.name))
             case fx.Signal():
                 run.send_signal(act.name, confirm=act.confirm)
             case fx.Sweep() if run not in self._sweeping:
@@ -109,7 +126,9 @@ class TaskRuns:
             driver.prepare(self._context(assignment, task, node), cancelled)
 
         def finish(error: Exception | None) -> None:
-            if error:
+            if isinstance(error, DataMissing):
+                run.post(On.DATA_MISSING, notice=Notice(EventType.TEMPLATE, str(error)))
+            elif error:
                 run.post(On.START_FAILED, notice=_notice_of(error, EventType.SETUP_FAILURE))
             else:
                 run.post(On.PREPARED)
@@ -118,7 +137,10 @@ class TaskRuns:
             if assignment.group.has_network:
                 await self.mend_network(assignment)
             await in_thread(work)
-            await run.pull(self._context(assignment, task, node))
+            context = self._context(assignment, task, node)
+            if any(template.may_read_data for template in context.task.templates):
+                await self._followers.of(run, context).prepare()
+            await run.pull(context)
 
         if task and (assignment.group.has_network or not driver.is_quick(task)):
             self._preparations.start(run, steps, finish)
@@ -144,6 +166,7 @@ class TaskRuns:
             await asyncio.sleep(pause_after(failures))
         try:
             await self._preparations.cancel(run)
+            await self._followers.stop(run)
             await run.sweep(process)
         except Exception as error:
             log_failure(f"task {run.key}: cannot clean up after it yet", error)

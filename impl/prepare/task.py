@@ -9,6 +9,7 @@ from typing import NamedTuple
 from ...formats.assignment import Assignment, NodeInfo
 from ...formats.command_line import command_line, work_dir
 from ...formats.job import TaskBlock
+from ...formats.job_parts import Template
 from ...formats.job_support import unsupported
 from ...formats.names import task_name_fault
 from .accounts import Account, account_of
@@ -138,15 +139,21 @@ def _place_files(
         record.artifacts += 1
         save_record(files.alloc_dir, task.name, record)
     if task.templates and (task.restart.render_templates or not record.templates):
-        from .templates import render_template
+        from .templates import place_template
 
-        record.template_env = {}
+        states = []
         for template in task.templates:
             stop_if(cancelled)
-            with _failing_as(HOOK_FAILED, f'template "{template.destination}"', recoverable=False):
-                record.template_env |= render_template(template, environment, files)
+            with template_step(template):
+                states.append(place_template(template, environment, files))
+        record.merge_template_env(states)
+        record.template_states = states if any(state.reads_data for state in states) else []
         record.templates = True
         save_record(files.alloc_dir, task.name, record)
+
+
+def template_step(template: Template) -> contextlib.AbstractContextManager[None]:
+    return _failing_as(HOOK_FAILED, f'template "{template.destination}"', recoverable=False)
 
 
 @contextlib.contextmanager

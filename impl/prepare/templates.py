@@ -1,37 +1,71 @@
-"""Render a task's templates. Nothing that they read can change, so each is rendered once."""
+"""Render a task's templates. One that reads services or variables is left to `impl/templates/`."""
+
+from typing import TYPE_CHECKING
 
 from ...formats.env_file import parse_env
 from ...formats.go_text import MAX_TEXT_LENGTH
 from ...formats.job_parts import Template
+from ...formats.job_support import CHANGE_SCRIPT
+from ...formats.templates.queries import NomadData
 from .confined import Confined
 from .environment import Environment
 from .errors import StepFailed
+from .records import TemplateState
+
+if TYPE_CHECKING:
+    from ...formats.templates.render import RenderResult
 
 
-def render_template(
-    template: Template, environment: Environment, files: Confined
-) -> dict[str, str]:
-    """Write the file, and return the variables that it sets."""
-    destination = files.locate(environment.fill_path(template.destination))
+def place_template(template: Template, environment: Environment, files: Confined) -> TemplateState:
+    files.locate(environment.fill_path(template.destination))  # A bad one need not wait for data.
     text = template.data
     if template.source:
         text = _read(environment.fill_path(template.source), files)
-    try:
-        if template.left_delimiter in text:
-            from ...formats.templates.render import render
-            from .interfaces import interface_addresses
+    if template.left_delimiter in text:
+        rendered = render_text(template, text, environment, None).text
+        if rendered is None:
+            if template.change_mode == "script" and not template.once:
+                raise StepFailed(f"allocward does not support {CHANGE_SCRIPT}")
+            # The task may change its source, and the destination may even be the same file.
+            return TemplateState(reads_data=True, source=text if template.source else "")
+        text = rendered
+    variables = variables_of(template, text)
+    write_template(template, text, environment, files)
+    return TemplateState(is_placed=True, env=variables)
 
-            rendered = render(template, text, environment.lookup, interface_addresses)
-            if rendered.text is None:
-                raise StepFailed("the services or variables that it reads are not known")
-            text = rendered.text
-        variables = parse_env(text) if template.env else {}
-        mode = int(template.perms, 8)
+
+def render_text(
+    template: Template, text: str, environment: Environment, data: NomadData | None
+) -> "RenderResult":
+    from ...formats.templates.render import render
+    from .interfaces import interface_addresses
+
+    try:
+        return render(template, text, environment.lookup, interface_addresses, data)
+    except ValueError as error:
+        raise StepFailed(str(error)) from None
+
+
+def variables_of(template: Template, rendered: str) -> dict[str, str]:
+    try:
+        return parse_env(rendered) if template.env else {}
+    except ValueError as error:
+        raise StepFailed(str(error)) from None
+
+
+def write_template(
+    template: Template, rendered: str, environment: Environment, files: Confined
+) -> None:
+    """The file is replaced in one step."""
+    destination = files.locate(environment.fill_path(template.destination))
+    try:
+        content, mode = rendered.encode(errors="surrogateescape"), int(template.perms, 8)
+    except UnicodeError:  # Its own message would quote the text.
+        raise StepFailed("the result holds half of a character") from None
     except ValueError as error:
         raise StepFailed(str(error)) from None
     uid, gid = (None if own is None or own < 0 else own for own in (template.uid, template.gid))
-    files.write(destination, [text.encode(errors="surrogateescape")], mode, ids=(uid, gid))
-    return variables
+    files.write(destination, [content], mode, ids=(uid, gid))
 
 
 def _read(source: str, files: Confined) -> str:

@@ -20,10 +20,9 @@ from support.jobs import JOBS, job_text, load_text, refusal
 from support.needs import ROOT
 
 RECORDINGS = ROOT / "tests/data/recordings"
-READS_A_VARIABLE = RECORDINGS / "template-restart-1-11/job.nomad.hcl"
+SCRIPT = 'change_mode = "script" change_script { command = "x" }'
 ACCEPTED = sorted(
     {*JOBS.glob("accepted/*.hcl"), *ROOT.glob("examples/*.hcl"), *RECORDINGS.glob("*/*.hcl")}
-    - {READS_A_VARIABLE}
 )
 
 
@@ -38,7 +37,6 @@ def test_a_sample_reads_as_nomad_parsed_it(path):
 
 def test_a_job_survives_the_store_and_its_own_json(tmp_path):
     assert len(ACCEPTED) > 40
-    assert 'function "nomadVar"' in refusal(tmp_path, READS_A_VARIABLE.read_text())
     for path in ACCEPTED:
         loaded = load_job(path)
         assert Job.from_json(loaded.job.to_json()) == loaded.job, path
@@ -46,7 +44,7 @@ def test_a_job_survives_the_store_and_its_own_json(tmp_path):
 
 
 def test_defaults_are_those_that_nomads_servers_filled_in(tmp_path):
-    folders = {path.parent for path in RECORDINGS.glob("*/alloc.json")} - {READS_A_VARIABLE.parent}
+    folders = {path.parent for path in RECORDINGS.glob("*/alloc.json")}
     assert folders
     for folder in folders:
         sent = json.loads((folder / "alloc.json").read_text())["Job"]
@@ -167,7 +165,14 @@ FAULTS = {
         ('service { port = "web" }', 'no network block declares the port "web"'),
         (CHECK % 'type = "script"', 'not supported: check type "script"'),
         (CHECK % 'type = "http"', "an http check needs a path"),
-        (template('data = "{{ nomadVar `a` }}"'), 'not supported: template function "nomadVar"'),
+        (
+            template('data = "{{ nomadVar `a` }}" ' + SCRIPT),
+            'not supported: change_mode = "script"',
+        ),
+        (template('data = "x" change_mode = "script"'), "needs a change_script"),
+        (template('data = "x" splay = "-1s"'), "splay cannot be negative"),
+        (template('data = "x" change_mode = "signal" env = true'), "cannot change the env"),
+        (template('data = "x" change_mode = "signal" change_signal = "hup"'), 'mean "SIGHUP"'),
         (template('data = "{{ if 1 }}"'), "bad template"),
         (template('data = "a" perms = "rw"'), "perms must be octal"),
         (template('source = "/etc/hostname"'), '"/etc/hostname" is outside'),

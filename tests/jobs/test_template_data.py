@@ -14,12 +14,8 @@ OWNER = {"Namespace": "default", "NodeID": "n", "Datacenter": "dc1", "JobID": "j
 WEB = {"ID": "1", "ServiceName": "web", "Tags": None, "Address": "10.0.0.1", "Port": 80, **OWNER}
 
 
-class Answers(dict):
-    answer = dict.get
-
-
 def run(text, answers):
-    return render(Template(), text, {}.get, data=Answers(answers))
+    return render(Template(), text, {}.get, data=answers)
 
 
 def test_answers_lead_to_more_queries_until_nothing_is_missing():
@@ -48,10 +44,7 @@ def test_a_function_waits_for_its_answer_and_some_for_a_row(call, query, when_em
     text = f"{{{{ {call} }}}}"
     assert run(text, {}) == (None, (query,), (query,))
     assert run(text, {query: []}) == (when_empty, (query,), () if when_empty else (query,))
-    refusal = f'not supported: template function "{call.split()[0]}"'
-    assert template_faults(Template(data=text)) == [refusal]
-    with pytest.raises(ValueError, match=refusal):
-        render(Template(), text, {}.get)
+    assert template_faults(Template(data=text)) == []
 
 
 @pytest.mark.parametrize(
@@ -80,7 +73,7 @@ class FromNomad:
     def __init__(self, nomad):
         self.nomad = nomad
 
-    def answer(self, query):
+    def get(self, query):
         where = f"namespace={query.namespace or 'default'}"
         if query.kind == "services":
             return self.nomad.api("/v1/services")[0]["Services"][::-1]

@@ -46,7 +46,7 @@ def test_what_differs_from_nomad_stays_as_documented():
 def test_every_function_is_recorded_and_documented():
     words = set(" ".join(TEMPLATES).replace("(", " ").replace(")", " ").split())
     assert set(FUNCTIONS) - words == set()
-    page = (ROOT / "docs/job-files.md").read_text()
+    page = (ROOT / "docs/templates.md").read_text()
     names = [*NOMAD_FUNCTIONS, *(name.removeprefix("sprig_") for name in SPRIG_FUNCTIONS)]
     assert [name for name in names if f"`{name}`" not in page] == []
 
@@ -97,7 +97,6 @@ def test_each_unknown_function_is_refused_by_name():
         'not supported: template function "key" (it needs Consul)',
         'not supported: template function "secret" (it needs Vault)',
         'not supported: template function "sprig_env"',
-        'not supported: template function "nomadVar"',
     ]
 
 

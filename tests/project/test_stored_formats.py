@@ -16,6 +16,7 @@ from allocward.impl.linux import cgroups
 from allocward.impl.network import records as network_records
 from allocward.impl.prepare import records
 from allocward.impl.store import database
+from allocward.impl.templates import variables
 from allocward.properties import scenario
 from allocward.traces.readers import document
 from allocward.traces.replay import replay_paths, replay_text
@@ -38,6 +39,19 @@ def test_the_keepers_journal(folder):
 
 def test_a_preparation_record(folder):
     assert records.load_record(folder, "web") == records.Progress(True, 2, True, {"K": "v"})
+
+
+def test_a_preparation_record_with_templates_that_read_data():
+    [state] = records.load_record(DATA / "side-files-v2", "web").template_states
+    assert state == records.TemplateState(
+        True, "{{ nomadVar `a` }}", True, {"K": "v"}, "1", "2", True
+    )
+
+
+def test_the_variables(tmp_path):
+    shutil.copy(DATA / "side-files-v2" / variables.FILE_NAME, tmp_path)
+    row = variables.VariableStore(tmp_path).get("default", "app/db")
+    assert (row["ModifyIndex"], row["Items"]) == (3, {"user": "kit"})
 
 
 def test_a_network_record(folder):
@@ -115,6 +129,7 @@ def test_newer_lines_are_noticed_deep_in_a_large_log(monkeypatch):
         ("`state.db`", database.FORMAT_VERSION),
         ("`keeper/journal`", journal.VERSION),
         ("`node-secret.json`", secret.VERSION),
+        ("`variables.json`", variables.VERSION),
         ("`events/`", event_log.FORMAT_VERSION),
         ("Scenarios", scenario.FORMAT_VERSION),
         ("`.prepared/`", records.VERSION),

@@ -21,7 +21,7 @@ from ...prepare.errors import reason
 from ...prepare.layout import alloc_dir
 from ...prepare.task import files_of
 from ...retries import LONGEST_PAUSE, log_failure, pause_after
-from ..protocol import TaskContext, TaskRun
+from ..protocol import Sent, TaskContext, TaskRun
 from .engine import Engine
 from .errors import EngineError, EngineRefusal, NoEngineAnswer, NotInEngine
 from .image import fetch_image
@@ -97,11 +97,12 @@ class ContainerRun(TaskRun):
             self._probed, self._names_a_signal = None, bool(task and task.kill_signal)
             self._hold(probed)
 
-    def send_signal(self, name: str, *, confirm: bool = False) -> None:
+    def send_signal(self, name: str, *, confirm: bool = False, sent: Sent = None) -> None:
         if confirm and name == "SIGTERM" and not self._names_a_signal:
             name = self._images_signal or name
         if held := self._held:
-            self._answer(self._or_doubt(f"cannot send {name}", self._signal, held, name, confirm))
+            what = f"cannot send {name}"
+            self._answer(self._or_doubt(what, self._signal, held, name, confirm, sent))
 
     async def open_exec(self, context: TaskContext, request: ExecRequest) -> ExecSession:
         if self.ended or not self._held:
@@ -230,7 +231,7 @@ class ContainerRun(TaskRun):
             self.post(On.EXITED, exit=ending(held, found, self._driver.boot))
         return self.ended
 
-    async def _signal(self, held: Container, name: str, confirm: bool) -> None:
+    async def _signal(self, held: Container, name: str, confirm: bool, sent: Sent) -> None:
         try:
             async with self._signalling:  # in the order in which they were asked for
                 await self._engine.kill(held.id, name)
@@ -239,6 +240,8 @@ class ContainerRun(TaskRun):
                 raise
         if confirm:
             self.post(On.SIGNAL_SENT)
+        if sent:
+            sent()
 
     async def _follow_output(self, held: Container) -> None:
         while True:

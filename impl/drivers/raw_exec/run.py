@@ -31,7 +31,7 @@ from ...ports import Post, Usage
 from ...prepare.errors import reason
 from ...prepare.task import LaunchPlan
 from ...retries import Retries
-from ..protocol import TaskContext, TaskRun
+from ..protocol import Sent, TaskContext, TaskRun
 from .exits import exit_of, launch_error, record_in
 from .handle import Handle, close_quietly
 from .session import open_session
@@ -118,18 +118,20 @@ class ProcessRun(TaskRun):
             self._hold_fifos(logs)
             self._keeper.ask("adopt", self.key, lambda _: None, logs=logs)
 
-    def send_signal(self, name: str, *, confirm: bool = False) -> None:
+    def send_signal(self, name: str, *, confirm: bool = False, sent: Sent = None) -> None:
         held, number = self._held, signal.Signals.__members__.get(name.upper())
         if held and number:
-            self._retry(f"send {name}", lambda: self._send(held, number))
+            self._retry(f"send {name}", lambda: self._send(held, number, sent))
         elif held:
             log.warning("cannot send %r to task %s: there is no such signal", name, self.key)
 
-    def _send(self, held: Handle, number: signal.Signals) -> None:
+    def _send(self, held: Handle, number: signal.Signals, sent: Sent) -> None:
         try:
             with held.opened() as pidfd:
                 if pidfd is not None:
                     pidfd_send_signal(pidfd, number)
+                    if sent:
+                        sent()
         except ProcessLookupError:
             pass
         except PermissionError as error:
