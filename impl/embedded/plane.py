@@ -213,7 +213,7 @@ class EmbeddedPlane:
         self._reconciler.report(held)
 
     def register(self, held: Held, task: str | None) -> None:
-        """There is no catalogue to publish services in. The host runs their checks."""
+        """The host keeps a lone node's catalogue of services, and runs their checks."""
 
     def deregister(self, held: Held, task: str | None) -> None:
         """As `register`."""

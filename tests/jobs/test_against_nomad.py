@@ -208,6 +208,17 @@ POLICIES = [
     {"task": "resources { memory = 9 }"},
     {"task": "resources { memory_max = 200 }"},
     {"task": 'template { destination = "local/a" }'},
+    *(
+        {"task": f'template {{\ndestination = "local/a"\ndata = "x"\n{settings}\n}}'}
+        for settings in (
+            'change_mode = "signal"',
+            'change_mode = "signal"\nchange_signal = "sigusr1"',
+            'change_mode = "signal"\nchange_signal = ""',
+            'change_mode = "signal"\nenv = true',
+            'change_mode = "script"',
+            'splay = "-1s"',
+        )
+    ),
     {"job": 'periodic { cron = "@daily" }'},
     {"job": 'type = "batch"\nperiodic { cron = "*/15 * * * * *" }'},
     {"job": 'type = "batch"\nperiodic { cron = "0 0 L * ?" }'},
