@@ -53,20 +53,25 @@ def run(args: argparse.Namespace) -> int:
 async def _supervise(args: argparse.Namespace) -> None:
     from ..impl.event_files import FOLDER
     from ..impl.supervisor import assemble
+    from .agent_failures import FailureLog
     from .agent_setup import read_setup
 
     settings, cluster, log_level, remarks = read_setup(args)
     for remark in remarks:  # Before the level is set, which might hide them.
         log.warning("%s", remark)
     log.setLevel(log_level)
+    failures = FailureLog()
     if cluster:
         from ..impl.cluster.plane import ClusterPlane
 
         join = partial(ClusterPlane, cluster=cluster)
-        assembly = assemble(settings, make_plane=join, plane_name="nomad")
+        assembly = assemble(
+            settings, make_plane=join, plane_name="nomad", wrap_store=failures.observing
+        )
     else:
-        assembly = assemble(settings)
+        assembly = assemble(settings, wrap_store=failures.observing)
     async with assembly as supervisor:
+        failures.begin(supervisor)
         loop = asyncio.get_running_loop()
         for number in (signal.SIGINT, signal.SIGTERM):
             loop.add_signal_handler(number, supervisor.stop)

@@ -8,7 +8,7 @@ from typing import Any
 from ..formats.errors import InputError
 from ..formats.phrases import counted, printable
 from ..impl.control.client import ask
-from . import exits, job_history, job_options, job_validate, status
+from . import exits, job_history, job_options, job_restart, job_validate, status
 from .agent_options import (
     add_data_dir,
     add_meta,
@@ -31,6 +31,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
             "run": ("start a job, or change a running one", _configure_run, _run),
             "stop": ("stop a job's allocations", _configure_stop, _stop),
             "dispatch": ("launch a parameterized job", _configure_dispatch, _dispatch),
+            "restart": (
+                "restart a job's allocations in batches",
+                job_restart.configure,
+                job_restart.run,
+            ),
             "periodic": ("launch a periodic job now", _configure_periodic, run),
             "revert": ("run an earlier version of a job again", _configure_revert, _revert),
             "history": ("list a job's versions", job_history.configure, job_history.run),

@@ -11,7 +11,7 @@ import io
 import os
 import sys
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 from ..formats.errors import Inconclusive, InputError
 from ..formats.phrases import printable
@@ -75,13 +75,23 @@ class _Parser(argparse.ArgumentParser):
     def __init__(self, **settings: Any) -> None:
         # A script that shortened a flag would break once a later release added a similar one.
         super().__init__(allow_abbrev=False, **settings)
+        self._words: list[str] = []
 
     def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
         """Refuse unknown words here, where the usage is that of the command that got them."""
+        self._words = list(args or ())
         parsed, unknown = super().parse_known_args(args, namespace)
         if unknown:
             self.error(f"unrecognized arguments: {printable(' '.join(unknown))}")
         return parsed, unknown
+
+    def error(self, message: str) -> NoReturn:
+        if message.startswith("argument COMMAND: invalid choice"):
+            from .nomad_commands import instead_of
+
+            if line := instead_of(self.prog.split()[1:], self._words):
+                self.exit(exits.BAD_INPUT, f"{line}\n")
+        super().error(message)
 
 
 def _parser(chosen: str) -> argparse.ArgumentParser:

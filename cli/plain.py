@@ -24,6 +24,16 @@ def columns(rows: Iterable[Sequence[object]], gap: str = "  ") -> str:
     return "\n".join(gap.join(map(str.ljust, row, widths)).rstrip() for row in cells)
 
 
+def one_line(text: str, limit: int) -> str:
+    words = " ".join(text.split())
+    return words if len(words) <= limit else f"{words[:limit]}…"
+
+
+def check_answer(status_code: int, output: str, limit: int) -> str:
+    code = f"HTTP {status_code}" if status_code else ""
+    return ": ".join(filter(None, (code, one_line(output, limit))))
+
+
 def timestamp(nanoseconds: int) -> str:
     text = time.strftime("%Y-%m-%dT%H:%M:%S%z", time.localtime(nanoseconds // 10**9))
     return f"{text[:-2]}:{text[-2:]}".replace("+00:00", "Z")

@@ -7,7 +7,7 @@ import dataclasses
 import logging
 import signal
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable
 
 from ..formats.assignment import Assignment
 from ..formats.errors import InputError
@@ -16,13 +16,14 @@ from ..formats.phrases import counted
 from ..impl.control.lock import AlreadyRunning
 from ..impl.embedded.plane import EmbeddedPlane
 from ..impl.embedded.records import JobKey, Occupant, job_key
-from ..impl.ports import Held, Store, StoreChange, StoreError
+from ..impl.ports import Held, StoreChange, StoreError
 from ..impl.supervisor import NodeSupervisor, Settings, assemble
 from ..model.durations import go_duration
 from ..model.events import ClientStatus
 from ..model.status import client_status
 from . import agent_offers, agent_options, exits, job_options
 from .agent_log import start_logging
+from .observed_store import ObservedStore
 from .plain import timestamp
 from .run_display import Display
 
@@ -65,30 +66,12 @@ def _settings(args: argparse.Namespace) -> Settings:
 
 async def _supervise(job: Job, settings: Settings, display: Display) -> int:
     watch = _Watch(job, display)
-    async with assemble(settings, wrap_store=lambda s: _Observed(s, watch.see)) as supervisor:
+    async with assemble(settings, wrap_store=lambda s: ObservedStore(s, watch.see)) as supervisor:
         await watch.begin(supervisor)
         await supervisor.run()
     ending = "has failed" if watch.failed else "is stopped" if watch.stopping else "has ended"
     display.say(f"Job {job_key(job)} {ending}.")
     return exits.VIOLATED if watch.failed else exits.HOLDS
-
-
-class _Observed:
-    """A store that shows each change once it is committed."""
-
-    def __init__(self, store: Store, see: Callable[[StoreChange], None]) -> None:
-        self._store, self._see = store, see
-
-    def load(self) -> Iterable[Held]:
-        return self._store.load()
-
-    def tombstone(self, alloc_id: str) -> Held | None:
-        return self._store.tombstone(alloc_id)
-
-    def commit(self, changes: Sequence[StoreChange], *, durable: bool = True) -> None:
-        self._store.commit(changes, durable=durable)
-        for change in changes:
-            self._see(change)
 
 
 class _Watch:

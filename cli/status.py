@@ -7,7 +7,7 @@ from typing import Any
 
 from ..formats.phrases import counted, printable
 from ..impl.control.client import ask
-from . import exits
+from . import exits, status_health
 from .agent_options import add_data_dir, add_namespace, data_dir, scope
 from .plain import ago, columns, print_json, timestamp
 
@@ -35,23 +35,51 @@ def run(args: argparse.Namespace) -> int:
     subject = answer.pop("subject")
     if answer["store_error"]:
         print(f"warning: {printable(answer['store_error'])}; changes are waiting", file=sys.stderr)
+    is_single = subject == "allocation"
+    # An agent of an earlier release, which may still be running, leaves the newer keys out.
+    causes = _explanations(answer.pop("evidence", []), with_past=is_single)
+    unexplained = answer.pop("unexplained", 0)
     if args.json:
-        print_json(answer)
-    elif subject == "allocation":
-        print("\n\n".join(_allocation(answer["allocations"][0], args.verbose)))
+        print_json(answer | {"explanations": causes})
+        return exits.HOLDS
+    status_health.attach_usage(answer["allocations"], answer.get("usage", []))
+    if is_single:
+        parts = [*_allocation(answer["allocations"][0], causes, args.verbose)]
     else:
-        print("\n\n".join(_overview(answer["jobs"], answer["allocations"], args.verbose)))
+        parts = [*_overview(answer["jobs"], answer["allocations"], args.verbose)]
+        parts += status_health.troubles(causes, answer["allocations"], unexplained)
+    print("\n\n".join(parts))
     return exits.HOLDS
+
+
+def _explanations(evidence: list[View], *, with_past: bool) -> list[View]:
+    if not evidence:
+        return []
+    from .status_causes import explanations
+
+    return [one for each in evidence for one in explanations(each, with_past=with_past)]
 
 
 def _overview(jobs: list[View], allocations: list[View], verbose: bool) -> Iterator[str]:
     if jobs:
-        rows = [(job["ID"], _kind(job), _job_status(job)) for job in jobs]
+        failing = status_health.failing_checks(allocations)
+        rows = [
+            (
+                job["ID"],
+                _kind(job),
+                _job_status(job, failing.get((job.get("Namespace"), job["ID"]), 0)),
+            )
+            for job in jobs
+        ]
         yield "Jobs\n" + _table(("ID", "Type", "Status"), rows, jobs)
     if allocations:
         head = ("ID", "Name", "Version", "Desired", "Status", "Modified")
-        lines = [_row(allocation, verbose) for allocation in allocations]
-        yield "Allocations\n" + _table(head, lines, allocations)
+        more = status_health.list_columns(allocations)
+        lines = [
+            (*_row(allocation, verbose), *(cells[number] for cells in more.values()))
+            for number, allocation in enumerate(allocations)
+        ]
+        yield "Allocations\n" + _table((*head, *more), lines, allocations)
     else:
         yield "No allocations." if jobs else "No jobs."
 
@@ -70,8 +98,14 @@ def _kind(job: View) -> str:
     return f"{job['Type']}{launcher}"
 
 
-def _job_status(job: View) -> str:
+def _job_status(job: View, failing_checks: int) -> str:
     remarks = ["being purged" if job.get("Purge") else "stopped"] if job["Stop"] else []
+    if job["Status"] == "dead" and not job["Stop"] and "Failed" in job:
+        remarks.append("failed" if job["Failed"] else "complete")
+    elif job.get("Failed"):
+        remarks.append(f"{counted(job['Failed'], 'allocation')} failed")
+    if failing_checks:
+        remarks.append(f"{counted(failing_checks, 'check')} failing")
     if job["NextLaunch"]:
         remarks.append(f"next launch {timestamp(job['NextLaunch'])}")
     if job["NextReschedule"]:
@@ -94,7 +128,7 @@ def _row(allocation: View, verbose: bool) -> tuple[object, ...]:
     )
 
 
-def _allocation(allocation: View, verbose: bool) -> Iterator[str]:
+def _allocation(allocation: View, causes: list[View], verbose: bool) -> Iterator[str]:
     collected = allocation["Collected"]
     yield _fields(
         {
@@ -108,6 +142,7 @@ def _allocation(allocation: View, verbose: bool) -> Iterator[str]:
             "Client Description": allocation["ClientDescription"],
             "Desired Status": allocation["DesiredStatus"],
             "Previous Alloc": allocation.get("PreviousAllocation", "")[: None if verbose else 8],
+            "Directory": allocation.get("AllocDir") or "",
             "Created": "" if collected else ago(allocation["CreateTime"]),
             "Collected" if collected else "Modified": ago(allocation["ModifyTime"]),
         }
@@ -115,18 +150,21 @@ def _allocation(allocation: View, verbose: bool) -> Iterator[str]:
     if ports := [] if collected else allocation["AllocatedResources"]["Shared"]["Ports"]:
         rows = [(port["Label"], f"{port['HostIP']}:{port['Value']}") for port in ports]
         yield "Allocation Addresses\n" + columns([("Label", "Address"), *rows])
+    yield from status_health.checks(allocation)
+    yield from status_health.reasons(causes)
     for name, task in allocation["TaskStates"].items():
-        yield from _task(name, task, verbose)
+        yield from _task(name, task, status_health.process(allocation, name), verbose)
 
 
-def _task(name: str, task: View, verbose: bool) -> Iterator[str]:
+def _task(name: str, task: View, process: View, verbose: bool) -> Iterator[str]:
     summary = {
         "Started At": _seconds(task["StartedAt"]),
         "Finished At": _seconds(task["FinishedAt"]),
         "Total Restarts": task["Restarts"],
         "Last Restart": _seconds(task["LastRestart"]),
     }
-    yield f'Task "{printable(name)}" is "{task["State"]}"\nTask Events:\n{_fields(summary)}'
+    heading = f'Task "{printable(name)}" is "{task["State"]}"' + " (failed)" * task["Failed"]
+    yield "\n".join(filter(None, (heading, _fields(process), "Task Events:", _fields(summary))))
     events = task["Events"][::-1][: None if verbose else _RECENT_EVENTS]
     rows = [(timestamp(e["Time"]), e["Type"], e["DisplayMessage"]) for e in events]
     yield "Recent Events:\n" + columns([("Time", "Type", "Description"), *rows])

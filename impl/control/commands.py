@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import logging
 from collections.abc import Awaitable, Callable
 from typing import Any
 
@@ -12,15 +13,18 @@ from ...formats.job import Job
 from ...formats.signals import signal_name
 from ...model.events import Event, On
 from ...model.status import client_status
-from ..embedded.plane import EmbeddedPlane
-from ..embedded.records import JobKey, job_key, parent_key
+from ..embedded.plane import EmbeddedPlane, Receipt
+from ..embedded.records import JobKey, SlotKey, job_key, parent_key
 from ..plane import Plane, Site
 from ..ports import Held
-from . import views
+from ..prepare.layout import alloc_dir
+from . import health, restarts, views
 from .names import NAMED_MATCHES, job_exactly, matching, one, within
 from .variables import VariableCommands
 
 _GC_PATIENCE = 30.0
+
+log = logging.getLogger("allocward")
 
 
 class Commands(VariableCommands):
@@ -46,7 +50,7 @@ class Commands(VariableCommands):
         """The job has its namespace. It is repeated so that an agent without any refuses it."""
         plane, given = self._embedded(), Job.from_json(job)
         await plane.look_for(given)
-        return plane.submit(given)._asdict()
+        return _logging_misfits(job_key(given), lambda: plane.submit(given))
 
     async def do_job_stop(
         self, name: str, namespace: str | None = None, purge: bool = False
@@ -71,17 +75,29 @@ class Commands(VariableCommands):
         plane, key = self._job(name, namespace)
         await plane.look_for(plane.version(key, version).job)
         plane, key = self._job(name, key.namespace)  # It may have been forgotten meanwhile.
-        return plane.revert(key, version)._asdict()
+        return _logging_misfits(key, lambda: plane.revert(key, version))
 
     async def do_job_periodic_force(self, name: str, namespace: str | None = None) -> object:
         plane, key = self._job(name, namespace)
-        return plane.force_launch(key)._asdict()
+        return _logging_misfits(key, lambda: plane.force_launch(key))
 
     async def do_job_dispatch(
         self, name: str, meta: dict[str, str], payload: str, namespace: str | None = None
     ) -> object:
         plane, key = self._job(name, namespace)
-        return plane.dispatch(key, meta, base64.b64decode(payload))._asdict()
+        return _logging_misfits(key, lambda: plane.dispatch(key, meta, base64.b64decode(payload)))
+
+    async def do_job_restart_targets(
+        self, name: str, groups: list[str], tasks: list[str], namespace: str | None = None
+    ) -> object:
+        plane, key = self._job(name, namespace)
+        return restarts.targets(plane.registry, key, groups, tasks)
+
+    async def do_alloc_in_slot(self, slot: SlotKey) -> object:
+        """None while it waits for a port or a core."""
+        alloc_id = restarts.newest_in(self._embedded().registry, slot)
+        held = self._agent.held.get(alloc_id) or self._site.store.tombstone(alloc_id)
+        return held and views.whole(held, self._plane.is_wanted(alloc_id), self._site.node)
 
     async def do_status(
         self, name: str | None, whole: bool, namespace: str | None = None
@@ -109,11 +125,17 @@ class Commands(VariableCommands):
                 jobs = [job for job in jobs if job["Namespace"] == key.namespace]
                 jobs = [job for job in jobs if chosen in (job["ID"], job["ParentID"])]
                 held = [h for h in held if key in (job_key(_job_of(h)), parent_key(_job_of(h)))]
+        held = views.in_order(held)
+        shown = [self._view(h, whole) for h in held]
+        troubled = health.troubled(held, shown, now, with_past=subject == "allocation")
         return {
             "subject": subject,
             "jobs": jobs,
-            "allocations": self._views(held, whole),
+            "allocations": shown,
             "store_error": self._agent.store_error,
+            "usage": health.usage(held, self._site.host),
+            "evidence": [health.evidence(*each) for each in troubled[: health.MAX_EXPLAINED]],
+            "unexplained": len(troubled[health.MAX_EXPLAINED :]),
         }
 
     async def do_alloc_logs(
@@ -178,12 +200,13 @@ class Commands(VariableCommands):
         plane = self._embedded()
         return plane, job_exactly(name, namespace, plane.registry.jobs)
 
-    def _views(self, held: list[Held], whole: bool) -> list[dict[str, Any]]:
-        wanted, node = self._plane.is_wanted, self._site.node
-        return [
-            views.whole(h, wanted(h.id), node) if whole else views.summary(h, wanted(h.id))
-            for h in views.in_order(held)
-        ]
+    def _view(self, held: Held, whole: bool) -> dict[str, Any]:
+        site, wanted = self._site, self._plane.is_wanted(held.id)
+        readings = health.readings(held, site.host)
+        if not whole:
+            return views.summary(held, wanted) | readings
+        directory = str(alloc_dir(site.data_dir, held.id)) if held.assignment else None
+        return views.whole(held, wanted, site.node) | readings | {"AllocDir": directory}
 
     def _held_in(self, namespace: str | None) -> dict[str, Held]:
         held = self._agent.held
@@ -224,6 +247,18 @@ class Commands(VariableCommands):
 
         self._agent.post(alloc_id, event, reply)
         return answer
+
+
+def _logging_misfits(key: JobKey, request: Callable[[], Receipt]) -> object:
+    """Whoever asked is told too, but that may be a script that nobody watches."""
+    try:
+        receipt = request()
+    except InputError as error:
+        log.warning("nothing is placed for job %s: %s", key, error)
+        raise
+    for note in receipt.notes:
+        log.info("job %s: %s", key, note)
+    return receipt._asdict()
 
 
 def _job_of(held: Held) -> Job:

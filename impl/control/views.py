@@ -105,6 +105,7 @@ def _job(registry: Registry, key: JobKey, now: int) -> dict[str, Any]:
         "Periodic": job.periodic is not None,
         "ParameterizedJob": is_parameterized(job),
         "SubmitTime": registration.submitted,
+        "Failed": sum(occupant.ended == "failed" for occupant in occupants),
         "NextLaunch": launch_due(registry, key, now),
         "NextReschedule": min(waits, default=None),
         "WaitingForPorts": sum(not registry.holds_its_ports(placed) for placed in unfinished),

@@ -142,4 +142,9 @@ def test_the_json_of_the_agents_commands(tmp_path):
         found = printed("job run", node.start().file(spec)) + printed("job dispatch", "once")
         node.wait_for("failed")
         found += printed("status") + printed("job stop", "once")
+        check = {"Type": "tcp", "Interval": 10**9, "Timeout": 10**9}
+        group["Services"] = [{"Name": "web", "PortLabel": "http", "Checks": [check]}]
+        node.submit(job("web", task("exec sleep 3600"), group=group))
+        node.wait_for("running")
+        found += printed("status", "web")
     assert_listed("agent-json.txt", found)

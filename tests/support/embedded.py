@@ -99,6 +99,12 @@ class Bench(asyncio.SelectorEventLoop):
     def flush(self):
         pass
 
+    def usage(self, alloc_id):
+        return {}
+
+    def check_results(self, alloc_id):
+        return []
+
     def when_free(self, admission):
         self.call_soon(admission)
 
