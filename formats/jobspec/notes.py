@@ -99,6 +99,10 @@ def _note_settings(name: str, block: Located, findings: Findings) -> None:
         findings.fault(block.places["ChangeMode"], message)
     if name == "template" and block["ChangeMode"] == "script" and not block["ChangeScript"]:
         findings.fault(block.places["ChangeMode"], 'change_mode = "script" needs a change_script')
+    if name == "template" and (block["ChangeMode"], block["ChangeSignal"]) == ("signal", ""):
+        findings.fault(
+            block.places["ChangeSignal"], "change_signal is empty; the default is SIGHUP"
+        )
     if name == "job" and block["Multiregion"]:
         findings.fault(block.places["Multiregion"], "not supported: multiregion")
     if name == "artifact" and block.get("GetterInsecure"):

@@ -66,9 +66,18 @@ class Confined(NamedTuple):
         with self._replacing(parts) as (directory, partial):
             os.symlink(target, partial, dir_fd=directory)
 
-    def open(self, parts: Parts) -> BinaryIO:
+    def overwrite(self, parts: Parts, content: bytes) -> None:
+        """Unlike `write`, it keeps the file, so a reader may see a part of the change."""
+        with self.open(parts, os.O_RDWR) as file:
+            if os.fstat(file.fileno()).st_nlink > 1:
+                raise StepFailed(f'"{parts[-1]}" is not a plain file of the allocation')
+            file.write(content)
+            file.truncate()
+            os.fsync(file.fileno())
+
+    def open(self, parts: Parts, access: int = os.O_RDONLY) -> BinaryIO:
         with self._directory(parts[:-1], create=False) as directory:
-            flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_CLOEXEC
+            flags = access | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_CLOEXEC
             descriptor = _open_entry(parts[-1], flags, directory)
         status = os.fstat(descriptor)
         # A hard link may be another name for a file that the task's user may not read.
@@ -76,7 +85,7 @@ class Confined(NamedTuple):
         if borrowed or not stat.S_ISREG(status.st_mode):
             os.close(descriptor)
             raise StepFailed(f'"{parts[-1]}" is not a plain file of the allocation')
-        return open(descriptor, "rb")
+        return open(descriptor, "r+b" if access == os.O_RDWR else "rb")
 
     @contextlib.contextmanager
     def _replacing(self, parts: Parts) -> Iterator[tuple[int, str]]:

@@ -4,12 +4,14 @@ from typing import TYPE_CHECKING
 
 from ...formats.env_file import parse_env
 from ...formats.go_text import MAX_TEXT_LENGTH
+from ...formats.job import TaskBlock
 from ...formats.job_parts import Template
 from ...formats.job_support import CHANGE_SCRIPT
 from ...formats.templates.queries import NomadData
 from .confined import Confined
 from .environment import Environment
 from .errors import StepFailed
+from .isolation import is_overlaid
 from .records import TemplateState
 
 if TYPE_CHECKING:
@@ -54,9 +56,13 @@ def variables_of(template: Template, rendered: str) -> dict[str, str]:
 
 
 def write_template(
-    template: Template, rendered: str, environment: Environment, files: Confined
+    template: Template,
+    rendered: str,
+    environment: Environment,
+    files: Confined,
+    running: TaskBlock | None = None,
 ) -> None:
-    """The file is replaced in one step."""
+    """The file is replaced in one step, unless the task that is `running` would not see that."""
     destination = files.locate(environment.fill_path(template.destination))
     try:
         content, mode = rendered.encode(errors="surrogateescape"), int(template.perms, 8)
@@ -64,6 +70,9 @@ def write_template(
         raise StepFailed("the result holds half of a character") from None
     except ValueError as error:
         raise StepFailed(str(error)) from None
+    if running and is_overlaid(running, environment.node.offers.exec.chroot_env, destination):
+        files.overwrite(destination, content)  # overlayfs holds on to the file that it first found.
+        return
     uid, gid = (None if own is None or own < 0 else own for own in (template.uid, template.gid))
     files.write(destination, [content], mode, ids=(uid, gid))
 

@@ -130,7 +130,8 @@ class TemplateFiles:
             self._states[draft.position] = unsure
             if before.is_placed:
                 self._save()
-            write_template(template, draft.text, self._environment, self._files)
+            running = self._task if is_change else None
+            write_template(template, draft.text, self._environment, self._files, running)
         except (OSError, StepFailed):
             self._states[draft.position] = before
             self._save()

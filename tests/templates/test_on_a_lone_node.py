@@ -228,13 +228,18 @@ def test_a_file_that_cannot_be_replaced_is_tried_again(node):
 
 
 @pytest.mark.slow
-def test_an_exec_task_sees_the_new_file(node):
+def test_an_exec_task_sees_each_new_file_even_over_the_hosts_paths(node):
     need(is_real_root(), "root")
-    put(node, "a", "1")
-    app = start(node, reporting("app", template(value_of("a"), "signal"), Driver="exec"))
-    app.await_said("start 1")
-    put(node, "a", "2")
-    app.await_said("start 1", "HUP 2")
+    put(node, "a", "long")
+    paths = ("local/out", "etc/app/out", "out")
+    script = REPORTS.replace('"$NOMAD_TASK_DIR/out"', " ".join(f"/{path}" for path in paths))
+    templates = [template(value_of("a") + ";", "signal", DestPath=path) for path in paths]
+    app = start(node, job("app", task(script, Driver="exec", Templates=templates)))
+    app.await_said("start long;long;long;")
+    with (app.directory / "main/local/out").open() as replaced:
+        put(node, "a", "2")
+        app.await_said("start long;long;long;", "HUP 2;2;2;")
+        assert replaced.read() == "long;"
 
 
 @pytest.mark.slow

@@ -11,16 +11,12 @@ from ...keeper.confinement import Isolation
 from ...keeper.root import Root
 from ...prepare.environment import Environment
 from ...prepare.errors import DRIVER_FAILURE, FAILED_VALIDATION, PrepareError
+from ...prepare.isolation import system_paths
 from ...prepare.layout import task_dir
 from ...prepare.task import LaunchPlan, files_of, filled_command, task_environment
 from ...prepare.volumes import volume_binds
 from ..protocol import TaskContext
 from .dns import resolver_binds
-
-SYSTEM_PATHS = (
-    "/bin", "/etc", "/lib", "/lib32", "/lib64", "/run/resolvconf", "/run/systemd/resolve", "/sbin",
-    "/usr",
-)  # fmt: skip
 
 
 def isolated_plan(context: TaskContext) -> tuple[LaunchPlan, Isolation]:
@@ -54,7 +50,7 @@ def _root(context: TaskContext, environment: Environment) -> Root:
 
 def _system(chroot_env: Mapping[str, str]) -> list[tuple[str, str]]:
     """As in Nomad, a path that the host lacks is left out."""
-    paths = chroot_env or {path: path for path in SYSTEM_PATHS}
+    paths = system_paths(chroot_env)
     present = [(source, _inside(to)) for source, to in paths.items() if os.path.exists(source)]
     return sorted(present, key=lambda pair: pair[1])
 
