@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+from ipaddress import IPv4Address
 from pathlib import Path
 
 from ..prepare.layout import path_safe
@@ -17,6 +18,15 @@ def path_of(alloc_id: str) -> Path:
 
 async def make(path: Path) -> None:
     await run("ip", "netns", "add", path.name)
+
+
+async def set_hardware_address(path: str, address: str) -> None:
+    """It follows from the IP address, so what neighbours know of an earlier holder stays true.
+
+    With a random one, they would not reach it until their entries expired, most of a minute later.
+    """
+    hardware = bytes((0xA6, 0, *IPv4Address(address).packed)).hex(":")
+    await run("ip", "-netns", Path(path).name, "link", "set", "dev", INTERFACE, "address", hardware)
 
 
 async def borrow(path: Path, container: str, pid: int) -> None:

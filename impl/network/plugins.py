@@ -13,7 +13,7 @@ from ...formats.assignment import Port
 from ...formats.node_offers import CNI_PLUGINS
 from . import leases
 from .firewall import admin_chain
-from .namespace import INTERFACE
+from .namespace import INTERFACE, set_hardware_address
 from .programs import NetworkError, ProgramFailed, is_installed, run
 from .records import NetworkRecord
 
@@ -90,6 +90,7 @@ async def connect(
         _bridge, veth, _inside = (each["name"] for each in result["interfaces"])
     except (LookupError, TypeError, ValueError):
         raise NetworkError("the CNI plugin bridge gave no address or interface") from None
+    await set_hardware_address(record.namespace, address)
     chained = {"backend": "iptables", "prevResult": result}
     await add("firewall", iptablesAdminChainName=admin_chain(record.bridge), **chained)
     await add("portmap", snat=True, runtimeConfig={"portMappings": _mappings(ports)}, **chained)

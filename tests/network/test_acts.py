@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import json
 import os
 import socket
 import subprocess
@@ -184,6 +185,20 @@ def test_a_lost_network_is_made_again_at_its_address(actor):
     node.tear_down(held)
     assert traces() == []
     os.close(process_inside)
+
+
+@pytest.mark.slow
+def test_neighbours_reach_a_network_that_was_made_again(actor):
+    node, held = actor(), bridged("a", port(8000, to=80))
+    node.set_up(bridged("b"))  # A bridge that loses its last interface forgets its neighbours.
+    network = node.set_up(held)
+    assert_reaches(network, ("127.0.0.1", 8000), 80)
+    sh("ip netns delete allocward-a")
+    node.runner.run(node.host.runs.mend_network(held.assignment))
+    [cached] = json.loads(sh(f"ip -json neighbour show {network.address}"))
+    [inside] = json.loads(sh("ip -json -netns allocward-a link show eth0"))
+    assert cached["lladdr"] == inside["address"]
+    assert_reaches(network, ("127.0.0.1", 8000), 80)
 
 
 @pytest.mark.slow
