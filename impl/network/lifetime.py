@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import logging
 import re
+import uuid
 from collections.abc import Callable
 from ipaddress import IPv4Network
 from pathlib import Path
@@ -29,7 +30,7 @@ log = logging.getLogger("allocward")
 
 class NetworkMaker:
     def __init__(self, data_dir: Path, offers: NodeOffers) -> None:
-        self._data_dir, self._pauses = data_dir, PauseContainers(offers.docker)
+        self._data_dir, self._pauses = data_dir, PauseContainers(data_dir, offers.docker)
         self._lock = bridge.BridgeLock()
 
     async def close(self) -> None:
@@ -58,10 +59,10 @@ class NetworkMaker:
         if any(task.driver == "docker" for task in assignment.group.tasks):
             hostname = _hostname(assignment, node, directory)
             await self._pauses.fetch_image(waiting_for)
-            record.engine_asked, record.pause_pid = True, 0
+            record.engine_asked, record.pause_run, record.pause_pid = True, uuid.uuid4().hex, 0
             save_network(directory, record)
             waiting_for("the Docker engine to start the pause container")
-            pause = await self._pauses.start(assignment.id, hostname)
+            pause = await self._pauses.start(assignment.id, record.pause_run, hostname)
             record.pause_container, record.pause_pid = pause
             save_network(directory, record)
 
@@ -100,7 +101,7 @@ class NetworkMaker:
         if record and record.veth:  # Its namespace may have lost its name, and yet live on.
             await bridge.disconnect(record.veth)
         if record and record.engine_asked:
-            await self._pauses.remove(alloc_id, may_come_late=not record.pause_pid)
+            await self._pauses.remove(record.pause_run, may_come_late=not record.pause_pid)
         return addresses
 
     async def _remove_bridge(self, record: NetworkRecord) -> None:

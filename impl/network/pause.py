@@ -2,28 +2,28 @@
 
 import asyncio
 import os
-import uuid
 from collections.abc import Callable
-from typing import Any
+from pathlib import Path
 
 from ...formats.node_offers import DockerOptions
+from ..drivers.docker.creates import RUN_LABEL, LateContainers, create_named, remove_run
 from ..drivers.docker.engine import Engine
-from ..drivers.docker.errors import EngineRefusal
 from .programs import NetworkError
 
 # Not Nomad's label, since its client removes the containers with that one that it does not know.
 _LABEL = "allocward.pause_of"
-_LATE_CREATE_SECONDS = 3.0
 _GO_ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64", "armv7l": "arm"}
 
 
 class PauseContainers:
-    def __init__(self, options: DockerOptions) -> None:
+    def __init__(self, data_dir: Path, options: DockerOptions) -> None:
         machine = os.uname().machine
         nomads = f"gcr.io/google_containers/pause-{_GO_ARCHITECTURES.get(machine, machine)}:3.1"
         self._image, self._engine = options.infra_image or nomads, Engine(options.endpoint)
+        self._late = LateContainers(data_dir, self._engine)
 
     async def close(self) -> None:
+        await self._late.close()
         await self._engine.close()
 
     async def fetch_image(self, waiting_for: Callable[[str], None]) -> None:
@@ -35,15 +35,15 @@ class PauseContainers:
             except OSError as error:
                 raise NetworkError(f"cannot pull the pause image {self._image}: {error}") from None
 
-    async def start(self, alloc_id: str, hostname: str) -> tuple[str, int]:
+    async def start(self, alloc_id: str, run: str, hostname: str) -> tuple[str, int]:
         """Returns its ID and PID. The engine never restarts it: it would have a bare namespace."""
         body = {
             "Image": self._image,
             "Hostname": hostname,
-            "Labels": {_LABEL: alloc_id},
+            "Labels": {_LABEL: alloc_id, RUN_LABEL: run},
             "HostConfig": {"NetworkMode": "none"},
         }
-        creation = asyncio.create_task(self._create(f"nomad_init_{alloc_id}", body))
+        creation = asyncio.create_task(create_named(self._engine, f"nomad_init_{alloc_id}", body))
         try:
             container = await asyncio.shield(creation)
         finally:  # The engine goes on when the call is cut short, and a removal would be too early.
@@ -54,17 +54,8 @@ class PauseContainers:
             raise NetworkError(f"the pause container, of the image {self._image}, ended at once")
         return container, state["Pid"]
 
-    async def remove(self, alloc_id: str, *, may_come_late: bool) -> None:
-        """One that an agent asked for as it died is listed only once the engine has made it."""
-        if may_come_late and not await self._engine.labelled({_LABEL: alloc_id}):
-            await asyncio.sleep(_LATE_CREATE_SECONDS)
-        for container in await self._engine.labelled({_LABEL: alloc_id}):
-            await self._engine.remove(container)
-
-    async def _create(self, name: str, body: dict[str, Any]) -> str:
-        try:
-            return await self._engine.create(name, body)
-        except EngineRefusal as refusal:
-            if "already in use" not in str(refusal):
-                raise
-        return await self._engine.create(f"{name}-{uuid.uuid4().hex[:8]}", body)
+    async def remove(self, run: str, *, may_come_late: bool) -> None:
+        if may_come_late:
+            await self._late.remove(self._engine, run)
+        else:
+            await remove_run(self._engine, run)

@@ -30,6 +30,7 @@ class NetworkRecord:
     subnet: str
     engine_asked: bool = False
     plugins_run: bool = False
+    pause_run: str = ""  # the label by which the pause container is found
     pause_container: str | None = None
     pause_pid: int = 0
     address: str = ""  # It is kept when the network is made again.

@@ -130,3 +130,29 @@ def test_answers_are_lost_and_requests_refused(engine, docker_node, tmp_path):
     assert codes(node, "kill") == [0] and runs(node, "kill") == 1
     assert node.messages("kill", "Driver").count("cannot send SIGTERM: not now") == 1
     assert proxy.count("/kill") >= 5 and not engine.containers()
+
+
+@pytest.mark.parametrize("mode", ["host", "bridge"])
+def test_a_container_that_is_made_late_is_removed(engine, docker_node, tmp_path, mode):
+    """In bridge mode it is the pause container."""
+    node, proxy = docker_node, EngineProxy("/run/proxy.sock")
+    node.env["DOCKER_HOST"] = proxy.endpoint
+    config = tmp_path / "agent.hcl"
+    config.write_text(f'plugin "docker" {{ config {{ infra_image = "{PAUSE_IMAGE}" }} }}')
+    node.start("--config", config)
+    proxy.spoil("/create", "delay", times=2)
+    for name in ("first", "second"):
+        node.run(name, container("true"), group={"Networks": [{"Mode": mode}]})
+    for name in ("first", "second"):
+        node.allocation(name, "failed")
+
+    def looked_for():
+        return len(list(node.data_dir.glob("late-containers/*")))
+
+    proxy.deliver()
+    until(lambda: not engine.containers() and looked_for() == 1)
+    node.crash()
+    proxy.deliver()
+    assert [each["State"] for each in engine.containers()] == ["created"]
+    node.start("--config", config)
+    until(lambda: not engine.containers() and not looked_for())

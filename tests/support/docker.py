@@ -69,12 +69,20 @@ class EngineProxy:
 
     def __init__(self, path):
         self.endpoint, self.requests, self._faults = f"unix://{path}", [], []
+        self._delayed = []
         self._listener = socket.create_server(str(path), family=socket.AF_UNIX)
         threading.Thread(target=self._accept, daemon=True).start()
 
     def spoil(self, pattern, how, times=1):
-        """`how`: "drop" the request, "lose" its answer, or "refuse" it."""
+        """`how`: "drop" it, "delay" it until `deliver`, "refuse" it, or "lose" its answer."""
         self._faults += [(pattern, how)] * times
+
+    def deliver(self):
+        """The engine gets a create whose caller has long gone, and makes the container."""
+        with socket.socket(socket.AF_UNIX) as engine:
+            engine.connect(str(LabEngine.socket))
+            engine.sendall(self._delayed.pop(0))
+            assert b" 201 " in engine.recv(1 << 16)
 
     def count(self, pattern):
         return sum(bool(re.search(pattern, line)) for line in self.requests)
@@ -99,6 +107,11 @@ class EngineProxy:
             while (data := client.recv(1 << 16)) and (how := self._fault_for(data)) != "drop":
                 if how == "refuse":
                     client.sendall(b"HTTP/1.1 500 Error\r\nContent-Length: 7\r\n\r\nnot now")
+                    break
+                if how == "delay":
+                    while not data.endswith(b"}"):
+                        data += client.recv(1 << 16)
+                    self._delayed.append(data)
                     break
                 if how == "lose":
                     losing.set()

@@ -12,6 +12,7 @@ from ...keeper.processes import boot_id
 from ...ports import Post
 from ...prepare.task import prepare_task
 from ..protocol import TaskContext
+from .creates import LateContainers
 from .engine import Engine
 from .run import ContainerRun
 
@@ -29,13 +30,16 @@ class DockerDriver:
     ) -> None:
         self.data_dir, self.descriptors, self.enforce_memory = data_dir, descriptors, enforce_memory
         self.engine = Engine(options.endpoint)
+        self.late = LateContainers(data_dir, self.engine)
         self.turns = asyncio.Semaphore(AT_ONCE)
         self.unanswered: set[asyncio.Task[None]] = set()
 
     async def start(self) -> None:
         self.boot = boot_id()
+        self.late.resume()
 
     async def close(self) -> None:
+        await self.late.close()
         await self.engine.close()
 
     def is_quick(self, task: TaskBlock) -> bool:

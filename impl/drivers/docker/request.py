@@ -11,10 +11,10 @@ from ...prepare.environment import Environment, core_ranges, cpu_mhz
 from ...prepare.errors import DRIVER_FAILURE, FAILED_VALIDATION, PrepareError
 from ...prepare.task import task_environment
 from ..protocol import TaskContext
+from .creates import RUN_LABEL
 from .mounts import binds_of, is_inside, mounts_of
 from .networking import network_settings
 
-RUN_LABEL = "allocward.run"
 MIB = 1 << 20
 
 _ENGINES_CAPABILITIES = DEFAULT_CAPABILITIES | {"net_raw"}

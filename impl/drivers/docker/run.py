@@ -22,26 +22,26 @@ from ...prepare.layout import alloc_dir
 from ...prepare.task import files_of
 from ...retries import LONGEST_PAUSE, log_failure, pause_after
 from ..protocol import Sent, TaskContext, TaskRun
+from .creates import LateContainers, create_named
 from .engine import Engine
 from .errors import EngineError, EngineRefusal, NoEngineAnswer, NotInEngine
 from .image import fetch_image
 from .output import copy_output
 from .readings import Consumption, address, consumption, inspection, nanoseconds
 from .record import ContainerRecord, RecordFile
-from .request import RUN_LABEL, ContainerRequest, container_request, log_limits
+from .request import ContainerRequest, container_request, log_limits
 from .session import open_session
 
 STATS_SECONDS = 5.0
 CALM_SECONDS = 60.0
 """After so long without a doubt, the next one is told and probed as if it were the first."""
-LATE_CREATE_SECONDS = 3.0
-"""An engine goes on with a create whose caller has gone, and lists the container only later."""
 
 _CANNOT_RUN = (126, 127)  # the codes of a container whose program is unfit or missing
 
 
 class SharedByContainers(Protocol):
     engine: Engine
+    late: LateContainers
     data_dir: Path
     descriptors: Descriptors
     boot: str
@@ -120,11 +120,7 @@ class ContainerRun(TaskRun):
             await self._drain_output(known)
             await self._engine.remove(known.id)
         elif record := self._record.load():
-            if not (found := await self._engine.labelled({RUN_LABEL: record.run})):
-                await asyncio.sleep(LATE_CREATE_SECONDS)
-                found = await self._engine.labelled({RUN_LABEL: record.run})
-            for container in found:
-                await self._engine.remove(container)
+            await self._driver.late.remove(self._engine, record.run)
         self._record.delete()
 
     def close(self) -> None:
@@ -144,7 +140,8 @@ class ContainerRun(TaskRun):
         async with self._driver.turns, self._creating:
             try:
                 self._record.save(record)
-                self._created = Container(self._driver.boot, await self._create_named(request))
+                made = await create_named(self._engine, request.name, request.body)
+                self._created = Container(self._driver.boot, made)
             except Exception as error:
                 status = error.status if isinstance(error, EngineRefusal) else None
                 self._fail(f"Failed to create container: {reason(error)}", _may_pass(status))
@@ -152,15 +149,6 @@ class ContainerRun(TaskRun):
                     self._record.delete()
             else:
                 self.post(On.SPAWNED, process=self._created)
-
-    async def _create_named(self, request: ContainerRequest) -> str:
-        try:
-            return await self._engine.create(request.name, request.body)
-        except EngineRefusal as refusal:
-            if refusal.status != HTTPStatus.CONFLICT and "already in use" not in str(refusal):
-                raise
-        # Whoever has the name is left alone.
-        return await self._engine.create(f"{self._label[:8]}-{request.name}", request.body)
 
     async def _launch(self, created: Container) -> None:
         refusal = None
