@@ -11,7 +11,14 @@ from typing import TYPE_CHECKING, Any
 
 from ..formats.errors import InputError
 from ..formats.exec_config import CAPABILITIES
-from ..formats.node_offers import BridgeOptions, DockerOptions, ExecOptions, HostVolume, NodeOffers
+from ..formats.node_offers import (
+    BridgeOptions,
+    DockerOptions,
+    ExecOptions,
+    HostVolume,
+    NodeOffers,
+    capability,
+)
 from ..impl import fingerprint
 
 if TYPE_CHECKING:
@@ -158,7 +165,7 @@ def _folders(item: "Hcl1Item") -> tuple[str, ...]:
 
 
 def _capabilities(given: Iterable[str]) -> frozenset[str]:
-    names = frozenset(name.strip().lower().removeprefix("cap_") for name in given)
+    names = frozenset(map(capability, given))
     if unknown := sorted(names - {"all", *CAPABILITIES}):
         raise ValueError(f"Linux has no capability {unknown[0]!r}")
     return names

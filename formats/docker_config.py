@@ -16,9 +16,10 @@ from pydantic import (
     model_validator,
 )
 
+from .exec_config import CAPABILITIES
 from .go_text import duration
 from .job_parts import MINUTE
-from .node_offers import DockerOptions
+from .node_offers import DockerOptions, capability
 
 PULL_TIMEOUT = 5 * MINUTE
 
@@ -78,8 +79,10 @@ def _timeout(value: Any) -> int:
     return nanoseconds
 
 
-def capability(name: str) -> str:
-    return name.strip().lower().removeprefix("cap_")
+def _known_capability(given: str) -> str:
+    if (name := capability(given)) not in ("all", *CAPABILITIES):
+        raise ValueError(f'Linux has no capability "{given}"')
+    return name
 
 
 Word = Annotated[str, BeforeValidator(_text)]
@@ -87,7 +90,7 @@ Words = tuple[Word, ...]
 Count = Annotated[int, Field(ge=0)]
 Named = Annotated[dict[str, T], BeforeValidator(_merged)]
 Blocks = Annotated[tuple[T, ...], BeforeValidator(lambda v: [v] if isinstance(v, dict) else v)]
-Capabilities = tuple[Annotated[Word, AfterValidator(capability)], ...]
+Capabilities = tuple[Annotated[Word, AfterValidator(_known_capability)], ...]
 Address = Annotated[Word, AfterValidator(lambda text: str(ipaddress.ip_address(text)))]
 
 
@@ -245,8 +248,8 @@ def needed(config: Mapping[str, Any], options: DockerOptions) -> ByKey:
         return path.split("/")[0] not in ("", ".", "..")
 
     found = not_allowed(_reading(config).sound, options, is_inside)
-    named = ("runtime", "cap_add")  # The node may fill in one that is allowed.
-    return ((key, message) for key, message in found if key not in named or "${" not in message)
+    # The node may fill in a runtime that is allowed.
+    return ((key, message) for key, message in found if key != "runtime" or "${" not in message)
 
 
 def not_allowed(

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from .command_line import command_line, work_dir
 from .job import TaskBlock
-from .node_offers import DEFAULT_CAPABILITIES, ExecOptions
+from .node_offers import DEFAULT_CAPABILITIES, ExecOptions, capability
 
 KEYS = ("command", "args", "pid_mode", "ipc_mode", "cap_add", "cap_drop", "work_dir")
 
@@ -90,7 +90,7 @@ def _listed(task: TaskBlock, key: str, fill: Fill) -> frozenset[str]:
 
 
 def _named(given: Iterable[str]) -> frozenset[str]:
-    names = frozenset(name.strip().lower().removeprefix("cap_") for name in given) - {""}
+    names = frozenset(map(capability, given)) - {""}
     return (names - {"all"}).union(CAPABILITIES) if "all" in names else names
 
 

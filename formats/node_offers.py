@@ -13,6 +13,11 @@ CNI_PLUGINS = ("bridge", "firewall", "host-local", "loopback", "portmap")
 """Later servers ask a node for each of these before they place a group in bridge mode on it."""
 
 
+def capability(name: str) -> str:
+    """As the lists here spell it: "CAP_NET_RAW" is "net_raw"."""
+    return name.strip().lower().removeprefix("cap_")
+
+
 @dataclass(frozen=True, slots=True)
 class HostVolume:
     path: str

@@ -73,6 +73,8 @@ def test_other_options_are_refused_by_name():
         ("port_map", [{"a": 70000}], "65535"),
         ("devices", [{"host_path": "/dev/x", "cgroup_permissions": "x"}], "r, w and m"),
         ("auth", [{}, {}], "one block"),
+        ("cap_add", ["net_admn"], 'no capability "net_admn"'),
+        ("cap_drop", ["NET_RAWW"], 'no capability "NET_RAWW"'),
     ],
 )
 def test_what_is_invalid_is_named(key, value, said):

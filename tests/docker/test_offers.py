@@ -98,6 +98,12 @@ def test_volumes_cores_privileges_usage_and_the_bridge(engine, tmp_path):
     address, said = network_of(bench.task_dir("b").parent).address, bench.output("b")
     assert said.startswith(f"{address}\n") and f"inet {address}/" in said
     assert "127.0.0.9 db\n" in said and "nameserver 127.0.0.53\n" in said
+    unfit = {"only IP": {"extra_hosts": ["h:host-gateway"]}, "network block": {"hostname": "h"}}
+    for cause, config in unfit.items():
+        bench.assign("b", container("true", TASK, config), {"Networks": [network]})
+        bench.do(fx.Prepare(TASK), "b")
+        assert cause in bench.expect(On.START_FAILED, "b").notice.message
+        bench.sweep("b")
     bench.do(fx.TearDown(), "b")
     bench.expect(On.TORN_DOWN, "b")
     bench.close()

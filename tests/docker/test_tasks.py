@@ -125,6 +125,10 @@ def test_config_reaches_the_container(engine, docker_node, tmp_path):
         node.run(f"refused{number}", container("true", config=wish, Env=hidden))
     linking = f"ln -s {tmp_path} /alloc/data/out; ! mv /alloc/logs /alloc/old"
     first = container(linking, "first", Lifecycle={"Hook": "prestart"})
+    own_logs = {"volumes": ["../alloc/logs:/alloc/logs/:ro"]}
+    node.run(
+        "logs", container("! touch /alloc/logs/a && ! mv /alloc/logs /alloc/b", config=own_logs)
+    )
     node.run("link", first, container("true", config={"volumes": ["../alloc/data/out:/host"]}))
 
     node.await_output("all", "up")
@@ -162,6 +166,7 @@ def test_config_reaches_the_container(engine, docker_node, tmp_path):
     for number, said in enumerate(refused):
         node.ended(f"refused{number}")
         assert said in node.messages(f"refused{number}", "Driver Failure")[0]
+    assert node.ended("logs")["ClientStatus"] == "complete"
     node.ended("link")
     assert 'the host path "../alloc/data/out"' in node.messages("link", "Driver Failure")[0]
 

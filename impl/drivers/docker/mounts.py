@@ -11,6 +11,7 @@ from ...prepare.errors import DRIVER_FAILURE, PrepareError
 from ...prepare.volumes import volume_binds
 from ..protocol import TaskContext
 
+_LOGS = "/alloc/logs"
 _PROPAGATION = {"private": "rprivate", "host-to-task": "rslave", "bidirectional": "rshared"}
 
 
@@ -44,7 +45,7 @@ def mounts_of(
     own = {
         f"../{SHARED_DIR}": "/alloc",
         # As a mount point, so that the task cannot put a link where the agent writes.
-        f"../{SHARED_DIR}/logs": "/alloc/logs",
+        f"../{SHARED_DIR}/logs": _LOGS,
         "local": "/local",
         "secrets": "/secrets",
     }
@@ -53,6 +54,11 @@ def mounts_of(
             message = f"the task's {target} is a link that leads out of the allocation"
             raise PrepareError(message, False, DRIVER_FAILURE)
     volumes = volume_binds(context.assignment, context.task, context.node, environment)
+    targets = [volume.split(":")[1] for volume in config.volumes]
+    targets += [volume.destination for volume in volumes]
+    targets += [mount.target for mount in (*config.mount, *config.mounts)]
+    if _LOGS in map(os.path.normpath, targets):  # Nomad allows that, and it is a mount point too.
+        del own[f"../{SHARED_DIR}/logs"]
     return [
         *(bind(host_path(context, source), target) for source, target in own.items()),
         *(bind(*volume[:3], _PROPAGATION[volume.propagation]) for volume in volumes),

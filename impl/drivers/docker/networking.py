@@ -1,5 +1,6 @@
 """A container's network: the engine's, with published ports, or its allocation's own."""
 
+import ipaddress
 from collections.abc import Callable
 from typing import Any
 
@@ -55,17 +56,30 @@ def _published(context: TaskContext, config: DockerConfig) -> dict[str, list[dic
 
 def _joining(context: TaskContext, config: DockerConfig, dns: Dns, hostname: str) -> dict[str, Any]:
     """The engine takes no names or resolvers for such a container, so it is given files."""
+    if config.hostname:
+        message = 'in bridge mode "hostname" belongs in the group\'s network block, not in config'
+        raise PrepareError(message, False, DRIVER_FAILURE)
     network = network_of(context.alloc_dir)
     if network.pause_container is None:
         message = "the allocation's network was made without a container for Docker tasks to join"
         raise PrepareError(message, False, DRIVER_FAILURE)
     name = hostname or network.pause_container[:12]
     hosts = ["127.0.0.1 localhost", "::1 localhost", f"{network.address} {name}"]
-    hosts += [" ".join(reversed(entry.split(":", 1))) for entry in config.extra_hosts]
+    hosts += map(_hosts_line, config.extra_hosts)
     mounts = [_file(context, "hosts", "/etc/hosts", hosts)]
     if dns != Dns():
         mounts.append(_file(context, "resolv", RESOLVER, resolver_lines(dns)))
     return {"NetworkMode": f"container:{network.pause_container}", "Mounts": mounts}
+
+
+def _hosts_line(entry: str) -> str:
+    """Only the engine knows a word such as `host-gateway`, and it does not write this file."""
+    name, _, address = entry.partition(":")
+    try:
+        return f"{ipaddress.ip_address(address)} {name}"
+    except ValueError:
+        message = f'in bridge mode extra_hosts takes only IP addresses, and "{address}" is none'
+        raise PrepareError(message, False, DRIVER_FAILURE) from None
 
 
 def _file(context: TaskContext, suffix: str, target: str, lines: list[str]) -> dict[str, Any]:

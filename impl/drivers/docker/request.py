@@ -4,9 +4,9 @@ import re
 from typing import Any, NamedTuple
 
 from ....formats import docker_config
-from ....formats.docker_config import DockerConfig, capability
+from ....formats.docker_config import DockerConfig
 from ....formats.job import TaskBlock
-from ....formats.node_offers import DEFAULT_CAPABILITIES
+from ....formats.node_offers import DEFAULT_CAPABILITIES, capability
 from ...prepare.environment import Environment, core_ranges, cpu_mhz
 from ...prepare.errors import DRIVER_FAILURE, FAILED_VALIDATION, PrepareError
 from ...prepare.task import task_environment

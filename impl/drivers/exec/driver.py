@@ -1,9 +1,9 @@
 """Runs `exec` tasks on the keeper and the cgroups of `raw_exec`, which starts and closes them."""
 
-import os
 import threading
 
 from ....formats.job import TaskBlock
+from ....formats.job_needs import why_no_driver
 from ...ports import Post
 from ...prepare.errors import DRIVER_FAILURE, PrepareError
 from ...prepare.task import is_quick, prepare_task
@@ -26,8 +26,7 @@ class Exec:
         return is_quick(task)
 
     def prepare(self, context: TaskContext, cancelled: threading.Event) -> None:
-        if os.geteuid() != 0:
-            message = "the exec driver needs an agent that runs as root, to make namespaces"
+        if message := why_no_driver("exec"):
             raise PrepareError(message, False, DRIVER_FAILURE)
         prepare_task(*context, cancelled)
 
