@@ -2,9 +2,11 @@
 
 import contextlib
 import os
+import stat
 from pathlib import Path
 from typing import Self
 
+from .keeper.log_entries import open_entry
 from .keeper.log_names import kept_indexes
 from .prepare.layout import log_dir
 
@@ -76,13 +78,16 @@ class LogReader:
                 return
 
     def _indexes(self) -> list[int]:
-        return kept_indexes(self._directory, self._stem)
+        return list(self._sizes())
 
     def _sizes(self) -> dict[int, int]:
+        """A link or a device that a container has put there is no log."""
         sizes = {}
-        for index in self._indexes():
+        for index in kept_indexes(self._directory, self._stem):
             with contextlib.suppress(FileNotFoundError):
-                sizes[index] = os.lstat(self._directory / f"{self._stem}.{index}").st_size
+                status = os.lstat(self._directory / f"{self._stem}.{index}")
+                if stat.S_ISREG(status.st_mode):
+                    sizes[index] = status.st_size
         return sizes
 
     def _go_to(self, index: int, offset: int) -> None:
@@ -92,8 +97,7 @@ class LogReader:
 
     def _open(self) -> None:
         with contextlib.suppress(FileNotFoundError):  # rotated away since it was listed
-            flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
-            self._file = os.open(self._directory / self.name, flags)
+            self._file = open_entry(str(self._directory / self.name), stat.S_IFREG, os.O_RDONLY)
             inode = os.fstat(self._file).st_ino
             if self._inode not in (None, inode):
                 self.offset = 0

@@ -3,9 +3,11 @@
 import contextlib
 import fcntl
 import os
+import stat
 from collections.abc import Callable
 from typing import NamedTuple
 
+from .log_entries import open_entry
 from .log_names import STREAMS, kept_indexes
 from .poller import Poller
 
@@ -34,7 +36,7 @@ def open_for_task(spec: LogSpec | None, stream: str, uid: int | None) -> int:
         os.mkfifo(spec.fifo(stream), 0o600)
     if uid is not None:  # or the task could not open /dev/stdout
         os.chown(spec.fifo(stream), uid, -1, follow_symlinks=False)
-    return os.open(spec.fifo(stream), os.O_RDWR | os.O_NOFOLLOW)
+    return open_entry(spec.fifo(stream), stat.S_IFIFO, os.O_RDWR)
 
 
 class RotatedFile:
@@ -82,7 +84,7 @@ class RotatedFile:
                 os.unlink(self._path(index))
 
     def _open(self) -> int:
-        return os.open(self._path(self._index), os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o644)
+        return open_entry(self._path(self._index), stat.S_IFREG, os.O_RDWR | os.O_CREAT)
 
     def _path(self, index: int) -> str:
         return f"{self._spec.directory}/{self._stem}.{index}"
@@ -110,7 +112,7 @@ class LogCollector:
 
     def _take(self, name: tuple[str, str], spec: LogSpec) -> None:
         file = RotatedFile(spec, name[1])
-        fifo = os.open(spec.fifo(name[1]), os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW)
+        fifo = open_entry(spec.fifo(name[1]), stat.S_IFIFO, os.O_RDONLY | os.O_NONBLOCK)
         self.open[name] = fifo, file
         self._poller.watch(fifo, lambda: self._pump(name))
         self._pump(name)  # epoll says nothing of a FIFO whose writers left before it was opened

@@ -5,6 +5,7 @@ import contextlib
 import logging
 import os
 import signal
+import stat
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -18,6 +19,7 @@ from ...exec_session import ExecRequest, ExecSession, NotRunning
 from ...keeper.confinement import Isolation
 from ...keeper.journal import RunRecord
 from ...keeper.kernel import pidfd_send_signal
+from ...keeper.log_entries import open_entry
 from ...keeper.log_names import STREAMS
 from ...keeper.logs import LogSpec
 from ...keeper.messages import Message
@@ -209,7 +211,8 @@ class ProcessRun(TaskRun):
             with contextlib.suppress(OSError):
                 self._reserve()
                 for stream in STREAMS:
-                    self._fifos.append(os.open(logs.fifo(stream), os.O_RDONLY | os.O_NONBLOCK))
+                    flags = os.O_RDONLY | os.O_NONBLOCK
+                    self._fifos.append(open_entry(logs.fifo(stream), stat.S_IFIFO, flags))
 
     def _spawned(self, answer: Message) -> None:
         if "error" in answer:
