@@ -2,13 +2,14 @@
 
 import argparse
 import base64
+import shlex
 import sys
 from typing import Any
 
 from ..formats.errors import InputError
 from ..formats.phrases import counted, printable
 from ..impl.control.client import ask
-from . import exits, job_history, job_options, job_restart, job_validate, status
+from . import exits, job_history, job_options, job_restart, job_validate, job_wait, status
 from .agent_options import (
     add_data_dir,
     add_meta,
@@ -57,8 +58,14 @@ def _add_common(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-detach", "--detach", action="store_true", help=argparse.SUPPRESS)
 
 
+def _add_wait(parser: argparse.ArgumentParser) -> None:
+    text = "show its progress until it has arrived, and exit with 1 if it fails"
+    parser.add_argument("-wait", "--wait", action="store_true", help=text)
+
+
 def _configure_run(parser: argparse.ArgumentParser) -> None:
     job_options.add_job_arguments(parser)
+    _add_wait(parser)
     _add_common(parser)
 
 
@@ -95,6 +102,7 @@ def _stop(args: argparse.Namespace) -> int:
 def _configure_revert(parser: argparse.ArgumentParser) -> None:
     job_options.add_job_name(parser)
     parser.add_argument("version", metavar="VERSION", type=int, help="as `job history` lists it")
+    _add_wait(parser)
     _add_common(parser)
 
 
@@ -154,7 +162,7 @@ def _list(lines: list[str]) -> None:
 def _show(args: argparse.Namespace, receipt: dict[str, Any], verb: str) -> int:
     for note in receipt["notes"]:
         print(f"note: {printable(note)}", file=sys.stderr)
-    name = _name(receipt)
+    name, waits = _name(receipt), vars(args).get("wait")
     if args.json:
         print_json(receipt)
     elif not receipt["changed"]:
@@ -168,6 +176,19 @@ def _show(args: argparse.Namespace, receipt: dict[str, Any], verb: str) -> int:
         _list([f"Changed: {printable(name)}" for name in receipt.get("updated_settings", ())])
         if receipt["stopping"]:
             print(f"  Stopping {counted(receipt['stopping'], 'older allocation')} first")
+        if outdated := receipt.get("outdated"):
+            print(
+                f"  {counted(outdated, 'more allocation')} to be replaced, as those prove healthy"
+            )
         if receipt["next_launch"]:
             print(f"  Next launch: {timestamp(receipt['next_launch'])}")
+        if receipt.get("deployment") and not waits:
+            where = (
+                "" if receipt["namespace"] == "default" else f"-namespace {receipt['namespace']} "
+            )
+            command = printable(f"allocward job status {where}{shlex.quote(receipt['job'])}")
+            print(f"Its deployment has begun. Follow it with `{command}`, or next time give -wait.")
+    if waits:
+        sys.stdout.flush()
+        return job_wait.wait(data_dir(args), receipt, sys.stderr if args.json else sys.stdout)
     return exits.HOLDS

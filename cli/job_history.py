@@ -40,7 +40,10 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _entry(job: dict[str, Any], before: dict[str, Any] | None) -> str:
-    fields = [("Version", job["Version"]), ("Submit Date", timestamp(job["SubmitTime"]))]
+    fields = [("Version", job["Version"]), ("Stable", str(job["Stable"]).lower())]
+    fields.append(("Submit Date", timestamp(job["SubmitTime"])))
+    if job["Deployment"]:
+        fields.append(("Deployment", job["Deployment"]["StatusDescription"]))
     if before is None:
         return columns(fields, " = ")
     from .job_diff import diff
@@ -62,5 +65,6 @@ def configure_inspect(parser: argparse.ArgumentParser) -> None:
 
 def inspect(args: argparse.Namespace) -> int:
     job = ask(data_dir(args), "job_inspect", name=args.name, version=args.version, **scope(args))
+    del job["Deployment"]  # It is no part of a job, and `job run` would refuse it.
     print(json.dumps(job if args.json else {"Job": job}, indent=4))
     return exits.HOLDS

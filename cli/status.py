@@ -9,6 +9,7 @@ from ..formats.phrases import counted, printable
 from ..impl.control.client import ask
 from . import exits, status_health
 from .agent_options import add_data_dir, add_namespace, data_dir, scope
+from .job_wait import deployment_line
 from .plain import ago, columns, print_json, timestamp
 
 View = dict[str, Any]
@@ -47,6 +48,10 @@ def run(args: argparse.Namespace) -> int:
         parts = [*_allocation(answer["allocations"][0], causes, args.verbose)]
     else:
         parts = [*_overview(answer["jobs"], answer["allocations"], args.verbose)]
+        deployments = [each for job in answer["jobs"] for each in job.get("Deployments", ())]
+        if subject == "job" and deployments:
+            lines = (printable(deployment_line(each)) for each in deployments)
+            parts.insert(1, "\n".join(["Latest Deployment", *lines]))
         parts += status_health.troubles(causes, answer["allocations"], unexplained)
     print("\n\n".join(parts))
     return exits.HOLDS
@@ -104,6 +109,11 @@ def _job_status(job: View, failing_checks: int) -> str:
         remarks.append("failed" if job["Failed"] else "complete")
     elif job.get("Failed"):
         remarks.append(f"{counted(job['Failed'], 'allocation')} failed")
+    for deployment in job.get("Deployments", ()):
+        if deployment["RevertedTo"] is not None:
+            remarks.append(f"version {deployment['JobVersion']} was rolled back")
+        elif deployment["Status"] in ("running", "failed"):
+            remarks.append(f"deployment {deployment['Status']}")
     if failing_checks:
         remarks.append(f"{counted(failing_checks, 'check')} failing")
     if job["NextLaunch"]:

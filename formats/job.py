@@ -121,7 +121,7 @@ class Group(Part):
     services: tuple[Service, ...] = ()
     restart: Restart = Field(default_factory=Restart, alias="RestartPolicy")
     reschedule: RescheduleBlock = Field(default_factory=RescheduleBlock, alias="ReschedulePolicy")
-    update: Update | None = None
+    update: Update | None = None  # None: no block is stated
     migrate: Migrate | None = None
     ephemeral_disk: EphemeralDisk = Field(default_factory=EphemeralDisk)
     shutdown_delay: int = 0
@@ -209,6 +209,11 @@ class Job(Part):
                 return group
         raise KeyError(name)
 
+    def rolling_updates(self) -> dict[str, Update]:
+        """By group, the rules of those that a lone node updates a few allocations at a time."""
+        groups = self.groups if self.type == "service" else ()
+        return {g.name: g.update for g in groups if g.update and g.update.max_parallel > 0}
+
     def with_resources(self, group_name: str, resources: Mapping[str, Resources]) -> Self:
         """A copy in which these tasks of one group have other resources."""
         old = self.group(group_name)
@@ -250,8 +255,9 @@ def _group_of(job: dict[str, Any], group: dict[str, Any]) -> dict[str, Any]:
         | stated(group.get("ReschedulePolicy"))
     )
     if kind == "service":
-        for key in ("Update", "Migrate"):
-            group[key] = stated(job.get(key)) | stated(group.get(key))
+        group["Migrate"] = stated(job.get("Migrate")) | stated(group.get("Migrate"))
+        if "Update" in job or "Update" in group:
+            group["Update"] = stated(job.get("Update")) | stated(group.get("Update"))
     return group
 
 

@@ -42,7 +42,7 @@ class StartProof(Act):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Pronounce(Act):
-    """Report the verdict to the servers."""
+    """Report the verdict to the control plane."""
 
     healthy: bool
 

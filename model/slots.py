@@ -5,6 +5,7 @@ from enum import StrEnum, auto
 from typing import NamedTuple
 
 from .effects import Act
+from .health import Verdict
 from .table import OTHERWISE, STAY, Table, Turn, ignore, move, section
 
 
@@ -20,11 +21,15 @@ class Occupancy(StrEnum):
 class Change(StrEnum):
     WANTED = auto()  # a new or changed job has this slot; an unchanged job sends nothing
     UPDATED = auto()  # as WANTED, but the change leaves the group's tasks as they are
+    OUTDATED = auto()  # as WANTED, but a deployment will say when
     UNWANTED = auto()  # the job was stopped, or no longer has this slot
     EVICTED = auto()  # by `alloc stop`
     COMPLETED = auto()
     FAILED = auto()
     RESCHEDULE_DUE = auto()
+    DEPLOYMENT_BEGUN = auto()
+    PROVED_HEALTHY = auto()
+    PROVED_UNHEALTHY = auto()
 
 
 class ReschedulePolicy(NamedTuple):
@@ -39,6 +44,8 @@ class ReschedulePolicy(NamedTuple):
 class Slot(NamedTuple):
     phase: Occupancy = Occupancy.EMPTY
     streak: int = 0  # reschedules since the delay last began anew
+    outdated: bool = False  # It keeps an earlier version, until a deployment gives it its turn.
+    health: Verdict = Verdict.UNPROVEN  # of its allocation
 
 
 class SlotEvent(NamedTuple):
@@ -46,11 +53,14 @@ class SlotEvent(NamedTuple):
     policy: ReschedulePolicy = ReschedulePolicy()  # this and the next: for FAILED and UPDATED
     recent: int = 0  # reschedules of this slot within the policy's interval
     lived: float = 0  # for FAILED: seconds since the allocation was placed
+    differs: bool = False  # for DEPLOYMENT_BEGUN: in a setting of the slot's group
 
 
 @dataclass(frozen=True, slots=True)
 class Place(Act):
-    """Make a new allocation from the job's current version."""
+    """Make a new allocation from the job's current version, or from that of the slot's last."""
+
+    same_version: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -98,7 +108,38 @@ def may_reschedule(t: _Turn) -> bool:
 
 
 def place(t: _Turn) -> None:
-    t.emit(Place())
+    t.state = t.state._replace(health=Verdict.UNPROVEN)
+    t.emit(Place(same_version=t.state.outdated))
+
+
+def mark_outdated(t: _Turn) -> None:
+    """Keep to the version that it has, also for a replacement."""
+    t.state = t.state._replace(outdated=True)
+
+
+def follow_job(t: _Turn) -> None:
+    """From now on, take the job's current version."""
+    t.state = t.state._replace(outdated=False)
+
+
+def must_prove_itself(t: _Turn) -> bool:
+    """It has the new version, and has not been found healthy with just these settings."""
+    return not t.state.outdated and (t.event.differs or t.state.health is not Verdict.HEALTHY)
+
+
+def forget_health(t: _Turn) -> None:
+    """Its allocation is to be judged anew."""
+    t.state = t.state._replace(health=Verdict.UNPROVEN)
+
+
+def keep_healthy(t: _Turn) -> None:
+    """Remember that its allocation was found healthy."""
+    t.state = t.state._replace(health=Verdict.HEALTHY)
+
+
+def keep_unhealthy(t: _Turn) -> None:
+    """Remember that its allocation was found unhealthy, or has ended unasked."""
+    t.state = t.state._replace(health=Verdict.UNHEALTHY)
 
 
 def update_in_place(t: _Turn) -> None:
@@ -125,49 +166,75 @@ def wait_by_new_policy(t: _Turn) -> None:
     t.emit(Reschedule(delay=reschedule_delay(t.event.policy, t.state.streak - 1)))
 
 
-def change_for(*, replaces: bool, differs: bool, ended: bool) -> Change | None:
+def change_for(
+    *, replaces: bool, differs: bool, ended: bool, is_rolling: bool = False
+) -> Change | None:
     """What a new version of a job means for a slot that the old one has too.
 
     One that differs only in a count or in another group is no reason to do work again.
     """
     if replaces:
-        return Change.WANTED
+        return Change.OUTDATED if is_rolling else Change.WANTED
     return Change.UPDATED if differs or not ended else None
+
+
+def expects_replacement(slot: Slot, *, is_service: bool) -> bool:
+    """Whether another allocation may follow. A service that has failed for good gets mended."""
+    return slot.phase in (FILLED, REPLACING, RESCHEDULING) or (is_service and slot.phase is SPENT)
 
 
 EMPTY, FILLED, REPLACING, EMPTYING, RESCHEDULING, SPENT = Occupancy
 ENDED = (Change.COMPLETED, Change.FAILED)
+CHANGED = (Change.WANTED, Change.OUTDATED)
+AFRESH = (follow_job, forget_failures, place)
 
 # fmt: off
-SLOT: Table[Slot, SlotEvent] = Table("slot", Occupancy, [EMPTY, SPENT], section(
+PLACEMENT = section(
     "placement",
-    move((EMPTY, RESCHEDULING, SPENT), Change.WANTED, FILLED, do=[forget_failures, place],
-         why="A new version of the job starts with a clean record."),
-    move(FILLED, (Change.WANTED, Change.EVICTED), REPLACING, do=[ask_stop],
+    move((EMPTY, RESCHEDULING, SPENT), CHANGED, FILLED, do=AFRESH,
+         why="A new version starts with a clean record. Nothing runs, so it waits for no turn."),
+    move(FILLED, Change.WANTED, REPLACING, do=[follow_job, ask_stop],
          why="The old allocation stops before the new one starts, so there are never two."),
-    move(FILLED, Change.UPDATED, STAY, do=[update_in_place],
+    move(FILLED, Change.EVICTED, REPLACING, do=[ask_stop], why="An operator has it replaced."),
+    move(FILLED, Change.UPDATED, STAY, do=[follow_job, update_in_place],
          why="Nothing that runs has changed, so nothing is restarted."),
-    move((EMPTY, SPENT), Change.UPDATED, FILLED, do=[forget_failures, place],
+    move((EMPTY, SPENT), Change.UPDATED, FILLED, do=AFRESH,
          why="As in Nomad, work that has ended is done again for a new version of its job."),
-    move(RESCHEDULING, Change.UPDATED, STAY, when=[may_reschedule], do=[wait_by_new_policy],
+    move(RESCHEDULING, Change.UPDATED, STAY, when=[may_reschedule],
+         do=[follow_job, wait_by_new_policy],
          why="A wait that has begun goes by the new policy, still counted from the failure."),
-    move(RESCHEDULING, Change.UPDATED, SPENT, unless=[may_reschedule],
+    move(RESCHEDULING, Change.UPDATED, SPENT, unless=[may_reschedule], do=[follow_job],
          why="The new policy has no attempt left for that failure."),
-    move(EMPTYING, (Change.WANTED, Change.UPDATED), REPLACING,
-         why="It is wanted again before the old allocation has gone."),
+    move((REPLACING, EMPTYING), (*CHANGED, Change.UPDATED), REPLACING, do=[follow_job],
+         why="The old allocation is on its way out, and the next will be of this version."),
     move(REPLACING, ENDED, FILLED, do=[forget_failures, place],
          why="The old allocation has finished."),
     move(FILLED, Change.UNWANTED, EMPTYING, do=[ask_stop], why="The job no longer has this slot."),
     move(REPLACING, Change.UNWANTED, EMPTYING, why="The stop is already asked for."),
     move((RESCHEDULING, SPENT), Change.UNWANTED, EMPTY, why="Nothing runs, and nothing will."),
     move(EMPTYING, ENDED, EMPTY, why="The allocation has finished."),
-    move(FILLED, Change.COMPLETED, SPENT, why="Its work is done."),
-    move(FILLED, Change.FAILED, RESCHEDULING, when=[may_reschedule], do=[wait_to_reschedule],
+    move(FILLED, Change.COMPLETED, SPENT, do=[keep_unhealthy], why="Its work is done."),
+    move(FILLED, Change.FAILED, RESCHEDULING, when=[may_reschedule],
+         do=[keep_unhealthy, wait_to_reschedule],
          why="A failed allocation never runs again. A new one, with a new ID, takes its place."),
-    move(FILLED, Change.FAILED, SPENT, unless=[may_reschedule],
+    move(FILLED, Change.FAILED, SPENT, unless=[may_reschedule], do=[keep_unhealthy],
          why="The reschedule policy has no attempts left."),
     move(RESCHEDULING, Change.RESCHEDULE_DUE, FILLED, do=[place], why="The delay has passed."),
     ignore(OTHERWISE, Change,
            why="It is news of an earlier allocation or timer, or is for the next allocation."),
-))
+)
+
+UPDATES = section(
+    "rolling updates",
+    move(FILLED, Change.OUTDATED, STAY, do=[mark_outdated],
+         why="It serves on until its turn. If that never comes, it keeps the version that works."),
+    move((FILLED, RESCHEDULING, SPENT), Change.DEPLOYMENT_BEGUN, STAY, when=[must_prove_itself],
+         do=[forget_health], why="An update in place can break it too, as by a wrong check."),
+    move(FILLED, Change.PROVED_HEALTHY, STAY, do=[keep_healthy],
+         why="The verdict is stored, so that no crash makes a deployment begin again."),
+    move(FILLED, Change.PROVED_UNHEALTHY, STAY, do=[keep_unhealthy],
+         why="It runs on. What follows is for the deployment to say."),
+)
 # fmt: on
+
+SLOT: Table[Slot, SlotEvent] = Table("slot", Occupancy, [EMPTY, SPENT], PLACEMENT + UPDATES)

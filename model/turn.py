@@ -5,7 +5,6 @@ allocation, and in what they make of the result.
 """
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from itertools import islice
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
 from . import effects as fx
@@ -170,9 +169,7 @@ def take_turn(
     needed = set(migrating.values())
     put_off = [each for each in acts if type(each.act) is fx.Remove and each.alloc in needed]
     acts = [each for each in acts if each not in put_off]
-    spare = (each for each in finished.items() if not node.expects_replacement(each[0]))
-    oldest = islice(spare, max(0, len(finished) - max_finished))
-    collect = [alloc for alloc, is_collected in oldest if not is_collected]
+    collect = _over_limit(node, finished, max_finished) if len(finished) > max_finished else []
     finished.update(dict.fromkeys(collect, True))
     answers = {alloc: iter(decision.refusals) for alloc, decision in decisions.items()}
     refusals = [next(answers[alloc]) for alloc, _ in inputs]
@@ -183,6 +180,11 @@ def take_turn(
         tuple(each.alloc for each in put_off),
     )
     return AgentTurn(decisions, acts, collect, refusals, remembered)
+
+
+def _over_limit(node: Allocations[K], finished: dict[K, bool], limit: int) -> list[K]:
+    spare = [alloc for alloc in finished if not node.expects_replacement(alloc)]
+    return [alloc for alloc in spare[: max(0, len(spare) - limit)] if not finished[alloc]]
 
 
 def _planned(

@@ -16,7 +16,7 @@ _ABOUT_A_CLUSTER = (
 _NOT_PLACED = "servers never place this group on an allocward node"
 _NOTES = {
     **{name: f"{name} has no effect on a single node" for name in _ABOUT_A_CLUSTER},
-    "update": "update has no effect: changed tasks are all stopped, then replaced",
+    "canary": "canary has no effect on a single node: the first batch tries a new version",
     "access_mode": "access_mode has no effect here: allocations share a host volume freely",
     "attachment_mode": "attachment_mode has no effect here",
     "change_script": "change_script has no effect: allocward does not run it",
@@ -45,7 +45,7 @@ def add_notes(job: Located, findings: Findings) -> None:
                 continue
             if field.key in block.places and (note := _note_on(field, block.get(field.key))):
                 findings.note(block.places[field.key], note)
-        _note_settings(name, block, findings)
+        _note_settings(name, block, findings, is_system=job["Type"] == "system")
 
 
 def add_group_notes(api: Located, job: Job, findings: Findings, *, with_needs: bool) -> None:
@@ -84,7 +84,7 @@ def _note_on(field: Field, value: object) -> str | None:
     return _NOTES.get(field.name)
 
 
-def _note_settings(name: str, block: Located, findings: Findings) -> None:
+def _note_settings(name: str, block: Located, findings: Findings, *, is_system: bool) -> None:
     if name == "service" and block["Provider"] != "nomad":
         findings.note(block.at, "nothing is registered in Consul; checks run locally")
     is_named = name == "identity" and (block.get("Name") or "default") != "default"
@@ -103,6 +103,11 @@ def _note_settings(name: str, block: Located, findings: Findings) -> None:
         findings.fault(
             block.places["ChangeSignal"], "change_signal is empty; the default is SIGHUP"
         )
+    if name == "update" and block["HealthCheck"] == "manual":
+        message = 'on a single node, health_check = "manual" is taken for "checks"'
+        findings.note(block.places["HealthCheck"], message)
+    if name == "update" and is_system and any(block.values()):
+        findings.note(block.at, "update has no effect on a system job on a single node")
     if name == "job" and block["Multiregion"]:
         findings.fault(block.places["Multiregion"], "not supported: multiregion")
     if name == "artifact" and block.get("GetterInsecure"):

@@ -9,12 +9,11 @@ from ...formats.assignment import Assignment
 from ...formats.errors import InputError
 from ...model.cluster import Unusable, fate_of_unusable, needs_evaluation
 from ...model.events import ClientStatus, Event, Notice, On
-from ...model.health import sign_of
+from ..health import HealthWatch
 from ..plane import Site
 from ..ports import Held
 from . import shapes
-from .checks import checks_pass
-from .deployments import HealthWatch, health_rules
+from .deployments import health_rules
 from .description import joined
 from .link import Link
 from .membership import Membership
@@ -175,14 +174,14 @@ class ClusterPlane:
             self._outbox.withdraw_verdict(alloc_id)
         if not placement.judged and (rules := health_rules(held.assignment)):
             report_health = functools.partial(self._report_health, alloc_id)
-            self._health[alloc_id] = HealthWatch(rules, placement.deployment, report_health)
+            loop = asyncio.get_running_loop()
+            self._health[alloc_id] = HealthWatch(rules, placement.deployment, report_health, loop)
             self._observe_health(alloc_id)
 
     def _observe_health(self, alloc_id: str) -> None:
         held, watch = self._agent.held.get(alloc_id), self._health.get(alloc_id)
-        if watch and held and held.assignment and held.entry.allocation:
-            passing = not watch.heeds_checks or checks_pass(self._host, held.assignment)
-            watch.send(sign_of(held.entry.allocation, passing))
+        if watch and held:
+            watch.observe(held, self._host)
 
     def _report_health(self, alloc_id: str, notice: Notice | None) -> None:
         held, healthy = self._agent.held[alloc_id], self._health[alloc_id].verdict

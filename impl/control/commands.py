@@ -18,7 +18,7 @@ from ..embedded.records import JobKey, SlotKey, job_key, parent_key
 from ..plane import Plane, Site
 from ..ports import Held
 from ..prepare.layout import alloc_dir
-from . import health, restarts, views
+from . import health, progress, restarts, views
 from .names import NAMED_MATCHES, job_exactly, matching, one, within
 from .variables import VariableCommands
 
@@ -70,6 +70,10 @@ class Commands(VariableCommands):
         plane, key = self._job(name, namespace)
         number = plane.registry.jobs[key].job.version if version is None else version
         return views.version(plane.registry, plane.version(key, number))
+
+    async def do_job_progress(self, name: str, version: int, namespace: str) -> object:
+        plane, key = self._job(name, namespace)
+        return progress.progress(plane.registry, plane.version(key, version), self._agent.held)
 
     async def do_job_revert(self, name: str, version: int, namespace: str | None = None) -> object:
         plane, key = self._job(name, namespace)
@@ -177,7 +181,8 @@ class Commands(VariableCommands):
     async def do_gc(self) -> object:
         """Ask for all: the machine refuses those that are not finished."""
         held = self._agent.held
-        answers = {alloc_id: self._post(alloc_id, Event(On.COLLECT)) for alloc_id in held}
+        spare = [alloc_id for alloc_id in held if not self._agent.expects_replacement(alloc_id)]
+        answers = {alloc_id: self._post(alloc_id, Event(On.COLLECT)) for alloc_id in spare}
         going = [alloc_id for alloc_id, answer in answers.items() if await answer is None]
         failures, loop = self._site.host.removal_failures, asyncio.get_running_loop()
         deadline = loop.time() + _GC_PATIENCE

@@ -9,6 +9,7 @@ from ..embedded.periodic import launch_due
 from ..embedded.records import JobKey, JobVersion, is_parameterized, job_key
 from ..embedded.registry import Registry
 from ..ports import Held
+from .progress import deployment, latest_deployments
 
 
 def in_order(allocations: list[Held]) -> list[Held]:
@@ -84,6 +85,8 @@ def version(registry: Registry, entry: JobVersion) -> dict[str, Any]:
         "Status": "running" if is_current and not registry.is_dead(key) else "dead",
         "Stop": is_current and registration.stopped,
         "SubmitTime": entry.submitted,
+        "Stable": entry.stable,
+        "Deployment": deployment(registry, entry),
     }
 
 
@@ -106,6 +109,7 @@ def _job(registry: Registry, key: JobKey, now: int) -> dict[str, Any]:
         "ParameterizedJob": is_parameterized(job),
         "SubmitTime": registration.submitted,
         "Failed": sum(occupant.ended == "failed" for occupant in occupants),
+        "Deployments": latest_deployments(registry, key),
         "NextLaunch": launch_due(registry, key, now),
         "NextReschedule": min(waits, default=None),
         "WaitingForPorts": sum(not registry.holds_its_ports(placed) for placed in unfinished),

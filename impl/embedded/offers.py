@@ -25,6 +25,8 @@ class Offers:
 
     def make(self, assignment: Assignment, *, wanted: bool) -> None:
         if not wanted or assignment.id in self._agent.held:
+            if assignment.group.ephemeral_disk.keeps_data and assignment.id not in self._agent.held:
+                self._offer(assignment, wanted=True)  # It runs nothing, but hands the data on.
             self._offer(assignment, wanted)
         elif self._room:
             if self._room == BATCH:

@@ -33,7 +33,7 @@ from .records import (
 from .registry import Registry, static_ports
 
 MAX_VERSIONS = 6
-"""A job's history has this many, with the current one, as in Nomad."""
+"""A job's history has this many, with the current one, as in Nomad. The last stable one stays."""
 MAX_FORGOTTEN_SCHEDULES = 1000
 """The launches of this many forgotten jobs are kept, in case they are run again."""
 
@@ -46,7 +46,7 @@ class Plan:
         self.slots: dict[SlotKey, Occupant | None] = {}
         self.launches: dict[JobKey, Launches | None] = {}
         self.versions: dict[VersionKey, JobVersion | None] = {}
-        self.edits: dict[str, list[Edit]] = {}  # by group, of the job that is registered anew
+        self.edits: dict[SlotKey, list[Edit]] = {}  # of the job that is registered anew
         self.updated: list[Assignment] = []  # in place
         self.node, self.now = node, now
         self._registry, self._table, self._new_id = registry, registry.slot_table, new_id
@@ -58,27 +58,20 @@ class Plan:
         """The changed slots, in the order of their placement."""
         return sorted(self.slots.items(), key=lambda item: item[1].serial if item[1] else 0)
 
+    def slots_of(self, job: JobKey) -> dict[SlotKey, Occupant]:
+        """As this plan leaves them so far."""
+        changed = {key: each for key, each in self.slots.items() if key.job == job}
+        return {key: each for key, each in (self._registry.slots_of(job) | changed).items() if each}
+
     def register(self, job: Job, counts: dict[str, int], *, afresh: bool) -> None:
         """Unless `afresh`, an allocation that would run just as it does is updated in place."""
         key = job_key(job)
         old, held = self._registry.jobs.get(key), self._registry.slots_of(key)
         new = Registration(job, {} if is_template(job) else counts, self.now)
-        old_counts = old.counts if old and not afresh else {}
         changes: dict[SlotKey, Change | None] = dict.fromkeys(held, Change.UNWANTED)
         for name, count in new.counts.items():
-            if old and name in old_counts:
-                self.edits[name] = edits_of(old.job, job, name)
-            for number in range(count):
-                slot = SlotKey(key, name, number)
-                if number < old_counts.get(name, 0) and slot in held:
-                    edits = self.edits[name]
-                    changes[slot] = slots.change_for(
-                        replaces=any(edit.takes is REPLACEMENT for edit in edits),
-                        differs=bool(edits),
-                        ended=bool(held[slot].ended),
-                    )
-                else:
-                    changes[slot] = Change.WANTED
+            kept = old.counts.get(name, 0) if old and not afresh else 0
+            changes |= self._changes(job, name, count, kept)
         staying = {slot for slot in held if self._stays(held[slot], changes[slot])}
         self._claim_ports(new, staying)
         self._claim_cores(new, {slot for slot in staying if not self._registry.is_open(held[slot])})
@@ -94,6 +87,29 @@ class Plan:
                 self._tell_waiting(held[slot], job.group(slot.group).reschedule)
             elif change:
                 self.tell(slot, SlotEvent(change))
+
+    def _changes(self, job: Job, name: str, count: int, kept: int) -> dict[SlotKey, Change | None]:
+        """What a new version means for a group's slots, of which the old one had `kept`."""
+        key, changes = job_key(job), dict[SlotKey, Change | None]()
+        held, edits_since = self._registry.slots_of(key), dict[int, list[Edit]]()
+        for number in range(count):
+            slot = SlotKey(key, name, number)
+            if number >= kept or slot not in held:
+                changes[slot] = Change.WANTED
+                continue
+            outdated = held[slot].slot.outdated
+            old = held[slot].assignment.job if outdated else self._registry.jobs[key].job
+            if old.version not in edits_since:
+                edits_since[old.version] = edits_of(old, job, name)
+            edits = self.edits[slot] = edits_since[old.version]
+            changes[slot] = slots.change_for(
+                replaces=any(edit.takes is REPLACEMENT for edit in edits),
+                differs=bool(edits) or outdated,
+                ended=bool(held[slot].ended),
+                # A static port serves one slot, so that slot is the first batch in any case.
+                is_rolling=name in job.rolling_updates() and not _has_static_port(name, old, job),
+            )
+        return changes
 
     def stop(self, job: JobKey, *, purge: bool = False) -> None:
         old = self._registry.jobs[job]
@@ -130,11 +146,12 @@ class Plan:
     def _add_version(self, job: Job, *, keep_earlier: bool) -> None:
         key = job_key(job)
         earlier = self._registry.versions_of(key)
+        last_stable = max((number for number in earlier if earlier[number].stable), default=None)
         for number in earlier:
-            if not keep_earlier or number <= job.version - MAX_VERSIONS:
+            if not keep_earlier or (number <= job.version - MAX_VERSIONS and number != last_stable):
                 self.versions[key, number] = None
             elif len(earlier) == 1:  # After an upgrade of the store, it has no record yet.
-                self.versions[key, number] = earlier[number]
+                self.versions.setdefault((key, number), earlier[number])
         self.versions[key, job.version] = JobVersion(job, self.now)
 
     def _tell_waiting(self, occupant: Occupant, rules: RescheduleBlock) -> None:
@@ -148,8 +165,10 @@ class Plan:
         slot, effects, _ = self._table.apply(occupant.slot if occupant else Slot(), event)
         for effect in effects:
             match effect, occupant:
+                case slots.Place(same_version=True), Occupant():
+                    occupant = self._place(key, occupant.assignment.job, occupant, event)
                 case slots.Place(), _:
-                    occupant = self._place(key, occupant, event)
+                    occupant = self._place(key, self._job(key), occupant, event)
                 case slots.UpdateInPlace(), Occupant():
                     self.updated.append(
                         dataclasses.replace(occupant.assignment, job=self._job(key))
@@ -166,8 +185,7 @@ class Plan:
     def _job(self, key: SlotKey) -> Job:
         return (self.jobs.get(key.job) or self._registry.jobs[key.job]).job
 
-    def _place(self, key: SlotKey, last: Occupant | None, cause: SlotEvent) -> Occupant:
-        job = self._job(key)
+    def _place(self, key: SlotKey, job: Job, last: Occupant | None, cause: SlotEvent) -> Occupant:
         group = job.group(key.group)
         ports = choose_ports(group, self.node, self._is_taken)
         cores = self._choose_cores(key, group) if cores_needed(group) else {}
@@ -252,7 +270,13 @@ class Plan:
 
     def _stays(self, occupant: Occupant, change: Change | None) -> bool:
         """Whether the slot goes on as it is, and so needs no port that it has not yet claimed."""
+        if change is Change.OUTDATED:
+            return occupant.wanted and not occupant.ended
         return change is None or (change is Change.UPDATED and self._registry.is_open(occupant))
+
+
+def _has_static_port(group: str, *jobs: Job) -> bool:
+    return any(request.static for job in jobs for _, request in job.group(group).port_requests())
 
 
 def _recent(occupant: Occupant, rules: RescheduleBlock, failed: int) -> tuple[int, ...]:

@@ -12,13 +12,16 @@ from typing import NamedTuple
 from ...formats.errors import InputError
 from ...formats.job import Job
 from ...formats.job_parts import SECOND
+from ...model.deployments import DEPLOYMENT, FAILED, Deployment, DeploymentEvent, awaits_turn
 from ...model.events import Event, On
-from ...model.slots import SLOT, Change, Slot, SlotEvent
+from ...model.slots import SLOT, Change, Slot, SlotEvent, expects_replacement
 from ...model.table import Table
 from ..plane import Site
 from ..ports import Held
 from . import children
 from .clock import WallClock
+from .deployer import Deployer
+from .deployments import deploy, supersede
 from .edits import is_same_job, notes_on
 from .offers import Offers
 from .periodic import Launcher, launch_due, would_overlap
@@ -43,6 +46,8 @@ class Receipt(NamedTuple):
     stopping: int
     notes: list[str]
     next_launch: int | None
+    deployment: bool  # Its version has one.
+    outdated: int  # allocations that wait for their turn
 
 
 class EmbeddedPlane:
@@ -51,6 +56,7 @@ class EmbeddedPlane:
         site: Site,
         *,
         slot_table: Table[Slot, SlotEvent] = SLOT,
+        deployment_table: Table[Deployment, DeploymentEvent] = DEPLOYMENT,
         timers: PlaneTimers | None = None,
         new_id: Callable[[], str] = lambda: str(uuid.uuid4()),
     ) -> None:
@@ -59,18 +65,23 @@ class EmbeddedPlane:
         self._site, self._agent = site, site.agent
         self._timers = timers or PlaneTimers()
         self._clock = WallClock(site.clock, self._timers)
-        self._writer = Writer(site, self._clock, Registry(slot_table), new_id)
+        self._writer = Writer(site, self._clock, Registry(slot_table, deployment_table), new_id)
         self._reconciler = Reconciler(self._writer, self._clock, self._timers, self._collect)
         self._launcher = Launcher(self._writer, self._clock, self._timers)
+        self._deployer = Deployer(site, self._writer, self._timers)
         self.registry, self.offers = self._writer.registry, Offers(site)
         self._writer.on_commit = self._committed
         self._clock.on_jump += [self._writer.clock_jumped, self._launcher.clock_jumped]
         self._clock.on_jump.append(self._reconciler.clock_jumped)
         self._clock.is_awaited = self.registry.awaits_clock
+        self._agent.expects_replacement = self._expects_replacement
+        site.host.check_listeners.append(self._deployer.observe)
 
     async def start(self) -> None:
         Job.model_rebuild()  # now, so that the first job does not wait for its validator
-        await self.look_for(*(each.job for each in self.registry.jobs.values()))
+        histories = map(self.registry.versions_of, self.registry.jobs)
+        stable = [each.job for history in histories for each in history.values() if each.stable]
+        await self.look_for(*stable, *(each.job for each in self.registry.jobs.values()))
         for held in self._agent.held.values():
             self._reconciler.track(held)
         for occupant in sorted(self.registry.current.values(), key=lambda each: each.serial):
@@ -84,12 +95,14 @@ class EmbeddedPlane:
         for key in self.registry.jobs:
             self._launcher.warn_of_schedule(key)
             self._launcher.follow(key)
+        self._deployer.follow(self.registry.jobs)
         self._reconciler.maybe_dead.update(self.registry.jobs)
         if any(each.purged for each in self.registry.jobs.values()):
             self._reconciler.store_soon()  # An agent with no allocations takes no turn.
 
     async def close(self) -> None:
         self._timers.close()
+        self._deployer.close()
 
     async def look_for(self, *jobs: Job) -> None:
         """Before `submit`: find out the attributes of the Docker engine, if a job names any."""
@@ -99,7 +112,7 @@ class EmbeddedPlane:
     # Requests. Each is stored before it returns, or raises InputError or StoreError and is not.
 
     def submit(self, job: Job, *, again: bool = False) -> Receipt:
-        """With `again`, a job that has ended is run once more even if it is unchanged."""
+        """An unchanged job is run again if its deployment failed, or with `again` if it ended."""
         counts, notes = fit(job, self._site.node)
         self._reconciler.store_ends()
         key = job_key(job)
@@ -109,9 +122,11 @@ class EmbeddedPlane:
         afresh = old is None or old.stopped or (again and self.registry.is_dead(key))
         same = old is not None and is_same_job(old.job, job)
         plan = self._writer.plan()
-        if afresh or not same or (old and old.counts and old.counts != counts):
+        deployment = self.registry.deployment_of(key)
+        is_retry = deployment is not None and deployment.phase is FAILED
+        if afresh or not same or is_retry or (old and old.counts and old.counts != counts):
             version = old.job.version + 1 if old and not old.purged else 0
-            plan.register(job.model_copy(update={"version": version}), counts, afresh=afresh)
+            deploy(plan, self.registry, job.model_copy(update={"version": version}), counts, afresh)
         return self._receipt(key, plan, notes)
 
     def dispatch(self, key: JobKey, meta: dict[str, str], payload: bytes) -> Receipt:
@@ -167,6 +182,7 @@ class EmbeddedPlane:
         self._reconciler.store_ends()
         plan = self._writer.plan()
         plan.stop(key, purge=purge)
+        supersede(plan, self.registry, key, "the job is stopped")
         self._writer.commit(plan, durable=True)
         stopping = sum(not occupant.ended for occupant in self.registry.slots_of(key).values())
         self.flush()
@@ -191,8 +207,7 @@ class EmbeddedPlane:
             o.assignment.id for o in occupants if o.assignment.id not in self.registry.current
         ]
         self._writer.commit(plan, durable=True, urgent=False)
-        groups = dict.fromkeys(updated.group_name for updated in plan.updated)
-        edits = list(dict.fromkeys(edit for group in groups for edit in plan.edits[group]))
+        edits = list(dict.fromkeys(e for each in plan.updated for e in plan.edits[key_of(each)]))
         return Receipt(
             job=key.id,
             namespace=key.namespace,
@@ -205,18 +220,21 @@ class EmbeddedPlane:
             stopping=sum(not (occupant.wanted or occupant.ended) for occupant in occupants),
             notes=notes + notes_on(edits),
             next_launch=launch_due(self.registry, key, plan.now),
+            deployment=self.registry.deployment_of(key) is not None,
+            outdated=sum(awaits_turn(each.slot) for each in self.registry.slots_of(key).values()),
         )
 
     # The agent's port.
 
     def report(self, held: Held) -> None:
         self._reconciler.report(held)
+        self._deployer.observe(held.id)
 
     def register(self, held: Held, task: str | None) -> None:
-        """The host keeps a lone node's catalogue of services, and runs their checks."""
+        self._deployer.observe(held.id)  # A task that is taken back runs again with no report.
 
     def deregister(self, held: Held, task: str | None) -> None:
-        """As `register`."""
+        """The host keeps a lone node's catalogue of services, and runs their checks."""
 
     def await_previous(self, held: Held) -> None:
         self._agent.post(held.id, Event(On.CLEARED))  # It can only have been here, and is gone.
@@ -238,7 +256,25 @@ class EmbeddedPlane:
         for job in plan.jobs:
             self._launcher.follow(job)
         self._reconciler.maybe_dead.update(plan.jobs, (key.job for key in plan.slots))
+        changed = {*plan.jobs, *(key.job for key in plan.slots), *(job for job, _ in plan.versions)}
+        self._deployer.follow(sorted(changed))
+        for occupant in filter(None, plan.slots.values()):
+            self._deployer.observe(occupant.assignment.id)
         self.on_change(filter(None, plan.slots.values()))
+
+    def _expects_replacement(self, alloc_id: str) -> bool:
+        """Once the agent has the replacement, it keeps the data for that by itself."""
+        registry = self.registry
+        if alloc_id in registry.replacements:
+            new = registry.current[registry.replacements[alloc_id]]
+            is_to_come = not new.ended and new.assignment.id not in self._agent.held
+            return is_to_come and new.assignment.group.ephemeral_disk.keeps_data
+        if (last := registry.current.get(alloc_id)) is None:
+            return False
+        job = registry.jobs[job_key(last.assignment.job)].job
+        groups = (g for g in (*job.groups, last.assignment.group) if g.ephemeral_disk.keeps_data)
+        is_sticky = any(group.name == last.assignment.group_name for group in groups)
+        return is_sticky and expects_replacement(last.slot, is_service=job.type == "service")
 
     def _collect(self, alloc_id: str) -> None:
         self._agent.post(alloc_id, Event(On.COLLECT))

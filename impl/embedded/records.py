@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from ...formats.assignment import Assignment
 from ...formats.job import Job
 from ...formats.job_parts import SECOND
+from ...model.deployments import Deployment
 from ...model.events import ClientStatus
 from ...model.launches import Launches
 from ...model.slots import Slot
@@ -42,6 +43,8 @@ class JobVersion(NamedTuple):
 
     job: Job
     submitted: int
+    stable: bool = False
+    deployment: Deployment | None = None
 
 
 VersionKey = tuple[JobKey, int]
@@ -86,6 +89,8 @@ class _SavedRegistration(NamedTuple):
 
 class _SavedVersion(NamedTuple):
     submitted: int
+    stable: bool = False
+    deployment: Deployment | None = None
 
 
 class _SavedOccupant(NamedTuple):

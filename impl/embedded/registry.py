@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import TypeVar
 
 from ...formats.assignment import Assignment
+from ...model.deployments import DEPLOYMENT, Deployment, DeploymentEvent
 from ...model.launches import Launches
 from ...model.slots import Slot, SlotEvent
 from ...model.table import Table
@@ -27,8 +28,12 @@ Claim = int | tuple[str, int]  # a port, or "core" and its number
 
 
 class Registry:
-    def __init__(self, slot_table: Table[Slot, SlotEvent]) -> None:
-        self.slot_table = slot_table
+    def __init__(
+        self,
+        slot_table: Table[Slot, SlotEvent],
+        deployment_table: Table[Deployment, DeploymentEvent] = DEPLOYMENT,
+    ) -> None:
+        self.slot_table, self.deployment_table = slot_table, deployment_table
         self.jobs: dict[JobKey, Registration] = {}
         self.scheduled: set[JobKey] = set()
         """The periodic jobs that are to be launched."""
@@ -36,6 +41,8 @@ class Registry:
         """Of each periodic job, and of some that have been forgotten."""
         self.current: dict[str, Occupant] = {}
         """By allocation ID, the newest allocation of each slot."""
+        self.replacements: dict[str | None, str] = {}
+        """By allocation ID, the one of `current` that replaces it."""
         self.queues: dict[Claim, dict[str, None]] = {}
         """By port or core, its unfinished allocations. The first holds it, the rest wait."""
         self.last_serial = 0
@@ -52,6 +59,12 @@ class Registry:
         if current := self.jobs.get(job):  # A store of format version 1 has no history.
             found.setdefault(current.job.version, JobVersion(current.job, current.submitted))
         return found
+
+    def deployment_of(self, job: JobKey) -> Deployment | None:
+        """That of its current version."""
+        current = self.jobs.get(job)
+        version = current and self._versions.get(job, {}).get(current.job.version)
+        return version.deployment if version else None
 
     def slots_of(self, job: JobKey) -> dict[SlotKey, Occupant]:
         return self._slots.get(job, {})
@@ -129,8 +142,10 @@ class Registry:
         old = self._slots[key.job].pop(key, None)
         if old:
             del self.current[old.assignment.id]
+            self.replacements.pop(old.assignment.previous_id, None)
         if new:
             self._slots[key.job][key] = self.current[new.assignment.id] = new
+            self.replacements[new.assignment.previous_id] = new.assignment.id
             self.last_serial = max(self.last_serial, new.serial)
         self._busy[key.job] += self.is_open(new) - self.is_open(old)
         self._rescheduling += bool(new and new.due) - bool(old and old.due)

@@ -3,23 +3,9 @@
 import asyncio
 import logging
 from collections.abc import Callable
-from typing import Protocol
 
 from ..agent import RETRY_COMMIT_AFTER
-
-
-class ScheduledCall(Protocol):
-    def when(self) -> float: ...
-
-    def cancel(self) -> None: ...
-
-
-class TimerLoop(Protocol):
-    """What the timers need of an event loop."""
-
-    def time(self) -> float: ...
-
-    def call_later(self, delay: float, callback: Callable[[], None], /) -> ScheduledCall: ...
+from ..ports import ScheduledCall, TimerLoop
 
 
 class PlaneTimers:
@@ -28,7 +14,7 @@ class PlaneTimers:
     logger = logging.getLogger("allocward")
 
     def __init__(self, loop: Callable[[], TimerLoop] = asyncio.get_running_loop) -> None:
-        self._loop = loop
+        self.loop = loop
         self._running: dict[object, ScheduledCall] = {}
         self._last_failure = ""
 
@@ -38,12 +24,12 @@ class PlaneTimers:
             action()
 
         self.cancel(key)
-        self._running[key] = self._loop().call_later(max(0, seconds), fire)
+        self._running[key] = self.loop().call_later(max(0, seconds), fire)
 
     def set_at_latest(self, key: object, seconds: float, action: Callable[[], None]) -> None:
         """As `set`, but a timer that will fire sooner is left running."""
         timer = self._running.get(key)
-        if timer is None or timer.when() > self._loop().time() + seconds:
+        if timer is None or timer.when() > self.loop().time() + seconds:
             self.set(key, seconds, action)
 
     def retry(self, key: object, error: Exception, action: Callable[[], None]) -> None:

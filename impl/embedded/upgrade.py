@@ -21,6 +21,7 @@ def from_version_1(stored: dict[str, JobRecord]) -> dict[str, JobRecord | None]:
     """The changes to make, which are none for today's form. None deletes."""
     old = {key: words for key in stored if _is_old(words := json.loads(key))}
     changes: dict[str, JobRecord | None] = dict.fromkeys(old)
+    stored = {key: stored[key]._replace(job=_without_update(stored[key].job)) for key in old}
     jobs = {words[1]: stored[key] for key, words in old.items() if words[0] == "job"}
     for job, fields in jobs.values():
         kept = {name: value for name, value in fields.items() if name != "launched"}
@@ -36,6 +37,12 @@ def from_version_1(stored: dict[str, JobRecord]) -> dict[str, JobRecord | None]:
 
 def _is_old(words: list[str]) -> bool:
     return len(words) == _KEY_LENGTHS.get(words[0])
+
+
+def _without_update(job: Job) -> Job:
+    """Version 1 gave every service an `update` block, whether or not its file stated one."""
+    groups = tuple(group.model_copy(update={"update": None}) for group in job.groups)
+    return job.model_copy(update={"groups": groups})
 
 
 def _slot(record: JobRecord, place: list[str], registered: Job) -> dict[str, JobRecord | None]:

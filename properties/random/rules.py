@@ -49,8 +49,7 @@ def _first_start_faults(placement: Placement) -> tuple[Do, ...]:
     group = placement.group
     is_slow = group.has_network or any(task.prepare_timeout for task in group.tasks)
     faults = (Do.FAIL_PREPARATION, Do.HANG_PREPARATION) * is_slow
-    faults += (Do.REMOVE_DATA,) * any(task.templates for task in group.tasks)
-    return faults + (Do.FAIL_MIGRATION,) * group.is_sticky
+    return faults + (Do.REMOVE_DATA,) * any(task.templates for task in group.tasks)
 
 
 class Rules(RuleBasedStateMachine):
@@ -88,10 +87,11 @@ class Rules(RuleBasedStateMachine):
                 self._take(self._dice.choice(found))
         for placement in placed:
             self._take(Step(Do.PLACE, placement.id))
-            faults = _first_start_faults(placement)
-            if faults and self._dice.random() < _BAD_FIRST_START:
-                self._start_fault = (self._dice.choice(faults),)
-                self._fail_next_start()
+            migration = (Do.FAIL_MIGRATION,) * placement.group.is_sticky
+            for faults in (migration, _first_start_faults(placement)):
+                if faults and self._dice.random() < _BAD_FIRST_START:
+                    self._start_fault = (self._dice.choice(faults),)
+                    self._fail_next_start()
             if running < 3:
                 self._take(SETTLE)
 

@@ -11,6 +11,7 @@ from typing import Any
 
 from ...formats.errors import InputError
 from ...model.checks import CHECK
+from ...model.deployments import DEPLOYMENT
 from ...model.health import HEALTH
 from ...model.invariants import Invariant
 from ...model.machine import SOUND, Machine
@@ -101,7 +102,8 @@ def one_of(names: Iterable[str], name: str, what: str) -> str:
 
 def tables(machine: Machine = SOUND) -> dict[str, Table[Any, Any]]:
     """In the order in which to read them."""
-    return {table.name: table for table in (*reversed(machine.tables), CHECK, HEALTH, SLOT)}
+    tables = (*reversed(machine.tables), CHECK, HEALTH, SLOT, DEPLOYMENT)
+    return {table.name: table for table in tables}
 
 
 def describe(name: str, machine: Machine = SOUND) -> MachineText:
@@ -119,7 +121,7 @@ def describe(name: str, machine: Machine = SOUND) -> MachineText:
         _meanings(
             (g for row in table.rows for g in row.when + row.unless), words.get("guards", {})
         ),
-        _meanings((action for row in table.rows for action in row.do), words["actions"]),
+        _meanings((action for row in table.rows for action in row.do), words.get("actions", {})),
         tuple(describe_row(name, number, row) for number, row in enumerate(table.rows, 1)),
     )
 

@@ -24,8 +24,8 @@ Three machines run an allocation. An event enters at the [node](#the-node-machin
 pass it to the [allocation](#the-allocation-machine), which may pass events to its
 [tasks](#the-task-machine). Each is then sent `review` until no row moves, so the coupling is in the
 rows too. Start with the task's normal path and its stop, and leave recovery for last. The
-[check](#the-check-machine), [health](#the-health-machine) and [slot](#the-slot-machine) machines
-stand beside these three. The [invariants](#invariants) say what must hold of it all.
+[check](#the-check-machine), [health](#the-health-machine), [slot](#the-slot-machine) and
+[deployment](#the-deployment-machine) machines stand beside these three. The [invariants](#invariants) say what must hold of it all.
 
 A row says: **in** these states, **on** these events, **if** all of these guards hold, **do** these
 actions in order and go **to** that state. An *otherwise* row applies where no other row does. It

@@ -49,7 +49,9 @@ def test_defaults_are_those_that_nomads_servers_filled_in(tmp_path):
     for folder in folders:
         sent = json.loads((folder / "alloc.json").read_text())["Job"]
         written = load_job(folder / "job.nomad.hcl").job
-        assert load_text(tmp_path, json.dumps(sent)).job == written, folder.name
+        # Servers give every service an `update` block. A lone node goes by whether the file did.
+        filled = written.model_dump(by_alias=True) | {"Update": {}}
+        assert load_text(tmp_path, json.dumps(sent)).job == Job.model_validate(filled), folder.name
         assert Job.from_servers(sent).groups[0].tasks == written.groups[0].tasks, folder.name
 
 
@@ -106,12 +108,14 @@ def test_an_assignment_is_stored_without_its_job():
 
 def test_what_has_no_effect_gets_a_note(tmp_path):
     text = job_text(
-        job='datacenters = ["elsewhere"]', group="update {}", task='kill_timeout = "2h" service {}'
+        job='datacenters = ["elsewhere"]',
+        group="update { canary = 1 }",
+        task='kill_timeout = "2h" service {}',
     )
     loaded = load_text(tmp_path, text)
     assert [note.removeprefix(f"{tmp_path}/") for note in loaded.notes] == [
         "j.hcl:3: datacenters has no effect on a single node",
-        "j.hcl:5: update has no effect: changed tasks are all stopped, then replaced",
+        "j.hcl:5: canary has no effect on a single node: the first batch tries a new version",
         "j.hcl:8: kill_timeout is capped at 1h",
         "j.hcl:8: Nomad would refuse a kill_timeout above update's progress_deadline",
         "j.hcl:8: nothing is registered in Consul; checks run locally",

@@ -155,7 +155,7 @@ def test_the_oldest_finished_allocations_are_over_the_limit():
 
     assert over_limit("abcd", 1) == ["a", "b", "c"]
     assert over_limit("ab", 2) == over_limit("", 0) == []
-    assert over_limit("abcd", 2, awaited="a") == ["b", "c"]
+    assert over_limit("abcd", 2, awaited="a") == ["b"]
 
 
 @pytest.mark.parametrize(

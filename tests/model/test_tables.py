@@ -5,7 +5,7 @@ from itertools import product
 import networkx as nx
 import pytest
 
-from allocward.model import checks, health, slots
+from allocward.model import checks, deployments, health, slots
 from allocward.model.allocation import ALLOCATION
 from allocward.model.events import (
     ClientStatus,
@@ -101,9 +101,16 @@ def health_cases(phase, kind):
 
 
 def slot_cases(phase, kind):
-    for unlimited, recent in product((False, True), (0, 1)):
+    for unlimited, recent, outdated in product((False, True), (0, 1), (False, True)):
         policy = slots.ReschedulePolicy(attempts=1, unlimited=unlimited)
-        yield slots.Slot(phase), slots.SlotEvent(kind, policy, recent)
+        yield slots.Slot(phase, outdated=outdated), slots.SlotEvent(kind, policy, recent)
+
+
+def deployment_cases(phase, kind):
+    for outdated, verdict, reverts, stable in product((0, 1), health.Verdict, (0, 1), (None, 0)):
+        slot = slots.Slot(slots.FILLED, outdated=bool(outdated), health=verdict)
+        group = deployments.DeployedGroup("g", 1, reverts, (deployments.DeployedSlot(0, slot, 1),))
+        yield deployments.Deployment(phase), deployments.DeploymentEvent(kind, (group,), stable)
 
 
 CASES = {
@@ -113,6 +120,7 @@ CASES = {
     checks.CHECK: check_cases,
     health.HEALTH: health_cases,
     slots.SLOT: slot_cases,
+    deployments.DEPLOYMENT: deployment_cases,
 }
 every_table = pytest.mark.parametrize("table", CASES, ids=lambda table: table.name)
 

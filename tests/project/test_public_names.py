@@ -24,7 +24,16 @@ from support.supervised import Node, job, task
 
 DATA = ROOT / "tests/data"
 MADE_BY_USERS = (api.Machine, api.Row)
-KEYED_BY_NAME = ("TaskStates", "Details", "faults", "hazards", "events", "guards", "actions")
+KEYED_BY_NAME = (
+    ".TaskGroups",
+    "TaskStates",
+    "Details",
+    "faults",
+    "hazards",
+    "events",
+    "guards",
+    "actions",
+)
 
 
 def assert_listed(name, lines):
@@ -144,7 +153,7 @@ def test_the_json_of_the_agents_commands(tmp_path):
         found += printed("status") + printed("job stop", "once")
         check = {"Type": "tcp", "Interval": 10**9, "Timeout": 10**9}
         group["Services"] = [{"Name": "web", "PortLabel": "http", "Checks": [check]}]
-        node.submit(job("web", task("exec sleep 3600"), group=group))
+        node.submit(job("web", task("exec sleep 3600"), group=group, Update={}))
         node.wait_for("running")
         found += printed("status", "web")
     assert_listed("agent-json.txt", found)

@@ -39,6 +39,7 @@ class Bench(asyncio.SelectorEventLoop):
         return self.epoch * SECOND + round(self.now * SECOND)
 
     def restart(self, down_for=0):
+        self.check_listeners = []
         if self.store:
             self.run_until_complete(self.plane.close())
             self.store.close()

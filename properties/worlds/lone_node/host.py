@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Callable
 
-from ....impl.ports import Held
+from ....impl.ports import CheckResult, Held
 from ....model import effects as fx
 from ....model.events import Answer, Event, Identity, On
 from ....model.invariants import facts as f
@@ -22,6 +22,7 @@ class SimulatedHost:
     ) -> None:
         self.places: dict[str, HostTask] = {}  # by allocation
         self.fails_next_start = False
+        self.check_listeners: list[Callable[[str], None]] = []
         self._where: dict[str, tuple[SlotName, int]] = {}
         self._clock, self._history, self._before_act = clock, history, before_act
         self._pids = itertools.count(1)
@@ -71,6 +72,9 @@ class SimulatedHost:
             case fx.Remove():
                 return kernel.remove(place, facts)
         return place
+
+    def check_results(self, alloc_id: str) -> list[CheckResult]:
+        return []
 
     def when_free(self, admission: Callable[[], None]) -> None:
         self._clock.call_later(0, admission)
