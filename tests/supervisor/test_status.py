@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from support.supervised import SECOND, job, pids, task, until
+from support.supervised import SECOND, event_types, job, pids, task, until
 
 pytestmark = pytest.mark.isolated
 
@@ -71,11 +71,17 @@ def test_each_task_that_does_not_run_is_explained_and_each_failure_logged(node):
     node.submit(job("bad", task("exit 3"), kind="batch"))
     node.submit(job("loop", task("exit 4"), group=slow))
     node.submit(job("late", SLEEPER, first))
+    secret = {
+        "DestPath": "local/f",
+        "EmbeddedTmpl": '{{ with nomadVar "nomad/jobs/shy" }}{{ end }}',
+    }
+    node.submit(job("shy", SLEEPER | {"Templates": [secret]}))
     misfit = [{"LTarget": "${attr.kernel.name}", "RTarget": "plan9"}]
     node.submit(job("misfit", SLEEPER, Constraints=misfit), status=2)
     (failed,) = node.wait_for("failed")
     node.wait_for("complete"), node.wait_for("running")
     until(lambda: "task restarting" in node.log.read_text())
+    until(lambda: "Template" in event_types(node.status("shy")["allocations"][0]))
 
     listed = node.cli("status")
     assert "bad   batch    dead (failed)" in listed and "good  batch    dead (complete)" in listed
@@ -83,7 +89,8 @@ def test_each_task_that_does_not_run_is_explained_and_each_failure_logged(node):
     jobs = {allocation["ID"]: allocation["JobID"] for allocation in shown["allocations"]}
     found = {jobs[one["alloc"]]: one for one in shown["explanations"]}
     states = {name: one["state"] for name, one in found.items()}
-    assert states == {"bad": "failed", "loop": "restarting", "late": "pending"}
+    assert states == {"bad": "failed", "loop": "restarting", "late": "pending", "shy": "pending"}
+    assert found["shy"]["cause"].startswith("A template waits for data: “Missing: ")
     assert (
         found["late"]["cause"] == 'It waits for the prestart task "first", which is still running.'
     )
