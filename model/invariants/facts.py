@@ -89,6 +89,12 @@ class ChangeReported(NamedTuple):
     tag: str = "change reported"
 
 
+class MigrationExplained(NamedTuple):
+    """Its host said why sticky data has not come."""
+
+    tag: str = "migration explained"
+
+
 class SetupAnswered(NamedTuple):
     """Its host said that the allocation's network is ready, or cannot be made."""
 
@@ -327,7 +333,7 @@ class KeeperDied(NamedTuple):
 
 Fact = (
     Offered | Omitted | Asked | Contact | JitterSet | SweepFailed | RemovalFailed
-    | SignalConfirmed | Explained | ChangeReported | SetupAnswered
+    | SignalConfirmed | Explained | ChangeReported | MigrationExplained | SetupAnswered
     | Accepted | Recorded | Rewritten | Erased | Registered | Deregistered | Counting | Adopted
     | Preparing | Rendered | Migrated | PreviousRemoved | NetworkRemoved
     | Removed | Reported | TurnEnded

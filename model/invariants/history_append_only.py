@@ -36,6 +36,7 @@ class Told(NamedTuple):
 
 told = invariant.task_memory(Told())
 owes_reconnected = invariant.allocation_memory(False)
+owes_missing_data = invariant.allocation_memory(False)
 
 
 @told.after(f.Recorded, f.SweepFailed, f.Explained, f.Stalled, f.AgentDied, f.Reported)
@@ -82,6 +83,13 @@ def _owes_reconnected(state: MonitorState, owes: bool, fact: f.Fact) -> bool:
     return owes and not ends_turn(fact)
 
 
+@owes_missing_data.after(f.MigrationExplained, f.Recorded, f.TurnEnded, f.AgentDied)
+def _owes_missing_data(state: MonitorState, owes: bool, fact: f.Fact) -> bool:
+    if isinstance(fact, f.Recorded) and fact.type is EventType.HOOK_MESSAGE:
+        return False
+    return isinstance(fact, f.MigrationExplained) or (owes and not ends_turn(fact))
+
+
 @invariant.monitor(f.Rewritten, f.Erased, f.Recorded)
 def history_only_grows(state: MonitorState, fact: f.Fact) -> Messages:
     match fact:
@@ -125,6 +133,8 @@ def starts_and_waits_are_recorded(state: MonitorState, fact: f.Fact) -> Messages
 def news_is_recorded_in_its_turn(state: MonitorState, fact: f.TurnEnded) -> Messages:
     if owes_reconnected.of(state) and not state.must_end:
         yield "the servers had marked the allocation unknown, and no history has Reconnected"
+    if owes_missing_data.of(state) and not state.must_end:
+        yield "the sticky data has not come, and no history says so"
     for task in state.tasks:
         if told.of(task).owes_sweep_failure:
             yield f"the sweep of {task.name} failed, and its history does not say so"

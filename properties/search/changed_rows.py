@@ -17,6 +17,7 @@ from .explore import INTERRUPTED, Limits
 _CRASHES = (Do.CRASH_AGENT, Do.CRASH_KEEPER, Do.REBOOT, Do.REUSE_PID, Do.FAIL_LAUNCH)
 _SLOW_STOPS = (Do.CRASH_AGENT, Do.IGNORE_SIGNALS)
 _CHANGED_CONTAINERS = (Do.CRASH_AGENT, Do.LOSE_ANSWER, Do.START_CONTAINER, Do.REMOVE_CONTAINER)
+_TEMPLATE_FAULTS = (Do.CHANGE_DATA, Do.REMOVE_DATA, Do.LOSE_ANSWER)
 _VIEWS = (Do.UPDATE, Do.MARK_UNKNOWN, Do.MARK_LOST, Do.PURGE)
 _RESTARTS = (Do.RESTART, Do.RESTART_ALL)
 
@@ -66,6 +67,13 @@ CONFIGURATIONS = (
     replace(scopes.NETWORK, faults=1),
     replace(scopes.PAUSE, faults=1),
     scopes.NETWORK_FAULTS,
+    scopes.TEMPLATE,
+    replace(scopes.TEMPLATES, faults=2),
+    replace(scopes.TEMPLATES, faults=1, requests=1, request_kinds=_RESTARTS),
+    replace(scopes.CONTAINER_TEMPLATES, fault_kinds=_TEMPLATE_FAULTS),
+    scopes.ENDING_TEMPLATES,
+    replace(scopes.STICKY, faults=1),
+    scopes.STICKY_NETWORK,
 )
 
 

@@ -40,6 +40,11 @@ def _pair(previous: str | None = None) -> tuple[Placement, ...]:
     return first, first._replace(id="b", previous=previous)
 
 
+def _with_sticky_replacement(second: Placement) -> tuple[Placement, ...]:
+    sticky = second.group._replace(is_sticky=True)
+    return *_alone(PLAIN), second._replace(id="b", group=sticky, previous="a")
+
+
 def roles(faults: int, requests: int = 0) -> tuple[Configuration, ...]:
     return tuple(
         Configuration(
@@ -210,20 +215,25 @@ CONTAINER_TEMPLATES = Configuration(
     _alone(CONTAINER._replace(batch=True, templates=(SIGNALS, RESTARTS))),
     faults=2,
 )
-(_STICKY,) = _alone(PLAIN)
-_STICKY = _STICKY._replace(group=_STICKY.group._replace(is_sticky=True))
+ENDING_TEMPLATES = Configuration(
+    "ending-templates",
+    "one task with a template that signals it and one that restarts it, in a group with a delay",
+    _alone(PLAIN._replace(templates=(SIGNALS, RESTARTS)), delay=2),
+    faults=2,
+    fault_kinds=(Do.CHANGE_DATA, Do.CRASH_AGENT),
+)
 STICKY = Configuration(
     "sticky",
-    "an allocation, and a replacement that takes over its data",
-    (SUCCESSOR.placements[0], _STICKY._replace(id="b", previous="a")),
+    "an allocation, and a replacement with a prestart task that takes over its data",
+    _with_sticky_replacement(*_alone(BATCH, ROLES["prestart"])),
     faults=2,
     fault_kinds=(Do.FAIL_MIGRATION, Do.CRASH_AGENT),
 )
 STICKY_NETWORK = Configuration(
     "sticky-network",
-    "one task with sticky data, in a network of its own, with a disconnect timeout",
-    tuple(p._replace(group=p.group._replace(is_sticky=True)) for p in _networked(PLAIN, cut_off=1)),
-    faults=2,
+    "an allocation, and a sticky replacement with a network of its own and a disconnect timeout",
+    _with_sticky_replacement(*_networked(PLAIN, cut_off=1)),
+    faults=1,
     fault_kinds=(Do.FAIL_MIGRATION, Do.CRASH_AGENT, Do.SERVERS_AWAY),
 )
 
@@ -248,6 +258,7 @@ SCOPES = {
         TEMPLATES,
         _operated(TEMPLATES, faults=1, requests=1),
         CONTAINER_TEMPLATES,
+        ENDING_TEMPLATES,
         STICKY,
         STICKY_NETWORK,
         PAUSE,

@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 from allocward.cli.main import main
-from allocward.model import task_actions
+from allocward.model import task_actions, turn
 from allocward.model.events import On
 from allocward.model.machine import SOUND
 from allocward.model.states import Phase
@@ -119,3 +119,10 @@ def test_a_failed_sweep_that_is_taken_for_a_success_is_found(invariant):
     assert Do.FAIL_SWEEP in [step.do for step in scenario.steps]
     assert play(scenario, simulated(machine)).breaks(invariant)
     assert play(scenario, simulated()).violations == []
+
+
+def test_a_turn_that_removes_data_which_a_replacement_waits_for_is_caught(monkeypatch):
+    configuration = replace(scopes.STICKY, faults=0)
+    assert search(configuration).counterexamples == {}
+    monkeypatch.setattr(turn, "awaits_migration", lambda entry: False)
+    assert list(search(configuration).counterexamples) == ["gc-only-terminal"]

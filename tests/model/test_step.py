@@ -6,7 +6,7 @@ import pytest
 
 from allocward.model import effects as fx
 from allocward.model.durations import go_duration
-from allocward.model.events import ClientStatus, Copy, EventType, Exit, Notice, On
+from allocward.model.events import ClientStatus, Container, Copy, EventType, Exit, Notice, On
 from allocward.model.specs import Mode, RestartPolicy, Role, TaskSpec
 from allocward.model.states import Entry, Phase, Standing
 from allocward.model.status import client_status
@@ -171,3 +171,28 @@ def test_the_oldest_finished_allocations_are_over_the_limit():
 )
 def test_durations_read_as_go_prints_them(seconds, text):
     assert go_duration(seconds) == text
+
+
+def test_a_network_that_is_not_made_in_time_fails_every_task_with_the_reason():
+    run = Driven(WEB, TaskSpec("other"), has_network=True, setup_timeout=90)
+    run.send(On.PREPARE_TIMEOUT)
+    failures = [(note.task, note.type, note.message, note.fails) for note in run.notes[-2:]]
+    assert failures == [
+        (task, EventType.SETUP_FAILURE, "making the network took more than 1m30s", True)
+        for task in ("web", "other")
+    ]
+    assert client_status(run.send(On.TORN_DOWN).entry) is ClientStatus.FAILED
+
+
+@pytest.mark.parametrize(
+    ("change", "adopted"),
+    [({}, True), ({"id": "other"}, False), ({"boot": "later"}, False), ({"started": "2"}, False)],
+)
+def test_only_the_very_same_run_of_a_container_is_adopted(change, adopted):
+    ours = Container("boot", "id", "1")
+    run = Driven(WEB._replace(in_container=True)).send(On.PREPARED, "web")
+    run.send(On.SPAWNED, "web", process=ours._replace(started=None))
+    run.send(On.LAUNCHED, "web", process=ours).send(On.RESTORE)
+    assert (
+        "Adopt" in run.send(On.PROBED, "web", process=ours._replace(**change)).acts()
+    ) == adopted

@@ -64,6 +64,8 @@ def opening_fact(event: Event) -> Fact | None:
         return f.SetupAnswered()
     if event.kind is On.SIGNAL_SENT:
         return f.SignalConfirmed(event.task or "")
+    if event.kind in (On.MIGRATED, On.MIGRATION_FAILED) and event.notice:
+        return f.MigrationExplained()
     if event.kind is On.TEMPLATE_CHANGED:
         return f.ChangeReported(event.task or "", event.changes)
     if event.kind in (On.NOTICE, On.CANNOT_TELL, On.DATA_MISSING) and event.task and event.notice:

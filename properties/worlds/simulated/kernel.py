@@ -21,6 +21,7 @@ UNKNOWN = Exit()
 LAUNCH_ERROR = Notice(EventType.DRIVER_FAILURE, "the program cannot be executed")
 PREPARATION_ERROR = Notice(EventType.DOWNLOAD_FAILED, "the download failed", recoverable=True)
 DOWNLOADING = Notice(EventType.DRIVER_MESSAGE, "Downloading image")
+NO_DATA = Notice(EventType.HOOK_MESSAGE, "the data did not come")
 SWEEP_ERROR = Notice(EventType.DRIVER_MESSAGE, "what the task left behind cannot be ended")
 
 
@@ -86,6 +87,7 @@ class HostTask(NamedTuple):
     network: NetworkState | None = None  # of a group that has its own
     teardown_fails: bool = False
     rendering: Rendering | None = None
+    has_directory: bool = False  # of a group; kept only if a sticky allocation replaces it
 
     @property
     def task(self) -> str:
@@ -205,7 +207,7 @@ def _fail_sweep(place: HostTask) -> HostTask:
 def remove(place: HostTask, facts: list[Fact]) -> HostTask:
     facts.append(f.Removed())
     answer = On.REMOVAL_FAILED if place.cleanup_fails else On.REMOVED
-    return told(place._replace(cleanup_fails=False), Event(answer))
+    return told(place._replace(cleanup_fails=False, has_directory=False), Event(answer))
 
 
 def fail_preparation(place: HostTask, facts: list[Fact]) -> HostTask:
@@ -257,4 +259,5 @@ def reboot(place: HostTask, facts: list[Fact]) -> HostTask:
         record=record,
         launch_error=place.launch_error,
         network=network,
+        has_directory=place.has_directory,
     )

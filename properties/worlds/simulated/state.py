@@ -117,6 +117,14 @@ class WorldState:
             for task in placement.group.tasks
             if task.templates
         }
+        self.sticky_replacements = [
+            [
+                at
+                for at, new in enumerate(placements)
+                if new.group.is_sticky and new.previous == old.id
+            ]
+            for old in placements
+        ]
         self.records = [servers.ServerRecord() for _ in placements]
         self.monitored = [monitors.initial_state(placement.group) for placement in placements]
         self.facts: list[list[Fact]] = [[] for _ in placements]
@@ -190,10 +198,11 @@ class WorldState:
                 facts.append(f.Counting(act.task, act.timer))
             case fx.Remove():
                 place = kernel.remove(place, facts)
-                self._tell_sticky_replacements(at)
+                for other in self.sticky_replacements[at]:
+                    self.facts[other].append(f.PreviousRemoved())
             case fx.MoveData():
                 facts.append(f.Migrated(self._previous_runs(at)))
-                place = kernel.told(place, Event(On.MIGRATED))
+                place = self._move_data(at, place)
             case fx.AwaitData():
                 place = templates.await_data(place, act, self.node.data_missing)
             case fx.WatchTemplates():
@@ -228,17 +237,23 @@ class WorldState:
         is_lost = self._network(at) is NetworkState.LOST
         if self._lacks_engine(at) and (place.engine or is_lost):
             return kernel.fail_start(place, engine.NO_ANSWER, self.facts[at])
+        group = self.slot[at, None]
+        if self.sticky_replacements[at]:
+            self.places[group] = self.places[group]._replace(has_directory=True)
         if is_lost:
-            group = self.slot[at, None]
             self.places[group] = self.places[group]._replace(network=NetworkState.UP)
         if self.slot[at, place.name] in self.templates_of:
             return templates.render(place, self.node.data_missing, self.facts[at])
         return kernel.told(place, Event(On.PREPARED, place.name))
 
-    def _tell_sticky_replacements(self, at: int) -> None:
-        for placement, facts in zip(self.placements, self.facts, strict=True):
-            if placement.group.is_sticky and placement.previous == self.placements[at].id:
-                facts.append(f.PreviousRemoved())
+    def _move_data(self, at: int, place: HostTask) -> HostTask:
+        previous = self.placements[at].previous
+        if previous is None:
+            return kernel.told(place, Event(On.MIGRATED))
+        if not self.places[self.slot[self.position[previous], None]].has_directory:
+            return kernel.told(place, Event(On.MIGRATED, notice=kernel.NO_DATA))
+        place = place._replace(has_directory=bool(self.sticky_replacements[at]))
+        return kernel.told(place, Event(On.MIGRATED))
 
     def _on_process(self, at: int, place: HostTask, act: fx.Act) -> HostTask:
         slot, facts = self.slot[at, act.task], self.facts[at]
