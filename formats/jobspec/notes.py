@@ -46,6 +46,11 @@ def add_notes(job: Located, findings: Findings) -> None:
             if field.key in block.places and (note := _note_on(field, block.get(field.key))):
                 findings.note(block.places[field.key], note)
         _note_settings(name, block, findings, is_system=job["Type"] == "system")
+        # The script is not stored, so a job that `job inspect` has printed has none.
+        needs_script = name == "template" and block["ChangeMode"] == "script"
+        if needs_script and not (block["ChangeScript"] or job["SubmitTime"]):
+            message = 'change_mode = "script" needs a change_script'
+            findings.fault(block.places["ChangeMode"], message)
 
 
 def add_group_notes(api: Located, job: Job, findings: Findings, *, with_needs: bool) -> None:
@@ -97,8 +102,6 @@ def _note_settings(name: str, block: Located, findings: Findings, *, is_system: 
     if name == "template" and block["ChangeMode"] not in (*_CHANGE_MODES, ""):
         message = f"change_mode must be one of {', '.join(_CHANGE_MODES)}"
         findings.fault(block.places["ChangeMode"], message)
-    if name == "template" and block["ChangeMode"] == "script" and not block["ChangeScript"]:
-        findings.fault(block.places["ChangeMode"], 'change_mode = "script" needs a change_script')
     if name == "template" and (block["ChangeMode"], block["ChangeSignal"]) == ("signal", ""):
         findings.fault(
             block.places["ChangeSignal"], "change_signal is empty; the default is SIGHUP"

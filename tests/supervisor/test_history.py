@@ -138,7 +138,9 @@ def read_back(spec, folder):
     return load_job(folder / "job.json")
 
 
-@pytest.mark.parametrize("file", FILES, ids=lambda file: file.name)
+@pytest.mark.parametrize(
+    "file", [*FILES, ROOT / "tests/data/copies/full.nomad.hcl"], ids=lambda file: file.name
+)
 def test_what_inspect_prints_is_read_back_as_the_same_job(file, tmp_path):
     stored = Job.from_json(load_job(file).job.to_json())
     again = read_back(stored, tmp_path)
