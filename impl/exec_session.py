@@ -79,7 +79,7 @@ class ExecCaller(Protocol):
 
 async def relay(session: ExecSession, caller: ExecCaller) -> None:
     """Until the command has ended, or the caller has gone."""
-    sending = asyncio.Lock()
+    sending, input_ended = asyncio.Lock(), asyncio.Event()
 
     async def send(frame: dict[str, Any]) -> None:
         async with sending:
@@ -96,18 +96,27 @@ async def relay(session: ExecSession, caller: ExecCaller) -> None:
             given = await caller.receive()
             if given.size:
                 await session.resize(given.size)
-            if given.data:
+            if given.data and not input_ended.is_set():
                 await session.write(given.data)
             if given.is_last:
-                await session.end_input()
+                input_ended.set()
             await asyncio.sleep(0)
+
+    async def end_input() -> None:
+        """Again and again: on a terminal the end is a key, which one read or a new mode uses up."""
+        await input_ended.wait()
+        while True:
+            await session.end_input()
+            await asyncio.sleep(KEEPALIVE_SECONDS)
 
     async def keep_alive() -> None:
         while True:
             await asyncio.sleep(KEEPALIVE_SECONDS)
             await send({})
 
-    jobs = [asyncio.create_task(work()) for work in (pass_output, pass_input, keep_alive)]
+    jobs = [
+        asyncio.create_task(work()) for work in (pass_output, pass_input, end_input, keep_alive)
+    ]
     try:
         done, _ = await asyncio.wait(jobs, return_when=asyncio.FIRST_COMPLETED)
         with contextlib.suppress(ConnectionError):

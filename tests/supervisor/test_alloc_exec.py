@@ -120,6 +120,7 @@ def test_flags_refusals_and_limits(node):
     assert run("-i", "-t=false", alloc, "-task", "a", "cat") == "typed"
     assert run("-i=false", "-task", "a", alloc, "cat") == ""
     assert "/dev/pts/" in run("-t", "-task", "a", alloc, "tty")
+    assert "all ended" in run("-t", "-task", "a", alloc, *SH, "cat; cat; cat; echo all ended")
     assert "Permission denied" in run("-task", "a", alloc, "/etc/passwd", status=126)
 
     caller.words += ["-task", "a"]

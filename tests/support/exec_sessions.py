@@ -5,6 +5,7 @@ import os
 import select
 import subprocess
 import termios
+import time
 from pathlib import Path
 
 from support.supervised import PATIENCE, pids, until
@@ -112,7 +113,8 @@ def is_where_the_task_is(caller, task_pid):
 
     with caller.started("exec /bin/busybox sleep 7001"):
         [pid] = until(lambda: sleeping(7001))
-        assert facts(pid) == facts(task_pid)
+        ours, its = facts(pid), facts(task_pid)
+        assert ours == its, (ours, its)
         assert sorted(os.listdir(f"/proc/{pid}/fd")) == ["0", "1", "2"]
     until(lambda: not sleeping(7001), "the command to end with its caller")
 
@@ -123,6 +125,16 @@ def ends_with_its_caller(caller):
     with open("/dev/zero") as endless, caller.started(script, stdin=endless):
         until(lambda: len(sleeping(7002)) == 2)
     until(lambda: not sleeping(7002), "the command to end with its caller")
+    with open("/dev/zero") as endless, caller.started("exec /bin/busybox cat - 7", stdin=endless):
+        [pid] = until(lambda: pids("/bin/busybox", "cat", "-", "7"))
+        until(lambda: _is_held_up(pid), "output that nobody reads to hold the command up")
+    until(lambda: not pids("/bin/busybox", "cat", "-", "7"), "it to end with both ways full")
+
+
+def _is_held_up(pid):
+    before = Path(f"/proc/{pid}/io").read_text()
+    time.sleep(0.3)
+    return Path(f"/proc/{pid}/io").read_text() == before
 
 
 def works_in_every_way(caller, task_pid, is_sized_late=False):
