@@ -36,7 +36,9 @@ class Stream:
     async def write(self, data: bytes) -> None:
         rest = memoryview(data)
         while rest:
-            await self._until(lambda: self._credit > 0 and not self._broken)
+            await self._until(lambda: (self._credit > 0 or self.peer_finished) and not self._broken)
+            if not self._credit:  # Nomad reads no more of a stream that it has finished.
+                raise ConnectionError("the peer has left the stream")
             size = min(len(rest), self._credit, _MAX_FRAME)
             self._credit -= size
             self._session.send(_DATA, 0, self._number, size, rest[:size])
