@@ -22,6 +22,7 @@ PREFIX = "allocward-rig-"
 # The controllers that a Nomad client uses from 1.7 on.
 _ON_V1 = ("cpu", "cpuset", "freezer", "memory")
 _ENGINE_ON_V1 = (*_ON_V1, "blkio", "cpuacct", "devices", "pids")
+_OF_SYSTEMD = "name=systemd"  # containerd sees no OOM kill unless each hierarchy is mounted.
 _ON_V2 = ("cpu", "cpuset", "io", "memory", "pids")
 
 
@@ -64,7 +65,7 @@ def for_a_client(stack: contextlib.ExitStack) -> dict[str, str]:
 
 def for_an_engine(stack: contextlib.ExitStack) -> dict[str, str]:
     try:
-        return _new_cgroups(stack, _ENGINE_ON_V1)
+        return _new_cgroups(stack, (*_ENGINE_ON_V1, *_own_on_v1().keys() & {_OF_SYSTEMD}))
     except NoCgroups as error:
         raise Inconclusive(f"Docker needs cgroups of its own, and {error.reason}") from None
 
@@ -146,7 +147,7 @@ def _own_on_v1() -> dict[str, Path]:
     except OSError:
         return {}
     found = directories_by_controller(*map(os.fsdecode, texts))
-    return {name: Path(found[name]) for name in _ENGINE_ON_V1 if name in found}
+    return {name: Path(found[name]) for name in (*_ENGINE_ON_V1, _OF_SYSTEMD) if name in found}
 
 
 @contextlib.contextmanager

@@ -194,8 +194,8 @@ def _confine_on_v1(directories: Mapping[str, str], private: str) -> None:
     _mount(b"tmpfs", _CGROUPS, b"tmpfs", _MS_HARDENED, b"mode=755")
     for name in directories:
         options = next(each for each in hierarchies if name in each.split(","))
-        os.mkdir(f"{_CGROUPS}/{name}")
-        _mount(b"cgroup", f"{_CGROUPS}/{name}", b"cgroup", _MS_HARDENED, options.encode())
+        os.mkdir(place := f"{_CGROUPS}/{name.removeprefix('name=')}")
+        _mount(b"cgroup", place, b"cgroup", _MS_HARDENED, options.encode())
 
 
 def _join(cgroup: str) -> None:
