@@ -6,6 +6,8 @@ from .job import Group, Job, TaskBlock
 from .job_parts import SECOND, Template
 
 DOWNLOAD_SECONDS = 30 * 60
+POSTSTOP_DATA_SECONDS = 60
+"""A poststop task holds up its allocation's end, so it waits only so long for its data."""
 
 
 def group_spec(job: Job, group: Group) -> GroupSpec:
@@ -52,4 +54,6 @@ def change_rule(template: Template) -> ChangeRule:
 
 def _prepare_timeout(task: TaskBlock) -> float:
     pull = pull_timeout(task.config) / SECOND if task.driver == "docker" else 0
-    return pull + DOWNLOAD_SECONDS * len(task.artifacts)
+    is_poststop = task.lifecycle is not None and task.lifecycle.hook == "poststop"
+    awaits_data = is_poststop and any(template.may_read_data for template in task.templates)
+    return pull + DOWNLOAD_SECONDS * len(task.artifacts) + POSTSTOP_DATA_SECONDS * awaits_data

@@ -161,7 +161,12 @@ def tell_serving_tasks(t: AllocationTurn) -> None:
 
 
 def await_previous(t: AllocationTurn) -> None:
-    t.emit(AwaitPrevious())
+    t.emit(AwaitPrevious(only_here=all_dead(t)))
+
+
+def await_previous_here(t: AllocationTurn) -> None:
+    """Ask for `cleared`, without waiting for another node: no data can come from there."""
+    t.emit(AwaitPrevious(only_here=True))
 
 
 def migrate(t: AllocationTurn) -> None:

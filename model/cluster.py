@@ -3,6 +3,7 @@
 from enum import StrEnum, auto
 
 from .events import ClientStatus
+from .specs import Role
 
 
 class Unusable(StrEnum):
@@ -44,3 +45,10 @@ def needs_evaluation(reported: ClientStatus, *, counted_on: bool) -> bool:
 def awaits_health(*, is_service: bool, in_deployment: bool) -> bool:
     """A drain waits only for a service. From Nomad 1.11 on, system jobs have deployments too."""
     return is_service or in_deployment
+
+
+def waits_when_refused(role: Role) -> bool:
+    """Whether a task waits for data that the servers deny it. They may grant it later, but never
+    to an allocation that they have stopped.
+    """
+    return role is not Role.POSTSTOP

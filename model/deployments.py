@@ -1,11 +1,12 @@
 """The deployment machine: how a lone node brings a job's slots to a new version, a few at once."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum, auto
 from typing import NamedTuple
 
 from .effects import Act
-from .health import Verdict
+from .health import Sign, Verdict
 from .slots import EMPTYING, FILLED, REPLACING, RESCHEDULING, SPENT, Slot
 from .table import OTHERWISE, STAY, Table, Turn, ignore, move, section
 
@@ -101,7 +102,12 @@ def awaits_verdict(deployment: Deployment | None, slot: Slot) -> bool:
 
 
 def is_done(group: DeployedGroup) -> bool:
-    return not any(awaits_turn(each.slot) or is_on_trial(each.slot) for each in group.slots)
+    return all(is_healthy(each.slot) or each.slot.phase is EMPTYING for each in group.slots)
+
+
+def is_stable_unjudged(signs: Sequence[Sign]) -> bool:
+    """No deployment judges a version without an `update` block. It is stable if all of it is up."""
+    return bool(signs) and all(sign is Sign.UP for sign in signs)
 
 
 def _at_fault(t: _Turn) -> list[DeployedGroup]:

@@ -91,10 +91,11 @@ class AwaitData(Act):
 
 @dataclass(frozen=True, slots=True)
 class WatchTemplates(Act):
-    """Keep the task's templates up to date until its sweep. Each change gives TEMPLATE_CHANGED.
+    """Keep the task's templates up to date until its Deregister or its Sweep.
 
-    A change is stored as pending before its file is replaced. Those that are pending are told again
-    now, since the machine may have lost them, or their signal may never have left.
+    It ends so soon because a template may read the task's own service. Each change gives
+    TEMPLATE_CHANGED. A change is stored as pending before its file is replaced. Those that are
+    pending are told again now: the machine may have lost them, or their signal may never have left.
     """
 
 
@@ -185,7 +186,9 @@ class TearDown(Act):
 
 @dataclass(frozen=True, slots=True)
 class AwaitPrevious(Act):
-    """Answer CLEARED once the allocation that this one replaces is not live on this node."""
+    """Answer CLEARED once the allocation that this one replaces is not live."""
+
+    only_here: bool = False  # One on another node is not waited for.
 
 
 @dataclass(frozen=True, slots=True)

@@ -166,16 +166,24 @@ def wait_by_new_policy(t: _Turn) -> None:
     t.emit(Reschedule(delay=reschedule_delay(t.event.policy, t.state.streak - 1)))
 
 
-def change_for(
-    *, replaces: bool, differs: bool, ended: bool, is_rolling: bool = False
-) -> Change | None:
+def change_for(*, replaces: bool, differs: bool, ended: bool) -> Change | None:
     """What a new version of a job means for a slot that the old one has too.
 
     One that differs only in a count or in another group is no reason to do work again.
     """
     if replaces:
-        return Change.OUTDATED if is_rolling else Change.WANTED
+        return Change.WANTED
     return Change.UPDATED if differs or not ended else None
+
+
+def rolling_change_for(*, replaces: bool, ended: bool, has_static_port: bool) -> Change:
+    """The same, in a group with rolling updates. A deployment needs every slot to run.
+
+    A static port serves one slot, so that slot is the first batch in any case.
+    """
+    if ended or (replaces and has_static_port):
+        return Change.WANTED
+    return Change.OUTDATED if replaces else Change.UPDATED
 
 
 def expects_replacement(slot: Slot, *, is_service: bool) -> bool:
@@ -185,14 +193,14 @@ def expects_replacement(slot: Slot, *, is_service: bool) -> bool:
 
 EMPTY, FILLED, REPLACING, EMPTYING, RESCHEDULING, SPENT = Occupancy
 ENDED = (Change.COMPLETED, Change.FAILED)
-CHANGED = (Change.WANTED, Change.OUTDATED)
+CHANGED = (Change.WANTED, Change.OUTDATED, Change.UPDATED)
 AFRESH = (follow_job, forget_failures, place)
 
 # fmt: off
 PLACEMENT = section(
     "placement",
-    move((EMPTY, RESCHEDULING, SPENT), CHANGED, FILLED, do=AFRESH,
-         why="A new version starts with a clean record. Nothing runs, so it waits for no turn."),
+    move((EMPTY, RESCHEDULING, SPENT), Change.WANTED, FILLED, do=AFRESH,
+         why="A new version of the job starts with a clean record."),
     move(FILLED, Change.WANTED, REPLACING, do=[follow_job, ask_stop],
          why="The old allocation stops before the new one starts, so there are never two."),
     move(FILLED, Change.EVICTED, REPLACING, do=[ask_stop], why="An operator has it replaced."),
@@ -205,7 +213,7 @@ PLACEMENT = section(
          why="A wait that has begun goes by the new policy, still counted from the failure."),
     move(RESCHEDULING, Change.UPDATED, SPENT, unless=[may_reschedule], do=[follow_job],
          why="The new policy has no attempt left for that failure."),
-    move((REPLACING, EMPTYING), (*CHANGED, Change.UPDATED), REPLACING, do=[follow_job],
+    move((REPLACING, EMPTYING), CHANGED, REPLACING, do=[follow_job],
          why="The old allocation is on its way out, and the next will be of this version."),
     move(REPLACING, ENDED, FILLED, do=[forget_failures, place],
          why="The old allocation has finished."),
@@ -228,8 +236,8 @@ UPDATES = section(
     "rolling updates",
     move(FILLED, Change.OUTDATED, STAY, do=[mark_outdated],
          why="It serves on until its turn. If that never comes, it keeps the version that works."),
-    move((FILLED, RESCHEDULING, SPENT), Change.DEPLOYMENT_BEGUN, STAY, when=[must_prove_itself],
-         do=[forget_health], why="An update in place can break it too, as by a wrong check."),
+    move(FILLED, Change.DEPLOYMENT_BEGUN, STAY, when=[must_prove_itself], do=[forget_health],
+         why="An update in place can break it too, as by a wrong check."),
     move(FILLED, Change.PROVED_HEALTHY, STAY, do=[keep_healthy],
          why="The verdict is stored, so that no crash makes a deployment begin again."),
     move(FILLED, Change.PROVED_UNHEALTHY, STAY, do=[keep_unhealthy],

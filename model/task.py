@@ -26,7 +26,8 @@ START = section(
          why="Its turn in the lifecycle order has come."),
     move(PREPARING, On.PREPARED, SPAWNING, do=[a.cancel_prepare_timeout, a.spawn],
          why="The child waits at a gate, so a crash here leaves nothing running."),
-    move(PREPARING, On.PREPARE_TIMEOUT, SWEEPING, do=[n.note_timed_out, a.keep_timed_out, a.sweep],
+    move((PREPARING, AWAITING_DATA), On.PREPARE_TIMEOUT, SWEEPING,
+         do=[n.note_timed_out, a.keep_timed_out, a.sweep],
          why="A pull or a download may never answer. It is cut short, and uses an attempt."),
     move(WAITING, On.SETUP_FAILED, DEAD, do=[n.note_setup_failure, a.fail, a.close_window],
          why="Without the allocation's network no task can run."),
@@ -211,9 +212,12 @@ RECOVERY = section(
 
 TEMPLATES = section(
     "templates",
-    move(PREPARING, On.DATA_MISSING, AWAITING_DATA,
+    move(PREPARING, On.DATA_MISSING, AWAITING_DATA, unless=[g.is_poststop],
          do=[a.cancel_prepare_timeout, n.note_notice, a.await_data],
          why="It says what it waits for. That is no failure, so the wait has no deadline."),
+    move(PREPARING, On.DATA_MISSING, AWAITING_DATA, when=[g.is_poststop],
+         do=[n.note_notice, a.await_data],
+         why="No stop cuts this wait short, so the deadline of its preparation stands."),
     move(AWAITING_DATA, On.DATA_ARRIVED, PREPARING, do=[a.prepare],
          why="Its templates can be rendered now."),
     move(RUNNING, On.TEMPLATE_CHANGED, STAY, when=[g.undisturbed, g.change_matters],

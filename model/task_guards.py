@@ -2,7 +2,7 @@
 
 from .events import Container, Event, Identity
 from .identity import is_same_container, is_same_process
-from .specs import ChangeMode, Mode
+from .specs import ChangeMode, Mode, Role
 from .states import Outcome, Phase, Task, Wish
 from .table import Turn
 
@@ -111,6 +111,11 @@ def has_attempts_left(t: TaskTurn) -> bool:
 def mode_is_delay(t: TaskTurn) -> bool:
     policy = t.state.spec.restart
     return policy.mode is Mode.DELAY and policy.attempts > 0
+
+
+def is_poststop(t: TaskTurn) -> bool:
+    """It is a poststop task."""
+    return t.state.spec.role is Role.POSTSTOP
 
 
 def change_matters(t: TaskTurn) -> bool:

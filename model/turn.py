@@ -203,7 +203,7 @@ def _planned(
             yield PlannedAct(alloc, act, starts_timer=True)
         elif type(act) is fx.AwaitPrevious:
             previous = previous_of(alloc)
-            if previous is None or previous in finished:
+            if previous is None or previous in finished or (act.only_here and not holds(previous)):
                 yield PlannedAct(alloc, act, clears=(alloc,))
             elif holds(previous):
                 waiting[alloc] = previous

@@ -11,7 +11,8 @@ from ...model.deployments import (
     DeploymentEvent,
     DeploymentOn,
 )
-from ...model.slots import FILLED, Change, SlotEvent
+from ...model.health import Sign, sign_of
+from ...model.slots import Change, SlotEvent
 from .edits import is_same_job
 from .placement import fit
 from .plan import Plan
@@ -28,7 +29,7 @@ def deploy(plan: Plan, registry: Registry, job: Job, counts: dict[str, int], afr
     if not rolling:
         return
     if not afresh:
-        _trust_what_runs(plan, registry, key)
+        _judge_unjudged(plan, registry, key)
     for slot in plan.slots_of(key):
         if slot.group in rolling:
             plan.tell(slot, SlotEvent(Change.DEPLOYMENT_BEGUN, differs=bool(plan.edits.get(slot))))
@@ -85,10 +86,14 @@ def _current(plan: Plan, registry: Registry, key: JobKey) -> JobVersion:
     return plan.versions.get((key, number)) or registry.versions_of(key)[number]
 
 
-def _trust_what_runs(plan: Plan, registry: Registry, key: JobKey) -> None:
-    """No deployment has judged a version without an `update` block. It is stable if it runs."""
-    version, slots = _current(plan, registry, key), registry.slots_of(key).values()
-    if version.deployment is None and slots and all(each.slot.phase is FILLED for each in slots):
+def _judge_unjudged(plan: Plan, registry: Registry, key: JobKey) -> None:
+    version = _current(plan, registry, key)
+    held = (
+        plan.held.get(each.assignment.id) for each in registry.slots_of(key).values() if each.wanted
+    )
+    allocations = (each and each.entry.allocation for each in held)
+    signs = [sign_of(each, checks_pass=True) if each else Sign.DOWN for each in allocations]
+    if version.deployment is None and deployments.is_stable_unjudged(signs):
         plan.versions[key, version.job.version] = version._replace(stable=True)
 
 

@@ -5,7 +5,7 @@ What becomes of a slot is decided by the slot machine. This feeds it, and does a
 
 import dataclasses
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from ...formats.assignment import Assignment, NodeInfo
 from ...formats.errors import InputError
@@ -16,6 +16,7 @@ from ...model import slots
 from ...model.events import ClientStatus
 from ...model.launches import Launches, starting_from
 from ...model.slots import Change, ReschedulePolicy, Slot, SlotEvent
+from ..ports import Held
 from .cores import choose_cores, cores_needed
 from .edits import REPLACEMENT, Edit, edits_of
 from .placement import choose_ports
@@ -40,7 +41,12 @@ MAX_FORGOTTEN_SCHEDULES = 1000
 
 class Plan:
     def __init__(
-        self, registry: Registry, node: NodeInfo, now: int, new_id: Callable[[], str]
+        self,
+        registry: Registry,
+        node: NodeInfo,
+        now: int,
+        new_id: Callable[[], str],
+        held: Mapping[str, Held],
     ) -> None:
         self.jobs: dict[JobKey, Registration | None] = {}
         self.slots: dict[SlotKey, Occupant | None] = {}
@@ -49,6 +55,7 @@ class Plan:
         self.edits: dict[SlotKey, list[Edit]] = {}  # of the job that is registered anew
         self.updated: list[Assignment] = []  # in place
         self.node, self.now = node, now
+        self.held = held  # the agent's allocations
         self._registry, self._table, self._new_id = registry, registry.slot_table, new_id
         self._serial = registry.last_serial
         self._ports: set[int] = set()  # that this plan has given out or claimed
@@ -102,13 +109,17 @@ class Plan:
             if old.version not in edits_since:
                 edits_since[old.version] = edits_of(old, job, name)
             edits = self.edits[slot] = edits_since[old.version]
-            changes[slot] = slots.change_for(
-                replaces=any(edit.takes is REPLACEMENT for edit in edits),
-                differs=bool(edits) or outdated,
-                ended=bool(held[slot].ended),
-                # A static port serves one slot, so that slot is the first batch in any case.
-                is_rolling=name in job.rolling_updates() and not _has_static_port(name, old, job),
+            replaces, ended = (
+                any(each.takes is REPLACEMENT for each in edits),
+                bool(held[slot].ended),
             )
+            if name in job.rolling_updates():
+                changes[slot] = slots.rolling_change_for(
+                    replaces=replaces, ended=ended, has_static_port=_has_static_port(name, old, job)
+                )
+            else:
+                differs = bool(edits) or outdated
+                changes[slot] = slots.change_for(replaces=replaces, differs=differs, ended=ended)
         return changes
 
     def stop(self, job: JobKey, *, purge: bool = False) -> None:
@@ -271,7 +282,7 @@ class Plan:
     def _stays(self, occupant: Occupant, change: Change | None) -> bool:
         """Whether the slot goes on as it is, and so needs no port that it has not yet claimed."""
         if change is Change.OUTDATED:
-            return occupant.wanted and not occupant.ended
+            return occupant.wanted
         return change is None or (change is Change.UPDATED and self._registry.is_open(occupant))
 
 

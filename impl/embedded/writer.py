@@ -47,7 +47,9 @@ class Writer:
         return bool(self._unsaved)
 
     def plan(self) -> Plan:
-        return Plan(self.registry, self._site.node, self._clock.now(), self._new_id)
+        return Plan(
+            self.registry, self._site.node, self._clock.now(), self._new_id, self._site.agent.held
+        )
 
     def commit(self, plan: Plan, *, durable: bool = False, urgent: bool = True) -> None:
         """Only a request need be durable: the agent's own commit follows before anything runs."""

@@ -7,11 +7,11 @@ process of either allocation is alive meanwhile.
 import contextlib
 import os
 import stat
-from collections.abc import Iterable
+from collections.abc import Collection
 from pathlib import Path
 
 from ...formats.names import SHARED_DIR
-from .layout import DIRECTORY
+from .layout import DIRECTORY, records_dir
 from .mounts import mount_at
 
 _BEING_REMOVED = stat.S_ISVTX
@@ -24,19 +24,35 @@ def mark_for_removal(alloc_dir: Path) -> None:
         alloc_dir.chmod(_BEING_REMOVED | stat.S_IRWXU)
 
 
-def move_data(previous: Path, alloc_dir: Path, tasks: Iterable[str]) -> bool:
-    """Move what is still to be moved. False if `previous` is not there to take anything from."""
+def move_data(previous: Path, alloc_dir: Path, tasks: Collection[str]) -> bool:
+    """Move what is still to be moved. False if `previous` does not have all that it should."""
     if not previous.is_dir() or previous.stat().st_mode & _BEING_REMOVED:
         return False
+    if (unfinished := _source_link(previous)).is_symlink():  # It was stopped while its move failed.
+        if not move_data(previous.with_name(unfinished.readlink().name), previous, tasks):
+            return False
+    elif not (previous / SHARED_DIR).is_dir():
+        return False
+    link = _source_link(alloc_dir)
     _make(alloc_dir)
+    _make(link.parent)
+    with contextlib.suppress(FileExistsError):
+        link.symlink_to(previous.name)
     for parent, name in ((SHARED_DIR, "data"), *((task, "local") for task in tasks)):
         source = previous / parent / name
+        _make(alloc_dir / parent)
         if _is_plain_directory(source):
-            _make(alloc_dir / parent)
             source.chmod(source.stat().st_mode | stat.S_IWUSR)  # A rename rewrites its `..`.
             source.rename(alloc_dir / parent / name)
             _sync(alloc_dir / parent)
+    link.unlink()
+    _sync(link.parent)
     return True
+
+
+def _source_link(alloc_dir: Path) -> Path:
+    """Names the directory that the data is coming from, for as long as some may be left there."""
+    return records_dir(alloc_dir) / "previous"
 
 
 def _is_plain_directory(path: Path) -> bool:

@@ -178,6 +178,13 @@ class Preparing(NamedTuple):
     tag: str = "preparing"
 
 
+class AwaitingData(NamedTuple):
+    """It has a preparation with a deadline wait for a template's data."""
+
+    task: str
+    tag: str = "awaiting data"
+
+
 class Rendered(NamedTuple):
     """It had the task's templates rendered for a new run, from the data as it is."""
 
@@ -335,7 +342,7 @@ Fact = (
     Offered | Omitted | Asked | Contact | JitterSet | SweepFailed | RemovalFailed
     | SignalConfirmed | Explained | ChangeReported | MigrationExplained | SetupAnswered
     | Accepted | Recorded | Rewritten | Erased | Registered | Deregistered | Counting | Adopted
-    | Preparing | Rendered | Migrated | PreviousRemoved | NetworkRemoved
+    | Preparing | AwaitingData | Rendered | Migrated | PreviousRemoved | NetworkRemoved
     | Removed | Reported | TurnEnded
     | Started | StartFailed | Exited | Signalled | ChildrenKilled | StrangerMet | Waited
     | SetupFailed | MigrationFailed | DataChanged | Stalled | StatusLost | AgentDied | KeeperDied

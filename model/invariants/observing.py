@@ -122,6 +122,8 @@ def _for_task(task: MonitoredTask, fact: f.Fact) -> MonitoredTask:
             return task._replace(trouble=End.FAILURE if fact.recoverable else End.FATAL)
         case f.Preparing():
             return task._replace(prepare_left=task.spec.prepare_timeout if fact.begins else None)
+        case f.AwaitingData() if not task.is_poststop:
+            return task._replace(prepare_left=None)
         case f.Stalled():
             return task._replace(stalled=fact.is_stalled)
         case f.Exited():

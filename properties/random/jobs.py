@@ -70,6 +70,8 @@ def placements(draw: st.DrawFn, mixes: Sequence[Mix]) -> tuple[Placement, ...]:
             if draw(st.sampled_from(mix.in_container)):
                 task = task._replace(in_container=True, prepare_timeout=_PULL_SECONDS)
             task = task._replace(templates=draw(st.sampled_from(mix.templates)))
+            if task.templates and task.role is Role.POSTSTOP:
+                task = task._replace(prepare_timeout=_PULL_SECONDS)
             stop = task._replace(kill_signal=kill_signal, kill_timeout=kill_timeout)
             tasks.append(stop._replace(batch=batch, restart=restart, shutdown_delay=shutdown_delay))
         group = GroupSpec(tuple(tasks), *draw(_TIMINGS))

@@ -72,6 +72,7 @@ CONFIGURATIONS = (
     replace(scopes.TEMPLATES, faults=1, requests=1, request_kinds=_RESTARTS),
     replace(scopes.CONTAINER_TEMPLATES, fault_kinds=_TEMPLATE_FAULTS),
     scopes.ENDING_TEMPLATES,
+    replace(scopes.POSTSTOP_TEMPLATE, faults=1),
     replace(scopes.STICKY, faults=1),
     scopes.STICKY_NETWORK,
 )

@@ -215,6 +215,13 @@ CONTAINER_TEMPLATES = Configuration(
     _alone(CONTAINER._replace(batch=True, templates=(SIGNALS, RESTARTS))),
     faults=2,
 )
+POSTSTOP_TEMPLATE = Configuration(
+    "poststop-template",
+    "a main task, and a poststop task with a template and a deadline for its data",
+    _alone(BATCH, ROLES["poststop"]._replace(prepare_timeout=1, templates=(RESTARTS,))),
+    faults=2,
+    fault_kinds=(Do.REMOVE_DATA, Do.CHANGE_DATA, Do.CRASH_AGENT),
+)
 ENDING_TEMPLATES = Configuration(
     "ending-templates",
     "one task with a template that signals it and one that restarts it, in a group with a delay",
@@ -259,6 +266,7 @@ SCOPES = {
         _operated(TEMPLATES, faults=1, requests=1),
         CONTAINER_TEMPLATES,
         ENDING_TEMPLATES,
+        POSTSTOP_TEMPLATE,
         STICKY,
         STICKY_NETWORK,
         PAUSE,

@@ -6,11 +6,12 @@ import pytest
 
 from allocward.model import effects as fx
 from allocward.model.durations import go_duration
-from allocward.model.events import ClientStatus, Container, Copy, EventType, Exit, Notice, On
-from allocward.model.specs import Mode, RestartPolicy, Role, TaskSpec
+from allocward.model.events import ClientStatus, Container, Copy, Event, EventType, Exit, Notice, On
+from allocward.model.machine import step
+from allocward.model.specs import GroupSpec, Mode, RestartPolicy, Role, TaskSpec
 from allocward.model.states import Entry, Phase, Standing
 from allocward.model.status import client_status
-from allocward.model.turn import AgentMemory, take_turn
+from allocward.model.turn import AgentMemory, Pending, decide, take_turn
 from support.driven import OURS, Driven
 
 WEB = TaskSpec("web", restart=RestartPolicy(1, 60, 10))
@@ -196,3 +197,18 @@ def test_only_the_very_same_run_of_a_container_is_adopted(change, adopted):
     assert (
         "Adopt" in run.send(On.PROBED, "web", process=ours._replace(**change)).acts()
     ) == adopted
+
+
+def test_a_stopped_sticky_allocation_waits_only_for_one_that_is_on_this_node():
+    def acts_of_a_stop(is_here):
+        group = GroupSpec((WEB,), is_sticky=True)
+        node = SimpleNamespace(
+            decide=lambda _, events: decide(step, Pending(), events),
+            previous=lambda _: "a",
+            holds=lambda _: is_here,
+        )
+        copies = [("b", Event(On.COPY, copy=Copy(group, 2, wanted))) for wanted in (True, False)]
+        return take_turn(node, AgentMemory(), (), copies, 1).acts
+
+    assert [act.clears for act in acts_of_a_stop(is_here=False) if act.clears] == [("b",)]
+    assert not any(act.clears for act in acts_of_a_stop(is_here=True))

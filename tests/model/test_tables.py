@@ -50,6 +50,9 @@ def task_cases(phase, kind):
             task = Task(TaskSpec("t"), phase, wish, SAVED, resume=resume, changes=changes)
             yield task, Event(kind, "t", changes=changes)
         return
+    if kind is On.DATA_MISSING:
+        yield from ((Task(TaskSpec("t", role), phase), Event(kind, "t")) for role in Role)
+        return
     seen = (None, SAVED, SAVED._replace(start=1)) if kind is On.PROBED else [None]
     endings = [Exit(ran=ran, oom=oom) for ran, oom in product((False, True), repeat=2)]
     for delay, wish, resume, process, ending, notice in product(

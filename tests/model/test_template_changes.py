@@ -1,10 +1,14 @@
 """What `step` does for templates where the monitors do not look: wording, splay and attempts."""
 
+from allocward.formats.group_spec import group_spec
+from allocward.formats.job import Job
 from allocward.model import effects as fx
-from allocward.model.events import EventType, Notice, On
+from allocward.model.events import ClientStatus, EventType, Notice, On
 from allocward.model.specs import ChangeMode, ChangeRule, RestartPolicy, TaskSpec
 from allocward.model.states import Phase
+from allocward.model.status import client_status
 from support.driven import Driven
+from support.supervised import job, task
 
 HANGUP = ChangeRule(ChangeMode.SIGNAL, "SIGHUP", splay=8)
 RESTART = ChangeRule(ChangeMode.RESTART, splay=2)
@@ -52,3 +56,14 @@ def test_the_wait_for_data_is_explained_and_has_no_deadline():
 def test_a_task_without_such_templates_is_not_watched():
     assert "WatchTemplates" in Driven(WEB).launch("web").acts()
     assert "WatchTemplates" not in Driven(TaskSpec("web")).launch("web").acts()
+
+
+def test_a_poststop_task_does_not_wait_for_its_data_for_ever():
+    reads = {"DestPath": "local/a", "EmbeddedTmpl": '{{ nomadVar "a" }}'}
+    after = task("true", "after", Lifecycle={"Hook": "poststop"}, Templates=[reads])
+    stated = Job.model_validate(job("j", task("true"), after))
+    run = Driven(*group_spec(stated, stated.groups[0]).tasks).launch("main").stop().end("main", 0)
+    assert run.only(fx.Arm) == [fx.Arm("after", timer=On.PREPARE_TIMEOUT, duration=60)]
+    assert run.send(On.DATA_MISSING, "after").only(fx.Disarm) == []
+    run.send(On.PREPARE_TIMEOUT, "after").send(On.SWEPT, "after")
+    assert client_status(run.entry) is ClientStatus.FAILED

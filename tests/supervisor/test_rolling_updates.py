@@ -34,7 +34,7 @@ def history(node):
 def test_a_bad_release_stops_at_its_first_batch_and_a_second_takes_no_more(node):
     deploy(node, release(0, QUICK))
     before = running(0)
-    for script in (CRASHES, "exit 8"):
+    for script in (CRASHES, CRASHES, "exit 8"):
         said = deploy(node, release(1, QUICK, script), status=1)
         assert "Failed due to unhealthy allocations" in said
         assert script.removeprefix("exit ") in said.partition("Failed due")[2]
@@ -43,11 +43,12 @@ def test_a_bad_release_stops_at_its_first_batch_and_a_second_takes_no_more(node)
     assert "Failed due to unhealthy allocations" in node.cli("status", "web")
     assert "g has 3 of 3 healthy" in deploy(node, release(2, QUICK | {"MaxParallel": 2}))
     assert (len(running(0)), len(running(2))) == (0, 3)
-    assert [each["Stable"] for each in history(node)] == [True, False, False, True]
+    assert [each["Stable"] for each in history(node)] == [True, False, False, False, True]
 
 
 def test_auto_revert_replaces_only_what_the_bad_release_took(node):
     node.submit(release(0, None))  # It has never been judged, but it runs.
+    node.wait_for("running", 3)
     before = until(lambda: len(running(0)) == 3 and running(0))
     said = deploy(node, release(1, QUICK | {"AutoRevert": True}, CRASHES), status=1)
     assert "rolling back to job version 0" in said
@@ -124,3 +125,12 @@ def test_without_the_block_all_are_replaced_at_once_and_wait_goes_by_what_runs(n
     assert [each["Deployment"] for each in history(node)] == [None, None]
     deploy(node, job("done", task("true"), kind="batch"))
     deploy(node, job("broken", task(CRASHES), kind="batch"), status=1)
+
+
+@pytest.mark.slow
+def test_a_version_that_was_never_judged_and_does_not_run_is_not_gone_back_to(node):
+    loops = {"RestartPolicy": {"Attempts": 2, "Delay": 600 * SECOND}}
+    node.submit(release(0, None, CRASHES, count=1, **loops))
+    until(lambda: "Restarting" in event_types(node.allocations()[0]))
+    said = deploy(node, release(1, QUICK | {"AutoRevert": True}, "exit 8", count=1), status=1)
+    assert "no other stable job version" in said

@@ -74,7 +74,10 @@ class Killed(BaseException):
     pass
 
 
-def test_a_move_that_is_cut_short_at_any_call_is_finished_by_the_next(previous, monkeypatch):
+@pytest.mark.parametrize("is_replaced", [False, True])
+def test_a_move_that_is_cut_short_at_any_call_is_finished_by_the_next(
+    previous, monkeypatch, is_replaced
+):
     for fatal in itertools.count():
         calls, new = itertools.count(), previous.with_name(f"new{fatal}")
 
@@ -87,17 +90,33 @@ def test_a_move_that_is_cut_short_at_any_call_is_finished_by_the_next(previous, 
             return call
 
         with monkeypatch.context() as patch:
-            for name in ("mkdir", "chmod", "rename", "fsync"):
+            for name in ("mkdir", "chmod", "rename", "fsync", "symlink", "unlink"):
                 patch.setattr(os, name, dying(getattr(os, name)))
             try:
                 move_data(previous, new, "ab")
                 break
             except Killed:
                 pass
-        assert move_data(previous, new, "ab")
+        if is_replaced:
+            stopped, new = new, new.with_name(f"newer{fatal}")
+            if not move_data(stopped, new, "ab"):  # That is told, and only if nothing has moved.
+                assert files(stopped) == files(new) == []
+                continue
+        else:
+            assert move_data(previous, new, "ab")
         assert files(new) == ["a/local", "alloc/data", "b/local"]
         previous = new
     assert fatal > 9
+
+
+def test_a_part_of_the_data_is_not_handed_on(previous, tmp_path):
+    (tmp_path / "stopped").mkdir()
+    (tmp_path / "stopped/b").touch()
+    with pytest.raises(FileExistsError):
+        move_data(previous, tmp_path / "stopped", "ab")
+    assert files(tmp_path / "stopped") == ["a/local", "alloc/data"]
+    mark_for_removal(previous)
+    assert not move_data(tmp_path / "stopped", tmp_path / "new", "ab")
 
 
 def test_a_link_is_not_carried_over(previous, tmp_path):

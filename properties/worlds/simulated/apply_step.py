@@ -293,7 +293,7 @@ def _set_disk(world: WorldState, step: Step) -> None:
 def lose_agent(world: WorldState, mid_turn: bool = False) -> None:
     world.node = world.node._replace(agent_up=False)
     world.places[:] = [
-        templates.lose_agent((engine if place.engine else kernel).lose_agent(place))
+        templates.unwatch((engine if place.engine else kernel).lose_agent(place))
         for place in world.places
     ]
     world.tell_all(f.AgentDied(mid_turn))

@@ -193,7 +193,7 @@ class WorldState:
                 place = engine.changed(place, start_is_stored=True) if place.engine else place
             case fx.Deregister():
                 facts.append(f.Deregistered(act.task))
-                place = place._replace(checking=False)
+                place = templates.unwatch(place._replace(checking=False))
             case fx.Countdown():
                 facts.append(f.Counting(act.task, act.timer))
             case fx.Remove():
@@ -230,8 +230,10 @@ class WorldState:
         if self.slot[at, act.task] in self.time_limited:
             if isinstance(act, fx.Prepare | fx.SetUp):
                 self.facts[at].append(f.Preparing(act.task, True))
-            elif isinstance(act, fx.Spawn | fx.AwaitData | fx.Sweep | fx.Register | fx.TearDown):
+            elif isinstance(act, fx.Spawn | fx.Sweep | fx.Register | fx.TearDown):
                 self.facts[at].append(f.Preparing(act.task, False))
+            elif isinstance(act, fx.AwaitData):
+                self.facts[at].append(f.AwaitingData(act.task or ""))
 
     def _prepare(self, at: int, place: HostTask) -> HostTask:
         is_lost = self._network(at) is NetworkState.LOST

@@ -52,6 +52,6 @@ def signal_sent(place: HostTask, signal: str) -> HostTask:
     return place._replace(rendering=now._replace(pending=pending))
 
 
-def lose_agent(place: HostTask) -> HostTask:
+def unwatch(place: HostTask) -> HostTask:
     now = place.rendering
     return place._replace(rendering=now._replace(watched=False)) if now else place
