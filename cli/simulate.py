@@ -15,7 +15,7 @@ from ..formats.errors import InputError
 from ..model.invariants import Invariant
 from ..properties.defects import DEFECTS
 from ..properties.play import play
-from ..properties.random.jobs import CONTAINERS, EVERYTHING, PROCESSES, Mix
+from ..properties.random.jobs import CONTAINERS, EVERYTHING, PROCESSES, PROCESSES_WITH_DATA, Mix
 from ..properties.random.simulate import STEPS_A_RUN, Campaign, simulate
 from ..properties.reports.recorder import Recording
 from ..properties.scenario import load_scenario
@@ -38,7 +38,7 @@ class _Effort(NamedTuple):
 
 _EFFORTS = {
     "sim": _Effort(1000, STEPS_A_RUN, 3000),
-    "linux": _Effort(50, STEPS_A_RUN, 150, each_new=True, mixes=PROCESSES),
+    "linux": _Effort(50, STEPS_A_RUN, 150, each_new=True, mixes=PROCESSES_WITH_DATA),
     "docker": _Effort(10, STEPS_A_RUN, 20, each_new=True, mixes=CONTAINERS),
     "nomad": _Effort(20, 20, 20, each_new=True, mixes=PROCESSES),
 }

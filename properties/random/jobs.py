@@ -49,6 +49,7 @@ class Mix(NamedTuple):
 
 
 PROCESSES = (Mix(),)
+PROCESSES_WITH_DATA = (Mix(), Mix(templates=(*_TEMPLATES, ()), is_sticky=(True, False)))
 CONTAINERS = (Mix((True,)),)
 EVERYTHING = (
     Mix(),

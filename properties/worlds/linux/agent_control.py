@@ -29,6 +29,7 @@ from .agent_process import (
     StoredNote,
 )
 from .steered_docker import CallNote, EngineView
+from .steered_templates import Variables
 
 
 class CrashMode(NamedTuple):
@@ -54,6 +55,9 @@ class ObservedState(WorldState, ABC):
 
     @abstractmethod
     def kill_keeper(self) -> bool: ...
+
+    @abstractmethod
+    def variables(self) -> Variables: ...
 
     def engine_view(self) -> EngineView:
         return EngineView()
@@ -147,7 +151,9 @@ class AgentControl:
         self._seconds += 1
 
     def _instruction(self) -> Instruction:
-        return Instruction(self._seconds, self._world.node.disk_full, self._world.engine_view())
+        world = self._world
+        disk_full = world.node.disk_full
+        return Instruction(self._seconds, disk_full, world.engine_view(), world.variables())
 
     def _crash(self) -> None:
         world = self._world

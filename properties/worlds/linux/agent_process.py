@@ -33,6 +33,7 @@ from ..sandbox.jobs import shown_paths
 from ..sandbox.sandbox import DISK
 from ..simulated.agent_ports import EPOCH, turn_order
 from .steered_docker import CallNote, EngineView, SteeredDocker
+from .steered_templates import SteeredTemplates, Variables
 
 DATA_DIR = DISK / "data"
 _QUIET_ROUNDS = 6  # of the event loop: enough for it to notice a closed socket, and act on that
@@ -46,6 +47,7 @@ class Instruction(NamedTuple):
     seconds: int
     disk_full: bool
     engine: EngineView
+    variables: Variables
     inputs: Sequence[tuple[str, Event]] | None = None
     pause_after: int | None = None  # this many acts
     patient: bool = True  # those acts have their effect before the pause
@@ -154,6 +156,7 @@ class _Harness:
             agent_class=_SteeredAgent,
         ):
             while True:
+                await self._templates.set_variables(self._instruction.variables)
                 await self._catch_up()
                 self._instruction = self._pause(Pause.IDLE)
                 self._learn(self._instruction.engine)
@@ -213,7 +216,8 @@ class _Harness:
     async def _catch_up(self) -> None:
         quiet = 0
         while quiet < _QUIET_ROUNDS:
-            quiet = quiet + 1 if self._host.is_idle() and self._has_posted() else 0
+            is_idle = self._host.is_idle() and self._templates.is_idle()
+            quiet = quiet + 1 if is_idle and self._has_posted() else 0
             await asyncio.sleep(0 if quiet else 0.001)
 
     def _has_posted(self) -> bool:
@@ -275,6 +279,7 @@ class _Harness:
         assert isinstance(site.agent, _SteeredAgent)
         self._agent, self._host = site.agent, site.host
         self._agent.harness = self
+        self._templates = SteeredTemplates(site.host)
         return self
 
     def await_previous(self, held: Held) -> None:

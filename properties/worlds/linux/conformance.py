@@ -9,19 +9,23 @@ from collections.abc import Iterator, Sequence
 
 from ....impl.ports import Held
 from ....model import effects as fx
-from ....model.events import Event, Exit, On
+from ....model.events import Event, EventType, Exit, On
 from ....model.machine import Machine
+from ....model.specs import ChangeMode
 from ...steps import Do, Placement, Step
-from ..simulated import enabled, engine, kernel
+from ..simulated import enabled, engine, kernel, templates
 from ..simulated.agent_ports import AgentPorts
-from ..simulated.apply_step import apply_step
+from ..simulated.apply_step import apply_step, lose_agent
 from ..simulated.kernel import SIGKILL, HostTask, Life
-from ..simulated.state import Input, WorldState
+from ..simulated.state import Crash, Input, WorldState
 from .state import LinuxState
 
 CONFORMANCE = "conformance"
 
-_LATE_ANSWERS = (On.PREPARED, On.SPAWNED, On.LAUNCHED, On.START_FAILED, On.EXITED, On.PROBED)
+_LATE_ANSWERS = (
+    On.PREPARED, On.SPAWNED, On.LAUNCHED, On.START_FAILED, On.EXITED, On.PROBED,
+    On.DATA_MISSING, On.DATA_ARRIVED, On.TEMPLATE_CHANGED,
+)  # fmt: skip
 _SWEEP_ANSWERS = frozenset((On.SWEPT, On.SWEEP_FAILED))
 # Whether these are possible depends on who has which PID or port, which is not compared.
 _NOT_FOLLOWED = (Do.REUSE_PID, Do.TAKE_PORT, Do.LEAVE_CHILD)
@@ -37,6 +41,7 @@ class _ReferenceState(WorldState):
     def __init__(self, real: LinuxState) -> None:
         super().__init__(real.placements)
         self._refused_ports, self._waiting_sweeps = real.refused_ports, real.waiting_sweeps
+        self._templates = real.templates
         if real.driver == "exec":
             self.overrides[Do.DIE] = self._die_as_pid_1
 
@@ -45,6 +50,19 @@ class _ReferenceState(WorldState):
             if isinstance(place.waiting, fx.Sweep):
                 failure = Event(On.SWEEP_FAILED, place.name, notice=kernel.SWEEP_ERROR)
                 self.places[slot] = kernel.told(place._replace(waiting=None), failure)
+
+    def perform(self, at: int, act: fx.Act) -> None:
+        place = self.places[slot := self.slot[at, act.task]]
+        if isinstance(act, fx.WatchTemplates) and (now := place.rendering):
+            owed = frozenset(rule for rule in now.pending if rule.mode is not ChangeMode.NOOP)
+            self.places[slot] = place._replace(rendering=now._replace(pending=owed))
+        super().perform(at, act)
+
+    def _prepare(self, at: int, place: HostTask) -> HostTask:
+        has_files = self.slot[at, place.name] in self._templates.rendered_before_removal
+        if has_files and not (place.engine and self.node.engine_away):
+            return templates.render(place, False, self.facts[at])
+        return super()._prepare(at, place)
 
     def _on_container(self, at: int, place: HostTask, act: fx.Act) -> HostTask:
         if isinstance(act, fx.Sweep) and self.node.engine_away:
@@ -97,7 +115,10 @@ class ReferenceRun(AgentPorts):
         while self._real_turns:
             if {event.kind for _, event in self._real_turns[0]} != {On.NOTICE}:
                 raise Difference("", "the agent's turns", "more", "fewer")
-            self.turn([])
+            try:
+                self.turn([])
+            except Crash:
+                lose_agent(world, mid_turn=True)
         for slot, place in enumerate(world.places):
             real = self._real.places[slot]
             if real.engine:  # A call that is cut short by a sweep spends no fault.
@@ -127,8 +148,8 @@ class ReferenceRun(AgentPorts):
         """The real host's events, with the simulated world's process identities."""
         place, left, agreed = self._world.places[slot], deque(real), list[Event]()
         for number, event in enumerate((*simulated, None)):
-            while place.engine and left and left[0].kind is On.NOTICE and left[0] != event:
-                agreed.append(left.popleft())  # It says why a probe waits.
+            while left and left[0] != event and self._is_only_notice(place, left[0]):
+                agreed.append(left.popleft())
             if event is None:
                 if not left:
                     return tuple(agreed)
@@ -142,9 +163,17 @@ class ReferenceRun(AgentPorts):
             self._world.placements[at].id, what, _described(real), _described(simulated)
         )
 
+    def _is_only_notice(self, place: HostTask, event: Event) -> bool:
+        """It says why a probe waits, or that a template keeps its old file."""
+        of_template = bool(event.notice and event.notice.type is EventType.HOOK_MESSAGE)
+        is_expected = self._world.node.data_missing if of_template else bool(place.engine)
+        return event.kind is On.NOTICE and is_expected
+
     def _allows(self, slot: int, simulated: Event, real: Event) -> bool:
         if real.kind is On.CANNOT_TELL and not real.notice:  # It has given that reason before.
             simulated = simulated._replace(notice=None)
+        if real.kind is On.MIGRATED and self._real.sticky.got_nothing(self._world.keys[slot][0]):
+            simulated = simulated._replace(notice=real.notice)
         if slot in self._real.doubtful_ooms:
             simulated = simulated._replace(exit=simulated.exit._replace(oom=real.exit.oom))
         unsure = self._keeper_died and None in (simulated.exit.code, real.exit.code)
@@ -175,11 +204,14 @@ def _is_swept(place: HostTask, later: Sequence[Event]) -> bool:
 
 def _gist(event: Event) -> object:
     notice = event.notice and (event.notice.type, event.notice.recoverable)
-    return event.kind, event.exit.ran, notice, event.copy, event.list_index, event.text
+    details = event.copy, event.list_index, event.text, event.changes
+    return event.kind, event.exit.ran, notice, *details
 
 
 def _described(events: Sequence[Event]) -> str:
     def described(event: Event) -> str:
+        if event.changes:
+            return f"{event.kind} ({', '.join(r.signal or r.mode for r in event.changes)})"
         if event.notice:
             return f"{event.kind} ({event.notice.message})"
         return f"{event.kind} {event.exit}" if event.kind in (On.EXITED, On.PROBED) else event.kind

@@ -59,6 +59,7 @@ class DockerState(LinuxState):
                     return  # What comes of these is seen once the engine has been called.
                 case fx.Sweep():
                     self.note_preparation(at, act)
+                    self.templates.end_run(slot)
                     return
         super().perform(at, act)
 

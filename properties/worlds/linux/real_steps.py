@@ -40,6 +40,10 @@ class RealSteps:
             Do.TAKE_PORT: self._take_port,
             Do.FILL_DISK: self._set_disk,
             Do.FREE_DISK: self._set_disk,
+            Do.CHANGE_DATA: self._change_data,
+            Do.REMOVE_DATA: self._set_data,
+            Do.DATA_BACK: self._set_data,
+            Do.FAIL_MIGRATION: self._fail_migration,
         }
 
     def _slot(self, step: Step) -> int:
@@ -123,6 +127,7 @@ class RealSteps:
             world.note_end(process)
         for slot in range(len(world.places)):
             world.clear_obstacle(slot)
+            world.templates.end_run(slot)
         world.node = world.node._replace(
             agent_up=False, answer=Answer.NOBODY, taken_ports=frozenset()
         )
@@ -157,6 +162,20 @@ class RealSteps:
         full = step.do is Do.FILL_DISK
         sandbox.fill_disk() if full else sandbox.free_disk()
         self._world.node = self._world.node._replace(disk_full=full)
+
+    def _change_data(self, step: Step) -> None:
+        self._world.templates.change(self._slot(step), step.value or 0)
+        self._world.catch_up()
+
+    def _set_data(self, step: Step) -> None:
+        self._world.templates.set_missing(step.do is Do.REMOVE_DATA)
+        self._world.catch_up()
+
+    def _fail_migration(self, step: Step) -> None:
+        world, slot = self._world, self._slot(step)
+        at = world.keys[slot][0]
+        world.sticky.undo_part_of_move(at)
+        world.places[slot] = apply_step._fail_migration(world.places[slot], step, world.facts[at])
 
 
 _UNHEALTHY = On.UNHEALTHY, jobs.CHECK_NAME

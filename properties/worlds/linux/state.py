@@ -20,6 +20,8 @@ from ..simulated.kernel import Life
 from ..simulated.state import reported
 from .agent_control import AgentControl, CrashMode, ObservedState
 from .agent_process import DATA_DIR
+from .steered_templates import Variables
+from .task_data import StickyTruth, TemplateTruth
 
 KEEPER_DIR = DATA_DIR / "keeper"
 
@@ -33,6 +35,7 @@ class LinuxState(ObservedState):
         super().__init__(placements)
         self.driver = driver
         self.test_processes = TestProcesses()
+        self.templates, self.sticky = TemplateTruth(self), StickyTruth(self)
         self.cgroup_of: dict[int, Cgroup] = {}  # by slot
         self.refused_ports: list[int] = []  # the slots of tasks that found theirs taken
         self.waiting_sweeps: list[int] = []  # those whose sweep found the engine away
@@ -52,6 +55,9 @@ class LinuxState(ObservedState):
 
     def occupants(self) -> dict[int, Identity]:
         return {pid: Identity("", pid, 0) for pid in pids()}
+
+    def variables(self) -> Variables:
+        return self.templates.variables()
 
     def perform(self, at: int, act: fx.Act) -> None:
         """The real host has been asked to do this."""
@@ -89,14 +95,20 @@ class LinuxState(ObservedState):
                 self.places[slot] = kernel.stalled(place, False, facts)
                 facts += [f.ChildrenKilled(place.task)] * place.descendants
                 self._last_target = slot
+                self.templates.end_run(slot)
             case fx.Remove():
                 facts.append(f.Removed())
+                self.sticky.note_removal(at)
+                self._tell_sticky_replacements(at)
 
     def hold_back(self, alloc: str | None, event: Event) -> None:
         """Keep an event of the host's for a later step. Its time is not of the rig's clock."""
         event = event._replace(exit=event.exit._replace(at=None))
         for at in range(len(self.placements)) if alloc is None else [self.position[alloc]]:
             slot = self.slot[at, event.task]
+            self.templates.note_event(slot, event)
+            if event.kind is On.MIGRATED:
+                self.sticky.note_move(at, self._previous_is_running(at))
             place = self.places[slot]
             if alloc is None and place.inbox[-1:] == (event,):
                 continue
@@ -199,6 +211,8 @@ class LinuxState(ObservedState):
                     self.facts[at].append(f.Signalled(task or "", name, foreign=own != meant_for))
                 if own == meant_for and not process.is_child:
                     self._note_dying(own, name)
+                    if any(rule.signal == name for rule in self.templates_of.get(own, ())):
+                        self.templates.have_read(own, process)
             self.note_end(process)
 
     def _note_dying(self, slot: int, name: str) -> None:
@@ -214,6 +228,8 @@ class LinuxState(ObservedState):
         self.places[slot] = place._replace(dying_of=0, stubborn=False)
         leftovers = bool(self.copies(slot, children=True))
         self.facts[at].append(f.Started(place.task, leftovers, self._previous_is_running(at)))
+        self.templates.have_read(slot, process)
+        self.sticky.note_start(at, process)
         if slot in self.port_of and not process.listen(self.port_of[slot]):
             self.refused_ports.append(slot)
             process.exit(1)

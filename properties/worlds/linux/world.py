@@ -123,7 +123,7 @@ class LinuxWorld:
             self.violations += replay_findings(DATA_DIR / "events")
 
     def _can(self, do: Do) -> bool:
-        if do in (*SETTINGS, Do.OOM_AT_GATE):
+        if do in (*SETTINGS, Do.OOM_AT_GATE) or not self._state.templates.allows(do):
             return False
         return not self._stuck and (self._has_memory or do not in (Do.OOM_KILL, Do.OOM_KILL_CHILD))
 

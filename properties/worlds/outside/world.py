@@ -40,6 +40,7 @@ LIMITS = (
     "stale reads, OOM kills, failing checks, unreachable servers, and failed starts, sweeps, "
     "removals and writes are not tried",
     "every task is of raw_exec, so containers and bridge networks are not tried",
+    "templates and sticky data are not tried",
 )
 
 _REQUESTS = (Do.STOP, Do.RESTART, Do.RESTART_ALL, Do.SIGNAL, Do.COLLECT)
@@ -66,6 +67,11 @@ class OutsideWorld:
                 raise Inconclusive(
                     f"allocation {alloc} has a container or a network of its own, and a subject "
                     "is given only raw_exec tasks"
+                )
+            if group.is_sticky or any(task.templates for task in group.tasks):
+                raise Inconclusive(
+                    f"allocation {alloc} has a template or sticky data, and a subject is given "
+                    "neither variables nor replacements"
                 )
         self.violations: list[Violation] = []
         self.hazards: Counter[str] = Counter()

@@ -46,7 +46,24 @@ def obey(verb: str, argument: str, listeners: list[_socket.socket]) -> str:
         return " ".join(str(int(_signal.sigwait([number]))) for number in pending)
     elif verb == "listen":
         return listen(argument, listeners)
+    elif verb in ("read", "list", "create"):
+        return use_file(verb, argument)
     return ""
+
+
+def use_file(verb: str, where: str) -> str:
+    """`where` begins with the name of a variable of its environment. Empty if that fails."""
+    variable, slash, rest = where.encode().partition(b"/")
+    path = posix.environ[variable] + slash + rest
+    try:
+        if verb == "list":
+            return b" ".join(posix.listdir(path)).decode()
+        file = posix.open(path, posix.O_CREAT if verb == "create" else posix.O_RDONLY, 0o644)
+    except OSError:
+        return ""
+    content = posix.read(file, 1024)
+    posix.close(file)
+    return "created" if verb == "create" else content.decode()
 
 
 def listen(where: str, listeners: list[_socket.socket]) -> str:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ....formats.job_parts import HOUR, SECOND
-from ....model.specs import Role, TaskSpec
+from ....model.specs import ChangeRule, Role, TaskSpec
 from ...lab.engine import BUSYBOX_IMAGE
 from ...steps import Placement
 from .sandbox import PROGRAMS
@@ -14,6 +14,7 @@ from .test_processes import ARGUMENTS, PYTHON
 
 GROUP = "group"
 CHECK_NAME, CHECK_PORT = "alive", 17999
+LOCAL, DATA = "NOMAD_TASK_DIR", "NOMAD_ALLOC_DIR/data"  # as a fake task is told of them
 
 _PROGRAMS_INSIDE = "/programs"
 
@@ -45,6 +46,19 @@ def check_path(alloc: str, task: str | None) -> str:
     return f"/{alloc}/{task or ''}"
 
 
+def variable_path(alloc: str, task: str) -> str:
+    return f"rig/{alloc}/{task}"
+
+
+def template_name(position: int) -> str:
+    """Of its file in `local`, and of the item that it reads."""
+    return f"template{position}"
+
+
+def rendered(alloc: str, value: object) -> str:
+    return f"{alloc} has {value}"
+
+
 def job_json(placement: Placement, *, checks: bool, driver: str = "raw_exec") -> Json:
     spec = placement.group
     group: Json = {
@@ -54,6 +68,8 @@ def job_json(placement: Placement, *, checks: bool, driver: str = "raw_exec") ->
         "ReschedulePolicy": {"Attempts": 0, "Unlimited": False},
         "Services": [_service(placement.id, None)] * checks,
     }
+    if spec.is_sticky:
+        group["EphemeralDisk"] = {"Sticky": True}
     if spec.stop_after_disconnect is not None:
         group["StopAfterClientDisconnect"] = _nanoseconds(spec.stop_after_disconnect)
     batch = any(task.batch for task in spec.tasks if task.role is Role.MAIN)
@@ -95,6 +111,19 @@ def _task(alloc: str, spec: TaskSpec, checks: bool, driver: str) -> Json:
         },
         "Resources": {"CPU": 1, "MemoryMB": memory_mb(spec.in_container)},
         "Services": [_service(alloc, spec.name)] * checks,
+        "Templates": [_template(alloc, spec.name, *each) for each in enumerate(spec.templates)],
+    }
+
+
+def _template(alloc: str, task: str, position: int, rule: ChangeRule) -> Json:
+    name, path = template_name(position), variable_path(alloc, task)
+    value = '{{ with nomadVar "' + path + '" }}{{ .' + name + " }}{{ end }}"
+    return {
+        "DestPath": f"local/{name}",
+        "EmbeddedTmpl": rendered(alloc, value),
+        "ChangeMode": str(rule.mode),
+        "ChangeSignal": rule.signal,
+        "Splay": _nanoseconds(rule.splay),
     }
 
 

@@ -53,6 +53,20 @@ class FakeTask(Process):
         self.has_port = self._order(f"listen {FIRST_PORT + where}") == ""
         return self.has_port
 
+    def read(self, where: str) -> str | None:
+        """A file as it sees it: empty if there is none. None if it has died."""
+        return self._order(f"read {where}")
+
+    def listed(self, where: str) -> list[str] | None:
+        answer = self._order(f"list {where}")
+        return None if answer is None else answer.split()
+
+    def create(self, where: str) -> bool:
+        """An empty file, which a full disk takes too. False if it has died."""
+        if (answer := self._order(f"create {where}")) == "":
+            raise Stuck(f"{self.task} cannot create {where}")
+        return answer is not None
+
     def fork(self, own_session: bool) -> bool:
         return self._order("fork setsid" if own_session else "fork") is not None
 
@@ -74,7 +88,7 @@ class FakeTask(Process):
         """The answer, or None if it died instead."""
         try:
             self._connection.send(order.encode(), socket.MSG_NOSIGNAL)
-            answer = self._connection.recv(4096)
+            answer = self._connection.recv(1 << 16)
         except ConnectionError:
             return None
         except TimeoutError:
