@@ -10,7 +10,7 @@ from allocward.model.invariants import facts as f
 from allocward.properties.defects import DEFECTS
 from allocward.properties.lab import namespaces
 from allocward.properties.play import SETTLE, TICK, play
-from allocward.properties.random.jobs import CONTAINERS, PROCESSES
+from allocward.properties.random.jobs import CONTAINERS, PROCESSES_WITH_DATA
 from allocward.properties.random.simulate import simulate
 from allocward.properties.steps import Do, Step
 from allocward.properties.worlds.linux.world import on_linux
@@ -122,7 +122,7 @@ def test_a_hung_pull_keeps_the_task_pending():
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("driver", "mixes", "runs"), [("exec", PROCESSES, 10), ("docker", CONTAINERS, 3)]
+    ("driver", "mixes", "runs"), [("exec", PROCESSES_WITH_DATA, 10), ("docker", CONTAINERS, 3)]
 )
 def test_a_seeded_share_of_the_campaign_holds(driver, mixes, runs):
     need_driver(driver)

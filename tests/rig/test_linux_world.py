@@ -10,15 +10,16 @@ import pytest
 
 from allocward.cli.main import main
 from allocward.impl.linux.cgroup_layout import Cgroup
-from allocward.model.events import EventType, Exit
+from allocward.model.events import ClientStatus, EventType, Exit
 from allocward.model.invariants import facts as f
 from allocward.model.machine import SOUND
-from allocward.model.specs import GroupSpec, Role, TaskSpec
+from allocward.model.specs import ChangeMode, ChangeRule, GroupSpec, Role, TaskSpec
 from allocward.properties.defects import DEFECTS
 from allocward.properties.lab import cgroups, namespaces
 from allocward.properties.play import SETTLE, TICK, play
-from allocward.properties.random.jobs import PROCESSES
+from allocward.properties.random.jobs import PROCESSES_WITH_DATA
 from allocward.properties.random.simulate import simulate
+from allocward.properties.scenario import Scenario
 from allocward.properties.search.check import check
 from allocward.properties.search.scopes import SCOPES
 from allocward.properties.steps import FAULT_NAMES, Do, Placement, Step, View
@@ -57,7 +58,8 @@ def test_every_fault_but_oom_fires_and_nothing_breaks():
     need(cgroups.own().directories, "a cgroup to make others beneath")
     deliver = web(Do.DELIVER)
     # fmt: off
-    result = play(scenario(
+    faults = scenario(
+        web(Do.CHANGE_DATA, 0), SETTLE, Step(Do.REMOVE_DATA), Step(Do.DATA_BACK), SETTLE,
         web(Do.LEAVE_CHILD), web(Do.IGNORE_SIGNALS), web(Do.FAIL_CHECK), TICK, SETTLE,
         Step(Do.CRASH_KEEPER), Step(Do.CRASH_AGENT), Step(Do.START_AGENT), SETTLE,
         web(Do.FAIL_SWEEP), Step(Do.FILL_DISK), web(Do.EXIT, 7), SETTLE, Step(Do.FREE_DISK), SETTLE,
@@ -67,8 +69,16 @@ def test_every_fault_but_oom_fires_and_nothing_breaks():
         deliver, deliver, Step(Do.FIRE), deliver, deliver, deliver, deliver, deliver,
         Step(Do.FIRE), deliver, web(Do.FAIL_LAUNCH), SETTLE,
         Step(Do.FAIL_REMOVAL, "a"), Step(Do.COLLECT, "a"), SETTLE, Step(Do.COLLECT, "a"), SETTLE,
-    ), on_linux())
+    )
     # fmt: on
+    [placement], (place, *steps) = faults.placements, faults.steps
+    task = placement.group.tasks[0]._replace(
+        templates=(ChangeRule(ChangeMode.SIGNAL, "SIGUSR1", 0),)
+    )
+    placement = placement._replace(group=GroupSpec((task,), is_sticky=True))
+    start = place, Step(Do.SYNC, "a"), Step(Do.DELIVER, "a"), Step(Do.FAIL_MIGRATION, "a")
+    result = play(Scenario((placement,), (*start, *steps)), on_linux())
+    assert facts_of(result, f.Signalled)[0].name == "SIGUSR1"
     assert result.violations == []
     assert passed_over(result) == []
     assert set(FAULT_NAMES) - set(result.faults) == {"oom-kill", *NOT_OF_PROCESSES}
@@ -126,6 +136,7 @@ HARM = {
     "missed-oom": lambda p: facts_of(p, f.Exited)[-1].exit.oom and not told_exits(p),
     "stale-read": lambda p: len(facts_of(p, f.Started)) == 2,
     "gc-kills-dead": lambda p: facts_of(p, f.Recorded)[-1].type is EventType.KILLING,
+    "template-signal": lambda p: facts_of(p, f.Reported)[-1].status is ClientStatus.FAILED,
 }
 
 
@@ -220,7 +231,12 @@ def test_a_killed_run_leaves_no_process_and_the_next_sweeps_its_cgroups(tmp_path
 @pytest.mark.parametrize("seed", [1, 2])
 def test_a_seeded_share_of_the_campaign_holds(seed):
     campaign = simulate(
-        on_linux(), seed=seed, examples=40, shrink_runs=40, each_new=True, mixes=PROCESSES
+        on_linux(),
+        seed=seed,
+        examples=40,
+        shrink_runs=40,
+        each_new=True,
+        mixes=PROCESSES_WITH_DATA,
     )
     found = {
         name: (p.violations, p.scenario.to_json()) for name, p in campaign.counterexamples.items()

@@ -40,7 +40,9 @@ class TemplateTruth:
         """A simulated change reaches its file at once. A real one needs its data and a disk."""
         world = self._world
         if do is Do.REMOVE_DATA:
-            unfinished = (s for s in self._numbers if not world.monitored[world.keys[s][0]].finished)
+            unfinished = (
+                s for s in self._numbers if not world.monitored[world.keys[s][0]].finished
+            )
             return not any(self._has_files(s) and self._outdated_on_disk(s) for s in unfinished)
         if do is Do.CHANGE_DATA and world.node.data_missing:
             return False
