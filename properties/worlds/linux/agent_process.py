@@ -21,6 +21,7 @@ from ....impl.agent import Agent, Reply
 from ....impl.descriptors import Descriptors
 from ....impl.drivers.protocol import Driver
 from ....impl.drivers.raw_exec.driver import RawExec
+from ....impl.host.host import NodeHost
 from ....impl.plane import Site
 from ....impl.ports import Held, Store, StoreChange
 from ....impl.supervisor import Settings, assemble
@@ -153,6 +154,7 @@ class _Harness:
             clock=self,
             jitter=lambda: 0,
             wrap_store=self._as_store,
+            wrap_host=self._steered_host,
             agent_class=_SteeredAgent,
         ):
             while True:
@@ -169,6 +171,10 @@ class _Harness:
         self._learn(self._instruction.engine)
         raw_exec = RawExec(lambda event: self._agent.broadcast(event), DATA_DIR, descriptors, True)
         return {"raw_exec": raw_exec, "docker": self._docker}
+
+    def _steered_host(self, host: NodeHost) -> NodeHost:
+        self._templates = SteeredTemplates(host)
+        return host
 
     def _learn(self, view: EngineView) -> None:
         if self._docker:
@@ -279,7 +285,6 @@ class _Harness:
         assert isinstance(site.agent, _SteeredAgent)
         self._agent, self._host = site.agent, site.host
         self._agent.harness = self
-        self._templates = SteeredTemplates(site.host)
         return self
 
     def await_previous(self, held: Held) -> None:
