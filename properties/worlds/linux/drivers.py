@@ -14,8 +14,8 @@ _NOT_TRIED = {
     "raw_exec": _NO_ENGINE,
     "exec": _NO_ENGINE,
     "docker": "containers share the rig's network, so bridge networks and published ports are not "
-    "tried; nor are reused PIDs and stray children, which a container cannot have; random runs have "
-    "no templates and no sticky data",
+    "tried; nor are reused PIDs and stray children, which a container cannot have; random runs "
+    "have no templates and no sticky data",
 }
 
 

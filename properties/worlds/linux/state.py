@@ -99,7 +99,8 @@ class LinuxState(ObservedState):
             case fx.Remove():
                 facts.append(f.Removed())
                 self.sticky.note_removal(at)
-                self._tell_sticky_replacements(at)
+                for other in self.sticky_replacements[at]:
+                    self.facts[other].append(f.PreviousRemoved())
 
     def hold_back(self, alloc: str | None, event: Event) -> None:
         """Keep an event of the host's for a later step. Its time is not of the rig's clock."""
