@@ -29,7 +29,7 @@ _INSTEAD = {
     "node drain, node eligibility": "use `allocward job stop`, or for a joined node `nomad node`",
     "node identity, node intro, operator, server, setup": _CLUSTER,
     "operator debug": "use `allocward replay` on the events/ folder of the data directory",
-    "operator snapshot": "stop the agent, whose tasks run on, and copy state.db",
+    "operator snapshot": "stop the agent, whose tasks run on, and copy state.db and variables.json",
     "plugin, volume": "there is no CSI; offer a directory with `allocward agent --host-volume`",
     "service": "`allocward status ALLOC` shows an allocation's addresses and checks",
     "stop": "use `allocward job stop`",

@@ -17,7 +17,7 @@ from ..traces.readers.quotes import Quotes
 from ..traces.replay import observe
 from .plain import check_answer
 
-_OUR_COMMANDS = ("nomad alloc logs ", "nomad alloc checks ")
+_OUR_COMMANDS = ("nomad alloc logs ", "nomad alloc checks ", "nomad var list")
 
 
 def explanations(allocation: dict[str, Any], *, with_past: bool) -> list[dict[str, Any]]:

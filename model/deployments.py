@@ -6,6 +6,7 @@ from enum import StrEnum, auto
 from typing import NamedTuple
 
 from .effects import Act
+from .events import ClientStatus
 from .health import Sign, Verdict
 from .slots import EMPTYING, FILLED, REPLACING, RESCHEDULING, SPENT, Slot
 from .table import OTHERWISE, STAY, Table, Turn, ignore, move, section
@@ -108,6 +109,22 @@ def is_done(group: DeployedGroup) -> bool:
 def is_stable_unjudged(signs: Sequence[Sign]) -> bool:
     """No deployment judges a version without an `update` block. It is stable if all of it is up."""
     return bool(signs) and all(sign is Sign.UP for sign in signs)
+
+
+def state_without_deployment(
+    slots: Sequence[tuple[Slot, ClientStatus]], *, is_batch: bool
+) -> DeploymentState:
+    """Given each slot with its allocation's status: a service has arrived once all of it runs, and
+    a batch job once it is over.
+    """
+    wanted = [(slot.phase, status) for slot, status in slots if slot.phase is not EMPTYING]
+    has_failure = any(status is ClientStatus.FAILED for _, status in wanted)
+    if has_failure and not is_batch:
+        return DeploymentState.FAILED
+    for phase, status in wanted:
+        if phase is not SPENT and (is_batch or (phase, status) != (FILLED, ClientStatus.RUNNING)):
+            return DeploymentState.RUNNING
+    return DeploymentState.FAILED if has_failure else DeploymentState.SUCCESSFUL
 
 
 def _at_fault(t: _Turn) -> list[DeployedGroup]:

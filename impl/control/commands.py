@@ -20,6 +20,7 @@ from ..ports import Held
 from ..prepare.layout import alloc_dir
 from . import health, progress, restarts, views
 from .names import NAMED_MATCHES, job_exactly, matching, one, within
+from .targets import task_in
 from .variables import VariableCommands
 
 _GC_PATIENCE = 30.0
@@ -149,13 +150,9 @@ class Commands(VariableCommands):
         held = self._find(alloc, namespace)
         if held.assignment is None:
             raise InputError(f"allocation {held.id[:8]} has been collected, with its logs")
-        names = [task.name for task in held.assignment.group.tasks]
-        if task is None and len(names) > 1:
-            raise InputError(f"name one of the allocation's tasks: {', '.join(names)}")
-        _check_task(held, task)
         return {
             "alloc": held.id,
-            "task": task or names[0],
+            "task": task_in(held.assignment, task),
             "finished": client_status(held.entry).is_terminal,
         }
 

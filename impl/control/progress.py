@@ -5,10 +5,9 @@ from typing import Any
 
 from ...model import deployments
 from ...model.events import ClientStatus
-from ...model.slots import EMPTYING, FILLED, SPENT
 from ...model.status import client_status
 from ..embedded.deployments import deployed_groups
-from ..embedded.records import JobKey, JobVersion, job_key
+from ..embedded.records import JobKey, JobVersion, Occupant, job_key
 from ..embedded.registry import Registry
 from ..ports import Held
 
@@ -60,23 +59,14 @@ def progress(registry: Registry, version: JobVersion, held: Mapping[str, Held]) 
 
 
 def _status_of_slots(registry: Registry, version: JobVersion, held: Mapping[str, Held]) -> str:
-    """Without a deployment, a service has arrived once it runs, and a batch job once it is over."""
     key = job_key(version.job)
     if registry.jobs[key].stopped or registry.jobs[key].job.version != version.job.version:
         return deployments.CANCELLED
-    slots = [each for each in registry.slots_of(key).values() if each.slot.phase is not EMPTYING]
-    has_failed = any(each.ended is ClientStatus.FAILED for each in slots)
-    if version.job.type in ("batch", "sysbatch"):
-        if any(each.slot.phase is not SPENT for each in slots):
-            return deployments.RUNNING
-    elif not has_failed and not all(
-        each.slot.phase is SPENT
-        or (each.slot.phase is FILLED and _runs(held.get(each.assignment.id)))
-        for each in slots
-    ):
-        return deployments.RUNNING
-    return deployments.FAILED if has_failed else deployments.SUCCESSFUL
+    slots = [(each.slot, _status(each, held)) for each in registry.slots_of(key).values()]
+    is_batch = version.job.type in ("batch", "sysbatch")
+    return deployments.state_without_deployment(slots, is_batch=is_batch)
 
 
-def _runs(held: Held | None) -> bool:
-    return held is not None and client_status(held.entry) is ClientStatus.RUNNING
+def _status(occupant: Occupant, held: Mapping[str, Held]) -> ClientStatus:
+    known = held.get(occupant.assignment.id) if occupant.wanted else None
+    return occupant.ended or (client_status(known.entry) if known else ClientStatus.PENDING)

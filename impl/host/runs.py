@@ -21,6 +21,7 @@ from ..threads import Background
 from .followers import Followers
 from .pacer import Pacer
 from .preparations import InThread, Preparations
+from .redaction import redacting
 
 
 class TaskRuns:
@@ -54,13 +55,13 @@ class TaskRuns:
         await self.jobs.close()
 
     def perform(self, assignment: Assignment, name: str, node: NodeInfo, act: fx.Act) -> None:
-        run = self._runs.get(assignment.id, {}).get(name)
+        run, task = self.find(assignment.id, name), task_of(assignment, name)
         if run is None:
             if isinstance(act, fx.Signal):
                 return
-            run = self._driver(task_of(assignment, name)).new_run(assignment.id, name, self._post)
+            post = redacting(self._post, alloc_dir(self._data_dir, assignment.id), task)
+            run = self._driver(task).new_run(assignment.id, name, post)
             self._runs.setdefault(assignment.id, {})[name] = run
-        task = task_of(assignment, name)
         match act:
             case fx.Prepare():
                 self.pacer.preparations.append(lambda: self._prepare(run, assignment, node))

@@ -72,6 +72,9 @@ class Cgroups:
             return self._make_cpuset(f"{own}/{name}", key, cores)
         if not (home := self.home.unified):
             raise OSError(errno.ENOENT, "the cpuset controller is not mounted")
+        # In a cgroup that holds processes, +cpuset would succeed, and make its children unusable.
+        if self.home.memory != home:
+            raise OSError(errno.EBUSY, "the agent's cgroup is not delegated to it alone")
         for directory in (os.path.dirname(home), home):
             write(directory, "cgroup.subtree_control", "+cpuset")
         write(f"{home}/{_name(key)}", "cpuset.cpus", cores)
