@@ -139,6 +139,6 @@ def test_newer_lines_are_noticed_deep_in_a_large_log(monkeypatch):
 )
 def test_the_manual_names_each_version_and_its_sample(name, version):
     page = (ROOT / "docs/api.md").read_text()
-    row = re.search(rf"(?m)^\|[^|]*{re.escape(name)}[^|]*\| (\d+) \|.*`(.*)` \|$", page)
+    row = re.search(rf"(?m)^\|[^|]*{re.escape(name)}[^|]*\| (\d+) \|.*\| (.*) \|$", page)
     assert int(row[1]) == version
-    assert (DATA / row[2]).exists()
+    assert all((DATA / sample.strip("`")).exists() for sample in row[2].split(", "))

@@ -51,7 +51,9 @@ job "web" {
       }
       config {
         command = "/bin/sh"
-        args    = ["-c", "echo $NOMAD_ALLOC_ID | tee -a local/ids >> ../alloc/data/ids; ${var.then}"]
+        args = [
+          "-c", "echo $NOMAD_ALLOC_ID | tee -a local/ids >> ../alloc/data/ids; ${var.then}",
+        ]
       }
     }
   }

@@ -11,13 +11,18 @@ import sqlite3
 import pytest
 
 from allocward.impl.control import views
+from allocward.impl.embedded.records import JobKey
 from allocward.impl.ports import StoreError
 from allocward.impl.store import database
 from allocward.impl.store.sqlite import SqliteStore
 from support.embedded import Bench
 from support.needs import ROOT
 
-WRITTEN = {"store-v1-namespaces": 1_798_230_323, "store-v2": 1_798_232_015}
+WRITTEN = {
+    "store-v1-namespaces": 1_798_230_323,
+    "store-v2": 1_798_232_015,
+    "store-v2-updates": 1_798_682_214,
+}
 
 
 @pytest.fixture
@@ -107,3 +112,23 @@ def test_the_sample_of_format_version_2(sample):
     launched = {each.job.id for each in bench.starts}
     assert launched
     assert not launched & {job["ID"] for job in jobs}
+
+
+def test_the_sample_with_a_history_and_an_update_under_way(sample):
+    """Version 1 of `web` was rolled back, and version 3 has replaced one allocation of three."""
+    bench = sample("store-v2-updates")
+
+    def history():
+        versions = bench.plane.registry.versions_of(JobKey("default", "web"))
+        return [(each.stable, each.deployment.phase) for _, each in sorted(versions.items())]
+
+    earlier = [(True, "successful"), (False, "failed"), (True, "successful")]
+    assert history() == [*earlier, (False, "running")]
+    assert [each.name for each in bench.starts] == ["waits.g[0]"], "it had waited for a variable"
+    for name in ("web.g[1]", "web.g[0]"):
+        bench.wait(22)
+        [old] = (key for key in bench.running if not bench.plane.is_wanted(key))
+        bench.end(130, old)
+        assert (bench.starts[-1].name, bench.starts[-1].previous_id) == (name, old)
+    bench.wait(22)
+    assert history() == [*earlier, (True, "successful")]

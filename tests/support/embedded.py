@@ -85,6 +85,7 @@ class Bench(asyncio.SelectorEventLoop):
     def perform(self, held, act):
         answers = {fx.Prepare: On.PREPARED, fx.Spawn: On.SPAWNED, fx.Release: On.LAUNCHED}
         answers |= {fx.Probe: On.PROBED, fx.Sweep: On.SWEPT, fx.Remove: On.REMOVED}
+        answers |= {fx.MoveData: On.MIGRATED}
         if type(act) is fx.Release:
             self.running.add(held.id)
             self.starts.append(held.assignment)
