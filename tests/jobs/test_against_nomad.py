@@ -41,7 +41,7 @@ from support.templates import (
 
 pytestmark = pytest.mark.nomad
 
-FILES = sorted([*JOBS.glob("accepted/*.hcl"), *ROOT.glob("examples/*.nomad.hcl")])
+FILES = sorted([*JOBS.glob("accepted/*.hcl"), *ROOT.glob("examples/**/*.nomad.hcl")])
 
 
 def nomad_output(path, *options):

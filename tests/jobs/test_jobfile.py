@@ -22,7 +22,7 @@ from support.needs import ROOT
 RECORDINGS = ROOT / "tests/data/recordings"
 SCRIPT = 'change_mode = "script" change_script { command = "x" }'
 ACCEPTED = sorted(
-    {*JOBS.glob("accepted/*.hcl"), *ROOT.glob("examples/*.hcl"), *RECORDINGS.glob("*/*.hcl")}
+    {*JOBS.glob("accepted/*.hcl"), *ROOT.glob("examples/**/*.hcl"), *RECORDINGS.glob("*/*.hcl")}
 )
 
 

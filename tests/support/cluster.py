@@ -44,6 +44,10 @@ class Node:
             self.process = started.result()
         return self
 
+    def inside(self, work):
+        """Call it on the node's network. A thread that it starts stays there."""
+        return self._inside.submit(work).result()
+
     def kill(self, how=signal.SIGKILL):
         self.process.send_signal(how)
         return self.process.wait(PATIENCE)

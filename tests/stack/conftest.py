@@ -1,0 +1,3 @@
+from support.supervised import idle_node, node
+
+__all__ = ["idle_node", "node"]
