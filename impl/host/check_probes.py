@@ -20,6 +20,7 @@ class CheckOutcome(NamedTuple):
     passed: bool
     output: str
     code: int = 0
+    is_warning: bool = False  # a script's exit with 1
 
 
 async def probe(target: ResolvedCheck) -> CheckOutcome | None:
