@@ -20,7 +20,10 @@ class CheckOutcome(NamedTuple):
     passed: bool
     output: str
     code: int = 0
-    is_warning: bool = False  # a script's exit with 1
+
+
+class ScriptWarning(CheckOutcome):
+    """A failure that `ignore_warnings` excuses."""
 
 
 async def probe(target: ResolvedCheck) -> CheckOutcome | None:

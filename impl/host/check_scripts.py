@@ -13,7 +13,7 @@ from ..exec_session import ExecOutput, ExecRequest, NotRunning
 from ..prepare.errors import PrepareError, reason
 from ..prepare.layout import alloc_dir
 from ..prepare.services import script_of
-from .check_probes import DEFAULT_TIMEOUT, MAX_OUTPUT, CheckOutcome
+from .check_probes import DEFAULT_TIMEOUT, MAX_OUTPUT, CheckOutcome, ScriptWarning
 from .runs import TaskRuns, task_of
 
 _DESCRIPTORS = 4  # the command's parent and three pipes
@@ -55,8 +55,8 @@ async def _outcome(run: TaskRun, context: TaskContext, check: ServiceCheck) -> C
                 while isinstance(item := await session.read(), ExecOutput):
                     output = (output + item.data)[-MAX_OUTPUT:]
                     await asyncio.sleep(0)  # A flood must not keep the agent from its turn.
-                text = output.decode(errors="replace")
-                return CheckOutcome(item.code == 0, text, is_warning=item.code == _WARNING)
+                kind = ScriptWarning if item.code == _WARNING else CheckOutcome
+                return kind(item.code == 0, output.decode(errors="replace"))
         return CheckOutcome(False, f"the script did not end within {seconds:g}s")
     finally:
         await session.close()

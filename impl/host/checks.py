@@ -12,7 +12,7 @@ from ...model.checks import CHECK, CheckEvent, CheckWatch, Seen
 from ..ports import CheckResult
 from ..prepare.services import ResolvedCheck, ResolvedService
 from ..retries import log_failure
-from .check_probes import CheckOutcome, probe
+from .check_probes import CheckOutcome, ScriptWarning, probe
 
 SUCCESS, FAILURE = "success", "failure"
 DEFAULT_INTERVAL, MIN_INTERVAL = 10.0, 0.01
@@ -86,7 +86,7 @@ class _Checker:
             self._dissent = 0
             self._changed()
         warning = outcome.code == _TOO_MANY_REQUESTS and self.subject.provider == "consul"
-        excused = (warning or outcome.is_warning) and self._policy.ignore_warnings
+        excused = (warning or isinstance(outcome, ScriptWarning)) and self._policy.ignore_warnings
         self._see(Seen.PASSED if status == SUCCESS or excused else Seen.FAILED)
 
     def _see(self, seen: Seen) -> None:
