@@ -24,6 +24,10 @@ class Followers:
             self._of_runs[run] = TemplateFollower(context, self._data(), post, self._threads)
         return self._of_runs[run]
 
+    def unwatch(self, run: TaskRun) -> None:
+        if follower := self._of_runs.get(run):
+            follower.unwatch()
+
     async def stop(self, run: TaskRun) -> None:
         if follower := self._of_runs.pop(run, None):
             await follower.stop()

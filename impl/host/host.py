@@ -78,6 +78,8 @@ class NodeHost:
             case fx.Deregister():
                 self._registrations.cancel(_registering(held.id, act.task))
                 self._checks.deregister(held.id, act.task)
+                if act.task:
+                    self.runs.unwatch_templates(held.id, act.task)
             case fx.Remove():
                 self._directories.remove(held.id)
             case fx.MoveData() if held.assignment:

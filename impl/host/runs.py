@@ -87,6 +87,10 @@ class TaskRuns:
                 self._sweeping.add(run)
                 self.jobs.start(self._sweep(run, act.process))
 
+    def unwatch_templates(self, alloc_id: str, task: str) -> None:
+        if run := self.find(alloc_id, task):
+            self._followers.unwatch(run)
+
     def is_idle(self) -> bool:
         return not self._preparations.going and self.jobs.is_idle() and self.pacer.is_idle()
 

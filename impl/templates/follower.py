@@ -12,7 +12,9 @@ from ...formats.assignment import Assignment, NodeInfo
 from ...formats.group_spec import change_rule
 from ...formats.job import TaskBlock
 from ...formats.templates.queries import DataQuery
+from ...model.cluster import waits_when_refused
 from ...model.events import Event, EventType, Notice, On
+from ...model.specs import Role
 from ..prepare.errors import HOOK_FAILED, PrepareError
 from ..retries import LONGEST_PAUSE, log_failure, pause_after
 from ..threads import in_thread
@@ -81,6 +83,12 @@ class TemplateFollower:
         if not self._is_watching:
             self._is_watching = True
             self._start(self._watch())
+
+    def unwatch(self) -> None:
+        """A write that is under way has read its data already. `stop` still waits for it."""
+        if self._is_watching:
+            self._is_watching = False
+            self.close()
 
     def when_sent(self, signal: str) -> Callable[[], None]:
         """What to call once it has been sent. It does not answer a change that comes later."""
@@ -206,10 +214,11 @@ class TemplateFollower:
         return [draft for draft in self._drafts if not self._files.is_placed(draft.position)]
 
     def _is_refused_for_good(self) -> bool:
-        """Servers never again take the identity of an allocation that they have stopped."""
         lifecycle, answers = self._task.lifecycle, self._answers or {}
         is_refused = any(answers[q].fault for draft in self._unplaced() for q in draft.missing)
-        return is_refused and lifecycle is not None and lifecycle.hook == "poststop"
+        return is_refused and not waits_when_refused(
+            Role(lifecycle.hook) if lifecycle else Role.MAIN
+        )
 
     def _missing(self, drafts: Iterable[TemplateDraft]) -> str:
         names = {self._named(query, draft) for draft in drafts for query in draft.missing}

@@ -140,12 +140,20 @@ def test_services_come_and_go_and_a_crash_of_the_agent_changes_nothing(node, req
     until(lambda: proxy.said()[-1] == "HUP ")
 
 
+STOPS = {
+    "at once": {},
+    "slowly": {"Config": task(REPORTS.replace("'exit 0'", "'sleep 0.5; exit 0'"))["Config"]},
+    "after a shutdown_delay": {"ShutdownDelay": 500_000_000},
+}
+
+
 @pytest.mark.slow
-def test_a_task_that_reads_its_own_service_restarts_only_once(node):
+@pytest.mark.parametrize("stops", STOPS)
+def test_a_task_that_reads_its_own_service_restarts_only_once(node, stops):
     service = {"Name": "app", "Provider": "nomad", "PortLabel": "7"}
     probe = template(value_of("a"), "signal", "probe", ChangeSignal="SIGUSR1")
     put(node, "a", "1")
-    app = start(node, reporting("app", template(PORTS), probe, Services=[service]))
+    app = start(node, reporting("app", template(PORTS), probe, Services=[service], **STOPS[stops]))
     app.await_said("start ", "start 7;")
     put(node, "a", "2")
     app.await_said("start ", "start 7;", "USR1 7;")
