@@ -9,6 +9,8 @@ row = machine.row("task", "signalled", "kill_timeout")
 machine.replace(row, row.without("send_sigkill")).check().assert_holds()
 """
 
+import typing as _typing
+
 from ..formats.errors import InputError
 from ._checks import Check
 from ._figures import Figure
@@ -16,7 +18,11 @@ from ._machines import Machine, invariants
 from ._replays import Replay, replay, replay_text, report
 from ._rows import Row
 from ._runs import Run
+from ._simulations import Simulation
 from ._views import Allocation, Task
+
+if _typing.TYPE_CHECKING:
+    from ._simulator import Simulator
 
 __all__ = [
     "Allocation",
@@ -27,9 +33,24 @@ __all__ = [
     "Replay",
     "Row",
     "Run",
+    "Simulation",
+    "Simulator",
     "Task",
     "invariants",
     "replay",
     "replay_text",
     "report",
 ]
+
+
+def __getattr__(name: str) -> type:
+    """Hypothesis is slow to import, so only those who use it wait for that."""
+    if name != "Simulator":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from ._simulator import Simulator
+
+    return Simulator
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -1,6 +1,7 @@
 """The three coupled tables, to read, change, check and run."""
 
 import os
+import secrets
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from difflib import SequenceMatcher
@@ -22,6 +23,8 @@ from ._figures import Figure
 from ._monitoring import ExtraMonitors, OwnInvariant, changed_rows, named
 from ._rows import Row
 from ._runs import Run, checked
+from ._setups import OwnJob, Setup
+from ._simulations import Simulation
 
 _MOST_STATES = {"small": 100_000, "default": 2_000_000, "large": 10_000_000}
 """In one configuration. Changed rows can make the states endless."""
@@ -119,6 +122,31 @@ class Machine:
         # The small scope has no lifecycle roles and no requests, so a change can lie outside it.
         untried = list(extra.machine.untried) if scope == "small" else []
         return Check(self._real, scope, result, own, untried)
+
+    def simulate(
+        self,
+        examples: int = 300,
+        *,
+        seed: int | None = None,
+        invariants: Iterable[OwnInvariant] = (),
+        jobs: Iterable[OwnJob] | None = None,
+        faults: Iterable[str] | None = None,
+    ) -> Simulation:
+        """Make random runs, for the built-in invariants and any of your own.
+
+        `jobs` are job files, or allocations as in a scenario. Without them, Hypothesis draws some.
+        `faults` names the only ones that may happen, and each of them must.
+        """
+        if type(examples) is not int or examples < 1:
+            raise InputError("`examples` takes a whole number, 1 or more")
+        if seed is not None and type(seed) is not int:
+            raise InputError("`seed` takes a whole number")
+        from ..properties.random.simulate import simulate  # Hypothesis is slow to import.
+
+        setup = Setup(self._real, invariants, jobs, faults)
+        seed = secrets.randbits(32) if seed is None else seed
+        campaign = simulate(setup.open_world, seed=seed, examples=examples, jobs=setup.jobs)
+        return Simulation(setup, campaign)
 
     def start(self, *tasks: str | Mapping[str, Any], **group: Any) -> Run:
         """A run of no steps yet, with one allocation, `a`. A task is a name, or its settings."""

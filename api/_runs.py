@@ -12,12 +12,12 @@ from ..properties.play import play
 from ..properties.reports import story
 from ..properties.scenario import Scenario, parse_scenario, step_json
 from ..properties.spec import markdown
-from ..properties.spec.describe import describe_row, one_of
-from ..properties.steps import TURNS, Do, Step
+from ..properties.spec.describe import describe_row
 from ._figures import Figure
 from ._monitoring import WELL_FORMED, ExtraMonitors, OwnInvariant, sentence
+from ._steps import chosen_step, step_arguments
 from ._timeline import NOT_POSSIBLE, timeline
-from ._verdicts import HOLDS, VIOLATED, WithVerdict
+from ._verdicts import HOLDS, INCONCLUSIVE, VIOLATED, WithVerdict
 from ._views import Allocation, view
 
 
@@ -41,7 +41,9 @@ class Run(WithVerdict):
 
     @property
     def verdict(self) -> str:
-        return VIOLATED if self.broken else HOLDS
+        return (
+            VIOLATED if self.broken else INCONCLUSIVE if self._recording.skipped_faults else HOLDS
+        )
 
     @property
     def broken(self) -> tuple[str, ...]:
@@ -55,7 +57,7 @@ class Run(WithVerdict):
 
     def options(self) -> list[dict[str, Any]]:
         """The steps that are possible next, each as keyword arguments for `step`."""
-        return [step_json(step) | {"do": str(step.do)} for step in self._recording.options]
+        return [step_arguments(step) for step in self._recording.options]
 
     def step(
         self,
@@ -67,15 +69,8 @@ class Run(WithVerdict):
         crash_after: int | None = None,
     ) -> "Run":
         """This run and one more step. What only one of the `options` fits may be left out."""
-        kind = Do(one_of(Do, do, "step"))
-        if crash_after is not None and kind not in TURNS:
-            raise InputError(f"the agent does not act in {do!r}, so `crash_after` does not apply")
-        if kind is Do.WAIT:
-            step = Step(kind, alloc, task, value or 1)
-        else:
-            step = self._choose(Step(kind, alloc, task, value))
+        step = chosen_step(self._recording.options, do, task, value, alloc, crash_after)
         steps = [*map(step_json, self._scenario.steps), step_json(step)]
-        steps[-1]["crash_after"] = crash_after
         longer = checked(self.to_json() | {"steps": steps, "loop_from": None})
         return Run(self._machine, longer, self._own)
 
@@ -97,31 +92,13 @@ class Run(WithVerdict):
             lines += (f"      ! {one.invariant}: {one.message}" for one in told.violations)
         return "\n".join(lines)
 
-    def _choose(self, wanted: Step) -> Step:
-        possible = [step for step in self._recording.options if step.do is wanted.do]
-        if not possible:
-            kinds = ", ".join(dict.fromkeys(step.do for step in self._recording.options))
-            raise InputError(f"'{wanted.do}' is not possible now; these are: {kinds}")
-        if wanted.do is Do.EXIT:  # with any code
-            possible = [step._replace(value=wanted.value or 0) for step in possible]
-        fitting = [
-            step
-            for step in dict.fromkeys(possible)
-            if all(mine in (None, theirs) for mine, theirs in zip(wanted, step, strict=True))
-        ]
-        if len(fitting) > 1 and wanted.task is None:  # No task means the whole allocation.
-            fitting = [step for step in fitting if step.task is None] or fitting
-        if len(fitting) != 1:
-            choices = "; ".join(dict.fromkeys(map(_arguments, fitting or possible)))
-            raise InputError(f"{len(fitting)} '{wanted.do}' steps fit; choose from: {choices}")
-        return fitting[0]
-
     def _in_order(self) -> list[str]:
         return [WELL_FORMED] if self._recording.breaks(WELL_FORMED) else self._recording.broken
 
     def _title(self) -> str:
         if not (names := [self._about] if self._about else self._in_order()):
-            return "Every invariant holds in this run."
+            skipped = "; ".join(self._recording.skipped_faults)
+            return f"Inconclusive: {skipped}." if skipped else "Every invariant holds in this run."
         first, *later = names
         said = f"{first} is broken.", sentence(first, self._own), story.describe_later(later)
         return " ".join(filter(None, said))
@@ -174,10 +151,6 @@ def checked(scenario: Mapping[str, Any]) -> Scenario:
     except (TypeError, ValueError) as error:
         raise InputError(f"this run is not a scenario: {error}") from error
     return parse_scenario(data, "this run")
-
-
-def _arguments(step: Step) -> str:
-    return ", ".join(f"{key}={value!r}" for key, value in list(step_json(step).items())[1:])
 
 
 def _standing(allocation: Allocation) -> str:

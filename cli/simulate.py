@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import random
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
@@ -16,9 +17,10 @@ from ..model.invariants import Invariant
 from ..properties.defects import DEFECTS
 from ..properties.play import play
 from ..properties.random.jobs import CONTAINERS, EVERYTHING, PROCESSES, PROCESSES_WITH_DATA, Mix
-from ..properties.random.simulate import STEPS_A_RUN, Campaign, simulate
-from ..properties.reports.recorder import Recording
-from ..properties.scenario import load_scenario
+from ..properties.random.simulate import STEPS_A_RUN, Campaign, shrunk, simulate
+from ..properties.random.soak import RUNS_A_SEED, soak
+from ..properties.reports.recorder import Recording, untested
+from ..properties.scenario import Scenario, load_scenario
 from ..properties.steps import FAULT_NAMES
 from ..properties.worlds.protocol import OpenWorld
 from ..properties.worlds.simulated.world import simulated
@@ -76,13 +78,25 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--seed", type=int, metavar="N", help="default: a random one, printed")
     defaults = ", ".join(f"{effort.examples} for {name}" for name, effort in _EFFORTS.items())
-    parser.add_argument(
+    how_much = parser.add_mutually_exclusive_group()
+    how_much.add_argument(
         "--examples", type=positive, metavar="N", help=f"runs (default: {defaults})"
+    )
+    how_much.add_argument(
+        "--time-limit", type=positive, metavar="SECONDS", help="make runs for this long instead"
+    )
+    parser.add_argument(
+        "--jobs",
+        type=positive,
+        metavar="N",
+        help="processes for --time-limit (default: one for each core, or 1 on a real kernel)",
     )
     parser.add_argument("--scenario", type=Path, metavar="FILE", help="run this one scenario")
 
 
 def run(args: argparse.Namespace) -> int:
+    if args.jobs and not args.time_limit:
+        raise InputError("--jobs is for --time-limit: the runs of one seed follow from each other")
     target = _nomad(args) if args.subject == "nomad" else _allocward(args)
     return _run_scenario(args, target) if args.scenario else _run_campaign(args, target)
 
@@ -126,59 +140,88 @@ def _nomad(args: argparse.Namespace) -> _Target:
 
 def _run_scenario(args: argparse.Namespace, target: _Target) -> int:
     result = play(load_scenario(args.scenario), target.open_world)
-    broken = result.broken
+    broken, doubts = result.broken, result.doubts
     skipped = [n for n, step_result in enumerate(result.step_results, 1) if not step_result.taken]
     taken = len(result.scenario.steps) - len(skipped)
     if args.json:
         violations = [stories.violation_json(name, result, args.scenario) for name in broken]
         counts = _counts(taken, result.faults, result.hazards, target)
-        print(json.dumps(counts | {"skipped": skipped, "violations": violations}))
-        return exits.VIOLATED if broken else exits.HOLDS
+        print(json.dumps(counts | {"skipped": skipped, "doubts": doubts, "violations": violations}))
+        return _exit_status(broken, doubts)
     console = Terminal(highlight=False)
-    if broken:
-        put(console, f"Violated: {', '.join(broken)}.", style="bold red")
-    else:
-        put(console, f"All invariants hold over {taken} steps.", style="bold green")
+    _show_verdict(console, broken, doubts, "" if broken or doubts else f" over {taken} steps")
     stories.show_story(console, result, next(iter(broken), None))
     if skipped:
         put(console, f"Not possible here, and passed over: step {', '.join(map(str, skipped))}.")
-    _show_notes(console, target)
-    return exits.VIOLATED if broken else exits.HOLDS
+    _show_gaps(console, target, result.hazards)
+    return _exit_status(broken, doubts)
 
 
-def _search(target: _Target, seed: int, examples: int) -> Campaign:
-    shrink_runs = target.effort.shrink_runs
-    with progress("simulating") as say:
-        campaign = simulate(
+def _search(args: argparse.Namespace, target: _Target, seed: int) -> Campaign:
+    effort = target.effort
+
+    def runs(seed: int, deadline: float | None, on_run: Callable[[Campaign], None]) -> Campaign:
+        return simulate(
             target.open_world,
             seed=seed,
-            examples=examples,
-            steps=target.effort.steps,
-            each_new=target.effort.each_new,
-            mixes=target.effort.mixes,
-            shrink_runs=0 if target.shorten else shrink_runs,
-            on_run=lambda so_far: say(f"run {so_far.runs} of {examples}, {so_far.steps:,} steps"),
+            examples=RUNS_A_SEED if deadline else examples,
+            steps=effort.steps,
+            each_new=effort.each_new,
+            mixes=effort.mixes,
+            shrink_runs=None,
+            deadline=deadline,
+            on_run=on_run,
         )
-        for name, found in campaign.counterexamples.items():
-            if target.shorten:
-                say(f"shortening the scenario for {name}")
-                shorter = target.shorten(found, name, target.open_world, shrink_runs)
-                campaign.counterexamples[name] = shorter
+
+    examples = args.examples or effort.examples
+    with progress("simulating") as say:
+        if args.time_limit:
+            jobs = args.jobs or (1 if effort.each_new else os.cpu_count() or 1)
+            campaign = soak(
+                runs, seed, args.time_limit, jobs, lambda _, n, s: say(f"{n:,} runs, {s:,} steps")
+            )
+        else:
+            campaign = runs(
+                seed, None, lambda c: say(f"run {c.runs} of {examples}, {c.steps:,} steps")
+            )
+        for name, scenario in campaign.failures.items():
+            say(f"shortening the scenario for {name}")
+            campaign.counterexamples[name] = _shortest(scenario, name, target)
     return campaign
+
+
+def _shortest(scenario: Scenario, invariant: str, target: _Target) -> Recording:
+    open_world, tries = target.open_world, target.effort.shrink_runs
+    if target.shorten:
+        return target.shorten(play(scenario, open_world), invariant, open_world, tries)
+    return shrunk(scenario, invariant, open_world, tries)
 
 
 def _run_campaign(args: argparse.Namespace, target: _Target) -> int:
     seed = random.randrange(1 << 32) if args.seed is None else args.seed
-    campaign = _search(target, seed, args.examples or target.effort.examples)
+    campaign = _search(args, target, seed)
     subject = "nomad" if args.subject == "nomad" else args.defect or "sound"
     found = stories.Counterexamples(campaign.counterexamples, args.save_dir, subject)
     if args.json:
         counts = _counts(campaign.steps, campaign.faults, campaign.hazards, target)
-        more = {"seed": seed, "runs": campaign.runs, "violations": found.to_json()}
-        print(json.dumps(counts | more))
+        more = {"seed": seed, "runs": campaign.runs, "doubts": campaign.doubts}
+        print(json.dumps(counts | more | {"violations": found.to_json()}))
     else:
         _show_campaign(args, target, campaign, found)
-    return exits.VIOLATED if campaign.failures else exits.HOLDS
+    return _exit_status(campaign.failures, campaign.doubts)
+
+
+def _exit_status(broken: Collection[str], doubts: Sequence[str]) -> int:
+    return exits.VIOLATED if broken else exits.INCONCLUSIVE if doubts else exits.HOLDS
+
+
+def _show_verdict(console: Console, broken: Collection[str], doubts: list[str], size: str) -> None:
+    if broken:
+        put(console, f"Violated: {', '.join(broken)}{size}.", style="bold red")
+    elif doubts:
+        put(console, f"Inconclusive: {'; '.join(doubts)}{size}.", style="bold yellow")
+    else:
+        put(console, f"All invariants hold{size}.", style="bold green")
 
 
 def _counts(
@@ -188,11 +231,14 @@ def _counts(
         "steps": steps,
         "faults": {name: faults[name] for name in FAULT_NAMES},
         "hazards": {str(invariant): hazards[invariant] for invariant in target.monitored},
+        "untested": untested(hazards, target.monitored),
         "notes": list(target.notes),
     }
 
 
-def _show_notes(console: Console, target: _Target) -> None:
+def _show_gaps(console: Console, target: _Target, hazards: Counter[str]) -> None:
+    if names := untested(hazards, target.monitored):
+        put(console, f"Not put to the test: {', '.join(names)}.", style="yellow")
     for note in target.notes:
         put(console, f"Note: {note}.", style="yellow")
 
@@ -201,11 +247,9 @@ def _show_campaign(
     args: argparse.Namespace, target: _Target, campaign: Campaign, found: stories.Counterexamples
 ) -> None:
     console = Terminal(highlight=False)
-    size = f"{campaign.runs:,} runs, {campaign.steps:,} steps, seed {campaign.seed}"
-    if found.runs:
-        put(console, f"Violated: {', '.join(found.runs)} ({size}).", style="bold red")
-    else:
-        put(console, f"All invariants hold ({size}).", style="bold green")
+    seeds = f"seeds from {campaign.seed}" if args.time_limit else f"seed {campaign.seed}"
+    size = f" ({campaign.runs:,} runs, {campaign.steps:,} steps, {seeds})"
+    _show_verdict(console, found.runs, campaign.doubts, size)
     put(console, "\nFaults fired", style="bold")
     put(console, ", ".join(f"{name} {campaign.faults[name]:,}" for name in FAULT_NAMES))
     put(console, "\nHazards reached", style="bold")
@@ -215,7 +259,7 @@ def _show_campaign(
         reached = f"{campaign.hazards[invariant]:,}"
         hazards.add_row(reached, str(invariant), invariant.definition.hazard)
     put(console, hazards)
-    _show_notes(console, target)
+    _show_gaps(console, target, campaign.hazards)
     found.show(console, args.defect, _world_flags(args))
 
 

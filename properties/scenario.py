@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
@@ -14,6 +14,11 @@ from .steps import NODE_WIDE, SETTINGS, Do, Placement, Step
 FORMAT_VERSION = 2
 """A scenario that needs nothing new is still saved as version 1, which older releases read."""
 MAX_BYTES = 1 << 20
+MAX_NAME, MAX_ATTEMPTS = 40, 100
+
+_KillSignal = Literal["SIGINT", "SIGQUIT", "SIGKILL", "SIGTERM"]
+_ChangeSignal = Literal["SIGUSR1", "SIGUSR2"]  # No stop and no operator sends these.
+KILL_SIGNALS, CHANGE_SIGNALS = get_args(_KillSignal), get_args(_ChangeSignal)
 
 _SINCE_VERSION_2 = frozenset(
     (
@@ -40,7 +45,7 @@ class Scenario(NamedTuple):
 
     def to_json(self) -> str:
         """One allocation or step a line, without defaults, so that it reads and diffs well."""
-        allocations = [_placement_json(placement) for placement in self.placements]
+        allocations = [placement_json(placement) for placement in self.placements]
         blocks = [*allocations, *(task for each in allocations for task in each["tasks"])]
         used = {key for block in blocks for key in block} | {step.do for step in self.steps}
         version = 2 if used & _SINCE_VERSION_2 else 1
@@ -93,7 +98,7 @@ def _lines(key: str, items: list[dict[str, Any]]) -> str:
     return f'"{key}": [' + ",".join(f"\n    {json.dumps(item)}" for item in items) + "\n  ]"
 
 
-def _placement_json(placement: Placement) -> dict[str, Any]:
+def placement_json(placement: Placement) -> dict[str, Any]:
     group, ports = placement.group, dict(placement.ports)
     tasks = [
         task._asdict()
@@ -115,7 +120,7 @@ class _Part(BaseModel):
 
 
 class _Restart(_Part):
-    attempts: Annotated[int, Field(ge=0, le=100)] = 2
+    attempts: Annotated[int, Field(ge=0, le=MAX_ATTEMPTS)] = 2
     interval: _Positive = 1800
     delay: _Seconds = 15
     mode: Mode = Mode.FAIL
@@ -123,7 +128,7 @@ class _Restart(_Part):
 
 class _Template(_Part):
     mode: ChangeMode
-    signal: Literal["", "SIGUSR1", "SIGUSR2"] = ""  # No stop and no operator sends these.
+    signal: Literal[""] | _ChangeSignal = ""
     splay: _Seconds = 5
 
     @model_validator(mode="after")
@@ -140,7 +145,7 @@ class _Task(_Part):
     leader: bool = False
     batch: bool = False
     restart: _Restart = _Restart()
-    kill_signal: Literal["SIGINT", "SIGQUIT", "SIGKILL", "SIGTERM"] = "SIGINT"
+    kill_signal: _KillSignal = "SIGINT"
     kill_timeout: _Positive = 5
     shutdown_delay: _Seconds = 0
     has_artifacts: bool = False

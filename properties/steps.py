@@ -136,6 +136,12 @@ FAULTS = {
 }
 FAULT_NAMES = tuple(dict.fromkeys(FAULTS.values()))
 
+
+def faults_in(step: Step) -> list[str]:
+    kinds = (step.do, *[Do.CRASH_AGENT] * (step.crash_after is not None))
+    return [FAULTS[do] for do in kinds if do in FAULTS]
+
+
 MENDS = (Do.START_AGENT, Do.FREE_DISK, Do.SERVERS_BACK, Do.ENGINE_BACK, Do.DATA_BACK)
 
 PROGRESS = (*MENDS, Do.FIRE, Do.SYNC, Do.DELIVER, Do.DIE, Do.WAIT)

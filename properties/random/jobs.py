@@ -85,3 +85,7 @@ def placements(draw: st.DrawFn, mixes: Sequence[Mix]) -> tuple[Placement, ...]:
         previous = made[-1].id if replaces else None
         made.append(Placement(alloc_id, group, ports, previous))
     return tuple(made)
+
+
+Jobs = st.SearchStrategy[tuple[Placement, ...]]
+ANY_JOBS: Jobs = placements(EVERYTHING)

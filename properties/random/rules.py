@@ -13,7 +13,7 @@ from ..play import SETTLE, TICK, settling_phase
 from ..scenario import Scenario
 from ..steps import MENDS, SETTINGS, TURNS, Do, Placement, Step
 from ..worlds.protocol import OpenWorld, World
-from .jobs import EVERYTHING, Mix, placements
+from .jobs import ANY_JOBS, Jobs
 
 PID_POOL = 4
 
@@ -31,7 +31,8 @@ _WITHIN_A_SPLAY = (
     (Do.WAIT,),
     (Do.CHANGE_DATA, Do.RESTART, Do.STOP, Do.CRASH_AGENT, Do.ENGINE_AWAY),
 )
-_JOBS = st.runner().flatmap(lambda rules: placements(rules.mixes))
+_JOBS = st.runner().flatmap(lambda rules: rules._jobs)
+_DICE = st.runner().flatmap(lambda rules: rules._any_dice)
 _REUSES = (Do.REUSE_PID, Do.REUSE_ADDRESS, Do.START_CONTAINER, Do.REMOVE_CONTAINER)
 # A busy machine hands out numbers again all the time, above all just after a boot.
 _MEANWHILE = (MENDS, _REUSES)
@@ -39,7 +40,7 @@ _MEANWHILE = (MENDS, _REUSES)
 
 def _rule_for(name: str, *kinds: Do) -> Callable[["Rules"], None]:
     def take_one(self: "Rules") -> None:
-        self.choose(kinds)
+        self._choose(kinds)
 
     take_one.__name__ = name
     return rule()(take_one)
@@ -55,31 +56,31 @@ def _first_start_faults(placement: Placement) -> tuple[Do, ...]:
 class Rules(RuleBasedStateMachine):
     """One run. `report` is given its scenario and its world, once it has settled."""
 
-    world: World
+    _world: World
+    # Hypothesis draws the jobs, the rules and a seed. A draw for each rule's small choices would
+    # cost as much as the step, and scenarios are shrunk without it anyway.
+    _any_dice = st.integers(0, 1 << 32).map(random.Random)
 
     def __init__(
         self,
         open_world: OpenWorld,
         report: Callable[[Scenario, World], None],
-        mixes: Sequence[Mix] = EVERYTHING,
+        jobs: Jobs = ANY_JOBS,
     ) -> None:
         super().__init__()
-        self.mixes = mixes
+        self._jobs = jobs
         self._open_world, self._report = open_world, report
         self._placements: tuple[Placement, ...] = ()
         self._steps: list[Step] = []
         self._start_fault: Sequence[Do] = ()
-        # Hypothesis draws the jobs, the rules and this seed. A draw for each rule's small choices
-        # would cost as much as the step, and scenarios are shrunk without it anyway.
         self._dice = random.Random()
         self._cuts_turns_short = False
 
-    @initialize(placed=_JOBS, running=st.integers(0, 3), seed=st.integers(0, 1 << 32))
-    def begin(self, placed: tuple[Placement, ...], running: int, seed: int) -> None:
+    @initialize(placed=_JOBS, running=st.integers(0, 3), dice=_DICE)
+    def begin(self, placed: tuple[Placement, ...], running: int, dice: random.Random) -> None:
         """Most runs begin with tasks running, since most faults need some."""
-        self.world = self._open_world(placed, None)
-        self._placements = placed
-        self._dice.seed(seed)
+        self._world = self._open_world(placed, None)
+        self._placements, self._dice = placed, dice
         # A new agent gets over a hang, so some runs must do without.
         self._cuts_turns_short = self._dice.random() < 0.6
         for do in SETTINGS:
@@ -139,9 +140,9 @@ class Rules(RuleBasedStateMachine):
         if changes := self._options((Do.CHANGE_DATA,)):
             self._take(self._dice.choice(changes))
             self._take(SETTLE)
-        self.choose(self._dice.choice(_WITHIN_A_SPLAY))
+        self._choose(self._dice.choice(_WITHIN_A_SPLAY))
 
-    def choose(self, kinds: Sequence[Do]) -> None:
+    def _choose(self, kinds: Sequence[Do]) -> None:
         """Take one of the possible steps. If there is none, life goes on in some other way."""
         choice = self._dice.randrange(_CHOICES)
         sequel = self._dice.randrange(_SEQUELS if self._cuts_turns_short else _SEQUELS - 2)
@@ -175,16 +176,16 @@ class Rules(RuleBasedStateMachine):
         if not self._placements:
             return
         try:
-            self.world.violations += sorted(
-                settling_phase(self.world, self._placements, self.world.take)
+            self._world.violations += sorted(
+                settling_phase(self._world, self._placements, self._world.take)
             )
         finally:
-            self.world.close()
-        self._report(Scenario(self._placements, tuple(self._steps)), self.world)
+            self._world.close()
+        self._report(Scenario(self._placements, tuple(self._steps)), self._world)
 
     def _options(self, kinds: Sequence[Do]) -> list[Step]:
-        return [step for do in kinds for step in self.world.options(do)]
+        return [step for do in kinds for step in self._world.options(do)]
 
     def _take(self, step: Step) -> None:
-        if self.world.take(step):
+        if self._world.take(step):
             self._steps.append(step)

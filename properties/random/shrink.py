@@ -13,7 +13,14 @@ from ..steps import Placement
 MAIN_NAMES = ("web", "worker")
 
 
-def shrink(scenario: Scenario, fails: Callable[[Scenario], bool], max_runs: int = 3000) -> Scenario:
+def shrink(
+    scenario: Scenario,
+    fails: Callable[[Scenario], bool],
+    max_runs: int = 3000,
+    *,
+    keep_jobs: bool = False,
+) -> Scenario:
+    """With `keep_jobs`, only steps and whole allocations go, so that a user knows what is left."""
     tried = {scenario}
 
     def first_to_fail(candidates: Iterator[Scenario]) -> Scenario | None:
@@ -27,7 +34,7 @@ def shrink(scenario: Scenario, fails: Callable[[Scenario], bool], max_runs: int 
     before = None
     while scenario != before:
         before = scenario
-        for simplify in _SIMPLIFICATIONS:
+        for simplify in (*_OF_STEPS, *(() if keep_jobs else _OF_JOBS)):
             while smaller := first_to_fail(simplify(scenario)):
                 scenario = smaller
     return scenario
@@ -78,9 +85,11 @@ def _plainer_placements(placement: Placement) -> Iterator[Placement]:
             theirs = (*tasks[:at], plainer, *tasks[at + 1 :])
             yield placement._replace(group=group._replace(tasks=theirs))
     yield placement._replace(group=group._replace(stop_after_disconnect=None))
-    yield placement._replace(
-        group=GroupSpec(tasks, group.shutdown_delay, group.stop_after_disconnect)
+    yield placement._replace(group=group._replace(is_sticky=False))
+    no_network = GroupSpec(
+        tasks, group.shutdown_delay, group.stop_after_disconnect, is_sticky=group.is_sticky
     )
+    yield placement._replace(group=no_network)
     yield placement._replace(group=group._replace(shutdown_delay=0))
     yield placement._replace(ports=())
     yield placement._replace(previous=None)
@@ -92,6 +101,7 @@ def _plainer_tasks(task: TaskSpec) -> Iterator[TaskSpec]:
     yield task._replace(leader=False)
     yield task._replace(batch=False)
     yield task._replace(in_container=False, prepare_timeout=0)
+    yield task._replace(templates=task.templates[:-1])
     yield task._replace(shutdown_delay=0)
     yield task._replace(kill_signal=plain.kill_signal)
     yield task._replace(restart=task.restart._replace(attempts=0, mode=plain.restart.mode))
@@ -116,10 +126,5 @@ def _plainer_names(scenario: Scenario) -> Iterator[Scenario]:
     yield Scenario((Placement("a", group, ports),), steps)
 
 
-_SIMPLIFICATIONS = (
-    _fewer_allocations,
-    _fewer_steps,
-    _plainer_steps,
-    _plainer_groups,
-    _plainer_names,
-)
+_OF_STEPS = (_fewer_allocations, _fewer_steps, _plainer_steps)
+_OF_JOBS = (_plainer_groups, _plainer_names)

@@ -1,25 +1,30 @@
 """Random runs in a world, with a shrunk scenario for each invariant that breaks."""
 
 import sys
+import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
 import hypothesis
+from hypothesis import strategies as st
 from hypothesis.stateful import run_state_machine_as_test
 
+from ...model.invariants.facts import Fact, Started
 from ...model.invariants.monitors import Violation
 from ..play import play
 from ..reports.recorder import Recording
 from ..scenario import Scenario
 from ..steps import Do, Placement, Step
 from ..worlds.protocol import Listener, OpenWorld, World
-from .jobs import EVERYTHING, Mix
+from .jobs import EVERYTHING, Mix, placements
 from .rules import Rules
+from .seeds import without_constants_from_source
 from .shrink import shrink
 
 STEPS_A_RUN = 50
+SHRINK_RUNS = 3000
 _MOST_REPEATS = 50
 
 
@@ -32,6 +37,22 @@ class Campaign:
     hazards: Counter[str] = field(default_factory=Counter)
     failures: dict[str, Scenario] = field(default_factory=dict)  # by invariant, as found
     counterexamples: dict[str, Recording] = field(default_factory=dict)  # those, shrunk
+    has_started_a_task: bool = False
+    cut_short: str | None = None  # why, if it did not come to the end that was asked for
+
+    @property
+    def doubts(self) -> list[str]:
+        """Why it is no pass, even if nothing is broken."""
+        nothing_ran = [] if self.has_started_a_task else ["no task was ever started"]
+        return [*filter(None, [self.cut_short]), *nothing_ran]
+
+    def add(self, other: "Campaign") -> None:
+        self.runs += other.runs
+        self.steps += other.steps
+        self.faults += other.faults
+        self.hazards += other.hazards
+        self.failures = other.failures | self.failures
+        self.has_started_a_task |= other.has_started_a_task
 
 
 class _Enough(BaseException):
@@ -84,12 +105,15 @@ def simulate(
     examples: int,
     steps: int = STEPS_A_RUN,
     until: str | None = None,
-    shrink_runs: int = 3000,
+    shrink_runs: int | None = SHRINK_RUNS,  # None: the failures are left as they were found
     each_new: bool = False,
     mixes: Sequence[Mix] = EVERYTHING,
+    jobs: Sequence[Placement] = (),
+    deadline: float | None = None,
     on_run: Callable[[Campaign], None] | None = None,
 ) -> Campaign:
-    """Make `examples` runs, or stop sooner once the invariant `until` is broken.
+    """Make `examples` runs, or stop sooner once the invariant `until` is broken, or the steady
+    clock shows `deadline`. Each run has the `jobs`, or else some that are drawn from the `mixes`.
 
     A run goes on past a violation, and so does the search: one defect can break several invariants.
     Most of Hypothesis's runs are small changes to the one before. Where a run is costly, `each_new`
@@ -106,10 +130,18 @@ def simulate(
             campaign.failures.setdefault(violation.invariant, scenario)
         if on_run:
             on_run(campaign)
-        if until in campaign.failures or campaign.runs >= examples:
+        is_late = deadline is not None and time.monotonic() >= deadline
+        if until in campaign.failures or campaign.runs >= examples or is_late:
             raise _Enough
 
-    new_jobs = _NewJobsOnly(open_world, report)
+    def note_start(alloc: str, fact: Fact) -> None:
+        campaign.has_started_a_task |= isinstance(fact, Started)
+
+    def open_watched(placed: Sequence[Placement], _: Listener | None) -> World:
+        return open_world(placed, None if campaign.has_started_a_task else note_start)
+
+    new_jobs = _NewJobsOnly(open_watched, report)
+    drawn = st.just(tuple(jobs)) if jobs else placements(mixes)
     settings = hypothesis.settings(
         max_examples=examples * (_MOST_REPEATS if each_new else 1),
         stateful_step_count=steps,
@@ -124,20 +156,22 @@ def simulate(
     @hypothesis.seed(seed)
     def new_run() -> Rules:
         if each_new:
-            return Rules(new_jobs.open, new_jobs.report, mixes)
-        return Rules(open_world, report, mixes)
+            return Rules(new_jobs.open, new_jobs.report, drawn)
+        return Rules(open_watched, report, drawn)
 
-    with suppress(_Enough):
+    with suppress(_Enough), without_constants_from_source():
         run_state_machine_as_test(new_run, settings=settings)  # type: ignore[arg-type]
     for invariant, scenario in campaign.failures.items():
-        if until in (None, invariant):
-            campaign.counterexamples[invariant] = _shrunk(
-                scenario, invariant, open_world, shrink_runs
+        if shrink_runs is not None and until in (None, invariant):
+            campaign.counterexamples[invariant] = shrunk(
+                scenario, invariant, open_world, shrink_runs, keep_jobs=bool(jobs)
             )
     return campaign
 
 
-def _shrunk(scenario: Scenario, invariant: str, open_world: OpenWorld, runs: int) -> Recording:
+def shrunk(
+    scenario: Scenario, invariant: str, open_world: OpenWorld, runs: int, *, keep_jobs: bool = False
+) -> Recording:
     """A failure on a real kernel may not come again. It is still a failure."""
     failing: dict[Scenario, Recording] = {}
 
@@ -147,5 +181,5 @@ def _shrunk(scenario: Scenario, invariant: str, open_world: OpenWorld, runs: int
             failing[candidate] = result
         return candidate in failing
 
-    smallest = shrink(scenario, fails, runs)
+    smallest = shrink(scenario, fails, runs, keep_jobs=keep_jobs)
     return failing.get(smallest) or play(smallest, open_world)

@@ -1,19 +1,20 @@
 """The one recorder of runs. Stories, timelines and the tests' pastes are views of its recording."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from ...impl.ports import Held
 from ...model.effects import Effect
 from ...model.events import Event
-from ...model.invariants.facts import Fact
+from ...model.invariants import Invariant
+from ...model.invariants.facts import Fact, Started
 from ...model.invariants.monitors import Violation
 from ...model.machine import Machine
 from ...model.states import Entry
 from ...model.table import Row
 from ..scenario import Scenario
-from ..steps import Placement, Step
+from ..steps import Placement, Step, faults_in
 from ..worlds.protocol import OpenWorld, World
 from ..worlds.simulated.state import Case, WorldState
 from ..worlds.simulated.world import SimulatedWorld
@@ -56,8 +57,30 @@ class Recording(NamedTuple):
         """The invariants, in the order in which they broke."""
         return list(dict.fromkeys(str(violation.invariant) for violation in self.violations))
 
+    @property
+    def skipped_faults(self) -> list[str]:
+        return [
+            f"the fault of step {number} ({', '.join(faults_in(result.step))}) could not happen"
+            for number, result in enumerate(self.step_results, 1)
+            if result.step and not result.taken and faults_in(result.step)
+        ]
+
+    @property
+    def doubts(self) -> list[str]:
+        """Why it is no pass, even if nothing is broken."""
+        facts = (fact for result in self.in_detail for _, fact in result.facts)
+        is_idle = not self.hazards.total() and not any(isinstance(each, Started) for each in facts)
+        return self.skipped_faults + ["no task was started, and no hazard was reached"] * is_idle
+
     def breaks(self, invariant: str) -> bool:
         return invariant in self.broken
+
+
+def untested(
+    hazards: Counter[str], monitored: Collection[Invariant] = tuple(Invariant)
+) -> list[str]:
+    """The invariants that were not judged, or never came to where they could have been broken."""
+    return [str(each) for each in Invariant if each not in monitored or not hazards[each]]
 
 
 class Recorder:

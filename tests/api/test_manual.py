@@ -10,7 +10,7 @@ PAGE = (ROOT / "docs/api.md").read_text()
 
 
 def test_the_public_names_are_those_of_all():
-    assert {name for name in vars(api) if not name.startswith("_")} == set(api.__all__)
+    assert {name for name in dir(api) if not name.startswith("_")} == set(api.__all__)
 
 
 @pytest.mark.parametrize("name", api.__all__)
@@ -18,6 +18,8 @@ def test_each_public_name_and_member_is_in_the_manual(name):
     thing = getattr(api, name)
     assert thing.__doc__
     members = [] if name == "InputError" else [one for one in dir(thing) if one[0] != "_"]
+    if name == "Simulator":  # It inherits its rules, and all that is Hypothesis's.
+        members = [one for one in members if one in vars(thing) and one != "TestCase"]
     if dataclasses.is_dataclass(thing):
         members += (field.name for field in dataclasses.fields(thing))
     for word in (name, *members):
@@ -32,6 +34,7 @@ def test_the_examples_run(tmp_path, monkeypatch):
     for example in re.findall(r"(?s)```python\n(.*?)```", PAGE):
         exec(example, names)
     tests = [test for name, test in names.items() if name.startswith("test_")]
-    assert len(tests) == 3
+    assert len(tests) == 4
     for test in tests:
         test()
+    names["TestOurs"]().runTest()

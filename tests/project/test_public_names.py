@@ -63,7 +63,8 @@ def python_names():
         for member, value in inspect.getmembers(thing):
             if isinstance(value, property):
                 yield f"{name}.{member}"
-            elif inspect.isfunction(value) and member[0] != "_":
+            # A Simulator's rules follow the faults, and the rest of its base class is Hypothesis's.
+            elif inspect.isfunction(value) and member[0] != "_" and ".api." in value.__module__:
                 yield from parameters(f"{name}.{member}", value)
 
 

@@ -1,0 +1,88 @@
+"""What a user's simulation is made of: its machine, invariants, jobs and faults."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from pydantic import ValidationError
+
+from ..formats.errors import InputError
+from ..model.invariants.monitors import REMEMBERED
+from ..model.machine import Machine
+from ..properties.random.only_faults import with_only
+from ..properties.scenario import FORMAT_VERSION, Scenario, placement_json
+from ..properties.spec.describe import one_of
+from ..properties.steps import FAULT_NAMES, Placement
+from ..properties.worlds.protocol import Listener, OpenWorld
+from ..properties.worlds.simulated.world import SimulatedWorld
+from ._monitoring import ExtraMonitors, OwnInvariant, changed_rows, named
+from ._runs import Run, checked
+
+OwnJob = str | os.PathLike[str] | Mapping[str, Any]
+
+
+class Setup:
+    def __init__(
+        self,
+        machine: Machine,
+        invariants: Iterable[OwnInvariant],
+        jobs: Iterable[OwnJob] | None,
+        faults: Iterable[str] | None,
+    ) -> None:
+        self.machine, self.own = machine, named(invariants)
+        self.jobs = () if jobs is None else _placements(_listed(jobs, "jobs"))
+        self.faults = None if faults is None else _fault_names(_listed(faults, "faults"))
+        self.latest: SimulatedWorld | None = None
+        self._extra = ExtraMonitors(machine, self.own)
+        # A step that no row decides must be noted each time, so changed rows are not remembered.
+        is_sound = not changed_rows(machine)
+        self._step = machine.remembering(REMEMBERED) if is_sound else self._extra.machine.step
+        self.untried = self._extra.machine.untried
+        """The changes to the rows that have made no difference to any step yet."""
+        self.untried.update(changed_rows(machine))
+
+    @property
+    def open_world(self) -> OpenWorld:
+        return self._open if self.faults is None else with_only(self.faults, self._open)
+
+    def run_of(self, scenario: Scenario, about: str | None = None) -> Run:
+        return Run(self.machine, scenario, self.own, about)
+
+    def _open(self, placements: Sequence[Placement], listener: Listener | None) -> SimulatedWorld:
+        self.latest = SimulatedWorld(placements, listener, self._step)
+        self._extra.attach(self.latest.state)
+        return self.latest
+
+
+def _listed(given: Iterable[Any], name: str) -> list[Any]:
+    if isinstance(given, str | Mapping) or not isinstance(given, Iterable):
+        raise InputError(f"`{name}` takes a list")
+    return list(given)
+
+
+def _fault_names(names: list[str]) -> list[str]:
+    return [one_of(FAULT_NAMES, name, "fault") for name in names]
+
+
+def _placements(jobs: list[OwnJob]) -> tuple[Placement, ...]:
+    allocations: list[Mapping[str, Any]] = []
+    for job in jobs:
+        if isinstance(job, Mapping):
+            allocations.append(job)
+        elif isinstance(job, str | os.PathLike):
+            allocations += _of_file(os.fspath(job))
+        else:
+            raise InputError("a job is the path of a job file, or the dict of an allocation")
+    return checked({"version": FORMAT_VERSION, "allocations": allocations, "steps": []}).placements
+
+
+def _of_file(path: str) -> list[dict[str, Any]]:
+    from ..formats.jobfile import load_job
+    from ..properties.job_placements import placements_of
+
+    try:
+        return list(map(placement_json, placements_of(load_job(path, environ=os.environ).job)))
+    except ValidationError as error:
+        first = error.errors()[0]
+        where = ".".join(map(str, first["loc"]))
+        raise InputError(f"{path} is too large to simulate: {where}: {first['msg']}") from None

@@ -1,0 +1,74 @@
+"""A real job as the allocations of a scenario: its shape, with its times cut down to seconds."""
+
+import re
+
+from ..formats.errors import InputError
+from ..formats.group_spec import group_spec
+from ..formats.job import Job
+from ..model.specs import ChangeRule, GroupSpec, RestartPolicy, TaskSpec
+from .scenario import CHANGE_SIGNALS, KILL_SIGNALS, MAX_ATTEMPTS, MAX_NAME
+from .steps import Placement
+
+
+def placements_of(job: Job) -> list[Placement]:
+    """One for each group, whatever its count. A sticky group gets a replacement too."""
+    placements = []
+    for group in job.groups:
+        first = Placement(_name(group.name), _shortened(group_spec(job, group)))
+        placements.append(first)
+        if first.group.is_sticky:
+            placements.append(first._replace(id=f"{first.id[: MAX_NAME - 2]}-2", previous=first.id))
+    return placements
+
+
+def _name(name: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_-]", "-", name).lstrip("-_")[:MAX_NAME] or "unnamed"
+
+
+def _shortened(group: GroupSpec) -> GroupSpec:
+    """The shortest time becomes 1 s, the next 2 s, and so on. Their order is all that is kept."""
+    times = {0, group.shutdown_delay, group.stop_after_disconnect or 0}
+    times.add(group.setup_timeout * group.has_network)
+    for task in group.tasks:
+        times |= {task.kill_timeout, task.shutdown_delay, task.prepare_timeout, task.restart.delay}
+        times |= {rule.splay for rule in task.templates}
+    seconds = {time: rank for rank, time in enumerate(sorted(times))}
+    cut_off = group.stop_after_disconnect
+    return group._replace(
+        tasks=tuple(_shortened_task(task, seconds) for task in group.tasks),
+        shutdown_delay=seconds[group.shutdown_delay],
+        stop_after_disconnect=None if cut_off is None else max(1, seconds[cut_off]),
+        setup_timeout=seconds[group.setup_timeout] if group.has_network else group.setup_timeout,
+    )
+
+
+def _shortened_task(task: TaskSpec, seconds: dict[float, int]) -> TaskSpec:
+    return task._replace(
+        name=_name(task.name),
+        restart=_shortened_policy(task.restart, seconds[task.restart.delay]),
+        kill_signal=task.kill_signal if task.kill_signal in KILL_SIGNALS else "SIGTERM",
+        kill_timeout=max(1, seconds[task.kill_timeout]),
+        shutdown_delay=seconds[task.shutdown_delay],
+        prepare_timeout=seconds[task.prepare_timeout],
+        templates=_shortened_templates(task, seconds),
+    )
+
+
+def _shortened_policy(policy: RestartPolicy, delay: int) -> RestartPolicy:
+    """The interval has room for every attempt if, and only if, the real one has."""
+    attempts = min(policy.attempts, MAX_ATTEMPTS)
+    has_room = policy.interval > attempts * policy.delay
+    interval = (attempts + 1) * (delay + 1) if has_room else max(1, delay)
+    return RestartPolicy(attempts, interval, delay, policy.mode)
+
+
+def _shortened_templates(task: TaskSpec, seconds: dict[float, int]) -> tuple[ChangeRule, ...]:
+    signals = sorted({rule.signal for rule in task.templates} - {""})
+    if len(signals) > len(CHANGE_SIGNALS):
+        raise InputError(
+            f'the templates of task "{task.name}" send {len(signals)} different signals, '
+            f"and a scenario has {len(CHANGE_SIGNALS)} to stand for them"
+        )
+    standing_for = {"": ""} | dict(zip(signals, CHANGE_SIGNALS, strict=False))
+    rules = (ChangeRule(r.mode, standing_for[r.signal], seconds[r.splay]) for r in task.templates)
+    return tuple(dict.fromkeys(rules))
