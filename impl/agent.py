@@ -93,6 +93,10 @@ class Agent:
             if alloc_id not in alloc_ids:
                 self.post(alloc_id, Event(On.ABSENT, list_index=index))
 
+    def is_behind(self) -> bool:
+        """Whether it has restores or events that `held` does not show yet."""
+        return bool(self._restores or self._queue)
+
     def next_turn(self) -> float | None:
         """When `turn` next has work, on the steady clock, if nothing is posted before."""
         if self._restores or self._queue or self._unsaved:

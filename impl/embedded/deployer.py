@@ -3,27 +3,37 @@
 Verdicts are stored. Times are not: min_healthy_time and both deadlines begin anew with each agent.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import partial
 
 from ...formats.errors import InputError
 from ...formats.job import Job
 from ...formats.job_parts import SECOND
-from ...model.deployments import FAILED, RUNNING, awaits_verdict
+from ...model.deployments import RUNNING, awaits_verdict
 from ...model.events import Event, Notice, On
+from ...model.health import Health, HealthEvent
 from ...model.slots import Change, SlotEvent
+from ...model.table import Table
 from ..health import HealthWatch
 from ..plane import Site
 from ..ports import StoreError
-from .deployments import refuse_revert, review
+from .deployments import refuse_revert, review, review_faults
 from .plan import Plan
-from .records import JobKey, key_of
+from .records import JobKey, job_key, key_of
 from .timers import PlaneTimers
 from .writer import Writer
 
 
 class Deployer:
-    def __init__(self, site: Site, writer: Writer, timers: PlaneTimers) -> None:
+    def __init__(
+        self,
+        site: Site,
+        writer: Writer,
+        timers: PlaneTimers,
+        health_table: Table[Health, HealthEvent],
+        store_ends: Callable[[], None],
+    ) -> None:
+        self._health_table, self._store_ends = health_table, store_ends
         self._agent, self._host, self._timers = site.agent, site.host, timers
         self._writer, self._registry = writer, writer.registry
         self._watches: dict[str, HealthWatch] = {}  # by allocation
@@ -62,12 +72,33 @@ class Deployer:
             return  # The agent has yet to take this version of it, and will report when it has.
         if alloc_id not in self._watches and (rules := held.assignment.group.update):
             judged = partial(self._take_verdict, alloc_id)
-            self._watches[alloc_id] = HealthWatch(rules, awaited, judged, self._timers.loop())
+            self._watches[alloc_id] = HealthWatch(
+                rules,
+                awaited,
+                judged,
+                self._timers.loop(),
+                table=self._health_table,
+                is_behind=self._agent.is_behind,
+            )
         self._watches[alloc_id].observe(held, self._host)
+
+    def log_failures(self, plan: Plan) -> None:
+        for version in plan.failed:
+            job, outcome = version.job, version.deployment and version.deployment.description
+            self._timers.logger.warning(
+                "job %s, version %d: %s", job_key(job), job.version, outcome
+            )
+
+    def catch_up(self) -> None:
+        """Call it after each turn of the agent."""
+        for alloc_id, watch in self._watches.items():
+            if held := self._agent.held.get(alloc_id):
+                watch.catch_up(held, self._host)
 
     def store(self) -> None:
         """What cannot be stored now is tried again."""
         try:
+            self._store_ends()  # One that has ended must not count as healthy.
             if self._judged:
                 self._store_verdicts()
             for key in list(self._changed):
@@ -125,6 +156,7 @@ class Deployer:
             is_healthy = self._watches[alloc_id].verdict
             change = Change.PROVED_HEALTHY if is_healthy else Change.PROVED_UNHEALTHY
             plan.tell(key_of(self._registry.current[alloc_id].assignment), SlotEvent(change))
+        review_faults(plan, self._registry)
         self._writer.commit(plan)  # `observe` then lets go of each.
 
     def _store_review(self, key: JobKey) -> None:
@@ -144,13 +176,6 @@ class Deployer:
         except StoreError:
             self._changed[key] = None
             raise
-        self._log_failures(plan)
         if late:  # If they were in time after all, the rest has yet to be reviewed.
             self._late.pop(key, None)
             self.follow([key])
-
-    def _log_failures(self, plan: Plan) -> None:
-        for (key, number), version in plan.versions.items():
-            if version and version.deployment and version.deployment.phase is FAILED:
-                outcome = version.deployment.description
-                self._timers.logger.warning("job %s, version %d: %s", key, number, outcome)

@@ -5,11 +5,14 @@ from collections.abc import Collection, Mapping
 from ...formats.job import Job
 from ...model import deployments
 from ...model.deployments import (
+    FAILED,
+    RUNNING,
     DeployedGroup,
     DeployedSlot,
     Deployment,
     DeploymentEvent,
     DeploymentOn,
+    is_unhealthy,
 )
 from ...model.health import Sign, sign_of
 from ...model.slots import Change, SlotEvent
@@ -69,6 +72,17 @@ def review(plan: Plan, registry: Registry, key: JobKey, late: Collection[str] = 
     _tell(plan, registry, version, event)
 
 
+def review_faults(plan: Plan, registry: Registry) -> None:
+    """A deployment fails in the commit that has its cause, as a later one could replace that."""
+    unhealthy = (key for key, each in plan.slots.items() if each and is_unhealthy(each.slot))
+    for job in dict.fromkeys(key.job for key in unhealthy):
+        deployment = registry.deployment_of(job)
+        groups = deployed_groups(registry.jobs[job].job, plan.slots_of(job)) if deployment else ()
+        is_at_fault = any(is_unhealthy(each.slot) for group in groups for each in group.slots)
+        if deployment and deployment.phase is RUNNING and is_at_fault:
+            review(plan, registry, job)
+
+
 def deployed_groups(job: Job, slots: Mapping[SlotKey, Occupant]) -> tuple[DeployedGroup, ...]:
     def members(name: str) -> tuple[DeployedSlot, ...]:
         theirs = ((key, each) for key, each in slots.items() if key.group == name)
@@ -106,6 +120,8 @@ def _tell(plan: Plan, registry: Registry, version: JobVersion, event: Deployment
     after = version._replace(deployment=deployment, stable=stable)
     if after != registry.versions_of(key).get(job.version):
         plan.versions[key, job.version] = after
+    if deployment.phase is FAILED and deployment != version.deployment:
+        plan.failed.append(after)
     for effect in effects:
         if isinstance(effect, deployments.GiveTurn):
             plan.tell(SlotKey(key, effect.group, effect.number), SlotEvent(Change.WANTED))

@@ -54,6 +54,7 @@ class Plan:
         self.versions: dict[VersionKey, JobVersion | None] = {}
         self.edits: dict[SlotKey, list[Edit]] = {}  # of the job that is registered anew
         self.updated: list[Assignment] = []  # in place
+        self.failed: list[JobVersion] = []  # whose deployments this plan leaves as failed
         self.node, self.now = node, now
         self.held = held  # the agent's allocations
         self._registry, self._table, self._new_id = registry, registry.slot_table, new_id

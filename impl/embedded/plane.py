@@ -14,6 +14,7 @@ from ...formats.job import Job
 from ...formats.job_parts import SECOND
 from ...model.deployments import DEPLOYMENT, FAILED, Deployment, DeploymentEvent, awaits_turn
 from ...model.events import Event, On
+from ...model.health import HEALTH, Health, HealthEvent
 from ...model.slots import SLOT, Change, Slot, SlotEvent, expects_replacement
 from ...model.table import Table
 from ..plane import Site
@@ -57,6 +58,7 @@ class EmbeddedPlane:
         *,
         slot_table: Table[Slot, SlotEvent] = SLOT,
         deployment_table: Table[Deployment, DeploymentEvent] = DEPLOYMENT,
+        health_table: Table[Health, HealthEvent] = HEALTH,
         timers: PlaneTimers | None = None,
         new_id: Callable[[], str] = lambda: str(uuid.uuid4()),
     ) -> None:
@@ -68,7 +70,9 @@ class EmbeddedPlane:
         self._writer = Writer(site, self._clock, Registry(slot_table, deployment_table), new_id)
         self._reconciler = Reconciler(self._writer, self._clock, self._timers, self._collect)
         self._launcher = Launcher(self._writer, self._clock, self._timers)
-        self._deployer = Deployer(site, self._writer, self._timers)
+        self._deployer = Deployer(
+            site, self._writer, self._timers, health_table, self._reconciler.store_ends
+        )
         self.registry, self.offers = self._writer.registry, Offers(site)
         self._writer.on_commit = self._committed
         self._clock.on_jump += [self._writer.clock_jumped, self._launcher.clock_jumped]
@@ -185,7 +189,7 @@ class EmbeddedPlane:
         supersede(plan, self.registry, key, "the job is stopped")
         self._writer.commit(plan, durable=True)
         stopping = sum(not occupant.ended for occupant in self.registry.slots_of(key).values())
-        self.flush()
+        self._reconciler.store()
         return stopping
 
     async def stop_allocation(self, alloc_id: str) -> None:
@@ -244,6 +248,7 @@ class EmbeddedPlane:
 
     def flush(self) -> None:
         self._reconciler.store()
+        self._deployer.catch_up()
 
     # From a stored plan on to the agent.
 
@@ -257,6 +262,7 @@ class EmbeddedPlane:
             self._launcher.follow(job)
         self._reconciler.maybe_dead.update(plan.jobs, (key.job for key in plan.slots))
         changed = {*plan.jobs, *(key.job for key in plan.slots), *(job for job, _ in plan.versions)}
+        self._deployer.log_failures(plan)
         self._deployer.follow(sorted(changed))
         for occupant in filter(None, plan.slots.values()):
             self._deployer.observe(occupant.assignment.id)

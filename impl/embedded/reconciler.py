@@ -9,6 +9,7 @@ from ...model.slots import Change, SlotEvent
 from ...model.status import client_status
 from ..ports import Held, StoreError
 from .clock import WallClock
+from .deployments import review_faults
 from .records import JobKey, job_key, key_of, parent_key
 from .timers import PlaneTimers
 from .writer import Writer
@@ -91,6 +92,7 @@ class Reconciler:
             except InputError as error:
                 stuck.add(alloc_id)
                 self._timers.retry("reconcile", error, self.store)
+        review_faults(plan, self._registry)
         self._writer.commit(plan)
         self._ended = {key: end for key, end in self._ended.items() if key in stuck}
         self._due = {key: None for key in self._due if key in stuck}

@@ -47,6 +47,7 @@ class ProcessStarted(NodeFact):
     alloc: str
     slot: SlotName
     port: int
+    finds: frozenset[str]  # the allocations whose data is in its directory. It adds its own.
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,26 @@ class ProcessSignalled(NodeFact):
 class ProcessExited(NodeFact):
     alloc: str
     code: int | None
+
+
+@dataclass(frozen=True)
+class ExitHeard(NodeFact):
+    """Word of the exit has reached the agent."""
+
+    alloc: str
+
+
+@dataclass(frozen=True)
+class CheckChanged(NodeFact):
+    """Whether its task would pass the check from now on. Until the first of these, it would."""
+
+    alloc: str
+    passes: bool
+
+
+@dataclass(frozen=True)
+class DataDeleted(NodeFact):
+    writers: frozenset[str]  # the allocations whose data the directory had
 
 
 @dataclass(frozen=True)
@@ -75,6 +96,44 @@ class AllocPlaced(Revocable):
     alloc: str
     slot: SlotName
     port: int
+    job: Job
+
+
+@dataclass(frozen=True)
+class TurnsHad(Revocable):
+    """These slots are written, and are not said to wait for a turn."""
+
+    slots: tuple[SlotName, ...]
+
+
+@dataclass(frozen=True)
+class AllocJudged(Revocable):
+    alloc: str
+    healthy: bool
+
+
+@dataclass(frozen=True)
+class DeploymentShown(Revocable):
+    key: JobKey
+    version: int
+    status: str  # as in `job history`, or "forgotten"
+
+
+@dataclass(frozen=True)
+class JobReverted(Revocable):
+    """The job has a new version that no request brought."""
+
+    key: JobKey
+    job: Job
+
+
+@dataclass(frozen=True)
+class TaskShown(Revocable):
+    """The agent has stored this of the allocation's task."""
+
+    alloc: str
+    running: bool
+    failed: bool  # for good
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """The jobs that are run on the lone node: one group of one task, with durations in seconds."""
 
+from enum import StrEnum
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -26,6 +27,30 @@ class SmallPolicy(NamedTuple):
         return f"rescheduled after {self.delay}s ({self.function}{cap}; {limit})"
 
 
+class SmallUpdate(NamedTuple):
+    max_parallel: int = 1
+    min_healthy_time: int = 2
+    healthy_deadline: int = 6
+    progress_deadline: int = 0
+    auto_revert: bool = False
+    by_checks: bool = True  # or else by task states
+
+    def __str__(self) -> str:
+        return (
+            f"updated {self.max_parallel} at a time (healthy after {self.min_healthy_time}s of "
+            f"{'checks' if self.by_checks else 'task states'}, within {self.healthy_deadline}s; "
+            f"progress_deadline {self.progress_deadline}s{'; auto_revert' * self.auto_revert})"
+        )
+
+
+class Flaw(StrEnum):
+    """What is wrong with a release. It is the argument of its command."""
+
+    NONE = ""
+    CRASHES = "crashes at its start"
+    NEVER_PASSES = "never passes its check"
+
+
 class SmallJob(NamedTuple):
     key: JobKey
     reschedule: SmallPolicy
@@ -36,15 +61,24 @@ class SmallJob(NamedTuple):
     kill_timeout: int = 2
     restarts: int = 0
     periodic: bool = False  # Its schedule is far off, so only force launches it.
+    update: SmallUpdate | None = None
+    flaw: Flaw = Flaw.NONE
+    sticky: bool = False
 
     def __str__(self) -> str:
         return (
             f"{'periodic ' * self.periodic}{'batch' if self.batch else 'service'} "
             f"job {self.key}: count {self.copies}, "
-            f"command {self.command}, {f'static port {self.port}, ' if self.port else ''}"
+            f"command {self.command}{f' (which {self.flaw})' if self.flaw else ''}, "
+            f"{f'static port {self.port}, ' if self.port else ''}{'sticky, ' * self.sticky}"
             f"kill_timeout {self.kill_timeout}s, restart attempts {self.restarts}, "
-            f"{self.reschedule}"
+            f"{self.reschedule}{f', {self.update}' if self.update else ''}"
         )
+
+    @property
+    def rolling(self) -> SmallUpdate | None:
+        """The rules of its deployment, if it gets one."""
+        return self.update if self.update and self.update.max_parallel and not self.batch else None
 
     def launched(self, second: int) -> "SmallJob":
         """The child of a periodic job."""
@@ -53,7 +87,8 @@ class SmallJob(NamedTuple):
 
     def replaces(self, old: "SmallJob") -> bool:
         """Whether its task is started with something else."""
-        return (self.batch, self.command, self.port) != (old.batch, old.command, old.port)
+        parts = ("batch", "command", "flaw", "port", "sticky")
+        return any(getattr(self, part) != getattr(old, part) for part in parts)
 
     def edits(self, old: "SmallJob") -> bool:
         """Whether more than the count differs."""
@@ -66,7 +101,8 @@ def full_job(job: SmallJob) -> Job:
     task = {
         "Name": TASK,
         "Driver": "raw_exec",
-        "Config": {"command": f"/bin/command-{job.command}"},
+        "Config": {"command": f"/bin/command-{job.command}", "args": [job.flaw.value]},
+        "Services": [{"Name": "web", "Provider": "nomad", "Checks": [{"Type": "tcp"}]}],
         "KillTimeout": job.kill_timeout * SECOND,
     }
     group = {
@@ -74,6 +110,8 @@ def full_job(job: SmallJob) -> Job:
         "Count": job.copies,
         "Tasks": [task],
         "Networks": [{"ReservedPorts": [{"Label": "http", "Value": job.port}]}] if job.port else [],
+        "EphemeralDisk": {"Sticky": job.sticky},
+        "Update": job.update and _update_block(job.update),
         "RestartPolicy": {"Attempts": job.restarts, "Delay": SECOND, "Mode": "fail"},
         "ReschedulePolicy": {
             "Attempts": policy.attempts or 0,
@@ -88,3 +126,18 @@ def full_job(job: SmallJob) -> Job:
     names = {"ID": job.key.id, "Namespace": job.key.namespace}
     schedule = {"Spec": "@yearly"} if job.periodic else None
     return Job.model_validate(names | {"Type": kind, "Periodic": schedule, "TaskGroups": [group]})
+
+
+def flaw_of(job: Job) -> Flaw:
+    return Flaw(job.groups[0].task(TASK).config["args"][0])
+
+
+def _update_block(update: SmallUpdate) -> dict[str, object]:
+    return {
+        "MaxParallel": update.max_parallel,
+        "HealthCheck": "checks" if update.by_checks else "task_states",
+        "MinHealthyTime": update.min_healthy_time * SECOND,
+        "HealthyDeadline": update.healthy_deadline * SECOND,
+        "ProgressDeadline": update.progress_deadline * SECOND,
+        "AutoRevert": update.auto_revert,
+    }

@@ -8,7 +8,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
 
 from ....formats.job_parts import SECOND
 from ....impl.embedded.records import JobKey
-from .jobs import MAX_COUNT, SmallJob, SmallPolicy
+from .jobs import MAX_COUNT, Flaw, SmallJob, SmallPolicy, SmallUpdate
 from .run import NodeRun
 from .steps import NodeAction as Do
 from .steps import NodeStep, SlotName
@@ -37,6 +37,10 @@ class LoneNodeRules(RuleBasedStateMachine):
         # Most of Hypothesis's runs are small changes to the one before. The salt sets them apart.
         self._random = random.Random(f"{seed} {self._salt}")
         self.run_new_job()
+        # It also leaves out whole rules for many runs on end, and these reach the rarest hazards.
+        self._random.choice((self.edit_policy_during_a_wait, self.task_exits))()
+        rare = (self.roll_out, self.roll_out, self.release_is_slow, self.edit_in_place_and_kill)
+        self._random.choice((*rare, self.task_keeps_failing))()
 
     def teardown(self) -> None:
         self._report(self._run)
@@ -46,9 +50,57 @@ class LoneNodeRules(RuleBasedStateMachine):
         choose = self._random.choice
         port = choose((0, 0, _PORT))
         job = SmallJob(choose(_KEYS), choose(_POLICIES), 1 if port else choose((1, 1, 2)))
-        self._submit(
-            job._replace(batch=choose((False, True)), port=port, restarts=choose((0, 0, 1)))
+        job = job._replace(batch=choose((False, True)), port=port, restarts=choose((0, 0, 1)))
+        update = choose((None, None, None, self._update()))
+        self._submit(job._replace(update=update, sticky=choose((False, False, True))))
+
+    @rule()
+    def roll_out(self) -> None:
+        """A service gets time to become stable, and then a release."""
+        choose = self._random.choice
+        job = self._job()._replace(batch=False, port=0, copies=choose((2, 3, 3)), flaw=Flaw.NONE)
+        self._submit(job := job._replace(update=choose((None, self._update(), self._update()))))
+        self._act(Do.WAIT, value=choose((1, 4, 9)))
+        self._release(job._replace(update=job.update or self._update()))
+        if self._random.random() < 0.5:
+            self._release(self._jobs[job.key])
+
+    @rule()
+    def release_again(self) -> None:
+        job = self._random.choice([j for j in self._jobs.values() if j.update] or [self._job()])
+        if self._random.random() < 0.3:
+            self._submit(job)
+        else:
+            self._release(job._replace(update=self._random.choice((job.update, self._update()))))
+
+    @rule()
+    def release_is_slow(self) -> None:
+        """A slow stop uses up the progress_deadline. The agent may die as the deployment fails."""
+        job = self._job()._replace(batch=False, port=0, flaw=Flaw.NONE, update=None, kill_timeout=3)
+        self._submit(job := job._replace(copies=job.copies or 1))
+        for number in range(job.copies):
+            self._take(Do.IGNORE_SIGNALS, SlotName(job.key, number))
+        update = self._update()._replace(
+            min_healthy_time=3, healthy_deadline=4, progress_deadline=5
         )
+        self._submit(job._replace(command=job.command + 1, update=update))
+        self._act(Do.WAIT, value=4)
+        self._take(Do.KILL_LATER, value=self._random.choice((1, 1, 9)))
+        self._act(Do.WAIT, value=1)
+
+    @rule()
+    def give_up_port_in_a_bad_release(self) -> None:
+        """Another job has taken the port by the time that the old version is to come back."""
+        key, other = self._random.sample(_KEYS, 2)
+        holder = next(
+            (job for job in self._jobs.values() if job.port), self._job()._replace(key=key)
+        )
+        job = holder._replace(batch=False, port=_PORT, copies=1, flaw=Flaw.NONE, update=None)
+        self._submit(job)
+        update = SmallUpdate(healthy_deadline=3, auto_revert=True)
+        self._submit(job._replace(port=0, flaw=Flaw.NEVER_PASSES, update=update))
+        self._submit(job._replace(key=key if job.key == other else other))
+        self._act(Do.WAIT, value=3)
 
     @rule()
     def run_unchanged_or_scaled(self) -> None:
@@ -71,7 +123,8 @@ class LoneNodeRules(RuleBasedStateMachine):
     def edit_policy_during_a_wait(self) -> None:
         slot = self._slot()
         self._act(Do.EXIT, slot, 1)
-        self._submit(self._jobs[slot.job]._replace(reschedule=self._random.choice(_POLICIES)))
+        policy = self._random.choice((SmallPolicy(0), self._random.choice(_POLICIES)))
+        self._submit(self._jobs[slot.job]._replace(reschedule=policy))
 
     @rule()
     def edit_to_replace(self) -> None:
@@ -157,6 +210,33 @@ class LoneNodeRules(RuleBasedStateMachine):
     @rule()
     def machine_reboots(self) -> None:
         self._take(Do.REBOOT, value=self._random.randrange(4))
+
+    def _update(self) -> SmallUpdate:
+        choose = self._random.choice
+        return SmallUpdate(
+            max_parallel=choose((1, 1, 1, 2, 2, 0)),
+            min_healthy_time=choose((1, 2, 3)),
+            healthy_deadline=(deadline := choose((4, 6))),
+            progress_deadline=choose((0, deadline + 1, deadline + 1, 20)),
+            auto_revert=choose((False, True, True)),
+            by_checks=choose((False, True, True, True)),
+        )
+
+    def _release(self, job: SmallJob) -> None:
+        """Run it with another command, and disturb what follows."""
+        choose = self._random.choice
+        job = job._replace(command=job.command + 1, flaw=choose((Flaw.NONE, *Flaw)))
+        if self._random.random() < 0.4:
+            for number in range(job.copies):
+                self._take(Do.IGNORE_SIGNALS, SlotName(job.key, number))
+        self._submit(job._replace(sticky=job.sticky ^ (self._random.random() < 0.15)))
+        for _ in range(self._random.randrange(4)):
+            slot = SlotName(job.key, self._random.randrange(job.copies or 1))
+            if self._random.random() < 0.2:
+                self._take(Do.FILL_DISK, value=self._random.randrange(5))
+            if do := choose((None, Do.EXIT, Do.FLIP_CHECK, Do.STOP_ALLOC, Do.GC)):
+                self._act(do, slot, 1)
+            self._act(choose((Do.WAIT, Do.WAIT, Do.WAIT, Do.STALL)), value=choose((1, 2, 4)))
 
     def _job(self) -> SmallJob:
         return self._random.choice(list(self._jobs.values()))

@@ -4,10 +4,9 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 
-from ....model.slots import SLOT, Slot, SlotEvent
-from ....model.table import Table
 from .monitors import check
 from .steps import NodeStep
+from .tables import SOUND_TABLES, NodeTables
 from .world import LoneNode
 
 NO_EXCEPTION = "no-exception"
@@ -15,8 +14,8 @@ NO_EXCEPTION = "no-exception"
 
 
 class NodeRun:
-    def __init__(self, slot_table: Table[Slot, SlotEvent]) -> None:
-        self.node = LoneNode(slot_table)
+    def __init__(self, tables: NodeTables) -> None:
+        self.node = LoneNode(tables)
         self.steps: list[NodeStep] = []
         self.broken: dict[str, str] = {}  # by rule, its first message
         self.hazards: Counter[str] = Counter()
@@ -39,21 +38,21 @@ class NodeRun:
             self._error[NO_EXCEPTION] = f"the run ends with {error!r}"
 
 
-def play(steps: Iterable[NodeStep], slot_table: Table[Slot, SlotEvent] = SLOT) -> NodeRun:
-    run = NodeRun(slot_table)
+def play(steps: Iterable[NodeStep], tables: NodeTables = SOUND_TABLES) -> NodeRun:
+    run = NodeRun(tables)
     for step in steps:
         run.take(step)
     run.finish()
     return run
 
 
-def shrunk(steps: Sequence[NodeStep], rule: str, slot_table: Table[Slot, SlotEvent]) -> NodeRun:
+def shrunk(steps: Sequence[NodeStep], rule: str, tables: NodeTables) -> NodeRun:
     """Drop stretches of steps, ever shorter, until the rule needs every step that is left."""
-    best, size = play(steps, slot_table), len(steps) // 2
+    best, size = play(steps, tables), len(steps) // 2
     while size:
         before = len(best.steps)
         for start in reversed(range(0, before, size)):
-            tried = play(best.steps[:start] + best.steps[start + size :], slot_table)
+            tried = play(best.steps[:start] + best.steps[start + size :], tables)
             best = tried if rule in tried.broken else best
         if size > 1 or len(best.steps) == before:
             size //= 2

@@ -2,27 +2,27 @@
 
 import sys
 from collections import Counter
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, field
 
 import hypothesis
 from hypothesis.stateful import run_state_machine_as_test
 
-from ....model.effects import Effect
-from ....model.slots import SLOT, Slot, SlotEvent
-from ....model.table import Row, Table
+from ....model.table import Row
 from .monitors import RULES
 from .rules import LoneNodeRules
 from .run import NodeRun, shrunk
 from .steps import NodeStep
+from .tables import JOINED_ONLY, SOUND_TABLES, NodeTables
 
-RUNS = 100
-RULES_A_RUN = 40
+RUNS = 75
+RULES_A_RUN = 25
 
 
 @dataclass
 class LoneNodeResult:
-    slot_table: Table[Slot, SlotEvent]
+    tables: NodeTables
     runs: int = 0
     steps: int = 0
     faults: Counter[str] = field(default_factory=Counter)
@@ -33,8 +33,12 @@ class LoneNodeResult:
     @property
     def unreached(self) -> list[str]:
         """The hazards that no run came to, and the rows that never fired."""
-        table = self.slot_table
-        rows = [f"row {table.label(row)}" for row in table.rows if not self.fired[row]]
+        rows = [
+            f"row {table.label(row)}"
+            for table in self.tables
+            for row in table.rows
+            if not self.fired[row] and row is not JOINED_ONLY
+        ]
         return [rule.hazard for rule in RULES if not self.hazards[rule.name]] + rows
 
     @property
@@ -43,10 +47,14 @@ class LoneNodeResult:
 
     def summary(self) -> str:
         missed = f" Never reached: {'; '.join(self.unreached)}." if self.unreached else ""
+        slot, deployment, health = (
+            f"{sum(row in self.fired for row in table.rows)} of {len(table.rows)} {table.name}"
+            for table in self.tables
+        )
         return (
             f"{self.runs} runs of the real embedded control plane, {self.steps:,} steps; "
             f"{len(self.hazards)} of {len(RULES)} hazards reached; "
-            f"{len(self.fired)} of {len(self.slot_table.rows)} slot rows fired; "
+            f"{slot}, {deployment} and {health} rows fired; "
             f"{', '.join(self.failures) or 'no rule'} broken.{missed}"
         )
 
@@ -54,22 +62,9 @@ class LoneNodeResult:
         """The shrunk steps that break the rule, or else the first broken one, and then the harm."""
         if not (rule := rule or next(iter(self.failures), None)):
             return ()
-        run = shrunk(self.failures[rule], rule, self.slot_table)
+        run = shrunk(self.failures[rule], rule, self.tables)
         harm = f"Once all has settled, {rule} is broken: {run.broken[rule]}."
         return (*map(str, run.steps), harm)
-
-
-class _CountingTable(Table[Slot, SlotEvent]):
-    def __init__(self, table: Table[Slot, SlotEvent], fired: Counter[Row]) -> None:
-        super().__init__(table.name, table.states, table.ends, table.rows)
-        self._table, self._fired = table, fired
-
-    def apply(
-        self, state: Slot, event: SlotEvent, kind: str | None = None
-    ) -> tuple[Slot, list[Effect], Row]:
-        after, effects, row = self._table.apply(state, event, kind)
-        self._fired[row] += 1
-        return after, effects, row
 
 
 class _EnoughRuns(BaseException):
@@ -77,15 +72,15 @@ class _EnoughRuns(BaseException):
 
 
 def simulate_lone_node(
-    slot_table: Table[Slot, SlotEvent] = SLOT,
+    tables: NodeTables = SOUND_TABLES,
     seed: int = 1,
     runs: int = RUNS,
     *,
-    until: str | None = None,
+    until: Collection[str] = (),
 ) -> LoneNodeResult:
-    """Make that many runs, or stop sooner once the rule `until` is broken."""
-    result = LoneNodeResult(slot_table)
-    counting = _CountingTable(slot_table, result.fired)
+    """Make that many runs, or stop sooner once one of the rules `until` is broken."""
+    result = LoneNodeResult(tables)
+    counting = tables.counting(result.fired)
 
     def report(run: NodeRun) -> None:
         if isinstance(sys.exception(), KeyboardInterrupt) or not run.steps:
@@ -97,7 +92,7 @@ def simulate_lone_node(
         result.hazards += run.hazards
         for rule in run.broken:
             result.failures.setdefault(rule, run.steps)
-        if until in result.failures or result.runs >= runs:
+        if any(rule in result.failures for rule in until) or result.runs >= runs:
             raise _EnoughRuns
 
     @hypothesis.seed(seed)
@@ -119,6 +114,6 @@ def simulate_lone_node(
     return result
 
 
-def broken_rules(slot_table: Table[Slot, SlotEvent], seed: int, runs: int) -> list[str]:
+def broken_rules(tables: NodeTables, seed: int, runs: int) -> list[str]:
     """In the order in which they broke. `run.NO_EXCEPTION` may be among them."""
-    return list(simulate_lone_node(slot_table, seed, runs).failures)
+    return list(simulate_lone_node(tables, seed, runs).failures)

@@ -25,6 +25,7 @@ class NodeAction(StrEnum):
     GC = "The operator collects garbage."
     EXIT = "The task in {on} exits with code {value}."
     IGNORE_SIGNALS = "The task in {on} begins to ignore its kill_signal."
+    FLIP_CHECK = "The task in {on} begins to fail its check, or to pass it again."
     FAIL_START = "The next task to be started cannot be executed."
     DELIVER = "Of the events and timers that are ready, only number {value} is handled."
     SETTLE = "All that is ready is handled."

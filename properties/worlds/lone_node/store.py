@@ -1,17 +1,15 @@
 """A store in memory, which can fill up, and which loses unsynced commits in a power cut."""
 
 import contextlib
-import json
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from ....formats.assignment import Assignment
-from ....impl.embedded.records import JobKey, job_key
 from ....impl.ports import Clock, Held, StoreChange, StoreError
 from ....model.events import ClientStatus
+from ....model.states import Phase
 from ....model.status import client_status
 from . import history as h
-from .steps import SlotName
+from .store_news import news_in
 
 
 class _Contents(NamedTuple):
@@ -51,6 +49,8 @@ class MemoryStore:
             allocations[held.id] = held
             if held.assignment and held.assignment is not (old and old.assignment):
                 self._history.append(h.JobReceived(now, held.id, held.assignment.job))
+            if (task := _task_state(held)) != _task_state(old):
+                self._history.append(h.TaskShown(now, held.id, *task))
             status = client_status(held.entry)
             if status.is_terminal and not (old and client_status(old.entry).is_terminal):
                 self._history.append(h.AllocEnded(now, held.id, status is ClientStatus.FAILED))
@@ -60,20 +60,15 @@ class MemoryStore:
     def put_records(self, records: Mapping[str, Any], *, durable: bool, urgent: bool) -> None:
         self._begin(durable)
         now, stored = self._clock.monotonic(), self._now.records
+        is_asked = durable and self.request is not None
         if self.request and durable:
             self._history.append(self.request)
             self.request = None
+        self._history += news_in(records, stored, now, is_asked=is_asked)
         for key, record in records.items():
-            kind, namespace, name, *_ = json.loads(key)
-            old = stored.pop(key, None)
+            stored.pop(key, None)
             if record:
                 stored[key] = record
-            if kind == "job" and not record:
-                self._history.append(h.JobForgotten(now, JobKey(namespace, name)))
-            elif kind == "slot" and record:
-                new = _assignment(record)
-                if not old or _assignment(old).id != new.id:
-                    self._history.append(h.AllocPlaced(now, new.id, *whereabouts(new)))
 
     def lose_power(self, commits: int) -> bool:
         """Undo up to that many unsynced commits, and say whether there was one."""
@@ -95,11 +90,7 @@ class MemoryStore:
         self._now = _Contents(dict(self._now.allocations), dict(self._now.records))
 
 
-def whereabouts(assignment: Assignment) -> tuple[SlotName, int]:
-    """Its slot, and its static port or 0."""
-    port = next((each.port for each in assignment.ports), 0)
-    return SlotName(job_key(assignment.job), assignment.index), port
-
-
-def _assignment(record: Any) -> Assignment:
-    return Assignment.from_json(record.fields["assignment"], record.job)
+def _task_state(held: Held | None) -> tuple[bool, bool]:
+    """Whether it is running, and whether it has failed."""
+    tasks = held.entry.allocation.tasks if held and held.entry.allocation else ()
+    return any(task.phase is Phase.RUNNING for task in tasks), any(task.failed for task in tasks)

@@ -20,8 +20,6 @@ from ....impl.plane import Site
 from ....impl.ports import StoreError
 from ....model.events import Event, Exit, On
 from ....model.machine import SOUND
-from ....model.slots import Slot, SlotEvent
-from ....model.table import Table
 from ..simulated import kernel
 from ..simulated.state import Crash
 from . import history as h
@@ -31,7 +29,9 @@ from .host import SimulatedHost
 from .jobs import SmallJob, full_job
 from .steps import NodeAction as Do
 from .steps import NodeStep, SlotName
-from .store import MemoryStore, whereabouts
+from .store import MemoryStore
+from .store_news import whereabouts
+from .tables import NodeTables
 
 MAX_FINISHED = 2
 """So low that runs reach the collection limit."""
@@ -46,14 +46,14 @@ _step = SOUND.remembering(4096)
 
 
 class LoneNode:
-    def __init__(self, slot_table: Table[Slot, SlotEvent]) -> None:
+    def __init__(self, tables: NodeTables) -> None:
         self.history: list[h.NodeFact] = []
         self.faults: Counter[str] = Counter()
         self.is_up = False
         self.clock = SimulatedClock()
         self.store = MemoryStore(self.clock, self.history, self._may_be_killed)
         self.host = SimulatedHost(self.clock, self.history, self._may_be_killed)
-        self._slot_table, self._ids = slot_table, itertools.count(1)
+        self._tables, self._ids = tables, itertools.count(1)
         self._kill_after: int | None = None
         self._start_agent()
 
@@ -65,11 +65,13 @@ class LoneNode:
                 case _ if step.do in _REQUESTS and self.is_up:
                     self._request(step)
                 case Do.GC if self.is_up:
-                    self._agent.broadcast(Event(On.COLLECT))
+                    self._collect()
                 case Do.EXIT if running:
                     self._exit(running, Exit(step.value))
                 case Do.IGNORE_SIGNALS if running:
                     self.host.change(running, lambda place, _: place._replace(stubborn=True))
+                case Do.FLIP_CHECK if running:
+                    self.host.flip_check(running)
                 case Do.FAIL_START:
                     self.host.fails_next_start = True
                 case Do.DELIVER if ready := self._ready():
@@ -93,6 +95,7 @@ class LoneNode:
     def settle_for_good(self) -> None:
         """The settling phase: all is mended, and time passes until nothing waits for it."""
         self._kill_after = self.store.room = None
+        self.host.releases_crash = False
         self.take(NodeStep(Do.START_AGENT))
         for _ in range(MAX_SETTLING_SECONDS):
             self._wait(1)
@@ -114,7 +117,12 @@ class LoneNode:
         # A site names the real host and store, of which the plane uses only what these have.
         site = Site(agent, cast(Any, self.host), _NODE, Path(), cast(Any, self.store), self.clock)
         self._plane = EmbeddedPlane(
-            site, slot_table=self._slot_table, timers=timers, new_id=lambda: f"a{next(self._ids)}"
+            site,
+            slot_table=self._tables.slot,
+            deployment_table=self._tables.deployment,
+            health_table=self._tables.health,
+            timers=timers,
+            new_id=lambda: f"a{next(self._ids)}",
         )
         agent.start(self.host, self._plane)
         self.is_up = True
@@ -146,23 +154,30 @@ class LoneNode:
             store.request = h.JobStopped(now, key, purged=do is Do.PURGE_JOB)
             plane.stop_job(key, purge=do is Do.PURGE_JOB)
             return
-        kept, versions = list(plane.history(key)), self._versions_asked_for(key)
-        if kept != list(range(len(versions)))[-_KEPT_VERSIONS:]:
+        kept, (versions, stable) = list(plane.history(key)), self._versions_asked_for(key)
+        newest = list(range(len(versions)))[-_KEPT_VERSIONS:]
+        if kept[-_KEPT_VERSIONS:] != newest or stable not in (None, *kept):
             raise RuntimeError(f"job {key} has had {len(versions)} versions, and keeps {kept}")
         if do is Do.FORCE_LAUNCH:
             store.request = h.JobRun(now, versions[-1].launched(self.clock.time_ns() // SECOND))
             plane.force_launch(key)
         else:
-            number = max(kept[-1] - back, kept[0])
+            number = kept[max(-1 - back, -len(kept))]
             store.request = h.JobRun(now, versions[number])
             plane.revert(key, number)
 
-    def _versions_asked_for(self, key: JobKey) -> list[SmallJob]:
+    def _versions_asked_for(self, key: JobKey) -> tuple[list[SmallJob], int | None]:
         """By the operator's own account, so that a wrong history brings the wrong job back."""
         expected = Expectations()
         for fact in self.history:
             expected.learn(fact)
-        return expected.versions.get(key, [])
+        return expected.versions.get(key, []), expected.stable.get(key)
+
+    def _collect(self) -> None:
+        """As `allocward gc` does."""
+        for alloc in self._agent.held:
+            if not self._agent.expects_replacement(alloc):
+                self._agent.post(alloc, Event(On.COLLECT))
 
     def _newest_in(self, slot: SlotName) -> str | None:
         """Of the allocations that `status` lists."""
@@ -209,7 +224,9 @@ class LoneNode:
         return is_due
 
     def _deliver(self, alloc: str) -> None:
-        self._agent.post(alloc, self.host.places[alloc].inbox[0])
+        self._agent.post(alloc, event := self.host.places[alloc].inbox[0])
+        if event.kind is On.EXITED:
+            self.history.append(h.ExitHeard(self.clock.now, alloc))
         self.host.change(alloc, lambda place, _: place._replace(inbox=place.inbox[1:]))
 
     def _exit(self, alloc: str, status: Exit) -> None:
@@ -232,8 +249,7 @@ class LoneNode:
     def _lose_agent(self) -> None:
         self.is_up, self.clock.calls = False, []
         self.history.append(h.AgentKilled(self.clock.now))
-        for alloc in self.host.places:
-            self.host.change(alloc, lambda place, _: kernel.lose_agent(place))
+        self.host.lose_agent()
 
     def _reboot(self, commits: int) -> None:
         if self.store.lose_power(commits):
