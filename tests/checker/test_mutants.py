@@ -18,7 +18,7 @@ from allocward.properties.search.changed_rows import CONFIGURATIONS
 from allocward.properties.search.check import check, search, search_in
 from allocward.properties.search.explore import Limits
 from allocward.properties.steps import Do
-from mutation.families import BY_NAME, FIRST, SECOND, first_survivors, second_survivors
+from mutation.families import BY_NAME, FIRST, SECOND, first_survivors, reasons, second_survivors
 from mutation.verdicts import LATER, Outcome, catches_later, is_no_change, verdict_of
 
 WITNESSES = {
@@ -48,7 +48,8 @@ SEARCHED_CODE = [mutant for mutant in SECOND if mutant.place.startswith(("task",
 def test_every_listed_survivor_is_a_mutant_and_those_of_the_first_family_have_reasons():
     assert len(BY_NAME) == len(FIRST) + len(SECOND)
     assert first_survivors().keys() <= {mutant.name for mutant in FIRST}
-    assert all(first_survivors().values())
+    assert all(reasons().values())
+    assert reasons().keys() - first_survivors().keys() <= second_survivors()
     assert second_survivors() <= {mutant.name for mutant in SECOND}
 
 

@@ -13,6 +13,7 @@ from types import FunctionType
 from allocward.model import (
     allocation_rules,
     checks,
+    deployments,
     health,
     identity,
     node_rules,
@@ -28,7 +29,7 @@ from .operators import variants
 
 _MODULES = (
     *(task_guards, task_actions, task_notes, allocation_rules, node_rules, identity),
-    *(checks, health, slots),
+    *(checks, health, slots, deployments),
 )
 _TABLES = (*SOUND.tables, *SIDE_TABLES)
 _TREES = {

@@ -13,7 +13,7 @@ FIRST = row_mutants(SOUND.tables)
 """The monitors were strengthened against these."""
 
 SECOND = [*code_mutants(), *row_mutants(SIDE_TABLES)]
-"""No monitor or configuration was made to catch these."""
+"""Only the lone node's rules were tuned to catch any of these."""
 
 BY_NAME = {mutant.name: mutant for mutant in (*FIRST, *SECOND)}
 
@@ -22,7 +22,12 @@ SECOND_SURVIVORS = _DATA / "surviving-code-mutants.txt"
 
 
 def first_survivors():
-    """Each with the reason why it breaks no invariant."""
+    second = {mutant.name for mutant in SECOND}
+    return {name: reason for name, reason in reasons().items() if name not in second}
+
+
+def reasons():
+    """Why a survivor breaks nothing: for the first family, and for deployments and health."""
     with (_DATA / "surviving-mutants.tsv").open() as table:
         return {row["mutant"]: row["reason"] for row in csv.DictReader(table, delimiter="\t")}
 

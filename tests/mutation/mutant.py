@@ -4,12 +4,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from allocward.model.checks import CHECK
+from allocward.model.deployments import DEPLOYMENT
 from allocward.model.health import HEALTH
 from allocward.model.machine import Machine
 from allocward.model.slots import SLOT
 from allocward.model.table import OTHERWISE, Row, Table, ignore
 
-SIDE_TABLES = (CHECK, HEALTH, SLOT)
+SIDE_TABLES = (CHECK, HEALTH, SLOT, DEPLOYMENT)
 
 
 class LenientMachine(Machine):

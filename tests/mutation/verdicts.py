@@ -5,22 +5,31 @@ from enum import StrEnum
 from functools import cache
 from typing import NamedTuple
 
-from allocward.model.slots import SLOT
 from allocward.properties.search import scopes
 from allocward.properties.search.changed_rows import search_changed_rows
 from allocward.properties.search.check import search
 from allocward.properties.search.explore import Limits
 from allocward.properties.steps import Do
+from allocward.properties.worlds.lone_node.monitors import RULES
 from allocward.properties.worlds.lone_node.run import NO_EXCEPTION
-from allocward.properties.worlds.lone_node.simulate import broken_rules
+from allocward.properties.worlds.lone_node.simulate import broken_rules, simulate_lone_node
+from allocward.properties.worlds.lone_node.tables import SOUND_TABLES
 from support.repeatable import ignore_constants_in_source
 
 from .families import BY_NAME
 
 ignore_constants_in_source()
 
-SLOT_SEED = 1
-SLOT_RUNS = (10, 100)  # Most mutants fall to the short attempt.
+LONE_NODE = (
+    "slot rows",
+    "slots.py",
+    "deployment rows",
+    "deployments.py",
+    "health rows",
+    "health.py",
+)
+LONE_SEED = 1
+LONE_RUNS = 100
 
 
 class Outcome(StrEnum):
@@ -29,7 +38,7 @@ class Outcome(StrEnum):
     DIFFERED = "behaved otherwise, but broke no invariant"
     SAME = "made the same decisions as the sound machine wherever it was searched"
     PASSED = "broke no rule in the runs of the simulated lone node"
-    NO_SEARCH = "were not tried, since no search runs the check and health tables"
+    NO_SEARCH = "were not tried, since no search runs the check table"
     NO_ROW = "were not tried, since no row calls their function"
 
 
@@ -39,12 +48,12 @@ class Verdict(NamedTuple):
 
 
 def verdict_of(mutant):
-    if mutant.place in ("check rows", "checks.py", "health rows", "health.py"):
+    if mutant.place in ("check rows", "checks.py"):
         return Verdict(Outcome.NO_SEARCH)
     if not mutant.rows:
         return Verdict(Outcome.NO_ROW)
-    if mutant.place in ("slot rows", "slots.py"):
-        return _simulated(mutant.tables()["slot"])
+    if mutant.place in LONE_NODE:
+        return _simulated(SOUND_TABLES._replace(**mutant.tables()))
     result = search_changed_rows(mutant.machine(), mutant.rows)
     if result.broken:
         return Verdict(Outcome.CAUGHT, result.broken)
@@ -53,23 +62,20 @@ def verdict_of(mutant):
     return Verdict(Outcome.SAME if result.same_decisions else Outcome.DIFFERED)
 
 
-def _simulated(slot_table):
-    _require_sound_slots()
-    outcome = Outcome.PASSED
-    for runs in SLOT_RUNS:
-        broken = broken_rules(slot_table, SLOT_SEED, runs)
-        if rules := tuple(rule for rule in broken if rule != NO_EXCEPTION):
-            return Verdict(Outcome.CAUGHT, rules)
-        outcome = Outcome.RAISED if broken else outcome
-    return Verdict(outcome)
+def _simulated(tables):
+    _require_sound_tables()
+    until = [rule.name for rule in RULES]
+    broken = simulate_lone_node(tables, LONE_SEED, LONE_RUNS, until=until).failures
+    if rules := tuple(rule for rule in broken if rule != NO_EXCEPTION):
+        return Verdict(Outcome.CAUGHT, rules)
+    return Verdict(Outcome.RAISED if broken else Outcome.PASSED)
 
 
 @cache
-def _require_sound_slots():
-    """A rule that the sound table broke would seem to catch every mutant."""
-    for runs in SLOT_RUNS:
-        if broken := broken_rules(SLOT, SLOT_SEED, runs):
-            raise AssertionError(f"the sound slot table breaks {', '.join(broken)}")
+def _require_sound_tables():
+    """A rule that the sound tables broke would seem to catch every mutant."""
+    if broken := broken_rules(SOUND_TABLES, LONE_SEED, LONE_RUNS):
+        raise AssertionError(f"the sound tables break {', '.join(broken)}")
 
 
 def is_no_change(mutant, verdict):
