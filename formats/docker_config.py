@@ -31,11 +31,6 @@ _SECURITY_OPTION = (
     r"no-new-privileges([:=](true|false))?|(apparmor|label)[:=].+|seccomp[:=]unconfined"
 )
 _SECURITY_FORMS = '"no-new-privileges", "apparmor=...", "label=..." or "seccomp=unconfined"'
-_ENGINES_NETWORKS = ("", "default", "bridge", "host", "none", "container")
-_MAC_ADDRESS = r"[0-9A-Fa-f]{2}([:-][0-9A-Fa-f]{2}){5}"
-_CPUSET = r"\d+(-\d+)?(,\d+(-\d+)?)*"
-_IPC_MODE = "none|private|shareable|host|container:.+"
-_IPC_FORMS = '"none", "private", "shareable", "host" or "container:NAME"'
 _EXPECTED = {
     "bool": "true or false",
     "dict": "a block",
@@ -97,8 +92,6 @@ Named = Annotated[dict[str, T], BeforeValidator(_merged)]
 Blocks = Annotated[tuple[T, ...], BeforeValidator(lambda v: [v] if isinstance(v, dict) else v)]
 Capabilities = tuple[Annotated[Word, AfterValidator(_known_capability)], ...]
 Address = Annotated[Word, AfterValidator(lambda text: str(ipaddress.ip_address(text)))]
-Ipv4Address = Annotated[Word, AfterValidator(lambda text: str(ipaddress.IPv4Address(text)))]
-Ipv6Address = Annotated[Word, AfterValidator(lambda text: str(ipaddress.IPv6Address(text)))]
 
 
 class _Options(BaseModel):
@@ -163,16 +156,6 @@ class DockerMount(_Options):
         return self
 
 
-class DockerLogging(_Options):
-    type: Word = ""
-    driver: Word = ""  # another name for `type`
-    config: Named[Word] = Field(default_factory=dict, repr=False)  # It may hold a token.
-
-
-class _Healthchecks(_Options):
-    disable: bool = False
-
-
 class DockerConfig(_Options):
     image: Annotated[Word, AfterValidator(_image)] = ""
     image_pull_timeout: Annotated[int, BeforeValidator(_timeout)] = PULL_TIMEOUT
@@ -189,14 +172,8 @@ class DockerConfig(_Options):
     interactive: bool = False
     tty: bool = False
     labels: Named[Word] = Field(default_factory=dict)
-    logging: DockerLogging = Field(default_factory=DockerLogging)
-    healthchecks: _Healthchecks = Field(default_factory=_Healthchecks)
 
     network_mode: Word = ""
-    network_aliases: Words = ()
-    ipv4_address: Ipv4Address = ""
-    ipv6_address: Ipv6Address = ""
-    mac_address: Annotated[Word, _matching(_MAC_ADDRESS, '"02:42:ac:11:00:02" or the like')] = ""
     hostname: Word = ""
     ports: Words = ()
     port_map: Named[Annotated[int, Field(ge=0, le=65535)]] = Field(default_factory=dict)
@@ -206,7 +183,6 @@ class DockerConfig(_Options):
     extra_hosts: tuple[Annotated[Word, _matching(r"[^:\s]+:\S+", '"NAME:ADDRESS"')], ...] = ()
 
     volumes: tuple[Annotated[Word, _matching("[^:]+:[^:]+(:[^:]*)?", '"SOURCE:TARGET"')], ...] = ()
-    volume_driver: Word = ""
     mount: Blocks[DockerMount] = ()
     mounts: Blocks[DockerMount] = ()
     readonly_rootfs: bool = False
@@ -218,14 +194,7 @@ class DockerConfig(_Options):
     group_add: Words = ()
     runtime: Word = ""
     security_opt: tuple[Annotated[Word, _matching(_SECURITY_OPTION, _SECURITY_FORMS)], ...] = ()
-    pid_mode: Annotated[Word, _matching("host|container:.+", '"host" or "container:NAME"')] = ""
-    ipc_mode: Annotated[Word, _matching(_IPC_MODE, _IPC_FORMS)] = ""
-    uts_mode: Literal["", "host"] = ""
-    userns_mode: Literal["", "host"] = ""
 
-    cpu_hard_limit: bool = False
-    cpu_cfs_period: Annotated[int, Field(ge=0, le=1_000_000)] = 0  # microseconds
-    cpuset_cpus: Annotated[Word, _matching(_CPUSET, '"0-2,5" or the like')] = ""
     memory_hard_limit: Count = 0
     pids_limit: Count = 0
     shm_size: Count = 0
@@ -233,11 +202,6 @@ class DockerConfig(_Options):
     ulimit: Named[Annotated[Word, _matching(r"-?\d+(:-?\d+)?", '"SOFT:HARD"')]] = Field(
         default_factory=dict
     )
-
-    @property
-    def has_users_network(self) -> bool:
-        """Whether it joins one from `docker network create`."""
-        return self.network_mode.partition(":")[0] not in _ENGINES_NETWORKS
 
 
 class _Reading(NamedTuple):
@@ -276,15 +240,6 @@ def invalid(config: Mapping[str, Any]) -> ByKey:
             yield error["loc"][0], _described(error)
 
 
-def without_effect(config: Mapping[str, Any]) -> ByKey:
-    sound = _reading(config).sound
-    for key in ("network_aliases", "ipv4_address", "ipv6_address"):
-        if config.get(key) and not sound.has_users_network:
-            yield key, f"{key} has no effect unless network_mode names a user-defined network"
-    if config.get("cpu_cfs_period") and not config.get("cpu_hard_limit"):
-        yield "cpu_cfs_period", "cpu_cfs_period has no effect without cpu_hard_limit"
-
-
 def needed(config: Mapping[str, Any], options: DockerOptions) -> ByKey:
     """What an agent with these options would have to allow, as far as a job file shows."""
 
@@ -310,9 +265,6 @@ def not_allowed(
     for option in () if options.allow_privileged else config.security_opt:
         if not option.startswith("no-new-privileges"):  # The others can lift the confinement.
             yield "security_opt", needs(f'the security_opt "{option}"', "allow_privileged = true")
-    for key in () if options.allow_privileged else ("pid_mode", "ipc_mode", "userns_mode"):
-        if (mode := getattr(config, key)).startswith(("host", "container:")):
-            yield key, needs(f'{key} = "{mode}"', "allow_privileged = true")
     if config.devices and not options.allow_devices:
         yield "devices", needs("a device", "allow_devices = true")
     if config.runtime and config.runtime not in options.allow_runtimes:
@@ -322,8 +274,6 @@ def not_allowed(
         if allowed.isdisjoint((name, "all")):
             yield "cap_add", needs(f'the capability "{name}"', "it among the allow_caps")
     if not options.allow_host_paths:
-        if config.volume_driver:
-            yield "volume_driver", needs("a volume_driver", "volumes { enabled = true }")
         sources = [("volumes", "bind", volume.split(":")[0]) for volume in config.volumes]
         sources += [("mount", each.type, each.source) for each in config.mount]
         sources += [("mounts", each.type, each.source) for each in config.mounts]

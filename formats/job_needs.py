@@ -10,10 +10,9 @@ from .node_offers import NodeOffers
 
 _FLAGS = {
     **dict.fromkeys(("privileged", "security_opt"), "--allow-privileged"),
-    **dict.fromkeys(("pid_mode", "ipc_mode", "userns_mode"), "--allow-privileged"),
     "devices": "--allow-devices",
     "cap_add": "--allow-caps",
-    **dict.fromkeys(("volumes", "volume_driver", "mount", "mounts"), "--allow-host-paths"),
+    **dict.fromkeys(("volumes", "mount", "mounts"), "--allow-host-paths"),
 }
 
 

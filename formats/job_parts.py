@@ -175,8 +175,6 @@ class ServiceCheck(Part):
     method: str = "GET"
     header: dict[str, tuple[str, ...]] = Field(default_factory=dict)
     body: str = ""
-    command: str = ""
-    args: tuple[str, ...] = ()
     interval: int = 0
     timeout: int = 0
     initial_status: str = ""

@@ -15,7 +15,7 @@ Faults = Iterator[tuple[Where, str, *tuple[str, ...]]]
 
 DRIVERS = ("docker", "exec", "raw_exec")
 NETWORK_MODES = ("host", "bridge")
-CHECK_TYPES = ("http", "script", "tcp")
+CHECK_TYPES = ("http", "tcp")
 RAW_EXEC_KEYS = ("command", "args", "work_dir")
 CHANGE_SCRIPT = 'change_mode = "script" in a template that reads services or variables'
 

@@ -29,7 +29,7 @@ PASSED_OVER: dict[type[parts.Part], str] = {
     # For Consul, or for a type of check that is refused.
     parts.Service: """CanaryMeta Cluster EnableTagOverride Identity Kind Namespace TaggedAddresses
         Weights""",
-    parts.ServiceCheck: "Expose FailuresBeforeWarning GRPCService GRPCUseTLS Notes",
+    parts.ServiceCheck: "Args Command Expose FailuresBeforeWarning GRPCService GRPCUseTLS Notes",
     # A script is refused where it could ever run. A change is rendered with no wait.
     parts.Template: "ChangeScript VaultGrace Wait",
     # The servers act on these. A CSI volume is refused.

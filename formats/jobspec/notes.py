@@ -72,11 +72,6 @@ def _without_effect(group: Group) -> Found:
         if any(network.mode == "bridge" for network in task.resources.networks):
             message = 'as in Nomad, mode = "bridge" has an effect only in the network of a group'
             yield ("Tasks", index, "Resources", "Networks"), message
-        if task.driver == "docker":
-            from ..docker_config import without_effect  # It takes a while to import.
-
-            for key, message in without_effect(task.config):
-                yield ("Tasks", index, "Config", key), message
     drivers = {task.driver for task in group.tasks}
     for index, network in enumerate(group.networks):
         if network.dns and "raw_exec" in drivers:

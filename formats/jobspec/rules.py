@@ -167,20 +167,6 @@ def _services_faults(group: Group, task: TaskBlock | None) -> Faults:
     labels = {port.label for owner, port in group.port_requests() if owner in owners}
     for index, service in enumerate(task.services if task else group.services):
         yield from _within(("Services", index), _service_faults(service, group, labels))
-        for number, check in enumerate(service.checks):
-            if check.type == "script":
-                where = ("Services", index, "Checks", number)
-                yield from _within(where, _script_faults(service, check, task))
-
-
-def _script_faults(service: Service, check: ServiceCheck, task: TaskBlock | None) -> Faults:
-    if service.provider == "nomad":
-        yield ("Type",), 'a service with provider = "nomad" takes only http and tcp checks'
-    if not check.command:
-        yield ("Command",), "a script check needs a command"
-    if not (task or check.task_name):
-        needs = ("Services.TaskName", "Services.Checks.TaskName")
-        yield (), "a script check in a group needs a task, on itself or on its service", *needs
 
 
 def _service_faults(service: Service, group: Group, labels: set[str]) -> Faults:

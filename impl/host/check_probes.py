@@ -22,10 +22,6 @@ class CheckOutcome(NamedTuple):
     code: int = 0
 
 
-class ScriptWarning(CheckOutcome):
-    """A failure that `ignore_warnings` excuses."""
-
-
 async def probe(target: ResolvedCheck) -> CheckOutcome | None:
     """None if the agent lacked the means to ask, which says nothing of the service."""
     if target.fault:

@@ -4,22 +4,20 @@ import asyncio
 import functools
 import random
 import time
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from ...formats.job_parts import SECOND, CheckRestart, ServiceCheck
+from ...formats.job_parts import SECOND, CheckRestart
 from ...model.checks import CHECK, CheckEvent, CheckWatch, Seen
 from ..ports import CheckResult
 from ..prepare.services import ResolvedCheck, ResolvedService
 from ..retries import log_failure
-from .check_probes import CheckOutcome, ScriptWarning, probe
+from .check_probes import CheckOutcome, probe
 
 SUCCESS, FAILURE = "success", "failure"
 DEFAULT_INTERVAL, MIN_INTERVAL = 10.0, 0.01
 MAX_FIRST_WAIT = 1.0
 _TOO_MANY_REQUESTS = 429  # which Consul calls a warning
-
-RunScript = Callable[[ServiceCheck], Awaitable[CheckOutcome | None]]
 
 
 class _Subject(NamedTuple):
@@ -36,9 +34,8 @@ class _Checker:
         unhealthy: Callable[[str], None],
         changed: Callable[[], None],
         sockets: asyncio.Semaphore,
-        run_script: RunScript,
     ) -> None:
-        self._sockets, self.run_script = sockets, run_script
+        self._sockets = sockets
         self.subject, self._check = subject, subject.target.check
         self.result = CheckResult(task, subject.service, self._check.name)
         self._unhealthy, self._changed = unhealthy, changed
@@ -60,17 +57,13 @@ class _Checker:
         while True:
             began = time.monotonic()
             try:
-                if outcome := await self._outcome():
+                async with self._sockets:
+                    outcome = await probe(self.subject.target)
+                if outcome:
                     self._take(outcome)
             except Exception as error:  # A failure in the agent says nothing of the task.
                 log_failure(f"cannot run the check {self._check.name!r}", error)
             await asyncio.sleep(max(began + interval - time.monotonic(), MIN_INTERVAL))
-
-    async def _outcome(self) -> CheckOutcome | None:
-        if self._check.type == "script":
-            return await self.run_script(self._check)
-        async with self._sockets:
-            return await probe(self.subject.target)
 
     def _take(self, outcome: CheckOutcome) -> None:
         before, status = self.result.status, SUCCESS if outcome.passed else FAILURE
@@ -86,7 +79,7 @@ class _Checker:
             self._dissent = 0
             self._changed()
         warning = outcome.code == _TOO_MANY_REQUESTS and self.subject.provider == "consul"
-        excused = (warning or isinstance(outcome, ScriptWarning)) and self._policy.ignore_warnings
+        excused = warning and self._policy.ignore_warnings
         self._see(Seen.PASSED if status == SUCCESS or excused else Seen.FAILED)
 
     def _see(self, seen: Seen) -> None:
@@ -107,11 +100,7 @@ class Checks:
         self._checkers: dict[str, dict[str | None, list[_Checker]]] = {}
 
     def register(
-        self,
-        alloc_id: str,
-        task: str | None,
-        services: Iterable[ResolvedService],
-        run_script: RunScript,
+        self, alloc_id: str, task: str | None, services: Iterable[ResolvedService]
     ) -> None:
         """Checks that are unchanged keep their results, their count and their grace period."""
         by_task = self._checkers.setdefault(alloc_id, {})
@@ -125,10 +114,7 @@ class Checks:
                 kept = next((checker for checker in spare if checker.subject == subject), None)
                 if kept:
                     spare.remove(kept)
-                    kept.run_script = run_script
-                after.append(
-                    kept or _Checker(task, subject, unhealthy, changed, self._sockets, run_script)
-                )
+                after.append(kept or _Checker(task, subject, unhealthy, changed, self._sockets))
         for checker in spare:
             checker.stop()
         by_task[task] = after

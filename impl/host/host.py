@@ -3,7 +3,6 @@
 Whatever an act raises, it ends in its answer for a failure, or is tried again until it works.
 """
 
-import functools
 from collections.abc import Callable, Mapping
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
@@ -23,7 +22,6 @@ from ..templates.catalogue import Catalogue
 from ..templates.data import TemplateData
 from ..templates.local import LocalData
 from ..templates.variables import VariableStore
-from .check_scripts import CheckScripts
 from .checks import Checks
 from .directories import Directories
 from .exec_sessions import ExecSessions
@@ -53,7 +51,6 @@ class NodeHost:
         self.runs.mend_network = lambda assignment: self._networks.mend(assignment, self.node)
         self._post, self._data_dir, self._drivers = post, data_dir, drivers.values()
         self._checks = Checks(self._unhealthy, self._checks_changed, descriptors.for_checks)
-        self._scripts = CheckScripts(self.runs, data_dir, descriptors)
         self._exec_sessions = ExecSessions(self.runs, data_dir, descriptors)
         self._registrations = Retries("checks")
 
@@ -131,8 +128,7 @@ class NodeHost:
             checked = any(service.checks for service in owner.services)
             directory = alloc_dir(self._data_dir, held.id)
             services = resolve_services(assignment, task, self.node, directory) if checked else ()
-            run_script = functools.partial(self._scripts.run, assignment, name, self.node)
-            self._checks.register(held.id, name, services, run_script)
+            self._checks.register(held.id, name, services)
 
     def _unhealthy(self, alloc_id: str, task: str | None, check: str) -> None:
         self._post(alloc_id, Event(On.UNHEALTHY, task, text=check))

@@ -47,15 +47,6 @@ def resolve_services(
     return tuple(_service(each, assignment, task, environment, ports, inner) for each in services)
 
 
-def script_of(
-    check: ServiceCheck, assignment: Assignment, task: TaskBlock, node: NodeInfo, alloc_dir: Path
-) -> list[str]:
-    """Filled in for the task that runs it, also if the service is the group's."""
-    environment = environment_of(assignment, task, node, alloc_dir.absolute())
-    environment.variables.update(rendered_variables(alloc_dir, task))
-    return [environment.fill(word) for word in (check.command, *check.args)]
-
-
 def _by_port_map(
     task: TaskBlock, environment: Environment, ports: dict[str, Port]
 ) -> dict[str, Port]:

@@ -43,14 +43,14 @@ def test_blocks_and_attributes_mean_the_same():
 
 
 def test_other_options_are_refused_by_name():
-    config = IMAGE | {"isolation": "hyperv", "auth": [{"helper": "x"}]}
+    config = IMAGE | {"pid_mode": "host", "auth": [{"helper": "x"}]}
     assert dict(docker_config.refused(config)) == {
-        "isolation": 'docker option "isolation"',
+        "pid_mode": 'docker option "pid_mode"',
         "auth": 'docker option "auth.helper"',
     }
     assert not list(docker_config.invalid(config))
-    with pytest.raises(ValueError, match='does not support docker option "isolation"'):
-        read(isolation="hyperv")
+    with pytest.raises(ValueError, match='does not support docker option "pid_mode"'):
+        read(pid_mode="host")
 
 
 @pytest.mark.parametrize(
@@ -73,15 +73,6 @@ def test_other_options_are_refused_by_name():
         ("port_map", [{"a": 70000}], "65535"),
         ("devices", [{"host_path": "/dev/x", "cgroup_permissions": "x"}], "r, w and m"),
         ("auth", [{}, {}], "one block"),
-        ("pid_mode", "shared", "container:NAME"),
-        ("ipc_mode", "container:", "shareable"),
-        ("uts_mode", "mine", "host"),
-        ("ipv4_address", "::1", "4 octets"),
-        ("ipv6_address", "10.0.0.1", "3 parts"),
-        ("mac_address", "02:42", "or the like"),
-        ("cpuset_cpus", "all", "0-2,5"),
-        ("cpu_cfs_period", 1_000_001, "1000000"),
-        ("logging", "syslog", "one block"),
         ("cap_add", ["net_admn"], 'no capability "net_admn"'),
         ("cap_drop", ["NET_RAWW"], 'no capability "NET_RAWW"'),
     ],
@@ -127,10 +118,6 @@ def test_no_error_shows_a_password(config):
         ("devices", [{"host_path": "/dev/fuse"}], {"allow_devices": True}),
         ("cap_add", ["CAP_NET_ADMIN"], {"allow_caps": {"net_admin"}}),
         ("cap_add", ["ALL"], {"allow_caps": {"all"}}),
-        ("pid_mode", "host", {"allow_privileged": True}),
-        ("ipc_mode", "container:db", {"allow_privileged": True}),
-        ("userns_mode", "host", {"allow_privileged": True}),
-        ("volume_driver", "local", {"allow_host_paths": True}),
         ("runtime", "runsc", {"allow_runtimes": {"runsc"}}),
         ("volumes", ["/etc:/in"], {"allow_host_paths": True}),
         ("volumes", ["local/../../..:/in"], {"allow_host_paths": True}),

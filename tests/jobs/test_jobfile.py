@@ -167,8 +167,7 @@ FAULTS = {
         ("schedule {}", "schedule is not supported"),
         ("env { A = [] }", "A: expected a string, not a list"),
         ('service { port = "web" }', 'no network block declares the port "web"'),
-        (CHECK % 'type = "grpc"', 'not supported: check type "grpc"'),
-        (CHECK % 'type = "script"', "a script check needs a command"),
+        (CHECK % 'type = "script"', 'not supported: check type "script"'),
         (CHECK % 'type = "http"', "an http check needs a path"),
         (
             template('data = "{{ nomadVar `a` }}" ' + SCRIPT),

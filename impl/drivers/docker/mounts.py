@@ -35,8 +35,6 @@ def bind(
 
 def binds_of(context: TaskContext, config: DockerConfig) -> list[str]:
     """Unlike a mount, each of `volumes` has the engine make a source that is missing."""
-    if config.volume_driver:  # Then a relative source is the name of a volume.
-        return [volume.rstrip(":") for volume in config.volumes]
     parts = (volume.rstrip(":").split(":") for volume in config.volumes)
     return [":".join((host_path(context, source), *rest)) for source, *rest in parts]
 

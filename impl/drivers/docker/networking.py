@@ -35,15 +35,6 @@ def network_settings(
     }
 
 
-def endpoints(config: DockerConfig) -> dict[str, Any]:
-    """Docker's EndpointsConfig. Its own networks take no aliases or fixed addresses."""
-    if not config.has_users_network:
-        return {}
-    addresses = {"IPv4Address": config.ipv4_address, "IPv6Address": config.ipv6_address}
-    fixed = addresses if any(addresses.values()) else None
-    return {config.network_mode: {"Aliases": config.network_aliases, "IPAMConfig": fixed}}
-
-
 def _published(context: TaskContext, config: DockerConfig) -> dict[str, list[dict[str, str]]]:
     """Those that `ports` names, or else all that the task's own `resources` ask for."""
     ports = context.assignment.ports_of(context.task.name)

@@ -4,7 +4,7 @@ import re
 from typing import Any, NamedTuple
 
 from ....formats import docker_config
-from ....formats.docker_config import DockerConfig, DockerLogging
+from ....formats.docker_config import DockerConfig
 from ....formats.job import TaskBlock
 from ....formats.node_offers import DEFAULT_CAPABILITIES, capability
 from ...prepare.environment import Environment, core_ranges, cpu_mhz
@@ -13,13 +13,12 @@ from ...prepare.task import task_environment
 from ..protocol import TaskContext
 from .creates import RUN_LABEL
 from .mounts import binds_of, is_inside, mounts_of
-from .networking import endpoints, network_settings
+from .networking import network_settings
 
 MIB = 1 << 20
 
 _ENGINES_CAPABILITIES = DEFAULT_CAPABILITIES | {"net_raw"}
 _LEAST_SHARES, _MOST_SHARES = 2, 1 << 18
-_CFS_PERIOD, _LEAST_QUOTA = 100_000, 1000  # microseconds
 
 
 class ContainerRequest(NamedTuple):
@@ -45,13 +44,11 @@ def container_request(context: TaskContext, run: str, enforce_memory: bool) -> C
     host = {
         **network,
         **_resources(context, config, enforce_memory),
-        **(_cpu_quota(context, config) if config.cpu_hard_limit else {}),
         **_privileges(context, config),
         "Binds": binds_of(context, config),
         "Mounts": [*mounts_of(context, config, environment), *network.get("Mounts", ())],
-        "VolumeDriver": config.volume_driver,
         "Init": config.init or None,
-        "LogConfig": _log_config(task, config.logging),
+        "LogConfig": _log_config(task),
     }
     body: dict[str, Any] = {
         "Image": config.image,
@@ -65,10 +62,7 @@ def container_request(context: TaskContext, run: str, enforce_memory: bool) -> C
         "OpenStdin": config.interactive,
         "Labels": config.labels | labels,
         "ExposedPorts": {port: {} for port in network.get("PortBindings", ())},
-        "MacAddress": config.mac_address,
-        "Healthcheck": {"Test": ["NONE"]} if config.healthchecks.disable else None,
         "HostConfig": host,
-        "NetworkingConfig": {"EndpointsConfig": endpoints(config)},
     }
     name = re.sub(r"[^\w.-]", "_", f"{task.name}-{assignment.id}", flags=re.ASCII).lstrip("_.-")
     return ContainerRequest(config, name, body)
@@ -91,10 +85,8 @@ def _allowed_config(context: TaskContext, environment: Environment) -> DockerCon
     return config
 
 
-def _log_config(task: TaskBlock, stated: DockerLogging) -> dict[str, Any]:
-    if stated != DockerLogging():
-        return {"Type": stated.type or stated.driver, "Config": stated.config}
-    # Two large files: Docker skips a file that is rotated away while its reader is behind.
+def _log_config(task: TaskBlock) -> dict[str, Any]:
+    """Two large files: Docker skips a file that is rotated away while its reader is behind."""
     files, size = log_limits(task) or (0, 0)
     limits = {"max-file": "2", "max-size": f"{max(files * size // MIB, 2)}m"}
     return {"Type": "json-file", "Config": limits}
@@ -102,11 +94,10 @@ def _log_config(task: TaskBlock, stated: DockerLogging) -> dict[str, Any]:
 
 def _resources(context: TaskContext, config: DockerConfig, enforce_memory: bool) -> dict[str, Any]:
     resources = context.task.resources
-    cores = context.assignment.cores.get(context.task.name, ())
     ulimits = {name: value.split(":") for name, value in config.ulimit.items()}
     settings = {
         "CpuShares": min(max(cpu_mhz(context.task, context.node), _LEAST_SHARES), _MOST_SHARES),
-        "CpusetCpus": config.cpuset_cpus or core_ranges(cores),
+        "CpusetCpus": core_ranges(context.assignment.cores.get(context.task.name, ())),
         "PidsLimit": config.pids_limit or None,
         "ShmSize": config.shm_size,
         "Ulimits": [{"Name": n, "Soft": int(v[0]), "Hard": int(v[-1])} for n, v in ulimits.items()],
@@ -117,16 +108,6 @@ def _resources(context: TaskContext, config: DockerConfig, enforce_memory: bool)
     usual = resources.memory_mb * MIB
     limits = {"Memory": most or usual, "MemorySwap": most or usual}  # The two alike mean no swap.
     return settings | limits | {"MemoryReservation": usual if most else 0}
-
-
-def _cpu_quota(context: TaskContext, config: DockerConfig) -> dict[str, int]:
-    """The task's share of the node's MHz, as time on all its cores."""
-    attributes, period = context.node.attributes, config.cpu_cfs_period or _CFS_PERIOD
-    if not (total := int(attributes.get("cpu.totalcompute", 0))):
-        message = "cpu_hard_limit needs the speed of this node's processors, which is unknown"
-        raise PrepareError(message, False, DRIVER_FAILURE)
-    quota = period * cpu_mhz(context.task, context.node) // total * int(attributes["cpu.numcores"])
-    return {"CpuPeriod": period, "CpuQuota": max(quota, _LEAST_QUOTA)}
 
 
 def _privileges(context: TaskContext, config: DockerConfig) -> dict[str, Any]:
@@ -141,10 +122,6 @@ def _privileges(context: TaskContext, config: DockerConfig) -> dict[str, Any]:
         "ReadonlyRootfs": config.readonly_rootfs,
         "Runtime": config.runtime,
         "SecurityOpt": config.security_opt,
-        "PidMode": config.pid_mode,
-        "IpcMode": config.ipc_mode,
-        "UTSMode": config.uts_mode,
-        "UsernsMode": config.userns_mode,
         "Sysctls": config.sysctl,
         "Devices": [
             {
