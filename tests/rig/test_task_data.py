@@ -80,6 +80,12 @@ def test_a_replacement_finds_its_data_after_a_move_that_failed(driver):
     assert facts_of(result, f.Erased)
 
 
+def test_a_change_after_an_exit_is_only_read_by_the_next_run():
+    result = played(TEMPLATED, PLACE, SETTLE, web(Do.EXIT, 1), FOR_SIGNAL, *SPLAY)
+    assert (result.violations, passed_over(result)) == ([], [])
+    assert (len(facts_of(result, f.Started)), facts_of(result, f.Signalled)) == (2, [])
+
+
 def test_a_replacement_says_that_collected_data_did_not_come():
     result = played(STICKY, *STOPPED, Step(Do.COLLECT, "a"), SETTLE, *REPLACE)
     assert result.violations == []

@@ -155,6 +155,8 @@ class ReferenceRun(AgentPorts):
                     return tuple(agreed)
             elif left and self._allows(slot, event, left[0]):
                 agreed.append(left.popleft()._replace(process=event.process))
+            elif event.kind is On.TEMPLATE_CHANGED and place.life is Life.GONE:
+                continue  # The host says no more of a run once it has told of its end.
             elif event.kind not in _LATE_ANSWERS or not _is_swept(place, simulated[number:]):
                 break
         at, task = self._world.keys[slot]
