@@ -86,6 +86,16 @@ def test_a_change_after_an_exit_is_only_read_by_the_next_run():
     assert (len(facts_of(result, f.Started)), facts_of(result, f.Signalled)) == (2, [])
 
 
+def test_a_watch_that_ends_in_its_first_turn_need_tell_nothing():
+    tasks = (WEB._replace(templates=RULES), TaskSpec("boss", leader=True, batch=True))
+    boss_ends = Step(Do.EXIT, "a", "boss", 0), START, Step(Do.DELIVER, "a", "boss")
+    placements = (Placement("a", GroupSpec(tasks)),)
+    running = PLACE, SETTLE, web(Do.IGNORE_SIGNALS)
+    result = played(placements, *running, CRASH, FOR_SIGNAL, *boss_ends, SETTLE)
+    assert (result.violations, passed_over(result)) == ([], [])
+    assert [each.name for each in facts_of(result, f.Signalled)] == ["SIGINT"]
+
+
 def test_a_replacement_says_that_collected_data_did_not_come():
     result = played(STICKY, *STOPPED, Step(Do.COLLECT, "a"), SETTLE, *REPLACE)
     assert result.violations == []

@@ -42,6 +42,7 @@ class _ReferenceState(WorldState):
         super().__init__(real.placements)
         self._refused_ports, self._waiting_sweeps = real.refused_ports, real.waiting_sweeps
         self._templates = real.templates
+        self.before_watch: dict[int, HostTask] = {}  # by slot, of those that begin in this turn
         if real.driver == "exec":
             self.overrides[Do.DIE] = self._die_as_pid_1
 
@@ -56,6 +57,12 @@ class _ReferenceState(WorldState):
         if isinstance(act, fx.WatchTemplates) and (now := place.rendering):
             owed = frozenset(rule for rule in now.pending if rule.mode is not ChangeMode.NOOP)
             self.places[slot] = place._replace(rendering=now._replace(pending=owed))
+            self.before_watch[slot] = self.places[slot]
+        elif isinstance(act, fx.Deregister) and (before := self.before_watch.pop(slot, None)):
+            # The real watch ends before its first look.
+            later = place.inbox[len(before.inbox) :]
+            inbox = (*before.inbox, *(e for e in later if e.kind is not On.TEMPLATE_CHANGED))
+            self.places[slot] = place._replace(inbox=inbox, rendering=before.rendering)
         super().perform(at, act)
 
     def _prepare(self, at: int, place: HostTask) -> HostTask:
@@ -130,6 +137,7 @@ class ReferenceRun(AgentPorts):
     def turn(self, inputs: Sequence[Input]) -> bool:
         if not self._real_turns:
             raise Difference("", "the agent's turns", "fewer", "more")
+        self._world.before_watch.clear()
         real, slot_of = self._real_turns.popleft(), self._world.slot
         theirs: dict[int, list[Event]] = {}
         ours: dict[int, list[Event]] = {}
