@@ -93,7 +93,7 @@ def test_a_watch_that_ends_in_its_first_turn_need_tell_nothing():
     running = PLACE, SETTLE, web(Do.IGNORE_SIGNALS)
     result = played(placements, *running, CRASH, FOR_SIGNAL, *boss_ends, SETTLE)
     assert (result.violations, passed_over(result)) == ([], [])
-    assert [each.name for each in facts_of(result, f.Signalled)] == ["SIGINT"]
+    assert [each.name for each in facts_of(result, f.Signalled)] == ["SIGINT", "SIGKILL"]
 
 
 def test_a_replacement_says_that_collected_data_did_not_come():
