@@ -13,7 +13,7 @@ FIRST = row_mutants(SOUND.tables)
 """The monitors were strengthened against these."""
 
 SECOND = [*code_mutants(), *row_mutants(SIDE_TABLES)]
-"""Only the lone node's rules were tuned to catch any of these."""
+"""No monitor or configuration was made to catch these, but for two of the deployment rows."""
 
 BY_NAME = {mutant.name: mutant for mutant in (*FIRST, *SECOND)}
 

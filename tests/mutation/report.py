@@ -26,7 +26,7 @@ def report_first(results):
 
 def report_second(results):
     print("Second family: code of guards and actions, and rows of the other four tables.")
-    print("Only the lone node's rules were tuned to catch any of these, and none is left out.")
+    print("No monitor or configuration was made to catch these, but for two, and none is left out.")
     _print_caught(results, attrgetter("place"))
     _print_caught(results, attrgetter("kind"))
     _print_outcomes(results)

@@ -21,7 +21,7 @@ class Expectations:
         self.versions: dict[JobKey, list[SmallJob]] = {}  # all that a job has had, by number
         self.stable: dict[JobKey, int] = {}  # the newest such version
         self.deployments: dict[JobKey, SeenDeployment] = {}
-        self.unended: set[tuple[JobKey, int]] = set()  # deployments, of any version
+        self.unended: dict[tuple[JobKey, int], str] = {}  # the status of each such deployment
         self.stopped: set[JobKey] = set()
         self.purged: set[JobKey] = set()  # and not yet forgotten
         self.written: set[str] = set()  # the allocations whose data is somewhere on the node
@@ -77,9 +77,9 @@ class Expectations:
                         slot.job, slot.at_its_turn = slot.at_its_turn, None
                         slot.begin_anew()
             case h.DeploymentShown(key=key):
-                self.unended.discard((key, fact.version))
+                self.unended.pop((key, fact.version), None)
                 if fact.status in ("running", "reverting"):
-                    self.unended.add((key, fact.version))
+                    self.unended[key, fact.version] = fact.status
                 if (current := self.deployments.get(key)) and current.version == fact.version:
                     current.status = fact.status
                     if fact.status == "successful":

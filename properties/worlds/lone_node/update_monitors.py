@@ -68,6 +68,10 @@ def _health_not_late(e: Expectations, fact: h.NodeFact) -> Messages:
 
 def _true_outcome(e: Expectations, fact: h.NodeFact) -> Messages:
     """A deployment succeeds only with every slot healthy, fails only for a cause, and stays so."""
+    if isinstance(fact, h.DeploymentShown) and fact.status in ("successful", "cancelled"):
+        was = e.unended.get((fact.key, fact.version))
+        if was == "reverting":  # The job may have a newer version by now.
+            yield f"the deployment of job {fact.key} is {fact.status}, after it had failed"
     if not (isinstance(fact, h.DeploymentShown) and (deployment := _changed(e, fact))):
         return
     said = f"the deployment of job {fact.key} is {fact.status}"
