@@ -25,8 +25,8 @@ class HealthWatch:
         report_health: Callable[[Notice | None], None],
         loop: TimerLoop,
         *,
+        is_behind: Callable[[], bool],
         table: Table[Health, HealthEvent] = HEALTH,
-        is_behind: Callable[[], bool] = lambda: False,
     ) -> None:
         self.deployment_id = deployment_id
         self.verdict: bool | None = None

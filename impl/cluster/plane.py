@@ -104,6 +104,9 @@ class ClusterPlane:
         for alloc_id in self._stirred.union(self._changed):
             self._observe_health(alloc_id)
         self._changed, self._stirred = {}, set()
+        for alloc_id, watch in self._health.items():
+            if held_now := self._agent.held.get(alloc_id):
+                watch.catch_up(held_now, self._host)
 
     async def _serve(self, stream: Stream) -> None:
         await self._requests.serve(stream)
@@ -175,7 +178,9 @@ class ClusterPlane:
         if not placement.judged and (rules := health_rules(held.assignment)):
             report_health = functools.partial(self._report_health, alloc_id)
             loop = asyncio.get_running_loop()
-            self._health[alloc_id] = HealthWatch(rules, placement.deployment, report_health, loop)
+            self._health[alloc_id] = HealthWatch(
+                rules, placement.deployment, report_health, loop, is_behind=self._agent.is_behind
+            )
             self._observe_health(alloc_id)
 
     def _observe_health(self, alloc_id: str) -> None:
