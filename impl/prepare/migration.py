@@ -20,8 +20,8 @@ _BEING_REMOVED = stat.S_ISVTX
 
 def mark_for_removal(alloc_dir: Path) -> None:
     """From now on its data may be incomplete, and is given to nobody."""
-    with contextlib.suppress(FileNotFoundError):
-        alloc_dir.chmod(_BEING_REMOVED | stat.S_IRWXU)
+    if _is_plain_directory(alloc_dir):
+        alloc_dir.chmod(alloc_dir.stat().st_mode | _BEING_REMOVED)
 
 
 def move_data(previous: Path, alloc_dir: Path, tasks: Collection[str]) -> bool:

@@ -107,7 +107,7 @@ def test_without_cgroups_it_says_what_it_did_not_try(monkeypatch, tmp_path, caps
     monkeypatch.setattr("allocward.impl.linux.cgroups.claim_own", lambda keeper: Cgroup())
     path = tmp_path / "oom.json"
     path.write_text(scenario(web(Do.OOM_KILL)).to_json())
-    assert main(["simulate", "--world", "linux", "--scenario", str(path), "--json"]) == 0
+    assert main(["simulate", "--world", "linux", "--scenario", str(path), "--json"]) == 3
     result = json.loads(capsys.readouterr().out)
     assert (result["skipped"], result["faults"]["oom-kill"]) == ([3], 0)
     assert any("OOM kills were not tried" in note for note in result["notes"])

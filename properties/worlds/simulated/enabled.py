@@ -132,7 +132,7 @@ _NEEDS_AGENT = _NEEDS_SERVERS | {
 def _server_changes(world: WorldState, do: Do) -> Iterator[Step]:
     for placement, record in zip(world.placements, world.records, strict=True):
         if servers.allows(record, do) and (
-            do is not Do.PLACE or _is_due(world, placement.previous)
+            do not in (Do.PLACE, Do.PLACE_FINISHED) or _is_due(world, placement.previous)
         ):
             yield Step(do, placement.id)
 
