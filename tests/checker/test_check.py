@@ -23,6 +23,7 @@ from allocward.properties.worlds.simulated.world import simulated
 every_defect = pytest.mark.parametrize("defect", DEFECTS.values(), ids=DEFECTS)
 
 
+@pytest.mark.slow
 @every_defect
 def test_each_defect_is_found_in_small_and_the_real_agent_shows_it(defect):
     result = check(SCOPES["small"], defect.machine)

@@ -78,6 +78,13 @@ def test_a_sound_run_holds_whole_and_gives_no_finding_however_it_is_cut(seed, ru
     assert cut > 10 * whole
 
 
+def is_owed(events, at):
+    """After a restart of all tasks, a task waits for its turn. That can take any time."""
+    asked = [text for _, what, text in events[:at] if what in ("Restart Signaled", "Started")]
+    awaits_turn = events[at - 1][1] == "Restarting" and "all tasks" in "".join(asked[-1:])
+    return events[at][1] in OWED.get(events[at - 1][1], ()) and not awaits_turn
+
+
 def allowance_for(events, form):
     """What Nomad itself can do and the machine cannot, stated apart from replay's own table."""
     events = [event for event in events if event[1] not in (*NOTICES, "Signaling")]
@@ -105,7 +112,7 @@ def test_a_run_that_the_machine_could_not_have_made_never_holds(seed, runs):
         for change in CHANGES:
             for at in range(1, len(events) - 1):
                 changed = change(events, at)
-                is_late = change is delayed and events[at][1] in OWED.get(events[at - 1][1], ())
+                is_late = change is delayed and is_owed(events, at)
                 if not is_late and is_possible(changed):
                     continue
                 for form, text in pasted(changed, state):

@@ -10,6 +10,7 @@ from allocward.properties.steps import FAULT_NAMES, Do
 from allocward.properties.worlds.simulated.world import simulated
 
 SEEDS = [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 10))]
+SELDOM_REACHED = ("hung-pull", "template-signal")  # They take hundreds of runs to find.
 every_defect = pytest.mark.parametrize("defect", DEFECTS.values(), ids=DEFECTS)
 
 
@@ -21,7 +22,13 @@ def test_the_sound_machine_survives_every_fault_and_hazard(seed):
     assert [invariant for invariant in Invariant if not campaign.hazards[invariant]] == []
 
 
-@every_defect
+@pytest.mark.parametrize(
+    "defect",
+    [
+        pytest.param(defect, id=name, marks=[pytest.mark.slow] * (name in SELDOM_REACHED))
+        for name, defect in DEFECTS.items()
+    ],
+)
 @pytest.mark.parametrize("seed", SEEDS)
 def test_each_defect_is_found_and_shrunk(defect, seed):
     campaign = simulate(simulated(defect.machine), seed=seed, examples=6000, until=defect.breaks)

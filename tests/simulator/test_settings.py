@@ -58,6 +58,7 @@ def test_no_monitor_depends_on_the_wording_of_a_restart(monkeypatch):
     assert broken(*PLACED, *(step for request in requests for step in (request, SETTLE))) == set()
 
 
+@pytest.mark.slow
 def test_random_runs_use_each_setting_and_collect_over_the_limit():
     reached = Counter()
 

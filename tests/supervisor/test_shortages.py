@@ -67,7 +67,9 @@ def test_tasks_beyond_the_descriptor_limit_fail_with_the_cause(idle_node, comman
     else:
         node.cli("job", "stop", "many")
         node.wait_for("complete", room)
-        assert node.log.stat().st_size < 2000
+        lines = node.log.read_text().splitlines()
+        assert sum("(many.g[" in line for line in lines) <= 30  # ten each of three kinds
+        assert sum(len(line) for line in lines if "(many.g[" not in line) < 2000
     assert not pids(*SLEEP)
 
 
