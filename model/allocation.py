@@ -63,7 +63,7 @@ STOP = section(
     ignore(OTHERWISE, (On.STOP, On.DISCONNECT_TIMEOUT), why="It is already ending."),
     ignore(OTHERWISE,
            (On.REVIEW, On.RECEIVE, On.CLEARED, On.DELAY_OVER, On.UNHEALTHY, On.NOTICE,
-            On.KEEPER_LOST),
+            On.KEEPER_LOST, On.MIGRATED, On.MIGRATION_FAILED),
            why="Nothing is owed, or the news comes after what it was about."),
 )
 
@@ -172,7 +172,6 @@ DATA = section(
     move(MIGRATING, (On.MIGRATED, On.MIGRATION_FAILED), FINISHED, when=[r.all_dead],
          do=[r.cancel_disconnect], why="It was stopped meanwhile, and a stop must end."),
     move(MIGRATING, On.RESTORE, STAY, do=[r.migrate], why="The move may have been cut short."),
-    ignore(OTHERWISE, (On.MIGRATED, On.MIGRATION_FAILED), why="It is not moving any data."),
 )
 # fmt: on
 

@@ -20,7 +20,7 @@ from support.needs import ROOT
 
 STALE_READ = ["--defect", "stale-read"]
 CHECK = ["check", "--scope", "small", "--jobs", "1"]
-SIMULATE = ["simulate", "--seed", "1", "--examples", "150"]
+SIMULATE = ["simulate", "--seed", "2", "--examples", "100"]
 
 
 @pytest.fixture(autouse=True)

@@ -104,7 +104,7 @@ CHANGED_TABLES = {
     "edit-arrives": changed(FILLED, Change.UPDATED, do=[]),
     "max-parallel": turns_with(lambda group: group._replace(max_parallel=group.max_parallel + 1)),
     "down-first": turns_with(blind_to_health),
-    "bad-release-stops": changed(FILLED, Change.PROVED_UNHEALTHY, do=[slots.forget_health]),
+    "bad-release-stops": changed(RUNNING, REVIEW, "describe_no_revert", DEPLOYMENT, to=None, do=[]),
     "keeps-version": changed(
         RESCHEDULING, Change.RESCHEDULE_DUE, do=[lambda t: t.emit(slots.Place())]
     ),
