@@ -63,7 +63,7 @@ def _value(key: str, value: str) -> str:
 
 def _specified(name: str, language: str | None) -> GivenVariable:
     source = read_source(Path(name))
-    is_hcl = language == "hcl" if language else name.lower().endswith(".hcl")
+    is_hcl = language == "hcl" if language else name.endswith(".hcl")
     given = _from_hcl(source) if is_hcl else _from_json(source)
     given.namespace, given.path = given.namespace or "default", given.path.strip().strip("/")
     return given

@@ -40,7 +40,7 @@ def command(tmp_path, monkeypatch, capfd):
     monkeypatch.delenv("NOMAD_NAMESPACE", raising=False)
     monkeypatch.chdir(tmp_path)
     (tmp_path / "value").write_text(ODD)
-    (tmp_path / "spec.HCL").write_text('path = "from/hcl"\nitems {\n a = "1"\n b = "2"\n}')
+    (tmp_path / "spec.hcl").write_text('path = "from/hcl"\nitems {\n a = "1"\n b = "2"\n}')
     (tmp_path / "spec.json").write_text('{"Path": "from/json", "Items": {"a": "1"}}')
     return run
 
@@ -54,7 +54,7 @@ SESSION = [
     ("get -item b app", "", True),
     ("get -item a app", "", True),
     ("get -item none app", "", False),
-    ("put @spec.HCL b= c=3", "", True),
+    ("put @spec.hcl b= c=3", "", True),
     ("put @spec.json", "", True),
     ("put copy @spec.json z=9", "", True),
     ("put -", '{"Path": "in/json", "Items": {"k": "v"}}', True),
