@@ -155,7 +155,7 @@ RECOVERY = section(
 
 DATA = section(
     "sticky data",
-    move(QUEUED, On.CLEARED, MIGRATING, when=[r.is_sticky], do=[r.migrate],
+    move(QUEUED, On.CLEARED, MIGRATING, when=[r.is_sticky], do=[r.cancel_setup_timeout, r.migrate],
          why="The data is moved once nothing writes to it, and before anything reads it."),
     move(MIGRATING, On.MIGRATED, PRESTART, unless=[r.all_dead, r.has_network],
          do=[r.notify_tasks, r.register_group, r.start_prestart],
@@ -165,8 +165,10 @@ DATA = section(
     move(MIGRATING, On.MIGRATION_FAILED, STAY, unless=[r.all_dead], do=[r.notify_tasks, r.migrate],
          why="A task that started on a part of its data could spoil the rest."),
     move(QUEUED, (On.STOP, On.DISCONNECT_TIMEOUT), STAY, when=[r.is_sticky],
-         do=[r.end_every_task, r.await_previous_here],
+         do=[r.count_handover, r.end_every_task, r.await_previous_here],
          why="No task will run, but it still takes the data: its own replacement looks only here."),
+    move(QUEUED, On.PREPARE_TIMEOUT, FINISHED, do=[r.cancel_disconnect],
+         why="The allocation with the data is still running, and this one's stop must end."),
     move(MIGRATING, (On.STOP, On.DISCONNECT_TIMEOUT), STAY, do=[r.end_every_task],
          why="The move is brief, and is finished first."),
     move(MIGRATING, (On.MIGRATED, On.MIGRATION_FAILED), FINISHED, when=[r.all_dead],

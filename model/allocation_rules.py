@@ -169,6 +169,12 @@ def await_previous_here(t: AllocationTurn) -> None:
     t.emit(AwaitPrevious(only_here=True))
 
 
+def count_handover(t: AllocationTurn) -> None:
+    """Set the deadline by which it ends without the data, unless an earlier stop has."""
+    if not all_dead(t):
+        t.emit(Arm(timer=On.PREPARE_TIMEOUT, duration=t.state.spec.setup_timeout))
+
+
 def migrate(t: AllocationTurn) -> None:
     """Ask the host for the data of the allocation that it replaces."""
     t.emit(MoveData())

@@ -65,5 +65,5 @@ class GroupSpec(NamedTuple):
     shutdown_delay: float = 0
     stop_after_disconnect: float | None = None
     has_network: bool = False  # of its own, as in bridge mode
-    setup_timeout: float = 300  # for that network, whose pause image may have to be pulled
+    setup_timeout: float = 300  # for that network; and once stopped, to wait for sticky data
     is_sticky: bool = False  # It takes over the data of the allocation that it replaces.

@@ -28,7 +28,8 @@ def _name(name: str) -> str:
 def _shortened(group: GroupSpec) -> GroupSpec:
     """The shortest time becomes 1 s, the next 2 s, and so on. Their order is all that is kept."""
     times = {0, group.shutdown_delay, group.stop_after_disconnect or 0}
-    times.add(group.setup_timeout * group.has_network)
+    has_setup = group.has_network or group.is_sticky
+    times.add(group.setup_timeout * has_setup)
     for task in group.tasks:
         times |= {task.kill_timeout, task.shutdown_delay, task.prepare_timeout, task.restart.delay}
         times |= {rule.splay for rule in task.templates}
@@ -38,7 +39,7 @@ def _shortened(group: GroupSpec) -> GroupSpec:
         tasks=tuple(_shortened_task(task, seconds) for task in group.tasks),
         shutdown_delay=seconds[group.shutdown_delay],
         stop_after_disconnect=None if cut_off is None else max(1, seconds[cut_off]),
-        setup_timeout=seconds[group.setup_timeout] if group.has_network else group.setup_timeout,
+        setup_timeout=seconds[group.setup_timeout] if has_setup else group.setup_timeout,
     )
 
 

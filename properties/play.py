@@ -71,7 +71,8 @@ def _longest_wait(placements: Sequence[Placement]) -> int:
     return 2 + int(
         sum(
             2 * placement.group.shutdown_delay
-            + placement.group.setup_timeout * placement.group.has_network
+            + placement.group.setup_timeout
+            * (placement.group.has_network + placement.group.is_sticky)
             + sum(
                 task.shutdown_delay
                 + task.prepare_timeout

@@ -39,7 +39,7 @@ def _for_allocation(state: MonitorState, fact: f.Fact) -> MonitorState:
         case f.SetupFailed():
             return state._replace(setup_failed=True)
         case f.Migrated():
-            return state._replace(migration=None)
+            return state._replace(migration=None, stopped_for=0)
         case f.MigrationFailed():
             return state._replace(migration=Migration.FAILED)
         case f.Offered() if state.is_over_for(fact):
@@ -79,8 +79,10 @@ def _waited(state: MonitorState, fact: f.Waited) -> MonitorState:
         trouble = End.FAILURE if left == 0 else task.trouble
         tasks.append(task._replace(prepare_left=left, trouble=trouble))
     cut_off_left, setup_left = less(state.cut_off_left, fact), less(state.setup_left, fact)
+    waited = fact.seconds if state.told_to_stop and state.lacks_data else 0
     return state._replace(
         tasks=tuple(tasks),
+        stopped_for=min(state.stopped_for + waited, state.setup_timeout),
         told_to_stop=state.told_to_stop or cut_off_left == 0,
         cut_off_left=cut_off_left or None,
         setup_left=setup_left,

@@ -55,6 +55,7 @@ class MonitorState(NamedTuple):
     stop_after_disconnect: float | None
     setup_timeout: float
     migration: Migration | None = None  # of the data of the allocation that it replaces
+    stopped_for: float = 0  # while it waits for that data, up to its setup_timeout
     accepted: int = 0  # the highest index of a copy that was stored, or that brought a stop
     wanted: bool = False
     received: bool = False
@@ -104,7 +105,8 @@ class MonitorState(NamedTuple):
     @property
     def lacks_data(self) -> bool:
         """It is here and sticky, and has yet to take over the data."""
-        has_given_up = self.migration is Migration.FAILED and self.told_to_stop
+        is_hopeless = self.migration is Migration.FAILED or self.stopped_for >= self.setup_timeout
+        has_given_up = self.told_to_stop and is_hopeless
         return self.received and self.migration is not None and not has_given_up
 
     @property

@@ -101,7 +101,5 @@ def stops_end(state: MonitorState) -> Messages:
         task.is_poststop and (task.live or task.shown is TaskState.RUNNING) for task in state.tasks
     )
     known = state.wanted or state.told_to_stop
-    # A sticky one hands the data on, so it ends only after the allocation that it replaces.
-    may_wait = in_poststop or (state.queued and state.lacks_data)
-    if known and not state.finished and not may_wait and state.must_end:
+    if known and not state.finished and not in_poststop and state.must_end:
         yield "the allocation has to stop, and never finishes"

@@ -80,7 +80,8 @@ def placements(draw: st.DrawFn, mixes: Sequence[Mix]) -> tuple[Placement, ...]:
             group = group._replace(has_network=True, setup_timeout=_SETUP_SECONDS)
         port = draw(st.integers(0, PORT_POOL))
         ports = (("web", port),) if port < PORT_POOL else ()
-        group = group._replace(is_sticky=draw(st.sampled_from(mix.is_sticky)))
+        if draw(st.sampled_from(mix.is_sticky)):
+            group = group._replace(is_sticky=True, setup_timeout=_SETUP_SECONDS)
         replaces = made and (group.is_sticky or draw(st.integers(0, 3)) == 3)
         previous = made[-1].id if replaces else None
         made.append(Placement(alloc_id, group, ports, previous))

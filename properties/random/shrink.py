@@ -86,10 +86,10 @@ def _plainer_placements(placement: Placement) -> Iterator[Placement]:
             yield placement._replace(group=group._replace(tasks=theirs))
     yield placement._replace(group=group._replace(stop_after_disconnect=None))
     yield placement._replace(group=group._replace(is_sticky=False))
-    no_network = GroupSpec(
-        tasks, group.shutdown_delay, group.stop_after_disconnect, is_sticky=group.is_sticky
+    yield placement._replace(group=group._replace(has_network=False))
+    yield placement._replace(
+        group=GroupSpec(tasks, group.shutdown_delay, group.stop_after_disconnect)
     )
-    yield placement._replace(group=no_network)
     yield placement._replace(group=group._replace(shutdown_delay=0))
     yield placement._replace(ports=())
     yield placement._replace(previous=None)

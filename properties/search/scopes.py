@@ -41,7 +41,7 @@ def _pair(previous: str | None = None) -> tuple[Placement, ...]:
 
 
 def _with_sticky_replacement(second: Placement) -> tuple[Placement, ...]:
-    sticky = second.group._replace(is_sticky=True)
+    sticky = second.group._replace(is_sticky=True, setup_timeout=1)
     return *_alone(PLAIN), second._replace(id="b", group=sticky, previous="a")
 
 

@@ -22,7 +22,15 @@ _SPECS = [
     for batch, policy, delay, has in product((False, True), _POLICIES, (0, 1), (False, True))
 ]
 _FAILURES = ("Setup Failure", "Failed Artifact Download", "Failed Validation", "Task hook failed")
-NOTICES = ("Driver", "Sibling Task Failed", "Leader Task Dead", "Main Tasks Dead", "Reconnected")
+NOTICES = (
+    "Template",
+    "Task hook message",
+    "Driver",
+    "Sibling Task Failed",
+    "Leader Task Dead",
+    "Main Tasks Dead",
+    "Reconnected",
+)
 
 
 def _key(what, message):
