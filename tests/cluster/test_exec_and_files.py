@@ -76,7 +76,9 @@ def test_exec(tmp_path):
             wait_for(lambda: sleeping(7003), "the command")
             nomad.cli("job", "stop", "-detach", "open")
             assert process.wait(PATIENCE) == 137
-        assert b"is not running" in caller.run("true")[2]
+        # The node refuses, unless servers of a later release have heard of the end and do so first.
+        refusal = caller.run("true")[2]
+        assert b"is not running" in refusal or b"exec not possible" in refusal
 
         node.kill()
         (tmp_path / "client.hcl").write_text("client { disable_remote_exec = true }")
