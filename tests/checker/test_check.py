@@ -36,6 +36,7 @@ def test_each_defect_is_found_in_small_and_the_real_agent_shows_it(defect):
         assert play(scenario, simulated()).violations == []
 
 
+@pytest.mark.slow
 def test_port_reuse_needs_both_reuses():
     machine = DEFECTS["port-reuse"].machine
     steps = search(scopes.REUSE, machine).counterexamples["no-foreign-kill"].steps

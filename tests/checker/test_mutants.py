@@ -64,6 +64,7 @@ def test_a_code_mutant_reaches_the_rows_through_other_functions_and_leaves_the_m
 
 
 @pytest.mark.parametrize("mutants", [FIRST, SEARCHED_CODE], ids=["rows", "code"])
+@pytest.mark.slow
 def test_what_a_search_reuses_changes_no_result(mutants):
     def result_of(search, *arguments):
         try:

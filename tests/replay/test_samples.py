@@ -50,6 +50,7 @@ def test_each_file_of_a_recording_stands_alone(path, row):
             assert invariants(result) >= names(row, "violated", "flagged"), file.name
 
 
+@pytest.mark.slow
 def test_all_recordings_together_are_not_mixed_up():
     apart = [outcome(replay_paths([RECORDINGS / r["input"]]))[1] for r in labelled(RECORDINGS)]
     assert outcome(replay_paths([RECORDINGS]))[1] == set().union(*apart)

@@ -102,6 +102,7 @@ def test_a_bad_file_is_refused_with_the_cause(data, cause):
         parse_scenario(data, "s.json")
 
 
+@pytest.mark.slow
 def test_a_failure_is_told_saved_and_run_again(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     assert main(["simulate", "--defect", "pid-reuse", "--seed", "1", "--examples", "150"]) == 1
