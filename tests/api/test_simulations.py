@@ -65,6 +65,7 @@ def test_rows_that_leave_a_gap_are_not_well_formed():
 
 
 @pytest.mark.parametrize("path", JOB_FILES, ids=lambda path: path.name)
+@pytest.mark.slow
 def test_a_job_file_is_simulated(path):
     result = api.Machine().simulate(4, seed=1, jobs=[path])
     assert result.verdict == "holds", str(result)

@@ -80,6 +80,7 @@ def test_small_holds_and_prints_its_bounds(capsys):
     assert "any 1 fault" in " ".join(printed.split())
 
 
+@pytest.mark.slow
 def test_a_counterexample_is_saved_for_simulate(tmp_path, capsys):
     words = ["--defect", "missed-oom", "--json", "--save-dir", str(tmp_path)]
     assert main(["check", "--scope", "small", "--jobs", "1", *words]) == 1

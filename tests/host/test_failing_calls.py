@@ -200,6 +200,7 @@ SHARES = 12
 @pytest.mark.parametrize(
     "share", [0, *(pytest.param(n, marks=pytest.mark.slow) for n in range(1, SHARES))]
 )
+@pytest.mark.slow
 def test_no_failing_call_leaves_a_task_stuck_doubled_or_leaked(tmp_path, monkeypatch, share):
     monkeypatch.setattr(retries, "FIRST_PAUSE", 0.001)
     monkeypatch.setattr(keeper_link, "RETRY_SECONDS", 0.001)

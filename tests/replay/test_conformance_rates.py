@@ -61,6 +61,7 @@ def cuts(text, chance):
 
 
 @pytest.mark.parametrize(("seed", "runs"), SIZES)
+@pytest.mark.slow
 def test_a_sound_run_holds_whole_and_gives_no_finding_however_it_is_cut(seed, runs):
     whole = cut = 0
     chance = random.Random(seed)

@@ -41,6 +41,7 @@ def mangled(run, other, chance):
 
 
 @pytest.mark.parametrize(("seed", "runs"), [(1, 20), pytest.param(3, 100, marks=pytest.mark.slow)])
+@pytest.mark.slow
 def test_a_sound_run_gives_no_finding(seed, runs):
     pasted, chance = sound_runs(seed, runs), random.Random(seed)
     followed = 0

@@ -116,6 +116,7 @@ def test_a_deleted_data_directory_is_reported_with_the_tasks_that_run_on(idle_no
 
 
 @pytest.mark.parametrize("name", ["", "state.db", "agent.lock", "agent.1.sock"])
+@pytest.mark.slow
 def test_a_part_that_is_moved_away_is_reported_until_it_is_back(node, tmp_path, name):
     (node.data_dir / name).rename(tmp_path / "away")
     said = f"{node.data_dir / name} has been deleted, moved or replaced"

@@ -46,6 +46,7 @@ def test_a_bad_release_stops_at_its_first_batch_and_a_second_takes_no_more(node)
     assert [each["Stable"] for each in history(node)] == [True, False, False, False, True]
 
 
+@pytest.mark.slow
 def test_auto_revert_replaces_only_what_the_bad_release_took(node):
     node.submit(release(0, None))  # It has never been judged, but it runs.
     node.wait_for("running", 3)

@@ -73,6 +73,7 @@ def test_tasks_beyond_the_descriptor_limit_fail_with_the_cause(idle_node, comman
     assert not pids(*SLEEP)
 
 
+@pytest.mark.slow
 def test_an_agent_with_a_lower_limit_readopts_and_stops_every_task(node):
     """The last jobs are beyond its share, and so get no descriptor at all."""
     node.submit(job("many", SLEEPER, group={"Count": 70}))
