@@ -9,7 +9,7 @@ from ..formats.phrases import printable
 from ..model.durations import go_duration
 from .job_validate import without_passwords
 
-_NOT_SETTINGS = ("Version", "Status", "Stable", "Stop", "SubmitTime")
+_NOT_SETTINGS = ("Version", "Status", "Stable", "Stop", "SubmitTime", "Deployment")
 _USERS_KEYS = ("Config", "Env", "Meta", "Header", "GetterOptions", "GetterHeaders")
 _DURATIONS = ("Timeout", "Delay", "Interval", "Time", "Deadline", "Stagger", "Grace", "Splay")
 _BLOCKS = {

@@ -1,6 +1,7 @@
 """Rolling updates on a lone node, with real processes. The process table is the truth."""
 
 import json
+import re
 import subprocess
 
 import pytest
@@ -44,6 +45,9 @@ def test_a_bad_release_stops_at_its_first_batch_and_a_second_takes_no_more(node)
     assert "g has 3 of 3 healthy" in deploy(node, release(2, QUICK | {"MaxParallel": 2}))
     assert (len(running(0)), len(running(2))) == (0, 3)
     assert [each["Stable"] for each in history(node)] == [True, False, False, False, True]
+    changes = node.cli("job", "history", "-p", "web")
+    assert "MaxParallel" in changes
+    assert not re.search(r"[+-] +Deployment|StatusDescription", changes), changes
 
 
 @pytest.mark.slow
