@@ -1,11 +1,11 @@
 """The secret with which a node proves that it is the one that registered under its ID."""
 
 import json
-import os
 import uuid
 from pathlib import Path
 
 from ...formats.errors import InputError
+from ..private_files import read_private, write_private
 
 FILE_NAME = "node-secret.json"
 VERSION = 1
@@ -17,13 +17,7 @@ def node_secret(data_dir: Path, node_id: str) -> str:
     try:
         if not path.exists():
             _create(path, node_id)
-        path.chmod(0o600)  # A copy from a backup may have lost its mode.
-        saved = json.loads(path.read_bytes())
-        if saved["version"] > VERSION:
-            raise InputError(
-                f"{path} has format version {saved['version']}, from a newer allocward; "
-                f"this one reads version {VERSION}"
-            )
+        saved = read_private(path, VERSION)
         if saved["node"] != node_id:  # The state was removed, so this is a new node.
             return _create(path, node_id)
         # Servers accept a secret that is no UUID, and then fail on it.
@@ -38,16 +32,7 @@ def node_secret(data_dir: Path, node_id: str) -> str:
 
 def _create(path: Path, node_id: str) -> str:
     secret = str(uuid.uuid4())
-    draft = path.with_suffix(".new")
-    draft.unlink(missing_ok=True)
-    with open(draft, "x", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-        json.dump({"version": VERSION, "node": node_id, "secret": secret}, file)
-        file.flush()
-        os.fsync(file.fileno())
-    draft.replace(path)
-    folder = os.open(path.parent, os.O_RDONLY)
-    try:
-        os.fsync(folder)
-    finally:
-        os.close(folder)
+    write_private(
+        path, json.dumps({"version": VERSION, "node": node_id, "secret": secret}).encode()
+    )
     return secret

@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import os
 import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -10,6 +9,7 @@ from typing import Any
 
 from ...formats.errors import InputError
 from ...formats.nomad_variables import check_place, check_variable
+from ..private_files import read_private, write_private
 from ..threads import in_thread_or_here
 
 FILE_NAME = "variables.json"
@@ -91,13 +91,7 @@ class VariableStore:
 
 def _read(path: Path) -> tuple[int, list[VariableRow]]:
     try:
-        path.chmod(0o600)  # A copy from a backup may have lost its mode.
-        saved = json.loads(path.read_bytes())
-        if saved["version"] > VERSION:
-            raise InputError(
-                f"{path} has format version {saved['version']}, from a newer allocward; "
-                f"this one reads version {VERSION}"
-            )
+        saved = read_private(path, VERSION)
         for row in saved["variables"]:
             texts = (row["Namespace"], row["Path"], *row["Items"].values())
             if set(map(type, texts)) != {str} or {type(row[key]) for key in _STAMPS} != {int}:
@@ -115,18 +109,4 @@ def _write(path: Path, whole: object, limit: int) -> None:
     content = json.dumps(whole, ensure_ascii=False).encode()
     if limit and len(content) > limit:
         raise InputError(f"a node's variables may take up to {limit >> 20} MiB in all: purge some")
-    draft = path.with_suffix(".new")
-    draft.unlink(missing_ok=True)
-    try:
-        with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
-    folder = os.open(path.parent, os.O_RDONLY)
-    try:
-        os.fsync(folder)
-    finally:
-        os.close(folder)
+    write_private(path, content)
