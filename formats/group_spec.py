@@ -21,13 +21,17 @@ def group_spec(job: Job, group: Group) -> GroupSpec:
     )
 
 
+def role_of(task: TaskBlock) -> Role:
+    return Role(task.lifecycle.hook) if task.lifecycle else Role.MAIN
+
+
 def _task_spec(job: Job, task: TaskBlock) -> TaskSpec:
-    restart, lifecycle = task.restart, task.lifecycle
+    restart, lifecycle, role = task.restart, task.lifecycle, role_of(task)
     return TaskSpec(
         name=task.name,
-        role=Role(lifecycle.hook) if lifecycle else Role.MAIN,
+        role=role,
         # Nothing is left for a poststop task to run beside.
-        sidecar=lifecycle is not None and lifecycle.sidecar and lifecycle.hook != "poststop",
+        sidecar=lifecycle is not None and lifecycle.sidecar and role is not Role.POSTSTOP,
         leader=task.leader,
         batch=job.type in ("batch", "sysbatch"),
         restart=RestartPolicy(
@@ -54,6 +58,6 @@ def change_rule(template: Template) -> ChangeRule:
 
 def _prepare_timeout(task: TaskBlock) -> float:
     pull = pull_timeout(task.config) / SECOND if task.driver == "docker" else 0
-    is_poststop = task.lifecycle is not None and task.lifecycle.hook == "poststop"
+    is_poststop = role_of(task) is Role.POSTSTOP
     awaits_data = is_poststop and any(template.may_read_data for template in task.templates)
     return pull + DOWNLOAD_SECONDS * len(task.artifacts) + POSTSTOP_DATA_SECONDS * awaits_data

@@ -3,7 +3,9 @@
 from typing import Any
 
 from ...formats.errors import InputError
+from ...formats.group_spec import role_of
 from ...formats.job import TaskBlock
+from ...model.specs import Role
 from ..embedded.records import JobKey, SlotKey
 from ..embedded.registry import Registry
 
@@ -42,7 +44,7 @@ def newest_in(registry: Registry, slot: SlotKey) -> str:
 
 
 def _is_poststop(task: TaskBlock) -> bool:
-    return task.lifecycle is not None and task.lifecycle.hook == "poststop"
+    return role_of(task) is Role.POSTSTOP
 
 
 def _check_names(lead: str, given: list[str], known: list[str]) -> None:

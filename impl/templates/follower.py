@@ -9,12 +9,11 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from ...formats.assignment import Assignment, NodeInfo
-from ...formats.group_spec import change_rule
+from ...formats.group_spec import change_rule, role_of
 from ...formats.job import TaskBlock
 from ...formats.templates.queries import DataQuery
 from ...model.cluster import waits_when_refused
 from ...model.events import Event, EventType, Notice, On
-from ...model.specs import Role
 from ..prepare.errors import HOOK_FAILED, PrepareError
 from ..retries import LONGEST_PAUSE, log_failure, pause_after
 from ..threads import in_thread
@@ -214,11 +213,9 @@ class TemplateFollower:
         return [draft for draft in self._drafts if not self._files.is_placed(draft.position)]
 
     def _is_refused_for_good(self) -> bool:
-        lifecycle, answers = self._task.lifecycle, self._answers or {}
+        answers = self._answers or {}
         is_refused = any(answers[q].fault for draft in self._unplaced() for q in draft.missing)
-        return is_refused and not waits_when_refused(
-            Role(lifecycle.hook) if lifecycle else Role.MAIN
-        )
+        return is_refused and not waits_when_refused(role_of(self._task))
 
     def _missing(self, drafts: Iterable[TemplateDraft]) -> str:
         names = {self._named(query, draft) for draft in drafts for query in draft.missing}
