@@ -12,10 +12,12 @@ machine.replace(row, row.without("send_sigkill")).check().assert_holds()
 import typing as _typing
 
 from ..formats.errors import InputError
+from ..properties.worlds.outside.subject import Subject, SubjectEvent, SubjectStatus, SubjectTask
 from ._checks import Check
 from ._figures import Figure
 from ._machines import Machine, invariants
 from ._replays import Replay, replay, replay_text, report
+from ._rigs import Rig, RigResult
 from ._rows import Row
 from ._runs import Run
 from ._simulations import Simulation
@@ -31,10 +33,16 @@ __all__ = [
     "InputError",
     "Machine",
     "Replay",
+    "Rig",
+    "RigResult",
     "Row",
     "Run",
     "Simulation",
     "Simulator",
+    "Subject",
+    "SubjectEvent",
+    "SubjectStatus",
+    "SubjectTask",
     "Task",
     "invariants",
     "replay",

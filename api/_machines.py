@@ -1,7 +1,6 @@
 """The three coupled tables, to read, change, check and run."""
 
 import os
-import secrets
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from difflib import SequenceMatcher
@@ -23,7 +22,7 @@ from ._figures import Figure
 from ._monitoring import ExtraMonitors, OwnInvariant, changed_rows, named
 from ._rows import Row
 from ._runs import Run, checked
-from ._setups import OwnJob, Setup
+from ._setups import OwnJob, Setup, given_seed
 from ._simulations import Simulation
 
 _MOST_STATES = {"small": 100_000, "default": 2_000_000, "large": 10_000_000}
@@ -137,14 +136,10 @@ class Machine:
         `jobs` are job files, or allocations as in a scenario. Without them, Hypothesis draws some.
         `faults` names the only ones that may happen, and each of them must.
         """
-        if type(examples) is not int or examples < 1:
-            raise InputError("`examples` takes a whole number, 1 or more")
-        if seed is not None and type(seed) is not int:
-            raise InputError("`seed` takes a whole number")
+        seed = given_seed(examples, seed)
         from ..properties.random.simulate import simulate  # Hypothesis is slow to import.
 
         setup = Setup(self._real, invariants, jobs, faults)
-        seed = secrets.randbits(32) if seed is None else seed
         campaign = simulate(setup.open_world, seed=seed, examples=examples, jobs=setup.jobs)
         return Simulation(setup, campaign)
 

@@ -10,13 +10,14 @@ from ..model.machine import Machine
 from ..model.table import Row
 from ..properties.play import play
 from ..properties.reports import story
+from ..properties.reports.timeline import timeline
 from ..properties.scenario import Scenario, parse_scenario, step_json
 from ..properties.spec import markdown
 from ..properties.spec.describe import describe_row
 from ._figures import Figure
 from ._monitoring import WELL_FORMED, ExtraMonitors, OwnInvariant, sentence
 from ._steps import chosen_step, step_arguments
-from ._timeline import NOT_POSSIBLE, timeline
+from ._timeline import cells
 from ._verdicts import HOLDS, INCONCLUSIVE, VIOLATED, WithVerdict
 from ._views import Allocation, view
 
@@ -76,7 +77,9 @@ class Run(WithVerdict):
 
     def timeline(self) -> Figure:
         """A picture of the whole run, with what the node believes beside what is true."""
-        return Figure(str(self), svg=timeline(self._title(), self._placements(), self._story()))
+        told = story.shown(self._recording, self._about)
+        grid = [list(cells(each.result.after)) for each in told]
+        return Figure(str(self), svg=timeline(self._title(), self._placements(), told, grid))
 
     def to_json(self) -> dict[str, Any]:
         """The run as a scenario file holds it, for `Machine.play` or `allocward simulate`."""
@@ -84,13 +87,8 @@ class Run(WithVerdict):
         return plain
 
     def __str__(self) -> str:
-        lines = [self._title(), *(f"  {line}" for line in self._placements())]
-        for told in self._story():
-            remark = "" if told.result.taken else f" {NOT_POSSIBLE}"
-            lines.append(f"{told.label:>5} {told.sentence}{remark}")
-            lines += (f"        {consequence}" for consequence in told.consequences)
-            lines += (f"      ! {one.invariant}: {one.message}" for one in told.violations)
-        return "\n".join(lines)
+        told = story.shown(self._recording, self._about)
+        return story.as_text(self._title(), self._placements(), told)
 
     def _in_order(self) -> list[str]:
         return [WELL_FORMED] if self._recording.breaks(WELL_FORMED) else self._recording.broken
@@ -105,12 +103,6 @@ class Run(WithVerdict):
 
     def _placements(self) -> list[str]:
         return [story.describe_placement(one) for one in self._scenario.placements]
-
-    def _story(self) -> list[story.Paragraph]:
-        """A counterexample shows its own invariant alone, and ends where that is broken."""
-        told = [each for each in story.tell(self._recording, self._about) if not each.routine]
-        ends = (n for n, each in enumerate(told, 1) if each.violations and self._about)
-        return told[: next(ends, None)]
 
     def _repr_markdown_(self) -> str:
         return "\n\n".join(self._last_step())

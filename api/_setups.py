@@ -1,6 +1,7 @@
 """What a user's simulation is made of: its machine, invariants, jobs and faults."""
 
 import os
+import secrets
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -30,8 +31,8 @@ class Setup:
         faults: Iterable[str] | None,
     ) -> None:
         self.machine, self.own = machine, named(invariants)
-        self.jobs = () if jobs is None else _placements(_listed(jobs, "jobs"))
-        self.faults = None if faults is None else _fault_names(_listed(faults, "faults"))
+        self.jobs = given_jobs(jobs)
+        self.faults = given_faults(faults)
         self.latest: SimulatedWorld | None = None
         self._extra = ExtraMonitors(machine, self.own)
         # A step that no row decides must be noted each time, so changed rows are not remembered.
@@ -54,14 +55,28 @@ class Setup:
         return self.latest
 
 
+def given_jobs(jobs: Iterable[OwnJob] | None) -> tuple[Placement, ...]:
+    return () if jobs is None else _placements(_listed(jobs, "jobs"))
+
+
+def given_faults(faults: Iterable[str] | None) -> list[str] | None:
+    if faults is None:
+        return None
+    return [one_of(FAULT_NAMES, name, "fault") for name in _listed(faults, "faults")]
+
+
+def given_seed(examples: int, seed: int | None) -> int:
+    if type(examples) is not int or examples < 1:
+        raise InputError("`examples` takes a whole number, 1 or more")
+    if seed is not None and type(seed) is not int:
+        raise InputError("`seed` takes a whole number")
+    return secrets.randbits(32) if seed is None else seed
+
+
 def _listed(given: Iterable[Any], name: str) -> list[Any]:
     if isinstance(given, str | Mapping) or not isinstance(given, Iterable):
         raise InputError(f"`{name}` takes a list")
     return list(given)
-
-
-def _fault_names(names: list[str]) -> list[str]:
-    return [one_of(FAULT_NAMES, name, "fault") for name in names]
 
 
 def _placements(jobs: list[OwnJob]) -> tuple[Placement, ...]:

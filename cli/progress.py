@@ -18,12 +18,16 @@ def progress(start: str) -> Iterator[Callable[[str], None]]:
         with console.status(Text(start)) as status:
             yield lambda text: status.update(Text(text))
         return
+    yield now_and_then(lambda text: console.print(Text(text), soft_wrap=True))
+
+
+def now_and_then(show: Callable[[str], None]) -> Callable[[str], None]:
     last = time.monotonic()
 
     def say(text: str) -> None:
         nonlocal last
         if time.monotonic() - last >= PIPED_EVERY:
             last = time.monotonic()
-            console.print(Text(text), soft_wrap=True)
+            show(text)
 
-    yield say
+    return say

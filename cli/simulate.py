@@ -7,7 +7,7 @@ import random
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from rich.console import Console
 from rich.table import Table
@@ -16,11 +16,12 @@ from ..formats.errors import InputError
 from ..model.invariants import Invariant
 from ..properties.defects import DEFECTS
 from ..properties.play import play
-from ..properties.random.jobs import CONTAINERS, EVERYTHING, PROCESSES, PROCESSES_WITH_DATA, Mix
-from ..properties.random.simulate import STEPS_A_RUN, Campaign, shrunk, simulate
+from ..properties.random.jobs import CONTAINERS, EVERYTHING, PROCESSES_WITH_DATA, Mix
+from ..properties.random.simulate import STEPS_A_RUN, SUBJECT_RUNS, Campaign, shrunk, simulate
 from ..properties.random.soak import RUNS_A_SEED, soak
-from ..properties.reports.recorder import Recording, untested
-from ..properties.scenario import Scenario, load_scenario
+from ..properties.reports.failure_folder import ARTIFACTS
+from ..properties.reports.recorder import untested
+from ..properties.scenario import load_scenario
 from ..properties.steps import FAULT_NAMES
 from ..properties.worlds.protocol import OpenWorld
 from ..properties.worlds.simulated.world import simulated
@@ -42,7 +43,6 @@ _EFFORTS = {
     "sim": _Effort(1000, STEPS_A_RUN, 3000),
     "linux": _Effort(50, STEPS_A_RUN, 150, each_new=True, mixes=PROCESSES_WITH_DATA),
     "docker": _Effort(10, STEPS_A_RUN, 20, each_new=True, mixes=CONTAINERS),
-    "nomad": _Effort(20, 20, 20, each_new=True, mixes=PROCESSES),
 }
 
 
@@ -51,11 +51,7 @@ class _Target(NamedTuple):
 
     open_world: OpenWorld
     effort: _Effort
-    monitored: Collection[Invariant] = tuple(Invariant)
     notes: Sequence[str] = ()  # what is not tried or checked there
-    shorten: Callable[[Recording, str, OpenWorld, int], Recording] | None = (
-        None  # in place of shrink
-    )
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -67,9 +63,22 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--subject",
-        choices=("allocward", "nomad"),
         default="allocward",
-        help="the supervisor to test; nomad implies --world linux",
+        metavar="NAME",
+        help="the supervisor to test: allocward (the default), nomad, or your own as MODULE:CLASS "
+        "or FILE.py:CLASS; all but allocward imply --world linux",
+    )
+    parser.add_argument(
+        "--real-time",
+        action="store_true",
+        help="let the installed agent run freely while it is killed and stopped",
+    )
+    parser.add_argument(
+        "--artifacts",
+        type=Path,
+        default=Path(ARTIFACTS),
+        metavar="DIR",
+        help="where a failure of --subject or --real-time leaves its folder (default: %(default)s)",
     )
     parser.add_argument(
         "--driver",
@@ -78,6 +87,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--seed", type=int, metavar="N", help="default: a random one, printed")
     defaults = ", ".join(f"{effort.examples} for {name}" for name, effort in _EFFORTS.items())
+    defaults += f", {SUBJECT_RUNS} for another subject"
     how_much = parser.add_mutually_exclusive_group()
     how_much.add_argument(
         "--examples", type=positive, metavar="N", help=f"runs (default: {defaults})"
@@ -95,9 +105,17 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    if args.real_time:
+        from . import simulate_real_time
+
+        return simulate_real_time.run(args)
     if args.jobs and not args.time_limit:
         raise InputError("--jobs is for --time-limit: the runs of one seed follow from each other")
-    target = _nomad(args) if args.subject == "nomad" else _allocward(args)
+    if args.subject != "allocward":
+        from . import simulate_subject
+
+        return simulate_subject.run(args)
+    target = _allocward(args)
     return _run_scenario(args, target) if args.scenario else _run_campaign(args, target)
 
 
@@ -122,22 +140,6 @@ def _needs_containers(defect: str) -> bool:
     return any(task.in_container for each in placements for task in each.group.tasks)
 
 
-def _nomad(args: argparse.Namespace) -> _Target:
-    if args.world == "sim":
-        raise InputError("Nomad runs only on a real kernel: leave out --world sim")
-    if args.defect:
-        raise InputError("--defect changes allocward's machine, and cannot be put into Nomad")
-    if args.driver not in (None, "raw_exec"):
-        raise InputError("Nomad is tried only with raw_exec: leave out --driver")
-    from ..properties.lab.program import find_nomad
-    from ..properties.random.shorten import shortened
-    from ..properties.worlds.outside.nomad_subject import NomadSubject
-    from ..properties.worlds.outside.world import LIMITS, MONITORED, from_outside
-
-    find_nomad()
-    return _Target(from_outside(NomadSubject), _EFFORTS["nomad"], MONITORED, LIMITS, shortened)
-
-
 def _run_scenario(args: argparse.Namespace, target: _Target) -> int:
     result = play(load_scenario(args.scenario), target.open_world)
     broken, doubts = result.broken, result.doubts
@@ -145,7 +147,7 @@ def _run_scenario(args: argparse.Namespace, target: _Target) -> int:
     taken = len(result.scenario.steps) - len(skipped)
     if args.json:
         violations = [stories.violation_json(name, result, args.scenario) for name in broken]
-        counts = _counts(taken, result.faults, result.hazards, target)
+        counts = stories.counts_json(taken, result.faults, result.hazards, target.notes)
         print(json.dumps(counts | {"skipped": skipped, "doubts": doubts, "violations": violations}))
         return _exit_status(broken, doubts)
     console = Terminal(highlight=False)
@@ -186,24 +188,20 @@ def _search(args: argparse.Namespace, target: _Target, seed: int) -> Campaign:
             )
         for name, scenario in campaign.failures.items():
             say(f"shortening the scenario for {name}")
-            campaign.counterexamples[name] = _shortest(scenario, name, target)
+            campaign.counterexamples[name] = shrunk(
+                scenario, name, target.open_world, effort.shrink_runs
+            )
     return campaign
-
-
-def _shortest(scenario: Scenario, invariant: str, target: _Target) -> Recording:
-    open_world, tries = target.open_world, target.effort.shrink_runs
-    if target.shorten:
-        return target.shorten(play(scenario, open_world), invariant, open_world, tries)
-    return shrunk(scenario, invariant, open_world, tries)
 
 
 def _run_campaign(args: argparse.Namespace, target: _Target) -> int:
     seed = random.randrange(1 << 32) if args.seed is None else args.seed
     campaign = _search(args, target, seed)
-    subject = "nomad" if args.subject == "nomad" else args.defect or "sound"
-    found = stories.Counterexamples(campaign.counterexamples, args.save_dir, subject)
+    found = stories.Counterexamples(campaign.counterexamples, args.save_dir, args.defect or "sound")
     if args.json:
-        counts = _counts(campaign.steps, campaign.faults, campaign.hazards, target)
+        counts = stories.counts_json(
+            campaign.steps, campaign.faults, campaign.hazards, target.notes
+        )
         more = {"seed": seed, "runs": campaign.runs, "doubts": campaign.doubts}
         print(json.dumps(counts | more | {"violations": found.to_json()}))
     else:
@@ -224,20 +222,8 @@ def _show_verdict(console: Console, broken: Collection[str], doubts: list[str], 
         put(console, f"All invariants hold{size}.", style="bold green")
 
 
-def _counts(
-    steps: int, faults: Counter[str], hazards: Counter[str], target: _Target
-) -> dict[str, Any]:
-    return {
-        "steps": steps,
-        "faults": {name: faults[name] for name in FAULT_NAMES},
-        "hazards": {str(invariant): hazards[invariant] for invariant in target.monitored},
-        "untested": untested(hazards, target.monitored),
-        "notes": list(target.notes),
-    }
-
-
 def _show_gaps(console: Console, target: _Target, hazards: Counter[str]) -> None:
-    if names := untested(hazards, target.monitored):
+    if names := untested(hazards):
         put(console, f"Not put to the test: {', '.join(names)}.", style="yellow")
     for note in target.notes:
         put(console, f"Note: {note}.", style="yellow")
@@ -255,7 +241,7 @@ def _show_campaign(
     put(console, "\nHazards reached", style="bold")
     hazards = Table.grid(padding=(0, 2))
     hazards.add_column(justify="right")
-    for invariant in target.monitored:
+    for invariant in Invariant:
         reached = f"{campaign.hazards[invariant]:,}"
         hazards.add_row(reached, str(invariant), invariant.definition.hazard)
     put(console, hazards)
@@ -264,8 +250,6 @@ def _show_campaign(
 
 
 def _world_flags(args: argparse.Namespace) -> list[str]:
-    if args.subject == "nomad":
-        return ["--subject", "nomad"]
     if args.driver:
         return ["--world", "linux", "--driver", args.driver]
     return ["--world", "linux"] if args.world == "linux" else []

@@ -3,6 +3,7 @@
 import argparse
 import shlex
 import textwrap
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -16,8 +17,9 @@ from ..model.machine import SOUND, Machine
 from ..properties.defects import DEFECTS
 from ..properties.reports import story
 from ..properties.reports.first_cause import causes_first, first_causes
-from ..properties.reports.recorder import Recording
+from ..properties.reports.recorder import Recording, untested
 from ..properties.scenario import Scenario, step_json
+from ..properties.steps import FAULT_NAMES
 
 SAVE_DIR = "allocward-scenarios"
 
@@ -59,6 +61,18 @@ def save(scenario: Scenario, folder: Path, name: str) -> Path:
             "folder with --save-dir"
         ) from error
     return path
+
+
+def counts_json(
+    steps: int, faults: Counter[str], hazards: Counter[str], notes: Sequence[str]
+) -> dict[str, Any]:
+    return {
+        "steps": steps,
+        "faults": {name: faults[name] for name in FAULT_NAMES},
+        "hazards": {str(invariant): hazards[invariant] for invariant in Invariant},
+        "untested": untested(hazards),
+        "notes": list(notes),
+    }
 
 
 def violation_json(invariant: str, run: Recording, path: Path) -> dict[str, Any]:

@@ -156,22 +156,22 @@ class NomadAgent:
         return done
 
     def api(self, path: str, body: object = None, method: str | None = None) -> Any:
-        """Call the HTTP API: a GET, or a PUT when there is a body."""
+        """Call the HTTP API, in JSON: a GET, or a PUT when there is a body."""
+        answer = self.call(path, None if body is None else json.dumps(body).encode(), method)
+        return json.loads(answer) if answer else None
+
+    def call(self, path: str, body: bytes | None = None, method: str | None = None) -> bytes:
         connection = http.client.HTTPConnection("127.0.0.1", self.http_port, timeout=PATIENCE)
         try:
-            connection.request(
-                method or ("GET" if body is None else "PUT"),
-                path,
-                None if body is None else json.dumps(body),
-                {"X-Nomad-Token": self.token},
-            )
+            method = method or ("GET" if body is None else "PUT")
+            connection.request(method, path, body, {"X-Nomad-Token": self.token})
             response = connection.getresponse()
-            text = response.read().decode()
+            answer = response.read()
         finally:
             connection.close()
         if response.status != 200:
-            raise NomadError(f"{path} answered {response.status}: {text}")
-        return json.loads(text) if text else None
+            raise NomadError(f"{path} answered {response.status}: {answer.decode()}")
+        return answer
 
     def _make_keyring(self) -> None:
         """Or the agent's own client may ask before there is one, and then wait 15 to 30 s."""

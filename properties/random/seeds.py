@@ -3,7 +3,22 @@
 from contextlib import AbstractContextManager
 from unittest import mock
 
+import hypothesis
 from hypothesis.internal.conjecture import providers
+
+
+def seeded(examples: int, stateful_step_count: int = 1) -> hypothesis.settings:
+    """It only generates, whatever profile the caller has loaded."""
+    return hypothesis.settings(
+        max_examples=examples,
+        stateful_step_count=stateful_step_count,
+        phases=[hypothesis.Phase.generate],
+        database=None,
+        deadline=None,
+        derandomize=False,
+        suppress_health_check=list(hypothesis.HealthCheck),
+        verbosity=hypothesis.Verbosity.quiet,
+    )
 
 
 def without_constants_from_source() -> AbstractContextManager[object]:

@@ -1,29 +1,35 @@
 """Shrinking for a subject on the real clock, where every try takes seconds."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from ...model.invariants.monitors import Violation
-from ..play import SETTLE, play
+from ..play import SETTLE
 from ..reports.recorder import Recording
 from ..scenario import Scenario
 from ..worlds.outside.world import UNNOTICED
-from ..worlds.protocol import OpenWorld
 from .shrink import shrink
 
 
-def shortened(found: Recording, invariant: str, open_world: OpenWorld, runs: int) -> Recording:
+def shortened(
+    found: Recording,
+    invariant: str,
+    play: Callable[[Scenario], Recording],
+    runs: int,
+    *,
+    keep_jobs: bool = False,
+) -> Recording:
     """The result says where things settle, so that it means the same in every world."""
     best = found
 
     def fails(candidate: Scenario) -> bool:
         nonlocal best
-        result = play(_with_settling(candidate), open_world)
+        result = play(_with_settling(candidate))
         best = result if result.breaks(invariant) else best
         return best is result
 
-    if found.breaks(invariant):
-        whole, violation = _up_to_violation(found, invariant)
-        shrink(next(filter(fails, _guesses(whole, violation)), whole), fails, runs)
+    whole, violation = _up_to_violation(found, invariant)
+    guesses = list(_guesses(whole, violation))[-1 if keep_jobs else 0 :]
+    shrink(next(filter(fails, guesses), whole), fails, runs, keep_jobs=keep_jobs)
     return best
 
 

@@ -20,11 +20,12 @@ from ..steps import Do, Placement, Step
 from ..worlds.protocol import Listener, OpenWorld, World
 from .jobs import EVERYTHING, Mix, placements
 from .rules import Rules
-from .seeds import without_constants_from_source
+from .seeds import seeded, without_constants_from_source
 from .shrink import shrink
 
 STEPS_A_RUN = 50
 SHRINK_RUNS = 3000
+SUBJECT_RUNS = 20  # on the real clock
 _MOST_REPEATS = 50
 
 
@@ -39,6 +40,8 @@ class Campaign:
     counterexamples: dict[str, Recording] = field(default_factory=dict)  # those, shrunk
     has_started_a_task: bool = False
     cut_short: str | None = None  # why, if it did not come to the end that was asked for
+    is_over: bool = False  # More runs would be of no use.
+    latest: Recording | None = None  # where runs are recorded
 
     @property
     def doubts(self) -> list[str]:
@@ -52,7 +55,11 @@ class Campaign:
         self.faults += other.faults
         self.hazards += other.hazards
         self.failures = other.failures | self.failures
+        self.counterexamples = other.counterexamples | self.counterexamples
         self.has_started_a_task |= other.has_started_a_task
+        if not self.is_over:
+            self.cut_short = self.cut_short or other.cut_short
+            self.is_over, self.latest = other.is_over, other.latest
 
 
 class _Enough(BaseException):
@@ -142,16 +149,7 @@ def simulate(
 
     new_jobs = _NewJobsOnly(open_watched, report)
     drawn = st.just(tuple(jobs)) if jobs else placements(mixes)
-    settings = hypothesis.settings(
-        max_examples=examples * (_MOST_REPEATS if each_new else 1),
-        stateful_step_count=steps,
-        phases=[hypothesis.Phase.generate],
-        database=None,
-        deadline=None,
-        derandomize=False,
-        suppress_health_check=list(hypothesis.HealthCheck),
-        verbosity=hypothesis.Verbosity.quiet,
-    )
+    settings = seeded(examples * (_MOST_REPEATS if each_new else 1), stateful_step_count=steps)
 
     @hypothesis.seed(seed)
     def new_run() -> Rules:

@@ -20,7 +20,7 @@ def soak(batch: Batch, seed: int, seconds: float, jobs: int, on_progress: Progre
 
     def work(worker: int, report: Callable[[int, int], None]) -> Campaign:
         done, seeds = Campaign(seed), itertools.count(seed + worker, jobs)
-        while not done.runs or time.monotonic() < deadline:
+        while not done.runs or (time.monotonic() < deadline and not done.is_over):
             done.add(
                 batch(
                     next(seeds),

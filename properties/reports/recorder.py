@@ -1,7 +1,8 @@
 """The one recorder of runs. Stories, timelines and the tests' pastes are views of its recording."""
 
+import time
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from ...impl.ports import Held
@@ -47,6 +48,9 @@ class Recording(NamedTuple):
     options: list[Step]  # possible after the last step, if the recorder was given a machine
     faults: Counter[str]
     hazards: Counter[str]
+    # Of a supervisor that is watched from outside:
+    logs: Mapping[str, bytes] = {}  # by file name
+    cut_short: str | None = None  # why
 
     @property
     def violations(self) -> list[Violation]:
@@ -76,11 +80,9 @@ class Recording(NamedTuple):
         return invariant in self.broken
 
 
-def untested(
-    hazards: Counter[str], monitored: Collection[Invariant] = tuple(Invariant)
-) -> list[str]:
-    """The invariants that were not judged, or never came to where they could have been broken."""
-    return [str(each) for each in Invariant if each not in monitored or not hazards[each]]
+def untested(hazards: Counter[str]) -> list[str]:
+    """The invariants that never came to where they could have been broken."""
+    return [str(each) for each in Invariant if not hazards[each]]
 
 
 class Recorder:
@@ -146,7 +148,7 @@ class Recorder:
 
     def _snapshot(self) -> WorldSnapshot:
         if self._simulated is None:
-            return WorldSnapshot()
+            return WorldSnapshot(seconds=time.time())
         state, ports = self._simulated.state, self._simulated.supervisor
         stored = list(ports.stored.values())
         return WorldSnapshot(state.cases(), stored, state.node.agent_up, ports.monotonic())

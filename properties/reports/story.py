@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from ...formats.phrases import printable
 from ...model.events import EventType
 from ...model.invariants import facts as f
 from ...model.invariants.monitors import Violation
@@ -79,6 +80,7 @@ _VIEWS = {
     View.PURGED: "gone",
 }
 _ROUTINE = (EventType.RECEIVED, EventType.TASK_SETUP, EventType.DOWNLOADING)
+NOT_POSSIBLE = "This cannot happen here."
 _SETTLING = "From here on nothing more goes wrong, and time passes."
 _EVERYDAY = (Do.DELIVER, Do.SYNC, Do.FIRE, Do.SETTLE, Do.DIE)
 _LOOP = "Steps {} to {} are a loop, which repeats for ever."
@@ -148,12 +150,29 @@ def tell(recording: Recording, only: str | None = None) -> list[Paragraph]:
         elif loop_from is not None and result.violations and not result.facts:
             sentence = _LOOP.format(loop_from + 1, number - 1)
         said = list(dict.fromkeys(filter(None, (describe_fact(*each) for each in result.facts))))
-        shown = [v for v in result.violations if v.invariant in in_full or v in in_brief]
+        broken = [v for v in result.violations if v.invariant in in_full or v in in_brief]
         routine = bool(step and _is_plumbing(step)) and not said and not result.violations
         paragraphs.append(
-            Paragraph(number if step else None, sentence, said, shown, result, routine)
+            Paragraph(number if step else None, sentence, said, broken, result, routine)
         )
     return paragraphs
+
+
+def shown(recording: Recording, about: str | None) -> list[Paragraph]:
+    """A counterexample shows its own invariant alone, and ends where that is broken."""
+    told = [each for each in tell(recording, about) if not each.routine]
+    ends = (n for n, each in enumerate(told, 1) if each.violations and about)
+    return told[: next(ends, None)]
+
+
+def as_text(title: str, notes: Sequence[str], paragraphs: Sequence[Paragraph]) -> str:
+    lines = [title, *(f"  {line}" for line in notes)]
+    for told in paragraphs:
+        remark = "" if told.result.taken else f" {NOT_POSSIBLE}"
+        lines.append(f"{told.label:>5} {told.sentence}{remark}")
+        lines += (f"        {consequence}" for consequence in told.consequences)
+        lines += (f"      ! {one.invariant}: {one.message}" for one in told.violations)
+    return "\n".join(lines)
 
 
 def outline(recording: Recording) -> tuple[str, ...]:
@@ -178,7 +197,7 @@ def describe_fact(alloc: str, fact: f.Fact) -> str | None:
         case f.Recorded(type=EventType.STARTED):
             return None
         case f.Recorded() if fact.type not in _ROUTINE:
-            return f"{who} records {fact.type}: {fact.message}"
+            return f"{who} records {fact.type}: {printable(fact.message)}".removesuffix(": ")
         case f.Started():
             return f"{who} starts to run"
         case f.Exited():

@@ -7,18 +7,15 @@ from importlib.resources import files
 
 import pytest
 
-from allocward.formats.errors import InputError
-from allocward.formats.job import Job
-from allocward.impl.control.client import ask
 from allocward.properties.lab.program import nomad_release
 from allocward.properties.play import play
 from allocward.properties.scenario import load_scenario
-from allocward.properties.steps import ASKED_SIGNAL, Do
 from allocward.properties.worlds.linux.world import on_linux
 from allocward.properties.worlds.outside.world import from_outside
 from support.isolation import need_namespaces, need_nomad_client
 from support.needs import ROOT
-from support.supervised import ALLOCWARD, Node
+from support.subjects import InstalledAgent
+from support.supervised import ALLOCWARD
 
 SCENARIOS = files("allocward.properties.worlds.outside") / "scenarios"
 # Of the releases that were tried, the last in which each kept scenario breaks its invariant.
@@ -31,44 +28,6 @@ BROKEN_UNTIL = {
 TRIED = [(1, 6), (1, 7), (1, 9), (1, 11)]
 # Killing a keeper reaches no hazard of `no-leak` or `single-instance` while the task is kept.
 HAZARD_ON_ALLOCWARD = {"no-leak": "justified-stop", "single-instance": "justified-stop"}
-
-
-class InstalledAgent:
-    """A whole subject: `allocward agent` as users run it, on the real clock."""
-
-    def __init__(self, folder):
-        self._node, self._ids = Node(folder), {}
-
-    def start(self):
-        return self._node.start().process.pid
-
-    def elsewhere(self):
-        return ()
-
-    def run(self, job):
-        self._ask("job_run", job=Job.model_validate(job).to_json())
-        self._ids[job["ID"]] = self._node.status(job["ID"])["allocations"][0]["ID"]
-
-    def ask(self, request, job, task):
-        target = {"alloc": self._ids[job], "task": task}
-        try:
-            if request is Do.STOP:
-                self._ask("job_stop", name=job)
-            elif request is Do.COLLECT:
-                self._ask("gc")
-            elif request is Do.SIGNAL:
-                self._ask("alloc_signal", name=ASKED_SIGNAL, **target)
-            else:
-                self._ask("alloc_restart", all_tasks=request is Do.RESTART_ALL, **target)
-        except InputError:
-            return False
-        return True
-
-    def status(self, job):
-        return self._node.status(self._ids[job])["allocations"][0]
-
-    def _ask(self, command, **arguments):
-        ask(str(self._node.data_dir), command, **arguments)
 
 
 @pytest.fixture(autouse=True)

@@ -28,6 +28,7 @@ from .agent_process import (
     PostNote,
     StoredNote,
 )
+from .check_server import CHECK
 from .steered_docker import CallNote, EngineView
 from .steered_templates import Variables
 
@@ -202,7 +203,7 @@ class AgentControl:
 
 def _assignments(placements: Sequence[Placement], driver: str) -> Assignments:
     """The time of creation carries the index, to tell later which copy was stored."""
-    jobs = [Job.model_validate(job_json(each, checks=True, driver=driver)) for each in placements]
+    jobs = [Job.model_validate(job_json(each, check=CHECK, driver=driver)) for each in placements]
     return {
         (each.id, index): Assignment(
             each.id, each.id, 0, job, GROUP, previous_id=each.previous, create_time=index

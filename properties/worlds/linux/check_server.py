@@ -4,8 +4,13 @@ import contextlib
 import select
 import socket
 
-from ..sandbox.jobs import CHECK_PORT
+from ....formats.job_parts import HOUR, SECOND
+from ..sandbox.jobs import CHECK_PORT, HttpCheck
 from ..sandbox.processes import PATIENCE
+
+CHECK = HttpCheck(
+    {"Interval": SECOND // 100, "Timeout": HOUR, "CheckRestart": {"Limit": 1, "Grace": 0}}
+)
 
 _FAILURE = b"HTTP/1.1 500 Failing\r\nContent-Length: 0\r\n\r\n"
 

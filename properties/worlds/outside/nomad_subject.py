@@ -1,9 +1,11 @@
 """A real Nomad client, with a server of its own, as the subject of the rig."""
 
 import json
+import signal
 import time
 from collections.abc import Collection
 from datetime import datetime
+from math import inf
 from pathlib import Path
 from typing import Any
 
@@ -11,22 +13,32 @@ from ....formats.errors import Inconclusive
 from ....formats.job_parts import SECOND
 from ...lab.nomad import NomadAgent, NomadError, wait_for
 from ...steps import ASKED_SIGNAL, Do
-from ..sandbox.jobs import Json
+from .subject import Subject, SubjectStatus
+from .traits import Feature
 
 # A node that is down for a while must not be given up for lost.
 _SERVER = 'server {\n  heartbeat_grace = "1h"\n  raft_multiplier = 1\n  num_schedulers = 1\n}\n'
 _CLIENT = 'log_json = true\nlog_level = "DEBUG"\n'
-_SHORTEST_INTERVAL = 5 * SECOND
+_SNAPSHOT = "/v1/operator/snapshot"
 _REPORTS_WITHIN = 3.0  # seconds; a client that has finished with an allocation may never report
 _ROUTINE_ON_DEAD_TASKS = ("Alloc Unhealthy", "Reconnected", "Setup Failure", "Task hook failed")
 
 
-class NomadSubject:
+class NomadSubject(Subject):
+    # On purpose, it counts attempts in memory, and takes a lost executor for a failed task.
+    lacks = (Feature.STORED_RESTARTS, Feature.ORPHANS)
+    runs_checks = True
+    logs = ("*/agent.log",)
+    tolerance = 10
+    step_limit = 60
+
     def __init__(self, folder: Path) -> None:
         self._server = NomadAgent(folder / "server", server=True, config=_SERVER)
         self._client = NomadAgent(folder / "client", 1, client=True, config=_CLIENT)
         self._ids: dict[str, str] = {}
-        self._collected: set[str] = set()
+        self._collected: dict[str, int] = {}  # when that was first granted
+        self._snapshots: dict[tuple[str, bool], bytes] = {}  # by the arguments of `roll_back`
+        self._present = b""
         self._logged: dict[tuple[str, str], tuple[str, float]] = {}  # the latest event, and when
         self._read_to = self._lists_applied = 0
         self._server.start()
@@ -47,21 +59,34 @@ class NomadSubject:
     def elsewhere(self) -> Collection[int]:
         return [self._server.process.pid] if self._server.process else []
 
-    def run(self, job: Json) -> None:
-        for task in job["TaskGroups"][0]["Tasks"]:
-            policy = task["RestartPolicy"]  # Nomad refuses a shorter interval.
-            needed = policy["Attempts"] * policy["Delay"]
-            policy["Interval"] = max(policy["Interval"], needed, _SHORTEST_INTERVAL)
+    def run(self, job: dict[str, Any]) -> None:
+        name, client = job["ID"], self._client.process
+        assert client
+        self._snapshots[name, False] = self._server.call(_SNAPSHOT)
+        client.send_signal(signal.SIGSTOP)  # It must not report before the second snapshot.
         try:
-            self._server.api("/v1/jobs", {"Job": job})
+            evaluation = f"/v1/evaluation/{self._server.api('/v1/jobs', {'Job': job})['EvalID']}"
         except NomadError as error:
-            raise Inconclusive(f"Nomad refuses the job {job['ID']}: {error}") from None
-        path = f"/v1/job/{job['ID']}/allocations"
-        alloc_id = wait_for(lambda: self._server.api(path), "Nomad to place a job")[0]["ID"]
-        self._ids[job["ID"]] = alloc_id
+            raise Inconclusive(f"Nomad refuses the job {name}: {error}") from None
+        path = f"/v1/job/{name}/allocations"
+        self._ids[name] = wait_for(lambda: self._server.api(path), "Nomad to place a job")[0]["ID"]
+        wait_for(lambda: self._server.api(evaluation)["Status"] == "complete", "an evaluation")
+        self._snapshots[name, True] = self._server.call(_SNAPSHOT)
+        client.send_signal(signal.SIGCONT)
         wait_for(lambda: self._server.api(path)[0]["TaskStates"], "Nomad's client to take a job")
 
-    def ask(self, request: Do, job: str, task: str | None) -> bool:
+    def roll_back(self, job: str, placed: bool) -> None:
+        self._present = self._server.call(_SNAPSHOT)
+        self._restore(self._snapshots[job, placed])
+
+    def roll_forward(self) -> None:
+        self._restore(self._present)
+
+    def _restore(self, snapshot: bytes) -> None:
+        self._server.call(_SNAPSHOT, snapshot)
+        self._server.wait_ready()
+
+    def ask(self, request: str, job: str, task: str | None) -> bool:
         path = f"/v1/client/allocation/{self._ids[job]}"
         try:
             if request is Do.STOP:
@@ -69,8 +94,9 @@ class NomadSubject:
             elif request is Do.SIGNAL:
                 self._client.api(f"{path}/signal", {"Task": task or "", "Signal": ASKED_SIGNAL})
             elif request is Do.COLLECT:
+                asked_at = time.time_ns()
                 self._client.api(f"{path}/gc")
-                self._collected.add(job)
+                self._collected.setdefault(job, asked_at)
             else:
                 body = {"TaskName": task or "", "AllTasks": request is Do.RESTART_ALL}
                 self._client.api(f"{path}/restart", body)
@@ -78,7 +104,7 @@ class NomadSubject:
             return False
         return True
 
-    def status(self, job: str) -> dict[str, Any] | None:
+    def status(self, job: str) -> SubjectStatus | None:
         found = self._server.api(f"/v1/job/{job}/allocations")
         allocation = next(each for each in found if each["ID"] == self._ids[job])
         self._read_log()
@@ -87,12 +113,15 @@ class NomadSubject:
             return None
         for state in states.values():
             _refuse_if_never_started(state)
-            state["Events"] = [e for e in state["Events"] if not self._is_routine(job, e["Type"])]
+            for event in state["Events"]:
+                event["Type"] += " (routine)" * self._is_routine(job, event)
         return {"ClientStatus": allocation["ClientStatus"], "TaskStates": states}
 
-    def _is_routine(self, job: str, kind: str) -> bool:
+    def _is_routine(self, job: str, event: dict[str, Any]) -> bool:
         """What Nomad records on dead tasks on purpose. A group's own stop tells them `Killing`."""
-        return kind in _ROUTINE_ON_DEAD_TASKS or (kind == "Killing" and job not in self._collected)
+        if event["Type"] == "Killing":
+            return bool(event["Time"] < self._collected.get(job, inf))
+        return event["Type"] in _ROUTINE_ON_DEAD_TASKS
 
     def _is_current(self, alloc_id: str, task: str, state: dict[str, Any]) -> bool:
         """The client logs each event at once, but tells the server up to a second later."""

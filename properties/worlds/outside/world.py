@@ -1,55 +1,53 @@
 """Any supervisor as a world: on the real clock, and checked on what can be seen from outside."""
 
-import os
+import contextlib
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import partial
-from typing import Any
+from pathlib import Path
 
 from ....formats.errors import Inconclusive
 from ....impl.linux.cgroup_layout import Cgroup
 from ....model.events import ClientStatus
-from ....model.invariants import Invariant, monitors
 from ....model.invariants import facts as f
-from ....model.invariants.facts import Fact
 from ....model.invariants.monitors import Violation
-from ...steps import FAULTS, Do, Placement, Step, View
+from ...steps import FAULTS, NODE_WIDE, Do, Placement, Step, View
 from ..protocol import Listener, OpenWorld
-from ..sandbox import cgroups, jobs, sandbox
-from ..sandbox.processes import PATIENCE, Process, is_anyone_busy, pids, process_at
 from ..sandbox.remote import RemoteWorld
-from ..sandbox.test_processes import FakeTask
-from ..simulated.enabled import EXIT_CODES
-from .observer import Observer
-from .subject import OpenSubject
+from . import logs
+from .calls import SubjectCalls
+from .judge import AllocationJudge
+from .node import REQUESTS, SubjectNode
+from .observer import TimedFact
+from .timed.history import AGENT_DEATHS, Between, TakenStep
+from .traits import Traits, traits_of
+from .watch import SubjectWatch
 
-SAFETY = (
-    Invariant.NO_FOREIGN_KILL,
-    Invariant.NO_LEAK,
-    Invariant.SINGLE_INSTANCE,
-    Invariant.NO_RESURRECTION,
-    Invariant.NO_GHOST_EVENTS,
-)
-LIVENESS = (Invariant.NO_PHANTOM, Invariant.STOP_COMPLETES)
-MONITORED = SAFETY + LIVENESS
-"""The others need to see commits and deregistrations, or the exact time."""
-
-LIMITS = (
-    f"seen from outside, only these invariants are checked: {', '.join(MONITORED)}",
-    "stale reads, OOM kills, failing checks, unreachable servers, and failed starts, sweeps, "
-    "removals and writes are not tried",
-    "every task is of raw_exec, so containers and bridge networks are not tried",
-    "templates and sticky data are not tried",
-)
-
-_REQUESTS = (Do.STOP, Do.RESTART, Do.RESTART_ALL, Do.SIGNAL, Do.COLLECT)
 UNNOTICED = (Do.SETTLE, Do.REUSE_PID, Do.TAKE_PORT, Do.IGNORE_SIGNALS, Do.LEAVE_CHILD)
-_LOOK_EVERY, _QUIET_LOOKS = 0.03, 10
+MAX_STARTS = 200
+"""Of the tasks of one allocation in one run."""
+
+_STALE_FOR, _LAST_WAIT = 2.0, 30.0  # seconds
+_ENDED_BY = {
+    Do.START_AGENT: AGENT_DEATHS,
+    Do.SERVERS_BACK: (Do.SERVERS_AWAY,),
+    Do.STALE_READ: (Do.STALE_READ,),
+}
+_LASTING = (*AGENT_DEATHS, Do.SERVERS_AWAY, Do.FAIL_CHECK)
 
 
-def from_outside(open_subject: OpenSubject) -> OpenWorld:
-    return partial(RemoteWorld, partial(OutsideWorld, open_subject))
+def from_outside(
+    subject: type,
+    faults: Collection[str] | None = None,
+    logs_to: Path | None = None,
+    errors: list[Exception] | None = None,
+) -> OpenWorld:
+    """Only the named `faults` happen, of those that can."""
+    traits = traits_of(subject)
+    allowed = frozenset(name for name in traits.faults if faults is None or name in faults)
+    open_inside = partial(OutsideWorld, subject, traits, allowed, logs_to)
+    return partial(RemoteWorld, open_inside, errors=errors)
 
 
 class OutsideWorld:
@@ -57,224 +55,129 @@ class OutsideWorld:
 
     def __init__(
         self,
-        open_subject: OpenSubject,
+        subject: type,
+        traits: Traits,
+        allowed: frozenset[str],
+        logs_to: Path | None,
         placements: Sequence[Placement],
         listener: Listener | None,
         cgroup: Cgroup,
     ) -> None:
-        for alloc, group, *_ in placements:
-            if group.has_network or any(task.in_container for task in group.tasks):
-                raise Inconclusive(
-                    f"allocation {alloc} has a container or a network of its own, and a subject "
-                    "is given only raw_exec tasks"
-                )
-            if group.is_sticky or any(task.templates for task in group.tasks):
-                raise Inconclusive(
-                    f"allocation {alloc} has a template or sticky data, and a subject is given "
-                    "neither variables nor replacements"
-                )
-        self.violations: list[Violation] = []
+        if misfit := next(traits.misfits(placements), None):
+            raise Inconclusive(misfit)
+        placements = [traits.fitted(placement) for placement in placements]
         self.hazards: Counter[str] = Counter()
         self.faults: Counter[str] = Counter()
-        self._placements = {placement.id: placement for placement in placements}
-        self._monitored = {p.id: monitors.initial_state(p.group) for p in placements}
-        self._listener, self._cgroup = listener, cgroup
-        self._observer = Observer(placements)
-        self._placed: list[str] = []
-        self._stopped: set[str] = set()
-        self._reports: dict[str, f.Reported] = {}
-        for placement in placements:
-            for task in placement.group.tasks:
-                jobs.install_program(placement.id, task.name)
-        self._subject = open_subject(sandbox.DISK)
-        self._agent: Process | None = Process(self._subject.start())
+        self._traits, self._allowed, self._logs_to = traits, allowed, logs_to
+        self._calls = SubjectCalls(subject)
+        self._steps: list[TakenStep] = []
+        self._judges: dict[str, AllocationJudge] = {}
+        logs.capture_output()
+        with self._bounded("the start of the run"):
+            self._node = SubjectNode(self._calls, placements, cgroup, traits)
+        self._watch = SubjectWatch(self._node, self._calls, traits, placements, listener)
+        self._judges, self.violations = self._watch.judges, self._watch.violations
 
     def options(self, do: Do) -> list[Step]:
-        return list(self._options(do))
+        return self._node.options(do) if do not in FAULTS or FAULTS[do] in self._allowed else []
 
     def take(self, step: Step) -> bool:
-        offered = step.do is Do.WAIT or step[:3] in [each[:3] for each in self._options(step.do)]
-        if not offered or step.crash_after is not None:  # Its acts cannot be counted from outside.
+        if step.crash_after is not None:  # Its acts cannot be counted from outside.
             return False
-        self._apply(step)
-        if step.do in FAULTS:
+        seconds = (step.value or 1) if step.do is Do.WAIT else 0
+        with self._bounded(f"the step {step.do}", seconds):
+            if not self._is_offered(step):
+                return False
+            is_taken = self._do(step)
+            if step.do not in UNNOTICED:
+                self._watch.settle(seconds)
+        if is_taken and step.do in FAULTS:
             self.faults[FAULTS[step.do]] += 1
-        if step.do not in UNNOTICED:
-            self._settle((step.value or 1) if step.do is Do.WAIT else 0)
-        return True
+        return is_taken
 
     def situation(self) -> None:
         """Real processes hold more than can be seen."""
 
     def obligations(self) -> frozenset[Violation]:
-        return frozenset(
-            Violation(invariant, alloc, message)
-            for alloc, state in self._monitored.items()
-            for invariant, message in monitors.obligations(state)
-            if invariant in LIVENESS
-        )
+        judges = self._judges.values() if self._watch.has_started_a_task else ()
+        return frozenset(obligation for judge in judges for obligation in judge.obligations())
 
     def close(self) -> None:
-        self._settle()
+        """What is owed now is waited for, but not what comes to be owed meanwhile."""
+        with self._bounded("the end of the run", _LAST_WAIT):
+            self._watch.settle()
+            dues = [duty.due for duty in self._watch.owed() if duty.due < time.time() + _LAST_WAIT]
+            while any(duty.due in dues for duty in self._watch.owed()):
+                self._watch.settle()
+        self._copy_logs()
+        for alloc in self._node.placed if self._watch.has_started_a_task else ():
+            self.hazards.update(self._judges[alloc].hazards())
 
-    def _options(self, do: Do) -> Iterator[Step]:
-        observer, up = self._observer, self._agent is not None
-        running = {owner: each for owner, each in observer.latest.items() if not each.end}
-        on_node = {
-            Do.START_AGENT: not up,
-            Do.CRASH_AGENT: up,
-            Do.CRASH_KEEPER: bool(self._keepers()) if do is Do.CRASH_KEEPER else False,
-            Do.REBOOT: True,
-            Do.SETTLE: True,
+    @contextlib.contextmanager
+    def _bounded(self, what: str, waits: float = 0) -> Iterator[None]:
+        try:
+            for alloc, judge in self._judges.items():
+                if (starts := len(judge.seen.runs)) > MAX_STARTS:
+                    raise Inconclusive(f"the tasks of {alloc} have been started {starts} times")
+            with self._calls.within(self._traits.step_limit + waits, what):
+                yield
+        except Exception:
+            self._copy_logs()
+            raise
+
+    def _copy_logs(self) -> None:
+        if self._logs_to:
+            logs.copy_logs(self._traits.logs, self._logs_to)
+
+    def _is_offered(self, step: Step) -> bool:
+        def meaning(each: Step) -> object:
+            return each[:4] if each.do is Do.STALE_READ else each[:3]
+
+        return meaning(step) in map(meaning, self.options(step.do))
+
+    def _do(self, step: Step) -> bool:
+        taken = TakenStep(step.do, step.task, time.time())
+        on_all = step.do in NODE_WIDE or step.do is Do.STALE_READ
+        at_rest = self._at_rest() if step.do is Do.STALE_READ else {}
+        for alloc in self._node.placed if on_all else [step.alloc or ""]:
+            self._judges[alloc].seen.steps.append(taken)
+        self._steps.append(taken)
+        taken.granted = self._node.take(step)
+        if step.do is Do.STALE_READ:
+            self._outlast_stale_read(at_rest)
+        if step.do not in _LASTING:
+            taken.latest = time.time()
+        for lasting in self._steps:
+            if lasting.do in _ENDED_BY.get(step.do, ()):
+                lasting.latest = min(lasting.latest, time.time())
+        if step.alloc and taken.granted and step.do in (Do.PLACE, Do.STOP):
+            self._offer(step.alloc, step.do, taken.earliest)
+        return taken.granted or step.do in REQUESTS
+
+    def _offer(self, alloc: str, do: Do, at: float) -> None:
+        shown = ClientStatus.COMPLETE if self._judges[alloc].is_finished else ClientStatus.PENDING
+        view = View.PLACED if do is Do.PLACE else View.STOPPED
+        offered = f.Offered(view, do is Do.PLACE, shown)
+        self._watch.unjudged.append(TimedFact(Between(at, at), alloc, offered))
+
+    def _at_rest(self) -> dict[str, object]:
+        """The allocations that have nothing to report, each with what its processes have done."""
+        now = time.time()
+        return {
+            alloc: _processes_of(judge)
+            for alloc, judge in self._judges.items()
+            if not (judge.obligations() or judge.owed(now))
         }
-        if on_node.get(do):
-            yield Step(do)
-        elif do is Do.WAIT:
-            yield Step(do, value=1)
-        elif do is Do.PLACE and up:
-            yield from (Step(do, alloc) for alloc in self._placements if alloc not in self._placed)
-        elif do is Do.STOP and up:
-            yield from (Step(do, alloc) for alloc in self._placed if alloc not in self._stopped)
-        elif do in _REQUESTS and up:
-            yield from (Step(do, alloc) for alloc in self._placed)
-            if do in (Do.RESTART, Do.SIGNAL):
-                yield from (Step(do, *owner) for owner in running)
-        elif do is Do.EXIT:
-            yield from (Step(do, *owner, code) for owner in running for code in EXIT_CODES)
-        elif do is Do.IGNORE_SIGNALS:
-            yield from (
-                Step(do, *o) for o, each in running.items() if each not in observer.stubborn
-            )
-        elif do is Do.LEAVE_CHILD:
-            yield from (
-                Step(do, *o) for o in running if not observer.test_processes.of(*o, children=True)
-            )
-        elif do is Do.REUSE_PID:
-            taken = pids()
-            yield from (
-                Step(do, *o) for o, each in observer.latest.items() if each.pid not in taken
-            )
-        elif do is Do.TAKE_PORT:
-            held = [*running, *(o for each, o in observer.strangers.items() if each.has_port)]
-            busy = {observer.ports.get(owner) for owner in held}
-            yield from (Step(do, *o) for o, port in observer.ports.items() if port not in busy)
 
-    def _apply(self, step: Step) -> None:
-        observer, alloc = self._observer, step.alloc or ""
-        owner = alloc, step.task or ""
-        match step.do:
-            case Do.PLACE:
-                self._place(self._placements[alloc])
-            case Do.START_AGENT:
-                self._agent = Process(self._subject.start())
-            case Do.EXIT:
-                observer.latest[owner].exit(step.value or 0)
-                observer.note_end(observer.latest[owner])
-            case Do.IGNORE_SIGNALS:
-                observer.stubborn.add(observer.latest[owner])
-            case Do.LEAVE_CHILD:  # A subject may have no cgroups, and so no hold on a new session.
-                observer.test_processes.add_child(observer.latest[owner], own_session=False)
-            case Do.REUSE_PID:
-                self._reuse_pids(owner, observer.latest[owner])
-            case Do.TAKE_PORT:
-                stranger = observer.test_processes.add_stranger()
-                stranger.listen(observer.ports[owner])
-                observer.strangers[stranger] = owner
-            case Do.CRASH_AGENT:
-                self._kill([self._agent], f.AgentDied())
-                self._agent = None
-            case Do.CRASH_KEEPER:
-                self._kill([process_at(pid) for pid in self._keepers()], f.KeeperDied())
-            case Do.REBOOT:
-                self._reboot()
-            case request if request in _REQUESTS:
-                self._ask(request, alloc, step.task)
+    def _outlast_stale_read(self, at_rest: dict[str, object]) -> None:
+        """What the agent tells the old servers is lost with them, and that is not its fault."""
+        self._watch.settle(_STALE_FOR, with_statuses=False)
+        self._calls.call("roll_forward")
+        self._watch.look(with_statuses=False)
+        for alloc in self._node.placed:
+            judge = self._judges[alloc]
+            judge.seen.has_status &= at_rest.get(alloc) == _processes_of(judge)
 
-    def _place(self, placement: Placement) -> None:
-        """The servers are never away here, so a wait for them could end only by mistake."""
-        group = placement.group._replace(stop_after_disconnect=None)
-        self._observer.note(placement.id, f.Offered(View.PLACED, True))
-        self._subject.run(jobs.job_json(placement._replace(group=group), checks=False))
-        self._placed.append(placement.id)
 
-    def _ask(self, request: Do, alloc: str, task: str | None) -> None:
-        asked_at = time.time_ns()
-        if self._subject.ask(request, alloc, task) and request is Do.STOP:
-            self._stopped.add(alloc)
-            shown = (
-                ClientStatus.COMPLETE if self._monitored[alloc].finished else ClientStatus.PENDING
-            )
-            self._observer.note(alloc, f.Offered(View.STOPPED, False, shown), asked_at)
-
-    def _keepers(self) -> set[int]:
-        """The parents of the tasks, unless that is the agent itself or PID 1."""
-        parents = {each.parent() for each in self._observer.latest.values() if not each.end}
-        return parents - {0, 1, self._agent.pid if self._agent else 0}
-
-    def _reuse_pids(self, owner: tuple[str, str], ended: FakeTask) -> None:
-        """A supervisor may have saved the PID of the task's parent too."""
-        for pid in {ended.pid, ended.first_parent} - set(pids()):
-            with sandbox.next_pid(pid):
-                self._observer.strangers[self._observer.test_processes.add_stranger()] = owner
-
-    def _kill(self, processes: Sequence[Process | None], fact: Fact) -> None:
-        self._tell_all(fact)
-        for process in filter(None, processes):
-            process.kill()
-            process.await_end()
-
-    def _reboot(self) -> None:
-        observer = self._observer
-        observer.look_at_processes()
-        living = list(observer.test_processes.living())
-        sandbox.reboot(self._subject.elsewhere())
-        observer.test_processes.note_all_killed()
-        for process in living:
-            observer.note_end(process)
-        cgroups.empty(self._cgroup)
-        observer.strangers.clear()
-        self._agent = None
-        self._tell_all(f.KeeperDied())
-        self._tell_all(f.AgentDied())
-
-    def _tell_all(self, fact: Fact) -> None:
-        for alloc in self._placed:
-            self._observer.note(alloc, fact)
-
-    def _settle(self, seconds: float = 0) -> None:
-        """Until nothing is new for some looks. A look counts only if no process is busy."""
-        began, quiet = time.monotonic(), 0
-        statuses: dict[str, Any] = {}
-        while time.monotonic() - began < seconds + PATIENCE:
-            known, before = self._observer.count(), statuses
-            statuses = self._look()
-            if self._observer.count() > known or statuses != before:
-                quiet = 0
-            quiet += not is_anyone_busy(but=os.getpid())
-            settled = not self._agent or (quiet >= _QUIET_LOOKS and None not in statuses.values())
-            if settled and time.monotonic() - began >= seconds:
-                break
-            time.sleep(_LOOK_EVERY)
-        for alloc, status in statuses.items():
-            report = status and self._observer.reported(alloc, status)
-            if report and report != self._reports.get(alloc):
-                self._reports[alloc] = report
-                self._observer.note(alloc, report)
-        for alloc, fact in self._observer.facts_so_far():
-            self._check(alloc, fact)
-
-    def _look(self) -> dict[str, Any]:
-        """Statuses first, so that the truth is never older than what it is held against."""
-        statuses = {alloc: self._subject.status(alloc) for alloc in self._placed if self._agent}
-        for alloc, status in statuses.items():
-            if status:
-                self._observer.read_events(alloc, status)
-        self._observer.look_at_processes()
-        return statuses
-
-    def _check(self, alloc: str, fact: Fact) -> None:
-        self._monitored[alloc], found, hazards = monitors.check(self._monitored[alloc], (fact,))
-        self.violations += [Violation(name, alloc, why) for name, why in found if name in SAFETY]
-        self.hazards.update(hazard for hazard in hazards if hazard in MONITORED)
-        if self._listener:
-            self._listener(alloc, fact)
+def _processes_of(judge: AllocationJudge) -> object:
+    return [(run.exit, len(run.signals)) for run in judge.seen.runs]

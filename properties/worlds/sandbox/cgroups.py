@@ -53,6 +53,23 @@ def memory_limit(cgroup: Cgroup) -> int | None:
     return None
 
 
+def make_limited(parent: Cgroup, name: str, limit: int) -> Cgroup:
+    """A memory cgroup of the rig's own, for a process that its supervisor has given no limit."""
+    cgroup = parent.child(name)
+    assert parent.memory and cgroup.memory
+    if not parent.memory_v1:
+        write(parent.memory, "cgroup.subtree_control", "+memory")
+    os.mkdir(cgroup.memory)
+    write(cgroup.memory, "memory.limit_in_bytes" if cgroup.memory_v1 else "memory.max", limit)
+    return cgroup
+
+
+def forbid_swap(cgroup: Cgroup) -> None:
+    """The file is missing where the kernel does not account for swap."""
+    with contextlib.suppress(FileNotFoundError):
+        write(f"{cgroup.memory}", "memory.swappiness" if cgroup.memory_v1 else "memory.swap.max", 0)
+
+
 def _of(pid: int) -> Cgroup:
     return _located(read_proc(pid, "cgroup"))
 

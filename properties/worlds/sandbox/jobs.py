@@ -3,9 +3,9 @@
 import os
 import sys
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from ....formats.job_parts import HOUR, SECOND
+from ....formats.job_parts import SECOND
 from ....model.specs import ChangeRule, Role, TaskSpec
 from ...lab.engine import BUSYBOX_IMAGE
 from ...steps import Placement
@@ -19,6 +19,12 @@ LOCAL, DATA = "NOMAD_TASK_DIR", "NOMAD_ALLOC_DIR/data"  # as a fake task is told
 _PROGRAMS_INSIDE = "/programs"
 
 Json = dict[str, Any]
+
+
+class HttpCheck(NamedTuple):
+    timings: Json
+    port: int = CHECK_PORT
+    is_reserved: bool = False  # Nomad takes no bare number for a port.
 
 
 def memory_mb(in_container: bool) -> int:
@@ -59,15 +65,18 @@ def rendered(alloc: str, value: object) -> str:
     return f"{alloc} has {value}"
 
 
-def job_json(placement: Placement, *, checks: bool, driver: str = "raw_exec") -> Json:
+def job_json(placement: Placement, *, check: HttpCheck | None, driver: str = "raw_exec") -> Json:
+    """With a `check`, the group and each task have a service with one."""
     spec = placement.group
     group: Json = {
         "Name": GROUP,
-        "Tasks": [_task(placement.id, task, checks, driver) for task in spec.tasks],
+        "Tasks": [_task(placement.id, task, check, driver) for task in spec.tasks],
         "ShutdownDelay": _nanoseconds(spec.shutdown_delay),
         "ReschedulePolicy": {"Attempts": 0, "Unlimited": False},
-        "Services": [_service(placement.id, None)] * checks,
+        "Services": _services(placement.id, None, check),
     }
+    if check and check.is_reserved:
+        group["Networks"] = [{"ReservedPorts": [{"Label": CHECK_NAME, "Value": check.port}]}]
     if spec.is_sticky:
         group["EphemeralDisk"] = {"Sticky": True}
     if spec.stop_after_disconnect is not None:
@@ -90,7 +99,7 @@ def _config(alloc: str, task: str, driver: str) -> Json:
     return config | {"image": BUSYBOX_IMAGE, "network_mode": "host", "volumes": volumes}
 
 
-def _task(alloc: str, spec: TaskSpec, checks: bool, driver: str) -> Json:
+def _task(alloc: str, spec: TaskSpec, check: HttpCheck | None, driver: str) -> Json:
     if driver == "docker" and not spec.in_container:
         driver = "raw_exec"
     policy, hook = spec.restart, {"Hook": str(spec.role), "Sidecar": spec.sidecar}
@@ -110,7 +119,7 @@ def _task(alloc: str, spec: TaskSpec, checks: bool, driver: str) -> Json:
             "Mode": str(policy.mode),
         },
         "Resources": {"CPU": 1, "MemoryMB": memory_mb(spec.in_container)},
-        "Services": [_service(alloc, spec.name)] * checks,
+        "Services": _services(alloc, spec.name, check),
         "Templates": [_template(alloc, spec.name, *each) for each in enumerate(spec.templates)],
     }
 
@@ -127,18 +136,15 @@ def _template(alloc: str, task: str, position: int, rule: ChangeRule) -> Json:
     }
 
 
-def _service(alloc: str, task: str | None) -> Json:
-    """The rig leaves the check's first request unanswered until it is to fail."""
-    check = {
-        "Name": CHECK_NAME,
-        "Type": "http",
-        "Path": check_path(alloc, task),
-        "Interval": SECOND // 100,
-        "Timeout": HOUR,
-        "CheckRestart": {"Limit": 1, "Grace": 0},
+def _services(alloc: str, task: str | None, check: HttpCheck | None) -> list[Json]:
+    if check is None:
+        return []
+    asks = {"Name": CHECK_NAME, "Type": "http", "Path": check_path(alloc, task), **check.timings}
+    where = {
+        "Address": "127.0.0.1",
+        "PortLabel": CHECK_NAME if check.is_reserved else f"{check.port}",
     }
-    where = {"Address": "127.0.0.1", "PortLabel": str(CHECK_PORT)}
-    return {"Name": task or GROUP, "Provider": "nomad", "Checks": [check], **where}
+    return [{"Name": task or GROUP, "Provider": "nomad", "Checks": [asks], **where}]
 
 
 def _nanoseconds(seconds: float) -> int:

@@ -11,7 +11,7 @@ from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 from typing import NamedTuple
 
-from ....formats.errors import Inconclusive
+from ....formats.errors import Inconclusive, InputError
 from ....impl.linux.cgroup_layout import Cgroup
 from ....model.invariants.facts import Fact
 from ....model.invariants.monitors import Violation
@@ -39,18 +39,27 @@ class _WorldUpdate(NamedTuple):
     obligations: frozenset[Violation]
 
 
+_OVER = _WorldUpdate(False, [], [], Counter(), Counter(), {}, frozenset())
+
+
 class RemoteWorld:
-    _update: _WorldUpdate
+    """Given a list for `errors`, it keeps there what cuts the run short, and does not raise it."""
 
     def __init__(
-        self, open_inside: OpenInside, placements: Sequence[Placement], listener: Listener | None
+        self,
+        open_inside: OpenInside,
+        placements: Sequence[Placement],
+        listener: Listener | None,
+        *,
+        errors: list[Exception] | None = None,
     ) -> None:
         if reason := namespaces.why_unavailable():
             raise Inconclusive(f"the Linux world needs private namespaces, and {reason}")
         self.violations: list[Violation] = []
         self.hazards: Counter[str] = Counter()
         self.faults: Counter[str] = Counter()
-        self._listener = listener
+        self._listener, self._errors = listener, errors
+        self._update = _OVER
         self._link, theirs = Pipe()
         with contextlib.ExitStack() as stack:
             stack.callback(self._link.close)
@@ -60,8 +69,8 @@ class RemoteWorld:
                     lambda: _serve(theirs, open_inside, placements, listener is not None, cgroup)
                 )
             stack.callback(_end, outer_pid)
-            self._receive()
             self._cleanup = stack.pop_all()
+        self._ask(None)
 
     def options(self, do: Do) -> list[Step]:
         if do not in self._update.options:
@@ -82,16 +91,19 @@ class RemoteWorld:
         with self._cleanup:
             self._ask(_CLOSE)
 
-    def _ask(self, question: Step | str) -> None:
+    def _ask(self, question: Step | str | None) -> None:
+        self._update = _OVER
         if self._link.closed:
-            self._update = self._update._replace(taken=False, options={}, obligations=frozenset())
             return
         try:
-            self._link.send(question)
+            if question:
+                self._link.send(question)
             self._receive()
-        except BaseException:
+        except BaseException as error:
             self._cleanup.close()
-            raise
+            if self._errors is None or not isinstance(error, Inconclusive | InputError):
+                raise
+            self._errors.append(error)
 
     def _receive(self) -> None:
         try:
@@ -132,6 +144,8 @@ def _serve(
         _answer_steps(link, open_inside(placements, listener, cgroup), facts)
     except Inconclusive as error:
         link.send(Inconclusive(str(error)))
+    except InputError as error:
+        link.send(InputError(str(error)))
     except Exception:
         link.send(RuntimeError(f"the rig failed:\n{traceback.format_exc()}"))
     while True:

@@ -23,6 +23,7 @@ _STRANGER = "stranger"
 class FakeTask(Process):
     def __init__(self, pid: int, connection: socket.socket, name: str, is_child: bool) -> None:
         super().__init__(pid)
+        self.is_reaped_at_once = True  # Another supervisor may take its time over that.
         alloc, _, task = name.partition("/")
         self.alloc: str | None = alloc if task else None  # None: a stranger
         self.task = task or None
@@ -96,7 +97,7 @@ class FakeTask(Process):
         return answer.decode().removeprefix("done ") if answer else None
 
     def _ended(self, end: Exit) -> None:
-        self.await_end()
+        self.await_end() if self.is_reaped_at_once else self.has_exited(PATIENCE)
         self._connection.close()
         self.end = end
 

@@ -1,0 +1,147 @@
+"""Runs of a supervisor that is watched from outside. Each is recorded, since it may not repeat."""
+
+import random
+import time
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from ...formats.errors import Inconclusive, InputError
+from ...model.invariants.facts import Started
+from ..play import settling_phase
+from ..reports.recorder import Recorder, Recording
+from ..reports.story import describe_step
+from ..scenario import Scenario
+from ..steps import PROGRESS, SETTINGS, Do, Placement, Step, faults_in
+from ..worlds.outside.traits import traits_of
+from ..worlds.outside.world import from_outside
+from ..worlds.protocol import World
+from .shorten import shortened
+from .simulate import Campaign
+from .walk import drawn_jobs, random_steps
+
+SHRINK_RUNS = 20
+
+# A real supervisor does these by itself, or has no need of them.
+_OF_THE_SIMULATOR = (*PROGRESS, *SETTINGS, Do.SETTLE)
+
+
+class SubjectRuns:
+    def __init__(
+        self,
+        subject: type,
+        faults: Collection[str] | None = None,
+        say: Callable[[str], object] = lambda _: None,
+    ) -> None:
+        self.subject, self.traits, self.faults = subject, traits_of(subject), faults
+        self._say = say
+        if impossible := [name for name in faults or () if name not in self.traits.faults]:
+            raise InputError(
+                f"the rig cannot try {impossible[0]} on {subject.__name__}; it can try: "
+                f"{', '.join(self.traits.faults)}"
+            )
+
+    def play(self, scenario: Scenario) -> Campaign:
+        """A campaign of this one run."""
+        self._refuse_misfits(scenario.placements)
+        campaign, recording = Campaign(0), self._play("the scenario", scenario)
+        _count(campaign, recording)
+        skipped = recording.skipped_faults + [
+            f"step {number} ({each.step.do}) could not happen"
+            for number, each in enumerate(recording.step_results, 1)
+            if each.step and not each.taken
+            if each.step.do not in _OF_THE_SIMULATOR and not faults_in(each.step)
+        ]
+        campaign.cut_short = campaign.cut_short or "; ".join(skipped) or None
+        return campaign
+
+    def search(
+        self,
+        seed: int,
+        examples: int,
+        jobs: Sequence[Placement] = (),
+        deadline: float | None = None,
+        on_run: Callable[[Campaign], None] = lambda _: None,
+    ) -> Campaign:
+        """It ends early at a run that is cut short, or if no task starts in the first."""
+        self._refuse_misfits(jobs)
+        campaign, candidates = Campaign(seed), [jobs] if jobs else drawn_jobs(seed)
+        for number in range(1, examples + 1):
+            dice = random.Random(f"{seed} {number}")  # A run that differs changes no other.
+            stage = f"run {number}" + f" of {examples}" * (deadline is None)
+            _count(campaign, self._random_run(stage, dice.choice(candidates), dice))
+            on_run(campaign)
+            if campaign.is_over or (deadline is not None and time.monotonic() >= deadline):
+                break
+        return campaign
+
+    def shorten(self, campaign: Campaign, *, keep_jobs: bool = False) -> None:
+        """Known faults are left as they are. One scenario may serve for several invariants."""
+        done: list[Recording] = []
+        found = campaign.counterexamples
+        for name in sorted(found, key=lambda name: found[name].broken.index(name)):
+            if name not in self.traits.known_faults:
+                play = partial(self._play, f"shortening the scenario for {name}")
+                found[name] = next((each for each in done if each.breaks(name)), None) or shortened(
+                    found[name], name, play, SHRINK_RUNS, keep_jobs=keep_jobs
+                )
+                done.append(found[name])
+
+    def _refuse_misfits(self, placed: Sequence[Placement]) -> None:
+        if misfit := next(self.traits.misfits(placed), None):
+            raise Inconclusive(misfit)
+
+    def _play(self, stage: str, scenario: Scenario) -> Recording:
+        return self._run(stage, scenario.placements, lambda _: scenario.steps)
+
+    def _random_run(self, stage: str, jobs: Sequence[Placement], dice: random.Random) -> Recording:
+        placed = tuple(map(self.traits.fitted, jobs))
+        walk = partial(random_steps, placed=placed, dice=dice, every_fault=self.faults is not None)
+        return self._run(stage, placed, walk)
+
+    def _run(
+        self, stage: str, placed: tuple[Placement, ...], steps_in: Callable[[World], Iterable[Step]]
+    ) -> Recording:
+        def take(step: Step) -> bool:
+            if world.options(step.do):
+                self._say(f"{stage}: {describe_step(step)}")
+            return recorder.take(step)
+
+        self._say(f"{stage}: starting {self.subject.__name__}")
+        errors: list[Exception] = []
+        steps: list[Step] = []
+        with TemporaryDirectory(prefix="allocward-logs-") as folder:
+            open_world = from_outside(self.subject, self.faults, Path(folder), errors)
+            recorder = Recorder(placed, open_world, None)
+            with closing(recorder.world) as world:
+                for step in steps_in(world):
+                    steps.append(step)
+                    take(step)
+                unmet = settling_phase(world, placed, take)
+            logs = dict(_files_in(Path(folder)))
+        if errors and isinstance(errors[0], InputError):
+            raise errors[0]
+        recorder.record(unmet=sorted(unmet))
+        recording = recorder.recording(Scenario(placed, tuple(steps)), [])
+        return recording._replace(logs=logs, cut_short=next(map(str, errors), None))
+
+
+def _files_in(folder: Path) -> Iterator[tuple[str, bytes]]:
+    for path in sorted(folder.rglob("*")):
+        if path.is_file():
+            yield str(path.relative_to(folder)), path.read_bytes()
+
+
+def _count(campaign: Campaign, recording: Recording) -> None:
+    facts = (fact for result in recording.in_detail for _, fact in result.facts)
+    campaign.has_started_a_task |= any(isinstance(fact, Started) for fact in facts)
+    campaign.runs += 1
+    campaign.steps += sum(result.taken for result in recording.step_results[:-1])
+    campaign.faults += recording.faults
+    campaign.hazards += recording.hazards
+    for name in recording.broken:
+        campaign.counterexamples.setdefault(name, recording)
+    campaign.latest, campaign.cut_short = recording, recording.cut_short
+    campaign.is_over = bool(recording.cut_short) or not campaign.has_started_a_task

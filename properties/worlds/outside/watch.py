@@ -1,0 +1,144 @@
+"""Looks at a subject and its processes until things settle, and has what it saw judged."""
+
+import os
+import time
+from collections.abc import Sequence
+from math import inf
+
+from ....formats.errors import Inconclusive
+from ....model.events import EventType
+from ....model.invariants import facts as f
+from ....model.invariants.monitors import Violation
+from ...steps import ASKED_SIGNAL, Do, Placement
+from ..protocol import Listener
+from ..sandbox import jobs
+from ..sandbox.processes import is_anyone_busy
+from .calls import SubjectCalls
+from .judge import AllocationJudge
+from .node import SubjectNode
+from .observer import LOOK_EVERY, TimedFact
+from .statuses import SubjectStatuses
+from .timed.history import Between, Duty
+from .traits import Traits
+
+RESTLESS = 3.0
+"""The seconds after which a step no longer waits for quiet, as in a crash loop."""
+
+_QUIET_LOOKS = 10
+_AFTER_AN_END = (
+    EventType.TERMINATED,
+    EventType.KILLED,
+    EventType.RESTARTING,
+    EventType.NOT_RESTARTING,
+)
+
+
+class SubjectWatch:
+    def __init__(
+        self,
+        node: SubjectNode,
+        calls: SubjectCalls,
+        traits: Traits,
+        placements: Sequence[Placement],
+        listener: Listener | None,
+    ) -> None:
+        self.judges = {each.id: AllocationJudge(each, traits) for each in placements}
+        self.violations: list[Violation] = []
+        self.unjudged: list[TimedFact] = []
+        self._node, self._calls, self._listener = node, calls, listener
+        self._statuses = {each.id: SubjectStatuses(each.group) for each in placements}
+        self._judged_reports: dict[str, f.Reported] = {}
+
+    @property
+    def has_started_a_task(self) -> bool:
+        """Until then a finding would more likely be the adapter's fault than the supervisor's."""
+        return any(judge.seen.runs for judge in self.judges.values())
+
+    def owed(self) -> list[Duty]:
+        now = time.time()
+        return [duty for judge in self.judges.values() for duty in judge.owed(now)]
+
+    def settle(self, seconds: float = 0, *, with_statuses: bool = True) -> None:
+        """Until nothing is due, and nothing is new for some looks at which no process is busy."""
+        until, quiet = time.time() + seconds, 0
+        while True:
+            now = time.time()
+            is_new, is_current = self.look(with_statuses)
+            quiet = 0 if is_new else quiet + (not is_anyone_busy(but=os.getpid()))
+            is_quiet = quiet >= _QUIET_LOOKS or now > until + RESTLESS or not self._node.agent
+            if now >= until and is_current and is_quiet:
+                # A crash loop always has something due, so only the older duties are waited for.
+                due_by = min(now, until + RESTLESS)
+                if not any(duty.due <= due_by for duty in self.owed()):
+                    break
+            time.sleep(LOOK_EVERY)
+        self._judge(now)
+
+    def look(self, with_statuses: bool) -> tuple[bool, bool]:
+        """Whether anything is new, and whether every status could be had.
+
+        Statuses come first, so that the truth is never older than what it is held against.
+        """
+        node, calls, began = self._node, self._calls, time.time()
+        if node.agent and node.agent.has_exited():
+            raise Inconclusive(f"the agent of {calls.name} has ended, though nobody killed it")
+        statuses = {
+            alloc: calls.status(alloc, self._statuses[alloc].tasks)
+            for alloc in (node.placed if with_statuses and node.answers else ())
+            if self.judges[alloc].seen.has_status
+        }
+        current = {alloc: status for alloc, status in statuses.items() if status}
+        is_current = len(current) == len(statuses)
+        calls.waiting_for = "" if is_current else f"{calls.name}.status() kept giving None"
+        news, when = node.observer.new_facts(), Between(began, time.time())
+        for alloc, status in current.items():
+            for at, fact in self._statuses[alloc].new_events(status):
+                news.append(TimedFact(Between(at, at) if at else when, alloc, fact))
+        for timed in news:
+            self.judges[timed.alloc].seen.add(timed.fact, timed.when)
+            self._end_failing_checks(timed)
+        self.unjudged += news
+        is_new = bool(news)
+        for alloc, status in current.items():
+            seen = self.judges[alloc].seen
+            report = self._statuses[alloc].report(status, node.with_children(alloc))
+            if news or report != seen.last_report:
+                seen.add(report, when)
+                is_new = True
+        return is_new, is_current
+
+    def _end_failing_checks(self, timed: TimedFact) -> None:
+        """A check passes again once its task is being stopped, or has ended."""
+        fact, checks = timed.fact, self._node.checks.get(timed.alloc)
+        if isinstance(fact, f.Signalled) and (fact.foreign or fact.name == ASKED_SIGNAL):
+            return
+        if checks and isinstance(fact, f.Signalled | f.Exited):
+            for step in self.judges[timed.alloc].seen.taken(Do.FAIL_CHECK):
+                if step.latest == inf and step.task in (None, fact.task):
+                    step.latest = time.time()
+                    checks.failing.discard(jobs.check_path(timed.alloc, step.task))
+
+    def _place_in_order(self, timed: TimedFact) -> float:
+        """The rig may see an end only after the subject has recorded it."""
+        fact, at = timed.fact, timed.when.latest
+        if not (isinstance(fact, f.Recorded) and fact.type in _AFTER_AN_END):
+            return at
+        ends = (run.end for run in self.judges[timed.alloc].seen.runs_of(fact.task))
+        return max([at, *(end.latest + 1e-6 for end in ends if end.earliest <= at)])
+
+    def _judge(self, now: float) -> None:
+        """Only the last report is held against the truth, which may be ahead of the others."""
+        facts = [each[1:] for each in sorted(self.unjudged, key=self._place_in_order)]
+        self.unjudged = []
+        for alloc, judge in self.judges.items():
+            report = judge.seen.last_report
+            if report and report != self._judged_reports.get(alloc):
+                self._judged_reports[alloc] = report
+                facts.append((alloc, report))
+        for alloc, fact in facts:
+            self.judges[alloc].check(fact)
+            if self._listener:
+                self._listener(alloc, fact)
+        for judge in self.judges.values() if self.has_started_a_task else ():
+            judge.check_times(now)
+            self.violations += [each for each in judge.violations if each not in self.violations]
