@@ -1,0 +1,1 @@
+"""The installed agent, running freely on the real clock while it is killed and stopped."""
