@@ -16,7 +16,7 @@ from .workload import PROGRAM
 
 # How often each is tried in a second. Kills are rarer, since a successor takes long to start.
 _RATES = {
-    ("kill", AGENT): 1.5,
+    ("kill", AGENT): 1,
     ("kill", KEEPER): 9,
     ("kill", FORKER): 14,
     ("stop", AGENT): 22,

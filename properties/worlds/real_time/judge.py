@@ -16,7 +16,7 @@ from .run_checks import STOPS, Problems, TaskEvidence, exit_codes
 Status = Mapping[str, Any]  # of one allocation, in the shape of Nomad's API
 
 
-class Sighting(NamedTuple):
+class SeenStatus(NamedTuple):
     status: Status
     asked: float
     answered: float
@@ -29,7 +29,9 @@ class Sighting(NamedTuple):
 class Judge:
     def __init__(self, ledger: Ledger) -> None:
         self.violations: dict[tuple[str, str], Violation] = {}  # the first of each kind and place
-        self.sightings: dict[str, Sighting] = {}  # the last with whole histories, if there was one
+        self.sightings: dict[
+            str, SeenStatus
+        ] = {}  # the last before a tombstone, if any
         self._ledger = ledger
         self._finished: dict[str, float] = {}  # when it was first seen so
         self._collected: set[str] = set()
@@ -45,7 +47,7 @@ class Judge:
         """The ledger must have all that happened before the answer came."""
         collected_before = set(self._collected)
         for status in shown:
-            alloc, new = status["ID"], Sighting(status, asked, answered)
+            alloc, new = status["ID"], SeenStatus(status, asked, answered)
             if not status["Collected"]:
                 self._ledger.allocation(status["JobID"], alloc)
             if old := self.sightings.get(alloc):
@@ -160,7 +162,7 @@ class Judge:
         names = self._ledger.allocations[alloc].job.tasks
         return {name: TaskEvidence(self._ledger, alloc, name) for name in names}
 
-    def _changes(self, alloc: str, old: Sighting, new: Sighting) -> Problems:
+    def _changes(self, alloc: str, old: SeenStatus, new: SeenStatus) -> Problems:
         was, now = old.status["ClientStatus"], new.status["ClientStatus"]
         if old.is_finished and now != was:
             yield Invariant.NO_RESURRECTION, f"the allocation was {was}, and is now {now}"
@@ -175,7 +177,7 @@ class Judge:
             ):
                 yield Invariant.HISTORY_APPEND_ONLY, f"events of {name} were lost or changed"
 
-    def _falsehoods(self, alloc: str, seen: Sighting) -> Problems:
+    def _falsehoods(self, alloc: str, seen: SeenStatus) -> Problems:
         status = seen.status
         for stop in self._ledger.commands_for(alloc, None, *STOPS):
             is_owed = stop.delivery is Delivery.ACKNOWLEDGED and stop.answered <= seen.asked

@@ -12,7 +12,7 @@ from ....impl.linux.cgroup_layout import Cgroup
 from ....model.invariants import Invariant
 from ....model.invariants.monitors import Violation
 from ....traces.replay import replay_paths
-from .judge import Sighting
+from .judge import SeenStatus
 from .ledger import CLEAN_REPLAY, NO_CRASH
 from .targets import AGENT_LOG, DATA
 
@@ -40,7 +40,7 @@ def leftovers(folder: Path, cgroup: Cgroup) -> list[str]:
     ]
 
 
-def event_log_faults(folder: Path, sightings: Mapping[str, Sighting]) -> Iterator[Violation]:
+def event_log_faults(folder: Path, sightings: Mapping[str, SeenStatus]) -> Iterator[Violation]:
     logged = Counter(_logged_events(folder / EVENT_LOG))
     for alloc, seen in sightings.items():
         for task, state in seen.status["TaskStates"].items():

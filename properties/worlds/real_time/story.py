@@ -5,14 +5,14 @@ from collections.abc import Mapping, Sequence
 
 from ....formats.history import rfc3339
 from ....model.invariants.monitors import Violation
-from .judge import Sighting
+from .judge import SeenStatus
 from .ledger import Ledger, StoryLine
 
 _RECENT_LINES = 300  # for a violation that names no allocation
 
 
 def story(
-    ledger: Ledger, sightings: Mapping[str, Sighting], violations: Sequence[Violation]
+    ledger: Ledger, sightings: Mapping[str, SeenStatus], violations: Sequence[Violation]
 ) -> str:
     """Of the first violation's job, from its submission on. Times are UTC, as in the logs."""
     to_unix = time.time() - time.monotonic()
