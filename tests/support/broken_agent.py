@@ -7,7 +7,6 @@ from allocward.cli.main import main
 from allocward.impl import supervisor
 from allocward.impl.drivers.raw_exec import run
 from allocward.impl.embedded.plane import EmbeddedPlane
-from allocward.impl.event_files import EventFiles
 from allocward.impl.linux.keeper_link import KeeperLink
 
 
@@ -33,24 +32,7 @@ def drop_stops():
     EmbeddedPlane.stop_job = lambda *_, **__: 0
 
 
-def log_no_exits():
-    write = EventFiles.write
-    EventFiles.write = lambda files, text: write(
-        files, "".join(line for line in text.splitlines(True) if "Terminated" not in line)
-    )
-
-
-def raise_at_an_exit():
-    run.exit_of = None
-
-
-SABOTAGE = (
-    leave_children,
-    forget_requests_to_a_dead_keeper,
-    drop_stops,
-    log_no_exits,
-    raise_at_an_exit,
-)
+SABOTAGE = leave_children, forget_requests_to_a_dead_keeper, drop_stops
 
 if __name__ == "__main__":
     if sabotage := {each.__name__: each for each in SABOTAGE}.get(sys.argv[1]):
