@@ -54,6 +54,13 @@ class _Target(NamedTuple):
     notes: Sequence[str] = ()  # what is not tried or checked there
 
 
+class _SubjectNames(tuple[str, ...]):
+    """Any other name is a class's, and is checked when that is loaded."""
+
+    def __contains__(self, name: object) -> bool:
+        return True
+
+
 def configure(parser: argparse.ArgumentParser) -> None:
     stories.add_options(parser)
     parser.add_argument(
@@ -63,6 +70,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--subject",
+        choices=_SubjectNames(("allocward", "nomad")),
         default="allocward",
         metavar="NAME",
         help="the supervisor to test: allocward (the default), nomad, or your own as MODULE:CLASS "

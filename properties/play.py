@@ -34,18 +34,17 @@ def play(scenario: Scenario, where: OpenWorld | Machine, set_up: SetUp | None = 
             if looping:
                 looping = looping & world.obligations() if taken else None
         options = [s for do in Do for s in world.options(do)] if isinstance(where, Machine) else []
-        unmet = looping or settling_phase(world, scenario.placements, recorder.take)
+        unmet = looping or settling_phase(world, longest_wait(scenario.placements), recorder.take)
     recorder.record(unmet=[v for each in Invariant for v in sorted(unmet) if v.invariant == each])
     return recorder.recording(scenario, options)
 
 
 def settling_phase(
-    world: World, placements: Sequence[Placement], take: Callable[[Step], bool]
+    world: World, patience: int, take: Callable[[Step], bool]
 ) -> frozenset[Violation]:
-    """Mend what is down, and let time pass. Returns the obligations left unmet."""
+    """Mend what is down, and let time pass. Returns the obligations that outlast `patience` s."""
     for do in sorted(MENDS, key=lambda do: do is Do.START_AGENT):
         take(Step(do))
-    patience = _longest_wait(placements)
     ages: dict[Violation, int] = {}
     first_seen: dict[Hashable, int] = {}
     for second in range(3 * patience):
@@ -66,7 +65,7 @@ def settling_phase(
     return frozenset()
 
 
-def _longest_wait(placements: Sequence[Placement]) -> int:
+def longest_wait(placements: Sequence[Placement]) -> int:
     """More seconds than the job files can make anything wait, one wait after another."""
     return 2 + int(
         sum(

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
 
-from ..play import SETTLE, TICK, settling_phase
+from ..play import SETTLE, TICK, longest_wait, settling_phase
 from ..scenario import Scenario
 from ..steps import MENDS, SETTINGS, TURNS, Do, Placement, Step
 from ..worlds.protocol import OpenWorld, World
@@ -177,7 +177,7 @@ class Rules(RuleBasedStateMachine):
             return
         try:
             self._world.violations += sorted(
-                settling_phase(self._world, self._placements, self._world.take)
+                settling_phase(self._world, longest_wait(self._placements), self._world.take)
             )
         finally:
             self._world.close()

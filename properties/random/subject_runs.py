@@ -5,12 +5,13 @@ import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import closing
 from functools import partial
+from math import ceil
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from ...formats.errors import Inconclusive, InputError
 from ...model.invariants.facts import Started
-from ..play import settling_phase
+from ..play import longest_wait, settling_phase
 from ..reports.recorder import Recorder, Recording
 from ..reports.story import describe_step
 from ..scenario import Scenario
@@ -119,7 +120,9 @@ class SubjectRuns:
                 for step in steps_in(world):
                     steps.append(step)
                     take(step)
-                unmet = settling_phase(world, placed, take)
+                # No allocation waits for another here.
+                patience = max(longest_wait([each]) for each in map(self.traits.fitted, placed))
+                unmet = settling_phase(world, patience + ceil(self.traits.tolerance), take)
             logs = dict(_files_in(Path(folder)))
         if errors and isinstance(errors[0], InputError):
             raise errors[0]

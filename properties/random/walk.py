@@ -19,7 +19,9 @@ STEPS_A_RUN = 20
 _JOBS_TO_CHOOSE_FROM = 200
 _FAULT_IS_USED = 0.7  # In some runs a fault must be left out, or it would hide what the others do.
 _SAME_ALLOCATION = 0.7
-_WEIGHTS = {Do.SETTLE: 0, Do.EXIT: 3, Do.REUSE_PID: 2, Do.COLLECT: 2} | dict.fromkeys(MENDS, 5)
+_STEPS_WITHOUT_A_TASK = 8
+_WEIGHTS = {Do.SETTLE: 0, Do.PLACE: 3, **dict.fromkeys((Do.EXIT, Do.REUSE_PID, Do.COLLECT), 2)}
+_WEIGHTS |= dict.fromkeys(MENDS, 5)
 
 
 def drawn_jobs(seed: int) -> list[tuple[Placement, ...]]:
@@ -41,11 +43,14 @@ def random_steps(
 ) -> Iterator[Step]:
     """Each must be taken before the next is asked for."""
     kinds = [do for do in Do if do not in FAULTS or every_fault or dice.random() < _FAULT_IS_USED]
-    yield from (Step(Do.PLACE, each.id) for each in placed)
-    alloc = None
+    yield Step(Do.PLACE, alloc := placed[0].id)
+    if not world.options(Do.EXIT):  # No task has started.
+        return
+    idle = 0
     for _ in range(STEPS_A_RUN):
         possible = [do for do in kinds if world.options(do)]
-        if not possible:
+        idle = 0 if Do.EXIT in possible else idle + 1
+        if not possible or idle > _STEPS_WITHOUT_A_TASK:
             return
         (do,) = dice.choices(possible, [_WEIGHTS.get(each, 1) for each in possible])
         options = world.options(do)

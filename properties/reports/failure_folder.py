@@ -17,7 +17,11 @@ from .timeline import BLUE, GREY, SHOWN, Cell, timeline
 ARTIFACTS = "allocward-artifacts"
 SCENARIO, SCRIPT = "scenario.json", "run-again.sh"
 
-_WORDS = "The agent is the subject's own process, and the keeper is any other parent of a task."
+_FROM_OUTSIDE = {
+    Do.CRASH_KEEPER: "The keeper is each parent of a task, other than the agent.",
+    Do.STALE_READ: "The agent is started anew for each stale read.",
+    Do.LEAVE_CHILD: "A task's child stays in its process group, and only SIGKILL ends it.",
+}
 _IS_UP_AFTER = {Do.START_AGENT: True, Do.STALE_READ: True, Do.CRASH_AGENT: False, Do.REBOOT: False}
 _PAGE = """<!doctype html>
 <html lang="en">
@@ -79,8 +83,7 @@ def fill(
 def _notes(recording: Recording) -> Sequence[str]:
     kinds = {step.do for step in recording.scenario.steps}
     notes = [story.describe_placement(each) for each in recording.scenario.placements]
-    notes += [_WORDS] * (Do.CRASH_KEEPER in kinds)
-    return notes + ["The agent is started anew for each stale read."] * (Do.STALE_READ in kinds)
+    return notes + [note for do, note in _FROM_OUTSIDE.items() if do in kinds]
 
 
 def _lanes(recording: Recording) -> Iterator[list[Cell]]:
@@ -96,7 +99,7 @@ def _lanes(recording: Recording) -> Iterator[list[Cell]]:
             elif isinstance(fact, f.Reported):
                 reports[alloc] = fact
         clock = time.strftime("%H:%M:%S", time.gmtime(result.after.seconds))
-        row = [Cell("", "until, UTC", 60, clock, "#fff"), Cell("", "agent", 38, "up" * is_up, BLUE)]
+        row = [Cell("", "until, UTC", 60, clock, "none"), Cell("", "agent", 38, "up" * is_up, BLUE)]
         for each in placements:
             for at, task in enumerate(each.group.tasks):
                 who, alive = f"{each.id}/{task.name}", copies[each.id, task.name]

@@ -48,7 +48,7 @@ _STEPS = {
     Do.CRASH_AGENT: "The agent is killed.",
     Do.CRASH_KEEPER: "The keeper is killed.",
     Do.IGNORE_SIGNALS: "The process of {who} begins to ignore its kill_signal.",
-    Do.LEAVE_CHILD: "The process of {who} forks a child into a session of its own.",
+    Do.LEAVE_CHILD: "The process of {who} forks a child that can outlive it.",
     Do.FAIL_CHECK: "A check of {who} fails often enough for check_restart.",
     Do.FAIL_PREPARATION: "A download for {who} fails.",
     Do.FAIL_LAUNCH: "The program of {who} goes missing.",

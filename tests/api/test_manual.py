@@ -2,11 +2,13 @@ import dataclasses
 import re
 
 import pytest
+from typing_extensions import is_typeddict
 
 from allocward import api
 from support.needs import ROOT
 
 PAGE = (ROOT / "docs/api.md").read_text()
+SUBJECTS_PAGE = (ROOT / "docs/subjects.md").read_text()
 
 
 def test_the_public_names_are_those_of_all():
@@ -20,10 +22,12 @@ def test_each_public_name_and_member_is_in_the_manual(name):
     members = [] if name == "InputError" else [one for one in dir(thing) if one[0] != "_"]
     if name == "Simulator":  # It inherits its rules, and all that is Hypothesis's.
         members = [one for one in members if one in vars(thing) and one != "TestCase"]
+    if is_typeddict(thing):
+        members = list(thing.__annotations__)
     if dataclasses.is_dataclass(thing):
         members += (field.name for field in dataclasses.fields(thing))
     for word in (name, *members):
-        assert re.search(rf"`(\w+\.)?{word}[`(]", PAGE), word
+        assert re.search(rf"`(\w+\.)?{word}[`(]", PAGE + SUBJECTS_PAGE), word
 
 
 @pytest.mark.slow

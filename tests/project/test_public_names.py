@@ -10,20 +10,24 @@ import inspect
 import json
 
 import pytest
+from typing_extensions import is_typeddict
 
 from allocward import api
-from allocward.cli import exits, main
+from allocward.cli import exits, main, pytest_plugin
+from allocward.cli.pytest_rig import RigFixture
 from allocward.model.invariants import Invariant
 from allocward.properties.defects import DEFECTS
 from allocward.properties.steps import FAULT_NAMES, Step
+from allocward.properties.worlds.outside.traits import Feature
 from allocward.traces.causes.explanation import Condition, Trouble
 from allocward.traces.conformance.kinds import Signature
 from allocward.traces.reports.result import ReplayVerdict
+from support.isolation import need_namespaces
 from support.needs import ROOT
 from support.supervised import Node, job, task
 
 DATA = ROOT / "tests/data"
-MADE_BY_USERS = (api.Machine, api.Row)
+MADE_BY_USERS = (api.Machine, api.Rig, api.Row, api.Subject)
 KEYED_BY_NAME = (
     ".TaskGroups",
     "TaskStates",
@@ -51,6 +55,10 @@ def parameters(name, function):
         yield f"{name}() {place}: {one.replace(annotation=one.empty)}"
 
 
+def is_ours(function):
+    return ".api." in function.__module__ or function.__module__ == api.Subject.__module__
+
+
 def python_names():
     for name in api.__all__:
         thing = getattr(api, name)
@@ -60,11 +68,13 @@ def python_names():
             yield name
         if dataclasses.is_dataclass(thing):
             yield from (f"{name}.{field.name}" for field in dataclasses.fields(thing))
+        if thing is api.Subject or is_typeddict(thing):
+            yield from (f"{name}.{key}" for key in thing.__annotations__)
         for member, value in inspect.getmembers(thing):
             if isinstance(value, property):
                 yield f"{name}.{member}"
             # A Simulator's rules follow the faults, and the rest of its base class is Hypothesis's.
-            elif inspect.isfunction(value) and member[0] != "_" and ".api." in value.__module__:
+            elif inspect.isfunction(value) and member[0] != "_" and is_ours(value):
                 yield from parameters(f"{name}.{member}", value)
 
 
@@ -112,6 +122,7 @@ def test_the_names_that_scripts_compare():
         "explanation kind": Trouble,
         "defect": DEFECTS,
         "fault": FAULT_NAMES,
+        "feature": Feature,
         "exit": [f"{value} {name}" for name, value in vars(exits).items() if name.isupper()],
     }
     assert_listed("names.txt", (f"{kind} {name}" for kind in names for name in names[kind]))
@@ -138,6 +149,22 @@ def test_the_json_of_the_commands_that_need_no_agent(tmp_path, monkeypatch, caps
         main.main([*command.split(), *map(str, rest)])
         found += keys(json.loads(capsys.readouterr().out), f"{command} ")
     assert_listed("json.txt", found)
+
+
+def test_the_json_of_a_subjects_failure(tmp_path, monkeypatch, capsys):
+    need_namespaces()
+    monkeypatch.chdir(tmp_path)
+    scenario = ROOT / "properties/scenarios/pid-reuse.json"
+    steps = [{"do": "place", "alloc": "a"}, {"do": "crash_agent"}]
+    (tmp_path / "steps").write_text(json.dumps(json.loads(scenario.read_text()) | {"steps": steps}))
+    main.main(["simulate", "--json", "--subject=support.toy_subjects:Toy", "--scenario=steps"])
+    assert_listed("subject-json.txt", keys(json.loads(capsys.readouterr().out), "simulate "))
+
+
+def test_the_pytest_plugin(request):
+    options = [f"option {name}" for name in vars(request.config.option) if "allocward" in name]
+    call = parameters(pytest_plugin.FIXTURE, RigFixture.__call__)
+    assert_listed("pytest.txt", [*options, *call])
 
 
 @pytest.mark.isolated

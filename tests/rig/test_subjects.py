@@ -7,27 +7,33 @@ from importlib.resources import files
 
 import pytest
 
+from allocward.model.invariants import facts as f
 from allocward.properties.lab.program import nomad_release
 from allocward.properties.play import play
 from allocward.properties.scenario import load_scenario
 from allocward.properties.worlds.linux.world import on_linux
 from allocward.properties.worlds.outside.world import from_outside
 from support.isolation import need_namespaces, need_nomad_client
-from support.needs import ROOT
-from support.subjects import InstalledAgent
+from support.needs import ROOT, need_program
+from support.rig import facts_of
+from support.subjects import InstalledAgent, JoinedAgent
 from support.supervised import ALLOCWARD
 
 SCENARIOS = files("allocward.properties.worlds.outside") / "scenarios"
-# Of the releases that were tried, the last in which each kept scenario breaks its invariant.
-BROKEN_UNTIL = {
-    "no-foreign-kill": (1, 7),
-    "no-leak": (1, 6),
-    "no-ghost-events": (1, 9),
-    "single-instance": (1, 11),
+# Of the releases that were tried, the first and last in which a kept scenario breaks its invariant.
+BROKEN_IN = {
+    "no-foreign-kill": ((1, 6), (1, 7)),
+    "no-leak": ((1, 6), (1, 6)),
+    "no-ghost-events": ((1, 6), (1, 9)),
+    "single-instance": ((1, 6), (1, 11)),
+    "no-resurrection": ((1, 6), (1, 11)),
+    "kill-grace": ((1, 6), (1, 11)),
+    "true-exit-status": ((1, 7), (1, 11)),
 }
 TRIED = [(1, 6), (1, 7), (1, 9), (1, 11)]
 # Killing a keeper reaches no hazard of `no-leak` or `single-instance` while the task is kept.
 HAZARD_ON_ALLOCWARD = {"no-leak": "justified-stop", "single-instance": "justified-stop"}
+HAZARD_ON_ALLOCWARD["true-exit-status"] = "no-phantom"  # which is an OOM kill
 
 
 @pytest.fixture(autouse=True)
@@ -39,7 +45,7 @@ def broken_in_nomad():
     release = nomad_release()[:2]
     if release not in TRIED:
         pytest.skip("it is not known which bugs this release of Nomad has")
-    return {invariant for invariant, last in BROKEN_UNTIL.items() if release <= last}
+    return {invariant for invariant, (first, last) in BROKEN_IN.items() if first <= release <= last}
 
 
 def kept(invariant):
@@ -48,31 +54,39 @@ def kept(invariant):
 
 @pytest.mark.slow
 @pytest.mark.nomad_subject
-@pytest.mark.parametrize("invariant", BROKEN_UNTIL)
-def test_a_kept_scenario_breaks_the_releases_that_have_its_bug(invariant):
+@pytest.mark.parametrize("invariant", BROKEN_IN)
+def test_a_kept_scenario_breaks_the_releases_that_have_its_bug(invariant, tmp_path):
     expected = [invariant] if invariant in broken_in_nomad() else []
     command = [ALLOCWARD, "simulate", "--subject", "nomad", "--scenario", kept(invariant), "--json"]
-    done = subprocess.run(command, capture_output=True, text=True)
+    done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)
     assert done.returncode == len(expected), done.stdout + done.stderr
     result = json.loads(done.stdout)
     assert [each["invariant"] for each in result["violations"]] == expected
     assert result["skipped"] == []
 
 
-@pytest.mark.parametrize("invariant", BROKEN_UNTIL)
+@pytest.mark.parametrize("invariant", BROKEN_IN)
 def test_a_kept_scenario_reaches_its_hazard_and_holds_on_allocward(invariant):
     result = play(load_scenario(kept(invariant)), on_linux())
     assert result.violations == []
     assert all(step_result.taken for step_result in result.step_results)
-    assert result.hazards[HAZARD_ON_ALLOCWARD.get(invariant, invariant)]
+    if invariant == "kill-grace":  # Its hazard is an ignored signal, and this is about the delay.
+        assert facts_of(result, f.Signalled)
+    else:
+        assert result.hazards[HAZARD_ON_ALLOCWARD.get(invariant, invariant)]
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("invariant", BROKEN_UNTIL)
+@pytest.mark.parametrize("invariant", BROKEN_IN)
 def test_a_kept_scenario_holds_on_the_installed_agent(invariant):
-    result = play(load_scenario(kept(invariant)), from_outside(InstalledAgent))
+    subject = InstalledAgent
+    if invariant == "no-resurrection":  # A stale read takes servers.
+        need_program("nomad")
+        subject = JoinedAgent
+    result = play(load_scenario(kept(invariant)), from_outside(subject))
     assert result.violations == []
     assert all(step_result.taken for step_result in result.step_results)
+    assert result.hazards[HAZARD_ON_ALLOCWARD.get(invariant, invariant)]
 
 
 @pytest.mark.slow

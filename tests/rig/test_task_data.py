@@ -15,6 +15,7 @@ from allocward.properties.worlds.linux.world import on_linux
 from allocward.properties.worlds.outside.world import from_outside
 from support.isolation import need_namespaces
 from support.rig import facts_of, need_driver, passed_over, web
+from support.subjects import InstalledAgent
 
 RULES = (
     ChangeRule(ChangeMode.SIGNAL, "SIGUSR1", 1),
@@ -143,4 +144,4 @@ def test_a_change_that_could_not_reach_its_file_is_passed_over(steps):
 @pytest.mark.parametrize("placements", [TEMPLATED, STICKY])
 def test_another_subject_is_refused_them(placements):
     with pytest.raises(Inconclusive, match="a template or sticky data"):
-        play(Scenario(placements, (PLACE,)), from_outside(lambda folder: None))
+        play(Scenario(placements, (PLACE,)), from_outside(InstalledAgent))

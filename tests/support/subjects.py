@@ -52,9 +52,9 @@ class AgentWithChecks(InstalledAgent):
 
 
 class JoinedAgent(NomadSubject):
-    """In place of Nomad's client. It lacks nothing, and its own word is taken for its status."""
+    """In place of Nomad's client. Its own word is taken for its status."""
 
-    lacks = ()
+    lacks = ("list-indexes",)  # Its first report makes a restored leader's list a newer one.
     logs = ("**/agent.log",)
 
     def __init__(self, folder):

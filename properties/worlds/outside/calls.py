@@ -5,6 +5,7 @@ import os
 import signal
 import traceback
 from collections.abc import Iterator
+from math import inf
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from ..sandbox.processes import Process, Stuck, process_at
 from .subject import SubjectStatus
 
 _STATUS: TypeAdapter[SubjectStatus | None] = TypeAdapter(SubjectStatus | None)
+_PIDS = TypeAdapter(list[int])
 
 
 class _OutOfTime(BaseException):
@@ -67,8 +69,9 @@ class SubjectCalls:
     def elsewhere(self) -> list[int]:
         found = self.call("elsewhere")
         with contextlib.suppress(ValidationError):
-            return TypeAdapter(list[int]).validate_python(found)
-        raise InputError(f"{self.name}.elsewhere() returned {found!r}, and not a list of PIDs")
+            if os.getpid() < min(pids := _PIDS.validate_python(found), default=inf):
+                return pids
+        raise InputError(f"{self.name}.elsewhere() returned {found!r}, and not its servers' PIDs")
 
     def status(self, job: str, tasks: list[str]) -> SubjectStatus | None:
         try:

@@ -18,14 +18,21 @@ _SAFETY = (
     Invariant.NO_GHOST_EVENTS,
 )
 _LIVENESS = (Invariant.NO_PHANTOM, Invariant.STOP_COMPLETES)
-# Once one of these is broken, nobody can say which process the supervisor means.
-_OF_PROCESSES = {Invariant.NO_LEAK, Invariant.SINGLE_INSTANCE, Invariant.NO_RESURRECTION}
+# Once one of these is broken, nobody can say which processes the supervisor takes to be its own.
+_OF_PROCESSES = {
+    Invariant.NO_LEAK,
+    Invariant.SINGLE_INSTANCE,
+    Invariant.NO_RESURRECTION,
+    Invariant.NO_STALE_VIEW,
+    Invariant.GC_ONLY_TERMINAL,
+}
 
 
 class AllocationJudge:
     def __init__(self, placement: Placement, traits: Traits) -> None:
         self.seen = SeenHistory(placement.group, traits)
         self.violations: list[Violation] = []
+        self.hazards: set[Invariant] = set()
         self._alloc, self._known_faults = placement.id, traits.known_faults
         self._state = monitors.initial_state(placement.group)
 
@@ -43,6 +50,13 @@ class AllocationJudge:
         self._keep([breach for breach in breaches if breach[0] in _SAFETY])
 
     def check_times(self, now: float) -> None:
+        """A hazard counts only if it came while its invariant was still being judged."""
+        self.hazards.update(
+            invariant
+            for invariant, (_, is_reached) in timed.HAZARDS.items()
+            if self._is_timed or (invariant in _SAFETY and not self._has_shown_a_known_fault)
+            if is_reached(self.seen)
+        )
         if self._is_timed:
             self._keep(timed.standing(self.seen, now).breaches)
 
@@ -50,20 +64,23 @@ class AllocationJudge:
         return timed.standing(self.seen, now).owed if self._is_timed else []
 
     def obligations(self) -> list[Violation]:
-        found = monitors.obligations(self._state) if self.seen.has_status else []
+        found = monitors.obligations(self._state) if self._is_current else []
         return [
             Violation(invariant, self._alloc, message)
             for invariant, message in found
             if invariant in _LIVENESS and not self._has_shown_a_known_fault
         ]
 
-    def hazards(self) -> list[Invariant]:
-        return [each for each, (_, is_reached) in timed.HAZARDS.items() if is_reached(self.seen)]
+    @property
+    def _is_current(self) -> bool:
+        return self.seen.has_status and not self.seen.may_be_dropped
 
     @property
     def _is_timed(self) -> bool:
         broken = {violation.invariant for violation in self.violations}
-        return not (broken & _OF_PROCESSES or self._has_shown_a_known_fault)
+        return not (
+            self.seen.may_be_dropped or broken & _OF_PROCESSES or self._has_shown_a_known_fault
+        )
 
     @property
     def _has_shown_a_known_fault(self) -> bool:

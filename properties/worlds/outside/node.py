@@ -1,5 +1,6 @@
 """A subject's node: which steps are possible on it, and how each is really taken."""
 
+import os
 import signal
 import time
 from collections.abc import Iterator, Sequence
@@ -176,9 +177,9 @@ class SubjectNode:
         return {owner: each for owner, each in self.observer.latest.items() if not each.end}
 
     def _keepers(self) -> set[int]:
-        """The parents of the tasks, unless that is the agent itself or PID 1."""
+        """The parents of the tasks, unless that is the agent, the rig or PID 1."""
         parents = {each.parent() for each in self._running().values()}
-        return parents - {0, 1, self.agent.pid if self.agent else 0}
+        return parents - {0, 1, os.getpid(), self.agent.pid if self.agent else 0}
 
     def _exhaust_memory(self, owner: Owner, process: FakeTask) -> None:
         cgroup = cgroups.made_for(process.pid)

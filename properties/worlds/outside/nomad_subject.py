@@ -25,8 +25,9 @@ _ROUTINE_ON_DEAD_TASKS = ("Alloc Unhealthy", "Reconnected", "Setup Failure", "Ta
 
 
 class NomadSubject(Subject):
-    # On purpose, it counts attempts in memory, and takes a lost executor for a failed task.
-    lacks = (Feature.STORED_RESTARTS, Feature.ORPHANS)
+    # On purpose, it counts attempts in memory, takes a lost executor for a failed task, and
+    # believes a restored leader that no longer lists an allocation.
+    lacks = (Feature.STORED_RESTARTS, Feature.ORPHANS, Feature.LIST_INDEXES)
     runs_checks = True
     logs = ("*/agent.log",)
     tolerance = 10
@@ -80,6 +81,8 @@ class NomadSubject(Subject):
         self._restore(self._snapshots[job, placed])
 
     def roll_forward(self) -> None:
+        if {each["ID"] for each in self._server.api("/v1/allocations")} - {*self._ids.values()}:
+            raise Inconclusive("the restored server has placed a new allocation, which is no rerun")
         self._restore(self._present)
 
     def _restore(self, snapshot: bytes) -> None:
@@ -113,6 +116,9 @@ class NomadSubject(Subject):
             return None
         for state in states.values():
             _refuse_if_never_started(state)
+            # Of a task that has yet to start, each new client records this anew.
+            if state["Events"] and state["Events"][0]["Type"] == "Received":
+                state["Events"][0]["Time"] = allocation["CreateTime"]
             for event in state["Events"]:
                 event["Type"] += " (routine)" * self._is_routine(job, event)
         return {"ClientStatus": allocation["ClientStatus"], "TaskStates": states}

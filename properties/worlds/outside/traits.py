@@ -34,6 +34,7 @@ class Feature(StrEnum):
     COLLECTION = "collection"
     REATTACH = "reattach"
     ORPHANS = "orphans"
+    LIST_INDEXES = "list-indexes"
 
 
 class Traits(BaseModel):
@@ -106,6 +107,8 @@ def traits_of(subject: Any) -> Traits:
     for pattern in map(PurePath, traits.logs):
         if pattern.is_absolute() or ".." in pattern.parts or not pattern.parts:
             raise InputError(f"{name}.logs takes patterns within its folder, not {str(pattern)!r}")
+        if any("**" in part and part != "**" for part in pattern.parts):
+            raise InputError(f"{name}.logs takes '**' only for a whole folder, as in '**/*.log'")
     return traits
 
 

@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections import Counter
 from collections.abc import Sequence
 from math import inf
 
@@ -44,6 +45,7 @@ class SubjectWatch:
     ) -> None:
         self.judges = {each.id: AllocationJudge(each, traits) for each in placements}
         self.violations: list[Violation] = []
+        self.hazards: Counter[str] = Counter()  # of allocations
         self.unjudged: list[TimedFact] = []
         self._node, self._calls, self._listener = node, calls, listener
         self._statuses = {each.id: SubjectStatuses(each.group) for each in placements}
@@ -140,5 +142,7 @@ class SubjectWatch:
             if self._listener:
                 self._listener(alloc, fact)
         for judge in self.judges.values() if self.has_started_a_task else ():
+            before = set(judge.hazards)
             judge.check_times(now)
+            self.hazards.update(judge.hazards - before)
             self.violations += [each for each in judge.violations if each not in self.violations]

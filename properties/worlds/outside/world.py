@@ -21,7 +21,7 @@ from .judge import AllocationJudge
 from .node import REQUESTS, SubjectNode
 from .observer import TimedFact
 from .timed.history import AGENT_DEATHS, Between, TakenStep
-from .traits import Traits, traits_of
+from .traits import Feature, Traits, traits_of
 from .watch import SubjectWatch
 
 UNNOTICED = (Do.SETTLE, Do.REUSE_PID, Do.TAKE_PORT, Do.IGNORE_SIGNALS, Do.LEAVE_CHILD)
@@ -66,7 +66,6 @@ class OutsideWorld:
         if misfit := next(traits.misfits(placements), None):
             raise Inconclusive(misfit)
         placements = [traits.fitted(placement) for placement in placements]
-        self.hazards: Counter[str] = Counter()
         self.faults: Counter[str] = Counter()
         self._traits, self._allowed, self._logs_to = traits, allowed, logs_to
         self._calls = SubjectCalls(subject)
@@ -76,7 +75,8 @@ class OutsideWorld:
         with self._bounded("the start of the run"):
             self._node = SubjectNode(self._calls, placements, cgroup, traits)
         self._watch = SubjectWatch(self._node, self._calls, traits, placements, listener)
-        self._judges, self.violations = self._watch.judges, self._watch.violations
+        self._judges = self._watch.judges
+        self.violations, self.hazards = self._watch.violations, self._watch.hazards
 
     def options(self, do: Do) -> list[Step]:
         return self._node.options(do) if do not in FAULTS or FAULTS[do] in self._allowed else []
@@ -110,8 +110,6 @@ class OutsideWorld:
             while any(duty.due in dues for duty in self._watch.owed()):
                 self._watch.settle()
         self._copy_logs()
-        for alloc in self._node.placed if self._watch.has_started_a_task else ():
-            self.hazards.update(self._judges[alloc].hazards())
 
     @contextlib.contextmanager
     def _bounded(self, what: str, waits: float = 0) -> Iterator[None]:
@@ -131,7 +129,7 @@ class OutsideWorld:
 
     def _is_offered(self, step: Step) -> bool:
         def meaning(each: Step) -> object:
-            return each[:4] if each.do is Do.STALE_READ else each[:3]
+            return each[: 1 if each.do in NODE_WIDE else 4 if each.do is Do.STALE_READ else 3]
 
         return meaning(step) in map(meaning, self.options(step.do))
 
@@ -144,7 +142,7 @@ class OutsideWorld:
         self._steps.append(taken)
         taken.granted = self._node.take(step)
         if step.do is Do.STALE_READ:
-            self._outlast_stale_read(at_rest)
+            self._outlast_stale_read(step, at_rest)
         if step.do not in _LASTING:
             taken.latest = time.time()
         for lasting in self._steps:
@@ -169,12 +167,16 @@ class OutsideWorld:
             if not (judge.obligations() or judge.owed(now))
         }
 
-    def _outlast_stale_read(self, at_rest: dict[str, object]) -> None:
+    def _outlast_stale_read(self, step: Step, at_rest: dict[str, object]) -> None:
         """What the agent tells the old servers is lost with them, and that is not its fault."""
+        placed = self._node.placed
+        unlisted = placed[placed.index(step.alloc or "") + (step.value == View.PLACED) :]
+        for alloc in unlisted if Feature.LIST_INDEXES in self._traits.lacks else ():
+            self._judges[alloc].seen.may_be_dropped = True
         self._watch.settle(_STALE_FOR, with_statuses=False)
         self._calls.call("roll_forward")
         self._watch.look(with_statuses=False)
-        for alloc in self._node.placed:
+        for alloc in placed:
             judge = self._judges[alloc]
             judge.seen.has_status &= at_rest.get(alloc) == _processes_of(judge)
 

@@ -94,6 +94,7 @@ class SeenHistory:
     recorded: list[tuple[float, f.Recorded]] = field(default_factory=list)
     rewritten: list[str] = field(default_factory=list)  # tasks
     has_status: bool = True  # False once a report may have been lost through the rig's doing
+    may_be_dropped: bool = False  # An old list has lacked it, and the subject believes any list.
 
     def add(self, fact: f.Fact, when: Between) -> None:
         runs = self.runs_of(getattr(fact, "task", None))

@@ -27,12 +27,12 @@ MONITORS: dict[Invariant, Callable[[SeenHistory], Findings]] = {
 }
 
 
-class Standing(NamedTuple):
+class TimedVerdict(NamedTuple):
     breaches: list[Breach]
     owed: list[Duty]  # not yet met, and not yet overdue
 
 
-def standing(seen: SeenHistory, now: float) -> Standing:
+def standing(seen: SeenHistory, now: float) -> TimedVerdict:
     breaches, owed = [], []
     for invariant, monitor in MONITORS.items():
         for found in monitor(seen):
@@ -42,7 +42,7 @@ def standing(seen: SeenHistory, now: float) -> Standing:
                 breaches.append((invariant, found.message))
             elif found.done == inf and found.due < inf:
                 owed.append(found)
-    return Standing(breaches, owed)
+    return TimedVerdict(breaches, owed)
 
 
 def _while_a_task_ran(seen: SeenHistory, *kinds: Do) -> bool:
@@ -85,7 +85,7 @@ HAZARDS: dict[Invariant, tuple[str, Callable[[SeenHistory], object]]] = {
     ),
     Invariant.NO_STALE_VIEW: (
         "an old view arrived while a task ran",
-        lambda seen: _while_a_task_ran(seen, Do.STALE_READ),
+        lambda seen: _while_a_task_ran(seen, Do.STALE_READ) and not seen.may_be_dropped,
     ),
     Invariant.HISTORY_APPEND_ONLY: (
         "the agent died, and a task had events",
@@ -109,7 +109,10 @@ HAZARDS: dict[Invariant, tuple[str, Callable[[SeenHistory], object]]] = {
         "an exit status was recorded",
         lambda seen: any(each.exit for _, each in seen.recorded),
     ),
-    Invariant.NO_PHANTOM: ("a task ended", lambda seen: any(run.exit for run in seen.runs)),
+    Invariant.NO_PHANTOM: (
+        "a task ended",
+        lambda seen: seen.has_status and any(run.exit for run in seen.runs),
+    ),
     Invariant.STOP_COMPLETES: (
         "a stop or a restart was asked for while a task ran",
         lambda seen: _while_a_task_ran(seen, Do.STOP, *causes.RESTARTS, Do.FAIL_CHECK),

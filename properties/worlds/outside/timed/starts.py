@@ -12,7 +12,8 @@ from .history import EARLY, NEVER, Between, Duty, Findings, SeenHistory, SeenRun
 def start_completes(seen: SeenHistory) -> Findings:
     ending = causes.group_may_end(seen)
     # After these a supervisor may go through the order again, and no start has a fixed time.
-    upsets = (step.earliest for step in seen.taken(Do.RESTART_ALL, Do.REBOOT, Do.CRASH_KEEPER))
+    kinds = *causes.RESTARTS, Do.FAIL_CHECK, Do.REBOOT, Do.CRASH_KEEPER
+    upsets = (step.earliest for step in seen.taken(*kinds) if not step.task)
     upset = min(upsets, default=inf) if len(seen.group.tasks) > 1 else inf
     for spec in seen.group.tasks:
         if spec.role is not Role.POSTSTOP:

@@ -55,7 +55,9 @@ def _agrees(told: Exit, run: SeenRun) -> bool:
 def _the_end_is_real(seen: SeenHistory) -> Findings:
     statuses = {report.status for _, report in seen.reports}
     last = [run for run in seen.runs if not run.following]
-    if ClientStatus.FAILED in statuses and not any(causes.may_have_failed(seen, r) for r in last):
+    was_killed = any(run.stop_signals and not causes.stop_causes(seen, run) for run in last)
+    has_failed = was_killed or any(causes.may_have_failed(seen, run) for run in last)
+    if ClientStatus.FAILED in statuses and not has_failed:
         yield "the allocation is reported failed, but no task failed"
     ends_by_itself = not (seen.taken(Do.STOP) or any(spec.leader for spec in seen.group.tasks))
     for run in last if ClientStatus.COMPLETE in statuses and ends_by_itself else ():
