@@ -93,8 +93,7 @@ class Supervisord(api.Subject):
                 # supervisord does not store a stop, so an operator also edits the file.
                 text = program.read_text()
                 program.write_text(text.replace("autostart = true", "autostart = false"))
-                if self.rpc.getProcessInfo(job)["pid"]:
-                    self.rpc.stopProcess(job, False)
+                self._stop(job)
             elif request == "signal":
                 self.rpc.signalProcess(job, "HUP")
             elif request == "collect":
@@ -129,6 +128,15 @@ class Supervisord(api.Subject):
             case "STOPPED" if "autostart = false" in program.read_text():
                 return _status("complete", name, "dead", events)
         return _status("pending", name, "pending", events)
+
+    def _stop(self, job: str) -> None:
+        """Between an exit and its restart, supervisord refuses a stop, so it is repeated."""
+        while self.status(job)["ClientStatus"] in ("pending", "running"):
+            try:
+                self.rpc.stopProcess(job, False)
+                return
+            except xmlrpc.client.Fault:
+                time.sleep(0.05)
 
     def _exits(self, job: str) -> list[api.SubjectEvent]:
         """XML-RPC tells only the last exit, and the log has them all."""
