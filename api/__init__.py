@@ -16,7 +16,8 @@ from ..properties.worlds.outside.subject import Subject, SubjectEvent, SubjectSt
 from ._checks import Check
 from ._figures import Figure
 from ._machines import Machine, invariants
-from ._replays import Replay, replay, replay_text, report
+from ._replays import Replay, replay, replay_text, report, reproduce
+from ._reproductions import Reproduction
 from ._rigs import Rig, RigResult
 from ._rows import Row
 from ._runs import Run
@@ -33,6 +34,7 @@ __all__ = [
     "InputError",
     "Machine",
     "Replay",
+    "Reproduction",
     "Rig",
     "RigResult",
     "Row",
@@ -48,6 +50,7 @@ __all__ = [
     "replay",
     "replay_text",
     "report",
+    "reproduce",
 ]
 
 

@@ -118,7 +118,7 @@ class Machine:
         configurations = SCOPES[one_of(SCOPES, scope, "scope")]
         limits = Limits(time_limit, _MOST_STATES[scope])
         result = check(configurations, extra.machine, limits=limits, own_monitor=extra.check)
-        # The small scope has no lifecycle roles and no requests, so a change can lie outside it.
+        # The small scope has no lifecycle roles and few requests, so a change can lie outside it.
         untried = list(extra.machine.untried) if scope == "small" else []
         return Check(self._real, scope, result, own, untried)
 

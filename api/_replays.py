@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from ..formats.errors import InputError
@@ -21,6 +21,7 @@ from ..traces.reports.wording import excerpt, subject, what_was_read, where
 from ..traces.reports.zones import in_one_zone
 from ..traces.signatures.known_bugs import MatchedFinding
 from ._figures import Figure
+from ._reproductions import Reproduction
 from ._verdicts import WithVerdict
 
 MOST_BUGS = 3
@@ -77,6 +78,10 @@ class Replay(WithVerdict):
         shown = table(("Allocation", "Task", "Line", "Time", "Read as"), rows[:MOST_LINES])
         return Figure(f"{_cell(what_was_read(self._result))}.\n\n{shown}{cut}{''.join(notes[:1])}")
 
+    def reproduce(self, subjects: Iterable[str | type] = ()) -> Reproduction:
+        """Search for the steps behind the gravest finding, and run them on these `subjects` too."""
+        return Reproduction(self._result, subjects)
+
     def __str__(self) -> str:
         return "\n".join(map(printable, _text(self._result)))
 
@@ -89,6 +94,11 @@ def replay(*paths: str | os.PathLike[str]) -> Replay:
     if not all(isinstance(path, str | os.PathLike) for path in paths):
         raise InputError("give each path as an argument of its own, as in replay(*paths)")
     return Replay(replay_paths([os.fspath(path) for path in paths]))
+
+
+def reproduce(*paths: str | os.PathLike[str], subjects: Iterable[str | type] = ()) -> Reproduction:
+    """Turn evidence into steps that show the bug, as `allocward reproduce` does."""
+    return replay(*paths).reproduce(subjects)
 
 
 def replay_text(text: str) -> Replay:

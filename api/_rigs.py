@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..formats.errors import Inconclusive
+from ..formats.errors import Inconclusive, InputError
 from ..properties.reports.failure_folder import ARTIFACTS
 from ..properties.scenario import load_scenario
 from ..properties.spec.describe import one_of
@@ -106,6 +106,8 @@ class Rig:
         """Take the steps of a `Run`, a scenario file or its dict."""
         if isinstance(steps, Run):
             steps = steps.to_json()
+        if not isinstance(steps, Mapping | str | os.PathLike):
+            raise InputError("`play` takes a Run, or the path or the dict of a scenario")
         scenario = checked(steps) if isinstance(steps, Mapping) else load_scenario(os.fspath(steps))
         return self._result_of(lambda runs: runs.play(scenario), None, None)
 

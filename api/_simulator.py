@@ -9,6 +9,7 @@ import hypothesis
 from hypothesis import strategies as st
 from hypothesis.stateful import invariant
 
+from ..formats.errors import InputError
 from ..properties.random.jobs import ANY_JOBS
 from ..properties.random.rules import Rules
 from ..properties.random.simulate import SHRINK_RUNS, shrunk
@@ -55,7 +56,9 @@ class Simulator(Rules):
 
     def options(self) -> list[dict[str, Any]]:
         """The steps that are possible now, each as keyword arguments for `step`."""
-        return [step_arguments(step) for step in self._options(tuple(Do))]
+        return [
+            step_arguments(step) for step in self._options(tuple(Do) if self._placements else ())
+        ]
 
     def step(
         self,
@@ -67,6 +70,8 @@ class Simulator(Rules):
         crash_after: int | None = None,
     ) -> None:
         """Take one step, as `Run.step` does."""
+        if not self._placements:
+            raise InputError("the run has not begun: take steps in a @rule, not in an @initialize")
         self._take(chosen_step(self._options(tuple(Do)), do, task, value, alloc, crash_after))
 
     @invariant()

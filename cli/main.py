@@ -20,6 +20,7 @@ from . import exits
 COMMANDS = {
     "verify": "check the machine, the supervisor, the defects and the reports",
     "replay": "judge logs, statuses and other evidence from an incident",
+    "reproduce": "turn evidence into steps that show the bug, and run them",
     "watch": "judge a live Nomad cluster's event stream",
     "check": "search every interleaving within stated bounds",
     "simulate": "attack the agent with random faults, or run a scenario",

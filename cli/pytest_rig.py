@@ -7,7 +7,6 @@ from typing import Any
 import pytest
 
 from .. import api
-from ..properties.lab import namespaces
 from .progress import now_and_then
 
 
@@ -15,10 +14,8 @@ class RigFixture:
     def __init__(
         self, request: pytest.FixtureRequest, results: dict[object, Any], default_runs: int
     ) -> None:
-        if reason := namespaces.why_unavailable():
-            pytest.skip(f"allocward's rig needs private namespaces, and {reason}")
         self._request, self._results, self._default_runs = request, results, default_runs
-        self._is_used = False
+        self.is_used = False
 
     def __call__(
         self,
@@ -32,17 +29,19 @@ class RigFixture:
     ) -> None:
         """The command line's seed and number of runs come before the test's own."""
         __tracebackhide__ = True
+        if scenario is not None and (examples, seed, jobs, faults) != (None,) * 4:
+            pytest.fail("a scenario takes no examples, seed, jobs or faults", pytrace=False)
         options = self._request.config.option
         examples = _first(options.allocward_runs, examples, self._default_runs)
         settings = {"seed": _first(options.allocward_seed, seed), "jobs": jobs, "faults": faults}
-        if self._is_used:  # A skip or a known fault in the first call would hide the second.
+        if self.is_used:  # A skip or a known fault in the first call would hide the second.
             pytest.fail(f"call {self._request.fixturename} once in a test", pytrace=False)
-        self._is_used, node = True, self._request.node
+        self.is_used, node = True, self._request.node
         others = (id(v) for k, v in node.callspec.params.items() if k != self._request.fixturename)
         key = node.parent.nodeid, node.originalname, *others
-        if key not in self._results:
+        if is_first := key not in self._results:
             self._results[key] = self._run(subject, examples, settings, scenario)
-        self._judge(self._results[key], self._request.param)
+        self._judge(self._results[key], self._request.param, is_first)
 
     def _run(
         self, subject: type, examples: int, settings: dict[str, Any], scenario: Any
@@ -61,7 +60,9 @@ class RigFixture:
             with capture.global_and_fixture_disabled():
                 terminal.write(f"\nallocward: {text} ", flush=True)
 
-    def _judge(self, outcome: api.RigResult | api.InputError, invariant: str) -> None:
+    def _judge(
+        self, outcome: api.RigResult | api.InputError, invariant: str, is_first: bool
+    ) -> None:
         __tracebackhide__ = True
         if isinstance(outcome, api.InputError):
             pytest.fail(str(outcome), pytrace=False)
@@ -72,7 +73,9 @@ class RigFixture:
         if invariant in result.known:
             pytest.xfail(f"a known fault: {result.known[invariant]}")
         if result.doubts:
-            pytest.fail(result.text(), pytrace=False)
+            # Every case fails for this, and the story need be told only once.
+            brief = result.headline().partition("\n")[0]
+            pytest.fail(result.text() if is_first else brief, pytrace=False)
         if invariant in result.untested:
             pytest.skip(result.why_untested(invariant))
 

@@ -42,6 +42,9 @@ def show(result: ReplayResult, console: Console) -> None:
     if advice := wording.further(result, MAX_SHOWN):
         _heading(console, wording.COLLECT)
         _commands(advice, console, 2)
+    if result.incidents:
+        _heading(console, wording.TO_REPRODUCE)
+        _commands([wording.REPRODUCE], console, 2)
     if result.exposures:
         _heading(console, f"Nomad {result.versions[0]} has bugs that a log need not show")
         for match in result.exposures:

@@ -4,6 +4,7 @@ import argparse
 import json
 import random
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from ..formats.errors import InputError
@@ -73,8 +74,9 @@ def _to_json(args: argparse.Namespace, result: SubjectResult) -> dict[str, Any]:
     for name, recording in result.found.items():
         folder = result.folders[name]
         path = args.scenario or folder / SCENARIO
-        if args.subject == NOMAD and not args.scenario:  # as the first release did
-            path = stories.save(recording.scenario, args.save_dir, f"{NOMAD}.{name}")
+        is_asked_for = args.subject == NOMAD or args.save_dir != Path(stories.SAVE_DIR)
+        if is_asked_for and not args.scenario:
+            path = stories.save(recording.scenario, args.save_dir, f"{result.name}.{name}")
         violations.append(stories.violation_json(name, recording, path) | {"folder": str(folder)})
     report = stories.counts_json(campaign.steps, campaign.faults, campaign.hazards, result.notes)
     if args.scenario and campaign.latest:

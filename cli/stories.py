@@ -50,16 +50,22 @@ def save(scenario: Scenario, folder: Path, name: str) -> Path:
     text = scenario.to_json()
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        path, number = folder / f"{name}.json", 1
-        while path.exists() and path.read_bytes() != text.encode():
-            number += 1
-            path = folder / f"{name}-{number}.json"
+        path = unused(folder, name, ".json", text.encode())
         path.write_bytes(text.encode())
     except OSError as error:
         raise InputError(
             f"cannot save the counterexample in {folder}: {error.strerror}; choose another "
             "folder with --save-dir"
         ) from error
+    return path
+
+
+def unused(folder: Path, name: str, suffix: str, content: bytes) -> Path:
+    """A path at which there is no file, or one with this very content."""
+    path, number = folder / f"{name}{suffix}", 1
+    while path.exists() and path.read_bytes() != content:
+        number += 1
+        path = folder / f"{name}-{number}{suffix}"
     return path
 
 

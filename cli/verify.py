@@ -155,6 +155,6 @@ def _reports(say: Say) -> Iterator[Item]:
 _PARTS: tuple[tuple[str, str, Callable[[Say], Iterator[Item]]], ...] = (
     ("machine", "The sound machine, under every fault", _sound_machine),
     ("supervisor", "The real supervisor, on a real process", _real_supervisor),
-    ("defects", "Ten of Nomad's bugs, put back and caught", _defects),
+    ("defects", "Nomad's bugs, put back and caught", _defects),
     ("reports", "Five reports from Nomad's tracker, replayed", _reports),
 )

@@ -1,4 +1,4 @@
-"""Ten of Nomad's real bugs, each put back by replacing a few rows of the sound machine."""
+"""Real bugs of Nomad's, each put back by replacing a few rows of the sound machine."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -15,8 +15,8 @@ from ..model.events import Answer, ClientStatus, EventType, Exit, On
 from ..model.invariants import Invariant
 from ..model.machine import SOUND, Machine
 from ..model.node_rules import NodeTurn
-from ..model.states import Entry, Phase, Stage, Standing
-from ..model.table import STAY, move
+from ..model.states import Entry, Phase, Stage, Standing, Wish
+from ..model.table import STAY, Row, move
 from ..model.task import WITH_PROCESS
 from ..model.task_guards import TaskTurn
 from .scenario import Scenario, parse_scenario
@@ -29,6 +29,7 @@ class Defect:
     summary: str
     breaks: Invariant
     build: Callable[[], Machine]
+    also: tuple[Invariant, ...] = ()  # under which the evidence may show it
 
     @cached_property
     def machine(self) -> Machine:
@@ -74,23 +75,49 @@ def assume_exit(t: TaskTurn) -> None:
         action(t)
 
 
-def _taken_for_an_exit(event: On, why: str) -> Machine:
-    lost = SOUND.task.find(Phase.RUNNING, event)
-    started = WITH_PROCESS[1:]
+def _as_after_an_exit(row: Row, why: str) -> list[Row]:
+    """In place of the row, the task is taken to have exited with 0."""
     end = [a.forget_run, a.close_window]
     retry = [a.open_window, a.use_attempt, n.note_backoff, a.arm_backoff, a.forget_run]
     # fmt: off
-    return SOUND.replacing(
-        lost,
-        lost.but(sources=[Phase.RELEASING]),
-        move(started, event, Phase.DEAD, when=[g.ending],
-             do=[assume_exit, n.note_killed_if_stopped, *end], why=why),
-        move(started, event, Phase.BACKOFF, when=[g.has_attempts_left],
-             unless=[g.ending], do=[assume_exit, *retry], why=why),
-        move(started, event, Phase.DEAD, unless=[g.ending, g.has_attempts_left],
-             do=[assume_exit, n.note_not_restarting, a.fail, *end], why=why),
-    )
+    return [
+        row.but(to=Phase.DEAD, when=[*row.when, g.ending],
+                do=[assume_exit, n.note_killed_if_stopped, *end], why=why),
+        row.but(to=Phase.BACKOFF, when=[*row.when, g.has_attempts_left],
+                unless=[g.ending], do=[assume_exit, *retry], why=why),
+        row.but(to=Phase.DEAD, unless=[g.ending, g.has_attempts_left],
+                do=[assume_exit, n.note_not_restarting, a.fail, *end], why=why),
+    ]
     # fmt: on
+
+
+def _taken_for_an_exit(event: On, why: str) -> Machine:
+    lost = SOUND.task.find(Phase.RUNNING, event)
+    started = _as_after_an_exit(lost.but(sources=WITH_PROCESS[1:]), why)
+    return SOUND.replacing(lost, lost.but(sources=[Phase.RELEASING]), *started)
+
+
+def keeper_is_gone(t: TaskTurn) -> bool:
+    return t.event.answer is not Answer.KEEPER
+
+
+def _failed_reattach() -> Machine:
+    adopts = SOUND.task.find(Phase.PROBING, On.PROBED, uses="was_running")
+    fails = adopts.but(when=[*adopts.when, keeper_is_gone])
+    lost = _as_after_an_exit(fails, "Its parent does not answer, so it must be gone.")
+    return SOUND.replacing(adopts, adopts.but(unless=[keeper_is_gone]), *lost)
+
+
+def is_restarted(t: TaskTurn) -> bool:
+    return t.state.wish in (Wish.RESTART, Wish.RERUN)
+
+
+def _skipped_delay() -> Machine:
+    waits = SOUND.task.find(Phase.RUNNING, On.REVIEW, to=Phase.DRAINING)
+    signals = SOUND.task.find(Phase.RUNNING, On.REVIEW, to=Phase.SIGNALLED)
+    why = "A restart kills the task directly, and only a stop waits."
+    skips = signals.but(when=[*waits.when, is_restarted], unless=[], why=why)
+    return SOUND.replacing(waits, waits.but(unless=[is_restarted]), skips)
 
 
 def _lost_executor() -> Machine:
@@ -221,6 +248,20 @@ def _stale_read() -> Machine:
     )
 
 
+def _no_tombstone() -> Machine:
+    removed = SOUND.node.find(Standing.COLLECTING, On.REMOVED)
+    why = "Nothing remembers that it ran."
+    return SOUND.replacing(
+        removed, removed.but(to=Standing.UNKNOWN, do=[forget_allocation], why=why)
+    )
+
+
+def _uncorrected_status() -> Machine:
+    corrects = SOUND.node.find(Standing.FINISHED, On.COPY)
+    why = "Its end was reported once, and that report was acknowledged."
+    return SOUND.replacing(corrects, corrects.but(do=[], why=why))
+
+
 def kill_every_task(t: NodeTurn) -> None:
     for task in t.state.allocation.tasks if t.state.allocation else ():
         turn = TaskTurn(task, t.event)
@@ -234,17 +275,19 @@ def _gc_kills_dead() -> Machine:
     return SOUND.replacing(collect, collect.but(do=[kill_every_task, node_rules.remove], why=why))
 
 
+_OF_A_FALSE_END = Invariant.SINGLE_INSTANCE, Invariant.TRUE_EXIT_STATUS
+
 # fmt: off
 DEFECTS = {defect.name: defect for defect in (
     Defect("pid-reuse", 23969,
            "Trusts a saved PID, and kills it when nothing answers at the saved address.",
            Invariant.NO_FOREIGN_KILL, _pid_reuse),
     Defect("port-reuse", 23969,
-           "The first fix: kills only when something answers but the handshake fails.",
+           "Kills a saved PID when something answers at the saved address with no handshake.",
            Invariant.NO_FOREIGN_KILL, _port_reuse),
     Defect("lost-executor", 5593,
            "Takes the death of the task's parent for the death of the task.",
-           Invariant.NO_LEAK, _lost_executor),
+           Invariant.NO_LEAK, _lost_executor, _OF_A_FALSE_END),
     Defect("missed-oom", 5395,
            "Does not notice a kill from outside.",
            Invariant.NO_PHANTOM, _missed_oom),
@@ -253,18 +296,30 @@ DEFECTS = {defect.name: defect for defect in (
            Invariant.STOP_COMPLETES, _check_deadlock),
     Defect("stale-read", 10901,
            "Believes an old view after a restart: collects the failed allocation, then runs it.",
-           Invariant.NO_RESURRECTION, _stale_read),
+           Invariant.NO_RESURRECTION, _stale_read, (Invariant.NO_STALE_VIEW,)),
     Defect("gc-kills-dead", 24630,
            "Collection runs the stop sequence on a finished allocation.",
            Invariant.NO_GHOST_EVENTS, _gc_kills_dead),
     Defect("engine-loss", None,
            "Takes the death of the container engine for the death of the task, as 1.6.3 does.",
-           Invariant.NO_LEAK, _engine_loss),
+           Invariant.NO_LEAK, _engine_loss, _OF_A_FALSE_END),
     Defect("hung-pull", 24955,
            "A pull that never answers keeps the task pending for ever.",
            Invariant.START_COMPLETES, _hung_pull),
     Defect("template-signal", 5459,
            "A template's change_signal fails a task that is waiting for its restart.",
            Invariant.JUSTIFIED_STOP, _template_signal),
+    Defect("failed-reattach", None,
+           "A new agent takes a task for gone if its parent has died in the meantime.",
+           Invariant.NO_LEAK, _failed_reattach, _OF_A_FALSE_END),
+    Defect("skipped-delay", 25289,
+           "A restart sends the kill_signal without waiting for the task's shutdown_delay.",
+           Invariant.KILL_GRACE, _skipped_delay),
+    Defect("no-tombstone", None,
+           "Forgets a collected allocation, and runs it again when a server shows it as pending.",
+           Invariant.NO_RESURRECTION, _no_tombstone),
+    Defect("uncorrected-status", None,
+           "Never tells servers that have lost its report that an allocation has ended.",
+           Invariant.NO_PHANTOM, _uncorrected_status),
 )}
 # fmt: on

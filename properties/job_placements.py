@@ -14,18 +14,18 @@ def placements_of(job: Job) -> list[Placement]:
     """One for each group, whatever its count. A sticky group gets a replacement too."""
     placements = []
     for group in job.groups:
-        first = Placement(_name(group.name), _shortened(group_spec(job, group)))
+        first = Placement(scenario_name(group.name), shortened_group(group_spec(job, group)))
         placements.append(first)
         if first.group.is_sticky:
             placements.append(first._replace(id=f"{first.id[: MAX_NAME - 2]}-2", previous=first.id))
     return placements
 
 
-def _name(name: str) -> str:
+def scenario_name(name: str) -> str:
     return re.sub(r"[^A-Za-z0-9_-]", "-", name).lstrip("-_")[:MAX_NAME] or "unnamed"
 
 
-def _shortened(group: GroupSpec) -> GroupSpec:
+def shortened_group(group: GroupSpec) -> GroupSpec:
     """The shortest time becomes 1 s, the next 2 s, and so on. Their order is all that is kept."""
     times = {0, group.shutdown_delay, group.stop_after_disconnect or 0}
     has_setup = group.has_network or group.is_sticky
@@ -45,7 +45,7 @@ def _shortened(group: GroupSpec) -> GroupSpec:
 
 def _shortened_task(task: TaskSpec, seconds: dict[float, int]) -> TaskSpec:
     return task._replace(
-        name=_name(task.name),
+        name=scenario_name(task.name),
         restart=_shortened_policy(task.restart, seconds[task.restart.delay]),
         kill_signal=task.kill_signal if task.kill_signal in KILL_SIGNALS else "SIGTERM",
         kill_timeout=max(1, seconds[task.kill_timeout]),

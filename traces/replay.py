@@ -19,6 +19,7 @@ from .readers.document import Reading, read_document
 from .readers.inputs import Document, Skipped, documents, text_document
 from .readers.observations import Evidence
 from .readers.quotes import Quotes
+from .reports.incidents import keep_incidents
 from .reports.lanes import lanes
 from .reports.result import ReplayResult
 from .signatures import checks as signatures
@@ -70,6 +71,7 @@ def check(evidence: Evidence, machine: Machine = SOUND) -> ReplayResult:
         conformance.check(history, machine, evidence.versions, findings)
         signatures.check(history, machine, evidence.versions, findings)
         found += bugs.of_history(history, findings.by_kind.values())
+        keep_incidents(result.incidents, history, findings)
         result.unexplained += findings.unexplained.values()
         result.allocations += history.alloc != last_alloc
         last_alloc = history.alloc
@@ -109,6 +111,7 @@ def quote_lines(result: ReplayResult, quotes: Quotes) -> None:
     groups = [f.evidence for f in result.findings] + [lane.marks for lane in result.lanes]
     groups += ([cite for cite in (u.step, u.before) if cite] for u in result.unexplained)
     groups += [one.evidence for one in result.explanations]
+    groups += ([m.cite for m in one.marks if m.cite] for one in result.incidents)
     for one in (one for group in groups for one in group):
         one.quote = quotes.get(one.key)
 

@@ -160,8 +160,14 @@ class NomadAgent:
         answer = self.call(path, None if body is None else json.dumps(body).encode(), method)
         return json.loads(answer) if answer else None
 
-    def call(self, path: str, body: bytes | None = None, method: str | None = None) -> bytes:
-        connection = http.client.HTTPConnection("127.0.0.1", self.http_port, timeout=PATIENCE)
+    def call(
+        self,
+        path: str,
+        body: bytes | None = None,
+        method: str | None = None,
+        timeout: float = PATIENCE,
+    ) -> bytes:
+        connection = http.client.HTTPConnection("127.0.0.1", self.http_port, timeout=timeout)
         try:
             method = method or ("GET" if body is None else "PUT")
             connection.request(method, path, body, {"X-Nomad-Token": self.token})

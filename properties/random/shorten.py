@@ -6,8 +6,11 @@ from ...model.invariants.monitors import Violation
 from ..play import SETTLE
 from ..reports.recorder import Recording
 from ..scenario import Scenario
+from ..steps import Do, Step
 from ..worlds.outside.world import UNNOTICED
 from .shrink import shrink
+
+_LONGEST_END = 4
 
 
 def shortened(
@@ -28,8 +31,10 @@ def shortened(
         return best is result
 
     whole, violation = _up_to_violation(found, invariant)
-    guesses = list(_guesses(whole, violation))[-1 if keep_jobs else 0 :]
-    shrink(next(filter(fails, guesses), whole), fails, runs, keep_jobs=keep_jobs)
+    smaller = next(filter(fails, list(_guesses(whole, violation))[-1 if keep_jobs else 0 :]), whole)
+    shrink(
+        next(filter(fails, _ends(smaller, violation)), smaller), fails, runs, keep_jobs=keep_jobs
+    )
     return best
 
 
@@ -50,6 +55,14 @@ def _guesses(whole: Scenario, violation: Violation) -> Iterator[Scenario]:
         alone = placement._replace(group=placement.group._replace(tasks=(task,)), ports=())
         yield Scenario((alone,), tuple(s for s in steps if s.task in (None, task.name)))
     yield Scenario((placement,), steps)
+
+
+def _ends(scenario: Scenario, violation: Violation) -> Iterator[Scenario]:
+    """Most failures need only their last few steps, and those tries are the quickest."""
+    place = Step(Do.PLACE, violation.alloc)
+    rest = [step for step in scenario.steps if step != place]
+    for count in range(1, min(_LONGEST_END + 1, len(rest))):
+        yield scenario._replace(steps=(place, *rest[-count:]))
 
 
 def _with_settling(scenario: Scenario) -> Scenario:

@@ -40,14 +40,16 @@ class Campaign:
     counterexamples: dict[str, Recording] = field(default_factory=dict)  # those, shrunk
     has_started_a_task: bool = False
     cut_short: str | None = None  # why, if it did not come to the end that was asked for
+    has_set_a_limit: bool = False  # for an OOM kill, where the subject had set none
     is_over: bool = False  # More runs would be of no use.
     latest: Recording | None = None  # where runs are recorded
 
     @property
     def doubts(self) -> list[str]:
         """Why it is no pass, even if nothing is broken."""
-        nothing_ran = [] if self.has_started_a_task else ["no task was ever started"]
-        return [*filter(None, [self.cut_short]), *nothing_ran]
+        is_idle = self.runs > 0 and not self.has_started_a_task
+        nothing_ran = ["no task was ever started"] * is_idle
+        return [*nothing_ran, *filter(None, [self.cut_short])]
 
     def add(self, other: "Campaign") -> None:
         self.runs += other.runs
@@ -57,6 +59,7 @@ class Campaign:
         self.failures = other.failures | self.failures
         self.counterexamples = other.counterexamples | self.counterexamples
         self.has_started_a_task |= other.has_started_a_task
+        self.has_set_a_limit |= other.has_set_a_limit
         if not self.is_over:
             self.cut_short = self.cut_short or other.cut_short
             self.is_over, self.latest = other.is_over, other.latest
@@ -138,7 +141,7 @@ def simulate(
         if on_run:
             on_run(campaign)
         is_late = deadline is not None and time.monotonic() >= deadline
-        if until in campaign.failures or campaign.runs >= examples or is_late:
+        if until in campaign.failures or campaign.runs >= examples or is_late or campaign.is_over:
             raise _Enough
 
     def note_start(alloc: str, fact: Fact) -> None:

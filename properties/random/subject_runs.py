@@ -3,22 +3,27 @@
 import random
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import partial
+from itertools import count
 from math import ceil
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from ...formats.errors import Inconclusive, InputError
-from ...model.invariants.facts import Started
-from ..play import longest_wait, settling_phase
+from ...model.invariants import Invariant
+from ...model.invariants.facts import Started, StatusLost
+from ...model.machine import SOUND, Machine
+from ..play import TICK, longest_wait, settling_phase
 from ..reports.recorder import Recorder, Recording
 from ..reports.story import describe_step
 from ..scenario import Scenario
+from ..search.explore import INTERRUPTED
 from ..steps import PROGRESS, SETTINGS, Do, Placement, Step, faults_in
 from ..worlds.outside.traits import traits_of
 from ..worlds.outside.world import from_outside
 from ..worlds.protocol import World
+from .pace import Pace
 from .shorten import shortened
 from .simulate import Campaign
 from .walk import drawn_jobs, random_steps
@@ -44,10 +49,18 @@ class SubjectRuns:
                 f"{', '.join(self.traits.faults)}"
             )
 
-    def play(self, scenario: Scenario) -> Campaign:
-        """A campaign of this one run."""
+    def play(self, scenario: Scenario, machine: Machine = SOUND) -> Campaign:
+        """A campaign of this one run. The steps were found on `machine`, which sets their pace."""
         self._refuse_misfits(scenario.placements)
-        campaign, recording = Campaign(0), self._play("the scenario", scenario)
+        campaign, recording = (
+            Campaign(0),
+            self._run(
+                "the scenario",
+                scenario.placements,
+                lambda _: scenario.steps,
+                Pace(scenario, machine),
+            ),
+        )
         _count(campaign, recording)
         skipped = recording.skipped_faults + [
             f"step {number} ({each.step.do}) could not happen"
@@ -72,19 +85,26 @@ class SubjectRuns:
         for number in range(1, examples + 1):
             dice = random.Random(f"{seed} {number}")  # A run that differs changes no other.
             stage = f"run {number}" + f" of {examples}" * (deadline is None)
-            _count(campaign, self._random_run(stage, dice.choice(candidates), dice))
+            try:
+                _count(campaign, self._random_run(stage, dice.choice(candidates), dice))
+            except KeyboardInterrupt:
+                campaign.cut_short, campaign.latest, campaign.is_over = INTERRUPTED, None, True
             on_run(campaign)
             if campaign.is_over or (deadline is not None and time.monotonic() >= deadline):
                 break
         return campaign
 
     def shorten(self, campaign: Campaign, *, keep_jobs: bool = False) -> None:
-        """Known faults are left as they are. One scenario may serve for several invariants."""
+        """Known faults are left as they are, and so is what remains after Ctrl-C."""
         done: list[Recording] = []
         found = campaign.counterexamples
-        for name in sorted(found, key=lambda name: found[name].broken.index(name)):
-            if name not in self.traits.known_faults:
-                play = partial(self._play, f"shortening the scenario for {name}")
+        wanted = (
+            () if campaign.cut_short == INTERRUPTED else found.keys() - self.traits.known_faults
+        )
+        with suppress(KeyboardInterrupt):
+            for name in sorted(wanted, key=lambda name: (found[name].broken.index(name), name)):
+                play = partial(self._try, name, count(1))
+                # One scenario may serve for several invariants.
                 found[name] = next((each for each in done if each.breaks(name)), None) or shortened(
                     found[name], name, play, SHRINK_RUNS, keep_jobs=keep_jobs
                 )
@@ -94,8 +114,10 @@ class SubjectRuns:
         if misfit := next(self.traits.misfits(placed), None):
             raise Inconclusive(misfit)
 
-    def _play(self, stage: str, scenario: Scenario) -> Recording:
-        return self._run(stage, scenario.placements, lambda _: scenario.steps)
+    def _try(self, invariant: str, tries: Iterator[int], scenario: Scenario) -> Recording:
+        stage = f"shortening the scenario for {invariant}, try {next(tries)}"
+        waits = Invariant(invariant).is_liveness
+        return self._run(stage, scenario.placements, lambda _: scenario.steps, waits=waits)
 
     def _random_run(self, stage: str, jobs: Sequence[Placement], dice: random.Random) -> Recording:
         placed = tuple(map(self.traits.fitted, jobs))
@@ -103,12 +125,24 @@ class SubjectRuns:
         return self._run(stage, placed, walk)
 
     def _run(
-        self, stage: str, placed: tuple[Placement, ...], steps_in: Callable[[World], Iterable[Step]]
+        self,
+        stage: str,
+        placed: tuple[Placement, ...],
+        steps_in: Callable[[World], Iterable[Step]],
+        pace: Pace | None = None,
+        *,
+        waits: bool = True,
     ) -> Recording:
+        """Unless it `waits`, what is owed at the end is not judged."""
+
         def take(step: Step) -> bool:
-            if world.options(step.do):
+            if step.do is not Do.SETTLE and world.options(step.do):
                 self._say(f"{stage}: {describe_step(step)}")
-            return recorder.take(step)
+            is_taken = world.take(step)
+            for _ in range(ceil(self.traits.tolerance)):
+                if pace and pace.is_behind(len(recorder.results), recorder.facts()):
+                    world.take(TICK)
+            return recorder.record(step, is_taken).taken
 
         self._say(f"{stage}: starting {self.subject.__name__}")
         errors: list[Exception] = []
@@ -122,7 +156,9 @@ class SubjectRuns:
                     take(step)
                 # No allocation waits for another here.
                 patience = max(longest_wait([each]) for each in map(self.traits.fitted, placed))
-                unmet = settling_phase(world, patience + ceil(self.traits.tolerance), take)
+                unmet = settling_phase(
+                    world, (patience + ceil(self.traits.tolerance)) * waits, take
+                )
             logs = dict(_files_in(Path(folder)))
         if errors and isinstance(errors[0], InputError):
             raise errors[0]
@@ -138,8 +174,9 @@ def _files_in(folder: Path) -> Iterator[tuple[str, bytes]]:
 
 
 def _count(campaign: Campaign, recording: Recording) -> None:
-    facts = (fact for result in recording.in_detail for _, fact in result.facts)
-    campaign.has_started_a_task |= any(isinstance(fact, Started) for fact in facts)
+    kinds = {type(fact) for result in recording.in_detail for _, fact in result.facts}
+    campaign.has_started_a_task |= Started in kinds
+    campaign.has_set_a_limit |= StatusLost in kinds
     campaign.runs += 1
     campaign.steps += sum(result.taken for result in recording.step_results[:-1])
     campaign.faults += recording.faults

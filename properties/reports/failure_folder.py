@@ -19,6 +19,7 @@ SCENARIO, SCRIPT = "scenario.json", "run-again.sh"
 
 _FROM_OUTSIDE = {
     Do.CRASH_KEEPER: "The keeper is each parent of a task, other than the agent.",
+    Do.SETTLE: "Steps that only let things settle are not shown.",
     Do.STALE_READ: "The agent is started anew for each stale read.",
     Do.LEAVE_CHILD: "A task's child stays in its process group, and only SIGKILL ends it.",
 }
@@ -49,14 +50,27 @@ def new_folder(parent: Path, name: str) -> Path:
 
 
 def as_text(recording: Recording, title: str, about: str | None) -> str:
-    return story.as_text(title, _notes(recording), story.shown(recording, about))
+    return story.as_text(title, _notes(recording), _told(recording, about))
+
+
+def _told(recording: Recording, about: str | None) -> list[story.Paragraph]:
+    """A run that was cut short ends at the step that was given up."""
+    told = story.shown(recording, about)
+    if about or not recording.cut_short:
+        return told
+    last = max(
+        (at for at, each in enumerate(told, 1) if each.number and each.result.taken), default=0
+    )
+    sentence = f"{told[last].sentence} Here the run was given up."
+    given_up = told[last]._replace(sentence=sentence, result=told[last].result._replace(taken=True))
+    return [*told[:last], given_up]
 
 
 def fill(
     folder: Path, recording: Recording, title: str, about: str | None, command: str | None
 ) -> None:
     """`command` puts the subject on the rig, and is None if there is no such command."""
-    told = story.shown(recording, about)
+    told = _told(recording, about)
     texts = {"story.txt": f"{as_text(recording, title, about)}\n"}
     texts[SCENARIO] = recording.scenario.to_json()
     if command:
@@ -66,8 +80,10 @@ def fill(
         )
     files = {name: text.encode() for name, text in texts.items()}
     files |= {f"logs/{name}": content for name, content in recording.logs.items()}
-    lanes = dict(zip(map(id, recording.step_results), _lanes(recording), strict=True))
-    picture = timeline(title, _notes(recording), told, [lanes[id(each.result)] for each in told])
+    lanes = list(_lanes(recording))
+    picture = timeline(
+        title, _notes(recording), told, [lanes[(each.number or 0) - 1] for each in told]
+    )
     links = "".join(
         f'<li><a href="{quote(name, errors="surrogateescape")}">{escape(name)}</a></li>'
         for name in files
@@ -83,6 +99,8 @@ def fill(
 def _notes(recording: Recording) -> Sequence[str]:
     kinds = {step.do for step in recording.scenario.steps}
     notes = [story.describe_placement(each) for each in recording.scenario.placements]
+    ups = [_IS_UP_AFTER[step.do] for step in recording.scenario.steps if step.do in _IS_UP_AFTER]
+    notes += ["After the last step, the agent is started again."] * (ups[-1:] == [False])
     return notes + [note for do, note in _FROM_OUTSIDE.items() if do in kinds]
 
 

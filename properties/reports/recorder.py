@@ -126,6 +126,10 @@ class Recorder:
         self.results.append(StepResult(step, taken, facts, new, self._snapshot(), fired, log))
         return self.results[-1]
 
+    def facts(self) -> list[tuple[str, Fact]]:
+        """All so far, recorded or not."""
+        return [*(fact for result in self.results for fact in result.facts), *self._facts]
+
     def recording(self, scenario: Scenario, options: list[Step]) -> Recording:
         end = 1 + len(scenario.steps)
         settling = self.results[end:]

@@ -204,6 +204,8 @@ def describe_fact(alloc: str, fact: f.Fact) -> str | None:
             return f"{who} really ends ({exit_message(fact.exit)})"
         case f.Signalled():
             return f"{'a stranger' if fact.foreign else who} gets {fact.name}"
+        case f.TurnEnded(refused=True):
+            return "the request is refused"
         case f.Migrated():
             return f"the sticky data is moved to allocation {alloc}"
         case f.NetworkRemoved():

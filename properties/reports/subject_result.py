@@ -16,12 +16,18 @@ from . import failure_folder
 from .first_cause import causes_first
 from .recorder import Recording, untested
 
+_RIGS_LIMIT = (
+    "the subject sets no memory limit, so an OOM kill came at one of the rig's, and had to be "
+    "reported only as a SIGKILL"
+)
+
 
 class SubjectResult:
     """`seed` is None for a scenario."""
 
     def __init__(self, runs: SubjectRuns, campaign: Campaign, seed: int | None) -> None:
         self.campaign, self.seed, self._runs = campaign, seed, runs
+        self.name = loading.name_of(runs.subject)
         known_faults = runs.traits.known_faults
         found = {str(name): each for name, each in campaign.counterexamples.items()}
         self.known = {name: known_faults[name] for name in sorted(found) if name in known_faults}
@@ -39,13 +45,14 @@ class SubjectResult:
             f"from outside, anything may come {EARLY:g} s too soon or {traits.tolerance:g} s late",
             f"only these faults are tried, if they can be: {', '.join(faults) or 'none'}",
             *[f"the subject lacks {', '.join(sorted(traits.lacks))}"] * bool(traits.lacks),
+            *[_RIGS_LIMIT] * self.campaign.has_set_a_limit,
             "containers, networks, templates, sticky data, replacements and "
             "stop_after_client_disconnect are not tried",
         ]
 
     def leave_folders(self, parent: Path) -> None:
         """One for each failing run. Where none failed, an inconclusive run has one too."""
-        name, command = loading.name_of(self._runs.subject), loading.command_for(self._runs.subject)
+        name, command = self.name, loading.command_for(self._runs.subject)
         try:
             for about, recording in self._told():
                 folder = failure_folder.new_folder(parent, f"{name}.{about or 'inconclusive'}")

@@ -100,6 +100,21 @@ GROUP_CHECK = Configuration(
     faults=1,
     fault_kinds=(Do.FAIL_CHECK,),
 )
+RESTART = Configuration(
+    "restart",
+    "one task with a shutdown delay",
+    _alone(PLAIN._replace(shutdown_delay=1)),
+    faults=0,
+    requests=1,
+    request_kinds=(Do.RESTART,),
+)
+REATTACH = replace(
+    REUSE,
+    name="reattach",
+    faults=2,
+    fault_kinds=(Do.CRASH_AGENT, Do.CRASH_KEEPER),
+    left_alone=("a",),
+)
 LAST_WORDS = Configuration(
     "last-words",
     "a main task, a sidecar and a poststop task, in a group with a shutdown delay",
@@ -251,7 +266,15 @@ def _operated(base: Configuration, faults: int, requests: int) -> Configuration:
 
 # The largest come first, so that side by side they end at about the same time.
 SCOPES = {
-    "small": (replace(SERVICE_TASK, faults=1), REUSE, GROUP_CHECK, ENGINE, TEMPLATE),
+    "small": (
+        replace(SERVICE_TASK, faults=1),
+        REUSE,
+        GROUP_CHECK,
+        ENGINE,
+        TEMPLATE,
+        RESTART,
+        REATTACH,
+    ),
     "default": (
         NEIGHBOURS,
         *roles(faults=2),

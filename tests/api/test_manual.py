@@ -8,7 +8,7 @@ from allocward import api
 from support.needs import ROOT
 
 PAGE = (ROOT / "docs/api.md").read_text()
-SUBJECTS_PAGE = (ROOT / "docs/subjects.md").read_text()
+OTHER_PAGES = "".join((ROOT / f"docs/{n}.md").read_text() for n in ("subjects", "reproducing"))
 
 
 def test_the_public_names_are_those_of_all():
@@ -27,7 +27,7 @@ def test_each_public_name_and_member_is_in_the_manual(name):
     if dataclasses.is_dataclass(thing):
         members += (field.name for field in dataclasses.fields(thing))
     for word in (name, *members):
-        assert re.search(rf"`(\w+\.)?{word}[`(]", PAGE + SUBJECTS_PAGE), word
+        assert re.search(rf"`(\w+\.)?{word}[`(]", PAGE + OTHER_PAGES), word
 
 
 @pytest.mark.slow

@@ -161,3 +161,10 @@ def test_an_own_invariant_of_a_subclass_fails_with_the_steps():
     story = "\n".join(failure.value.__notes__)
     assert "These steps led to the failure." in story
     assert "site/app records Not Restarting" in story
+
+
+def test_a_step_before_the_run_has_begun_is_named():
+    simulator = api.Simulator()
+    assert simulator.options() == []
+    with pytest.raises(api.InputError, match="has not begun"):
+        simulator.step("wait")

@@ -143,6 +143,7 @@ def test_the_json_of_the_commands_that_need_no_agent(tmp_path, monkeypatch, caps
         ["check", "--json", "--scope=small", "--defect=gc-kills-dead", "--max-states=1500"],
         ["simulate", "--json", "--defect=pid-reuse", "--scenario", scenario],
         ["simulate", "--json", "--seed=1", "--examples=1"],
+        ["reproduce", "--json", DATA / "recordings/executor-killed-no-restart-1-11"],
         ["spec", "--format=json"],
         ["job validate", "--json", ROOT / "examples/hello.nomad.hcl"],
     ):

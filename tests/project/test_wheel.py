@@ -55,6 +55,6 @@ def test_verify_works_from_the_wheel(tmp_path):
     report = json.loads(done.stdout)
     assert report["ok"] is True
     assert report["machine"][0].keys() >= {"name", "ok", "text", "steps"}
-    counts = {"machine": 3, "supervisor": 3, "defects": 10, "reports": 5}
+    counts = {"machine": 3, "supervisor": 3, "defects": 14, "reports": 5}
     assert {part: sum(item["ok"] for item in report[part]) for part in counts} == counts
     assert all(item["steps"] for item in report["defects"])

@@ -86,7 +86,10 @@ def test_a_report_is_confirmed_from_its_observations(report):
 
 def test_the_reports_cover_every_defect_but_those_that_have_no_shipped_thread():
     covered = {name for report in load_reports() for name in report.defects}
-    assert covered == set(DEFECTS) - {"engine-loss", "hung-pull", "template-signal"}
+    from_recordings = {"failed-reattach", "skipped-delay", "no-tombstone", "uncorrected-status"}
+    assert (
+        covered == set(DEFECTS) - {"engine-loss", "hung-pull", "template-signal"} - from_recordings
+    )
 
 
 def test_a_report_is_not_confirmed_by_another_verdict():

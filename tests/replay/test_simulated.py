@@ -83,7 +83,9 @@ def test_a_run_that_once_gave_a_false_alarm_gives_none(path):
     assert [finding.sentence for result in results for finding in result.findings] == []
 
 
-@pytest.mark.parametrize("name", DEFECTS)
+# That one shows only in what a restored server holds, which these pastes lack. Real recordings
+# of it are in tests/reproduction.
+@pytest.mark.parametrize("name", [name for name in DEFECTS if name != "uncorrected-status"])
 def test_a_defective_run_gives_its_own_finding(name):
     defect = DEFECTS[name]
 

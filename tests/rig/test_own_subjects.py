@@ -2,9 +2,12 @@
 
 import json
 import os
+import shlex
+import signal
 import subprocess
 import sys
 import textwrap
+import time
 from threading import Thread
 
 import pytest
@@ -14,6 +17,7 @@ from allocward.cli.main import main
 from allocward.model.invariants import Invariant
 from allocward.properties.defects import DEFECTS
 from allocward.properties.lab import namespaces
+from allocward.properties.random import walk
 from allocward.properties.worlds.outside.loading import command_for, load_subject
 from support import toy_subjects as toys
 from support.isolation import need_namespaces
@@ -75,12 +79,13 @@ def test_a_failure_leaves_one_folder(tmp_path):
 
 
 @pytest.mark.slow
-def test_random_runs_find_the_double_start_and_its_script_finds_it_again(tmp_path):
+def test_random_runs_find_the_double_start_and_its_script_finds_it_again(monkeypatch):
+    monkeypatch.setattr(walk, "STEPS_A_RUN", 2)
     result = api.Rig(toys.Toy).simulate(
-        1, seed=1, faults=["agent-crash"], jobs=scenario()["allocations"]
+        1, seed=15, faults=["agent-crash"], jobs=scenario()["allocations"]
     )
     assert "single-instance" in result.broken
-    assert (result.seed, result.runs, set(result.faults)) == (1, 1, {"agent-crash"})
+    assert (result.seed, result.runs, set(result.faults)) == (15, 1, {"agent-crash"})
     folder = result.folder("single-instance")
     steps = [step["do"] for step in json.loads((folder / "scenario.json").read_text())["steps"]]
     assert [do for do in steps if do != "settle"] == ["place", "crash_agent"]
@@ -127,8 +132,8 @@ def test_a_scenario_whose_point_is_skipped_is_inconclusive(name, skipped):
 @pytest.mark.parametrize(
     ("subject", "cause"),
     [
-        pytest.param("Hangs", "after 2 s: Hangs.run() had not returned", marks=pytest.mark.slow),
-        pytest.param("Lags", "after 2 s: Lags.status() kept giving None", marks=pytest.mark.slow),
+        pytest.param("Hangs", "after 3 s: Hangs.run() had not returned", marks=pytest.mark.slow),
+        pytest.param("Lags", "after 3 s: Lags.status() kept giving None", marks=pytest.mark.slow),
         ("Raises", "KeyError: 'no such \\x1b[31mkey'"),
         ("AgentEnds", "the agent"),
     ],
@@ -139,6 +144,8 @@ def test_a_subject_that_fails_the_rig_is_inconclusive(subject, cause, tmp_path, 
     said = capsys.readouterr().out
     assert cause in said
     assert f"allocward-artifacts/{subject}.inconclusive" in said
+    assert "Here the run was given up." in said
+    assert "cannot happen" not in said
 
 
 @pytest.mark.slow
@@ -155,6 +162,7 @@ def test_a_crash_loop_holds_up_no_step():
         (toys.BadState, r"status\(\)\['TaskStates'\]\['web'\]\['State'\]: .*'dead', not 'RUNNING'"),
         (toys.BadTask, "has 'a', and the tasks of the job a are named web"),
         (toys.NoStatusKey, r"status\(\)\['ClientStatus'\]: Field required"),
+        (toys.TimesInSeconds, "must be in nanoseconds"),
         (toys.NoPid, r"start\(\) returned None"),
     ],
 )
@@ -238,10 +246,12 @@ def test_the_command_names_a_class_wherever_it_is(tmp_path):
 
 @pytest.mark.slow
 def test_the_text_of_a_subjects_events_stays_text():
+    began = time.time_ns()
+
     class Talks(toys.Toy):
         def status(self, job):
             status = super().status(job)
-            said = {"Type": "Driver", "Time": 1, "DisplayMessage": "<script>\x1b[2J\n! forged"}
+            said = {"Type": "Driver", "Time": began, "DisplayMessage": "<script>\x1b[2J\n! forged"}
             status["TaskStates"]["web"]["Events"] = [said]
             return status
 
@@ -262,6 +272,7 @@ def test_an_oom_kill_reaches_a_subject_with_a_limit_and_one_without():
         result.assert_holds()
         assert result.faults == {"oom-kill": 1}
         assert ("records Terminated" in str(result)) == (subject is InstalledAgent)
+        assert ("sets no memory limit" in str(result)) == (subject is toys.Toy)
 
 
 @pytest.mark.slow
@@ -316,3 +327,76 @@ def test_the_api_needs_neither_hypothesis_nor_linux_for_a_subjects_class():
         api.Rig(api.Subject)
     """
     subprocess.run([sys.executable, "-c", textwrap.dedent(script)], check=True)
+
+
+def test_a_refusal_is_told_and_tests_nothing():
+    refuses = type("Refuses", (toys.Toy,), {"ask": lambda *_: False})
+    result = api.Rig(refuses).play(scenario("restart"))
+    assert "the request is refused" in str(result)
+    assert "stop-completes" in result.untested
+    result = api.Rig(refuses).play(scenario("stop"))
+    assert (result.verdict, "refused to stop" in str(result)) == ("inconclusive", True)
+    with pytest.raises(api.InputError, match=r"ask\(\) returned None"):
+        api.Rig(type("Silent", (toys.Toy,), {"ask": lambda *_: None})).play(scenario("stop"))
+
+
+@pytest.mark.slow
+def test_a_finished_job_may_have_no_status():
+    class Forgets(toys.Toy):
+        lacks, is_collected = ("roles", "restarts", "shutdown-delay"), False
+
+        def ask(self, request, job, task):
+            self.is_collected = True
+            return True
+
+        def status(self, job):
+            return None if self.is_collected else super().status(job)
+
+    api.Rig(Forgets).play(scenario("exit", "collect", "wait")).assert_holds()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("is_the_parent", "broken"), [(True, ()), (False, ("true-exit-status",))])
+def test_an_exit_may_be_unknown_only_once_the_tasks_parent_has_died(is_the_parent, broken):
+    class KeepsAPidFile(toys.Toy):
+        command, ended_at = None, None
+
+        def start(self):
+            self.agent = subprocess.Popen(["sh"], stdin=subprocess.PIPE, text=True)
+            return self.agent.pid
+
+        def run(self, job):
+            config = job["TaskGroups"][0]["Tasks"][0]["Config"]
+            line = (
+                f"{shlex.join([config['command'], *config['args']])} & echo $! >{self.folder}/pid"
+            )
+            if is_the_parent:
+                print(line, file=self.agent.stdin, flush=True)
+            else:
+                subprocess.Popen(["sh", "-c", f"{line}; wait"])
+
+        def status(self, job):
+            pid = (
+                (self.folder / "pid").read_text().strip() if (self.folder / "pid").exists() else ""
+            )
+            if not pid or os.path.exists(f"/proc/{pid}/cwd"):
+                return {"ClientStatus": "running", "TaskStates": {"web": {"State": "running"}}}
+            self.ended_at = self.ended_at or time.time_ns()
+            state = {"State": "dead", "Events": [{"Type": "Terminated", "Time": self.ended_at}]}
+            return {"ClientStatus": "failed", "TaskStates": {"web": state}}
+
+    result = api.Rig(KeepsAPidFile).play(scenario("crash_agent", "start_agent", "exit"))
+    assert (result.broken, result.verdict != "inconclusive") == (broken, True), str(result)
+
+
+@pytest.mark.slow
+def test_ctrl_c_keeps_what_was_found(monkeypatch):
+    monkeypatch.setattr(walk, "STEPS_A_RUN", 1)
+
+    def interrupt(line):
+        if "shortening" in line:
+            signal.raise_signal(signal.SIGINT)
+
+    rig = api.Rig(toys.Toy, progress=interrupt)
+    result = rig.simulate(1, seed=1, faults=["agent-crash"], jobs=scenario()["allocations"])
+    assert (result.folder("single-instance") / "story.txt").exists()

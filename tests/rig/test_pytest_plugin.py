@@ -66,6 +66,7 @@ def test_each_invariant_is_a_case_of_one_set_of_runs(tmp_path):
     assert "never happened that a lifecycle task started" in cases["test[lifecycle-order-Toy]"][1]
     assert cases["test[single-instance-KnowsItsFault]"][0] == "xfail"
     assert {cases[f"test[{each}-Raises]"][0] for each in Invariant} == {"failure"}
+    assert sum("given up" in cases[f"test[{each}-Raises]"][1] for each in Invariant) == 1
     assert sorted(os.listdir(tmp_path / "kept")) == ["Raises.inconclusive", "Toy.single-instance"]
 
 
@@ -94,8 +95,28 @@ def test_refused_namespaces_are_a_skip_that_says_so(tmp_path):
         def test(allocward_rig):
             allocward_rig(toys.Toy)
     """
+    for options, expected in (((), "skip"), (("--allocward-require",), "error")):
+        cases = cases_of(tmp_path, text, *options)
+        assert len(cases) == len(Invariant)
+        for outcome, said in cases.values():
+            assert outcome == expected
+            assert "cannot run here: the kernel refuses to make them" in said
+
+
+@pytest.mark.slow
+def test_a_test_that_runs_nothing_does_not_pass(tmp_path):
+    need_namespaces()
+    text = """
+        def test_forgets(allocward_rig): ...
+
+        def test_asks_late(request):
+            request.getfixturevalue("allocward_rig")(toys.Toy)
+
+        def test_mixes(allocward_rig):
+            allocward_rig(toys.Toy, scenario=CRASH, faults=[])
+    """
     cases = cases_of(tmp_path, text)
-    assert len(cases) == len(Invariant)
-    for outcome, text in cases.values():
-        assert outcome == "skip"
-        assert "needs private namespaces, and the kernel refuses to make them" in text
+    assert {outcome for outcome, _ in cases.values()} == {"failure"}
+    assert "never calls it" in cases["test_forgets[no-leak]"][1]
+    assert "among the test's arguments" in cases["test_asks_late"][1]
+    assert "takes no examples" in cases["test_mixes[no-leak]"][1]

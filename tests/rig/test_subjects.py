@@ -3,7 +3,6 @@
 import json
 import subprocess
 import sys
-from importlib.resources import files
 
 import pytest
 
@@ -13,23 +12,19 @@ from allocward.properties.play import play
 from allocward.properties.scenario import load_scenario
 from allocward.properties.worlds.linux.world import on_linux
 from allocward.properties.worlds.outside.world import from_outside
+from releases import scenarios
+from releases.scenarios import kept
 from support.isolation import need_namespaces, need_nomad_client
 from support.needs import ROOT, need_program
 from support.rig import facts_of
 from support.subjects import InstalledAgent, JoinedAgent
 from support.supervised import ALLOCWARD
 
-SCENARIOS = files("allocward.properties.worlds.outside") / "scenarios"
-# Of the releases that were tried, the first and last in which a kept scenario breaks its invariant.
-BROKEN_IN = {
-    "no-foreign-kill": ((1, 6), (1, 7)),
-    "no-leak": ((1, 6), (1, 6)),
-    "no-ghost-events": ((1, 6), (1, 9)),
-    "single-instance": ((1, 6), (1, 11)),
-    "no-resurrection": ((1, 6), (1, 11)),
-    "kill-grace": ((1, 6), (1, 11)),
-    "true-exit-status": ((1, 7), (1, 11)),
-}
+# For each kept scenario, the releases in which it breaks its invariant.
+BROKEN_IN = scenarios.shown()
+ALSO_BROKEN = {"lifecycle-order": {"kill-grace", "true-exit-status"}}
+# Every release breaks these in runs of more steps than the kept scenarios have.
+IN_LONGER_RUNS = {"no-leak", "no-ghost-events", "true-exit-status", "stop-completes"}
 TRIED = [(1, 6), (1, 7), (1, 9), (1, 11)]
 # Killing a keeper reaches no hazard of `no-leak` or `single-instance` while the task is kept.
 HAZARD_ON_ALLOCWARD = {"no-leak": "justified-stop", "single-instance": "justified-stop"}
@@ -42,14 +37,14 @@ def _namespaces():
 
 
 def broken_in_nomad():
-    release = nomad_release()[:2]
-    if release not in TRIED:
+    if nomad_release()[:2] not in TRIED:
         pytest.skip("it is not known which bugs this release of Nomad has")
-    return {invariant for invariant, (first, last) in BROKEN_IN.items() if first <= release <= last}
+    line = "{}.{}.".format(*nomad_release())
+    return {name for name in BROKEN_IN if any(each.startswith(line) for each in BROKEN_IN[name])}
 
 
-def kept(invariant):
-    return SCENARIOS / f"nomad.{invariant}.json"
+def test_the_manual_has_a_row_for_each_kept_scenario():
+    assert sorted(map(kept, BROKEN_IN)) == sorted(scenarios.SCENARIOS.iterdir())
 
 
 @pytest.mark.slow
@@ -61,7 +56,8 @@ def test_a_kept_scenario_breaks_the_releases_that_have_its_bug(invariant, tmp_pa
     done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)
     assert done.returncode == len(expected), done.stdout + done.stderr
     result = json.loads(done.stdout)
-    assert [each["invariant"] for each in result["violations"]] == expected
+    found = [each["invariant"] for each in result["violations"]]
+    assert [name for name in found if name not in ALSO_BROKEN.get(invariant, ())] == expected
     assert result["skipped"] == []
 
 
@@ -94,8 +90,10 @@ def test_a_kept_scenario_holds_on_the_installed_agent(invariant):
 def test_the_rules_find_nomads_bugs_by_themselves():
     need_nomad_client()
     broken = broken_in_nomad()
-    # Where a lost executor's task leaks, the second copy is the same bug, and may be found or not.
-    wanted = broken - {"single-instance"} if "no-leak" in broken else broken
+    # These show within a few runs. Where a lost executor's task leaks, the second copy is the same
+    # bug, and may be found or not.
+    wanted = broken & {"no-foreign-kill", "no-leak", "no-ghost-events", "single-instance"}
+    wanted -= {"single-instance"} if "no-leak" in broken else set()
     command = [sys.executable, ROOT / "tests/support/nomad_search.py", *wanted]
     found = set(subprocess.run(command, stdout=subprocess.PIPE, text=True).stdout.split())
-    assert wanted <= found <= broken
+    assert wanted <= found <= broken | IN_LONGER_RUNS

@@ -1,11 +1,15 @@
 """Hypothesis finds each defect by its own search, and nothing in the sound machine."""
 
+import os
+import signal
+
 import pytest
 
 from allocward.model.invariants import Invariant
 from allocward.properties.defects import DEFECTS
 from allocward.properties.play import play
 from allocward.properties.random.simulate import simulate
+from allocward.properties.random.soak import soak
 from allocward.properties.steps import FAULT_NAMES, Do
 from allocward.properties.worlds.simulated.world import simulated
 
@@ -68,3 +72,24 @@ def test_each_new_lets_an_error_of_the_world_through():
 
     with pytest.raises(ZeroDivisionError):
         simulate(open_world, seed=1, examples=5, steps=5, each_new=True)
+
+
+@pytest.mark.isolated
+@pytest.mark.parametrize("jobs", [1, 2])
+def test_an_interrupted_soak_keeps_what_it_has_found(jobs):
+    first = os.getpid()
+
+    def batch(seed, deadline, on_run):
+        def interrupt_once_found(campaign):
+            if campaign.failures and not sent and seed == 1:
+                sent.append(os.kill(first, signal.SIGINT))
+            on_run(campaign)
+
+        sent, world = [], simulated(DEFECTS["gc-kills-dead"].machine)
+        return simulate(
+            world, seed=seed, examples=10**6, shrink_runs=None, on_run=interrupt_once_found
+        )
+
+    campaign = soak(batch, 1, 3600, jobs, lambda *_: None)
+    assert "no-ghost-events" in campaign.failures
+    assert campaign.doubts == ["it was interrupted"]

@@ -23,9 +23,10 @@ def elsewhere(code, folder):
         (["replay", RECORDINGS, "--html", "page.html"], 1, "VIOLATED"),
         (["check", "--scope", "small", "--jobs", "2", "--max-states", "1"], 3, "cut short"),
         (["simulate", "--defect", "pid-reuse", "--scenario", SCENARIO], 1, "no-foreign-kill"),
+        (["reproduce", RECORDINGS / "executor-killed-no-restart-1-11"], 1, "lost-executor"),
         (["simulate", "--seed", "1", "--examples", "3"], 0, "steps"),
     ],
-    ids=["spec", "replay", "check", "scenario", "simulate"],
+    ids=["spec", "replay", "check", "scenario", "reproduce", "simulate"],
 )
 def test_a_command_runs_without_linux(tmp_path, words, status, said):
     code = f"from allocward.cli.main import main; raise SystemExit(main({list(map(str, words))}))"

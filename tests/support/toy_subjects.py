@@ -93,7 +93,7 @@ class Idle(Toy):
 
 
 class Hangs(Toy):
-    step_limit = 2
+    step_limit, tolerance = 2, 1
 
     def run(self, job):
         while True:
@@ -104,7 +104,7 @@ class Hangs(Toy):
 
 
 class Lags(Toy):
-    step_limit = 2
+    step_limit, tolerance = 2, 1
 
     def status(self, job):
         return None
@@ -143,6 +143,15 @@ class BadTask(Toy):
 class NoStatusKey(Toy):
     def status(self, job):
         return {"TaskStates": {}}
+
+
+class TimesInSeconds(Toy):
+    def status(self, job):
+        events = [{"Type": "Started", "Time": int(time.time())}]
+        return {
+            "ClientStatus": "running",
+            "TaskStates": {"web": {"State": "running", "Events": events}},
+        }
 
 
 class NoPid(Toy):

@@ -38,6 +38,7 @@ def render_page(result: ReplayResult) -> str:
         *(_findings(links, group) for group in result.groups()),
         _section(wording.UNEXPLAINED, _unexplained(links, result.unexplained)),
         _section(wording.COLLECT, [_commands(wording.further(result, len(result.explanations)))]),
+        _section(wording.TO_REPRODUCE, [_commands([wording.REPRODUCE] * bool(result.incidents))]),
         _section("Timelines", (timeline(links, *pair) for pair in by_alloc.items())),
         _section("Bugs of this release that a log need not show", [_bugs(result.exposures)]),
         _section("Missing from the evidence", [_items(result.damage)]),

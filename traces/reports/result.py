@@ -18,6 +18,7 @@ from ..readers.inputs import Skipped
 from ..readers.times import stamp
 from ..signatures.known_bugs import Match, MatchedFinding
 from .headline import trouble
+from .incidents import Incident
 from .lanes import Lane
 
 MAX_SHOWN = 5
@@ -51,6 +52,7 @@ class ReplayResult:
     skipped: list[Skipped] = field(default_factory=list)
     lanes: list[Lane] = field(default_factory=list)
     targets: dict[str, Target] = field(default_factory=dict)  # of the allocations with lanes
+    incidents: list[Incident] = field(default_factory=list)  # some of each kind of finding
 
     @property
     def verdict(self) -> ReplayVerdict:

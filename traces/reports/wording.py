@@ -39,6 +39,11 @@ _RULES = {
 }
 
 COLLECT = "For a surer verdict, run these and replay each command with its output"
+TO_REPRODUCE = "To reproduce it"
+REPRODUCE = NextCommand(
+    "allocward reproduce PATH... --subject nomad",
+    "Given the same files, it finds the steps, tries them, and writes a report.",
+)
 UNEXPLAINED = "Events that cannot come where they do"
 
 

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import signal
+import time
 import traceback
 from collections.abc import Iterator
 from math import inf
@@ -12,10 +13,12 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from ....formats.errors import Inconclusive, InputError
+from ....formats.job_parts import HOUR
 from ..sandbox.processes import Process, Stuck, process_at
 from .subject import SubjectStatus
 
 _STATUS: TypeAdapter[SubjectStatus | None] = TypeAdapter(SubjectStatus | None)
+_DAY = 24 * HOUR
 _PIDS = TypeAdapter(list[int])
 
 
@@ -27,7 +30,8 @@ class SubjectCalls:
     def __init__(self, subject: type) -> None:
         self.name = subject.__name__
         self.waiting_for = ""  # what a step is held up by, for when its time runs out
-        self._class = subject
+        self.agents: set[int] = set()  # every PID that `start` has returned
+        self._class, self._began = subject, time.time_ns()
         self._subject: Any = None
 
     @contextlib.contextmanager
@@ -64,7 +68,13 @@ class SubjectCalls:
             )
         if (agent := process_at(pid)) is None or agent.has_exited():
             raise Inconclusive(f"the agent that {self.name}.start() returned has already ended")
+        self.agents.add(pid)
         return agent
+
+    def ask(self, request: str, job: str, task: str | None) -> bool:
+        if (answer := self.call("ask", request, job, task)) is None:
+            raise InputError(f"{self.name}.ask() returned None, and not True or False")
+        return bool(answer)
 
     def elsewhere(self) -> list[int]:
         found = self.call("elsewhere")
@@ -86,6 +96,12 @@ class SubjectCalls:
             raise InputError(
                 f"{self.name}.status()['TaskStates'] has {others[0]!r}, and the tasks of the job "
                 f"{job} are named {', '.join(tasks)}"
+            )
+        times = (e["Time"] for task in (shown or {}).values() for e in task.get("Events") or ())
+        for given_time in (each for each in times if abs(each - self._began) > _DAY):
+            raise InputError(
+                f"{self.name}.status() has an event with the Time {given_time}. It must be in "
+                f"nanoseconds since 1970, and the run began at {self._began}"
             )
         return status
 

@@ -51,6 +51,10 @@ class SubjectNode:
         """Any method of a subject may need its servers, so none is called while they are away."""
         return self.agent is not None and not self._away
 
+    def is_running(self, alloc: str) -> bool:
+        with self.observer.up_to_date():
+            return any(owner[0] == alloc for owner in self._running())
+
     def with_children(self, alloc: str) -> tuple[str, ...]:
         with self.observer.up_to_date():
             children = (each for each in self.observer.test_processes.living() if each.is_child)
@@ -121,7 +125,7 @@ class SubjectNode:
                 check = self.checks[alloc].check if self.checks else None
                 self._calls.call("run", jobs.job_json(self._placements[alloc], check=check))
             case request if request in REQUESTS:
-                is_granted = bool(self._calls.call("ask", request, alloc, step.task))
+                is_granted = self._calls.ask(request, alloc, step.task)
                 self._stopped.update([alloc] * (is_granted and request is Do.STOP))
                 return is_granted
             case Do.START_AGENT:

@@ -1,5 +1,6 @@
 """A real Nomad client, with a server of its own, as the subject of the rig."""
 
+import contextlib
 import json
 import signal
 import time
@@ -98,7 +99,8 @@ class NomadSubject(Subject):
                 self._client.api(f"{path}/signal", {"Task": task or "", "Signal": ASKED_SIGNAL})
             elif request is Do.COLLECT:
                 asked_at = time.time_ns()
-                self._client.api(f"{path}/gc")
+                with contextlib.suppress(TimeoutError):  # It waits for any poststop task to end.
+                    self._client.call(f"{path}/gc", timeout=self.tolerance)
                 self._collected.setdefault(job, asked_at)
             else:
                 body = {"TaskName": task or "", "AllTasks": request is Do.RESTART_ALL}

@@ -26,6 +26,7 @@ class TimedFact(NamedTuple):
     when: Between
     alloc: str
     fact: Fact
+    parent: int = 0  # of the process that has started
 
 
 class Observer:
@@ -51,9 +52,9 @@ class Observer:
             self._look()
             yield
 
-    def note(self, alloc: str, fact: Fact) -> None:
+    def note(self, alloc: str, fact: Fact, parent: int = 0) -> None:
         with self._lock:
-            self._gathered.append(TimedFact(Between(self._since, time.time()), alloc, fact))
+            self._gathered.append(TimedFact(Between(self._since, time.time()), alloc, fact, parent))
 
     def note_end(self, process: FakeTask) -> None:
         if process.end and process.alloc and process.task and not process.is_child:
@@ -85,7 +86,7 @@ class Observer:
             owner = process.alloc or "", process.task or ""
             self.latest[owner] = process
             leftovers = self.test_processes.of(*owner, children=True)
-            self.note(owner[0], f.Started(owner[1], bool(leftovers)))
+            self.note(owner[0], f.Started(owner[1], bool(leftovers)), process.first_parent)
             if owner in self.ports and not process.listen(self.ports[owner]):
                 self._without_port[process] = time.time() + _FAILS_TO_BIND_AFTER
         for process in arrivals:

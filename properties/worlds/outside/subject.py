@@ -85,7 +85,8 @@ class Subject(ABC):
     def ask(self, request: str, job: str, task: str | None) -> bool:
         """`stop`, `restart`, `restart_all`, `signal` (SIGHUP) or `collect`. False if it refuses.
 
-        Without a `task`, the request is for the whole allocation.
+        Without a `task`, the request is for the whole allocation. One that has finished is not
+        restarted.
         """
 
     @abstractmethod

@@ -71,8 +71,9 @@ class SubjectWatch:
             if now >= until and is_current and is_quiet:
                 # A crash loop always has something due, so only the older duties are waited for.
                 due_by = min(now, until + RESTLESS)
-                if not any(duty.due <= due_by for duty in self.owed()):
+                if not (due := [duty for duty in self.owed() if duty.due <= due_by]):
                     break
+                self._calls.waiting_for = due[0].message
             time.sleep(LOOK_EVERY)
         self._judge(now)
 
@@ -90,14 +91,17 @@ class SubjectWatch:
             if self.judges[alloc].seen.has_status
         }
         current = {alloc: status for alloc, status in statuses.items() if status}
-        is_current = len(current) == len(statuses)
+        # Nothing may be left of an allocation that has finished, so its last status stands.
+        is_current = all(a in current or self.judges[a].is_finished for a in statuses)
         calls.waiting_for = "" if is_current else f"{calls.name}.status() kept giving None"
         news, when = node.observer.new_facts(), Between(began, time.time())
         for alloc, status in current.items():
             for at, fact in self._statuses[alloc].new_events(status):
                 news.append(TimedFact(Between(at, at) if at else when, alloc, fact))
         for timed in news:
-            self.judges[timed.alloc].seen.add(timed.fact, timed.when)
+            self.judges[timed.alloc].seen.add(
+                timed.fact, timed.when, by_the_agent=timed.parent in calls.agents
+            )
             self._end_failing_checks(timed)
         self.unjudged += news
         is_new = bool(news)
@@ -130,7 +134,7 @@ class SubjectWatch:
 
     def _judge(self, now: float) -> None:
         """Only the last report is held against the truth, which may be ahead of the others."""
-        facts = [each[1:] for each in sorted(self.unjudged, key=self._place_in_order)]
+        facts = [each[1:3] for each in sorted(self.unjudged, key=self._place_in_order)]
         self.unjudged = []
         for alloc, judge in self.judges.items():
             report = judge.seen.last_report

@@ -82,7 +82,8 @@ class OutsideWorld:
         return self._node.options(do) if do not in FAULTS or FAULTS[do] in self._allowed else []
 
     def take(self, step: Step) -> bool:
-        if step.crash_after is not None:  # Its acts cannot be counted from outside.
+        # Its acts cannot be counted from outside, and a process has no greater exit code.
+        if step.crash_after is not None or (step.do is Do.EXIT and (step.value or 0) > 255):
             return False
         seconds = (step.value or 1) if step.do is Do.WAIT else 0
         with self._bounded(f"the step {step.do}", seconds):
@@ -117,7 +118,7 @@ class OutsideWorld:
             for alloc, judge in self._judges.items():
                 if (starts := len(judge.seen.runs)) > MAX_STARTS:
                     raise Inconclusive(f"the tasks of {alloc} have been started {starts} times")
-            with self._calls.within(self._traits.step_limit + waits, what):
+            with self._calls.within(self._traits.step_limit + self._traits.tolerance + waits, what):
                 yield
         except Exception:
             self._copy_logs()
@@ -150,7 +151,14 @@ class OutsideWorld:
                 lasting.latest = min(lasting.latest, time.time())
         if step.alloc and taken.granted and step.do in (Do.PLACE, Do.STOP):
             self._offer(step.alloc, step.do, taken.earliest)
+        if step.alloc and not taken.granted and step.do in REQUESTS:
+            self._note_refusal(step.alloc, step.do)
         return taken.granted or step.do in REQUESTS
+
+    def _note_refusal(self, alloc: str, request: Do) -> None:
+        if request is Do.STOP and self._node.is_running(alloc):
+            raise Inconclusive(f"{self._calls.name} refused to stop the job {alloc}, which runs")
+        self._node.observer.note(alloc, f.TurnEnded(refused=True))
 
     def _offer(self, alloc: str, do: Do, at: float) -> None:
         shown = ClientStatus.COMPLETE if self._judges[alloc].is_finished else ClientStatus.PENDING

@@ -65,7 +65,8 @@ def is_judged_stop(seen: SeenHistory, run: SeenRun) -> bool:
 
 
 def end_may_be_unknown(seen: SeenHistory, run: SeenRun) -> bool:
-    deaths = Do.CRASH_KEEPER, Do.REBOOT
+    """Only a parent can wait for a process."""
+    deaths = Do.CRASH_KEEPER, *(AGENT_DEATHS if run.is_the_agents_child else [Do.REBOOT])
     return let_go(seen, run) < inf or bool(
         seen.taken(*deaths, since=run.start.earliest, until=run.next_start.latest)
     )

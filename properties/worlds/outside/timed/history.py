@@ -51,6 +51,7 @@ class SeenRun:
     exit: Exit | None = None
     signals: list[tuple[str, Between]] = field(default_factory=list)
     limit_was_the_rigs: bool = False  # of its OOM kill, which the subject then cannot know of
+    is_the_agents_child: bool = False
     following: "SeenRun | None" = None
 
     @property
@@ -96,12 +97,14 @@ class SeenHistory:
     has_status: bool = True  # False once a report may have been lost through the rig's doing
     may_be_dropped: bool = False  # An old list has lacked it, and the subject believes any list.
 
-    def add(self, fact: f.Fact, when: Between) -> None:
+    def add(self, fact: f.Fact, when: Between, *, by_the_agent: bool = False) -> None:
         runs = self.runs_of(getattr(fact, "task", None))
         live = next((run for run in reversed(runs) if run.exit is None), None)
         match fact:
             case f.Started():
-                self.runs.append(SeenRun(self.spec(fact.task), when))
+                self.runs.append(
+                    SeenRun(self.spec(fact.task), when, is_the_agents_child=by_the_agent)
+                )
                 if runs:
                     runs[-1].following = self.runs[-1]
             case f.Signalled(foreign=False) if live:

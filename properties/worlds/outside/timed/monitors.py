@@ -45,10 +45,11 @@ def standing(seen: SeenHistory, now: float) -> TimedVerdict:
     return TimedVerdict(breaches, owed)
 
 
-def _while_a_task_ran(seen: SeenHistory, *kinds: Do) -> bool:
+def _while_a_task_ran(seen: SeenHistory, *kinds: Do, even_refused: bool = False) -> bool:
     return any(
         run.start.latest <= step.earliest <= run.end.earliest
         for step in seen.taken(*kinds)
+        if step.granted or even_refused
         for run in seen.runs
     )
 
@@ -102,19 +103,19 @@ HAZARDS: dict[Invariant, tuple[str, Callable[[SeenHistory], object]]] = {
     ),
     Invariant.GC_ONLY_TERMINAL: (
         "collection was asked for too soon",
-        lambda seen: _while_a_task_ran(seen, Do.COLLECT),
+        lambda seen: _while_a_task_ran(seen, Do.COLLECT, even_refused=True),
     ),
     Invariant.JUSTIFIED_STOP: ("a task ran", lambda seen: seen.runs),
     Invariant.TRUE_EXIT_STATUS: (
         "an exit status was recorded",
-        lambda seen: any(each.exit for _, each in seen.recorded),
+        statuses.has_told_an_exit,
     ),
     Invariant.NO_PHANTOM: (
         "a task ended",
         lambda seen: seen.has_status and any(run.exit for run in seen.runs),
     ),
     Invariant.STOP_COMPLETES: (
-        "a stop or a restart was asked for while a task ran",
+        "a stop or a restart was granted while a task ran",
         lambda seen: _while_a_task_ran(seen, Do.STOP, *causes.RESTARTS, Do.FAIL_CHECK),
     ),
     Invariant.START_COMPLETES: ("a job was placed", lambda seen: seen.taken(Do.PLACE)),

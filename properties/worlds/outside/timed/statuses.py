@@ -27,6 +27,15 @@ def true_exit_status(seen: SeenHistory) -> Findings:
     yield from _the_end_is_real(seen)
 
 
+def has_told_an_exit(seen: SeenHistory) -> bool:
+    """One that could be held against the truth."""
+    return any(
+        event.exit and event.exit.code is not None and run.end.earliest <= time + EARLY
+        for time, event in seen.recorded
+        for run in seen.runs_of(event.task)
+    )
+
+
 def _exits_are_real(seen: SeenHistory, task: str) -> Findings:
     """A history is capped and may have gaps, so each exit need only be that of some later run."""
     runs = seen.runs_of(task)

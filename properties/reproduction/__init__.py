@@ -1,0 +1,1 @@
+"""From evidence to the steps that explain it, and on to a real supervisor."""

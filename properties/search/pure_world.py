@@ -1,0 +1,85 @@
+"""The simulated world around the pure agent. Its states are values, so a search can go back."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from ...model.events import Identity
+from ...model.invariants.facts import Fact
+from ...model.invariants.monitors import Violation
+from ...model.invariants.state import MonitorState
+from ...model.machine import Machine
+from ...model.states import Entry
+from ...model.turn import Pending
+from ..steps import Placement, Step
+from ..worlds.simulated.apply_step import apply_step
+from ..worlds.simulated.kernel import HostTask
+from ..worlds.simulated.servers import ServerRecord
+from ..worlds.simulated.state import Input, Node, WorldState
+from . import pure_agent
+from .pure_agent import AgentCall, AgentState, PureAgent
+from .search_world import SearchWorld
+
+
+class Situation(NamedTuple):
+    node: Node
+    places: tuple[HostTask, ...]
+    records: tuple[ServerRecord, ...]
+    monitored: tuple[MonitorState, ...]
+    store: AgentState
+
+
+class PureWorld(SearchWorld):
+    """Steps that kill the agent among its acts are not taken here."""
+
+    def __init__(self, placements: Sequence[Placement], machine: Machine) -> None:
+        super().__init__(placements)
+        self._agent = PureAgent(placements, machine)
+        self._store = AgentState((Pending(),) * len(placements))
+        self._heard: list[Fact] = []
+        self.listener = lambda _, fact: self._heard.append(fact)
+
+    def situation(self) -> Situation:
+        places, records = tuple(self.places), tuple(self.records)
+        return Situation(self.node, places, records, tuple(self.monitored), self._store)
+
+    def go_to(self, situation: Situation) -> None:
+        self.node, self._store = situation.node, situation.store
+        self.places, self.records = list(situation.places), list(situation.records)
+        self.monitored = list(situation.monitored)
+
+    def take(self, *steps: Step) -> tuple[list[Fact], list[Violation]]:
+        """They must be possible."""
+        self._heard, self.violations = [], []
+        for step in steps:
+            apply_step(self, step)
+        return self._heard, self.violations
+
+    def check_facts(self) -> None:
+        WorldState.check_facts(self)
+
+    def saved(self) -> Iterator[Identity]:
+        return iter(pure_agent.saved(self._store))
+
+    # As the supervisor.
+
+    def start(self) -> None:
+        self._call(AgentCall(starts=True))
+
+    def turn(self, inputs: Sequence[Input]) -> bool:
+        self._call(AgentCall(inputs=tuple(inputs), disk_full=self.node.disk_full))
+        return super().turn(inputs)
+
+    def pass_second(self) -> None:
+        self._call(AgentCall(second_passes=True))
+
+    def has_work(self) -> bool:
+        return pure_agent.has_work(self._store)
+
+    def has_timers(self) -> bool:
+        return pure_agent.has_timers(self._store)
+
+    def entry(self, at: int) -> Entry:
+        return self._store.allocations[at].entry
+
+    def _call(self, call: AgentCall) -> None:
+        self._store, _, self.output = self._agent.respond(self._store, call)

@@ -1,0 +1,83 @@
+"""From evidence to a run on real Nomad: by the rig, and by the report's own script."""
+
+import re
+import shutil
+import subprocess
+
+import pytest
+
+from allocward import api
+from allocward.properties.lab import namespaces
+from allocward.properties.lab.program import nomad_release
+from allocward.properties.worlds.outside.nomad_subject import NomadSubject
+from support.isolation import need_namespaces
+from support.needs import ROOT, need, need_program
+from support.subjects import InstalledAgent
+
+FIXED_IN = {23969: (1, 9), 5593: (1, 7), 10901: (99,), 24630: (1, 11)}
+# What the script's output must show, for a maintainer to see the bug.
+SHOWN = {
+    23969: r"The stranger on PID \d+ was killed",
+    5593: r'(?s)is "dead".*What still runs\n.*task\.sh task',
+    10901: r"(?s)task \d+ ends\n.* task \d+ starts",
+    24630: r"Killing .*\n.*Terminated +Exit Code: 0",
+}
+pytestmark = pytest.mark.slow
+
+
+@pytest.mark.nomad_subject
+@pytest.mark.parametrize("number", FIXED_IN)
+def test_a_thread_is_reproduced_on_the_releases_that_have_its_bug(number):
+    need_namespaces()
+    if nomad_release()[:2] not in [(1, 6), (1, 7), (1, 9), (1, 11)]:
+        pytest.skip("it is not known which bugs this release of Nomad has")
+    result = api.report(number).reproduce([f"nomad={shutil.which('nomad')}"])
+    has_it = nomad_release() < FIXED_IN[number]
+    assert result.outcome == ("reproduced" if has_it else "not reproduced"), result
+    assert result.to_json()["runs"][1]["subject"].startswith("nomad 1.")
+
+
+@pytest.mark.parametrize("number", SHOWN)
+def test_the_reports_script_shows_the_bug_with_nomad_alone(number, tmp_path):
+    need_namespaces()
+    for program in ("nomad", "bash", "ip", "ps", "unshare"):
+        need_program(program)
+    need(namespaces.is_real_root(), "root")
+    need(nomad_release()[:2] == (1, 6), "Nomad 1.6, which can run without cgroups")
+    report = api.report(number).reproduce().report()
+    for language, name in (("hcl", "job.nomad.hcl"), ("sh", "repro.sh")):
+        (tmp_path / name).write_text(re.search(rf"(?s)```{language}\n(.*?)```", report)[1])
+    command = re.search(r"unshare .*", report)[0].split()
+    confined = namespaces.isolated(namespaces.with_read_only_cgroups(command))
+    done = subprocess.run(confined, cwd=tmp_path, capture_output=True, text=True)
+    assert re.search(SHOWN[number], done.stdout), done.stdout + done.stderr
+
+
+def test_the_script_does_nothing_outside_a_namespace_of_its_own(tmp_path):
+    need_namespaces()
+    report = api.report(24630).reproduce().report()
+    script = re.search(r"(?s)```sh\n(.*?)```", report)[1]
+    done = subprocess.run(
+        namespaces.isolated(["bash", "-c", script]), capture_output=True, text=True
+    )
+    assert (done.returncode, "under unshare" in done.stdout) == (2, True)
+
+
+def test_each_subject_gets_a_row_and_a_reason():
+    need_namespaces()
+    evidence = ROOT / "tests/data/recordings/stale-pending-reruns-failed-alloc"
+    result = api.reproduce(evidence, subjects=["allocward", InstalledAgent])
+    model, on_the_rig, from_outside = result.to_json()["runs"]
+    assert (model["outcome"], on_the_rig["outcome"]) == ("reproduced", "not reproduced")
+    assert "(stale-read) could not happen" in from_outside["reason"]
+    assert result.outcome == from_outside["outcome"] == "not testable"
+
+
+@pytest.mark.nomad_subject
+def test_a_step_waits_until_its_precondition_is_true(tmp_path):
+    """The checker's own counterexample collects in the turn after the task has died."""
+    need_namespaces()
+    steps = api.Machine("gc-kills-dead").check().counterexample("no-ghost-events")
+    result = api.Rig(NomadSubject, artifacts=tmp_path).play(steps)
+    assert "no-ghost-events" not in result.untested
+    assert ("no-ghost-events" in result.broken) == (nomad_release() < (1, 11))
