@@ -12,7 +12,7 @@ machine.replace(row, row.without("send_sigkill")).check().assert_holds()
 import typing as _typing
 
 from ..formats.errors import InputError
-from ..properties.worlds.outside.subject import Subject, SubjectEvent, SubjectStatus, SubjectTask
+from ..properties.subject import Subject, SubjectEvent, SubjectStatus, SubjectTask
 from ._checks import Check
 from ._figures import Figure
 from ._machines import Machine, invariants

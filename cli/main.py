@@ -102,7 +102,9 @@ def _parser(chosen: str) -> argparse.ArgumentParser:
         epilog="Exit status: 0 all holds; 1 something is violated or suspected, or the job "
         "failed; 2 bad usage or input; 3 inconclusive.",
     )
-    parser.add_argument("--version", action=_Version, nargs=0, help="print the version and exit")
+    parser.add_argument(
+        "--version", "-version", action=_Version, nargs=0, help="print the version and exit"
+    )
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
     for name, summary in COMMANDS.items():
         command = commands.add_parser(

@@ -42,9 +42,6 @@ def show(result: ReplayResult, console: Console) -> None:
     if advice := wording.further(result, MAX_SHOWN):
         _heading(console, wording.COLLECT)
         _commands(advice, console, 2)
-    if result.incidents:
-        _heading(console, wording.TO_REPRODUCE)
-        _commands([wording.REPRODUCE], console, 2)
     if result.exposures:
         _heading(console, f"Nomad {result.versions[0]} has bugs that a log need not show")
         for match in result.exposures:
@@ -69,6 +66,9 @@ def _reading(file: str, lines: int, found: int, forms: tuple[str, ...], unknown:
     passed = f"; {unknown:,} of prose or of no known form" if unknown else ""
     size = f"{counted(found, 'observation')} in {counted(lines, 'line')}"
     return f"{file}: {', '.join(forms)} ({size}{passed})"
+    if result.incidents:
+        line = Text.assemble((f"{wording.TO_REPRODUCE}: ", "bold"), wording.REPRODUCE.line)
+        console.print(line, soft_wrap=True)
 
 
 def _explanation(one: Explanation, console: Console) -> None:

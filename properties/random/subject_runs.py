@@ -20,7 +20,7 @@ from ..reports.story import describe_step
 from ..scenario import Scenario
 from ..search.explore import INTERRUPTED
 from ..steps import PROGRESS, SETTINGS, Do, Placement, Step, faults_in
-from ..worlds.outside.traits import traits_of
+from ..subject_traits import traits_of
 from ..worlds.outside.world import from_outside
 from ..worlds.protocol import World
 from .pace import Pace

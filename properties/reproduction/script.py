@@ -6,7 +6,7 @@ from importlib.resources import files
 from ...model.specs import Role, TaskSpec
 from ..scenario import Scenario
 from ..steps import Do, Placement, Step, View
-from ..worlds.outside.traits import Traits
+from ..subject_traits import Traits
 from .diagnosis import in_nomads_words
 
 _COMMANDS = {

@@ -10,9 +10,9 @@ from ..lab.program import find_nomad, nomad_version
 from ..play import play
 from ..random.subject_runs import SubjectRuns
 from ..reports.recorder import Recording
+from ..subject_traits import traits_of
 from ..worlds.linux.world import on_linux
 from ..worlds.outside.loading import NOMAD, load_subject
-from ..worlds.outside.traits import traits_of
 from .outcome import Reproduced, SubjectRun
 from .search import Fit
 

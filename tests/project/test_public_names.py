@@ -18,7 +18,7 @@ from allocward.cli.pytest_rig import RigFixture
 from allocward.model.invariants import Invariant
 from allocward.properties.defects import DEFECTS
 from allocward.properties.steps import FAULT_NAMES, Step
-from allocward.properties.worlds.outside.traits import Feature
+from allocward.properties.subject_traits import Feature
 from allocward.traces.causes.explanation import Condition, Trouble
 from allocward.traces.conformance.kinds import Signature
 from allocward.traces.reports.result import ReplayVerdict

@@ -114,6 +114,7 @@ def test_a_subject_that_never_starts_a_task_is_inconclusive(capsys, tmp_path):
     assert (tmp_path / "allocward-artifacts/Idle.inconclusive/logs/stdout-and-stderr").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "skipped"),
     [

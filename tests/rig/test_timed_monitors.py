@@ -14,10 +14,10 @@ from allocward.model.machine import SOUND
 from allocward.model.specs import GroupSpec, RestartPolicy, TaskSpec
 from allocward.properties.random.walk import drawn_jobs
 from allocward.properties.steps import Do
+from allocward.properties.subject_traits import Traits
 from allocward.properties.worlds.outside.statuses import SubjectStatuses
 from allocward.properties.worlds.outside.timed import monitors
 from allocward.properties.worlds.outside.timed.history import Between, SeenHistory, TakenStep
-from allocward.properties.worlds.outside.traits import Traits
 from support.seen_in_simulation import SeenInSimulation
 
 

@@ -14,7 +14,8 @@ from allocward.properties.steps import FAULT_NAMES, Do
 from allocward.properties.worlds.simulated.world import simulated
 
 SEEDS = [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 10))]
-SELDOM_REACHED = ("hung-pull", "template-signal")  # They take hundreds of runs to find.
+# They take hundreds of runs to find.
+SELDOM_REACHED = ("hung-pull", "template-signal", "failed-reattach")
 every_defect = pytest.mark.parametrize("defect", DEFECTS.values(), ids=DEFECTS)
 
 

@@ -7,9 +7,9 @@ from allocward.model.invariants import facts as f
 from allocward.properties.play import SETTLE, TICK
 from allocward.properties.random.walk import random_steps
 from allocward.properties.steps import MENDS, NODE_WIDE, Do, Step, View
+from allocward.properties.subject_traits import Traits
 from allocward.properties.worlds.outside.timed import monitors
 from allocward.properties.worlds.outside.timed.history import Between, SeenHistory, TakenStep
-from allocward.properties.worlds.outside.traits import Traits
 from allocward.properties.worlds.simulated.world import SimulatedWorld
 
 TRAITS = Traits(tolerance=1.5)

@@ -10,6 +10,7 @@ import hypothesis
 from hypothesis.stateful import run_state_machine_as_test
 
 from ....model.table import Row
+from ...random.seeds import seeded
 from .monitors import RULES
 from .rules import LoneNodeRules
 from .run import NodeRun, shrunk
@@ -99,16 +100,7 @@ def simulate_lone_node(
     def new_run() -> LoneNodeRules:
         return LoneNodeRules(NodeRun(counting), report, f"{seed} {result.runs}")
 
-    settings = hypothesis.settings(
-        max_examples=runs,
-        stateful_step_count=RULES_A_RUN,
-        phases=[hypothesis.Phase.generate],
-        database=None,
-        deadline=None,
-        derandomize=False,
-        suppress_health_check=list(hypothesis.HealthCheck),
-        verbosity=hypothesis.Verbosity.quiet,
-    )
+    settings = seeded(runs, stateful_step_count=RULES_A_RUN)
     with suppress(_EnoughRuns):
         run_state_machine_as_test(new_run, settings=settings)  # type: ignore[arg-type]
     return result

@@ -14,8 +14,8 @@ from pydantic import TypeAdapter, ValidationError
 
 from ....formats.errors import Inconclusive, InputError
 from ....formats.job_parts import HOUR
+from ...subject import SubjectStatus
 from ..sandbox.processes import Process, Stuck, process_at
-from .subject import SubjectStatus
 
 _STATUS: TypeAdapter[SubjectStatus | None] = TypeAdapter(SubjectStatus | None)
 _DAY = 24 * HOUR

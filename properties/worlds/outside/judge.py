@@ -5,9 +5,9 @@ from ....model.invariants import Invariant, monitors
 from ....model.invariants import facts as f
 from ....model.invariants.monitors import Breach, Violation
 from ...steps import Do, Placement
+from ...subject_traits import Traits
 from .timed import monitors as timed
 from .timed.history import Duty, SeenHistory
-from .traits import Traits
 
 # These monitors of `model/` need neither exact times nor a view into the supervisor.
 _SAFETY = (

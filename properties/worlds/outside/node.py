@@ -9,6 +9,7 @@ from pathlib import Path
 from ....impl.linux.cgroup_layout import Cgroup, write
 from ....model.invariants import facts as f
 from ...steps import Do, Placement, Step, View
+from ...subject_traits import Feature, Traits
 from ..sandbox import cgroups, jobs, sandbox
 from ..sandbox.processes import Process, pids, process_at
 from ..sandbox.test_processes import FakeTask
@@ -16,7 +17,6 @@ from ..simulated.enabled import EXIT_CODES
 from .calls import SubjectCalls
 from .check_target import CheckTarget
 from .observer import Observer, Owner
-from .traits import Feature, Traits
 
 REQUESTS = (Do.STOP, Do.RESTART, Do.RESTART_ALL, Do.SIGNAL, Do.COLLECT)
 

@@ -14,8 +14,8 @@ from ....formats.errors import Inconclusive
 from ....formats.job_parts import SECOND
 from ...lab.nomad import NomadAgent, NomadError, wait_for
 from ...steps import ASKED_SIGNAL, Do
-from .subject import Subject, SubjectStatus
-from .traits import Feature
+from ...subject import Subject, SubjectStatus
+from ...subject_traits import Feature
 
 # A node that is down for a while must not be given up for lost.
 _SERVER = 'server {\n  heartbeat_grace = "1h"\n  raft_multiplier = 1\n  num_schedulers = 1\n}\n'

@@ -7,7 +7,7 @@ from ....model.events import ClientStatus, EventType, Exit
 from ....model.invariants import facts as f
 from ....model.specs import GroupSpec
 from ....model.status import TaskState
-from .subject import SubjectEvent, SubjectStatus
+from ...subject import SubjectEvent, SubjectStatus
 
 EVENTS_KEPT = 10
 """By Nomad. A shorter history may lose none."""

@@ -11,6 +11,7 @@ from ....model.events import EventType
 from ....model.invariants import facts as f
 from ....model.invariants.monitors import Violation
 from ...steps import ASKED_SIGNAL, Do, Placement
+from ...subject_traits import Traits
 from ..protocol import Listener
 from ..sandbox import jobs
 from ..sandbox.processes import is_anyone_busy
@@ -20,7 +21,6 @@ from .node import SubjectNode
 from .observer import LOOK_EVERY, TimedFact
 from .statuses import SubjectStatuses
 from .timed.history import Between, Duty
-from .traits import Traits
 
 RESTLESS = 3.0
 """The seconds after which a step no longer waits for quiet, as in a crash loop."""

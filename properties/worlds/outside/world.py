@@ -13,6 +13,7 @@ from ....model.events import ClientStatus
 from ....model.invariants import facts as f
 from ....model.invariants.monitors import Violation
 from ...steps import FAULTS, NODE_WIDE, Do, Placement, Step, View
+from ...subject_traits import Feature, Traits, traits_of
 from ..protocol import Listener, OpenWorld
 from ..sandbox.remote import RemoteWorld
 from . import logs
@@ -21,7 +22,6 @@ from .judge import AllocationJudge
 from .node import REQUESTS, SubjectNode
 from .observer import TimedFact
 from .timed.history import AGENT_DEATHS, Between, TakenStep
-from .traits import Feature, Traits, traits_of
 from .watch import SubjectWatch
 
 UNNOTICED = (Do.SETTLE, Do.REUSE_PID, Do.TAKE_PORT, Do.IGNORE_SIGNALS, Do.LEAVE_CHILD)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from .....model.specs import Mode, Role
 from ....steps import Do
-from ..traits import Feature
+from ....subject_traits import Feature
 from .history import AGENT_DEATHS, EARLY, SeenHistory, SeenRun, TakenStep
 
 RESTARTS = (Do.RESTART, Do.RESTART_ALL)

@@ -10,7 +10,7 @@ from .....model.invariants import facts as f
 from .....model.specs import GroupSpec, TaskSpec
 from .....model.status import TaskState
 from ....steps import ASKED_SIGNAL, Do
-from ..traits import Traits
+from ....subject_traits import Traits
 
 EARLY = 0.1
 """The seconds by which anything may come too soon."""

@@ -7,12 +7,12 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from ....formats.errors import InputError
-from ....model.invariants import Invariant
-from ....model.specs import Mode, RestartPolicy, Role, TaskSpec
-from ...scenario import MAX_ATTEMPTS
-from ...spec.describe import one_of
-from ...steps import FAULTS, Do, Placement
+from ..formats.errors import InputError
+from ..model.invariants import Invariant
+from ..model.specs import Mode, RestartPolicy, Role, TaskSpec
+from .scenario import MAX_ATTEMPTS
+from .spec.describe import one_of
+from .steps import FAULTS, Do, Placement
 from .subject import Subject
 
 METHODS = ("start", "elsewhere", "run", "ask", "status")
