@@ -60,15 +60,15 @@ def show(result: ReplayResult, console: Console) -> None:
     if result.untested:
         _heading(console, "This evidence could not test")
         put(console, Text(", ".join(result.untested), "dim"), 2)
+    if result.incidents:
+        line = Text.assemble((f"{wording.TO_REPRODUCE}: ", "bold"), wording.REPRODUCE.line)
+        console.print(line, soft_wrap=True)
 
 
 def _reading(file: str, lines: int, found: int, forms: tuple[str, ...], unknown: int) -> str:
     passed = f"; {unknown:,} of prose or of no known form" if unknown else ""
     size = f"{counted(found, 'observation')} in {counted(lines, 'line')}"
     return f"{file}: {', '.join(forms)} ({size}{passed})"
-    if result.incidents:
-        line = Text.assemble((f"{wording.TO_REPRODUCE}: ", "bold"), wording.REPRODUCE.line)
-        console.print(line, soft_wrap=True)
 
 
 def _explanation(one: Explanation, console: Console) -> None:
