@@ -29,9 +29,7 @@ class SeenStatus(NamedTuple):
 class Judge:
     def __init__(self, ledger: Ledger) -> None:
         self.violations: dict[tuple[str, str], Violation] = {}  # the first of each kind and place
-        self.sightings: dict[
-            str, SeenStatus
-        ] = {}  # the last before a tombstone, if any
+        self.sightings: dict[str, SeenStatus] = {}  # the last before a tombstone, if any
         self._ledger = ledger
         self._finished: dict[str, float] = {}  # when it was first seen so
         self._collected: set[str] = set()
