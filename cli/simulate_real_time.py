@@ -3,9 +3,11 @@
 import argparse
 import json
 import random
+import signal
 import time
 from collections import Counter
 from collections.abc import Iterable
+from contextlib import ExitStack
 from typing import Any
 
 from ..formats.errors import InputError
@@ -28,7 +30,10 @@ def run(args: argparse.Namespace) -> int:
     seed = random.randrange(1 << 32) if args.seed is None else args.seed
     plan = RoundPlan(seed, args.time_limit or DEFAULT_SECONDS, args.driver or "raw_exec")
     began = time.monotonic()
-    with progress("starting the agent") as say:
+    with progress("starting the agent") as say, ExitStack() as stack:
+        # That is how CI cancels a job.
+        before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+        stack.callback(signal.signal, signal.SIGTERM, before)
 
         def show(counts: Counter[str]) -> None:
             say(f"{time.monotonic() - began:.0f} of {plan.seconds:g} s: {_size(counts)}")

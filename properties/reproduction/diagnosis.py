@@ -12,7 +12,7 @@ from ...traces.reports.incidents import Ending, Incident, NodeMark
 from ...traces.reports.result import ReplayResult, ReplayVerdict
 from ..reports.story import describe_step
 from ..steps import Do, Step, View
-from .search import MAX_UNSEEN, Fit, fits
+from .search import MAX_EFFORT, MAX_UNSEEN, Fit, fits
 from .shape import shapes
 
 MAX_SEARCHES = 3
@@ -58,6 +58,7 @@ _WOULD_SHOW = {
 _IN_NOMAD = {
     Do.CRASH_KEEPER: "The executor of each task is killed.",
     Do.REUSE_ADDRESS: "A stranger listens on the executor's saved address.",
+    Do.COLLECT: "The allocation is collected, on request or by the client itself.",
 }
 _EMPTY_LIST = "the client's DEBUG log has `updated allocations` with `total=0` just before"
 
@@ -80,6 +81,7 @@ class Diagnoses(NamedTuple):
     incident: Incident | None
     found: list[Diagnosis]  # the shortest first
     why_none: str = ""
+    is_cut_short: bool = False
 
 
 def in_nomads_words(step: Step) -> str:
@@ -92,19 +94,18 @@ def diagnose(result: ReplayResult) -> Diagnoses:
     if not result.findings:
         lack = "It takes a task's events up to the fault, and the client's log of that time."
         return Diagnoses(None, [], f"No broken rule is shown. {result.headline} {lack}")
-    is_complete, tried = True, []
+    effort, tried = MAX_EFFORT, []
     for incident in list(_best_incidents(result))[:MAX_SEARCHES]:
         signature = incident.finding.signature
         invariants = [signature.invariant, *filter(None, [_ALSO.get(signature)])]
         tried.append(signature.slug)
         for placement in shapes(incident):
-            found = fits(incident, placement, invariants)
-            is_complete &= found.is_complete
-            if found.found:
-                return Diagnoses(incident, _told_apart(incident, found.found))
+            found, effort = fits(incident, placement, invariants, effort)
+            if found:
+                return Diagnoses(incident, _told_apart(incident, found), is_cut_short=not effort)
     if not tried:
-        return Diagnoses(None, [], "The evidence has none of the task's events to go by.")
-    limit = f"with up to {MAX_UNSEEN} unseen steps" if is_complete else "within the search's limit"
+        return Diagnoses(None, [], "The evidence has too few of the task's events to go by.")
+    limit = f"with up to {MAX_UNSEEN} unseen steps" if effort else "within the search's limit"
     return Diagnoses(
         None,
         [],

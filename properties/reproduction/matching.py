@@ -44,12 +44,15 @@ def matched_after(
     for mark in left:
         is_shown = incident.has_every_event and mark.kind in _NEVER_MISSING
         is_shown |= incident.is_logged and mark.kind in _ALWAYS_LOGGED
-        is_lost = mark.detail in (Ending.LOST, Ending.LOST_AT_START)
-        if position == len(incident.marks) and not is_lost:
+        # With an end that nobody saw, any leak and any stuck task could be explained.
+        must_show = mark.detail in (Ending.LOST, Ending.LOST_AT_START) or (
+            mark.kind == T.TERMINATED and incident.finding.invariant.is_liveness
+        )
+        if position == len(incident.marks) and not must_show:
             beyond += is_shown
         elif any(_agree(mark, seen) for seen in incident.marks[position : position + 1]):
             position += 1
-        elif is_shown or is_lost:  # With a lost end that nobody saw, any leak could be explained.
+        elif is_shown or must_show:
             return None
     stranger_listens = step.do is Do.REUSE_ADDRESS or (
         stranger_listens and step.do not in (Do.START_AGENT, Do.REBOOT)

@@ -120,6 +120,8 @@ class ReproductionResult:
                 yield f"  {'seen' if is_seen else 'inferred':<9} {in_nomads_words(step)}{line}"
             yield f"  It breaks {diagnosis.fit.invariant}."
             yield from (f"  It is the likelier one if {sign}." for sign in diagnosis.signs)
+        if self.diagnoses.is_cut_short:
+            yield from ("", "The search came to its limit, so there may be other explanations.")
         if self.runs:
             width = max(len(run.subject) for run in self.runs)
             yield ""

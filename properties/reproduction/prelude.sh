@@ -1,10 +1,17 @@
 #!/bin/bash
-# As root, beside job.nomad.hcl:  unshare --pid --net --mount-proc --fork bash repro.sh
-# It kills every process that it can see, so it runs only in a PID namespace of its own.
-[ $$ = 1 ] || { echo "Run this under unshare, as its second line says."; exit 2; }
+# Run this as root, beside job.nomad.hcl, on a machine that you can throw away:  bash repro.sh
+# It has PIDs and a network of its own, but a Nomad client also changes the machine's cgroups.
+if [ "$1" != inside ]; then
+  if pgrep -x nomad >/dev/null; then echo "Nomad runs on this machine. Use another."; exit 2; fi
+  exec unshare --pid --net --mount-proc --fork --kill-child bash "$0" inside
+fi
+if [ $$ != 1 ] || ! up=$(ip -o link show up) || [ "$up" ]; then
+  echo "This kills processes and restores snapshots, so it runs only under its own unshare."; exit 2
+fi
 ip link set lo up
-DIR=/tmp/repro CLIENT=http://127.0.0.1:5646 JOB=$PWD/job.nomad.hcl
-mkdir -p $DIR && mount -t tmpfs repro $DIR && cd $DIR || exit 2
+DIR=/tmp/repro CLIENT=http://127.0.0.1:5646 JOB=job.nomad.hcl
+text=$(cat $JOB) && mkdir -p $DIR && mount -t tmpfs repro $DIR && cd $DIR || exit 2
+echo "$text" >$JOB
 unset "${!NOMAD_@}"
 export DOCKER_HOST=unix:///dev/null/docker.sock NOMAD_CLI_SHOW_HINTS=0
 

@@ -52,7 +52,8 @@ def _blocks(result: ReproductionResult, best: Diagnosis) -> Iterator[str]:
     yield "## To run them with Nomad alone"
     yield (
         "Save these as `job.nomad.hcl` and `repro.sh`. The script starts a server and a client of "
-        "its own, and ends by showing what Nomad says beside what really ran."
+        "its own, and ends by showing what Nomad says beside what really ran. Run it as root, on a "
+        "machine that you can throw away."
     )
     if script.by_hand(fit.scenario) or any(task.in_container for task in fit.placement.group.tasks):
         yield (

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from ...model.events import EventType as T
 from ...model.invariants import facts as f
 from ...model.invariants.monitors import Violation
+from ...model.specs import Role
 from ...traces.reports.incidents import Ending, Incident
 from ..defects import DEFECTS, Defect
 from ..play import SETTLE, TICK, play
@@ -23,8 +24,8 @@ from .matching import Matched, matched_after
 
 MAX_UNSEEN = 4
 """Steps that leave nothing in the evidence."""
-MAX_STATES = 6000
-"""For one shape of one incident."""
+MAX_EFFORT = 30_000
+"""For all searches of one replay: the steps that are tried, each counted once for every task."""
 LEEWAY = 1
 """An explanation counts if it takes no more than so many steps beyond the shortest."""
 
@@ -72,10 +73,12 @@ class _Path(NamedTuple):
 
 class Fits(NamedTuple):
     found: list[Fit]  # the shortest first
-    is_complete: bool  # False: the search came to its limit of states
+    effort_left: int  # If none is, the search was cut short.
 
 
-def fits(incident: Incident, placement: Placement, invariants: Collection[str]) -> Fits:
+def fits(
+    incident: Incident, placement: Placement, invariants: Collection[str], effort: int
+) -> Fits:
     # Nearly any defect breaks nearly any invariant in the end, and that would explain nothing.
     worlds = {
         name: PureWorld([placement], each.machine)
@@ -91,8 +94,8 @@ def fits(incident: Incident, placement: Placement, invariants: Collection[str]) 
         cost, _, path = heapq.heappop(queue)
         if (key := path[:4]) in visited:
             continue
-        if len(visited) == MAX_STATES:
-            return Fits(found, False)
+        if effort <= 0:
+            return Fits(found, 0)
         visited.add(key)
         world = worlds[path.defect]
         if fit := _as_fit(path, world, incident, invariants):
@@ -100,11 +103,13 @@ def fits(incident: Incident, placement: Placement, invariants: Collection[str]) 
             if not any(each.defect is fit.defect and each.faults <= fit.faults for each in found):
                 found.append(fit)
             continue
+        taken = world.steps_taken
         for longer in _longer(path, world, incident, invariants):
             more = longer.matched.beyond - path.matched.beyond
             steps = longer.legs[-1].steps[0].do is not Do.WAIT
             heapq.heappush(queue, (cost + steps + _BEYOND_THE_EVIDENCE * more, next(order), longer))
-    return Fits(found, True)
+        effort -= (world.steps_taken - taken) * len(placement.group.tasks)
+    return Fits(found, max(effort, 1))
 
 
 def _as_fit(
@@ -114,7 +119,8 @@ def _as_fit(
     if path.matched.position < incident.needed:
         return None
     world.go_to(path.situation)
-    owed = {each.invariant for each in world.obligations()} if world.node.agent_up else set()
+    owed = {each.invariant for each in world.obligations() if _is_own(each, world)}
+    owed = owed if world.node.agent_up else set()
     for invariant in (each for each in invariants if each in path.broken or each in owed):
         fit = Fit(DEFECTS[path.defect], str(invariant), world.placements[0], path.legs)
         if play(fit.scenario, fit.defect.machine).breaks(invariant):
@@ -138,12 +144,21 @@ def _longer(
         if matched is None:
             continue
         is_unseen = matched.position == path.matched.position and steps[0].do is not Do.WAIT
-        if is_unseen and matched.position >= incident.needed and not is_liveness:
-            continue  # The evidence shows the harm, so nothing unseen can come after it.
+        found = {v.invariant for v in violations if v.invariant in invariants and _is_own(v, world)}
+        # The evidence shows the harm, so no unseen step does it, or comes after it.
+        if is_unseen and not is_liveness and (found or matched.position >= incident.needed):
+            continue
+        if matched.position <= incident.needed - incident.at_once:
+            found.clear()
         if (unseen := path.unseen + is_unseen) <= MAX_UNSEEN:
-            broken = path.broken.union(v.invariant for v in violations if v.invariant in invariants)
             legs = (*path.legs, Leg(steps, matched.position))
-            yield _Path(path.defect, world.situation(), matched, broken, unseen, legs)
+            yield _Path(path.defect, world.situation(), matched, path.broken | found, unseen, legs)
+
+
+def _is_own(violation: Violation, world: PureWorld) -> bool:
+    """Whether it names no task but the incident's."""
+    words = violation.message.replace(",", " ").split()
+    return not any(task.name in words for task in world.placements[0].group.tasks[1:])
 
 
 def _choices(world: PureWorld, incident: Incident, path: _Path) -> Iterator[tuple[Step, ...]]:
@@ -157,11 +172,27 @@ def _choices(world: PureWorld, incident: Incident, path: _Path) -> Iterator[tupl
     for step in (step for do in _KINDS for step in options(world, do)):
         if step.do is Do.EXIT and step.value and step.task == task.name:
             step = step._replace(value=_next_code(incident, path.matched))
-        is_other_view = step.do is Do.STALE_READ and step.value not in (View.UNPLACED, View.PLACED)
-        if not (is_other_view or (step.do is Do.CRASH_KEEPER and task.in_container)):
+        if _is_plausible(step, world.placements[0], incident):
             yield step, SETTLE
     if world.node.agent_up and world.has_timers():
         yield (TICK,)
+
+
+def _is_plausible(step: Step, placement: Placement, incident: Incident) -> bool:
+    own, *others = placement.group.tasks
+    if other := next((task for task in others if task.name == step.task), None):
+        # Another task only ends: in its turn, or to explain a stop that nobody is shown to want.
+        is_in_turn = other.role is Role.PRESTART and not (other.sidecar or step.value)
+        is_blamed = any(mark.kind in (T.SIBLING_FAILED, T.LEADER_DEAD) for mark in incident.marks)
+        return step.do is Do.EXIT and (is_in_turn or is_blamed or not incident.is_stopped)
+    match step.do:
+        case Do.STALE_READ:
+            return step.value in (View.UNPLACED, View.PLACED)
+        case Do.CRASH_KEEPER:
+            return not own.in_container
+        case Do.OOM_KILL:
+            return incident.shows_oom
+    return True
 
 
 def _next_code(incident: Incident, matched: Matched) -> int:

@@ -14,25 +14,29 @@ from ..steps import Placement
 ALLOC = "a"
 MAX_TASKS = 4
 
+_DRIVERS = (None, "raw_exec", "exec", "java", "docker")  # The first ones have an executor.
 _MOST_ATTEMPTS = 3
 _TIME_TO_ACT = 3  # seconds of kill_timeout, in which a fault can be placed on a real clock
 
 
 def shapes(incident: Incident) -> Iterator[Placement]:
     """The incident's own task comes first. A paste may lack the others, so one is tried too."""
+    if incident.settings[incident.task].driver not in _DRIVERS:
+        return
     own = _task(incident.task, incident.settings[incident.task], incident.marks)
     others = [
         _task(name, known, []) for name, known in incident.settings.items() if name != incident.task
     ]
-    tasks = list({task.name: task for task in reversed([own, *others])}.values())[::-1]
-    tasks = [own, *(task for task in tasks if task.name != own.name)][:MAX_TASKS]
+    others.sort(key=lambda task: task.role is not Role.MAIN)  # A main task must not be cut.
+    tasks = list({task.name: task for task in [own, *others]}.values())
+    tasks = [own, *tasks[1:MAX_TASKS]]
     helper = TaskSpec(f"{own.name[:30]}-other", batch=own.batch, restart=RestartPolicy(0))
     group_delay = incident.settings[incident.task].group_delay or 0
     if any(task.role is Role.MAIN for task in tasks):
         yield _placement(tasks, group_delay)
     if len(tasks) == 1 or not any(task.role is Role.MAIN for task in tasks):
         is_leader = any(mark.kind == T.LEADER_DEAD for mark in incident.marks)
-        yield _placement([*tasks, helper._replace(leader=is_leader)], group_delay)
+        yield _placement([*tasks[: MAX_TASKS - 1], helper._replace(leader=is_leader)], group_delay)
 
 
 def _placement(tasks: list[TaskSpec], group_delay: float) -> Placement:

@@ -35,6 +35,7 @@ class PureWorld(SearchWorld):
         super().__init__(placements)
         self._agent = PureAgent(placements, machine)
         self._store = AgentState((Pending(),) * len(placements))
+        self.steps_taken = 0
         self._heard: list[Fact] = []
         self.listener = lambda _, fact: self._heard.append(fact)
 
@@ -50,6 +51,7 @@ class PureWorld(SearchWorld):
     def take(self, *steps: Step) -> tuple[list[Fact], list[Violation]]:
         """They must be possible."""
         self._heard, self.violations = [], []
+        self.steps_taken += 1
         for step in steps:
             apply_step(self, step)
         return self._heard, self.violations

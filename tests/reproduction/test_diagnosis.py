@@ -125,8 +125,18 @@ def test_no_healthy_recording_gives_steps():
 
 
 @pytest.mark.slow
-def test_a_fault_that_no_defect_models_is_not_explained_by_another():
-    result = api.reproduce(ROOT / "tests/data/cases/abridged-setup-failure-and-docker-ps.txt")
+@pytest.mark.parametrize(
+    "name",
+    [
+        "abridged-setup-failure-and-docker-ps.txt",
+        "forced-kill-shown-as-oom.txt",
+        "podman-log-exit-code-never-learned.log",
+        "status-and-docker-ps-after-reboot.txt",
+        "web-ui-pipe-table-batch.txt",
+    ],
+)
+def test_a_fault_that_no_defect_models_is_not_explained_by_another(name):
+    result = api.reproduce(ROOT / "tests/data/cases" / name)
     assert (result.outcome, result.invariant) == ("not testable", None)
     assert "No defect that allocward models" in repr(result)
 
@@ -174,6 +184,12 @@ def test_bad_options_are_named(flags, cause, tmp_path, monkeypatch, capsys):
     assert main(["reproduce", "evidence", *flags]) == 2
     assert cause in capsys.readouterr().err
     assert (tmp_path / "evidence").read_text() == text
+
+
+def test_evidence_within_a_folder_is_not_overwritten(tmp_path, capsys):
+    (tmp_path / "paste.txt").write_text("kept")
+    assert main(["reproduce", str(tmp_path), "--report", str(tmp_path / "paste.txt")]) == 2
+    assert (tmp_path / "paste.txt").read_text() == "kept"
 
 
 def test_text_from_the_evidence_stays_text():

@@ -40,27 +40,27 @@ def test_a_thread_is_reproduced_on_the_releases_that_have_its_bug(number):
 @pytest.mark.parametrize("number", SHOWN)
 def test_the_reports_script_shows_the_bug_with_nomad_alone(number, tmp_path):
     need_namespaces()
-    for program in ("nomad", "bash", "ip", "ps", "unshare"):
+    for program in ("nomad", "bash", "ip", "pgrep", "ps", "unshare"):
         need_program(program)
     need(namespaces.is_real_root(), "root")
     need(nomad_release()[:2] == (1, 6), "Nomad 1.6, which can run without cgroups")
     report = api.report(number).reproduce().report()
     for language, name in (("hcl", "job.nomad.hcl"), ("sh", "repro.sh")):
         (tmp_path / name).write_text(re.search(rf"(?s)```{language}\n(.*?)```", report)[1])
-    command = re.search(r"unshare .*", report)[0].split()
+    command = ["bash", "repro.sh"]
     confined = namespaces.isolated(namespaces.with_read_only_cgroups(command))
     done = subprocess.run(confined, cwd=tmp_path, capture_output=True, text=True)
     assert re.search(SHOWN[number], done.stdout), done.stdout + done.stderr
 
 
-def test_the_script_does_nothing_outside_a_namespace_of_its_own(tmp_path):
+def test_the_script_does_nothing_without_a_network_of_its_own():
+    """It is PID 1 here, as in a container that shares its host's network."""
     need_namespaces()
     report = api.report(24630).reproduce().report()
     script = re.search(r"(?s)```sh\n(.*?)```", report)[1]
-    done = subprocess.run(
-        namespaces.isolated(["bash", "-c", script]), capture_output=True, text=True
-    )
-    assert (done.returncode, "under unshare" in done.stdout) == (2, True)
+    command = ["unshare", "--pid", "--fork", "bash", "-c", script, "repro.sh", "inside"]
+    done = subprocess.run(namespaces.isolated(command), capture_output=True, text=True)
+    assert (done.returncode, "under its own unshare" in done.stdout) == (2, True)
 
 
 def test_each_subject_gets_a_row_and_a_reason():

@@ -101,12 +101,13 @@ def test_an_agent_that_ends_by_itself_is_caught(tmp_path):
 
 
 @pytest.mark.slow
-def test_ctrl_c_is_inconclusive_and_leaves_nothing(tmp_path, monkeypatch):
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_ctrl_c_is_inconclusive_and_leaves_nothing(number, tmp_path, monkeypatch):
     need_namespaces()
     monkeypatch.setenv("TMPDIR", str(tmp_path))
     with subprocess.Popen([ALLOCWARD, *REAL_TIME], stdout=subprocess.PIPE, text=True) as process:
         until(lambda: list(tmp_path.glob("*/data/alloc/*")))
-        process.send_signal(signal.SIGINT)
+        process.send_signal(number)
         assert process.stdout.read().startswith("Inconclusive: the run was interrupted")
     assert (process.returncode, list(tmp_path.iterdir())) == (exits.INCONCLUSIVE, [])
 

@@ -13,7 +13,7 @@ from ..histories.history import History, Timeline
 from ..histories.timeline import TaskStep
 from ..readers import messages
 from ..readers.event_types import RESTORE_FAILED
-from ..readers.observations import LogSign, Observation, TaskSettings
+from ..readers.observations import LogSign, Observation, ProblemKind, TaskSettings
 
 MAX_OF_A_KIND = 10
 MAX_RUNS = 3
@@ -70,9 +70,11 @@ class Incident:
     settings: dict[str, TaskSettings]  # of every task of the allocation
     marks: list[Mark]
     needed: int  # so many lead up to the finding
+    at_once: int  # Of those, so many come at its very moment. Any before them are innocent.
     has_every_event: bool  # of the task, from the first mark to the last
     is_logged: bool  # The agent's log would show a start of it, and a collection.
     is_stopped: bool  # The servers are shown to want that.
+    shows_oom: bool
 
 
 def keep_incidents(kept: list[Incident], history: History, findings: AllocFindings) -> None:
@@ -91,6 +93,7 @@ def _incident(finding: Finding, history: History, task: Timeline, found: AllocFi
     clocks = {mark.cite.clock for _, mark in timed if mark.cite}
     until = next((each.time or 0 for each in guilty if each.clock in clocks), inf)
     needed = sum(time <= until + _SAME_MOMENT for time, _ in timed)
+    at_once = max(sum(abs(time - until) <= _SAME_MOMENT for time, _ in timed), 1)
     marks = [mark for _, mark in timed]
     starts = [at for at, mark in enumerate(marks[:needed]) if mark.kind == T.STARTED]
     if len(starts) > MAX_RUNS:
@@ -105,9 +108,12 @@ def _incident(finding: Finding, history: History, task: Timeline, found: AllocFi
         {each.name: each.known.facts for each in history.tasks},
         marks,
         needed,
+        at_once,
         has_every_event=is_listed and not any(record.gaps for _, record in task.shown),
         is_logged=bool(history.node.starts),
         is_stopped=any(snapshot.desired == "stop" for snapshot in history.snapshots),
+        shows_oom=any(mark.detail == Ending.OOM for mark in marks)
+        or any(problem.kind is ProblemKind.KERNEL_OOM for problem in history.problems),
     )
 
 

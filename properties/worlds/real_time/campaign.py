@@ -54,7 +54,7 @@ class RealTimeResult:
     @property
     def doubts(self) -> list[str]:
         if self.interrupted:
-            return ["the run was interrupted"]
+            return ["the run was interrupted, and a round in progress counts as no test"]
         missed = [kind for kind in FAULT_KINDS if not self.counts[kind]]
         return [
             *["no task started"] * (not self.counts["task_starts"]),
