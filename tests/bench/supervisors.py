@@ -15,6 +15,7 @@ from allocward.impl.control.client import ask
 from allocward.properties.lab.container_client import ContainerClient
 from allocward.properties.lab.engine import BUSYBOX_IMAGE
 from allocward.properties.lab.nomad import NomadAgent, NomadError
+from allocward.properties.worlds.sandbox.processes import is_anyone_busy
 
 from . import census
 
@@ -217,6 +218,8 @@ class S6(Supervisor):
         self.submit, self.stop = ["s6-svscanctl", "-a", scanned], ["s6-svscanctl", "-t", scanned]
         self.start("s6-svscan", "-c", str(self.count + 2), scanned)
         self.await_start(lambda: not subprocess.run(self.submit, capture_output=True).returncode)
+        # That has asked for a scan, which must not find the services before the clock starts.
+        self.await_start(lambda: not is_anyone_busy(but=os.getpid()))
         staged = self.folder / "staged"
         for number in range(self.count):
             service = staged / str(number)
