@@ -401,3 +401,12 @@ def test_ctrl_c_keeps_what_was_found(monkeypatch):
     rig = api.Rig(toys.Toy, progress=interrupt)
     result = rig.simulate(1, seed=1, faults=["agent-crash"], jobs=scenario()["allocations"])
     assert (result.folder("single-instance") / "story.txt").exists()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("request_", ["restart", "restart_all"])
+def test_a_batch_task_that_succeeds_while_it_is_being_restarted_may_run_again(request_):
+    task = WEB | {"batch": True, "shutdown_delay": 3}
+    result = api.Rig(InstalledAgent).play(scenario(request_, "exit", task=task))
+    result.assert_holds()
+    assert str(result).count("starts to run") == 2

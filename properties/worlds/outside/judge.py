@@ -6,6 +6,7 @@ from ....model.invariants import facts as f
 from ....model.invariants.monitors import Breach, Violation
 from ...steps import Do, Placement
 from ...subject_traits import Traits
+from .timed import causes
 from .timed import monitors as timed
 from .timed.history import Duty, SeenHistory
 
@@ -42,10 +43,11 @@ class AllocationJudge:
 
     def check(self, fact: f.Fact) -> None:
         """The facts must come in the order of their times, and be in `seen` already."""
+        # A subject need not record that a restart was asked for, or may show it only later.
         if isinstance(fact, f.Started) and self._is_rerun(fact.task):
-            # A subject need not record events, and they may be read only later.
-            asked = f.Recorded(fact.task, EventType.RESTART_SIGNALED, cause=RestartCause.ALL_TASKS)
-            self._state, _ = monitors.check_one(self._state, asked)
+            self._tell_of_restart(fact.task, RestartCause.ALL_TASKS)
+        elif isinstance(fact, f.Recorded) and fact.exit and self._was_restarted(fact.task):
+            self._tell_of_restart(fact.task, RestartCause.ONE_TASK)
         self._state, breaches = monitors.check_one(self._state, fact)
         self._keep([breach for breach in breaches if breach[0] in _SAFETY])
 
@@ -86,6 +88,15 @@ class AllocationJudge:
     def _has_shown_a_known_fault(self) -> bool:
         """Whatever comes after that may only be its consequence."""
         return any(violation.invariant in self._known_faults for violation in self.violations)
+
+    def _tell_of_restart(self, task: str, cause: RestartCause) -> None:
+        asked = f.Recorded(task, EventType.RESTART_SIGNALED, cause=cause)
+        self._state, _ = monitors.check_one(self._state, asked)
+
+    def _was_restarted(self, task: str) -> bool:
+        """Whether that was asked for during the run that has ended last."""
+        ended = [run for run in self.seen.runs_of(task) if run.exit]
+        return any(any(causes.requests_for(self.seen, run, *causes.RESTARTS)) for run in ended[-1:])
 
     def _is_rerun(self, task: str) -> bool:
         runs = self.seen.runs_of(task)
