@@ -14,6 +14,7 @@ from ...formats.errors import Inconclusive, InputError
 from ...model.invariants import Invariant
 from ...model.invariants.facts import Started, StatusLost
 from ...model.machine import SOUND, Machine
+from ...model.specs import Mode, RestartPolicy
 from ..play import TICK, longest_wait, settling_phase
 from ..reports.recorder import Recorder, Recording
 from ..reports.story import describe_step
@@ -155,7 +156,7 @@ class SubjectRuns:
                     steps.append(step)
                     take(step)
                 # No allocation waits for another here.
-                patience = max(longest_wait([each]) for each in map(self.traits.fitted, placed))
+                patience = max(map(_longest_stop, map(self.traits.fitted, placed)))
                 unmet = settling_phase(
                     world, (patience + ceil(self.traits.tolerance)) * waits, take
                 )
@@ -165,6 +166,16 @@ class SubjectRuns:
         recorder.record(unmet=sorted(unmet))
         recording = recorder.recording(Scenario(placed, tuple(steps)), [])
         return recording._replace(logs=logs, cut_short=next(map(str, errors), None))
+
+
+def _longest_stop(placement: Placement) -> int:
+    """Without the times that its restart policies cannot use, which by default are half an hour."""
+    tasks = []
+    for task in placement.group.tasks:
+        attempts, interval, delay, mode = task.restart
+        used = RestartPolicy(attempts, interval * (mode is Mode.DELAY), delay * bool(attempts))
+        tasks.append(task._replace(restart=used))
+    return longest_wait([placement._replace(group=placement.group._replace(tasks=tuple(tasks)))])
 
 
 def _files_in(folder: Path) -> Iterator[tuple[str, bytes]]:

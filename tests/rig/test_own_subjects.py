@@ -410,3 +410,12 @@ def test_a_batch_task_that_succeeds_while_it_is_being_restarted_may_run_again(re
     result = api.Rig(InstalledAgent).play(scenario(request_, "exit", task=task))
     result.assert_holds()
     assert str(result).count("starts to run") == 2
+
+
+@pytest.mark.slow
+def test_a_stop_that_never_ends_is_not_awaited_for_a_restart_interval():
+    lines = []
+    deaf = type("Deaf", (toys.Toy,), {"ask": lambda *_: True, "tolerance": 1})
+    result = api.Rig(deaf, progress=lines.append).play(scenario("stop"))
+    assert "stop-completes" in result.broken
+    assert sum("Time passes" in line for line in lines) < 10

@@ -110,6 +110,8 @@ class OutsideWorld:
             dues = [duty.due for duty in self._watch.owed() if duty.due < time.time() + _LAST_WAIT]
             while any(duty.due in dues for duty in self._watch.owed()):
                 self._watch.settle()
+            if dues:  # One may have become overdue since the last look, and is then not yet judged.
+                self._watch.settle()
         self._copy_logs()
 
     @contextlib.contextmanager
