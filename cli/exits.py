@@ -5,3 +5,7 @@ VIOLATED = 1
 BAD_INPUT = 2
 INCONCLUSIVE = 3
 INTERRUPTED = 130
+
+
+def of_verdict(broken: object, doubts: object) -> int:
+    return VIOLATED if broken else INCONCLUSIVE if doubts else HOLDS

@@ -49,8 +49,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    inputs = [Path(each).resolve() for each in args.paths if os.path.exists(each)]
     for flag, path in (("--out", args.out), ("--report", args.report)):
-        inputs = [Path(each).resolve() for each in args.paths if os.path.exists(each)]
         if path and path.exists() and any(map(path.resolve().is_relative_to, inputs)):
             raise InputError(f"{path} is evidence, and {flag} would overwrite it")
     if args.out and args.report and args.out.resolve() == args.report.resolve():

@@ -17,7 +17,7 @@ from ..model.invariants import Invariant
 from ..properties.defects import DEFECTS
 from ..properties.play import play
 from ..properties.random.jobs import CONTAINERS, EVERYTHING, PROCESSES_WITH_DATA, Mix
-from ..properties.random.simulate import STEPS_A_RUN, SUBJECT_RUNS, Campaign, shrunk, simulate
+from ..properties.random.simulate import SUBJECT_RUNS, Campaign, shrunk, simulate
 from ..properties.random.soak import RUNS_A_SEED, soak
 from ..properties.reports.failure_folder import ARTIFACTS
 from ..properties.reports.recorder import untested
@@ -33,16 +33,15 @@ from .terminal import Terminal, put
 
 class _Effort(NamedTuple):
     examples: int
-    steps: int  # a run
     shrink_runs: int  # for each broken invariant
     each_new: bool = False
     mixes: Sequence[Mix] = EVERYTHING
 
 
 _EFFORTS = {
-    "sim": _Effort(1000, STEPS_A_RUN, 3000),
-    "linux": _Effort(50, STEPS_A_RUN, 150, each_new=True, mixes=PROCESSES_WITH_DATA),
-    "docker": _Effort(10, STEPS_A_RUN, 20, each_new=True, mixes=CONTAINERS),
+    "sim": _Effort(1000, 3000),
+    "linux": _Effort(50, 150, each_new=True, mixes=PROCESSES_WITH_DATA),
+    "docker": _Effort(10, 20, each_new=True, mixes=CONTAINERS),
 }
 
 
@@ -113,6 +112,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    if args.seed is None:
+        args.seed = random.randrange(1 << 32)
     if args.real_time:
         from . import simulate_real_time
 
@@ -150,21 +151,20 @@ def _needs_containers(defect: str) -> bool:
 
 def _run_scenario(args: argparse.Namespace, target: _Target) -> int:
     result = play(load_scenario(args.scenario), target.open_world)
-    broken, doubts = result.broken, result.doubts
-    skipped = [n for n, step_result in enumerate(result.step_results, 1) if not step_result.taken]
+    broken, doubts, skipped = result.broken, result.doubts, result.skipped
     taken = len(result.scenario.steps) - len(skipped)
     if args.json:
         violations = [stories.violation_json(name, result, args.scenario) for name in broken]
         counts = stories.counts_json(taken, result.faults, result.hazards, target.notes)
         print(json.dumps(counts | {"skipped": skipped, "doubts": doubts, "violations": violations}))
-        return _exit_status(broken, doubts)
+        return exits.of_verdict(broken, doubts)
     console = Terminal(highlight=False)
     _show_verdict(console, broken, doubts, "" if broken or doubts else f" over {taken} steps")
     stories.show_story(console, result, next(iter(broken), None))
     if skipped:
         put(console, f"Not possible here, and passed over: step {', '.join(map(str, skipped))}.")
     _show_gaps(console, target, result.hazards)
-    return _exit_status(broken, doubts)
+    return exits.of_verdict(broken, doubts)
 
 
 def _search(args: argparse.Namespace, target: _Target, seed: int) -> Campaign:
@@ -175,7 +175,6 @@ def _search(args: argparse.Namespace, target: _Target, seed: int) -> Campaign:
             target.open_world,
             seed=seed,
             examples=RUNS_A_SEED if deadline else examples,
-            steps=effort.steps,
             each_new=effort.each_new,
             mixes=effort.mixes,
             shrink_runs=None,
@@ -203,22 +202,17 @@ def _search(args: argparse.Namespace, target: _Target, seed: int) -> Campaign:
 
 
 def _run_campaign(args: argparse.Namespace, target: _Target) -> int:
-    seed = random.randrange(1 << 32) if args.seed is None else args.seed
-    campaign = _search(args, target, seed)
+    campaign = _search(args, target, args.seed)
     found = stories.Counterexamples(campaign.counterexamples, args.save_dir, args.defect or "sound")
     if args.json:
         counts = stories.counts_json(
             campaign.steps, campaign.faults, campaign.hazards, target.notes
         )
-        more = {"seed": seed, "runs": campaign.runs, "doubts": campaign.doubts}
+        more = {"seed": args.seed, "runs": campaign.runs, "doubts": campaign.doubts}
         print(json.dumps(counts | more | {"violations": found.to_json()}))
     else:
         _show_campaign(args, target, campaign, found)
-    return _exit_status(campaign.failures, campaign.doubts)
-
-
-def _exit_status(broken: Collection[str], doubts: Sequence[str]) -> int:
-    return exits.VIOLATED if broken else exits.INCONCLUSIVE if doubts else exits.HOLDS
+    return exits.of_verdict(campaign.failures, campaign.doubts)
 
 
 def _show_verdict(console: Console, broken: Collection[str], doubts: list[str], size: str) -> None:

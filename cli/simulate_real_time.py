@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import random
 import signal
 import time
 from collections import Counter
@@ -27,8 +26,7 @@ DEFAULT_SECONDS = 60
 
 def run(args: argparse.Namespace) -> int:
     _refuse_other_modes(args)
-    seed = random.randrange(1 << 32) if args.seed is None else args.seed
-    plan = RoundPlan(seed, args.time_limit or DEFAULT_SECONDS, args.driver or "raw_exec")
+    plan = RoundPlan(args.seed, args.time_limit or DEFAULT_SECONDS, args.driver or "raw_exec")
     began = time.monotonic()
     with progress("starting the agent") as say, ExitStack() as stack:
         # That is how CI cancels a job.
@@ -43,9 +41,7 @@ def run(args: argparse.Namespace) -> int:
         print(json.dumps(result_json(result, plan, time.monotonic() - began)))
     else:
         _show(result, plan)
-    if result.failure:
-        return exits.VIOLATED
-    return exits.INCONCLUSIVE if result.doubts else exits.HOLDS
+    return exits.of_verdict(result.failure, result.doubts)
 
 
 def _refuse_other_modes(args: argparse.Namespace) -> None:

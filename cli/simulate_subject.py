@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import random
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -32,17 +31,16 @@ def run(args: argparse.Namespace) -> int:
         if args.scenario:
             result = SubjectResult(runs, runs.play(load_scenario(args.scenario)), None)
         else:
-            seed = random.randrange(1 << 32) if args.seed is None else args.seed
-            campaign = _search(args, runs, seed, say)
+            campaign = _search(args, runs, args.seed, say)
             runs.shorten(campaign)
-            result = SubjectResult(runs, campaign, seed)
+            result = SubjectResult(runs, campaign, args.seed)
     result.leave_folders(args.artifacts)
     report = _to_json(args, result)
     if args.json:
         print(json.dumps(report))
     else:
         _show(result)
-    return exits.VIOLATED if result.found else exits.INCONCLUSIVE if result.doubts else exits.HOLDS
+    return exits.of_verdict(result.found, result.doubts)
 
 
 def _refuse_other_worlds(args: argparse.Namespace) -> None:
@@ -80,8 +78,7 @@ def _to_json(args: argparse.Namespace, result: SubjectResult) -> dict[str, Any]:
         violations.append(stories.violation_json(name, recording, path) | {"folder": str(folder)})
     report = stories.counts_json(campaign.steps, campaign.faults, campaign.hazards, result.notes)
     if args.scenario and campaign.latest:
-        results = enumerate(campaign.latest.step_results, 1)
-        report["skipped"] = [number for number, each in results if not each.taken]
+        report["skipped"] = campaign.latest.skipped
     else:
         report |= {"seed": result.seed, "runs": campaign.runs}
     more = {"untested": result.untested, "known": list(result.known), "doubts": result.doubts}

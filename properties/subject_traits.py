@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from ..formats.errors import InputError
+from ..formats.errors import Inconclusive, InputError
 from ..model.invariants import Invariant
 from ..model.specs import Mode, RestartPolicy, Role, TaskSpec
 from .scenario import MAX_ATTEMPTS
@@ -64,7 +64,11 @@ class Traits(BaseModel):
         group = placement.group._replace(tasks=tasks, stop_after_disconnect=None)
         return placement._replace(group=group, previous=None)
 
-    def misfits(self, placements: Collection[Placement]) -> Iterator[str]:
+    def refuse_misfits(self, placements: Collection[Placement]) -> None:
+        if misfit := next(self._misfits(placements), None):
+            raise Inconclusive(misfit)
+
+    def _misfits(self, placements: Collection[Placement]) -> Iterator[str]:
         """Why these allocations cannot be given to it as they are."""
         for placement in placements:
             alloc, group = f"allocation {placement.id}", placement.group

@@ -7,6 +7,7 @@ import contextlib
 import fcntl
 import os
 import select
+import signal
 import time
 import uuid
 from collections.abc import Iterator
@@ -110,6 +111,13 @@ def sweep_until_end(pid: int, timeout: float = float("inf")) -> None:
             sweep()
     finally:
         os.close(pidfd)
+
+
+def end_isolated(outer_pid: int) -> None:
+    """The process outside passes the signal on, and exits only once the namespaces are empty."""
+    os.kill(outer_pid, signal.SIGTERM)
+    sweep_until_end(outer_pid)
+    os.waitpid(outer_pid, 0)
 
 
 def remove(directory: Path) -> None:

@@ -10,7 +10,7 @@ from math import ceil
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from ...formats.errors import Inconclusive, InputError
+from ...formats.errors import InputError
 from ...model.invariants import Invariant
 from ...model.invariants.facts import Started, StatusLost
 from ...model.machine import SOUND, Machine
@@ -52,16 +52,9 @@ class SubjectRuns:
 
     def play(self, scenario: Scenario, machine: Machine = SOUND) -> Campaign:
         """A campaign of this one run. The steps were found on `machine`, which sets their pace."""
-        self._refuse_misfits(scenario.placements)
-        campaign, recording = (
-            Campaign(0),
-            self._run(
-                "the scenario",
-                scenario.placements,
-                lambda _: scenario.steps,
-                Pace(scenario, machine),
-            ),
-        )
+        self.traits.refuse_misfits(scenario.placements)
+        campaign, pace = Campaign(0), Pace(scenario, machine)
+        recording = self._run("the scenario", scenario.placements, lambda _: scenario.steps, pace)
         _count(campaign, recording)
         skipped = recording.skipped_faults + [
             f"step {number} ({each.step.do}) could not happen"
@@ -81,7 +74,7 @@ class SubjectRuns:
         on_run: Callable[[Campaign], None] = lambda _: None,
     ) -> Campaign:
         """It ends early at a run that is cut short, or if no task starts in the first."""
-        self._refuse_misfits(jobs)
+        self.traits.refuse_misfits(jobs)
         campaign, candidates = Campaign(seed), [jobs] if jobs else drawn_jobs(seed)
         for number in range(1, examples + 1):
             dice = random.Random(f"{seed} {number}")  # A run that differs changes no other.
@@ -111,10 +104,6 @@ class SubjectRuns:
                 )
                 done.append(found[name])
 
-    def _refuse_misfits(self, placed: Sequence[Placement]) -> None:
-        if misfit := next(self.traits.misfits(placed), None):
-            raise Inconclusive(misfit)
-
     def _try(self, invariant: str, tries: Iterator[int], scenario: Scenario) -> Recording:
         stage = f"shortening the scenario for {invariant}, try {next(tries)}"
         waits = Invariant(invariant).is_liveness
@@ -141,8 +130,9 @@ class SubjectRuns:
                 self._say(f"{stage}: {describe_step(step)}")
             is_taken = world.take(step)
             for _ in range(ceil(self.traits.tolerance)):
-                if pace and pace.is_behind(len(recorder.results), recorder.facts()):
-                    world.take(TICK)
+                if not (pace and pace.is_behind(len(recorder.results), recorder.facts())):
+                    break
+                world.take(TICK)
             return recorder.record(step, is_taken).taken
 
         self._say(f"{stage}: starting {self.subject.__name__}")

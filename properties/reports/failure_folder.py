@@ -70,8 +70,8 @@ def fill(
     folder: Path, recording: Recording, title: str, about: str | None, command: str | None
 ) -> None:
     """`command` puts the subject on the rig, and is None if there is no such command."""
-    told = _told(recording, about)
-    texts = {"story.txt": f"{as_text(recording, title, about)}\n"}
+    told, notes = _told(recording, about), _notes(recording)
+    texts = {"story.txt": f"{story.as_text(title, notes, told)}\n"}
     texts[SCENARIO] = recording.scenario.to_json()
     if command:
         texts[SCRIPT] = (
@@ -81,9 +81,7 @@ def fill(
     files = {name: text.encode() for name, text in texts.items()}
     files |= {f"logs/{name}": content for name, content in recording.logs.items()}
     lanes = list(_lanes(recording))
-    picture = timeline(
-        title, _notes(recording), told, [lanes[(each.number or 0) - 1] for each in told]
-    )
+    picture = timeline(title, notes, told, [lanes[(each.number or 0) - 1] for each in told])
     links = "".join(
         f'<li><a href="{quote(name, errors="surrogateescape")}">{escape(name)}</a></li>'
         for name in files

@@ -62,6 +62,11 @@ class Recording(NamedTuple):
         return list(dict.fromkeys(str(violation.invariant) for violation in self.violations))
 
     @property
+    def skipped(self) -> list[int]:
+        """The numbers of the steps that were not possible."""
+        return [number for number, each in enumerate(self.step_results, 1) if not each.taken]
+
+    @property
     def skipped_faults(self) -> list[str]:
         return [
             f"the fault of step {number} ({', '.join(faults_in(result.step))}) could not happen"

@@ -17,6 +17,8 @@ from .shape import shapes
 
 MAX_SEARCHES = 3
 """Kinds of finding that are tried, the gravest first."""
+BY_THEMSELVES = (Do.SETTLE, Do.SYNC, Do.DELIVER)
+"""On a real node, nobody has to take these steps."""
 
 # Replay names what it suspects. The harm that comes of the same fault may have another name.
 _ALSO = {
@@ -39,7 +41,6 @@ _SHOWN_BY = {
     Do.STALE_READ: NodeMark.OLD_VIEW,
 }
 _CAN_ACT_LATER = (Do.STOP, Do.RESTART, Do.RESTART_ALL, Do.CHANGE_DATA)
-_OF_THE_AGENT = (Do.SETTLE, Do.SYNC, Do.DELIVER)
 _WOULD_SHOW = {
     Do.REBOOT: "`journalctl --list-boots` or `last -x reboot` on that host shows a boot then",
     Do.CRASH_AGENT: "the client's log has `started client` then, and the host has not rebooted",
@@ -150,7 +151,7 @@ def _seen_or_inferred(incident: Incident, fit: Fit) -> Iterator[DiagnosedStep]:
     for number, leg in enumerate(fit.legs):
         later = (each.position for each in fit.legs[number:] if each.position > position)
         until = next(later, position) if leg.steps[0].do in _CAN_ACT_LATER else leg.position
-        for step in (each for each in leg.steps if each.do not in _OF_THE_AGENT):
+        for step in (each for each in leg.steps if each.do not in BY_THEMSELVES):
             kind = _SHOWN_BY.get(step.do)
             marks = (at for at, mark in unclaimed.items() if mark.kind == kind)
             at = next((at for at in marks if position <= at < until), None)

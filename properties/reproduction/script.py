@@ -7,7 +7,7 @@ from ...model.specs import Role, TaskSpec
 from ..scenario import Scenario
 from ..steps import Do, Placement, Step, View
 from ..subject_traits import Traits
-from .diagnosis import in_nomads_words
+from .diagnosis import BY_THEMSELVES, in_nomads_words
 
 _COMMANDS = {
     Do.PLACE: "place",
@@ -25,13 +25,12 @@ _COMMANDS = {
     Do.STALE_READ: 'kill_client; nomad operator snapshot restore "$DIR/{view}.snap"; start_client',
     Do.WAIT: "sleep {seconds}",
 }
-_BY_THEMSELVES = (Do.SETTLE, Do.SYNC, Do.DELIVER)
 _PAUSE = "sleep 1.5"
 
 
 def by_hand(scenario: Scenario) -> list[Step]:
     """The steps for which the script has no command."""
-    return [step for step in scenario.steps if step.do not in (*_COMMANDS, *_BY_THEMSELVES)]
+    return [step for step in scenario.steps if step.do not in (*_COMMANDS, *BY_THEMSELVES)]
 
 
 def job_file(placement: Placement) -> str:
@@ -69,7 +68,7 @@ def _task(task: TaskSpec) -> Iterator[str]:
 def script(scenario: Scenario) -> str:
     """Names in a scenario are letters, digits, - and _, so none needs quoting."""
     lines = [files(__package__).joinpath("prelude.sh").read_text("utf-8")]
-    steps = [step for step in scenario.steps if step.do not in _BY_THEMSELVES]
+    steps = [step for step in scenario.steps if step.do not in BY_THEMSELVES]
     for step in steps:
         command = _COMMANDS.get(step.do, "read -rp 'Do that by hand, and press Enter. '").format(
             task=step.task,

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from ...formats.errors import Inconclusive, InputError
-from ..lab.program import find_nomad, nomad_version
+from ..lab.program import nomad_version
 from ..play import play
 from ..random.subject_runs import SubjectRuns
 from ..reports.recorder import Recording
@@ -43,7 +43,7 @@ def run_on(subject: str | type, fits: list[Fit], say: Callable[[str], object]) -
     with _first_on_path(program):
         try:
             if runner is load_subject(NOMAD):
-                name = f"{NOMAD} {nomad_version()}" if find_nomad() else name
+                name = f"{NOMAD} {nomad_version()}"
         except Inconclusive as error:
             return SubjectRun(name, Reproduced.NOT_TESTABLE, str(error))
         runs = []

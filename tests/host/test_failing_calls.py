@@ -197,9 +197,7 @@ def live(folder, victim=None):
 SHARES = 12
 
 
-@pytest.mark.parametrize(
-    "share", [0, *(pytest.param(n, marks=pytest.mark.slow) for n in range(1, SHARES))]
-)
+@pytest.mark.parametrize("share", range(SHARES))
 @pytest.mark.slow
 def test_no_failing_call_leaves_a_task_stuck_doubled_or_leaked(tmp_path, monkeypatch, share):
     monkeypatch.setattr(retries, "FIRST_PAUSE", 0.001)

@@ -40,7 +40,7 @@ def mangled(run, other, chance):
     yield "\n".join(write(run) for write in chance.sample(FORMATS, len(FORMATS)))
 
 
-@pytest.mark.parametrize(("seed", "runs"), [(1, 20), pytest.param(3, 100, marks=pytest.mark.slow)])
+@pytest.mark.parametrize(("seed", "runs"), [(1, 20), (3, 100)])
 @pytest.mark.slow
 def test_a_sound_run_gives_no_finding(seed, runs):
     pasted, chance = sound_runs(seed, runs), random.Random(seed)

@@ -63,8 +63,7 @@ class OutsideWorld:
         listener: Listener | None,
         cgroup: Cgroup,
     ) -> None:
-        if misfit := next(traits.misfits(placements), None):
-            raise Inconclusive(misfit)
+        traits.refuse_misfits(placements)
         placements = [traits.fitted(placement) for placement in placements]
         self.faults: Counter[str] = Counter()
         self._traits, self._allowed, self._logs_to = traits, allowed, logs_to

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import os
 import signal
 import tempfile
 import time
@@ -20,7 +19,7 @@ from ....impl.linux.cgroup_layout import Cgroup
 from ....model.invariants import Invariant
 from ....model.invariants.monitors import Violation
 from ...lab import namespaces
-from ...lab.cgroups import sweep_until_end
+from ...lab.cgroups import end_isolated
 from ..linux.drivers import require
 from ..sandbox import cgroups
 from .faults import FAULT_KINDS
@@ -113,7 +112,7 @@ class _IsolatedRound:
             self._folder = folder = Path(stack.enter_context(temporary))
             cgroup = stack.enter_context(cgroups.for_one_run())
             pid = namespaces.fork_isolated(lambda: _serve(theirs, plan, folder, cgroup))
-            stack.callback(_end, pid)
+            stack.callback(end_isolated, pid)
             self.close = stack.pop_all().close
 
     def receive(self, totals: Counter[str]) -> RoundResult | None:
@@ -150,13 +149,6 @@ class _IsolatedRound:
             message = f"{broken} was violated, and the story cannot be saved in {artifacts}"
             raise InputError(f"{message}: {error.strerror}") from None
         return FailedRound(result.violations, folder, command)
-
-
-def _end(outer_pid: int) -> None:
-    """The process outside passes the signal on, and exits only once the namespaces are empty."""
-    os.kill(outer_pid, signal.SIGTERM)
-    sweep_until_end(outer_pid)
-    os.waitpid(outer_pid, 0)
 
 
 def _serve(link: Connection, plan: RoundPlan, folder: Path, cgroup: Cgroup) -> int:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from ....formats.job_parts import HOUR, SECOND
 from ....model.specs import RestartPolicy, Role, TaskSpec
+from ..sandbox.jobs import task_json
 from . import task_program
 from .task_program import FOR_EVER, KILL_SIGNAL
 
@@ -82,20 +83,5 @@ def job_json(job: DrawnJob, driver: str) -> dict[str, Any]:
 
 
 def _task_json(task: DrawnTask, driver: str) -> dict[str, Any]:
-    spec, policy = task.spec, task.spec.restart
-    hook = {"Hook": str(spec.role), "Sidecar": spec.sidecar}
-    return {
-        "Name": spec.name,
-        "Driver": driver,
-        "Config": {"command": PROGRAM[0], "args": [*PROGRAM[1:], *map(str, task[1:])]},
-        "Lifecycle": None if spec.role is Role.MAIN else hook,
-        "KillSignal": spec.kill_signal,
-        "KillTimeout": round(spec.kill_timeout * SECOND),
-        "ShutdownDelay": round(spec.shutdown_delay * SECOND),
-        "RestartPolicy": {
-            "Attempts": policy.attempts,
-            "Interval": round(policy.interval * SECOND),
-            "Delay": round(policy.delay * SECOND),
-            "Mode": str(policy.mode),
-        },
-    }
+    config = {"command": PROGRAM[0], "args": [*PROGRAM[1:], *map(str, task[1:])]}
+    return task_json(task.spec, driver, config)

@@ -99,14 +99,12 @@ def _config(alloc: str, task: str, driver: str) -> Json:
     return config | {"image": BUSYBOX_IMAGE, "network_mode": "host", "volumes": volumes}
 
 
-def _task(alloc: str, spec: TaskSpec, check: HttpCheck | None, driver: str) -> Json:
-    if driver == "docker" and not spec.in_container:
-        driver = "raw_exec"
+def task_json(spec: TaskSpec, driver: str, config: Json) -> Json:
     policy, hook = spec.restart, {"Hook": str(spec.role), "Sidecar": spec.sidecar}
     return {
         "Name": spec.name,
         "Driver": driver,
-        "Config": _config(alloc, spec.name, driver),
+        "Config": config,
         "Lifecycle": None if spec.role is Role.MAIN else hook,
         "Leader": spec.leader,
         "KillSignal": spec.kill_signal,
@@ -118,6 +116,13 @@ def _task(alloc: str, spec: TaskSpec, check: HttpCheck | None, driver: str) -> J
             "Delay": _nanoseconds(policy.delay),
             "Mode": str(policy.mode),
         },
+    }
+
+
+def _task(alloc: str, spec: TaskSpec, check: HttpCheck | None, driver: str) -> Json:
+    if driver == "docker" and not spec.in_container:
+        driver = "raw_exec"
+    return task_json(spec, driver, _config(alloc, spec.name, driver)) | {
         "Resources": {"CPU": 1, "MemoryMB": memory_mb(spec.in_container)},
         "Services": _services(alloc, spec.name, check),
         "Templates": [_template(alloc, spec.name, *each) for each in enumerate(spec.templates)],

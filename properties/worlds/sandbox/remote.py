@@ -2,7 +2,6 @@
 
 import contextlib
 import gc
-import os
 import signal
 import traceback
 from collections import Counter
@@ -16,7 +15,7 @@ from ....impl.linux.cgroup_layout import Cgroup
 from ....model.invariants.facts import Fact
 from ....model.invariants.monitors import Violation
 from ...lab import namespaces
-from ...lab.cgroups import sweep_until_end
+from ...lab.cgroups import end_isolated
 from ...steps import PROGRESS, Do, Placement, Step
 from ..protocol import Listener, World
 from . import cgroups, sandbox
@@ -68,7 +67,7 @@ class RemoteWorld:
                 outer_pid = namespaces.fork_isolated(
                     lambda: _serve(theirs, open_inside, placements, listener is not None, cgroup)
                 )
-            stack.callback(_end, outer_pid)
+            stack.callback(end_isolated, outer_pid)
             self._cleanup = stack.pop_all()
         self._ask(None)
 
@@ -117,13 +116,6 @@ class RemoteWorld:
         if self._listener:
             for alloc, fact in update.facts:
                 self._listener(alloc, fact)
-
-
-def _end(outer_pid: int) -> None:
-    """The process outside passes the signal on, and exits only once the namespaces are empty."""
-    os.kill(outer_pid, signal.SIGTERM)
-    sweep_until_end(outer_pid)
-    os.waitpid(outer_pid, 0)
 
 
 def _serve(
