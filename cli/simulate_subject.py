@@ -15,7 +15,9 @@ from ..properties.random.subject_runs import SubjectRuns
 from ..properties.reports.failure_folder import SCENARIO
 from ..properties.reports.subject_result import SubjectResult
 from ..properties.scenario import load_scenario
+from ..properties.worlds.linux.drivers import require
 from ..properties.worlds.outside.loading import NOMAD, load_subject
+from ..properties.worlds.outside.nomad_subject import NOMAD_WITH
 from . import exits, stories
 from .progress import progress
 from .terminal import Terminal
@@ -26,6 +28,8 @@ def run(args: argparse.Namespace) -> int:
     subject = load_subject(args.subject)
     if args.subject == NOMAD:
         find_nomad()
+        require(args.driver or "raw_exec")
+        subject = NOMAD_WITH[args.driver or "raw_exec"]
     with progress("starting") as say:
         runs = SubjectRuns(subject, say=say if (args.jobs or 1) == 1 else lambda _: None)
         if args.scenario:
@@ -49,7 +53,7 @@ def _refuse_other_worlds(args: argparse.Namespace) -> None:
         raise InputError(f"{who} runs only on a real kernel: leave out --world sim")
     if args.defect:
         raise InputError(f"--defect changes allocward's machine, and cannot be put into {who}")
-    if args.driver not in (None, "raw_exec"):
+    if args.subject != NOMAD and args.driver not in (None, "raw_exec"):
         raise InputError(f"{who} is tried only with raw_exec: leave out --driver")
 
 

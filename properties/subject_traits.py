@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from ..formats.errors import Inconclusive, InputError
 from ..model.invariants import Invariant
 from ..model.specs import Mode, RestartPolicy, Role, TaskSpec
+from .cluster_subject import ClusterSubject
 from .scenario import MAX_ATTEMPTS
 from .spec.describe import one_of
 from .steps import FAULTS, Do, Placement
@@ -22,6 +23,8 @@ _FOR_ANY_SUBJECT = (
     Do.REBOOT, Do.REUSE_PID, Do.TAKE_PORT, Do.OOM_KILL, Do.CRASH_AGENT, Do.CRASH_KEEPER,
     Do.IGNORE_SIGNALS, Do.LEAVE_CHILD, Do.SERVERS_AWAY,
 )  # fmt: skip
+_FOR_A_CLUSTER = (Do.FAIL_LAUNCH, Do.CHANGE_DATA, Do.REMOVE_DATA)
+_OF_THE_ENGINE = (Do.ENGINE_AWAY, Do.RESTART_ENGINE)
 _Seconds = Annotated[float, Field(gt=0, le=3600)]
 
 
@@ -49,35 +52,45 @@ class Traits(BaseModel):
     tolerance: _Seconds = Subject.tolerance
     step_limit: _Seconds = Subject.step_limit
     rolls_back: bool = False
+    driver: str | None = None  # Only a `ClusterSubject` has one.
 
     @property
     def faults(self) -> list[str]:
         """Those that the rig can try on it."""
         asked_for = (Do.STALE_READ,) * self.rolls_back + (Do.FAIL_CHECK,) * self.runs_checks
-        return [FAULTS[do] for do in (*_FOR_ANY_SUBJECT, *asked_for)]
+        more = _FOR_A_CLUSTER * bool(self.driver) + _OF_THE_ENGINE * (self.driver == "docker")
+        return [FAULTS[do] for do in (*_FOR_ANY_SUBJECT, *asked_for, *more)]
 
     def fitted(self, placement: Placement) -> Placement:
         """The allocation as this subject is given it."""
         for feature in sorted(self.lacks):
             placement = _without(feature, placement)
         tasks = tuple(map(_with_valid_interval, placement.group.tasks))
-        group = placement.group._replace(tasks=tasks, stop_after_disconnect=None)
-        return placement._replace(group=group, previous=None)
+        if self.driver == "docker" and not any(task.in_container for task in tasks):
+            tasks = tuple(task._replace(in_container=True) for task in tasks)
+        placement = placement._replace(group=placement.group._replace(tasks=tasks))
+        return placement if self.driver else on_its_own(placement)
 
     def refuse_misfits(self, placements: Collection[Placement]) -> None:
-        if misfit := next(self._misfits(placements), None):
+        if misfit := next(self.misfits(placements), None):
             raise Inconclusive(misfit)
 
-    def _misfits(self, placements: Collection[Placement]) -> Iterator[str]:
+    def misfits(self, placements: Collection[Placement]) -> Iterator[str]:
         """Why these allocations cannot be given to it as they are."""
         for placement in placements:
             alloc, group = f"allocation {placement.id}", placement.group
-            if group.has_network or any(task.in_container for task in group.tasks):
+            has_container = any(task.in_container for task in group.tasks)
+            if self.driver:
+                if has_container and self.driver != "docker":
+                    yield f"{alloc} has a container: use --driver docker"
+                if group.has_network and self.driver == "raw_exec":
+                    yield f"{alloc} has a network of its own: use --driver exec or docker"
+            elif group.has_network or has_container:
                 yield (
                     f"{alloc} has a container or a network of its own, and a subject is given "
                     "only raw_exec tasks"
                 )
-            if group.is_sticky or any(task.templates for task in group.tasks):
+            elif group.is_sticky or any(task.templates for task in group.tasks):
                 yield (
                     f"{alloc} has a template or sticky data, and a subject is given neither "
                     "variables nor replacements"
@@ -85,6 +98,12 @@ class Traits(BaseModel):
             for feature in sorted(self.lacks):
                 if _without(feature, placement) != placement:
                     yield f"{alloc} needs {feature}, which the subject lacks"
+
+
+def on_its_own(placement: Placement) -> Placement:
+    """Neither a replacement, nor stopped when the servers are away."""
+    group = placement.group._replace(stop_after_disconnect=None)
+    return placement._replace(group=group, previous=None)
 
 
 def traits_of(subject: Any) -> Traits:
@@ -98,8 +117,9 @@ def traits_of(subject: Any) -> Traits:
         raise InputError(f"the subject {name} needs both roll_back and roll_forward, or neither")
     # A class of the first release may have methods of these names, which declare nothing.
     given = {key: getattr(subject, key) for key in Traits.model_fields if _declares(subject, key)}
+    driver = subject.driver if issubclass(subject, ClusterSubject) else None
     try:
-        traits = Traits.model_validate(given | {"rolls_back": has_back})
+        traits = Traits.model_validate(given | {"rolls_back": has_back, "driver": driver})
     except ValidationError as error:
         first = error.errors()[0]
         wrong = first["msg"].replace("frozenset", "list")

@@ -1,15 +1,11 @@
 """A Nomad client with `docker`, `exec` and bridge mode. Start it inside a `LabEngine`."""
 
-import contextlib
 from collections.abc import Sequence
-from functools import cached_property
 from pathlib import Path
 
 from . import cgroups, namespaces
 from .engine import PAUSE_IMAGE, LabEngine
 from .nomad import NomadAgent
-
-_UNTIL_EXIT = contextlib.ExitStack()  # Tasks outlive their agent, and so must its cgroups.
 
 # Its allowlist is the lab's, and the three fingerprinters that bridge mode needs. They read files.
 _CONFIG = f"""
@@ -42,10 +38,6 @@ class ContainerClient(NomadAgent):
     ) -> None:
         super().__init__(folder, number, server=server, client=True, config=_CONFIG + config)
 
-    @cached_property
-    def _all_controllers(self) -> dict[str, str]:
-        return cgroups.for_an_engine(_UNTIL_EXIT)
-
     def _confined(self, command: Sequence[str]) -> list[str]:
         """The engine must see the mounts that it makes in a task's directory."""
-        return namespaces.as_engine(self._all_controllers, command)
+        return namespaces.as_engine(self._own_cgroups(cgroups.for_an_engine), command)

@@ -155,9 +155,12 @@ class NomadAgent:
             raise NomadError(f"{done.args} exited {done.returncode}:\n{done.stdout}{done.stderr}")
         return done
 
-    def api(self, path: str, body: object = None, method: str | None = None) -> Any:
+    def api(
+        self, path: str, body: object = None, method: str | None = None, timeout: float = PATIENCE
+    ) -> Any:
         """Call the HTTP API, in JSON: a GET, or a PUT when there is a body."""
-        answer = self.call(path, None if body is None else json.dumps(body).encode(), method)
+        data = None if body is None else json.dumps(body).encode()
+        answer = self.call(path, data, method, timeout)
         return json.loads(answer) if answer else None
 
     def call(
@@ -175,7 +178,7 @@ class NomadAgent:
             answer = response.read()
         finally:
             connection.close()
-        if response.status != 200:
+        if response.status not in (200, 204):
             raise NomadError(f"{path} answered {response.status}: {answer.decode()}")
         return answer
 
@@ -188,9 +191,14 @@ class NomadAgent:
     def _confined(self, command: Sequence[str]) -> list[str]:
         if not self.client or nomad_release() < (1, 7):
             return namespaces.with_read_only_cgroups(command)
+        return namespaces.with_own_cgroups(self._own_cgroups(cgroups.for_a_client), command)
+
+    def _own_cgroups(
+        self, make: Callable[[contextlib.ExitStack], dict[str, str]]
+    ) -> dict[str, str]:
         if (boot_id := _BOOT_ID.read_text()) != self._boot_id:  # The rig may have rebooted.
-            self.cgroups, self._boot_id = cgroups.for_a_client(_UNTIL_EXIT), boot_id
-        return namespaces.with_own_cgroups(self.cgroups, command)
+            self.cgroups, self._boot_id = make(_UNTIL_EXIT), boot_id
+        return self.cgroups
 
     def _settings(self) -> dict[str, object]:
         http_port, rpc_port, serf_port = _ports(self.number)

@@ -21,7 +21,7 @@ from ..reports.story import describe_step
 from ..scenario import Scenario
 from ..search.explore import INTERRUPTED
 from ..steps import PROGRESS, SETTINGS, Do, Placement, Step, faults_in
-from ..subject_traits import traits_of
+from ..subject_traits import on_its_own, traits_of
 from ..worlds.outside.world import from_outside
 from ..worlds.protocol import World
 from .pace import Pace
@@ -110,7 +110,7 @@ class SubjectRuns:
         return self._run(stage, scenario.placements, lambda _: scenario.steps, waits=waits)
 
     def _random_run(self, stage: str, jobs: Sequence[Placement], dice: random.Random) -> Recording:
-        placed = tuple(map(self.traits.fitted, jobs))
+        placed = tuple(on_its_own(self.traits.fitted(each)) for each in jobs)
         walk = partial(random_steps, placed=placed, dice=dice, every_fault=self.faults is not None)
         return self._run(stage, placed, walk)
 
@@ -145,8 +145,9 @@ class SubjectRuns:
                 for step in steps_in(world):
                     steps.append(step)
                     take(step)
-                # No allocation waits for another here.
-                patience = max(map(_longest_stop, map(self.traits.fitted, placed)))
+                fitted = [self.traits.fitted(each) for each in placed]
+                together = sum if any(each.previous for each in fitted) else max
+                patience = together(map(_longest_stop, fitted))
                 unmet = settling_phase(
                     world, (patience + ceil(self.traits.tolerance)) * waits, take
                 )

@@ -22,6 +22,8 @@ _SAME_ALLOCATION = 0.7
 _STEPS_WITHOUT_A_TASK = 8
 _WEIGHTS = {Do.SETTLE: 0, Do.PLACE: 3, **dict.fromkeys((Do.EXIT, Do.REUSE_PID, Do.COLLECT), 2)}
 _WEIGHTS |= dict.fromkeys(MENDS, 5)
+# After these little of an allocation is judged, or no stale read can come. Scenarios have them.
+_WEIGHTS |= dict.fromkeys((Do.UPDATE, Do.PURGE, Do.FAIL_LAUNCH), 0)
 
 
 def drawn_jobs(seed: int) -> list[tuple[Placement, ...]]:

@@ -20,6 +20,14 @@ _RIGS_LIMIT = (
     "the subject sets no memory limit, so an OOM kill came at one of the rig's, and had to be "
     "reported only as a SIGKILL"
 )
+_NOT_TRIED = (
+    "containers, networks, templates, sticky data, replacements and stop_after_client_disconnect "
+    "are not tried"
+)
+_NOT_JUDGED_IN_A_CLUSTER = (
+    "only a scenario has networks, templates, replacements, failed starts and "
+    "stop_after_client_disconnect; what a template or sticky data holds is not judged"
+)
 
 
 class SubjectResult:
@@ -46,8 +54,7 @@ class SubjectResult:
             f"only these faults are tried, if they can be: {', '.join(faults) or 'none'}",
             *[f"the subject lacks {', '.join(sorted(traits.lacks))}"] * bool(traits.lacks),
             *[_RIGS_LIMIT] * self.campaign.has_set_a_limit,
-            "containers, networks, templates, sticky data, replacements and "
-            "stop_after_client_disconnect are not tried",
+            _NOT_JUDGED_IN_A_CLUSTER if traits.driver else _NOT_TRIED,
         ]
 
     def leave_folders(self, parent: Path) -> None:

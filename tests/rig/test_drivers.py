@@ -139,7 +139,7 @@ def test_a_seeded_share_of_the_campaign_holds(driver, mixes, runs):
     ("flags", "cause"),
     [
         (["--world", "sim", "--driver", "exec"], "--world sim"),
-        (["--subject", "nomad", "--driver", "docker"], "only with raw_exec"),
+        (["--subject", "own:Subject", "--driver", "docker"], "only with raw_exec"),
         (["--world", "linux", "--defect", "engine-loss"], "--driver docker"),
     ],
 )

@@ -7,11 +7,12 @@ from math import inf
 import pytest
 
 from allocward import api
-from allocward.model.events import Exit
+from allocward.model.events import ClientStatus, Exit
 from allocward.model.invariants import Invariant
 from allocward.model.invariants import facts as f
 from allocward.model.machine import SOUND
-from allocward.model.specs import GroupSpec, RestartPolicy, TaskSpec
+from allocward.model.specs import ChangeMode, ChangeRule, GroupSpec, RestartPolicy, TaskSpec
+from allocward.model.status import TaskState
 from allocward.properties.random.walk import drawn_jobs
 from allocward.properties.steps import Do
 from allocward.properties.subject_traits import Traits
@@ -102,17 +103,26 @@ def test_a_broken_machine_is_caught(invariant, words, row, change):
 
 
 WEB = TaskSpec("web", restart=RestartPolicy(1, 10, 2), kill_timeout=2, shutdown_delay=1)
+ALONE = GroupSpec((WEB,))
 
 
-def judged(*happenings, now=100, lacks=()):
+def judged(*happenings, now=100, lacks=(), group=ALONE):
+    seen = SeenHistory(group, Traits(lacks=lacks), has_status=False)
+    return broken_in(told(seen, (0, Do.PLACE), (0, f.Started("web")), *happenings), now)
+
+
+def told(seen, *happenings):
     """Each is a time, or the two between which it was seen, and a step or a fact."""
-    seen = SeenHistory(GroupSpec((WEB,)), Traits(lacks=lacks), has_status=False)
-    for at, what in ((0, Do.PLACE), (0, f.Started("web")), *happenings):
+    for at, what in happenings:
         when = Between(*at) if isinstance(at, tuple) else Between(at, at)
         if isinstance(what, Do):
             seen.steps.append(TakenStep(what, None, *when))
         else:
             seen.add(what, when)
+    return seen
+
+
+def broken_in(seen, now=100):
     return [str(invariant) for invariant, _ in monitors.standing(seen, now).breaches]
 
 
@@ -151,13 +161,63 @@ def test_only_a_subject_that_lacks_the_feature_may_end_a_task_after_a_crash(cras
     assert judged(*steps, lacks=[feature]) == []
 
 
+def stopped(at, signal="SIGINT"):
+    return (at, f.Signalled("web", signal)), (at, f.Exited("web", Exit(130, 2)))
+
+
+@pytest.mark.parametrize(
+    ("away", "stop", "broken"),
+    [
+        ((10, inf), 31, []),
+        ((10, inf), 15, ["justified-stop"]),
+        ((10, inf), None, ["stop-completes"]),
+        ((10, 20), None, []),
+        (None, 31, ["justified-stop"]),
+    ],
+)
+def test_a_disconnect_timeout_stops_a_task_neither_sooner_nor_much_later(away, stop, broken):
+    steps = [(away, Do.SERVERS_AWAY)] * bool(away) + list(stopped(stop) if stop else ())
+    assert judged(*steps, now=50, group=ALONE._replace(stop_after_disconnect=20))[:1] == broken
+
+
+@pytest.mark.parametrize(
+    ("templates", "back", "broken"),
+    [(1, inf, []), (1, 98, []), (1, 50, ["restart-policy"]), (0, inf, ["restart-policy"])],
+)
+def test_only_a_task_with_a_template_may_wait_for_data_and_only_until_that_is_back(
+    templates, back, broken
+):
+    group = GroupSpec((WEB._replace(templates=(ChangeRule(ChangeMode.NOOP),) * templates),))
+    assert judged(((0.5, back), Do.REMOVE_DATA), (1, FAILED), group=group) == broken
+
+
+@pytest.mark.parametrize(
+    ("started", "broken"), [(5, ["lifecycle-order"]), (21, []), (30, ["start-completes"])]
+)
+def test_a_replacement_starts_once_the_allocation_before_it_has_finished(started, broken):
+    finished = f.Reported(ClientStatus.COMPLETE, (TaskState.DEAD,), ())
+    old = told(SeenHistory(ALONE, Traits()), (0, STARTED), *stopped(20), (20, finished))
+    new = SeenHistory(ALONE, Traits(), previous=old, has_status=False)
+    assert broken_in(told(new, (1, Do.PLACE), (started, STARTED))) == broken
+
+
+def test_only_after_an_update_may_a_task_get_the_new_kill_signal():
+    stop = (2, Do.STOP), *stopped(3, "SIGQUIT")
+    assert (judged(*stop), judged((1, Do.UPDATE), *stop)) == (["kill-grace"], [])
+
+
+def test_a_restart_is_not_owed_once_the_program_is_gone():
+    assert judged((1, FAILED), (2, Do.FAIL_LAUNCH)) == []
+    assert judged((1, FAILED), (50, Do.FAIL_LAUNCH)) == ["restart-policy"]
+
+
 def test_a_signal_that_the_rig_may_have_missed_is_not_held_against_the_subject():
     assert judged((1, Do.STOP), *(((2, 2.03), fact) for fact in KILLED)) == ["kill-grace"]
     assert judged((1, Do.STOP), *(((2, 4), fact) for fact in KILLED)) == []
 
 
 @pytest.mark.parametrize(
-    ("told", "limit_was_the_rigs", "broken"),
+    ("said", "limit_was_the_rigs", "broken"),
     [
         (Exit(137, 9, True), False, False),
         (Exit(137, 9), False, True),
@@ -167,9 +227,9 @@ def test_a_signal_that_the_rig_may_have_missed_is_not_held_against_the_subject()
         (Exit(), True, True),
     ],
 )
-def test_an_oom_kill_must_be_told_only_at_the_subjects_own_limit(told, limit_was_the_rigs, broken):
+def test_an_oom_kill_must_be_told_only_at_the_subjects_own_limit(said, limit_was_the_rigs, broken):
     limit = [(1, f.StatusLost("web", only_oom=True))] * limit_was_the_rigs
-    ends = (1, f.Exited("web", Exit(137, 9, True))), (1, f.Recorded("web", "Terminated", "", told))
+    ends = (1, f.Exited("web", Exit(137, 9, True))), (1, f.Recorded("web", "Terminated", "", said))
     assert judged(*limit, *ends, now=2) == ["true-exit-status"] * broken
 
 

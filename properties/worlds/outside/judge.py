@@ -4,6 +4,7 @@ from ....model.events import EventType, RestartCause
 from ....model.invariants import Invariant, monitors
 from ....model.invariants import facts as f
 from ....model.invariants.monitors import Breach, Violation
+from ....model.specs import GroupSpec
 from ...steps import Do, Placement
 from ...subject_traits import Traits
 from .timed import causes
@@ -35,7 +36,8 @@ class AllocationJudge:
         self.violations: list[Violation] = []
         self.hazards: set[Invariant] = set()
         self._alloc, self._known_faults = placement.id, traits.known_faults
-        self._state = monitors.initial_state(placement.group)
+        # They are told nothing of its network, its sticky data or its contact with the servers.
+        self._state = monitors.initial_state(GroupSpec(*placement.group[:2]))
 
     @property
     def is_finished(self) -> bool:

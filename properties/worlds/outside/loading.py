@@ -10,7 +10,7 @@ import traceback
 from pathlib import Path
 
 from ....formats.errors import InputError
-from .nomad_subject import NomadSubject
+from .nomad_subject import NOMAD_WITH, NomadSubject
 
 NOMAD = "nomad"
 
@@ -46,13 +46,14 @@ def load_subject(name: str) -> type:
 
 def name_of(subject: type) -> str:
     """For the names of files."""
-    return NOMAD if subject is NomadSubject else subject.__name__
+    return NOMAD if subject in NOMAD_WITH.values() else subject.__name__
 
 
 def command_for(subject: type) -> str | None:
     """The start of a shell command that puts it on the rig. None if it cannot be imported."""
-    if subject is NomadSubject:
-        return f"allocward simulate --subject {NOMAD}"
+    for driver in (name for name, each in NOMAD_WITH.items() if each is subject):
+        flag = f" --driver {driver}" * (subject is not NomadSubject)
+        return f"allocward simulate --subject {NOMAD}{flag}"
     file = getattr(sys.modules.get(subject.__module__), "__file__", None)
     if not file or "<locals>" in subject.__qualname__:
         return None

@@ -34,8 +34,13 @@ class SubjectNode:
         self.observer = Observer(placements)
         self.placed: list[str] = []
         checked = enumerate(placements if traits.runs_checks else ())
-        self.checks = {each.id: CheckTarget(jobs.CHECK_PORT - at) for at, each in checked}
+        self.checks = {
+            each.id: CheckTarget(jobs.CHECK_PORT - at)
+            for at, each in checked
+            if not each.group.has_network  # The check's port would lead into that network.
+        }
         self._calls, self._cgroup, self._lacks = calls, cgroup, traits.lacks
+        self._driver = traits.driver or "raw_exec"
         self._placements = {placement.id: placement for placement in placements}
         self._stopped: set[str] = set()
         self._away: list[Process] = []
@@ -63,6 +68,18 @@ class SubjectNode:
     def options(self, do: Do) -> list[Step]:
         with self.observer.up_to_date():
             return [*self._on_node(do), *self._through_agent(do), *self._on_processes(do)]
+
+    def can_crash_in(self, step: Step) -> bool:
+        """A subject's acts cannot be counted from outside."""
+        return False
+
+    def predecessor(self, alloc: str) -> str | None:
+        """The allocation that this one would replace, if it were placed now."""
+        return None
+
+    def amounts_to(self, step: Step) -> list[Step]:
+        """As what the step is to be judged, if it is taken now."""
+        return [step]
 
     def _on_node(self, do: Do) -> Iterator[Step]:
         is_possible = {
@@ -92,8 +109,10 @@ class SubjectNode:
         elif do in REQUESTS:
             yield from (Step(do, alloc) for alloc in self.placed)
         elif do is Do.FAIL_CHECK:
-            yield from (Step(do, a) for a in dict.fromkeys(alloc for alloc, _ in self._running()))
-        if do in (Do.RESTART, Do.SIGNAL, Do.FAIL_CHECK):
+            checked = [owner for owner in self._running() if owner[0] in self.checks]
+            yield from (Step(do, alloc) for alloc in dict(checked))
+            yield from (Step(do, *owner) for owner in checked)
+        if do in (Do.RESTART, Do.SIGNAL):
             yield from (Step(do, *owner) for owner in self._running())
 
     def _on_processes(self, do: Do) -> Iterator[Step]:
@@ -122,8 +141,7 @@ class SubjectNode:
         match step.do:
             case Do.PLACE:
                 self.placed.append(alloc)
-                check = self.checks[alloc].check if self.checks else None
-                self._calls.call("run", jobs.job_json(self._placements[alloc], check=check))
+                self._calls.call("run", self._job(self._placements[alloc]))
             case request if request in REQUESTS:
                 is_granted = self._calls.ask(request, alloc, step.task)
                 self._stopped.update([alloc] * (is_granted and request is Do.STOP))
@@ -150,6 +168,10 @@ class SubjectNode:
                 with self.observer.up_to_date():
                     return self._do_to_processes(step)
         return True
+
+    def _job(self, placement: Placement) -> jobs.Json:
+        check = self.checks[placement.id].check if placement.id in self.checks else None
+        return jobs.job_json(placement, check=check, driver=self._driver)
 
     def _do_to_processes(self, step: Step) -> bool:
         observer, owner = self.observer, (step.alloc or "", step.task or "")

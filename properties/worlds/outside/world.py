@@ -5,6 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from functools import partial
+from math import inf
 from pathlib import Path
 
 from ....formats.errors import Inconclusive
@@ -12,12 +13,13 @@ from ....impl.linux.cgroup_layout import Cgroup
 from ....model.events import ClientStatus
 from ....model.invariants import facts as f
 from ....model.invariants.monitors import Violation
-from ...steps import FAULTS, NODE_WIDE, Do, Placement, Step, View
+from ...steps import FAULTS, NODE_WIDE, Do, Placement, Step, View, faults_in
 from ...subject_traits import Feature, Traits, traits_of
 from ..protocol import Listener, OpenWorld
 from ..sandbox.remote import RemoteWorld
 from . import logs
 from .calls import SubjectCalls
+from .cluster_node import ClusterNode
 from .judge import AllocationJudge
 from .node import REQUESTS, SubjectNode
 from .observer import TimedFact
@@ -33,8 +35,12 @@ _ENDED_BY = {
     Do.START_AGENT: AGENT_DEATHS,
     Do.SERVERS_BACK: (Do.SERVERS_AWAY,),
     Do.STALE_READ: (Do.STALE_READ,),
+    Do.ENGINE_BACK: (Do.ENGINE_AWAY,),
+    Do.RESTART_ENGINE: (Do.ENGINE_AWAY,),
+    Do.DATA_BACK: (Do.REMOVE_DATA,),
 }
-_LASTING = (*AGENT_DEATHS, Do.SERVERS_AWAY, Do.FAIL_CHECK)
+_LASTING = (*AGENT_DEATHS, Do.SERVERS_AWAY, Do.FAIL_CHECK, Do.ENGINE_AWAY, Do.REMOVE_DATA)
+_NAMES_A_VALUE = (Do.STALE_READ, Do.CHANGE_DATA)
 
 
 def from_outside(
@@ -68,11 +74,12 @@ class OutsideWorld:
         self.faults: Counter[str] = Counter()
         self._traits, self._allowed, self._logs_to = traits, allowed, logs_to
         self._calls = SubjectCalls(subject)
-        self._steps: list[TakenStep] = []
+        self._on_node: list[TakenStep] = []  # the steps that concern every allocation
         self._judges: dict[str, AllocationJudge] = {}
         logs.capture_output()
         with self._bounded("the start of the run"):
-            self._node = SubjectNode(self._calls, placements, cgroup, traits)
+            node = ClusterNode if traits.driver else SubjectNode
+            self._node = node(self._calls, placements, cgroup, traits)
         self._watch = SubjectWatch(self._node, self._calls, traits, placements, listener)
         self._judges = self._watch.judges
         self.violations, self.hazards = self._watch.violations, self._watch.hazards
@@ -81,8 +88,10 @@ class OutsideWorld:
         return self._node.options(do) if do not in FAULTS or FAULTS[do] in self._allowed else []
 
     def take(self, step: Step) -> bool:
-        # Its acts cannot be counted from outside, and a process has no greater exit code.
-        if step.crash_after is not None or (step.do is Do.EXIT and (step.value or 0) > 255):
+        crashes = step.crash_after is not None
+        if crashes and not self._node.can_crash_in(step):
+            return False
+        if step.do is Do.EXIT and (step.value or 0) > 255:  # A process has no greater exit code.
             return False
         seconds = (step.value or 1) if step.do is Do.WAIT else 0
         with self._bounded(f"the step {step.do}", seconds):
@@ -90,9 +99,9 @@ class OutsideWorld:
                 return False
             is_taken = self._do(step)
             if step.do not in UNNOTICED:
-                self._watch.settle(seconds)
-        if is_taken and step.do in FAULTS:
-            self.faults[FAULTS[step.do]] += 1
+                self._watch.settle(0 if crashes else seconds)
+        if is_taken:
+            self.faults.update(faults_in(step))
         return is_taken
 
     def situation(self) -> None:
@@ -131,30 +140,47 @@ class OutsideWorld:
 
     def _is_offered(self, step: Step) -> bool:
         def meaning(each: Step) -> object:
-            return each[: 1 if each.do in NODE_WIDE else 4 if each.do is Do.STALE_READ else 3]
+            return each[: 1 if each.do in NODE_WIDE else 4 if each.do in _NAMES_A_VALUE else 3]
 
         return meaning(step) in map(meaning, self.options(step.do))
 
     def _do(self, step: Step) -> bool:
-        taken = TakenStep(step.do, step.task, time.time())
-        on_all = step.do in NODE_WIDE or step.do is Do.STALE_READ
         at_rest = self._at_rest() if step.do is Do.STALE_READ else {}
-        for alloc in self._node.placed if on_all else [step.alloc or ""]:
-            self._judges[alloc].seen.steps.append(taken)
-        self._steps.append(taken)
-        taken.granted = self._node.take(step)
+        begun = [(each.alloc, self._begin(each)) for each in self._node.amounts_to(step)]
+        is_granted = self._node.take(step)
         if step.do is Do.STALE_READ:
             self._outlast_stale_read(step, at_rest)
-        if step.do not in _LASTING:
+        for alloc, taken in begun:
+            taken.granted = is_granted
+            self._end(alloc, taken)
+        return is_granted or step.do in REQUESTS
+
+    def _begin(self, step: Step) -> TakenStep:
+        taken = TakenStep(step.do, step.task, time.time())
+        if step.do in NODE_WIDE or step.do is Do.STALE_READ:
+            self._on_node.append(taken)
+            for alloc in self._node.placed:
+                self._judges[alloc].seen.steps.append(taken)
+            return taken
+        seen = self._judges[step.alloc or ""].seen
+        if step.do is Do.PLACE:
+            seen.steps += (each for each in self._on_node if each.latest == inf)
+            if previous := self._node.predecessor(step.alloc or ""):
+                seen.previous = self._judges[previous].seen
+        seen.has_status &= step.do is not Do.PURGE
+        seen.steps.append(taken)
+        return taken
+
+    def _end(self, alloc: str | None, taken: TakenStep) -> None:
+        if taken.do not in _LASTING:
             taken.latest = time.time()
-        for lasting in self._steps:
-            if lasting.do in _ENDED_BY.get(step.do, ()):
+        for lasting in self._on_node:
+            if lasting.do in _ENDED_BY.get(taken.do, ()):
                 lasting.latest = min(lasting.latest, time.time())
-        if step.alloc and taken.granted and step.do in (Do.PLACE, Do.STOP):
-            self._offer(step.alloc, step.do, taken.earliest)
-        if step.alloc and not taken.granted and step.do in REQUESTS:
-            self._note_refusal(step.alloc, step.do)
-        return taken.granted or step.do in REQUESTS
+        if alloc and taken.granted and taken.do in (Do.PLACE, Do.STOP):
+            self._offer(alloc, taken.do, taken.earliest)
+        if alloc and not taken.granted and taken.do in REQUESTS:
+            self._note_refusal(alloc, taken.do)
 
     def _note_refusal(self, alloc: str, request: Do) -> None:
         if request is Do.STOP and self._node.is_running(alloc):

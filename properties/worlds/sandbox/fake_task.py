@@ -9,12 +9,13 @@ import _socket
 import posix
 
 ADDRESS = b"\0allocward-rig"  # An abstract name, and so private to the network namespace.
+OTHER_ADDRESS = b"RIG_SOCKET"  # The variable that gives a path instead.
 SIGNALS = _signal.valid_signals() - {_signal.SIGCHLD}
 
 
 def serve(role: bytes) -> None:
     rig = _socket.socket(_socket.AF_UNIX, _socket.SOCK_SEQPACKET)
-    rig.connect(ADDRESS)
+    rig.connect(posix.environ.get(OTHER_ADDRESS, ADDRESS))
     rig.send(role)
     listeners: list[_socket.socket] = []
     while order := rig.recv(4096).decode():

@@ -9,12 +9,14 @@ from ....formats.job_parts import SECOND
 from ....model.specs import ChangeRule, Role, TaskSpec
 from ...lab.engine import BUSYBOX_IMAGE
 from ...steps import Placement
+from .fake_task import OTHER_ADDRESS
 from .sandbox import PROGRAMS
 from .test_processes import ARGUMENTS, PYTHON
 
 GROUP = "group"
 CHECK_NAME, CHECK_PORT = "alive", 17999
 LOCAL, DATA = "NOMAD_TASK_DIR", "NOMAD_ALLOC_DIR/data"  # as a fake task is told of them
+SOCKET = "rig.sock"  # among the programs
 
 _PROGRAMS_INSIDE = "/programs"
 
@@ -77,6 +79,12 @@ def job_json(placement: Placement, *, check: HttpCheck | None, driver: str = "ra
     }
     if check and check.is_reserved:
         group["Networks"] = [{"ReservedPorts": [{"Label": CHECK_NAME, "Value": check.port}]}]
+    if spec.has_network:
+        group["Networks"] = [{"Mode": "bridge"}]
+        for task in group["Tasks"]:
+            task["Config"].pop("network_mode", None)
+            programs = Path(task["Config"]["command"]).parent
+            task["Env"] = {OTHER_ADDRESS.decode(): str(programs / SOCKET)}
     if spec.is_sticky:
         group["EphemeralDisk"] = {"Sticky": True}
     if spec.stop_after_disconnect is not None:

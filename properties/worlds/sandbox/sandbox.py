@@ -59,6 +59,20 @@ def clear_obstacle(directory: Path) -> None:
     ctypes.CDLL(None).umount2(bytes(directory / _OBSTACLE), _MNT_DETACH)
 
 
+def unmount_beneath(directory: Path) -> None:
+    """As a reboot does. The rig's own paths have nothing in them that the kernel would escape."""
+    _refuse_outside()
+    for line in reversed(Path("/proc/thread-self/mounts").read_bytes().splitlines()):
+        if (target := line.split()[1]).startswith(bytes(directory) + b"/"):
+            ctypes.CDLL(None).umount2(target, _MNT_DETACH)
+
+
+def clear_network_namespaces(directory: Path) -> None:
+    unmount_beneath(directory)
+    for name in directory.glob("*"):
+        name.unlink()
+
+
 def reboot(spared: Collection[int] = ()) -> None:
     """Kill every process of this run, and change the boot ID."""
     _refuse_outside()

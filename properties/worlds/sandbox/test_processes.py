@@ -106,9 +106,12 @@ class TestProcesses:
     def __init__(self) -> None:
         self._processes: list[FakeTask] = []
         self._unreported: list[FakeTask] = []
-        self._listener = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
-        self._listener.bind(fake_task.ADDRESS)
-        self._listener.listen(256)
+        self._listeners = [_listening(fake_task.ADDRESS)]
+
+    def listen_at(self, path: Path) -> None:
+        """For tasks in a network of their own, which any user may run."""
+        self._listeners.append(_listening(bytes(path)))
+        path.chmod(0o777)
 
     def living(self) -> list[FakeTask]:
         """Oldest first. One that was killed stays until its `signals` have shown that."""
@@ -147,8 +150,8 @@ class TestProcesses:
     def accept_all(self) -> None:
         def all_connected() -> bool:
             expected = self._is_anyone_expected()
-            while select.select([self._listener], [], [], 0.005 if expected else 0)[0]:
-                self._accept()
+            while ready := select.select(self._listeners, [], [], 0.005 if expected else 0)[0]:
+                self._accept(ready[0])
                 expected = self._is_anyone_expected()
             return not expected
 
@@ -163,8 +166,8 @@ class TestProcesses:
                 return True
         return False
 
-    def _accept(self) -> None:
-        connection, _ = self._listener.accept()
+    def _accept(self, listener: socket.socket) -> None:
+        connection, _ = listener.accept()
         connection.settimeout(PATIENCE)
         credentials = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
         pid = struct.unpack("iII", credentials)[0]
@@ -174,6 +177,13 @@ class TestProcesses:
                 process = FakeTask(pid, connection, name, role == b"child")
                 self._processes.append(process)
                 self._unreported.append(process)
+
+
+def _listening(address: bytes) -> socket.socket:
+    listener = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+    listener.bind(address)
+    listener.listen(256)
+    return listener
 
 
 def _name_in(command_line: bytes) -> str | None:

@@ -7,9 +7,11 @@ from typing import NamedTuple
 from .....model.specs import Mode, Role
 from ....steps import Do
 from ....subject_traits import Feature
-from .history import AGENT_DEATHS, EARLY, SeenHistory, SeenRun, TakenStep
+from .history import AGENT_DEATHS, EARLY, ENGINE_DEATHS, SeenHistory, SeenRun, TakenStep
 
 RESTARTS = (Do.RESTART, Do.RESTART_ALL)
+_HEARTBEAT = 2
+"""The most seconds between two of them, by the settings of the rig's server."""
 
 
 class StopCause(NamedTuple):
@@ -54,7 +56,8 @@ def let_go(seen: SeenHistory, run: SeenRun) -> float:
     lacks = seen.traits.lacks
     kinds = (
         *(AGENT_DEATHS if Feature.REATTACH in lacks else ()),
-        *([Do.CRASH_KEEPER] if Feature.ORPHANS in lacks else ()),
+        *([Do.CRASH_KEEPER, Do.ENGINE_AWAY] if Feature.ORPHANS in lacks else ()),
+        Do.RESTART_ENGINE,  # The engine itself ends its containers.
     )
     crashes = seen.taken(*kinds, since=run.start.earliest, until=run.next_start.latest)
     return min((crash.earliest for crash in crashes), default=inf)
@@ -105,7 +108,10 @@ def may_be_given_up(seen: SeenHistory, run: SeenRun) -> bool:
 
 def group_may_end(seen: SeenHistory, but: SeenRun | None = None) -> float:
     """The first time at which the servers or the job file may have called for that."""
-    times = [step.earliest for step in seen.taken(Do.STOP)]
+    times = [step.earliest for step in seen.taken(Do.STOP)] + failed_starts(seen)
+    if (timeout := seen.group.stop_after_disconnect) is not None:
+        outages = seen.taken(Do.SERVERS_AWAY, Do.STALE_READ)
+        times += (step.earliest + timeout - _HEARTBEAT for step in outages)
     done = {
         spec.name: inf
         for spec in seen.group.tasks
@@ -119,6 +125,11 @@ def group_may_end(seen: SeenHistory, but: SeenRun | None = None) -> float:
         if run.has_done_its_work:
             done[run.spec.name] = run.end.earliest
     return min([*times, max(done.values(), default=-inf)])
+
+
+def failed_starts(seen: SeenHistory) -> list[float]:
+    """From when there may have been some. The rig sees only the starts that succeed."""
+    return [step.earliest for step in seen.taken(Do.FAIL_LAUNCH, *ENGINE_DEATHS)]
 
 
 def longest_stop(seen: SeenHistory) -> float:

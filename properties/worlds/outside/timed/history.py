@@ -16,7 +16,8 @@ EARLY = 0.1
 """The seconds by which anything may come too soon."""
 
 AGENT_DEATHS = (Do.CRASH_AGENT, Do.REBOOT, Do.STALE_READ)
-_OUTAGES = (*AGENT_DEATHS, Do.CRASH_KEEPER, Do.SERVERS_AWAY)
+ENGINE_DEATHS = (Do.ENGINE_AWAY, Do.RESTART_ENGINE)
+_OUTAGES = (*AGENT_DEATHS, *ENGINE_DEATHS, Do.CRASH_KEEPER, Do.SERVERS_AWAY)
 _HARMLESS_SIGNALS = (ASKED_SIGNAL, "SIGCONT")
 
 
@@ -94,6 +95,7 @@ class SeenHistory:
     reports: list[tuple[float, f.Reported]] = field(default_factory=list)
     recorded: list[tuple[float, f.Recorded]] = field(default_factory=list)
     rewritten: list[str] = field(default_factory=list)  # tasks
+    previous: "SeenHistory | None" = None  # of the allocation that it replaces
     has_status: bool = True  # False once a report may have been lost through the rig's doing
     may_be_dropped: bool = False  # An old list has lacked it, and the subject believes any list.
 
@@ -116,7 +118,7 @@ class SeenHistory:
             case f.Recorded():
                 self.recorded.append((when.latest, fact))
             # A finished allocation may be collected at any time, and its history with it.
-            case f.Rewritten() if not any(each.status.is_terminal for _, each in self.reports):
+            case f.Rewritten() if self.finished == inf:
                 self.rewritten.append(fact.task)
             case f.Reported():
                 self.reports.append((when.latest, fact))
@@ -124,6 +126,11 @@ class SeenHistory:
     @property
     def last_report(self) -> f.Reported | None:
         return self.reports[-1][1] if self.reports else None
+
+    @property
+    def finished(self) -> float:
+        """When it was first reported so."""
+        return min((time for time, each in self.reports if each.status.is_terminal), default=inf)
 
     def spec(self, task: str) -> TaskSpec:
         return next(spec for spec in self.group.tasks if spec.name == task)
@@ -156,3 +163,11 @@ class SeenHistory:
             if outage.latest > since and outage.earliest < since + wait + self.traits.tolerance:
                 since, wait = outage.latest, wait if anew is None else anew
         return since + wait
+
+    def start_due(self, spec: TaskSpec, since: float, wait: float) -> float:
+        """As `due`, but a start may also wait for the data of its templates."""
+        due = self.due(since, wait)
+        for missing in self.taken(Do.REMOVE_DATA) if spec.templates else ():
+            if missing.latest > since and missing.earliest < due + self.traits.tolerance:
+                due = max(due, self.due(missing.latest, 0))
+        return due

@@ -55,7 +55,7 @@ def _while_a_task_ran(seen: SeenHistory, *kinds: Do, even_refused: bool = False)
 
 
 def _once_finished(seen: SeenHistory, *kinds: Do) -> bool:
-    since = min((time for time, report in seen.reports if report.status.is_terminal), default=inf)
+    since = seen.finished
     return since < inf and any(step.granted for step in seen.taken(*kinds, since=since))
 
 

@@ -29,9 +29,8 @@ def restart_policy(seen: SeenHistory) -> Findings:
             is_held = policy.mode is Mode.DELAY and causes.may_be_out_of_attempts(seen, run)
             wait = max(policy.delay * (1 + MAX_JITTER), policy.interval * is_held)
             done = min(run.next_start.earliest, ending)
-            yield Duty(
-                f"the restart of {run.spec.name} is overdue", seen.due(run.end.latest, wait), done
-            )
+            due = seen.start_due(run.spec, run.end.latest, wait)
+            yield Duty(f"the restart of {run.spec.name} is overdue", due, done)
 
 
 def _must_restart(seen: SeenHistory, run: SeenRun) -> bool:

@@ -17,7 +17,7 @@ def start_completes(seen: SeenHistory) -> Findings:
     upset = min(upsets, default=inf) if len(seen.group.tasks) > 1 else inf
     for spec in seen.group.tasks:
         if spec.role is not Role.POSTSTOP:
-            due = seen.due(_turn(seen, spec), 0)
+            due = seen.start_due(spec, _turn(seen, spec), 0)
             done = min(_first_start(seen, spec).earliest, ending, upset)
             yield Duty(f"{spec.name} neither starts nor fails", due, done)
     for run in seen.runs if seen.has_status else ():
@@ -31,6 +31,7 @@ def start_completes(seen: SeenHistory) -> Findings:
 def _turn(seen: SeenHistory, spec: TaskSpec) -> float:
     """From when nothing has stood in the way of its first start."""
     times = [step.latest for step in seen.taken(Do.PLACE)] or [inf]
+    times += [seen.previous.finished] if seen.previous else []
     for other in _before(seen, spec):
         # It may have failed again before the supervisor saw it run, so only its last run counts.
         last = [run for run in seen.runs_of(other.name) if _readiness(run) != NEVER][-1:]
@@ -64,6 +65,8 @@ def lifecycle_order(seen: SeenHistory) -> Findings:
         if run.spec.role is Role.POSTSTOP:
             for alive in _alive_at(seen, run.start):
                 yield f"{name} (poststop) started before {alive.spec.name} was dead"
+        for alive in _alive_at(seen.previous, run.start) if seen.previous else ():
+            yield f"{name} started while {alive.spec.name} of the replaced allocation still ran"
         yield from _stops_in_its_turn(seen, run)
     yield from _poststop_tasks_run(seen)
 
@@ -78,9 +81,9 @@ def _stops_in_its_turn(seen: SeenHistory, run: SeenRun) -> Findings:
 
 
 def _poststop_tasks_run(seen: SeenHistory) -> Findings:
-    is_finished = any(report.status.is_terminal for _, report in seen.reports)
-    # A run that a crash cut short may not have been seen.
-    if is_finished and seen.runs and not seen.taken(Do.REBOOT, Do.CRASH_KEEPER):
+    # A run that was cut short, or that could not begin, may not have been seen.
+    excuses = seen.taken(Do.REBOOT, Do.CRASH_KEEPER) or causes.failed_starts(seen)
+    if seen.finished < inf and seen.runs and not excuses:
         for spec in seen.group.tasks:
             if spec.role is Role.POSTSTOP and not seen.runs_of(spec.name):
                 yield f"the allocation is reported finished, and {spec.name} (poststop) never ran"

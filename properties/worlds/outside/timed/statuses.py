@@ -66,9 +66,11 @@ def _the_end_is_real(seen: SeenHistory) -> Findings:
     last = [run for run in seen.runs if not run.following]
     was_killed = any(run.stop_signals and not causes.stop_causes(seen, run) for run in last)
     has_failed = was_killed or any(causes.may_have_failed(seen, run) for run in last)
-    if ClientStatus.FAILED in statuses and not has_failed:
+    if ClientStatus.FAILED in statuses and not (has_failed or causes.failed_starts(seen)):
         yield "the allocation is reported failed, but no task failed"
-    ends_by_itself = not (seen.taken(Do.STOP) or any(spec.leader for spec in seen.group.tasks))
+    is_cut_off = seen.group.stop_after_disconnect is not None and seen.taken(Do.SERVERS_AWAY)
+    has_leader = any(spec.leader for spec in seen.group.tasks)
+    ends_by_itself = not (seen.taken(Do.STOP) or is_cut_off or has_leader)
     for run in last if ClientStatus.COMPLETE in statuses and ends_by_itself else ():
         is_sure = run.spec.role is Role.MAIN and not causes.end_may_be_unknown(seen, run)
         if is_sure and run.exit and run.exit.code and not run.stop_signals:

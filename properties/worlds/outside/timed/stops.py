@@ -5,9 +5,18 @@ from math import inf
 
 from .....model.specs import Role
 from .....model.status import TaskState
-from ....steps import ASKED_SIGNAL, Do
+from ....steps import ASKED_SIGNAL, UPDATED_SIGNAL, Do
 from . import causes
-from .history import EARLY, Duty, Findings, SeenHistory, SeenRun, TakenStep
+from .history import (
+    AGENT_DEATHS,
+    EARLY,
+    ENGINE_DEATHS,
+    Duty,
+    Findings,
+    SeenHistory,
+    SeenRun,
+    TakenStep,
+)
 
 CHECK_TAKES = 5
 """The most seconds from a check's first failure to its restart, by the settings in the job."""
@@ -31,13 +40,15 @@ def _no_signal_comes_early(seen: SeenHistory, run: SeenRun) -> Findings:
     allowed = min(cause.at + cause.delay for cause in causes.stop_causes(seen, run))
     # A process that is killed takes its unread signals with it.
     may_have_had_it = first == "SIGKILL" and when.latest - when.earliest > spec.kill_timeout - EARLY
-    if first != spec.kill_signal and not may_have_had_it:
+    # A run may keep the kill_signal that it began with.
+    kill_signals = {spec.kill_signal, *[UPDATED_SIGNAL] * len(seen.taken(Do.UPDATE))}
+    if first not in kill_signals and not may_have_had_it:
         yield f"{spec.name} got {first}, and no {spec.kill_signal} a kill_timeout before it"
     elif (left := allowed - when.latest) > EARLY:
         yield f"{spec.name} got {first} {left:.1f} s before its shutdown_delay ended"
     for name, then in run.stop_signals[1:]:
         left = when.earliest + spec.kill_timeout - then.latest
-        if name != spec.kill_signal and left > EARLY and then.latest < causes.let_go(seen, run):
+        if name not in kill_signals and left > EARLY and then.latest < causes.let_go(seen, run):
             yield f"{spec.name} got {name} {left:.1f} s before its kill_timeout ended"
 
 
@@ -81,13 +92,26 @@ def _stopped_without_cause(seen: SeenHistory, after: Do | None) -> Iterator[Seen
 
 
 def stop_completes(seen: SeenHistory) -> Findings:
-    """Only the requests. That a stop ends is judged by the monitor in `model/`."""
+    """Only what calls for a stop. That it ends is judged by the monitor in `model/`."""
     ending = causes.group_may_end(seen)
     for step in seen.taken(*causes.RESTARTS, Do.FAIL_CHECK, Do.SIGNAL):
         if step.granted and not causes.may_have_forgotten(seen, step.earliest):
             for run in _serving(seen, step):
                 over = min(run.stopped.earliest, run.end.earliest, causes.let_go(seen, run), ending)
                 yield _carried_out(seen, step, run, over)
+    yield from _stops_when_cut_off(seen)
+
+
+def _stops_when_cut_off(seen: SeenHistory) -> Findings:
+    timeout = seen.group.stop_after_disconnect
+    for away in seen.taken(Do.SERVERS_AWAY) if timeout is not None else ():
+        due = away.earliest + (timeout or 0)
+        deaths = seen.taken(*AGENT_DEATHS, *ENGINE_DEATHS, since=away.earliest)
+        for run in (each for each in seen.runs if each.spec.role is not Role.POSTSTOP):
+            excused = min([away.latest, *(death.earliest for death in deaths)])
+            over = min(run.stopped.earliest, run.end.earliest, causes.let_go(seen, run), excused)
+            message = f"{run.spec.name} is never stopped, though the servers stay away"
+            yield Duty(message, max(due, run.start.latest), over, causes.longest_stop(seen))
 
 
 def _carried_out(seen: SeenHistory, step: TakenStep, run: SeenRun, over: float) -> Duty:

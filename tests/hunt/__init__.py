@@ -1,0 +1,1 @@
+"""`make hunt`: paths through the machine, taken on real Nomad."""
