@@ -9,7 +9,7 @@ NEWEST_NOMAD := $(lastword $(NEWER_NOMADS))
 ON_RELEASES := PYTHONPATH=tests $(BIN)/python -m releases -n 2 --dist worksteal
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: bench docs notebooks verify test test-slow test-newest releases nomad-table lint clean mutants
+.PHONY: bench docs notebooks verify test test-slow test-newest releases nomad-table hunt lint clean mutants
 
 verify: $(VENV)/.has-runtime
 	$(BIN)/allocward verify
@@ -28,6 +28,9 @@ releases: $(VENV)/.has-test $(OLDEST_NOMAD) $(NEWER_NOMADS)
 
 nomad-table: $(VENV)/.has-test $(OLDEST_NOMAD) $(NEWER_NOMADS)
 	PYTHONPATH=tests $(BIN)/python -m releases.scenarios $(OLDEST_NOMAD) $(NEWER_NOMADS)
+
+hunt: $(VENV)/.has-runtime $(NEWEST_NOMAD)
+	PATH=$(abspath $(dir $(NEWEST_NOMAD))):$$PATH PYTHONPATH=tests $(BIN)/python -m hunt $(HUNT)
 
 mutants: $(VENV)/.has-runtime
 	PYTHONPATH=tests $(BIN)/python -m mutation $(MUTANTS)

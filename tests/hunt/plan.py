@@ -19,7 +19,13 @@ ROWS = {id(row): table.label(row) for table in SOUND.tables for row in table.row
 _CUT_SHORT = (Do.PLACE, Do.EXIT, Do.STOP, Do.WAIT, Do.RESTART, Do.RESTART_ALL, Do.COLLECT)
 _JOBS_FOR_CRASHES = ("reuse", "engine-faults", "service", "poststop", "network", "sticky")
 _MOST_LINES = 24  # of Nomad's log in one move
-_RESTART = Move("down", (Step(Do.START_AGENT), SETTLE), (Step(Do.START_AGENT), SETTLE))
+_START_AGAIN = Move("down", (Step(Do.START_AGENT), SETTLE), (Step(Do.START_AGENT), SETTLE))
+# Nomad keeps no tombstones, so a collected allocation is news to its next client.
+_FINISHED_UNSEEN = Move(
+    "empty",
+    (Step(Do.PLACE_FINISHED, "a"), SETTLE),
+    (*(Step(do, "a") for do in (Do.PLACE, Do.STOP, Do.COLLECT)), Step(Do.CRASH_AGENT)),
+)
 
 
 class Trial(NamedTuple):
@@ -62,8 +68,11 @@ def plan(driver: str, seed: int, most: int) -> list[Trial]:
     calm = [t for t in firsts if t.job in _JOBS_FOR_CRASHES and _is_calm(t.path)]
     crashes = (each for trial in calm for each in _with_crashes(trial))
     firing = (trial for trial in trials if trial.path[-1].fires_a_new_row)
-    for_rows = list(_with_new_rows(chain(firing, crashes)))
-    sweeps = [_cut_short(t, t.path[-1].in_model, n) for t in calm for n in range(1, _MOST_LINES)]
+    for_rows = list(
+        _with_new_rows(chain(firing, [trials[0]._replace(path=(_FINISHED_UNSEEN,))], crashes))
+    )
+    lines = range(1, _MOST_LINES)
+    sweeps = [each for t in calm for n in lines for each in _cut_short(t, t.path[-1].in_model, n)]
     parts = _with_new_moves(firsts, dice), _shuffled(trials, dice), _shuffled(sweeps, dice)
     mixed = (trial for round in zip_longest(*parts) for trial in round if trial)
     by_name: dict[str, Trial] = {}
@@ -105,7 +114,7 @@ def _is_calm(path: Path) -> bool:
     """Short, with no fault, and with no request but in its last move."""
     kinds = [move.step.do for move in path]
     is_plain = set(kinds[:-1]) <= {Do.PLACE, Do.EXIT, Do.STOP, Do.WAIT}
-    return len(path) <= 3 and is_plain and kinds[-1] in _CUT_SHORT
+    return len(path) <= 3 and is_plain and kinds[-1] in (*_CUT_SHORT, Do.FAIL_LAUNCH)
 
 
 def _with_crashes(trial: Trial) -> Iterator[Trial]:
@@ -117,17 +126,29 @@ def _with_crashes(trial: Trial) -> Iterator[Trial]:
     events = takewhile(lambda step: step and step.do in AT_ONCE, (r.step for r in rest if r.taken))
     for number, event in enumerate((None, *events)):
         steps += (event,) if event else ()
-        yield _cut_short(trial, (*steps, Step(Do.CRASH_AGENT)), 2 + 3 * number)
+        yield from _cut_short(trial, (*steps, Step(Do.CRASH_AGENT)), 2 + 3 * number)
         if event:
-            yield _cut_short(trial, (*steps[:-1], event._replace(crash_after=0)), 1 + 3 * number)
+            yield from _cut_short(
+                trial, (*steps[:-1], event._replace(crash_after=0)), 1 + 3 * number
+            )
 
 
-def _cut_short(trial: Trial, in_model: tuple[Step, ...], lines: int) -> Trial:
-    """Nomad's client is killed once it has logged so many lines of the last move."""
+def _cut_short(trial: Trial, in_model: tuple[Step, ...], lines: int) -> Iterator[Trial]:
+    """Nomad's client is killed once it has logged so many lines of the last move.
+
+    Before it starts again, the allocation may be stopped, or its first task may end.
+    """
     *before, last = trial.path
-    first, *others = last.on_nomad
-    move = Move(last.state, in_model, (first._replace(crash_after=lines), *others))
-    return trial._replace(path=(*before, move, _RESTART))
+    first = next(step for step in last.on_nomad if step.do is not Do.FAIL_LAUNCH)
+    on_nomad = (
+        step._replace(crash_after=lines) if step is first else step for step in last.on_nomad
+    )
+    path = *before, Move(last.state, in_model, tuple(on_nomad))
+    yield trial._replace(path=(*path, _START_AGAIN))
+    alloc = trial.jobs[-1] if first.alloc == trial.jobs[-1].id else trial.jobs[0]
+    for step in Step(Do.STOP, alloc.id), Step(Do.EXIT, alloc.id, alloc.group.tasks[0].name, 0):
+        if all(step != move.step for move in trial.path):
+            yield trial._replace(path=(*path, Move("down", (step,), (step,)), _START_AGAIN))
 
 
 def _seconds(trial: Trial) -> int:

@@ -72,7 +72,7 @@ def _tried(trial: Trial, recording: Recording) -> Iterator[tuple[bool, set[str]]
         taken = theirs[on_nomad : on_nomad + len(move.on_nomad)]
         if not (is_in_step or is_raced) or not all(each.taken for each in taken):
             return
-        is_raced |= move.step.crash_after is not None
+        is_raced |= any(step.crash_after is not None for step in move.on_nomad)
         yield is_raced, rows
         in_model, on_nomad = in_model + len(move.in_model), on_nomad + len(move.on_nomad)
 

@@ -48,7 +48,7 @@ class ClusterNode(SubjectNode):
         if do is Do.STALE_READ and self._has_changed_servers:
             return []
         with self.observer.up_to_date():
-            found = [*super().options(do), *self._on_engine(do), *self._on_servers(do)]
+            found = [*super().options(do), *self._on_machine(do), *self._on_servers(do)]
         return [step for step in dict.fromkeys(found) if step.alloc not in self._purged]
 
     def can_crash_in(self, step: Step) -> bool:
@@ -70,7 +70,7 @@ class ClusterNode(SubjectNode):
             (task,) = (t for t in self._placements[alloc].group.tasks if t.name == step.task)
             if request := _ASKED_BY_TEMPLATE.get(task.templates[step.value or 0].mode):
                 steps.append(Step(request, alloc, step.task))
-        return steps + [Step(Do.CRASH_AGENT)] * (step.crash_after is not None)
+        return [Step(Do.CRASH_AGENT)] * (step.crash_after is not None) + steps
 
     def take(self, step: Step) -> bool:
         if step.crash_after is None:
@@ -84,7 +84,7 @@ class ClusterNode(SubjectNode):
         self._kill_agent()
         return is_taken
 
-    def _on_engine(self, do: Do) -> Iterator[Step]:
+    def _on_machine(self, do: Do) -> Iterator[Step]:
         is_possible = {
             Do.ENGINE_AWAY: not self._is_engine_away,
             Do.ENGINE_BACK: self._is_engine_away,
@@ -92,11 +92,12 @@ class ClusterNode(SubjectNode):
         }
         if self._driver == "docker" and is_possible.get(do):
             yield Step(do)
-        elif do is Do.FAIL_LAUNCH:  # From now on, so it must come before the start.
-            for alloc, placement in self._placements.items():
-                for owner in ((alloc, task.name) for task in placement.group.tasks):
-                    if owner not in self._running() and jobs.program(*owner).exists():
-                        yield Step(do, *owner)
+        owners = ((p.id, task.name) for p in self._placements.values() for task in p.group.tasks)
+        idle = [owner for owner in owners if owner not in self._running()]
+        if do is Do.FAIL_LAUNCH:  # From now on, so it must come before the start.
+            yield from (Step(do, *owner) for owner in idle if jobs.program(*owner).exists())
+        elif do in (Do.RESTART, Do.SIGNAL) and self.answers:
+            yield from (Step(do, *owner) for owner in idle if owner[0] in self.placed)
 
     def _on_servers(self, do: Do) -> Iterator[Step]:
         if self._away:

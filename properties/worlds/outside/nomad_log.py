@@ -1,9 +1,13 @@
 """The JSON log of a Nomad client, read as it grows."""
 
 import json
+import re
 from datetime import datetime
 from pathlib import Path
 from typing import Any
+
+# An entry and its line break are written apart, so other text can come between them.
+_ENTRY = re.compile(rb'\{"@level":"\w+","@message":"Task event",.*?,"type":"[^"]*"\}')
 
 
 class ClientLog:
@@ -24,8 +28,8 @@ class ClientLog:
             for line in lines:
                 self.lists_applied += b"allocation updates applied" in line
                 self.lines_on_allocations += b'"alloc_id"' in line
-                if b'"@message":"Task event"' in line:
-                    self._take_event(json.loads(line))
+                for entry in _ENTRY.findall(line):
+                    self._take_event(json.loads(entry))
         return self
 
     def _take_event(self, entry: dict[str, Any]) -> None:

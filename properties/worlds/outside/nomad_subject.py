@@ -34,7 +34,7 @@ _SNAPSHOT = "/v1/operator/snapshot"
 _REPORTS_WITHIN = 3.0  # seconds; a client that has finished with an allocation may never report
 _REFUSES_WITHIN = 1.5  # seconds; a restart that it grants is answered only once the task has ended
 _OF_ANY_FAILED_CONTAINER = "Docker container exited with non-zero exit code: "
-_ROUTINE_ON_DEAD_TASKS = ("Alloc Unhealthy", "Reconnected", "Setup Failure", "Task hook failed")
+_ROUTINE_ON_DEAD_TASKS = ("Alloc Unhealthy", "Reconnected", "Task hook failed")
 
 
 class NomadSubject(ClusterSubject):
@@ -151,14 +151,12 @@ class NomadSubject(ClusterSubject):
         states = allocation["TaskStates"] or {}
         if not all(self._is_current(allocation["ID"], *item) for item in states.items()):
             return None
-        for task, state in states.items():
-            if jobs.program(job, task).exists():
-                _refuse_if_never_started(state)
+        for state in states.values():
             # Of a task that has yet to start, each new client records this anew.
             if state["Events"] and state["Events"][0]["Type"] == "Received":
                 state["Events"][0]["Time"] = allocation["CreateTime"]
             for event in state["Events"]:
-                event["Type"] += " (routine)" * self._is_routine(job, event)
+                event["Type"] += " (routine)" * self._is_routine(job, event, state["Events"])
                 if event["Message"] == f"{_OF_ANY_FAILED_CONTAINER}{event['ExitCode']}":
                     event["Message"] = ""
         return {"ClientStatus": allocation["ClientStatus"], "TaskStates": states}
@@ -194,10 +192,12 @@ class NomadSubject(ClusterSubject):
         self._server.call(_SNAPSHOT, snapshot)
         self._server.wait_ready()
 
-    def _is_routine(self, job: str, event: dict[str, Any]) -> bool:
+    def _is_routine(self, job: str, event: jobs.Json, history: list[jobs.Json]) -> bool:
         """What Nomad records on dead tasks on purpose. A group's own stop tells them `Killing`."""
         if event["Type"] == "Killing":
             return bool(event["Time"] < self._collected.get(job, inf))
+        if event["Type"] == "Setup Failure":
+            return any(other["Type"] == "Started" for other in history)
         return event["Type"] in _ROUTINE_ON_DEAD_TASKS
 
     def _is_current(self, alloc_id: str, task: str, state: dict[str, Any]) -> bool:
@@ -216,11 +216,3 @@ class NomadWithDocker(NomadSubject):
 
 
 NOMAD_WITH = {each.driver: each for each in (NomadSubject, NomadWithExec, NomadWithDocker)}
-
-
-def _refuse_if_never_started(state: dict[str, Any]) -> None:
-    """The rig has not made this start fail, and a run in which nothing runs would prove nothing."""
-    kinds = [event["Type"] for event in state["Events"]]
-    for event in state["Events"] if "Started" not in kinds and not state["Restarts"] else ():
-        if event["Type"] in ("Setup Failure", "Driver Failure"):
-            raise Inconclusive(f"Nomad cannot start a task here: {event['DisplayMessage']}")

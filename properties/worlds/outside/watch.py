@@ -10,7 +10,7 @@ from ....formats.errors import Inconclusive
 from ....model.events import EventType
 from ....model.invariants import facts as f
 from ....model.invariants.monitors import Violation
-from ...steps import ASKED_SIGNAL, Do, Placement
+from ...steps import ASKED_SIGNAL, FAULTS, Do, Placement
 from ...subject_traits import Traits
 from ..protocol import Listener
 from ..sandbox import jobs
@@ -26,6 +26,7 @@ RESTLESS = 3.0
 """The seconds after which a step no longer waits for quiet, as in a crash loop."""
 
 _QUIET_LOOKS = 10
+_FAILED_STARTS = (EventType.SETUP_FAILURE, EventType.DRIVER_FAILURE)
 _AFTER_AN_END = (
     EventType.TERMINATED,
     EventType.KILLED,
@@ -48,13 +49,14 @@ class SubjectWatch:
         self.hazards: Counter[str] = Counter()  # of allocations
         self.unjudged: list[TimedFact] = []
         self._node, self._calls, self._listener = node, calls, listener
+        self._is_ours = bool(traits.driver)
         self._statuses = {each.id: SubjectStatuses(each.group) for each in placements}
         self._judged_reports: dict[str, f.Reported] = {}
 
     @property
-    def has_started_a_task(self) -> bool:
-        """Until then a finding would more likely be the adapter's fault than the supervisor's."""
-        return any(judge.seen.runs for judge in self.judges.values())
+    def is_judged(self) -> bool:
+        """Until a task has started, a finding would more likely be the fault of a user's class."""
+        return self._is_ours or any(judge.seen.runs for judge in self.judges.values())
 
     def owed(self) -> list[Duty]:
         now = time.time()
@@ -99,6 +101,7 @@ class SubjectWatch:
             for at, fact in self._statuses[alloc].new_events(status):
                 news.append(TimedFact(Between(at, at) if at else when, alloc, fact))
         for timed in news:
+            self._refuse_if_nothing_can_start(timed)
             self.judges[timed.alloc].seen.add(
                 timed.fact, timed.when, by_the_agent=timed.parent in calls.agents
             )
@@ -112,6 +115,13 @@ class SubjectWatch:
                 seen.add(report, when)
                 is_new = True
         return is_new, is_current
+
+    def _refuse_if_nothing_can_start(self, timed: TimedFact) -> None:
+        """With no fault to cause it, a first start fails because of this machine."""
+        fact, seen = timed.fact, self.judges[timed.alloc].seen
+        is_calm = self._is_ours and not (seen.runs or seen.taken(*FAULTS))
+        if is_calm and isinstance(fact, f.Recorded) and fact.type in _FAILED_STARTS:
+            raise Inconclusive(f"Nomad cannot start a task here: {fact.message}")
 
     def _end_failing_checks(self, timed: TimedFact) -> None:
         """A check passes again once its task is being stopped, or has ended."""
@@ -145,7 +155,7 @@ class SubjectWatch:
             self.judges[alloc].check(fact)
             if self._listener:
                 self._listener(alloc, fact)
-        for judge in self.judges.values() if self.has_started_a_task else ():
+        for judge in self.judges.values() if self.is_judged else ():
             before = set(judge.hazards)
             judge.check_times(now)
             self.hazards.update(judge.hazards - before)

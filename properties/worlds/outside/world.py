@@ -108,7 +108,7 @@ class OutsideWorld:
         """Real processes hold more than can be seen."""
 
     def obligations(self) -> frozenset[Violation]:
-        judges = self._judges.values() if self._watch.has_started_a_task else ()
+        judges = self._judges.values() if self._watch.is_judged else ()
         return frozenset(obligation for judge in judges for obligation in judge.obligations())
 
     def close(self) -> None:

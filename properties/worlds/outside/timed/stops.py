@@ -110,7 +110,7 @@ def _stops_when_cut_off(seen: SeenHistory) -> Findings:
         for run in (each for each in seen.runs if each.spec.role is not Role.POSTSTOP):
             excused = min([away.latest, *(death.earliest for death in deaths)])
             over = min(run.stopped.earliest, run.end.earliest, causes.let_go(seen, run), excused)
-            message = f"{run.spec.name} is never stopped, though the servers stay away"
+            message = f"{run.spec.name} runs on, long after the disconnect timeout"
             yield Duty(message, max(due, run.start.latest), over, causes.longest_stop(seen))
 
 
