@@ -7,9 +7,10 @@ OLDEST_NOMAD := build/nomad/bin/nomad
 NEWER_NOMADS := $(foreach release,1.7.7 1.9.7 1.11.3,$(NOMADS)/$(release)/bin/nomad)
 NEWEST_NOMAD := $(lastword $(NEWER_NOMADS))
 ON_RELEASES := PYTHONPATH=tests $(BIN)/python -m releases -n 2 --dist worksteal
+WITH_NEWEST := PATH="$(abspath $(dir $(NEWEST_NOMAD))):$$PATH" PYTHONPATH=tests $(BIN)/python
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: bench docs notebooks verify test test-slow test-newest releases nomad-table hunt lint clean mutants
+.PHONY: bench docs notebooks verify test test-slow test-newest releases nomad-table hunt findings lint clean mutants
 
 verify: $(VENV)/.has-runtime
 	$(BIN)/allocward verify
@@ -30,7 +31,10 @@ nomad-table: $(VENV)/.has-test $(OLDEST_NOMAD) $(NEWER_NOMADS)
 	PYTHONPATH=tests $(BIN)/python -m releases.scenarios $(OLDEST_NOMAD) $(NEWER_NOMADS)
 
 hunt: $(VENV)/.has-runtime $(NEWEST_NOMAD)
-	PATH=$(abspath $(dir $(NEWEST_NOMAD))):$$PATH PYTHONPATH=tests $(BIN)/python -m hunt $(HUNT)
+	$(WITH_NEWEST) -m hunt $(HUNT)
+
+findings: $(VENV)/.has-test $(NEWEST_NOMAD)
+	$(WITH_NEWEST) -m releases.findings $(FINDINGS)
 
 mutants: $(VENV)/.has-runtime
 	PYTHONPATH=tests $(BIN)/python -m mutation $(MUTANTS)

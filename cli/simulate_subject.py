@@ -15,9 +15,8 @@ from ..properties.random.subject_runs import SubjectRuns
 from ..properties.reports.failure_folder import SCENARIO
 from ..properties.reports.subject_result import SubjectResult
 from ..properties.scenario import load_scenario
-from ..properties.worlds.linux.drivers import require
-from ..properties.worlds.outside.loading import NOMAD, load_subject
-from ..properties.worlds.outside.nomad_subject import NOMAD_WITH
+from ..properties.subject_traits import driver_for
+from ..properties.worlds.outside.loading import NOMAD, load_subject, nomad_for
 from . import exits, stories
 from .progress import progress
 from .terminal import Terminal
@@ -26,14 +25,14 @@ from .terminal import Terminal
 def run(args: argparse.Namespace) -> int:
     _refuse_other_worlds(args)
     subject = load_subject(args.subject)
+    scenario = load_scenario(args.scenario) if args.scenario else None
     if args.subject == NOMAD:
         find_nomad()
-        require(args.driver or "raw_exec")
-        subject = NOMAD_WITH[args.driver or "raw_exec"]
+        subject = nomad_for(args.driver or driver_for(scenario.placements if scenario else ()))
     with progress("starting") as say:
         runs = SubjectRuns(subject, say=say if (args.jobs or 1) == 1 else lambda _: None)
-        if args.scenario:
-            result = SubjectResult(runs, runs.play(load_scenario(args.scenario)), None)
+        if scenario:
+            result = SubjectResult(runs, runs.play(scenario), None)
         else:
             campaign = _search(args, runs, args.seed, say)
             runs.shorten(campaign)

@@ -100,6 +100,13 @@ class Traits(BaseModel):
                     yield f"{alloc} needs {feature}, which the subject lacks"
 
 
+def driver_for(placements: Collection[Placement]) -> str:
+    """The plainest with which Nomad can run them."""
+    if any(task.in_container for each in placements for task in each.group.tasks):
+        return "docker"
+    return "exec" if any(each.group.has_network for each in placements) else "raw_exec"
+
+
 def on_its_own(placement: Placement) -> Placement:
     """Neither a replacement, nor stopped when the servers are away."""
     group = placement.group._replace(stop_after_disconnect=None)

@@ -1,5 +1,5 @@
-# Given to every Nomad agent of the lab. Left alone, Nomad asks the cloud metadata services,
-# the update server, Consul, Vault and the Docker socket.
+# Left alone, Nomad asks the cloud metadata services, the update server, Consul, Vault and the
+# Docker socket.
 bind_addr            = "127.0.0.1"
 disable_update_check = true
 

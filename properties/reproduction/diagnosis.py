@@ -86,7 +86,10 @@ class Diagnoses(NamedTuple):
 
 
 def in_nomads_words(step: Step) -> str:
-    return _IN_NOMAD.get(step.do) or describe_step(step)
+    words = _IN_NOMAD.get(step.do) or describe_step(step._replace(crash_after=None))
+    if step.crash_after is None:
+        return words
+    return f"{words} The agent is killed once it has logged {step.crash_after} lines about that."
 
 
 def diagnose(result: ReplayResult) -> Diagnoses:

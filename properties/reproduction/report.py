@@ -6,8 +6,11 @@ from collections.abc import Iterable, Iterator
 from ...formats.phrases import printable
 from ...model.invariants import Invariant
 from ..reports import story
+from ..scenario import Scenario
+from ..subject_traits import driver_for
 from . import script
 from .diagnosis import Diagnosis, in_nomads_words
+from .job_file import job_file
 from .outcome import Reproduced, ReproductionResult
 
 
@@ -25,7 +28,7 @@ def _blocks(result: ReproductionResult, best: Diagnosis) -> Iterator[str]:
     yield "## Observed"
     versions = ", ".join(result.replay.versions) or "not shown"
     cites = [mark.cite for mark in incident.marks if mark.cite]
-    yield _fenced(
+    yield fenced(
         [
             f"Nomad's version: {versions}",
             incident.finding.sentence,
@@ -43,25 +46,28 @@ def _blocks(result: ReproductionResult, best: Diagnosis) -> Iterator[str]:
         yield "These would give the same events:"
         yield "\n".join(map(_other, others))
     yield "## Where these steps were run"
-    yield _fenced(f"{run.subject}: {run.outcome}: {run.reason}" for run in result.runs)
+    yield fenced(f"{run.subject}: {run.outcome}: {run.reason}" for run in result.runs)
     shown = [run for run in result.runs if run.outcome is Reproduced.YES and run.fit is fit]
     for run in (each for each in shown[1:2] or shown if each.recording):
         assert run.recording
         told = story.shown(run.recording, fit.invariant)
-        yield _fenced(story.as_text(f"On {run.subject}:", [], told).split("\n"))
+        yield fenced(story.as_text(f"On {run.subject}:", [], told).split("\n"))
+    yield from with_nomad_alone(fit.scenario, driver_for(fit.scenario.placements))
+
+
+def with_nomad_alone(
+    scenario: Scenario, driver: str, last_wait: int = script.LAST_WAIT
+) -> Iterator[str]:
     yield "## To run them with Nomad alone"
     yield (
         "Save these as `job.nomad.hcl` and `repro.sh`. The script starts a server and a client of "
         "its own, and ends by showing what Nomad says beside what really ran. Run it as root, on a "
         "machine that you can throw away."
     )
-    if script.by_hand(fit.scenario) or any(task.in_container for task in fit.placement.group.tasks):
-        yield (
-            "The script is not complete for these steps. It asks you to take some by hand, and a "
-            "container needs a client that may use Docker."
-        )
-    yield _fenced(script.job_file(fit.placement).splitlines(), "hcl")
-    yield _fenced(script.script(fit.scenario).splitlines(), "sh")
+    if script.by_hand(scenario, driver):
+        yield "The script is not complete for these steps. It asks you to take some by hand."
+    yield fenced(job_file(scenario, driver).splitlines(), "hcl")
+    yield fenced(script.script(scenario, driver, last_wait).splitlines(), "sh")
 
 
 def _other(diagnosis: Diagnosis) -> str:
@@ -69,7 +75,7 @@ def _other(diagnosis: Diagnosis) -> str:
     return f"- {diagnosis.fit.defect.summary}{signs}"
 
 
-def _fenced(lines: Iterable[str], language: str = "text") -> str:
+def fenced(lines: Iterable[str], language: str = "text") -> str:
     """All that comes from the evidence is within a fence that it cannot close."""
     text = "\n".join(map(printable, lines))
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])

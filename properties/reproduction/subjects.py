@@ -10,9 +10,9 @@ from ..lab.program import nomad_version
 from ..play import play
 from ..random.subject_runs import SubjectRuns
 from ..reports.recorder import Recording
-from ..subject_traits import traits_of
+from ..subject_traits import driver_for, traits_of
 from ..worlds.linux.world import on_linux
-from ..worlds.outside.loading import NOMAD, load_subject
+from ..worlds.outside.loading import NOMAD, load_subject, nomad_for
 from .outcome import Reproduced, SubjectRun
 from .search import Fit
 
@@ -74,11 +74,12 @@ def _recording(
     runner: str | type, fit: Fit, say: Callable[[str], object]
 ) -> tuple[Recording, list[str]]:
     if isinstance(runner, str):
-        in_container = any(task.in_container for task in fit.placement.group.tasks)
-        recording = play(fit.scenario, on_linux(driver="docker" if in_container else "raw_exec"))
+        recording = play(fit.scenario, on_linux(driver=driver_for(fit.scenario.placements)))
         return recording, recording.doubts
     if reason := _BEYOND_THE_RIG.get(fit.defect.name):
         raise Inconclusive(reason)
+    if runner is load_subject(NOMAD):
+        runner = nomad_for(driver_for(fit.scenario.placements))
     campaign = SubjectRuns(runner, say=say).play(fit.scenario, fit.defect.machine)
     assert campaign.latest
     return campaign.latest, campaign.doubts

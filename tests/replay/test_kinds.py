@@ -121,7 +121,64 @@ NO_SERVERS = 'failed to setup alloc: pre-run hook "group_services" failed: {}'
 AT_EOF = LOST.format("Unavailable desc = error reading from server: EOF")
 POSTSTOP = [(0, "Received"), (10, "Started")]
 
+RERUN = [(9, "Terminated"), (20, "Failed Restoring Task"), (21, "Started")]
+SIGNALLED = "Exit Code: 130, Signal: 2"
+
+
+def new_agent_in_delay(end, delay="10s", ending=SIGNALLED):
+    """The group's delay begins at 20 s, and an agent starts at 22 s."""
+    began = line(20, "delay before killing tasks", alloc_id=ID, shutdown_delay=delay)
+    again = logged([(22, "Received")]) + line(22, "started client", "client")
+    return logged(BORN) + began + again + logged([(end, "Terminated", ending)])
+
+
+def with_sidecar(end):
+    heading = task(BORN, "running", "aide", "prestart sidecar")
+    events = logged([*BORN, (22, "Received"), (end, "Terminated", SIGNALLED)], "aide")
+    return status("running", "stop", heading, task(BORN, "running")) + events
+
+
+def cut_off(signalled):
+    stop = line(20, "stopping alloc for stop_after_client_disconnect", "client", alloc=ID)
+    return logged(BORN) + stop + logged(stopped(signalled))
+
+
 KINDS = {
+    "a new agent runs a batch task again that had succeeded": (
+        "ran-again",
+        job(kind="batch") + logged(BORN + RERUN),
+        job(kind="service") + logged(BORN + RERUN),
+    ),
+    "but not one that it had yet to see end": (
+        "ran-again",
+        job(kind="batch") + logged(BORN + RERUN),
+        job(kind="batch") + logged(BORN + RERUN[1:]),
+    ),
+    "a new agent skips the rest of a group's delay": (
+        "delay-skipped",
+        new_agent_in_delay(23),
+        new_agent_in_delay(31),
+    ),
+    "a task may end by itself in that delay": (
+        "delay-skipped",
+        new_agent_in_delay(23),
+        new_agent_in_delay(23, ending="Exit Code: 1"),
+    ),
+    "a new agent stops a sidecar first": (
+        "stopped-out-of-turn",
+        new_agent_in_delay(26, "3s") + with_sidecar(24),
+        new_agent_in_delay(26, "3s") + with_sidecar(28),
+    ),
+    "a stop at the disconnect timeout waits": (
+        "stop-late",
+        job() + cut_off(120),
+        job() + cut_off(21),
+    ),
+    "it may wait for the group's delay": (
+        "stop-late",
+        job() + cut_off(120),
+        job(inside_group='shutdown_delay = "100s"') + cut_off(120),
+    ),
     "a kill is given up": (
         "kill-given-up",
         logged([*BORN, (9, "Killing")])

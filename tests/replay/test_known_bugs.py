@@ -22,7 +22,7 @@ LOST = 'Exit Code: 0, Exit Message: "executor: error waiting on process: {}"'
 
 
 def number(bug):
-    return int(bug.url.rpartition("/")[2])
+    return int(bug.url.rpartition("/")[2]) if bug.is_reported else bug.url
 
 
 def paste(text, version="", driver=""):
@@ -54,7 +54,8 @@ def lost_executor(error="EOF"):
 
 @pytest.mark.parametrize("bug", catalogue(), ids=lambda bug: f"{number(bug)}-{bug.fix}")
 def test_a_row_is_well_formed(bug):
-    assert re.fullmatch(r"https://github\.com/hashicorp/nomad[\w-]*/(issues|pull)/\d+", bug.url)
+    thread = r"https://github\.com/hashicorp/nomad[\w-]*/(issues|pull)/\d+"
+    assert re.fullmatch(thread, bug.url) if bug.is_reported else (ROOT / bug.url).is_file()
     assert bug.fix.isdecimal() or not (bug.fix or bug.fixed_in)
     assert bug.drivers <= DRIVERS
     assert bug.platform in ("", "linux", "windows")

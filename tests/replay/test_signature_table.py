@@ -5,7 +5,7 @@ import pytest
 from allocward.traces.replay import replay_text
 from allocward.traces.signatures import table_check
 from allocward.traces.signatures.table import ROWS, SignatureRow
-from support.pastes import BORN, ID, crashed, job, line, logged, rows, status, task
+from support.pastes import BORN, ID, crashed, job, line, logged, of_task, rows, status, task
 
 RESTART = "==> Starting Nomad agent...\n"
 NEW = BORN[:2]
@@ -53,6 +53,11 @@ def watched(error, times=3):
     return logged(BORN[:1]) + "".join(retries)
 
 
+def kill_failed(error, times=2):
+    retries = (of_task(9 + 5 * n, "failed to kill task", error=error) for n in range(times))
+    return logged([*BORN, (9, "Killing")]) + "".join(retries).replace("[INFO] ", "[ERROR]")
+
+
 def refused(role):
     error = "Vault: Can't request Vault token for terminal allocation"
     return task([*NEW, (2, "Killing", error)], role=role)
@@ -79,6 +84,15 @@ INPUTS = {
         rows([*BORN, exited("Driver was unable to get the exit code. 4f1a: No such Container")]),
         rows([*BORN, exited("OOM Killed")]),
         rows([*BORN, exited("executor: error waiting on process: rpc error", code=-1)]),
+    ),
+    "the agent hangs up on an executor": (
+        rows([*BORN, exited("error waiting on process: rpc error: code = Canceled", code=-1)]),
+        rows([*BORN, exited("error waiting on process: rpc error: code = Unavailable", code=-1)]),
+    ),
+    "a container that has exited is killed again and again": (
+        kill_failed(f"Cannot kill container: {MINE}: Container {MINE} is not running"),
+        kill_failed(f"Cannot kill container: {MINE}: permission denied"),
+        kill_failed(f"Cannot kill container: {MINE}: Container {MINE} is not running", times=1),
     ),
     "Docker goes away": (
         rows([*BORN, exited("cannot connect to Docker endpoint"), GAVE_UP]),
@@ -132,6 +146,14 @@ INPUTS = {
         setup("network", NETNS.replace("operation not permitted", "no space left")),
         setup("network", NETNS, BORN[:1]),
         on("1.2.0", setup("network", NETNS)),
+    ),
+    "the network's status was not saved": (
+        setup("network", "network already configured but not found in state"),
+        setup("network", "failed to find plugin"),
+    ),
+    "the task's cgroup is in use": (
+        driver("failed to create container(4f1a): container's cgroup is not empty", NEW),
+        driver("failed to create container(4f1a): no space left on device", NEW),
     ),
     "a hook runs before a server is found": (
         RESTART + record(1, "prerun failed", 'pre-run hook "group_services" failed: no servers'),

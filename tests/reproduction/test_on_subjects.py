@@ -10,18 +10,25 @@ from allocward import api
 from allocward.properties.lab import namespaces
 from allocward.properties.lab.program import nomad_release
 from allocward.properties.worlds.outside.nomad_subject import NomadSubject
+from allocward.traces.replay import replay_paths
+from releases.kept import FINDINGS, REPORTS
 from support.isolation import need_namespaces
 from support.needs import ROOT, need, need_program
+from support.pastes import RECORDINGS
+from support.rig import need_driver
+from support.scripts import EVIDENCE, run_script
 from support.subjects import InstalledAgent
 
 FIXED_IN = {23969: (1, 9), 5593: (1, 7), 10901: (99,), 24630: (1, 11)}
 # What the script's output must show, for a maintainer to see the bug.
 SHOWN = {
     23969: r"The stranger on PID \d+ was killed",
-    5593: r'(?s)is "dead".*What still runs\n.*task\.sh task',
+    5593: r'What still runs\n.*task\.sh task(?s:.*)is "dead"',
     10901: r"(?s)task \d+ ends\n.* task \d+ starts",
     24630: r"Killing .*\n.*Terminated +Exit Code: 0",
 }
+# Between them, these use every part of the script.
+BY_SCRIPT = ("justified-stop.bridge", "no-phantom.exited-container", "no-phantom.missing-data")
 pytestmark = pytest.mark.slow
 
 
@@ -51,6 +58,26 @@ def test_the_reports_script_shows_the_bug_with_nomad_alone(number, tmp_path):
     confined = namespaces.isolated(namespaces.with_read_only_cgroups(command))
     done = subprocess.run(confined, cwd=tmp_path, capture_output=True, text=True)
     assert re.search(SHOWN[number], done.stdout), done.stdout + done.stderr
+
+
+@pytest.mark.nomad_subject
+@pytest.mark.parametrize("name", BY_SCRIPT)
+def test_a_findings_script_shows_it_and_replay_knows_what_that_leaves(name, tmp_path):
+    kept = FINDINGS[name]
+    need_driver("docker")
+    output = run_script((REPORTS / f"{name}.md").read_text(), tmp_path)
+    assert "What Nomad says" in output, output
+    if nomad_release()[:2] == (1, 11):
+        assert re.search(kept.shown, output), output
+        found = replay_paths([tmp_path / file for file in EVIDENCE]).findings
+        assert {*kept.replay} <= {finding.signature.slug for finding in found}
+
+
+@pytest.mark.nomad_subject
+def test_evidence_from_docker_is_reproduced_with_docker():
+    need_driver("docker")
+    result = api.reproduce(RECORDINGS / "docker-engine-restart-leaks", subjects=["nomad"])
+    assert (result.outcome, result.invariant) == ("reproduced", "no-leak"), result
 
 
 def test_the_script_does_nothing_without_a_network_of_its_own():

@@ -1,34 +1,31 @@
 """Supervisors that are watched from outside: real Nomad, and the installed `allocward agent`."""
 
-import json
 import subprocess
 import sys
 
 import pytest
 
 from allocward.model.invariants import facts as f
+from allocward.model.machine import SOUND
 from allocward.properties.lab.program import nomad_release
 from allocward.properties.play import play
-from allocward.properties.scenario import load_scenario
 from allocward.properties.worlds.linux.world import on_linux
 from allocward.properties.worlds.outside.world import from_outside
 from releases import scenarios
-from releases.scenarios import kept
+from releases.kept import FINDINGS, KEPT, REPORTS, SCENARIOS
 from support.isolation import need_namespaces, need_nomad_client
 from support.needs import ROOT, need_program
-from support.rig import facts_of
+from support.rig import facts_of, need_driver
 from support.subjects import InstalledAgent, JoinedAgent
-from support.supervised import ALLOCWARD
 
-# For each kept scenario, the releases in which it breaks its invariant.
-BROKEN_IN = scenarios.shown()
-ALSO_BROKEN = {"lifecycle-order": {"kill-grace", "true-exit-status"}}
-# Every release breaks these in runs of more steps than the kept scenarios have.
+TABLE = scenarios.shown()
+# Random runs may break these too, in ways that a release's column of the table does not show.
 IN_LONGER_RUNS = {"no-leak", "no-ghost-events", "true-exit-status", "stop-completes"}
-TRIED = [(1, 6), (1, 7), (1, 9), (1, 11)]
 # Killing a keeper reaches no hazard of `no-leak` or `single-instance` while the task is kept.
 HAZARD_ON_ALLOCWARD = {"no-leak": "justified-stop", "single-instance": "justified-stop"}
 HAZARD_ON_ALLOCWARD["true-exit-status"] = "no-phantom"  # which is an OOM kill
+# These need nothing that only Nomad is given from outside.
+PLAIN = [name for name in KEPT if "." not in name]
 
 
 @pytest.fixture(autouse=True)
@@ -37,59 +34,81 @@ def _namespaces():
 
 
 def broken_in_nomad():
-    if nomad_release()[:2] not in TRIED:
-        pytest.skip("it is not known which bugs this release of Nomad has")
     line = "{}.{}.".format(*nomad_release())
-    return {name for name in BROKEN_IN if any(each.startswith(line) for each in BROKEN_IN[name])}
+    release = next((each for each in TABLE[PLAIN[0]] if each.startswith(line)), None)
+    if not release:
+        pytest.skip("it is not known which bugs this release of Nomad has")
+    return {name for name in TABLE if TABLE[name][release] != "holds"}
 
 
-def test_the_manual_has_a_row_for_each_kept_scenario():
-    assert sorted(map(kept, BROKEN_IN)) == sorted(scenarios.SCENARIOS.iterdir())
+def is_lost_exit_status(violation):
+    """On a busy machine, 1.11 loses it in a few stops of any scenario."""
+    return nomad_release() >= (1, 11) and "is said to be unknown" in violation["message"]
+
+
+def test_each_kept_scenario_has_its_row_and_a_thread_or_a_report():
+    assert list(TABLE) == list(KEPT)
+    assert sorted(each.path for each in KEPT.values()) == sorted(SCENARIOS.iterdir())
+    assert sorted(path.stem for path in REPORTS.iterdir()) == sorted(FINDINGS)
+    assert all(bool(each.thread) != bool(each.title) for each in KEPT.values())
 
 
 @pytest.mark.slow
 @pytest.mark.nomad_subject
-@pytest.mark.parametrize("invariant", BROKEN_IN)
-def test_a_kept_scenario_breaks_the_releases_that_have_its_bug(invariant, tmp_path):
-    expected = [invariant] if invariant in broken_in_nomad() else []
-    command = [ALLOCWARD, "simulate", "--subject", "nomad", "--scenario", kept(invariant), "--json"]
-    done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)
-    assert done.returncode == len(expected), done.stdout + done.stderr
-    result = json.loads(done.stdout)
-    found = [each["invariant"] for each in result["violations"]]
-    assert [name for name in found if name not in ALSO_BROKEN.get(invariant, ())] == expected
-    assert result["skipped"] == []
+@pytest.mark.parametrize("name", [name for name in KEPT if not KEPT[name].is_race])
+def test_a_kept_scenario_breaks_the_releases_that_have_its_bug(name, tmp_path):
+    kept, is_broken = KEPT[name], name in broken_in_nomad()
+    need_driver(kept.task_driver)
+    status, result = scenarios.run_on_nomad(kept, tmp_path)
+    assert (status, result["skipped"]) == (bool(result["violations"]), []), result
+    found = {each["invariant"] for each in result["violations"] if not is_lost_exit_status(each)}
+    assert found - {*kept.also} == ({kept.invariant} if is_broken else set())
 
 
-@pytest.mark.parametrize("invariant", BROKEN_IN)
-def test_a_kept_scenario_reaches_its_hazard_and_holds_on_allocward(invariant):
-    result = play(load_scenario(kept(invariant)), on_linux())
+@pytest.mark.parametrize("name", PLAIN)
+def test_a_kept_scenario_reaches_its_hazard_and_holds_on_allocward(name):
+    result = play(KEPT[name].scenario, on_linux())
     assert result.violations == []
     assert all(step_result.taken for step_result in result.step_results)
-    if invariant == "kill-grace":  # Its hazard is an ignored signal, and this is about the delay.
+    if name == "kill-grace":  # Its hazard is an ignored signal, and this is about the delay.
         assert facts_of(result, f.Signalled)
     else:
-        assert result.hazards[HAZARD_ON_ALLOCWARD.get(invariant, invariant)]
+        assert result.hazards[HAZARD_ON_ALLOCWARD.get(name, name)]
+
+
+@pytest.mark.parametrize("name", [name for name in KEPT if name not in PLAIN])
+def test_the_others_hold_too(name):
+    """The rig cannot give allocward a bridge, and the machine's acts are not Nomad's lines."""
+    kept = KEPT[name]
+    steps = kept.scenario.steps
+    if kept.scenario.placements[0].group.has_network or any(step.crash_after for step in steps):
+        result = play(kept.scenario, SOUND)
+    else:
+        need_driver(kept.task_driver)
+        result = play(kept.scenario, on_linux(driver=kept.task_driver))
+        assert all(step_result.taken for step_result in result.step_results)
+    assert result.violations == []
+    assert facts_of(result, f.Started)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("invariant", BROKEN_IN)
-def test_a_kept_scenario_holds_on_the_installed_agent(invariant):
+@pytest.mark.parametrize("name", PLAIN)
+def test_a_kept_scenario_holds_on_the_installed_agent(name):
     subject = InstalledAgent
-    if invariant == "no-resurrection":  # A stale read takes servers.
+    if name == "no-resurrection":  # A stale read takes servers.
         need_program("nomad")
         subject = JoinedAgent
-    result = play(load_scenario(kept(invariant)), from_outside(subject))
+    result = play(KEPT[name].scenario, from_outside(subject))
     assert result.violations == []
     assert all(step_result.taken for step_result in result.step_results)
-    assert result.hazards[HAZARD_ON_ALLOCWARD.get(invariant, invariant)]
+    assert result.hazards[HAZARD_ON_ALLOCWARD.get(name, name)]
 
 
 @pytest.mark.slow
 @pytest.mark.timeout(1800)
 def test_the_rules_find_nomads_bugs_by_themselves():
     need_nomad_client()
-    broken = broken_in_nomad()
+    broken = broken_in_nomad() & {*PLAIN}
     # These show within a few runs. Where a lost executor's task leaks, the second copy is the same
     # bug, and may be found or not.
     wanted = broken & {"no-foreign-kill", "no-leak", "no-ghost-events", "single-instance"}

@@ -5,6 +5,7 @@ from ...model.specs import Role
 from ..histories.history import History, Timeline
 from ..histories.timeline import elapsed
 from ..readers import messages
+from ..readers.log_problems import CUT_OFF
 from ..readers.observations import Action, ClockKind, LogSign, Snapshot
 from ..readers.times import span
 from .findings import AllocFindings
@@ -22,6 +23,7 @@ def check(history: History, findings: AllocFindings) -> None:
     for task in history.tasks:
         _given_up(task, findings)
     _told_late(history, findings)
+    _cut_off_late(history, findings)
     _drained_early(history, findings)
 
 
@@ -93,6 +95,28 @@ def _told_late(history: History, findings: AllocFindings) -> None:
         if is_alive and step.time - max(times) > delay + GRACE:
             sentence = f"was told to stop {span(step.time - max(times))} after its job was."
             findings.add(Signature.STOP_LATE, task.name, sentence, step)
+
+
+def _cut_off_late(history: History, findings: AllocFindings) -> None:
+    """The machine's stop at a disconnect timeout waits for the group's delay, and for no server."""
+    stop = next((p for p in history.problems if p.text.startswith(CUT_OFF)), None)
+    if not (stop and (since := stop.since or stop.time)):
+        return
+    for task in history.tasks:
+        facts = task.known.facts
+        step = next((s for s in task.all(T.KILLING, T.TERMINATED) if s.time >= since), None)
+        # Another task may have to end first.
+        is_first = len(history.tasks) == 1 or facts.leader
+        if not (step and is_first and step.seen.source.clock is stop.source.clock):
+            continue
+        is_new_agent = history.node.start_between(since, step.time)
+        is_late = step.time - since > delay_or_guess(facts.group_delay) + GRACE
+        if is_late and step.before.may_have_process and not is_new_agent:
+            sentence = (
+                f"ran on for {span(step.time - since)} after its client had begun to stop it "
+                "for want of servers."
+            )
+            findings.add(Signature.STOP_LATE, task.name, sentence, step, [stop])
 
 
 def _drained_early(history: History, findings: AllocFindings) -> None:

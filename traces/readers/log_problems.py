@@ -24,9 +24,10 @@ CHECKS = (
     r"|restarting alloc .{0,300}? due to unhealthy check"
     r"|[Cc]heck (?:\S+ )?(?:is now critical|missed TTL|socket connection failed|timed out)"
 )
+CUT_OFF = "stopping alloc for stop_after_client_disconnect"
 NODES = (
     r"node (?:\S+ )?TTL expired|missed heartbeat|heartbeat missed|error heartbeating"
-    r"|heartbeating failed|stopping alloc for stop_after_client_disconnect"
+    rf"|heartbeating failed|{CUT_OFF}"
 )
 RETRIES = r"failed to (?:create|start) container|failed to start task because"
 """A driver logs these below WARN, and can go on trying for many minutes without an event."""

@@ -9,7 +9,7 @@ from ..causes.explanation import Explanation, Rank
 from ..conformance.findings import Cite, UnexplainedStep
 from ..histories.timeline import grouped
 from ..readers.times import stamp
-from ..signatures.known_bugs import Match, MatchedFinding
+from ..signatures.known_bugs import Bug, Match, MatchedFinding
 from . import wording
 from .page_links import Links, escaped, note
 from .page_timeline import timeline
@@ -65,10 +65,16 @@ def _items(items: list[str]) -> str:
     return f"<ul>{rows}</ul>" if rows else ""
 
 
+def _link(bug: Bug) -> str:
+    if not bug.is_reported:
+        return f"<code>{escaped(bug.url)}</code>"
+    return f'<a href="{escaped(bug.url)}">#{bug.url.rpartition("/")[2]}</a>'
+
+
 def _bugs(matches: Iterable[Match]) -> str:
     rows = "".join(
-        f'<li><a href="{escaped(m.bug.url)}">#{m.bug.url.rpartition("/")[2]}</a> '
-        f'{escaped(m.bug.symptom)}. <span class="quiet">{escaped(m.status)}</span></li>'
+        f"<li>{_link(m.bug)} {escaped(m.bug.symptom)}. "
+        f'<span class="quiet">{escaped(m.status)}</span></li>'
         for m in matches
     )
     return f"<ul>{rows}</ul>" if rows else ""

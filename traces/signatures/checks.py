@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from ...model.machine import Machine
 from ..conformance.findings import AllocFindings
 from ..histories.history import History
-from . import agent_down, executors, forced_kills, host, needless_kills, table_check
+from . import agent_down, executors, forced_kills, host, needless_kills, restores, table_check
 
 
 def check(
@@ -16,5 +16,6 @@ def check(
     forced_kills.check(history, findings)
     executors.check(history, machine, findings)
     agent_down.check(history, findings)
+    restores.check(history, findings)
     host.check(history, findings)
     table_check.check(history, versions, findings)

@@ -14,12 +14,13 @@ from .releases import Releases, release
 
 _NONE = "-"
 _EXECUTOR = "executor"
+_OWN_REPORTS = "docs/"
 
 
 class Bug(NamedTuple):
     """A row of `known_bugs.tsv`. docs/known-bugs.md explains the columns."""
 
-    url: str
+    url: str  # or the path of our own report, for one that was not found in Nomad's tracker
     fix: str  # the number of the change that fixed it; empty if unknown
     seen_in: tuple[str, ...]
     releases: tuple[Releases, ...]  # that have the faulty code, fixes aside
@@ -32,6 +33,10 @@ class Bug(NamedTuple):
     silent: bool
     message: re.Pattern[str] | None
     symptom: str
+
+    @property
+    def is_reported(self) -> bool:
+        return not self.url.startswith(_OWN_REPORTS)
 
     def is_fixed_in(self, version: str) -> bool | None:
         if not self.fixed_in:
@@ -63,7 +68,9 @@ class Match(NamedTuple):
         """The fix, in words."""
         first, *backports = self.bug.fixed_in or [""]
         if not first:
-            return "Fixing release unknown."
+            return (
+                "Fixing release unknown." if self.bug.is_reported else "Not found in the tracker."
+            )
         fixed = f"Fixed in {first}" + f" (also {', '.join(backports)})" * bool(backports)
         if self.has_fix is None:
             return f"{fixed}."
@@ -84,8 +91,9 @@ def catalogue() -> tuple[Bug, ...]:
 
 def _bug(row: dict[str, str]) -> Bug:
     drivers = frozenset(row["drivers"].split())
+    site = "" if row["thread"].startswith(_OWN_REPORTS) else "https://github.com/hashicorp/"
     return Bug(
-        url=f"https://github.com/hashicorp/{row['thread']}",
+        url=site + row["thread"],
         fix=row["fix"],
         seen_in=tuple(row["seen_in"].split()),
         releases=tuple(map(Releases.parse, row["releases"].split() or [".."])),

@@ -63,6 +63,20 @@ ROWS = (
         Line(_EXIT, rf"{_EXIT_0}.*(?:{_NO_STATUS}|{_NO_ENGINE})"),
         "is shown with exit code 0, but Nomad never learned how it ended.",
     ),
+    SignatureRow(
+        "the agent hangs up on an executor",
+        S.FALSE_EXIT,
+        Line(_EXIT, r"^Exit Code: -1, .*code = Canceled"),
+        "has no exit status, because the agent closed its connection to the executor before "
+        "that had answered.",
+    ),
+    SignatureRow(
+        "a container that has exited is killed again and again",
+        S.PHANTOM,
+        Line((RECORD,), r"failed to kill task.*Cannot kill container.*is not running"),
+        "stayed running for Nomad, which kept trying to kill a container that had exited.",
+        repeats=2,
+    ),
     # A restart finds the container by its name, so only a task that ends here can leave it.
     SignatureRow(
         "Docker goes away",
@@ -140,6 +154,18 @@ ROWS = (
         after=_STARTED,
         releases="..1.0.2",
         explained_by=Invariant.NO_LEAK,
+    ),
+    SignatureRow(
+        "the network's status was not saved",
+        S.FAILED_AT_RESTORE,
+        Line(_SETUP, r'pre-run hook "network".*network already configured but not found in state'),
+        "was failed because the last agent had set up its network, and had not saved that.",
+    ),
+    SignatureRow(
+        "the task's cgroup is in use",
+        S.START_BLOCKED,
+        Line(_DRIVER, r"failed to create container.*container's cgroup is not empty"),
+        "could not start, because a process that Nomad had lost track of was still in its cgroup.",
     ),
     SignatureRow(
         "a hook runs before a server is found",

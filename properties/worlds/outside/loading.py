@@ -10,6 +10,7 @@ import traceback
 from pathlib import Path
 
 from ....formats.errors import InputError
+from ..linux.drivers import require
 from .nomad_subject import NOMAD_WITH, NomadSubject
 
 NOMAD = "nomad"
@@ -42,6 +43,11 @@ def load_subject(name: str) -> type:
     if not isinstance(found, type):
         raise InputError(f"{name} is not a class")
     return found
+
+
+def nomad_for(driver: str) -> type:
+    require(driver)
+    return NOMAD_WITH[driver]
 
 
 def name_of(subject: type) -> str:

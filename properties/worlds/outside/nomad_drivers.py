@@ -36,7 +36,7 @@ def new_client(folder: Path, driver: str) -> NomadAgent:
         f'host_volume "{name}" {{ path = {json.dumps(path)} }}\n' for name, path, _ in _volumes()
     )
     chroot = 'chroot_env { "/etc/passwd" = "/etc/passwd" }\n'
-    plugins = f'cni_path = "{_with_versions(folder / "cni")}"\n'
+    plugins = f'cni_path = "{plugins_with_versions(folder / "cni")}"\n'
     return ContainerClient(folder, 1, config=f"{_CLIENT}client {{\n{volumes}{chroot}{plugins}}}\n")
 
 
@@ -66,7 +66,7 @@ def _real_plugins() -> Path | None:
     return next((p for p in _CNI_PATHS if all((p / name).exists() for name in _CNI_PLUGINS)), None)
 
 
-def _with_versions(folder: Path) -> Path:
+def plugins_with_versions(folder: Path) -> Path:
     """Debian's plugins name no version, and from 1.9 on Nomad then places nothing on a bridge."""
     folder.mkdir(parents=True)
     if real := _real_plugins():

@@ -1,0 +1,66 @@
+"""`python -m releases.findings [NAME...]` writes docs/findings/ with the `nomad` on PATH.
+
+It runs each report's script, and keeps what one run leaves as a recording for replay.
+"""
+
+import re
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from allocward.model.invariants import Invariant
+from allocward.properties.lab.program import find_nomad, nomad_version
+from allocward.properties.reproduction.diagnosis import BY_THEMSELVES, in_nomads_words
+from allocward.properties.reproduction.report import fenced, with_nomad_alone
+from releases.kept import FINDINGS, RECORDINGS, REPORTS
+from releases.scenarios import AT_ONCE, REPEATS
+from support.scripts import EVIDENCE, run_script
+
+
+def last_part(kept):
+    return "\n\n".join(with_nomad_alone(kept.scenario, kept.task_driver, kept.wait)) + "\n"
+
+
+def try_once(kept):
+    """The output and the evidence, if they show the bug."""
+    with tempfile.TemporaryDirectory() as folder:
+        output = run_script(last_part(kept), Path(folder))
+        files = {name: Path(folder, name).read_text() for name in EVIDENCE}
+    plain = {name: text.replace(find_nomad(), "/usr/bin/nomad") for name, text in files.items()}
+    plain = {name: text.replace(folder, "/opt") for name, text in plain.items()}
+    return (output, plain) if re.search(kept.shown, output) else None
+
+
+def report(kept, output, times):
+    steps = (step for step in kept.scenario.steps if step.do not in BY_THEMSELVES)
+    blocks = [
+        f"# {kept.title}",
+        "## Expected",
+        Invariant(kept.invariant).sentence,
+        "## Observed",
+        kept.observed,
+        f"The script below showed this in {times} of {REPEATS} runs on Nomad {nomad_version()}. "
+        "This is the output of one.",
+        fenced(output.rstrip().splitlines()),
+        "## Steps",
+        "\n".join(f"{at}. {in_nomads_words(step)}" for at, step in enumerate(steps, 1)),
+        "## In Nomad's tracker",
+        f"It was not found there, nor in the changelog. These threads are the nearest. {kept.near}",
+        last_part(kept),
+    ]
+    return "\n\n".join(blocks)
+
+
+if __name__ == "__main__":
+    wanted = [FINDINGS[name] for name in sys.argv[1:] or FINDINGS]
+    with ThreadPoolExecutor(AT_ONCE) as pool:
+        runs = [[pool.submit(try_once, kept) for _ in range(REPEATS)] for kept in wanted]
+        for kept, each in zip(wanted, runs, strict=True):
+            shown = list(filter(None, (run.result() for run in each)))
+            print(f"{kept.name}: {len(shown)} of {REPEATS}", file=sys.stderr)
+            for output, evidence in shown[:1]:
+                (REPORTS / f"{kept.name}.md").write_text(report(kept, output, len(shown)))
+                (RECORDINGS / kept.name).mkdir(parents=True, exist_ok=True)
+                for name, text in evidence.items():
+                    (RECORDINGS / kept.name / name).write_text(text)
