@@ -190,7 +190,7 @@ def _title(group: list[MatchedFinding]) -> str:
 
 
 def _known_bugs(finding: MatchedFinding) -> list[str]:
-    return list(dict.fromkeys(match.bug.url for match in finding.known_bugs))[:MOST_BUGS]
+    return finding.threads[:MOST_BUGS]
 
 
 def _cell(text: str) -> str:

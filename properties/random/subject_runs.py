@@ -20,7 +20,7 @@ from ..reports.recorder import Recorder, Recording
 from ..reports.story import describe_step
 from ..scenario import Scenario
 from ..search.explore import INTERRUPTED
-from ..steps import PROGRESS, SETTINGS, Do, Placement, Step, faults_in
+from ..steps import FAULTS, PROGRESS, SETTINGS, Do, Placement, Step, faults_in
 from ..subject_traits import on_its_own, traits_of
 from ..worlds.outside.world import from_outside
 from ..worlds.protocol import World
@@ -33,6 +33,7 @@ SHRINK_RUNS = 20
 
 # A real supervisor does these by itself, or has no need of them.
 _OF_THE_SIMULATOR = (*PROGRESS, *SETTINGS, Do.SETTLE)
+_CRASH = FAULTS[Do.CRASH_AGENT]
 
 
 class SubjectRuns:
@@ -62,6 +63,9 @@ class SubjectRuns:
             if each.step and not each.taken
             if each.step.do not in _OF_THE_SIMULATOR and not faults_in(each.step)
         ]
+        taken = (each.step for each in recording.step_results if each.step and each.taken)
+        if sum(_CRASH in faults_in(step) for step in taken) > recording.faults[_CRASH]:
+            skipped.append("the agent had fewer acts than crash_after, so it was not killed")
         campaign.cut_short = campaign.cut_short or "; ".join(skipped) or None
         return campaign
 

@@ -27,20 +27,24 @@ class Matched(NamedTuple):
     has_exited: bool = False  # truly, and the task's history has yet to say so
     stranger_listens: bool = False
     beyond: int = 0  # events after the evidence has ended
+    is_signalled: bool = False
 
 
 def matched_after(
     incident: Incident, task: str, so_far: Matched, step: Step, facts: list[f.Fact]
 ) -> Matched | None:
     """None if the evidence rules the step out."""
-    position, has_exited, stranger_listens, beyond = so_far
+    position, has_exited, stranger_listens, beyond, is_signalled = so_far
     left = list(_of_step(step, facts, stranger_listens))
     for fact in facts:
         if isinstance(fact, f.Exited) and fact.task == task:
             has_exited = True
+        elif isinstance(fact, f.Signalled) and fact.task == task:
+            is_signalled |= not fact.foreign
         elif isinstance(fact, f.Recorded) and fact.task == task:
-            left.append(_of_event(fact, has_exited, step))
+            left.append(_of_event(fact, has_exited, is_signalled, step))
             has_exited &= fact.type is not T.TERMINATED
+            is_signalled &= fact.type is not T.TERMINATED
     for mark in left:
         is_shown = incident.has_every_event and mark.kind in _NEVER_MISSING
         is_shown |= incident.is_logged and mark.kind in _ALWAYS_LOGGED
@@ -57,7 +61,7 @@ def matched_after(
     stranger_listens = step.do is Do.REUSE_ADDRESS or (
         stranger_listens and step.do not in (Do.START_AGENT, Do.REBOOT)
     )
-    return Matched(position, has_exited, stranger_listens, beyond)
+    return Matched(position, has_exited, stranger_listens, beyond, is_signalled)
 
 
 def _agree(left: Mark, seen: Mark) -> bool:
@@ -77,9 +81,9 @@ def _of_step(step: Step, facts: Iterable[f.Fact], stranger_listens: bool) -> Ite
         yield Mark(NodeMark.COLLECTION)
 
 
-def _of_event(event: f.Recorded, has_exited: bool, step: Step) -> Mark:
+def _of_event(event: f.Recorded, has_exited: bool, is_signalled: bool, step: Step) -> Mark:
     if event.exit and has_exited and event.exit.code is not None:
-        return Mark(event.type, _ending(event.exit))
+        return Mark(event.type, _ending(event.exit, is_signalled))
     if event.exit:
         return Mark(event.type, Ending.LOST_AT_START if step.do is Do.START_AGENT else Ending.LOST)
     if event.type is T.RESTART_SIGNALED and event.cause:
@@ -87,9 +91,10 @@ def _of_event(event: f.Recorded, has_exited: bool, step: Step) -> Mark:
     return Mark(event.type)
 
 
-def _ending(status: Exit) -> Ending:
+def _ending(status: Exit, is_signalled: bool) -> Ending:
+    """An engine shows a signal only in the exit code."""
     if status.oom:
         return Ending.OOM
-    if status.signal:
-        return Ending.FORCED if status.signal == SIGKILL else Ending.OBEYED
+    if signal := status.signal or is_signalled * max((status.code or 0) - 128, 0):
+        return Ending.FORCED if signal == SIGKILL else Ending.OBEYED
     return Ending.ERROR if status.code else Ending.SUCCESS

@@ -1,7 +1,7 @@
 #!/bin/bash
 # Run this as root, beside job.nomad.hcl, on a machine that you can throw away:  bash repro.sh
 # It has PIDs and a network of its own, but a Nomad client also changes the machine's cgroups.
-# It leaves client.log, alloc-status.txt and ps.txt here.
+# It leaves the client's log, the status and a process listing in a new folder here.
 if [ "$1" != inside ]; then
   if pgrep -x nomad >/dev/null; then echo "Nomad runs on this machine. Use another."; exit 2; fi
   exec unshare --pid --net --mount-proc --fork --kill-child bash "$0" inside
@@ -11,8 +11,9 @@ if [ $$ != 1 ] || ! up=$(ip -o link show up) || [ "$up" ]; then
 fi
 ip link set lo up
 DIR=/tmp/repro CLIENT=http://127.0.0.1:5646 JOB=job.nomad.hcl
-exec 3>client.log 4>alloc-status.txt 5>ps.txt
-text=$(cat $JOB) && mkdir -p $DIR && mount -t tmpfs repro $DIR && cd $DIR || exit 2
+text=$(cat $JOB) && OUT=$(mktemp -d evidence.XXXX) && cp $JOB "$OUT" || exit 2
+exec 3>"$OUT/client.log" 4>"$OUT/alloc-status.txt" 5>"$OUT/ps.txt"
+mkdir -p $DIR && mount -t tmpfs repro $DIR && cd $DIR || exit 2
 echo "$text" >$JOB
 unset "${!NOMAD_@}"
 export DOCKER_HOST=unix:///dev/null/docker.sock NOMAD_CLI_SHOW_HINTS=0

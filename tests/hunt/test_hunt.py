@@ -36,4 +36,5 @@ def test_rows_count_only_until_nomad_parts_from_the_machine(trials, tmp_path):
     assert set(outcome.rows) == placing | restarting
     assert outcome.findings[0] == "kill-grace: T got SIGINT N s before its shutdown_delay ended"
     assert (tmp_path / trial.name / "scenario.json").exists()
-    assert f"| raw_exec | 1 | 0 | {len(outcome.rows)} | 0 | 1 |" in summary([outcome])
+    row = f"| raw_exec | 1 | 2 | {len(outcome.rows)} | 0 | 1 |"
+    assert row in summary([outcome._replace(seconds=120)])

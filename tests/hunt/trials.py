@@ -12,7 +12,7 @@ from allocward.properties.lab.program import nomad_version
 from allocward.properties.random.subject_runs import SubjectRuns
 from allocward.properties.reports import failure_folder
 from allocward.properties.reports.recorder import Recording, StepResult
-from allocward.properties.steps import Do
+from allocward.properties.steps import FAULTS, Do
 from allocward.properties.worlds.outside.loading import command_for
 from allocward.properties.worlds.outside.nomad_subject import NOMAD_WITH
 from allocward.properties.worlds.simulated.kernel import SIGNAL_NUMBERS
@@ -73,6 +73,8 @@ def _tried(trial: Trial, recording: Recording) -> Iterator[tuple[bool, set[str]]
         if not (is_in_step or is_raced) or not all(each.taken for each in taken):
             return
         is_raced |= any(step.crash_after is not None for step in move.on_nomad)
+        if is_raced and not recording.faults[FAULTS[Do.CRASH_AGENT]]:
+            return  # Nomad has logged fewer lines than that.
         yield is_raced, rows
         in_model, on_nomad = in_model + len(move.in_model), on_nomad + len(move.on_nomad)
 

@@ -9,13 +9,12 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from allocward.model.invariants import Invariant
 from allocward.properties.lab.program import find_nomad, nomad_version
 from allocward.properties.reproduction.diagnosis import BY_THEMSELVES, in_nomads_words
 from allocward.properties.reproduction.report import fenced, with_nomad_alone
 from releases.kept import FINDINGS, RECORDINGS, REPORTS
 from releases.scenarios import AT_ONCE, REPEATS
-from support.scripts import EVIDENCE, run_script
+from support.scripts import run_script
 
 
 def last_part(kept):
@@ -25,11 +24,14 @@ def last_part(kept):
 def try_once(kept):
     """The output and the evidence, if they show the bug."""
     with tempfile.TemporaryDirectory() as folder:
-        output = run_script(last_part(kept), Path(folder))
-        files = {name: Path(folder, name).read_text() for name in EVIDENCE}
+        output, evidence = run_script(last_part(kept), Path(folder))
+        files = {path.name: path.read_text() for path in evidence.iterdir()}
     plain = {name: text.replace(find_nomad(), "/usr/bin/nomad") for name, text in files.items()}
     plain = {name: text.replace(folder, "/opt") for name, text in plain.items()}
-    return (output, plain) if re.search(kept.shown, output) else None
+    if re.search(kept.shown, output):
+        return output, plain
+    print(f"This run did not show {kept.name}:\n{output}", file=sys.stderr)
+    return None
 
 
 def report(kept, output, times):
@@ -37,7 +39,7 @@ def report(kept, output, times):
     blocks = [
         f"# {kept.title}",
         "## Expected",
-        Invariant(kept.invariant).sentence,
+        kept.expected,
         "## Observed",
         kept.observed,
         f"The script below showed this in {times} of {REPEATS} runs on Nomad {nomad_version()}. "
@@ -45,6 +47,7 @@ def report(kept, output, times):
         fenced(output.rstrip().splitlines()),
         "## Steps",
         "\n".join(f"{at}. {in_nomads_words(step)}" for at, step in enumerate(steps, 1)),
+        f"The script waits longer than these steps say, and {kept.wait} s more before it looks.",
         "## In Nomad's tracker",
         f"It was not found there, nor in the changelog. These threads are the nearest. {kept.near}",
         last_part(kept),
@@ -53,14 +56,20 @@ def report(kept, output, times):
 
 
 if __name__ == "__main__":
-    wanted = [FINDINGS[name] for name in sys.argv[1:] or FINDINGS]
-    with ThreadPoolExecutor(AT_ONCE) as pool:
+    wanted = sorted((FINDINGS[name] for name in sys.argv[1:] or FINDINGS), key=lambda k: -k.wait)
+    missed = []
+    with ThreadPoolExecutor(REPEATS + AT_ONCE) as pool:
         runs = [[pool.submit(try_once, kept) for _ in range(REPEATS)] for kept in wanted]
         for kept, each in zip(wanted, runs, strict=True):
             shown = list(filter(None, (run.result() for run in each)))
             print(f"{kept.name}: {len(shown)} of {REPEATS}", file=sys.stderr)
-            for output, evidence in shown[:1]:
-                (REPORTS / f"{kept.name}.md").write_text(report(kept, output, len(shown)))
-                (RECORDINGS / kept.name).mkdir(parents=True, exist_ok=True)
-                for name, text in evidence.items():
-                    (RECORDINGS / kept.name / name).write_text(text)
+            if not shown:
+                missed.append(kept.name)
+                continue
+            output, evidence = shown[0]
+            (REPORTS / f"{kept.name}.md").write_text(report(kept, output, len(shown)))
+            (RECORDINGS / kept.name).mkdir(parents=True, exist_ok=True)
+            for name, text in evidence.items():
+                (RECORDINGS / kept.name / name).write_text(text)
+    if missed:
+        sys.exit(f"No run showed these, so their reports are as they were: {', '.join(missed)}")

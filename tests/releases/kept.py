@@ -20,6 +20,7 @@ class Kept(NamedTuple):
     what: str
     thread: int | None = None
     title: str = ""
+    expected: str = ""
     observed: str = ""
     near: str = ""
     driver: str = ""  # if it is not the plainest that can run the scenario

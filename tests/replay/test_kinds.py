@@ -164,6 +164,11 @@ KINDS = {
         new_agent_in_delay(23),
         new_agent_in_delay(23, ending="Exit Code: 1"),
     ),
+    "or be killed for memory": (
+        "delay-skipped",
+        new_agent_in_delay(23, ending="Exit Code: 143"),
+        new_agent_in_delay(23, ending='Exit Code: 137, Exit Message: "OOM Killed"'),
+    ),
     "a new agent stops a sidecar first": (
         "stopped-out-of-turn",
         new_agent_in_delay(26, "3s") + with_sidecar(24),
@@ -173,6 +178,16 @@ KINDS = {
         "stop-late",
         job() + cut_off(120),
         job() + cut_off(21),
+    ),
+    "likewise beside another task": (
+        "stop-late",
+        cut_off(900) + logged(BORN + stopped(900), "aide"),
+        cut_off(900) + logged(BORN + stopped(21), "aide"),
+    ),
+    "it may wait for a delay that only the log shows": (
+        "stop-late",
+        cut_off(620),
+        cut_off(620) + line(20, "delay before killing tasks", alloc_id=ID, shutdown_delay="10m0s"),
     ),
     "it may wait for the group's delay": (
         "stop-late",

@@ -57,6 +57,7 @@ def test_a_row_is_well_formed(bug):
     thread = r"https://github\.com/hashicorp/nomad[\w-]*/(issues|pull)/\d+"
     assert re.fullmatch(thread, bug.url) if bug.is_reported else (ROOT / bug.url).is_file()
     assert bug.fix.isdecimal() or not (bug.fix or bug.fixed_in)
+    assert bug.is_reported or not bug.silent, "`exposed_to` has only addresses"
     assert bug.drivers <= DRIVERS
     assert bug.platform in ("", "linux", "windows")
     assert set(bug.when) <= set(CIRCUMSTANCES)

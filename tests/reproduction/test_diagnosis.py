@@ -12,6 +12,7 @@ from allocward.properties.defects import DEFECTS
 from allocward.properties.scenario import Scenario
 from allocward.properties.steps import Do, Step
 from support.needs import ROOT
+from support.pastes import BORN, job, logged
 from support.run_pastes import RunPastes
 
 RECORDINGS = ROOT / "tests/data/recordings"
@@ -36,6 +37,14 @@ INJECTED = {
 with (RECORDINGS / "expected.tsv").open() as file:
     EXPECTED = list(csv.DictReader(file, delimiter="\t"))
 FAULTY = [row["input"] for row in EXPECTED if (row["violated"], row["flagged"]) != ("-", "-")]
+
+
+def test_a_container_that_obeys_its_signal_is_explained_as_a_process_is():
+    asked = (9, "Restart Signaled", "User requested task to restart")
+    ended = (9, "Terminated", "Exit Code: 130"), (9, "Restarting", "Task restarting in 0s")
+    text = job('shutdown_delay = "10s"') + logged([*BORN, asked, *ended, (10, "Started")])
+    result = api.replay_text(text).reproduce().to_json()
+    assert [each["defect"] for each in result["explanations"]] == ["skipped-delay"]
 
 
 def steps_of(explanation, *, seen=(True, False)):

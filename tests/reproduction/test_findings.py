@@ -15,7 +15,7 @@ def test_a_report_has_the_whole_script_of_its_scenario(kept):
     assert script.by_hand(kept.scenario, kept.task_driver) == []
     report = (REPORTS / f"{kept.name}.md").read_text()
     assert report.endswith(last_part(kept)), "run make findings"
-    assert all(text in report for text in (kept.title, kept.observed, kept.near))
+    assert all(text in report for text in (kept.title, kept.expected, kept.observed, kept.near))
 
 
 @each_finding

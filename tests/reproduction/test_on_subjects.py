@@ -16,7 +16,7 @@ from support.isolation import need_namespaces
 from support.needs import ROOT, need, need_program
 from support.pastes import RECORDINGS
 from support.rig import need_driver
-from support.scripts import EVIDENCE, run_script
+from support.scripts import run_script
 from support.subjects import InstalledAgent
 
 FIXED_IN = {23969: (1, 9), 5593: (1, 7), 10901: (99,), 24630: (1, 11)}
@@ -65,11 +65,18 @@ def test_the_reports_script_shows_the_bug_with_nomad_alone(number, tmp_path):
 def test_a_findings_script_shows_it_and_replay_knows_what_that_leaves(name, tmp_path):
     kept = FINDINGS[name]
     need_driver("docker")
-    output = run_script((REPORTS / f"{name}.md").read_text(), tmp_path)
-    assert "What Nomad says" in output, output
-    if nomad_release()[:2] == (1, 11):
+    has_it = nomad_release()[:2] == (1, 11)
+    for attempt in range(3 if kept.is_race and has_it else 1):
+        (folder := tmp_path / str(attempt)).mkdir()
+        (folder / "client.log").write_text("the reader's own")
+        output, evidence = run_script((REPORTS / f"{name}.md").read_text(), folder)
+        assert re.search(r"web \d+ starts(?s:.*)Client Status", output), output
+        assert (folder / "client.log").read_text() == "the reader's own"
+        if re.search(kept.shown, output):
+            break
+    if has_it:
         assert re.search(kept.shown, output), output
-        found = replay_paths([tmp_path / file for file in EVIDENCE]).findings
+        found = replay_paths([evidence]).findings
         assert {*kept.replay} <= {finding.signature.slug for finding in found}
 
 

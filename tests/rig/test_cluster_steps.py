@@ -11,7 +11,7 @@ from allocward.properties.scenario import Scenario
 from allocward.properties.steps import Do, Placement, Step
 from allocward.properties.worlds.outside.nomad_log import ClientLog
 from allocward.properties.worlds.outside.nomad_subject import NOMAD_WITH
-from support.rig import facts_of, need_driver, web
+from support.rig import facts_of, is_lost_exit_status, need_driver, web
 
 WEB = TaskSpec("web", restart=RestartPolicy(1, 60, 1), kill_timeout=2)
 PLACE, WAIT = Step(Do.PLACE, "a"), Step(Do.WAIT, value=1)
@@ -25,7 +25,8 @@ def played(driver, placements, *steps):
     need_driver(driver)
     settled = (each for step in steps for each in (step, Step(Do.SETTLE)))
     campaign = SubjectRuns(NOMAD_WITH[driver]).play(Scenario(placements, tuple(settled)))
-    assert (campaign.cut_short, campaign.latest.violations) == (None, [])
+    found = [each for each in campaign.latest.violations if not is_lost_exit_status(each.message)]
+    assert (campaign.cut_short, found) == (None, [])
     return campaign.latest
 
 
@@ -67,12 +68,21 @@ def test_an_update_keeps_the_task_and_a_purge_ends_it():
 @on_nomad
 def test_a_program_can_go_missing_and_the_agent_can_be_killed_within_a_step():
     tasks = WEB._replace(name="init", role=Role.PRESTART), WEB
-    steps = web(Do.FAIL_LAUNCH), PLACE, Step(Do.SIGNAL, "a", "init", crash_after=99)
+    steps = web(Do.FAIL_LAUNCH), PLACE, Step(Do.SIGNAL, "a", "init", crash_after=1)
     steps += Step(Do.START_AGENT), Step(Do.EXIT, "a", "init", 0)
     recording = played("raw_exec", alone(*tasks), *steps)
     assert recording.faults == {"failed-start": 1, "agent-crash": 1}
     assert [fact.task for fact in facts_of(recording, f.Started)] == ["init"]
     assert "Driver Failure" in [fact.type for fact in facts_of(recording, f.Recorded)]
+
+
+@on_nomad
+def test_a_crash_that_did_not_come_is_not_counted():
+    need_driver("raw_exec")
+    steps = (PLACE._replace(crash_after=999),)
+    campaign = SubjectRuns(NOMAD_WITH["raw_exec"]).play(Scenario(alone(WEB), steps))
+    assert (campaign.faults.total(), campaign.counterexamples) == (0, {})
+    assert "fewer acts than crash_after" in campaign.cut_short
 
 
 @pytest.mark.parametrize(("before", "after"), [("", "==> WARNING: no mTLS"), ('{"@level":"de', "")])

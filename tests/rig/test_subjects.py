@@ -15,7 +15,7 @@ from releases import scenarios
 from releases.kept import FINDINGS, KEPT, REPORTS, SCENARIOS
 from support.isolation import need_namespaces, need_nomad_client
 from support.needs import ROOT, need_program
-from support.rig import facts_of, need_driver
+from support.rig import facts_of, is_lost_exit_status, need_driver
 from support.subjects import InstalledAgent, JoinedAgent
 
 TABLE = scenarios.shown()
@@ -41,15 +41,12 @@ def broken_in_nomad():
     return {name for name in TABLE if TABLE[name][release] != "holds"}
 
 
-def is_lost_exit_status(violation):
-    """On a busy machine, 1.11 loses it in a few stops of any scenario."""
-    return nomad_release() >= (1, 11) and "is said to be unknown" in violation["message"]
-
-
 def test_each_kept_scenario_has_its_row_and_a_thread_or_a_report():
     assert list(TABLE) == list(KEPT)
     assert sorted(each.path for each in KEPT.values()) == sorted(SCENARIOS.iterdir())
     assert sorted(path.stem for path in REPORTS.iterdir()) == sorted(FINDINGS)
+    for name in (name for name in KEPT if not KEPT[name].is_race):
+        assert {TABLE[name]["1.6.3"], TABLE[name]["1.11.3"]} <= {"holds", "broken"}, name
     assert all(bool(each.thread) != bool(each.title) for each in KEPT.values())
 
 
@@ -61,7 +58,7 @@ def test_a_kept_scenario_breaks_the_releases_that_have_its_bug(name, tmp_path):
     need_driver(kept.task_driver)
     status, result = scenarios.run_on_nomad(kept, tmp_path)
     assert (status, result["skipped"]) == (bool(result["violations"]), []), result
-    found = {each["invariant"] for each in result["violations"] if not is_lost_exit_status(each)}
+    found = {v["invariant"] for v in result["violations"] if not is_lost_exit_status(v["message"])}
     assert found - {*kept.also} == ({kept.invariant} if is_broken else set())
 
 

@@ -172,6 +172,7 @@ def stopped(at, signal="SIGINT"):
         ((10, inf), 15, ["justified-stop"]),
         ((10, inf), None, ["stop-completes"]),
         ((10, 20), None, []),
+        ((10, 11), 45, ["justified-stop"]),
         (None, 31, ["justified-stop"]),
     ],
 )
@@ -206,9 +207,21 @@ def test_only_after_an_update_may_a_task_get_the_new_kill_signal():
     assert (judged(*stop), judged((1, Do.UPDATE), *stop)) == (["kill-grace"], [])
 
 
-def test_a_restart_is_not_owed_once_the_program_is_gone():
-    assert judged((1, FAILED), (2, Do.FAIL_LAUNCH)) == []
-    assert judged((1, FAILED), (50, Do.FAIL_LAUNCH)) == ["restart-policy"]
+@pytest.mark.parametrize(
+    ("fault", "failure", "is_owed"),
+    [
+        ((0.5, Do.FAIL_LAUNCH), 23, False),
+        ((0.5, Do.FAIL_LAUNCH), None, True),
+        (((21, 22), Do.ENGINE_AWAY), 23, False),
+        (((5, 6), Do.ENGINE_AWAY), None, True),
+        (((5, 6), Do.ENGINE_AWAY), 23, True),
+    ],
+)
+def test_a_restart_is_owed_unless_a_fault_has_made_it_fail(fault, failure, is_owed):
+    recorded = [(failure, f.Recorded("web", "Driver Failure"))] * bool(failure)
+    happenings = (0, Do.PLACE), (0, STARTED), fault, (20, FAILED), *recorded
+    broken = broken_in(told(SeenHistory(ALONE, Traits()), *happenings))
+    assert ("restart-policy" in broken) == is_owed
 
 
 def test_a_signal_that_the_rig_may_have_missed_is_not_held_against_the_subject():

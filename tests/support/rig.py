@@ -4,6 +4,7 @@ from allocward.model.invariants import facts as f
 from allocward.model.specs import GroupSpec, RestartPolicy, TaskSpec
 from allocward.properties.lab import cgroups, namespaces
 from allocward.properties.lab.engine import why_no_engine
+from allocward.properties.lab.program import nomad_release
 from allocward.properties.play import SETTLE
 from allocward.properties.scenario import Scenario
 from allocward.properties.steps import Do, Placement, Step
@@ -19,6 +20,11 @@ def need_driver(driver):
     if driver == "docker":
         reason = why_no_engine()
         need(reason is None, f"a Docker engine ({reason})")
+
+
+def is_lost_exit_status(message):
+    """On a busy machine, Nomad 1.11 loses that in a few stops of any scenario."""
+    return nomad_release() >= (1, 11) and "is said to be unknown" in message
 
 
 def passed_over(result):

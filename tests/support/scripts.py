@@ -9,12 +9,11 @@ from allocward.properties.lab import cgroups, namespaces
 from allocward.properties.lab.program import find_nomad
 from allocward.properties.worlds.outside.nomad_drivers import plugins_with_versions
 
-EVIDENCE = ("job.nomad.hcl", "client.log", "alloc-status.txt", "ps.txt")
 _SYSTEM = "/usr/sbin:/usr/bin:/sbin:/bin"
 
 
 def run_script(report, folder):
-    """What it has printed."""
+    """What it has printed, and the folder that it has left."""
     for language, name in (("hcl", "job.nomad.hcl"), ("sh", "repro.sh")):
         (folder / name).write_text(re.search(rf"(?s)```{language}\n(.*?)```", report)[1])
     environment = os.environ | {
@@ -30,4 +29,4 @@ def run_script(report, folder):
             capture_output=True,
             text=True,
         )
-    return done.stdout + done.stderr
+    return done.stdout + done.stderr, next(folder.glob("evidence.*"))

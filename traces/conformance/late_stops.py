@@ -7,7 +7,7 @@ from ..histories.timeline import elapsed
 from ..readers import messages
 from ..readers.log_problems import CUT_OFF
 from ..readers.observations import Action, ClockKind, LogSign, Snapshot
-from ..readers.times import span
+from ..readers.times import duration, span
 from .findings import AllocFindings
 from .kinds import Signature
 from .stops import stops
@@ -102,15 +102,17 @@ def _cut_off_late(history: History, findings: AllocFindings) -> None:
     stop = next((p for p in history.problems if p.text.startswith(CUT_OFF)), None)
     if not (stop and (since := stop.since or stop.time)):
         return
-    for task in history.tasks:
-        facts = task.known.facts
-        step = next((s for s in task.all(T.KILLING, T.TERMINATED) if s.time >= since), None)
-        # Another task may have to end first.
-        is_first = len(history.tasks) == 1 or facts.leader
-        if not (step and is_first and step.seen.source.clock is stop.source.clock):
+    logged = (duration(sign.text) for sign in history.all(LogSign.GROUP_DELAY))
+    delay = next(filter(None, logged), None)
+    # Only the first to be told is judged, since the others may have to wait for it.
+    told = [(s, task) for task in history.tasks for s in task.all(T.KILLING) if s.time >= since]
+    for step, task in sorted(told, key=lambda pair: pair[0].time)[:1]:
+        if step.seen.source.clock is not stop.source.clock:
             continue
         is_new_agent = history.node.start_between(since, step.time)
-        is_late = step.time - since > delay_or_guess(facts.group_delay) + GRACE
+        is_late = (
+            step.time - since > (delay or delay_or_guess(task.known.facts.group_delay)) + GRACE
+        )
         if is_late and step.before.may_have_process and not is_new_agent:
             sentence = (
                 f"ran on for {span(step.time - since)} after its client had begun to stop it "

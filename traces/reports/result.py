@@ -161,8 +161,9 @@ def finding_json(finding: MatchedFinding) -> dict[str, Any]:
             }
             for cite in finding.evidence
         ],
-        "known_bugs": list(dict.fromkeys(match.bug.url for match in finding.known_bugs)),
-        "fixes": [_bug_json(match) for match in finding.known_bugs],
+        "known_bugs": finding.threads,
+        "fixes": [_bug_json(match) for match in finding.known_bugs if match.bug.is_reported],
+        "own_reports": [m.bug.url for m in finding.known_bugs if not m.bug.is_reported],
     }
 
 

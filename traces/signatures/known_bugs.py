@@ -67,10 +67,10 @@ class Match(NamedTuple):
     def status(self) -> str:
         """The fix, in words."""
         first, *backports = self.bug.fixed_in or [""]
+        if not self.bug.is_reported:
+            return "Not found in Nomad's tracker; allocward's repository has a report."
         if not first:
-            return (
-                "Fixing release unknown." if self.bug.is_reported else "Not found in the tracker."
-            )
+            return "Fixing release unknown."
         fixed = f"Fixed in {first}" + f" (also {', '.join(backports)})" * bool(backports)
         if self.has_fix is None:
             return f"{fixed}."
@@ -80,6 +80,11 @@ class Match(NamedTuple):
 @dataclass(kw_only=True)
 class MatchedFinding(Finding):
     known_bugs: tuple[Match, ...]  # likeliest first
+
+    @property
+    def threads(self) -> list[str]:
+        """The addresses of those that are in Nomad's tracker."""
+        return list(dict.fromkeys(m.bug.url for m in self.known_bugs if m.bug.is_reported))
 
 
 @cache

@@ -12,6 +12,7 @@ from ..readers.event_types import RESTORE_FAILED
 from ..readers.observations import LogSign, Observation
 from ..readers.times import duration, span
 
+_KILL_SIGNALS = {"INT": 2, "TERM": 15}  # the defaults of the drivers
 _OF_A_RUN = (T.STARTED, T.TERMINATED, T.RESTARTING, T.RESTART_SIGNALED, RESTORE_FAILED)
 
 
@@ -55,14 +56,16 @@ def _stop_forgotten(
         for other, later in ends.items() if task.known.facts.sidecar else ():
             if other.known.facts.sidecar is False and elapsed(end.seen, later.seen) > 0:
                 sentence = f'should outlive task "{other.name}", but a new agent stopped it first.'
-                context = [restart, later]
+                context = restart, later
                 findings.add(Signature.STOPPED_OUT_OF_TURN, task.name, sentence, end, context)
 
 
 def _silent_kill(task: Timeline, restart: Observation) -> TaskStep | None:
-    """The task's last word, if that is an end by a signal which nothing had announced."""
+    """The task's last word, if that is an end by its kill_signal which nothing had announced."""
     later = [step for step in task.all(*_OF_A_RUN, T.KILLING) if step.time > restart.time]
     if [step.what for step in later] != [T.TERMINATED] or task.all(T.KILLING):
         return None
     (end,) = later
-    return end if messages.exit_signal(end.seen) or messages.hung_up(end.seen) else None
+    stated = (task.known.facts.kill_signal or "").upper().removeprefix("SIG")
+    signals = [_KILL_SIGNALS[stated]] if stated in _KILL_SIGNALS else _KILL_SIGNALS.values()
+    return end if messages.exit_signal(end.seen) in signals or messages.hung_up(end.seen) else None

@@ -1,7 +1,6 @@
 """The steps that only Nomad's node has: of its servers, of its engine, and a crash in mid-step."""
 
 import threading
-import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
@@ -12,7 +11,7 @@ from ...lab.engine import LabEngine
 from ...steps import ASKED_SIGNAL, UPDATED_SIGNAL, Do, Placement, Step
 from ...subject_traits import Traits
 from ..sandbox import jobs, sandbox
-from ..sandbox.processes import Process
+from ..sandbox.processes import PATIENCE, Process
 from .calls import SubjectCalls
 from .node import SubjectNode
 
@@ -73,15 +72,20 @@ class ClusterNode(SubjectNode):
         return [Step(Do.CRASH_AGENT)] * (step.crash_after is not None) + steps
 
     def take(self, step: Step) -> bool:
+        """An agent that has fewer acts than `crash_after` lives on, as in the simulator."""
         if step.crash_after is None:
             return self._take(step)
+        agent = self.agent
+        assert agent
         acts, is_over = self._calls.call("act_counter"), threading.Event()
-        arguments = self.agent, lambda: acts() >= (step.crash_after or 0) or is_over.is_set()
-        (killer := threading.Thread(target=_kill_once, args=arguments, daemon=True)).start()
+        arguments = agent, acts, step.crash_after, is_over
+        (killer := threading.Thread(target=_kill_after, args=arguments, daemon=True)).start()
         is_taken = self._take(step)
         killer.join(_LAST_ACT_WITHIN + (step.value or 1) * (step.do is Do.WAIT))
         is_over.set()
-        self._kill_agent()
+        killer.join()
+        if agent.has_exited():
+            self._kill_agent()
         return is_taken
 
     def _on_machine(self, do: Do) -> Iterator[Step]:
@@ -178,10 +182,14 @@ class ClusterNode(SubjectNode):
                 self._engine.start()
 
 
-def _kill_once(agent: Process, is_time: Callable[[], bool]) -> None:
-    while not is_time():
-        time.sleep(0.0002)
+def _kill_after(
+    agent: Process, acts: Callable[[], int], count: int, is_over: threading.Event
+) -> None:
+    while acts() < count:
+        if is_over.wait(0.0002):
+            return
     agent.kill()
+    agent.has_exited(PATIENCE)
 
 
 def _with_tasks(placement: Placement, change: Callable[[TaskSpec], TaskSpec]) -> Placement:

@@ -20,13 +20,13 @@ from .judge import AllocationJudge
 from .node import SubjectNode
 from .observer import LOOK_EVERY, TimedFact
 from .statuses import SubjectStatuses
+from .timed.causes import FAILED_STARTS
 from .timed.history import Between, Duty
 
 RESTLESS = 3.0
 """The seconds after which a step no longer waits for quiet, as in a crash loop."""
 
 _QUIET_LOOKS = 10
-_FAILED_STARTS = (EventType.SETUP_FAILURE, EventType.DRIVER_FAILURE)
 _AFTER_AN_END = (
     EventType.TERMINATED,
     EventType.KILLED,
@@ -120,7 +120,7 @@ class SubjectWatch:
         """With no fault to cause it, a first start fails because of this machine."""
         fact, seen = timed.fact, self.judges[timed.alloc].seen
         is_calm = self._is_ours and not (seen.runs or seen.taken(*FAULTS))
-        if is_calm and isinstance(fact, f.Recorded) and fact.type in _FAILED_STARTS:
+        if is_calm and isinstance(fact, f.Recorded) and fact.type in FAILED_STARTS:
             raise Inconclusive(f"Nomad cannot start a task here: {fact.message}")
 
     def _end_failing_checks(self, timed: TimedFact) -> None:

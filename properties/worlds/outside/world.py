@@ -101,7 +101,9 @@ class OutsideWorld:
             if step.do not in UNNOTICED:
                 self._watch.settle(0 if crashes else seconds)
         if is_taken:
-            self.faults.update(faults_in(step))
+            self.faults.update(
+                faults_in(step._replace(crash_after=None) if self._node.agent else step)
+            )
         return is_taken
 
     def situation(self) -> None:
@@ -152,6 +154,8 @@ class OutsideWorld:
             self._outlast_stale_read(step, at_rest)
         for alloc, taken in begun:
             taken.granted = is_granted
+            if taken.do is Do.CRASH_AGENT and self._node.agent:  # It has had too few acts.
+                taken.earliest = taken.latest = -inf
             self._end(alloc, taken)
         return is_granted or step.do in REQUESTS
 

@@ -4,12 +4,14 @@ from collections.abc import Iterator
 from math import inf
 from typing import NamedTuple
 
+from .....model.events import EventType
 from .....model.specs import Mode, Role
 from ....steps import Do
 from ....subject_traits import Feature
 from .history import AGENT_DEATHS, EARLY, ENGINE_DEATHS, SeenHistory, SeenRun, TakenStep
 
 RESTARTS = (Do.RESTART, Do.RESTART_ALL)
+FAILED_STARTS = (EventType.SETUP_FAILURE, EventType.DRIVER_FAILURE)
 _HEARTBEAT = 2
 """The most seconds between two of them, by the settings of the rig's server."""
 
@@ -108,10 +110,7 @@ def may_be_given_up(seen: SeenHistory, run: SeenRun) -> bool:
 
 def group_may_end(seen: SeenHistory, but: SeenRun | None = None) -> float:
     """The first time at which the servers or the job file may have called for that."""
-    times = [step.earliest for step in seen.taken(Do.STOP)] + failed_starts(seen)
-    if (timeout := seen.group.stop_after_disconnect) is not None:
-        outages = seen.taken(Do.SERVERS_AWAY, Do.STALE_READ)
-        times += (step.earliest + timeout - _HEARTBEAT for step in outages)
+    times = [step.earliest for step in seen.taken(Do.STOP)] + failed_starts(seen) + cut_offs(seen)
     done = {
         spec.name: inf
         for spec in seen.group.tasks
@@ -128,8 +127,23 @@ def group_may_end(seen: SeenHistory, but: SeenRun | None = None) -> float:
 
 
 def failed_starts(seen: SeenHistory) -> list[float]:
-    """From when there may have been some. The rig sees only the starts that succeed."""
-    return [step.earliest for step in seen.taken(Do.FAIL_LAUNCH, *ENGINE_DEATHS)]
+    """When a fault has made a start fail. The rig cannot see that, and believes the history."""
+    times = []
+    for step in seen.taken(Do.FAIL_LAUNCH, *ENGINE_DEATHS):
+        until = inf if step.do is Do.FAIL_LAUNCH else step.latest + seen.traits.tolerance
+        told = (time for time, event in seen.recorded if event.type in FAILED_STARTS)
+        times += [time - EARLY for time in told if step.earliest <= time <= until]
+        times += [step.earliest] * (not seen.has_status)
+    return times
+
+
+def cut_offs(seen: SeenHistory) -> list[float]:
+    """When its disconnect timeout may have run out. An agent may be late to find its servers."""
+    if (timeout := seen.group.stop_after_disconnect) is None:
+        return []
+    outages = seen.taken(Do.SERVERS_AWAY, Do.STALE_READ)
+    ends = ((step.earliest + timeout - _HEARTBEAT, step.latest) for step in outages)
+    return [end for end, back in ends if end <= back + seen.traits.tolerance]
 
 
 def longest_stop(seen: SeenHistory) -> float:

@@ -68,9 +68,8 @@ def _the_end_is_real(seen: SeenHistory) -> Findings:
     has_failed = was_killed or any(causes.may_have_failed(seen, run) for run in last)
     if ClientStatus.FAILED in statuses and not (has_failed or causes.failed_starts(seen)):
         yield "the allocation is reported failed, but no task failed"
-    is_cut_off = seen.group.stop_after_disconnect is not None and seen.taken(Do.SERVERS_AWAY)
     has_leader = any(spec.leader for spec in seen.group.tasks)
-    ends_by_itself = not (seen.taken(Do.STOP) or is_cut_off or has_leader)
+    ends_by_itself = not (seen.taken(Do.STOP) or causes.cut_offs(seen) or has_leader)
     for run in last if ClientStatus.COMPLETE in statuses and ends_by_itself else ():
         is_sure = run.spec.role is Role.MAIN and not causes.end_may_be_unknown(seen, run)
         if is_sure and run.exit and run.exit.code and not run.stop_signals:
