@@ -55,21 +55,26 @@ def report(kept, output, times):
     return "\n\n".join(blocks)
 
 
+def keep(kept, runs, for_replay):
+    """Whether any run has shown the bug."""
+    shown = list(filter(None, (run.result() for run in runs)))
+    print(f"{kept.name}: {len(shown)} of {REPEATS}", file=sys.stderr)
+    if not shown:
+        return False
+    (REPORTS / f"{kept.name}.md").write_text(report(kept, shown[0][0], len(shown)))
+    if recorded := for_replay.result() if for_replay else shown[0]:
+        (RECORDINGS / kept.name).mkdir(parents=True, exist_ok=True)
+        for name, text in recorded[1].items():
+            (RECORDINGS / kept.name / name).write_text(text)
+    return bool(recorded)
+
+
 if __name__ == "__main__":
-    wanted = sorted((FINDINGS[name] for name in sys.argv[1:] or FINDINGS), key=lambda k: -k.wait)
-    missed = []
-    with ThreadPoolExecutor(REPEATS + AT_ONCE) as pool:
-        runs = [[pool.submit(try_once, kept) for _ in range(REPEATS)] for kept in wanted]
-        for kept, each in zip(wanted, runs, strict=True):
-            shown = list(filter(None, (run.result() for run in each)))
-            print(f"{kept.name}: {len(shown)} of {REPEATS}", file=sys.stderr)
-            if not shown:
-                missed.append(kept.name)
-                continue
-            output, evidence = shown[0]
-            (REPORTS / f"{kept.name}.md").write_text(report(kept, output, len(shown)))
-            (RECORDINGS / kept.name).mkdir(parents=True, exist_ok=True)
-            for name, text in evidence.items():
-                (RECORDINGS / kept.name / name).write_text(text)
+    wanted = [FINDINGS[name] for name in sys.argv[1:] or FINDINGS]
+    with ThreadPoolExecutor(AT_ONCE) as pool:
+        longer = (kept._replace(wait=kept.replay_wait) for kept in wanted if kept.replay_wait)
+        for_replay = {kept.name: pool.submit(try_once, kept) for kept in longer}
+        runs = {kept.name: [pool.submit(try_once, kept) for _ in range(REPEATS)] for kept in wanted}
+        missed = [k.name for k in wanted if not keep(k, runs[k.name], for_replay.get(k.name))]
     if missed:
-        sys.exit(f"No run showed these, so their reports are as they were: {', '.join(missed)}")
+        sys.exit(f"No run showed these: {', '.join(missed)}")

@@ -25,6 +25,7 @@ class Kept(NamedTuple):
     near: str = ""
     driver: str = ""  # if it is not the plainest that can run the scenario
     wait: int = LAST_WAIT
+    replay_wait: int = 0
     shown: str = ""
     replay: Sequence[str] = ()
     also: Sequence[str] = ()

@@ -23,21 +23,23 @@ def run_on_nomad(kept, folder, environment=None):
     """The exit status, and the result's JSON."""
     command = [ALLOCWARD, "simulate", "--subject=nomad", "--json", "--scenario", kept.path]
     command += [f"--driver={kept.driver}"] * bool(kept.driver)
-    done = subprocess.run(command, cwd=folder, env=environment, stdout=subprocess.PIPE)
+    done = subprocess.run(command, cwd=folder, env=environment, capture_output=True)
+    assert done.stdout, done.stderr.decode()
     return done.returncode, json.loads(done.stdout)
 
 
 def breaks(kept, program):
+    """None if a step could not be taken."""
     with tempfile.TemporaryDirectory() as folder:
         _, result = run_on_nomad(kept, folder, os.environ | path_with(program))
     is_broken = kept.invariant in (each["invariant"] for each in result["violations"])
-    if result["doubts"] and not is_broken:
-        sys.exit(f"{kept.name} on {program} neither broke nor held: {result['doubts']}")
-    return is_broken
+    return None if result["doubts"] and not is_broken else is_broken
 
 
-def cell(times):
-    return {0: "holds", REPEATS: "broken"}.get(times, f"broken in {times} of {REPEATS}")
+def cell(outcomes):
+    if times := outcomes.count(True):
+        return "broken" if times == REPEATS else f"broken in {times} of {REPEATS}"
+    return "not testable" if None in outcomes else "holds"
 
 
 def shown():
@@ -66,7 +68,7 @@ if __name__ == "__main__":
             for kept in KEPT.values()
         }
         for kept in KEPT.values():
-            cells = (cell(sum(run.result() for run in each)) for each in runs[kept.name])
+            cells = (cell([run.result() for run in each]) for each in runs[kept.name])
             rows.append([f"`{kept.name}`", kept.what, where_told(kept), *cells])
             print(rows[-1][0], *rows[-1][3:], sep=", ", file=sys.stderr)
     table = "".join(f"| {' | '.join(row)} |\n" for row in rows)

@@ -38,7 +38,7 @@ def broken_in_nomad():
     release = next((each for each in TABLE[PLAIN[0]] if each.startswith(line)), None)
     if not release:
         pytest.skip("it is not known which bugs this release of Nomad has")
-    return {name for name in TABLE if TABLE[name][release] != "holds"}
+    return {name for name in TABLE if TABLE[name][release].startswith("broken")}
 
 
 def test_each_kept_scenario_has_its_row_and_a_thread_or_a_report():
@@ -105,11 +105,11 @@ def test_a_kept_scenario_holds_on_the_installed_agent(name):
 @pytest.mark.timeout(1800)
 def test_the_rules_find_nomads_bugs_by_themselves():
     need_nomad_client()
-    broken = broken_in_nomad() & {*PLAIN}
+    broken = broken_in_nomad()
     # These show within a few runs. Where a lost executor's task leaks, the second copy is the same
     # bug, and may be found or not.
     wanted = broken & {"no-foreign-kill", "no-leak", "no-ghost-events", "single-instance"}
     wanted -= {"single-instance"} if "no-leak" in broken else set()
     command = [sys.executable, ROOT / "tests/support/nomad_search.py", *wanted]
     found = set(subprocess.run(command, stdout=subprocess.PIPE, text=True).stdout.split())
-    assert wanted <= found <= broken | IN_LONGER_RUNS
+    assert wanted <= found <= {KEPT[name].invariant for name in broken} | IN_LONGER_RUNS

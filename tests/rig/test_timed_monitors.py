@@ -224,6 +224,23 @@ def test_a_restart_is_owed_unless_a_fault_has_made_it_fail(fault, failure, is_ow
     assert ("restart-policy" in broken) == is_owed
 
 
+@pytest.mark.parametrize(
+    ("driver", "stop", "killed", "is_broken"),
+    [
+        ("exec", -1, 2, False),
+        ("raw_exec", -1, 2, True),
+        ("exec", 1, 4, True),
+        ("exec", -1, 1, True),
+    ],
+)
+def test_the_first_process_of_a_namespace_may_lose_a_signal_as_it_starts(
+    driver, stop, killed, is_broken
+):
+    seen = SeenHistory(ALONE, Traits(driver=driver), has_status=False)
+    told(seen, (-2, Do.PLACE), (stop, Do.STOP), (0, STARTED), *((killed, fact) for fact in KILLED))
+    assert broken_in(seen) == ["kill-grace"] * is_broken
+
+
 def test_a_signal_that_the_rig_may_have_missed_is_not_held_against_the_subject():
     assert judged((1, Do.STOP), *(((2, 2.03), fact) for fact in KILLED)) == ["kill-grace"]
     assert judged((1, Do.STOP), *(((2, 4), fact) for fact in KILLED)) == []

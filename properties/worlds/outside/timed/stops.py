@@ -38,8 +38,11 @@ def kill_grace(seen: SeenHistory) -> Findings:
 def _no_signal_comes_early(seen: SeenHistory, run: SeenRun) -> Findings:
     spec, (first, when) = run.spec, run.stop_signals[0]
     allowed = min(cause.at + cause.delay for cause in causes.stop_causes(seen, run))
-    # A process that is killed takes its unread signals with it.
-    may_have_had_it = first == "SIGKILL" and when.latest - when.earliest > spec.kill_timeout - EARLY
+    # A process that is killed takes its unread signals with it. The first process of a namespace
+    # also loses those that come before it is ready for them.
+    is_init = seen.traits.driver in ("exec", "docker")
+    since = run.start.earliest if is_init and allowed <= run.start.latest else when.earliest
+    may_have_had_it = first == "SIGKILL" and when.latest - since > spec.kill_timeout - EARLY
     # A run may keep the kill_signal that it began with.
     kill_signals = {spec.kill_signal, *[UPDATED_SIGNAL] * len(seen.taken(Do.UPDATE))}
     if first not in kill_signals and not may_have_had_it:
