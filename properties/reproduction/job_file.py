@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Iterator
 
 from ...model.specs import ChangeMode, GroupSpec, Role, TaskSpec
-from ..lab.engine import BUSYBOX_IMAGE
 from ..scenario import Scenario
 from ..steps import Do
 from ..subject_traits import Traits
 
-_SHARED = "/tmp/repro/tasks"
+# The script makes both.
+_SHARED, _IMAGE = "/tmp/repro/tasks", "127.0.0.1:5000/busybox:1"
 
 
 def job_file(scenario: Scenario, driver: str) -> str:
@@ -39,7 +39,7 @@ def _settings(group: GroupSpec, driver: str) -> Iterator[str]:
 
 def _task(task: TaskSpec, driver: str) -> Iterator[str]:
     driver = "raw_exec" if driver == "docker" and not task.in_container else driver
-    image = [f'image   = "{BUSYBOX_IMAGE}"'] * (driver == "docker")
+    image = [f'image   = "{_IMAGE}"'] * (driver == "docker")
     yield f'driver = "{driver}"'
     arguments = f'args    = ["{_SHARED}/task.sh", "{task.name}"]'
     yield from _block("config", [*image, 'command = "/bin/sh"', arguments])

@@ -1,7 +1,7 @@
 """A scenario as a shell script, for somebody who has only Nomad."""
 
 from collections.abc import Iterator
-from importlib.resources import files
+from pathlib import Path
 
 from ..scenario import Scenario
 from ..steps import Do, Step, View
@@ -10,6 +10,7 @@ from .diagnosis import BY_THEMSELVES, in_nomads_words
 LAST_WAIT = 3
 """The seconds between the last step and the look at what came of it."""
 
+_HERE = Path(__file__).parent
 _COMMANDS = {
     Do.PLACE: "place",
     Do.STOP: "nomad job stop -detach a >/dev/null",
@@ -76,10 +77,10 @@ def _commands(driver: str) -> dict[Do, str]:
 
 def _set_up(scenario: Scenario, driver: str) -> Iterator[str]:
     group = scenario.placements[0].group
-    offline = files("allocward.properties.lab").joinpath("offline.hcl").read_text("utf-8")
+    offline = (_HERE.parent / "lab/offline.hcl").read_text("utf-8")
     parts = ["prelude", *["busybox"] * (driver != "raw_exec"), *["docker"] * (driver == "docker")]
     for part in parts + ["bridge"] * group.has_network:
-        text = files(__package__).joinpath(f"{part}.sh").read_text("utf-8")
+        text = (_HERE / f"{part}.sh").read_text("utf-8")
         yield text.replace("@OFFLINE@", offline.rstrip())
     yield "start_server; start_client"
     if paths := [f"{task.name}/{at}" for task in group.tasks for at in range(len(task.templates))]:
