@@ -2,6 +2,7 @@
 
 import pytest
 
+from allocward import api
 from allocward.properties.reproduction import script
 from allocward.traces.replay import replay_paths
 from releases.findings import last_part
@@ -26,3 +27,8 @@ def test_replay_finds_it_and_names_its_report_first(kept):
         kept.replay, f"docs/findings/{kept.name}.md"
     )
     assert firsts.keys() - {*kept.replay} <= {"false-exit"}  # which may come with any stop
+
+
+def test_an_executor_that_the_agent_hung_up_on_is_not_said_to_have_been_killed():
+    result = api.reproduce(RECORDINGS / "true-exit-status.adopted")
+    assert (result.outcome, result.to_json()["explanations"]) == ("not testable", [])

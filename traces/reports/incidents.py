@@ -45,6 +45,7 @@ class Ending(StrEnum):
     FORCED = auto()
     LOST = auto()  # The agent did not see it.
     LOST_AT_START = auto()  # of a new agent
+    HUNG_UP = auto()  # The agent did not wait for it, and its executor was well.
 
 
 class Asker(StrEnum):
@@ -182,6 +183,8 @@ def _ending(terminated: Observation, is_stopping: bool) -> Ending:
     code, message = messages.exit_code(terminated), messages.exit_message(terminated)
     if "OOM" in message:
         return Ending.OOM
+    if messages.hung_up(terminated):
+        return Ending.HUNG_UP
     if messages.lost_executor(terminated) or (message and code in (0, -1)):
         return Ending.LOST
     if is_stopping:
