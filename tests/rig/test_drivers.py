@@ -164,6 +164,6 @@ def test_a_scenario_that_a_world_cannot_run_does_not_pass(subject, has_network, 
     if has_network:
         saved["allocations"] = [{"id": "a", "has_network": True, "tasks": [{"name": "web"}]}]
     (path := tmp_path / "scenario.json").write_text(json.dumps(saved))
-    status = main(["simulate", "--world", "linux", "--subject", subject, "--scenario", str(path)])
+    status = main(["simulate", "--driver=raw_exec", "--subject", subject, "--scenario", str(path)])
     assert status == (3 if has_network or subject == "nomad" else 2)
     assert ("network" if has_network else "container") in capsys.readouterr().err

@@ -406,7 +406,7 @@ def test_ctrl_c_keeps_what_was_found(monkeypatch):
 @pytest.mark.slow
 @pytest.mark.parametrize("request_", ["restart", "restart_all"])
 def test_a_batch_task_that_succeeds_while_it_is_being_restarted_may_run_again(request_):
-    task = WEB | {"batch": True, "shutdown_delay": 3}
+    task = WEB | {"batch": True, "shutdown_delay": 10}  # On a busy machine a step takes 3 s.
     result = api.Rig(InstalledAgent).play(scenario(request_, "exit", task=task))
     result.assert_holds()
     assert str(result).count("starts to run") == 2
