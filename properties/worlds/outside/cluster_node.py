@@ -97,7 +97,8 @@ class ClusterNode(SubjectNode):
         if self._driver == "docker" and is_possible.get(do):
             yield Step(do)
         owners = ((p.id, task.name) for p in self._placements.values() for task in p.group.tasks)
-        idle = [owner for owner in owners if owner not in self._running()]
+        running = self._running()
+        idle = [owner for owner in owners if owner not in running]
         if do is Do.FAIL_LAUNCH:  # From now on, so it must come before the start.
             yield from (Step(do, *owner) for owner in idle if jobs.program(*owner).exists())
         elif do in (Do.RESTART, Do.SIGNAL) and self.answers:

@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 from ....formats.errors import Inconclusive
+from ....formats.node_offers import CNI_PLUGINS, BridgeOptions
 from ...lab.container_client import ContainerClient
 from ...lab.nomad import NomadAgent
 from ...lab.program import nomad_release
@@ -22,8 +23,6 @@ client {
   }
 }
 """
-_CNI_PATHS = (Path("/opt/cni/bin"), Path("/usr/lib/cni"))
-_CNI_PLUGINS = ("bridge", "firewall", "host-local", "loopback", "portmap")
 # Nomad's own program runs under an `exec` task's limits while it starts the task.
 _RESOURCES = {"CPU": 1000, "MemoryMB": 96}
 
@@ -44,7 +43,7 @@ def for_this_release(job: Json, driver: str) -> Json:
     """Changes the job in place."""
     (group,) = job["TaskGroups"]
     if any(each.get("Mode") for each in group.get("Networks", ())) and not _real_plugins():
-        raise Inconclusive(f"a bridge network needs these CNI plugins: {', '.join(_CNI_PLUGINS)}")
+        raise Inconclusive(f"a bridge network needs these CNI plugins: {', '.join(CNI_PLUGINS)}")
     if nomad_release() >= (1, 8) and "StopAfterClientDisconnect" in group:
         group["Disconnect"] = {"StopOnClientAfter": group.pop("StopAfterClientDisconnect")}
     if driver != "raw_exec":
@@ -63,14 +62,15 @@ def _volumes() -> list[tuple[str, str, str]]:
 
 
 def _real_plugins() -> Path | None:
-    return next((p for p in _CNI_PATHS if all((p / name).exists() for name in _CNI_PLUGINS)), None)
+    folders = map(Path, BridgeOptions().cni_path)
+    return next((p for p in folders if all((p / name).exists() for name in CNI_PLUGINS)), None)
 
 
 def plugins_with_versions(folder: Path) -> Path:
     """Debian's plugins name no version, and from 1.9 on Nomad then places nothing on a bridge."""
     folder.mkdir(parents=True)
     if real := _real_plugins():
-        for name in _CNI_PLUGINS:
+        for name in CNI_PLUGINS:
             script = f'[ "$CNI_COMMAND" ] && exec {real / name}; echo "CNI plugin v1.0.0"'
             (folder / name).write_text(f"#!/bin/sh\n{script}\n")
             (folder / name).chmod(0o755)
