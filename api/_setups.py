@@ -5,11 +5,10 @@ import secrets
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from pydantic import ValidationError
-
 from ..formats.errors import InputError
 from ..model.invariants.monitors import REMEMBERED
 from ..model.machine import Machine
+from ..properties.job_placements import placements_of_file
 from ..properties.random.only_faults import with_only
 from ..properties.scenario import FORMAT_VERSION, Scenario, placement_json
 from ..properties.spec.describe import one_of
@@ -85,19 +84,7 @@ def _placements(jobs: list[OwnJob]) -> tuple[Placement, ...]:
         if isinstance(job, Mapping):
             allocations.append(job)
         elif isinstance(job, str | os.PathLike):
-            allocations += _of_file(os.fspath(job))
+            allocations += map(placement_json, placements_of_file(os.fspath(job)))
         else:
             raise InputError("a job is the path of a job file, or the dict of an allocation")
     return checked({"version": FORMAT_VERSION, "allocations": allocations, "steps": []}).placements
-
-
-def _of_file(path: str) -> list[dict[str, Any]]:
-    from ..formats.jobfile import load_job
-    from ..properties.job_placements import placements_of
-
-    try:
-        return list(map(placement_json, placements_of(load_job(path, environ=os.environ).job)))
-    except ValidationError as error:
-        first = error.errors()[0]
-        where = ".".join(map(str, first["loc"]))
-        raise InputError(f"{path} is too large to simulate: {where}: {first['msg']}") from None

@@ -1,13 +1,31 @@
 """A real job as the allocations of a scenario: its shape, with its times cut down to seconds."""
 
+import os
 import re
+
+from pydantic import ValidationError
 
 from ..formats.errors import InputError
 from ..formats.group_spec import group_spec
 from ..formats.job import Job
 from ..model.specs import ChangeRule, GroupSpec, RestartPolicy, TaskSpec
-from .scenario import CHANGE_SIGNALS, KILL_SIGNALS, MAX_ATTEMPTS, MAX_NAME
+from .scenario import CHANGE_SIGNALS, KILL_SIGNALS, MAX_ATTEMPTS, MAX_NAME, placement_json
 from .steps import Placement
+
+
+def placements_of_file(path: str) -> list[Placement]:
+    """Its variables come from `NOMAD_VAR_*`."""
+    from ..formats.jobfile import load_job  # The grammar is slow to import.
+
+    placements = placements_of(load_job(path, environ=os.environ).job)
+    try:
+        for placement in placements:
+            placement_json(placement)
+    except ValidationError as error:
+        first = error.errors()[0]
+        where = ".".join(map(str, first["loc"]))
+        raise InputError(f"{path} is too large to simulate: {where}: {first['msg']}") from None
+    return placements
 
 
 def placements_of(job: Job) -> list[Placement]:
@@ -40,6 +58,29 @@ def shortened_group(group: GroupSpec) -> GroupSpec:
         shutdown_delay=seconds[group.shutdown_delay],
         stop_after_disconnect=None if cut_off is None else max(1, seconds[cut_off]),
         setup_timeout=seconds[group.setup_timeout] if has_setup else group.setup_timeout,
+    )
+
+
+def smallest_group(group: GroupSpec) -> GroupSpec:
+    """Every time that is set becomes 1 s, and a task that may restart does so once in 2 s."""
+
+    def smallest(task: TaskSpec) -> TaskSpec:
+        policy = task.restart
+        return task._replace(
+            restart=RestartPolicy(min(policy.attempts, 1), 2, min(policy.delay, 1), policy.mode),
+            kill_timeout=1,
+            shutdown_delay=min(task.shutdown_delay, 1),
+            prepare_timeout=min(task.prepare_timeout, 1),
+            templates=tuple(
+                dict.fromkeys(rule._replace(splay=min(rule.splay, 1)) for rule in task.templates)
+            ),
+        )
+
+    return group._replace(
+        tasks=tuple(map(smallest, group.tasks)),
+        shutdown_delay=min(group.shutdown_delay, 1),
+        stop_after_disconnect=group.stop_after_disconnect and 1,
+        setup_timeout=1 if group.has_network or group.is_sticky else group.setup_timeout,
     )
 
 

@@ -14,7 +14,7 @@ from ..steps import Placement, Step
 from ..worlds.simulated.apply_step import apply_step
 from ..worlds.simulated.kernel import HostTask
 from ..worlds.simulated.servers import ServerRecord
-from ..worlds.simulated.state import Input, Node, WorldState
+from ..worlds.simulated.state import Crash, Input, Node, WorldState
 from . import pure_agent
 from .pure_agent import AgentCall, AgentState, PureAgent
 from .search_world import SearchWorld
@@ -29,7 +29,7 @@ class Situation(NamedTuple):
 
 
 class PureWorld(SearchWorld):
-    """Steps that kill the agent among its acts are not taken here."""
+    """Its agent draws no jitter, and has no limit on finished allocations."""
 
     def __init__(self, placements: Sequence[Placement], machine: Machine) -> None:
         super().__init__(placements)
@@ -68,8 +68,12 @@ class PureWorld(SearchWorld):
         self._call(AgentCall(starts=True))
 
     def turn(self, inputs: Sequence[Input]) -> bool:
-        self._call(AgentCall(inputs=tuple(inputs), disk_full=self.node.disk_full))
-        return super().turn(inputs)
+        crashed = self._call(AgentCall(inputs=tuple(inputs), disk_full=self.node.disk_full))
+        try:
+            return super().turn(inputs)
+        except Crash:
+            self._store = crashed
+            raise
 
     def pass_second(self) -> None:
         self._call(AgentCall(second_passes=True))
@@ -83,5 +87,7 @@ class PureWorld(SearchWorld):
     def entry(self, at: int) -> Entry:
         return self._store.allocations[at].entry
 
-    def _call(self, call: AgentCall) -> None:
-        self._store, _, self.output = self._agent.respond(self._store, call)
+    def _call(self, call: AgentCall) -> AgentState:
+        """Returns what is stored if the agent dies among its acts."""
+        self._store, crashed, self.output = self._agent.respond(self._store, call)
+        return crashed
