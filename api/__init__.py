@@ -14,15 +14,19 @@ import typing as _typing
 from ..formats.errors import InputError
 from ..properties.subject import Subject, SubjectEvent, SubjectStatus, SubjectTask
 from ._checks import Check
+from ._differences import Difference
+from ._endings import Endings
 from ._figures import Figure
 from ._machines import Machine, invariants
+from ._monitoring import eventually
 from ._replays import Replay, replay, replay_text, report, reproduce
 from ._reproductions import Reproduction
 from ._rigs import Rig, RigResult
 from ._rows import Row
 from ._runs import Run
 from ._simulations import Simulation
-from ._views import Allocation, Task
+from ._transitions import Transition
+from ._views import Allocation, StoredTask, Task
 
 if _typing.TYPE_CHECKING:
     from ._simulator import Simulator
@@ -30,6 +34,8 @@ if _typing.TYPE_CHECKING:
 __all__ = [
     "Allocation",
     "Check",
+    "Difference",
+    "Endings",
     "Figure",
     "InputError",
     "Machine",
@@ -41,11 +47,14 @@ __all__ = [
     "Run",
     "Simulation",
     "Simulator",
+    "StoredTask",
     "Subject",
     "SubjectEvent",
     "SubjectStatus",
     "SubjectTask",
     "Task",
+    "Transition",
+    "eventually",
     "invariants",
     "replay",
     "replay_text",

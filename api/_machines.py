@@ -1,9 +1,8 @@
 """The three coupled tables, to read, change, check and run."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from difflib import SequenceMatcher
 from typing import Any
 
 from ..formats.errors import InputError
@@ -11,22 +10,20 @@ from ..model import machine as model
 from ..model.table import Table
 from ..properties.defects import DEFECTS
 from ..properties.scenario import FORMAT_VERSION, load_scenario
-from ..properties.search.check import check
-from ..properties.search.explore import Limits
 from ..properties.search.scopes import SCOPES
 from ..properties.spec import diagrams, markdown
-from ..properties.spec.describe import RowText, describe, one_of
+from ..properties.spec.describe import describe, one_of
 from . import _figures, _rows
+from ._arguments import given_limit, given_seed
 from ._checks import Check
+from ._differences import Difference
 from ._figures import Figure
-from ._monitoring import ExtraMonitors, OwnInvariant, changed_rows, named
+from ._monitoring import Criteria, OwnInvariant
 from ._rows import Row
 from ._runs import Run, checked
-from ._setups import OwnJob, Setup, given_seed
+from ._searching import search_scope
+from ._setups import OwnJob, Setup, given_jobs
 from ._simulations import Simulation
-
-_MOST_STATES = {"small": 100_000, "default": 2_000_000, "large": 10_000_000}
-"""In one configuration. Changed rows can make the states endless."""
 
 
 class Machine:
@@ -81,8 +78,8 @@ class Machine:
         """A machine with the `new` rows where `row` stood. With none, `row` is dropped."""
         if not all(isinstance(one, Row) for one in (row, *new)):
             raise InputError("replace takes rows, such as `Machine.row` gives")
-        table = self._table(row.table)
-        old = next((one for one in table.rows if _rows.public(row.table, one) == row), None)
+        table, wanted = self._table(row.table), _rows.by_names(row)
+        old = next((one for one in table.rows if _rows.public(row.table, one) == wanted), None)
         if old is None:
             raise InputError("this machine does not have the row to replace")
         if any(one.table != row.table for one in new):
@@ -93,16 +90,15 @@ class Machine:
         machine._real = replace(self._real, **tables)
         return machine
 
-    def diff(self, other: "Machine | None" = None) -> Figure:
-        """The rows that this machine lacks (-) or adds (+), against `other` or the sound one."""
-        base = other._real if other else model.SOUND
-        blocks = []
-        for table in self._real.tables:
-            old, new = describe(table.name, base).rows, describe(table.name, self._real).rows
-            if cells := list(_changes(old, new)):
-                headings = (f"{table.name.capitalize()} row", *markdown.ROW_HEADINGS[1:])
-                blocks.append(markdown.table(headings, cells))
-        return Figure("\n\n".join(blocks) or "The tables are the same.")
+    def diff(
+        self, other: "Machine | None" = None, *, time_limit: float | None = None
+    ) -> Difference:
+        """What this machine lacks (-) or adds (+), against `other` or the sound one."""
+        if not isinstance(other, Machine | None):
+            raise InputError("diff takes another Machine")
+        return Difference(
+            self._real, other._real if other else model.SOUND, given_limit(time_limit)
+        )
 
     def check(
         self,
@@ -110,17 +106,18 @@ class Machine:
         *,
         invariants: Iterable[OwnInvariant] = (),
         time_limit: float | None = None,
+        waive: Iterable[str] = (),
+        job: OwnJob | None = None,
     ) -> Check:
-        """Search every interleaving, for the built-in invariants and any of your own."""
-        own = named(invariants)
-        extra = ExtraMonitors(self._real, own)
-        extra.machine.untried.update(changed_rows(self._real))
-        configurations = SCOPES[one_of(SCOPES, scope, "scope")]
-        limits = Limits(time_limit, _MOST_STATES[scope])
-        result = check(configurations, extra.machine, limits=limits, own_monitor=extra.check)
-        # The small scope has no lifecycle roles and few requests, so a change can lie outside it.
-        untried = list(extra.machine.untried) if scope == "small" else []
-        return Check(self._real, scope, result, own, untried)
+        """Search every interleaving, for the built-in invariants and any of your own.
+
+        Changed rows are also searched wherever else they make a difference. With `job`, a job file
+        or an allocation as in a scenario, only its shape is searched.
+        """
+        criteria, scope = Criteria.given(invariants, waive), one_of(SCOPES, scope, "scope")
+        placements = given_jobs(None if job is None else [job])
+        searched = search_scope(self._real, criteria, scope, placements, given_limit(time_limit))
+        return Check(self._real, scope, searched, criteria)
 
     def simulate(
         self,
@@ -130,6 +127,7 @@ class Machine:
         invariants: Iterable[OwnInvariant] = (),
         jobs: Iterable[OwnJob] | None = None,
         faults: Iterable[str] | None = None,
+        waive: Iterable[str] = (),
     ) -> Simulation:
         """Make random runs, for the built-in invariants and any of your own.
 
@@ -139,7 +137,7 @@ class Machine:
         seed = given_seed(examples, seed)
         from ..properties.random.simulate import simulate  # Hypothesis is slow to import.
 
-        setup = Setup(self._real, invariants, jobs, faults)
+        setup = Setup(self._real, Criteria.given(invariants, waive), jobs, faults)
         campaign = simulate(setup.open_world, seed=seed, examples=examples, jobs=setup.jobs)
         return Simulation(setup, campaign)
 
@@ -154,21 +152,22 @@ class Machine:
         steps: Run | Mapping[str, Any] | str | os.PathLike[str],
         *,
         invariants: Iterable[OwnInvariant] = (),
+        waive: Iterable[str] = (),
     ) -> Run:
         """Take the steps of another run, or of a scenario, passing over those that cannot happen.
 
-        A run brings the invariants that it was checked against.
+        A run brings the invariants that it was checked against, and those that were waived.
         """
-        own = named(invariants)
+        criteria = Criteria.given(invariants, waive)
         if not isinstance(steps, Run):
             found = (
                 checked(steps) if isinstance(steps, Mapping) else load_scenario(os.fspath(steps))
             )
-            return Run(self._real, found, own)
+            return Run(self._real, found, criteria)
         scenario = steps._scenario
         if steps._machine != self._real:  # With other rows, those steps need not be a loop.
             scenario = scenario._replace(loop_from=None)
-        return Run(self._real, scenario, steps._own | own)
+        return Run(self._real, scenario, steps._criteria.beside(criteria))
 
     def _table(self, name: str) -> Table[Any, Any]:
         tables = {table.name: table for table in self._real.tables}
@@ -178,31 +177,3 @@ class Machine:
 def invariants() -> Figure:
     """The invariants, each with its sentence."""
     return Figure(markdown.invariants_table())
-
-
-def _changes(old: tuple[RowText, ...], new: tuple[RowText, ...]) -> Iterator[list[str]]:
-    matcher = SequenceMatcher(None, [*map(str, old)], [*map(str, new)], autojunk=False)
-    for tag, old_from, old_to, new_from, new_to in matcher.get_opcodes():
-        if tag != "equal":
-            removed, added = old[old_from:old_to], new[new_from:new_to]
-            yield from (_marked("-", row, added, "del") for row in removed)
-            yield from (_marked("+", row, removed, "ins") for row in added)
-
-
-def _marked(sign: str, row: RowText, others: tuple[RowText, ...], tag: str) -> list[str]:
-    """The row's cells, with a mark on each guard and action that none of the `others` has."""
-    theirs = {name for other in others for name in (*other.guards, *other.do)}
-
-    def marked(names: Iterable[str]) -> str:
-        return ", ".join(name if name in theirs else f"<{tag}>{name}</{tag}>" for name in names)
-
-    number, states, events, _, to, _, why = markdown.row_cells(row)
-    return [
-        f"**{sign}**&nbsp;{number}",
-        states,
-        events,
-        marked(row.guards),
-        to,
-        marked(row.do),
-        why,
-    ]

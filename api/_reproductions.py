@@ -10,6 +10,7 @@ from ..properties.reproduction.outcome import ReproductionResult
 from ..properties.reproduction.report import report
 from ..properties.reproduction.reproduce import reproduce
 from ..traces.reports.result import ReplayResult
+from ._monitoring import Criteria
 from ._runs import Run
 
 
@@ -35,7 +36,7 @@ class Reproduction:
     def run(self) -> Run:
         """The steps, on the machine with the defect that explains them."""
         fit = self._found().fit
-        return Run(fit.defect.machine, fit.scenario, {}, fit.invariant)
+        return Run(fit.defect.machine, fit.scenario, Criteria({}), fit.invariant)
 
     def report(self) -> str:
         """In Markdown, for a maintainer who has only Nomad."""

@@ -9,8 +9,9 @@ from ..formats.errors import Inconclusive, InputError
 from ..properties.reports.failure_folder import ARTIFACTS
 from ..properties.scenario import load_scenario
 from ..properties.spec.describe import one_of
+from ._arguments import given_faults, given_seed
 from ._runs import Run, checked
-from ._setups import OwnJob, given_faults, given_jobs, given_seed
+from ._setups import OwnJob, given_jobs
 from ._verdicts import HOLDS, INCONCLUSIVE, VIOLATED, WithVerdict
 
 if TYPE_CHECKING:

@@ -1,7 +1,7 @@
 """A run: some steps in the simulated world, and what came of them."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from ..formats.errors import InputError
@@ -12,10 +12,14 @@ from ..properties.play import play
 from ..properties.reports import story
 from ..properties.reports.timeline import timeline
 from ..properties.scenario import Scenario, parse_scenario, step_json
+from ..properties.search.endings import find_endings
+from ..properties.search.watched import WELL_FORMED, WatchedMachine
 from ..properties.spec import markdown
 from ..properties.spec.describe import describe_row
+from ._arguments import given_faults, given_limit
+from ._endings import Endings
 from ._figures import Figure
-from ._monitoring import WELL_FORMED, ExtraMonitors, OwnInvariant, sentence
+from ._monitoring import Criteria, ExtraMonitors
 from ._steps import chosen_step, step_arguments
 from ._timeline import cells
 from ._verdicts import HOLDS, INCONCLUSIVE, VIOLATED, WithVerdict
@@ -33,11 +37,11 @@ class Run(WithVerdict):
         self,
         machine: Machine,
         scenario: Scenario,
-        own: dict[str, OwnInvariant],
+        criteria: Criteria,
         about: str | None = None,
     ) -> None:
-        self._machine, self._scenario, self._own, self._about = machine, scenario, own, about
-        extra = ExtraMonitors(machine, own)
+        self._machine, self._scenario, self._about = machine, scenario, about
+        self._criteria, extra = criteria, ExtraMonitors(machine, criteria)
         self._recording = play(scenario, extra.machine, extra.attach)
 
     @property
@@ -51,10 +55,15 @@ class Run(WithVerdict):
         return tuple(sorted(self._in_order()))
 
     @property
+    def waived(self) -> tuple[str, ...]:
+        """The invariants that do not count towards the verdict."""
+        return self._criteria.waived
+
+    @property
     def allocations(self) -> Mapping[str, Allocation]:
         """By ID, as they stand after the last step."""
         after = self._recording.in_detail[len(self._scenario.steps)].after
-        return {case.alloc: view(*case) for case in after.cases}
+        return {case.alloc: view(case) for case in after.cases}
 
     def options(self) -> list[dict[str, Any]]:
         """The steps that are possible next, each as keyword arguments for `step`."""
@@ -73,7 +82,29 @@ class Run(WithVerdict):
         step = chosen_step(self._recording.options, do, task, value, alloc, crash_after)
         steps = [*map(step_json, self._scenario.steps), step_json(step)]
         longer = checked(self.to_json() | {"steps": steps, "loop_from": None})
-        return Run(self._machine, longer, self._own)
+        return Run(self._machine, longer, self._criteria)
+
+    def endings(
+        self, *, exits: bool = False, faults: Iterable[str] = (), time_limit: float | None = None
+    ) -> "Endings[Run]":
+        """Every distinct way in which it can end, in whatever order things take their course.
+
+        With `exits`, tasks may also exit by themselves. One of the `faults` may also happen.
+        """
+        found = find_endings(
+            self._scenario,
+            WatchedMachine.of(self._machine),
+            exits=exits,
+            faults=given_faults(faults) or (),
+            waived=self.waived,
+            seconds=given_limit(time_limit),
+        )
+        runs = [Run(self._machine, each.scenario, self._criteria) for each in found.endings]
+        stories = [
+            story.ending_text(number, each.summary, run._recording, len(self._scenario.steps))
+            for number, (each, run) in enumerate(zip(found.endings, runs, strict=True), 1)
+        ]
+        return Endings(found, runs, stories)
 
     def timeline(self) -> Figure:
         """A picture of the whole run, with what the node believes beside what is true."""
@@ -96,9 +127,10 @@ class Run(WithVerdict):
     def _title(self) -> str:
         if not (names := [self._about] if self._about else self._in_order()):
             skipped = "; ".join(self._recording.skipped_faults)
-            return f"Inconclusive: {skipped}." if skipped else "Every invariant holds in this run."
+            holds = f"Every invariant holds in this run{self._criteria.exception}."
+            return f"Inconclusive: {skipped}." if skipped else holds
         first, *later = names
-        said = f"{first} is broken.", sentence(first, self._own), story.describe_later(later)
+        said = f"{first} is broken.", self._criteria.sentence(first), story.describe_later(later)
         return " ".join(filter(None, said))
 
     def _placements(self) -> list[str]:

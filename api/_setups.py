@@ -1,7 +1,6 @@
 """What a user's simulation is made of: its machine, invariants, jobs and faults."""
 
 import os
-import secrets
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -11,11 +10,11 @@ from ..model.machine import Machine
 from ..properties.job_placements import placements_of_file
 from ..properties.random.only_faults import with_only
 from ..properties.scenario import FORMAT_VERSION, Scenario, placement_json
-from ..properties.spec.describe import one_of
-from ..properties.steps import FAULT_NAMES, Placement
+from ..properties.steps import Placement
 from ..properties.worlds.protocol import Listener, OpenWorld
 from ..properties.worlds.simulated.world import SimulatedWorld
-from ._monitoring import ExtraMonitors, OwnInvariant, changed_rows, named
+from ._arguments import given_faults, listed
+from ._monitoring import Criteria, ExtraMonitors
 from ._runs import Run, checked
 
 OwnJob = str | os.PathLike[str] | Mapping[str, Any]
@@ -25,28 +24,27 @@ class Setup:
     def __init__(
         self,
         machine: Machine,
-        invariants: Iterable[OwnInvariant],
+        criteria: Criteria,
         jobs: Iterable[OwnJob] | None,
         faults: Iterable[str] | None,
     ) -> None:
-        self.machine, self.own = machine, named(invariants)
+        self.machine, self.criteria = machine, criteria
         self.jobs = given_jobs(jobs)
         self.faults = given_faults(faults)
         self.latest: SimulatedWorld | None = None
-        self._extra = ExtraMonitors(machine, self.own)
+        self._extra = ExtraMonitors(machine, criteria)
         # A step that no row decides must be noted each time, so changed rows are not remembered.
-        is_sound = not changed_rows(machine)
+        is_sound = not self._extra.machine.untried
         self._step = machine.remembering(REMEMBERED) if is_sound else self._extra.machine.step
         self.untried = self._extra.machine.untried
         """The changes to the rows that have made no difference to any step yet."""
-        self.untried.update(changed_rows(machine))
 
     @property
     def open_world(self) -> OpenWorld:
         return self._open if self.faults is None else with_only(self.faults, self._open)
 
     def run_of(self, scenario: Scenario, about: str | None = None) -> Run:
-        return Run(self.machine, scenario, self.own, about)
+        return Run(self.machine, scenario, self.criteria, about)
 
     def _open(self, placements: Sequence[Placement], listener: Listener | None) -> SimulatedWorld:
         self.latest = SimulatedWorld(placements, listener, self._step)
@@ -55,27 +53,7 @@ class Setup:
 
 
 def given_jobs(jobs: Iterable[OwnJob] | None) -> tuple[Placement, ...]:
-    return () if jobs is None else _placements(_listed(jobs, "jobs"))
-
-
-def given_faults(faults: Iterable[str] | None) -> list[str] | None:
-    if faults is None:
-        return None
-    return [one_of(FAULT_NAMES, name, "fault") for name in _listed(faults, "faults")]
-
-
-def given_seed(examples: int, seed: int | None) -> int:
-    if type(examples) is not int or examples < 1:
-        raise InputError("`examples` takes a whole number, 1 or more")
-    if seed is not None and type(seed) is not int:
-        raise InputError("`seed` takes a whole number")
-    return secrets.randbits(32) if seed is None else seed
-
-
-def _listed(given: Iterable[Any], name: str) -> list[Any]:
-    if isinstance(given, str | Mapping) or not isinstance(given, Iterable):
-        raise InputError(f"`{name}` takes a list")
-    return list(given)
+    return () if jobs is None else _placements(listed(jobs, "jobs"))
 
 
 def _placements(jobs: list[OwnJob]) -> tuple[Placement, ...]:

@@ -7,8 +7,8 @@ from ..formats.errors import InputError
 from ..properties.reports import story
 from ..properties.reports.first_cause import causes_first, first_causes
 from ..properties.reports.recorder import untested
+from ..properties.search.watched import WELL_FORMED
 from ..properties.spec.describe import one_of
-from ._monitoring import WELL_FORMED
 from ._runs import Run
 from ._setups import Setup
 from ._verdicts import HOLDS, INCONCLUSIVE, VIOLATED, WithVerdict
@@ -21,7 +21,7 @@ class Simulation(WithVerdict):
     """Random runs of the real agent in the simulated world, as `allocward simulate` makes them."""
 
     def __init__(self, setup: Setup, campaign: "Campaign") -> None:
-        self._campaign = campaign
+        self._campaign, self._criteria = campaign, setup.criteria
         found = {str(name): each for name, each in campaign.counterexamples.items()}
         # What follows an event that no row decided says nothing of the rows.
         found = {WELL_FORMED: found[WELL_FORMED]} if WELL_FORMED in found else found
@@ -41,6 +41,11 @@ class Simulation(WithVerdict):
     @property
     def broken(self) -> tuple[str, ...]:
         return tuple(sorted(self._found))
+
+    @property
+    def waived(self) -> tuple[str, ...]:
+        """The invariants that do not count towards the verdict."""
+        return self._criteria.waived
 
     @property
     def seed(self) -> int:
@@ -75,7 +80,9 @@ class Simulation(WithVerdict):
             f"\n{self._found[cause]}\n{story.describe_later(later)}".rstrip()
             for cause, later in self._causes.items()
         )
-        return "\n".join([self._headline(), *gaps, *stories])
+        return "\n".join(
+            [self._headline(), *map(story.describe_waiver, self.waived), *gaps, *stories]
+        )
 
     def _headline(self) -> str:
         size = f"({self.runs:,} runs, {self._campaign.steps:,} steps, seed {self.seed})"
@@ -83,4 +90,4 @@ class Simulation(WithVerdict):
             return f"Violated: {', '.join(self._found)} {size}."
         if self._doubts:
             return f"Inconclusive: {'; '.join(self._doubts)} {size}."
-        return f"All invariants hold {size}."
+        return f"All invariants hold{self._criteria.exception} {size}."

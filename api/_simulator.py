@@ -16,6 +16,7 @@ from ..properties.random.simulate import SHRINK_RUNS, shrunk
 from ..properties.scenario import Scenario
 from ..properties.steps import Do
 from ._machines import Machine
+from ._monitoring import Criteria
 from ._runs import Run
 from ._setups import OwnJob, Setup
 from ._steps import chosen_step, step_arguments
@@ -52,7 +53,7 @@ class Simulator(Rules):
     def allocations(self) -> Mapping[str, Allocation]:
         """By ID, as they stand now. There are none until the run has begun."""
         world = self._setup.latest if self._placements else None
-        return {case.alloc: view(*case) for case in world.state.cases()} if world else {}
+        return {case.alloc: view(case) for case in world.state.cases()} if world else {}
 
     def options(self) -> list[dict[str, Any]]:
         """The steps that are possible now, each as keyword arguments for `step`."""
@@ -118,4 +119,4 @@ class _Story:
 
 @cache
 def _setup_of(simulator: type[Simulator]) -> Setup:
-    return Setup(simulator.machine._real, (), simulator.jobs, simulator.faults)
+    return Setup(simulator.machine._real, Criteria({}), simulator.jobs, simulator.faults)

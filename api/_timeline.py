@@ -1,7 +1,6 @@
 """The lanes of a simulated run's timeline."""
 
 from collections.abc import Iterator
-from itertools import starmap
 
 from ..properties.reports.recorder import WorldSnapshot
 from ..properties.reports.timeline import BLUE, GREY, SHOWN, Cell
@@ -10,7 +9,7 @@ from ._views import view
 
 def cells(after: WorldSnapshot) -> Iterator[Cell]:
     yield Cell("", "agent", 38, "up" if after.agent_up else "", BLUE)
-    for allocation in starmap(view, after.cases):
+    for allocation in map(view, after.cases):
         held = "" if allocation.node_state == "unknown" else allocation.node_state
         state = allocation.state if held == "live" else held
         yield Cell(allocation.id, "allocation", 80, state or "", SHOWN.get(allocation.shown, GREY))

@@ -9,11 +9,18 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from ..formats.errors import InputError
+from ..model.invariants import Invariant
+from ..properties.job_placements import placements_of_file
 from ..properties.play import play
+from ..properties.reports import story
 from ..properties.search.check import Search, Searches, check
+from ..properties.search.coverage import SearchCoverage, coverage
 from ..properties.search.explore import Limits
+from ..properties.search.job_scopes import JOB_CUTS, configurations_of
 from ..properties.search.scopes import SCOPES
-from . import exits, stories
+from ..properties.worlds.simulated.state import WorldState
+from . import check_endings, exits, stories
 from .arguments import positive
 from .progress import progress
 from .terminal import Terminal, put
@@ -26,8 +33,17 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--scope",
         choices=SCOPES,
-        default="default",
-        help="small takes seconds, default some minutes, large up to half an hour",
+        help="small takes seconds, default some minutes, large up to half an hour; unbounded has "
+        "one task under any number of faults",
+    )
+    parser.add_argument("--job", metavar="FILE", help="search the shape of this job file")
+    parser.add_argument(
+        "--waive",
+        action="append",
+        choices=list(map(str, Invariant)),
+        default=[],
+        metavar="INVARIANT",
+        help="leave this one out of the verdict; the result says so",
     )
     stories.add_options(parser)
     parser.add_argument(
@@ -46,10 +62,21 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="configurations to search side by side (default: %(default)s)",
     )
+    check_endings.add_options(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    machine, configurations = stories.machine_for(args.defect), SCOPES[args.scope]
+    args.waive = sorted(set(args.waive))
+    if args.endings is not None:
+        if args.scope or args.job is not None:
+            raise InputError("--endings goes on from a scenario, so it takes no --scope or --job")
+        return check_endings.run(args)
+    if args.exits or args.fault:
+        raise InputError("--exits and --fault go with --endings")
+    args.scope, machine = args.scope or "default", stories.machine_for(args.defect)
+    configurations = SCOPES[args.scope]
+    if args.job is not None:
+        configurations = configurations_of(placements_of_file(args.job), args.scope)
     with progress(f"searching scope {args.scope}") as say:
         result = check(
             configurations,
@@ -61,12 +88,17 @@ def run(args: argparse.Namespace) -> int:
                 f"{states:,} states, {edges:,} edges"
             ),
         )
-    runs = {name: play(scenario, machine) for name, scenario in result.counterexamples.items()}
+
+    def waive(world: WorldState) -> None:
+        world.waived = frozenset(args.waive)
+
+    broken, covered = result.counterexamples, coverage(result, machine)
+    runs = {name: play(broken[name], machine, waive) for name in broken if name not in args.waive}
     found = stories.Counterexamples(runs, args.save_dir, args.defect or "sound")
     if args.json:
-        print(json.dumps(_as_json(args.scope, result, found)))
+        print(json.dumps(_as_json(args, result, covered, found)))
     else:
-        _show(args, result, found)
+        _show(args, result, covered, found)
     if found.runs:
         return exits.VIOLATED
     return exits.HOLDS if result.complete else exits.INCONCLUSIVE
@@ -80,9 +112,16 @@ def _states_that_fit(jobs: int) -> int | None:
     return memory * 3 // 4 // jobs // BYTES_A_STATE
 
 
-def _as_json(scope: str, result: Searches, found: stories.Counterexamples) -> Any:
+def _as_json(
+    args: argparse.Namespace,
+    result: Searches,
+    covered: SearchCoverage,
+    found: stories.Counterexamples,
+) -> Any:
     return {
-        "scope": scope,
+        "scope": args.scope,
+        "job": args.job,
+        "waived": args.waive,
         "complete": result.complete,
         "states": result.states,
         "edges": result.edges,
@@ -98,20 +137,33 @@ def _as_json(scope: str, result: Searches, found: stories.Counterexamples) -> An
             }
             for search in result.searches
         ],
+        "coverage": covered._asdict(),
         "violations": found.to_json(),
     }
 
 
-def _show(args: argparse.Namespace, result: Searches, found: stories.Counterexamples) -> None:
+def _show(
+    args: argparse.Namespace,
+    result: Searches,
+    covered: SearchCoverage,
+    found: stories.Counterexamples,
+) -> None:
     console = Terminal(highlight=False)
-    size = f"scope {args.scope}, {result.states:,} states, {result.edges:,} edges"
+    of_job = " of the job" * (args.job is not None)
+    size = f"scope {args.scope}{of_job}, {result.states:,} states, {result.edges:,} edges"
     if found.runs:
         put(console, f"Violated: {', '.join(found.runs)} ({size}).", style="bold red")
     elif result.complete:
-        put(console, f"All invariants hold ({size}).", style="bold green")
+        but = story.describe_exception(args.waive)
+        put(console, f"All invariants hold{but} ({size}).", style="bold green")
     else:
         put(console, f"Inconclusive: the search was cut short ({size}).", style="bold yellow")
+    for name in args.waive:
+        scenario = result.counterexamples.get(name)
+        put(console, story.describe_waiver(name, len(scenario.steps) if scenario else 0))
     _show_bounds(console, result)
+    for line in (*[JOB_CUTS] * bool(args.job), *covered.sentences()):
+        put(console, line)
     found.show(console, args.defect)
 
 

@@ -24,13 +24,17 @@ from ..properties.steps import FAULT_NAMES
 SAVE_DIR = "allocward-scenarios"
 
 
-def add_options(parser: argparse.ArgumentParser) -> None:
+def add_defect(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--defect",
         choices=DEFECTS,
         metavar="NAME",
         help=f"put one of Nomad's bugs back: {', '.join(DEFECTS)}",
     )
+
+
+def add_options(parser: argparse.ArgumentParser) -> None:
+    add_defect(parser)
     parser.add_argument(
         "--save-dir",
         type=Path,

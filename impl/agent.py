@@ -15,7 +15,16 @@ from ..model import effects as fx
 from ..model.events import Copy, Event, On
 from ..model.machine import SOUND, StepFunction
 from ..model.states import Entry
-from ..model.turn import AgentMemory, AgentTurn, Decision, Pending, PlannedAct, decide, take_turn
+from ..model.turn import (
+    AgentMemory,
+    AgentTurn,
+    Decision,
+    Pending,
+    PlannedAct,
+    decide,
+    take_turn,
+    with_jitter,
+)
 from .defaults import MAX_FINISHED
 from .draft import after, change_of
 from .ports import Clock, ControlPlane, Held, Host, Store, StoreChange, StoreError
@@ -109,7 +118,7 @@ class Agent:
         queue, self._queue = self._queue, []
         node = _TurnInput(self, queue)
         busy = [*self._restores, *(alloc_id for alloc_id, _ in self._timers.due())]
-        inputs = [(item.alloc_id, self._with_jitter(item.event)) for item in queue]
+        inputs = [(item.alloc_id, with_jitter(item.event, self._jitter)) for item in queue]
         try:
             turn = take_turn(node, self._memory, busy, inputs, self.max_finished)
             changes = self._commit(node, turn, asked=any(item.reply for item in queue))
@@ -138,10 +147,6 @@ class Agent:
     def _known(self) -> list[str]:
         offered = (item.alloc_id for item in self._queue if item.assignment)
         return list(dict.fromkeys([*self.held, *offered]))
-
-    def _with_jitter(self, event: Event) -> Event:
-        is_random = event.kind in (On.SWEPT, On.TEMPLATE_CHANGED)
-        return event._replace(jitter=self._jitter()) if is_random else event
 
     def _commit(
         self, node: "_TurnInput", turn: AgentTurn[str], *, asked: bool

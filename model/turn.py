@@ -50,6 +50,11 @@ class Decision(NamedTuple):
         return bool(acts) and acts <= {fx.Prepare, fx.Spawn} and not self.records
 
 
+def with_jitter(event: Event, draw: Callable[[], float]) -> Event:
+    is_random = event.kind in (On.SWEPT, On.TEMPLATE_CHANGED)
+    return event._replace(jitter=draw()) if is_random else event
+
+
 def decide(step: StepFunction, pending: Pending, events: Sequence[Event]) -> Decision:
     """A restore comes first and timers next, so that every event meets an up-to-date state."""
     entry, timers = pending.entry, dict(pending.timers)

@@ -2,6 +2,7 @@
 
 import os
 import re
+from itertools import chain, count
 
 from pydantic import ValidationError
 
@@ -31,16 +32,26 @@ def placements_of_file(path: str) -> list[Placement]:
 def placements_of(job: Job) -> list[Placement]:
     """One for each group, whatever its count. A sticky group gets a replacement too."""
     placements = []
+    taken: set[str] = set()
     for group in job.groups:
-        first = Placement(scenario_name(group.name), shortened_group(group_spec(job, group)))
+        first = Placement(_unused(group.name, taken), shortened_group(group_spec(job, group)))
         placements.append(first)
         if first.group.is_sticky:
-            placements.append(first._replace(id=f"{first.id[: MAX_NAME - 2]}-2", previous=first.id))
+            placements.append(first._replace(id=_unused(first.id, taken), previous=first.id))
     return placements
 
 
 def scenario_name(name: str) -> str:
     return re.sub(r"[^A-Za-z0-9_-]", "-", name).lstrip("-_")[:MAX_NAME] or "unnamed"
+
+
+def _unused(name: str, taken: set[str]) -> str:
+    """Names that differ in a job can be alike once a scenario's letters are all that is left."""
+    plain = scenario_name(name)
+    numbered = (f"{plain[: MAX_NAME - len(str(n)) - 1]}-{n}" for n in count(2))
+    chosen = next(each for each in chain([plain], numbered) if each not in taken)
+    taken.add(chosen)
+    return chosen
 
 
 def shortened_group(group: GroupSpec) -> GroupSpec:
@@ -52,9 +63,10 @@ def shortened_group(group: GroupSpec) -> GroupSpec:
         times |= {task.kill_timeout, task.shutdown_delay, task.prepare_timeout, task.restart.delay}
         times |= {rule.splay for rule in task.templates}
     seconds = {time: rank for rank, time in enumerate(sorted(times))}
-    cut_off = group.stop_after_disconnect
+    cut_off, taken = group.stop_after_disconnect, set[str]()
+    tasks = (task._replace(name=_unused(task.name, taken)) for task in group.tasks)
     return group._replace(
-        tasks=tuple(_shortened_task(task, seconds) for task in group.tasks),
+        tasks=tuple(_shortened_task(task, seconds) for task in tasks),
         shutdown_delay=seconds[group.shutdown_delay],
         stop_after_disconnect=None if cut_off is None else max(1, seconds[cut_off]),
         setup_timeout=seconds[group.setup_timeout] if has_setup else group.setup_timeout,
@@ -86,7 +98,6 @@ def smallest_group(group: GroupSpec) -> GroupSpec:
 
 def _shortened_task(task: TaskSpec, seconds: dict[float, int]) -> TaskSpec:
     return task._replace(
-        name=scenario_name(task.name),
         restart=_shortened_policy(task.restart, seconds[task.restart.delay]),
         kill_signal=task.kill_signal if task.kill_signal in KILL_SIGNALS else "SIGTERM",
         kill_timeout=max(1, seconds[task.kill_timeout]),

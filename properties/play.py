@@ -35,7 +35,8 @@ def play(scenario: Scenario, where: OpenWorld | Machine, set_up: SetUp | None = 
                 looping = looping & world.obligations() if taken else None
         options = [s for do in Do for s in world.options(do)] if isinstance(where, Machine) else []
         unmet = looping or settling_phase(world, longest_wait(scenario.placements), recorder.take)
-    recorder.record(unmet=[v for each in Invariant for v in sorted(unmet) if v.invariant == each])
+    order: dict[str, int] = {invariant: at for at, invariant in enumerate(Invariant)}
+    recorder.record(unmet=sorted(unmet, key=lambda v: (order.get(v.invariant, len(order)), v)))
     return recorder.recording(scenario, options)
 
 

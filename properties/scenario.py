@@ -14,7 +14,7 @@ from .steps import NODE_WIDE, SETTINGS, Do, Placement, Step
 FORMAT_VERSION = 2
 """A scenario that needs nothing new is still saved as version 1, which older releases read."""
 MAX_BYTES = 1 << 20
-MAX_NAME, MAX_ATTEMPTS = 40, 100
+MAX_NAME, MAX_ATTEMPTS, MAX_SECONDS = 40, 100, 3600
 
 _KillSignal = Literal["SIGINT", "SIGQUIT", "SIGKILL", "SIGTERM"]
 _ChangeSignal = Literal["SIGUSR1", "SIGUSR2"]  # No stop and no operator sends these.
@@ -111,8 +111,8 @@ def placement_json(placement: Placement) -> dict[str, Any]:
 
 
 _Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,39}$")]
-_Seconds = Annotated[int, Field(ge=0, le=3600)]
-_Positive = Annotated[int, Field(ge=1, le=3600)]
+_Seconds = Annotated[int, Field(ge=0, le=MAX_SECONDS)]
+_Positive = Annotated[int, Field(ge=1, le=MAX_SECONDS)]
 
 
 class _Part(BaseModel):

@@ -63,10 +63,14 @@ def check(state: MonitorState, facts: tuple[Fact, ...]) -> Checked:
     breaches: list[Breach] = []
     hazards: list[Invariant] = []
     for fact in facts:
-        hazards += [each for each, is_it in _WITNESSES.get(type(fact), ()) if is_it(state, fact)]
+        hazards += hazards_in(state, fact)
         state, more = check_one(state, fact)
         breaches += more
     return Checked(state, tuple(breaches), tuple(hazards))
+
+
+def hazards_in(state: MonitorState, fact: Fact) -> list[Invariant]:
+    return [each for each, is_it in _WITNESSES.get(type(fact), ()) if is_it(state, fact)]
 
 
 def check_one(state: MonitorState, fact: Fact) -> tuple[MonitorState, list[Breach]]:

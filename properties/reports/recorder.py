@@ -17,7 +17,8 @@ from ...model.table import Row
 from ..scenario import Scenario
 from ..steps import Placement, Step, faults_in
 from ..worlds.protocol import OpenWorld, World
-from ..worlds.simulated.state import Case, WorldState
+from ..worlds.simulated.own_monitor import Case
+from ..worlds.simulated.state import WorldState
 from ..worlds.simulated.world import SimulatedWorld
 
 SetUp = Callable[[WorldState], None]

@@ -133,6 +133,31 @@ def describe_later(invariants: Sequence[str]) -> str:
     return f"Broken with it or after it: {', '.join(invariants)}." if invariants else ""
 
 
+def describe_exception(waived: Sequence[str]) -> str:
+    """The end of a sentence which says that all invariants hold."""
+    return f", but for the waived {', '.join(waived)}" if waived else ""
+
+
+def describe_waiver(invariant: str, steps: int | None = None) -> str:
+    """`steps` is the length of a run that breaks it, or 0 if none was found."""
+    outcome = f", and a run of {steps} steps breaks it" if steps else ", though no run broke it"
+    return f"{invariant} is waived{outcome * (steps is not None)}."
+
+
+def describe_endings(count: int, states: int, cut_short: str | None) -> str:
+    ways = f"{count} way{'s' * (count != 1)}"
+    if cut_short:
+        return f"Inconclusive: {ways} to end in {states:,} states, but {cut_short}."
+    return f"This run can end in {ways} ({states:,} states)."
+
+
+def ending_text(number: int, summary: str, recording: Recording, given: int) -> str:
+    """Without the `given` steps, which every ending shares."""
+    told = [each for each in tell(recording)[given:] if not each.routine]
+    kept = [each for each in told if each.number or each.violations]
+    return as_text(f"Ending {number}: {summary}", [], kept)
+
+
 def tell(recording: Recording, only: str | None = None) -> list[Paragraph]:
     """One paragraph for each step, and one for the end.
 

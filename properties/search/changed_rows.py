@@ -1,18 +1,11 @@
-"""A quick search of a machine with changed rows, in many small configurations."""
+"""The small configurations in which changed rows are searched. Together they fire every row."""
 
-from collections.abc import Collection
 from dataclasses import replace
-from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
 
-from ...model.machine import Machine
-from ...model.table import Row
 from ..steps import Do
 from . import scopes
-from .baseline import Baseline
-from .check import search_in
 from .configuration import Configuration
-from .explore import INTERRUPTED, Limits
 
 _CRASHES = (Do.CRASH_AGENT, Do.CRASH_KEEPER, Do.REBOOT, Do.REUSE_PID, Do.FAIL_LAUNCH)
 _SLOW_STOPS = (Do.CRASH_AGENT, Do.IGNORE_SIGNALS)
@@ -76,34 +69,3 @@ CONFIGURATIONS = (
     replace(scopes.STICKY, faults=1),
     scopes.STICKY_NETWORK,
 )
-
-
-class ChangeResult(NamedTuple):
-    broken: tuple[str, ...] = ()  # the invariants, as far as the first violation shows them
-    same_decisions: bool = False  # as the sound machine's, in every configuration
-    raised: bool = False  # some search ended in an exception, and so proves nothing
-
-
-_baseline = cache(Baseline)
-
-
-def search_changed_rows(machine: Machine, changed: Collection[Row]) -> ChangeResult:
-    """`changed` has every row that is in only one of this machine and the sound one.
-
-    A row may stand for another with the same sources and events. Each search ends at three times
-    the size of the sound machine's, so a result with nothing broken is no proof.
-    """
-    same, raised = True, False
-    for baseline in map(_baseline, CONFIGURATIONS):
-        if space := baseline.space_for(machine, changed):
-            same = False
-            try:
-                result = search_in(space, Limits(states=3 * baseline.size + 100), first_only=True)
-            except Exception:  # A changed row may raise anything.
-                raised = True
-                continue
-            if result.cut_short == INTERRUPTED:
-                raise KeyboardInterrupt
-            if result.counterexamples:
-                return ChangeResult(tuple(sorted(result.counterexamples)), raised=raised)
-    return ChangeResult((), same, raised)

@@ -10,11 +10,10 @@ from operator import attrgetter
 from ...model.invariants.monitors import Violation
 from ...model.machine import SOUND, Machine
 from ..scenario import Scenario
-from ..worlds.simulated.state import OwnMonitor
 from .configuration import Configuration
 from .cycles import CycleSearch
 from .enabled_steps import EnabledSteps
-from .explore import INTERRUPTED, Exploration, Limits, StopSearch
+from .explore import INTERRUPTED, OUT_OF_TIME, Exploration, Limits, StopSearch
 from .moves import Move
 from .parallel import Progress, run_all
 from .space import Edge, Space, State
@@ -30,6 +29,7 @@ class Search:
     cut_short: str | None = None
     counterexamples: dict[str, Scenario] = field(default_factory=dict)  # by invariant
     fired: set[str] = field(default_factory=set)  # the labels of rows
+    hazards: set[str] = field(default_factory=set)  # the invariants whose hazard was reached
 
 
 @dataclass
@@ -54,7 +54,7 @@ class Searches:
         found = [item for search in self.searches for item in search.counterexamples.items()]
         shortest: dict[str, Scenario] = {}
         for invariant, scenario in sorted(found, key=lambda item: len(item[1].steps)):
-            shortest.setdefault(invariant, scenario)
+            shortest.setdefault(str(invariant), scenario)
         return shortest
 
 
@@ -65,17 +65,15 @@ def check(
     limits: Limits | None = None,
     on_progress: Progress | None = None,
     jobs: int = 1,
-    own_monitor: OwnMonitor | None = None,
 ) -> Searches:
     """The time limit is for all of the configurations, and the limit of states for each."""
-    limits = limits or Limits()
-    deadline = None if limits.seconds is None else time.monotonic() + limits.seconds
+    left = (limits or Limits()).from_now()
 
     def search_one(at: int, report: Callable[[int, int], None]) -> Search:
-        left = None if deadline is None else deadline - time.monotonic()
-        own_limits = Limits(left, limits.states)
+        if left().is_over:
+            return Search(configurations[at], cut_short=OUT_OF_TIME)
         gc.collect()  # The tables of the search before this one refer to each other.
-        return search(configurations[at], machine, own_limits, report, own_monitor=own_monitor)
+        return search(configurations[at], machine, left(), report)
 
     results, why_not = run_all(search_one, len(configurations), jobs, on_progress)
     return Searches(
@@ -93,14 +91,26 @@ def search(
     on_progress: Callable[[int, int], None] | None = None,
     *,
     horizon: int | None = None,
-    own_monitor: OwnMonitor | None = None,
 ) -> Search:
-    space = Space(EnabledSteps(WorldSteps(configuration, horizon)), machine, own_monitor)
+    space = Space(EnabledSteps(WorldSteps(configuration, horizon)), machine)
     return search_in(space, limits, on_progress)
 
 
+def search_in(
+    space: Space,
+    limits: Limits | None = None,
+    on_progress: Callable[[int, int], None] | None = None,
+    *,
+    first_only: bool = False,
+) -> Search:
+    """The search goes on past a violation, to find the others that follow, unless `first_only`."""
+    searcher = Searcher(space, first_only=first_only)
+    searcher.run(limits, on_progress)
+    return searcher.result()
+
+
 @contextmanager
-def _collector_paused() -> Iterator[None]:
+def collector_paused() -> Iterator[None]:
     """States form no cycles of references, and walking millions of them again and again is slow."""
     was_enabled = gc.isenabled()
     gc.disable()
@@ -111,21 +121,45 @@ def _collector_paused() -> Iterator[None]:
             gc.enable()
 
 
-@_collector_paused()
-def search_in(
-    space: Space,
-    limits: Limits | None = None,
-    on_progress: Callable[[int, int], None] | None = None,
-    *,
-    first_only: bool = False,
-) -> Search:
-    """The search goes on past a violation, to find the others that follow, unless `first_only`."""
-    began, configuration = time.monotonic(), space.world_steps.configuration
-    exploration = Exploration(space.initial, space.successors)
-    cycles = CycleSearch(exploration, attrgetter("obligations"), attrgetter("fair_action"))
-    first: dict[str, tuple[int, Move]] = {}
+class Searcher:
+    """One search, which can go on from where a limit has stopped it."""
 
-    def on_expanded(source: int, edges: Sequence[Edge]) -> None:
+    def __init__(self, space: Space, *, first_only: bool = False) -> None:
+        self._space, self._first_only = space, first_only
+        self.exploration = Exploration(space.initial, space.successors)
+        self._cycles: CycleSearch[State, Move, Violation] = CycleSearch(
+            self.exploration, attrgetter("obligations"), attrgetter("fair_action")
+        )
+        self.violated: dict[str, tuple[int, Move]] = {}  # where each invariant first broke
+        self._seconds = 0.0
+
+    @collector_paused()
+    def run(
+        self, limits: Limits | None, on_progress: Callable[[int, int], None] | None = None
+    ) -> None:
+        def report(so_far: Exploration[State, Move]) -> None:
+            if on_progress:
+                on_progress(len(so_far.states), so_far.edges)
+
+        began = time.monotonic()
+        self.exploration.run(limits, self._on_expanded, report)
+        self._seconds += time.monotonic() - began
+
+    @collector_paused()
+    def result(self) -> Search:
+        """It looks for cycles among the states that were reached, and can be asked only once."""
+        began, space, exploration = time.monotonic(), self._space, self.exploration
+        result = Search(space.world_steps.configuration, len(exploration.states), exploration.edges)
+        result.cut_short = exploration.cut_short
+        try:
+            result.counterexamples = self._counterexamples()
+        except KeyboardInterrupt:
+            result.cut_short = INTERRUPTED
+        result.fired, result.hazards = space.agent.fired(), space.world_steps.monitors.hazards
+        result.seconds = self._seconds + time.monotonic() - began
+        return result
+
+    def _on_expanded(self, source: int, edges: Sequence[Edge]) -> None:
         repeatable = []
         for edge in edges:
             move = edge[0]
@@ -133,45 +167,21 @@ def search_in(
                 repeatable.append(edge)
             if move.violations:
                 for violation in move.violations:
-                    first.setdefault(violation.invariant, (source, move))
-        cycles.add_edges(source, repeatable)
-        if first_only and first:
+                    self.violated.setdefault(violation.invariant, (source, move))
+        self._cycles.add_edges(source, repeatable)
+        if self._first_only and self.violated:
             raise StopSearch("it found a violation")
 
-    def report(so_far: Exploration[State, Move]) -> None:
-        if on_progress:
-            on_progress(len(so_far.states), so_far.edges)
-
-    exploration.run(limits, on_expanded, report)
-    result = Search(configuration, len(exploration.states), exploration.edges)
-    result.cut_short = exploration.cut_short
-    try:
-        result.counterexamples = _counterexamples(configuration, exploration, cycles, first)
-    except KeyboardInterrupt:
-        result.cut_short = INTERRUPTED
-    result.fired = space.agent.fired()
-    result.seconds = time.monotonic() - began
-    return result
-
-
-def _counterexamples(
-    configuration: Configuration,
-    exploration: Exploration[State, Move],
-    cycles: CycleSearch[State, Move, Violation],
-    first: dict[str, tuple[int, Move]],
-) -> dict[str, Scenario]:
-    def scenario(stem: list[Move], cycle: list[Move]) -> Scenario:
-        steps = tuple(step for move in stem + cycle for step in move.steps)
-        loop_from = sum(len(move.steps) for move in stem) if cycle else None
-        return Scenario(configuration.placements, steps, loop_from)
-
-    found = {
-        invariant: scenario([*exploration.path_to(source), move], [])
-        for invariant, (source, move) in first.items()
-    }
-    if exploration.cut_short != INTERRUPTED:
-        for obligation, stem, cycle in cycles.lassos(lambda obligation: obligation.invariant):
-            lasso, known = scenario(stem, cycle), found.get(obligation.invariant)
+    def _counterexamples(self) -> dict[str, Scenario]:
+        exploration = self.exploration
+        found = {
+            invariant: self._space.scenario([*exploration.path_to(source), move])
+            for invariant, (source, move) in self.violated.items()
+        }
+        # The search for loops can take long, so it is left out once the user has waited enough.
+        with_loops = exploration.cut_short not in (INTERRUPTED, OUT_OF_TIME)
+        for obligation, stem, cycle in self._cycles.lassos(attrgetter("invariant"), with_loops):
+            lasso, known = self._space.scenario(stem, cycle), found.get(obligation.invariant)
             if known is None or len(lasso.steps) < len(known.steps):
                 found[obligation.invariant] = lasso
-    return found
+        return found

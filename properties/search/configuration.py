@@ -24,7 +24,7 @@ class Configuration:
     name: str
     summary: str
     placements: tuple[Placement, ...]
-    faults: int
+    faults: int | None  # None: any number
     requests: int = 0
     fault_kinds: tuple[Do, ...] = tuple(FAULTS)
     request_kinds: tuple[Do, ...] = REQUESTS
@@ -41,7 +41,9 @@ class Configuration:
         return f"{self.summary}; {faults}; {requests}{alone}{kernels}"
 
 
-def _up_to(count: int, noun: str, kinds: tuple[Do, ...], every: tuple[Do, ...]) -> str:
+def _up_to(count: int | None, noun: str, kinds: tuple[Do, ...], every: tuple[Do, ...]) -> str:
+    if count is None:
+        return f"any number of {noun}s, in any order, of {', '.join(kinds)}"
     if not count:
         return f"no {noun}s"
     nouns = f"{count} {noun}{'s' * (count > 1)}"

@@ -97,8 +97,12 @@ def prior_faults(world: WorldState, before: Sequence[HostTask], step: Step) -> I
             yield Step(Do.IGNORE_SIGNALS, world.placements[at].id, task)
 
 
-def forget(world: WorldState) -> None:
-    """Drop the dead children, strangers and boots that nothing names any more."""
+def forget(world: WorldState, step: Step) -> None:
+    """Drop the dead children, strangers and boots that nothing names any more.
+
+    A new boot takes the lowest number that no named process has, so that reboots without end make
+    no new states.
+    """
     node, places = world.node, world.places
     # While the agent holds a pidfd on a dead child, it is named in any case.
     loose = [
@@ -116,6 +120,10 @@ def forget(world: WorldState) -> None:
         if places[slot].child not in named:
             places[slot] = places[slot]._replace(child=None, record=NEVER_RAN, launch_error=None)
     if node.boot or node.strangers:
-        pids = {process.pid for process in (*named, *(p.child for p in places)) if process}
+        ours = [process for process in (*named, *(p.child for p in places)) if process]
+        pids = {process.pid for process in ours}
         strangers = frozenset(stranger for stranger in node.strangers if stranger.pid in pids)
-        world.node = node._replace(strangers=strangers, boot=node.boot if pids else 0)
+        boots = {int(process.boot) for process in ours}
+        is_new = step.do is Do.REBOOT or not ours
+        boot = min(set(range(len(boots) + 1)) - boots) if is_new else node.boot
+        world.node = node._replace(strangers=strangers, boot=boot)

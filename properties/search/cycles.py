@@ -52,10 +52,10 @@ class CycleSearch(Generic[S, L, D]):
         if is_stuck:
             self._stuck.append(source)
 
-    def lassos(self, kind: Callable[[D], Hashable]) -> list[Lasso[L, D]]:
+    def lassos(self, kind: Callable[[D], Hashable], with_loops: bool = True) -> list[Lasso[L, D]]:
         """For each kind of obligation, the shortest deadlock or loop that was found."""
         best: dict[Hashable, Lasso[L, D]] = {}
-        for lasso in (*self._deadlocks(kind), *self._loops()):
+        for lasso in (*self._deadlocks(kind), *(self._loops() if with_loops else ())):
             known = best.get(kind(lasso.obligation))
             if known is None or _length(lasso) < _length(known):
                 best[kind(lasso.obligation)] = lasso

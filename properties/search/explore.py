@@ -9,14 +9,26 @@ from typing import Generic, TypeVar
 S = TypeVar("S", bound=Hashable)
 L = TypeVar("L")
 
-CHECK_LIMITS_EVERY = 512  # states
+CHECK_LIMITS_EVERY = 128  # states
 INTERRUPTED = "it was interrupted"
+OUT_OF_TIME = "it reached its time limit"
 
 
 @dataclass
 class Limits:
     seconds: float | None = None
     states: int | None = None
+
+    @property
+    def is_over(self) -> bool:
+        return self.seconds is not None and self.seconds <= 0
+
+    def from_now(self) -> Callable[[], "Limits"]:
+        """For searches that share the time: a function that gives what is left of it."""
+        if self.seconds is None:
+            return lambda: self
+        deadline = time.monotonic() + self.seconds
+        return lambda: Limits(deadline - time.monotonic(), self.states)
 
 
 class StopSearch(Exception):
@@ -47,7 +59,7 @@ class Exploration(Generic[S, L]):
         try:
             while self.expanded < len(self.states):
                 if deadline is not None and time.monotonic() >= deadline:
-                    raise StopSearch("it reached its time limit")
+                    raise StopSearch(OUT_OF_TIME)
                 if limits.states is not None and len(self.states) > limits.states:
                     raise StopSearch("it reached its limit of states, which bounds its memory")
                 self._expand(CHECK_LIMITS_EVERY, on_expanded)

@@ -9,6 +9,7 @@ from ...model.invariants.facts import Fact
 from ...model.invariants.monitors import Violation
 from ...model.invariants.state import MonitorState
 from ..steps import Placement
+from ..worlds.simulated.counts import Counts
 from ..worlds.simulated.state import obligations_of
 from .memo import Memo, Numbering
 
@@ -28,10 +29,14 @@ class MonitorFlags(NamedTuple):
 
 
 class MonitorCache:
-    """A joint state is one number for the monitor states of all allocations."""
+    """A joint state is one number for the monitor states of all allocations, and their counts."""
 
-    def __init__(self, placements: Sequence[Placement]) -> None:
-        self._placements = placements
+    def __init__(self, placements: Sequence[Placement], counted: frozenset[str]) -> None:
+        self._placements, self._counted = placements, counted
+        self.hazards: set[str] = set()
+        self._counts: Numbering[Counts] = Numbering()
+        self._on_counts: Memo[Fact, FactChecks]
+        self._on_counts = Memo(lambda fact: Memo(partial(self._count_fact, fact)))
         self._monitored: Numbering[MonitorState] = Numbering()
         self._joint: Numbering[tuple[int, ...]] = Numbering()
         self._on_fact: Memo[tuple[int, Fact], FactChecks]
@@ -43,15 +48,23 @@ class MonitorCache:
         self.flags_of: Memo[int, int]
         self.flags_of = Memo(lambda at: self.flags[tuple(map(_flags, self.monitored(at)))])
         first = (monitors.initial_state(placement.group) for placement in placements)
-        self.initial = self._joint[tuple(self._monitored[each] for each in first)]
+        nothing_yet = [self._counts[Counts(counted)]] * len(placements)
+        self.initial = self._joint[*(self._monitored[each] for each in first), *nothing_yet]
 
     def monitored(self, joint: int) -> list[MonitorState]:
-        return [self._monitored.listed[number] for number in self._joint.listed[joint]]
+        numbers = self._joint.listed[joint][: len(self._placements)]
+        return [self._monitored.listed[number] for number in numbers]
+
+    def counts(self, joint: int) -> list[Counts]:
+        numbers = self._joint.listed[joint][len(self._placements) :]
+        return [self._counts.listed[number] for number in numbers]
 
     def _checks(self, step_facts: StepFacts) -> FactChecks:
         in_turn = [
             (at, self._on_fact[at, fact]) for at, facts in enumerate(step_facts) for fact in facts
         ]
+        for at, facts in enumerate(step_facts if self._counted else (), len(step_facts)):
+            in_turn += ((at, self._on_counts[fact]) for fact in facts)
 
         def check(joint: int) -> tuple[int, tuple[Violation, ...]]:
             monitored = list(self._joint.listed[joint])
@@ -64,10 +77,15 @@ class MonitorCache:
         return Memo(check)
 
     def _check_fact(self, at: int, fact: Fact, number: int) -> tuple[int, tuple[Violation, ...]]:
-        seen, breaches = monitors.check_one(self._monitored.listed[number], fact)
+        before = self._monitored.listed[number]
+        self.hazards.update(monitors.hazards_in(before, fact))
+        seen, breaches = monitors.check_one(before, fact)
         alloc = self._placements[at].id
         violations = (Violation(invariant, alloc, message) for invariant, message in breaches)
         return self._monitored[seen], tuple(violations) if breaches else ()
+
+    def _count_fact(self, fact: Fact, number: int) -> tuple[int, tuple[Violation, ...]]:
+        return self._counts[self._counts.listed[number].after(fact)], ()
 
 
 def _flags(seen: MonitorState) -> MonitorFlags:

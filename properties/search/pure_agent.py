@@ -27,7 +27,8 @@ class AgentCall(NamedTuple):
     starts: bool = False
     inputs: tuple[Input, ...] | None = None  # None: it gets no turn
     disk_full: bool = False
-    second_passes: bool = False
+    seconds_pass: int = 0
+    max_finished: int | None = None  # None: the limit is out of reach
 
 
 class AgentAct(NamedTuple):
@@ -45,6 +46,7 @@ class AgentOutput(NamedTuple):
     acts: tuple[AgentAct, ...] = ()
     refused: bool = False
     only_refused: bool = False  # it refused, and had nothing else to do
+    collect: tuple[int, ...] = ()  # the allocations that are over the limit
 
 
 class AgentResponse(NamedTuple):
@@ -59,6 +61,7 @@ Batch = tuple[Pending, tuple[Event, ...]]
 
 class PureAgent:
     def __init__(self, placements: Sequence[Placement], machine: Machine) -> None:
+        self.initial = AgentState((Pending(),) * len(placements))
         self.decisions: Memo[Batch, Decision] = Memo(lambda batch: decide(self._step, *batch))
         self._placements, self._machine = placements, machine
         self._steps: Memo[tuple[Entry, Event], Explained] = Memo(lambda key: machine.explain(*key))
@@ -75,37 +78,42 @@ class PureAgent:
         if call.starts:
             loaded = (p._replace(unrestored=p.entry.allocation is not None) for p in store[0])
             store = AgentState(tuple(loaded))
-        if call.inputs is not None and (response := self._turn(store, call.inputs, call.disk_full)):
+        if call.inputs is not None and (response := self._turn(store, call.inputs, call)):
             return response
         after = store
-        if call.second_passes:
-            after = store._replace(allocations=tuple(map(_a_second_later, store.allocations)))
+        if call.seconds_pass:
+            later = (_later(pending, call.seconds_pass) for pending in store.allocations)
+            after = store._replace(allocations=tuple(later))
         return AgentResponse(after, after, AgentOutput(saved(store), has_work(store)))
 
     def _turn(
-        self, store: AgentState, inputs: Sequence[Input], disk_full: bool
+        self, store: AgentState, inputs: Sequence[Input], call: AgentCall
     ) -> AgentResponse | None:
         before = self._stored = store.allocations
         busy = [at for at, pending in enumerate(before) if _has_work(pending)]
-        turn = take_turn(self, store.memory, busy, inputs, max_finished=len(before))
+        limit = len(before) if call.max_finished is None else call.max_finished
+        turn = take_turn(self, store.memory, busy, inputs, limit)
         committed, writes, facts = list(before), False, []
         for at, decision in turn.decisions.items():
             committed[at] = Pending(decision.entry, decision.timers)
             writes |= bool(decision.records) or committed[at][:2] != before[at][:2]
             facts.append((at, tuple(_facts(decision, [e for to, e in inputs if to == at]))))
-        if writes and disk_full:
+        if writes and call.disk_full:
             return None
         # The agent stores its countdowns only as the turn ends, so a crash loses them.
         working = list(committed)
         acts = tuple(self._act(working, planned) for planned in turn.acts)
-        # The limit on finished allocations is out of reach, so their order does not matter.
-        memory = turn.memory._replace(finished=tuple(sorted(turn.memory.finished)))
+        memory = turn.memory
+        if call.max_finished is None:  # The order in which they finished does not matter then.
+            memory = memory._replace(finished=tuple(sorted(memory.finished)))
         done = AgentState(tuple(working), memory)
         kept = (each for each in store.memory.finished if committed[each[0]].entry.allocation)
         crashed = AgentState(tuple(committed), store.memory._replace(finished=tuple(kept)))
         refused = bool(inputs and turn.refusals[-1])
         only_refused = refused and not (busy or writes or acts)
         output = AgentOutput(saved(done), has_work(done), tuple(facts), acts, refused, only_refused)
+        if turn.collect:
+            output = output._replace(collect=tuple(turn.collect))
         return AgentResponse(done, crashed, output)
 
     def _act(self, allocations: list[Pending], planned: PlannedAct[int]) -> AgentAct:
@@ -152,8 +160,9 @@ def _has_work(pending: Pending) -> bool:
     return pending.unrestored or not all(left for _, left in pending.timers)
 
 
-def _a_second_later(pending: Pending) -> Pending:
-    return pending._replace(timers=tuple((key, max(0, left - 1)) for key, left in pending.timers))
+def _later(pending: Pending, seconds: int) -> Pending:
+    timers = tuple((key, max(0, left - seconds)) for key, left in pending.timers)
+    return pending._replace(timers=timers)
 
 
 def _facts(decision: Decision, events: Sequence[Event]) -> Iterator[Fact]:

@@ -4,14 +4,15 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from ...model.events import Identity
-from ...model.invariants.facts import Fact
+from ...model.invariants.facts import Fact, Waited
 from ...model.invariants.monitors import Violation
 from ...model.invariants.state import MonitorState
 from ...model.machine import Machine
 from ...model.states import Entry
-from ...model.turn import Pending
+from ...model.turn import with_jitter
 from ..steps import Placement, Step
 from ..worlds.simulated.apply_step import apply_step
+from ..worlds.simulated.enabled import is_idle
 from ..worlds.simulated.kernel import HostTask
 from ..worlds.simulated.servers import ServerRecord
 from ..worlds.simulated.state import Crash, Input, Node, WorldState
@@ -29,12 +30,10 @@ class Situation(NamedTuple):
 
 
 class PureWorld(SearchWorld):
-    """Its agent draws no jitter, and has no limit on finished allocations."""
-
     def __init__(self, placements: Sequence[Placement], machine: Machine) -> None:
         super().__init__(placements)
         self._agent = PureAgent(placements, machine)
-        self._store = AgentState((Pending(),) * len(placements))
+        self._store = self._agent.initial
         self.steps_taken = 0
         self._heard: list[Fact] = []
         self.listener = lambda _, fact: self._heard.append(fact)
@@ -56,6 +55,15 @@ class PureWorld(SearchWorld):
             apply_step(self, step)
         return self._heard, self.violations
 
+    def timers(self) -> list[float]:
+        """The seconds that each of the agent's timers has to go."""
+        return [left for pending in self._store.allocations for _, left in pending.timers]
+
+    def wait(self, seconds: int) -> None:
+        """Let them pass at once. Nothing may be due, or fall due before their end."""
+        self.tell_all(Waited(seconds, is_idle(self)))
+        self._call(AgentCall(seconds_pass=seconds))
+
     def check_facts(self) -> None:
         WorldState.check_facts(self)
 
@@ -68,7 +76,11 @@ class PureWorld(SearchWorld):
         self._call(AgentCall(starts=True))
 
     def turn(self, inputs: Sequence[Input]) -> bool:
-        crashed = self._call(AgentCall(inputs=tuple(inputs), disk_full=self.node.disk_full))
+        node = self.node
+        drawn = tuple((at, with_jitter(event, lambda: node.jitter)) for at, event in inputs)
+        crashed = self._call(
+            AgentCall(False, drawn, node.disk_full, max_finished=node.max_finished)
+        )
         try:
             return super().turn(inputs)
         except Crash:
@@ -76,7 +88,7 @@ class PureWorld(SearchWorld):
             raise
 
     def pass_second(self) -> None:
-        self._call(AgentCall(second_passes=True))
+        self._call(AgentCall(seconds_pass=1))
 
     def has_work(self) -> bool:
         return pure_agent.has_work(self._store)

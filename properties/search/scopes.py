@@ -259,6 +259,16 @@ STICKY_NETWORK = Configuration(
     fault_kinds=(Do.FAIL_MIGRATION, Do.CRASH_AGENT, Do.SERVERS_AWAY),
 )
 
+# The five faults that the reports are about, and the crashes.
+WITHOUT_BOUND = (
+    Do.REBOOT, Do.REUSE_PID, Do.REUSE_ADDRESS, Do.TAKE_PORT, Do.STALE_READ, Do.OOM_KILL,
+    Do.OOM_AT_GATE, Do.CRASH_AGENT, Do.CRASH_KEEPER,
+)  # fmt: skip
+
+
+def unbounded(base: Configuration) -> Configuration:
+    return replace(base, faults=None, fault_kinds=WITHOUT_BOUND, old_kernels=True)
+
 
 def _operated(base: Configuration, faults: int, requests: int) -> Configuration:
     return replace(base, name=f"{base.name}-requests", faults=faults, requests=requests)
@@ -325,4 +335,5 @@ SCOPES = {
         _operated(PAUSE, faults=2, requests=1),
         replace(TEMPLATES, fault_kinds=tuple(FAULTS)),
     ),
+    "unbounded": (unbounded(BATCH_TASK), unbounded(SERVICE_TASK)),
 }

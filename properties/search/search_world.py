@@ -7,7 +7,7 @@ from ...model.invariants.facts import Reported
 from ...model.states import Entry
 from ..steps import Placement, Step
 from ..worlds.simulated import kernel
-from ..worlds.simulated.apply_step import apply_step
+from ..worlds.simulated.apply_step import OVER_LIMIT, apply_step
 from ..worlds.simulated.state import Input, WorldState
 from .monitor_cache import StepFacts
 from .pure_agent import AgentCall, AgentOutput
@@ -70,13 +70,18 @@ class SearchWorld(WorldState):
             else:
                 self.perform(at, act)
             for cleared in clears:
-                slot = self.slot[cleared, None]
-                self.places[slot] = kernel.told(self.places[slot], _CLEARED)
+                self._post(cleared, _CLEARED)
+        for at in self.output.collect:
+            self._post(at, OVER_LIMIT)
         return self.output.refused
+
+    def _post(self, at: int, event: Event) -> None:
+        slot = self.slot[at, None]
+        self.places[slot] = kernel.told(self.places[slot], event)
 
     def pass_second(self) -> None:
         if self._asking:
-            raise _Called(AgentCall(second_passes=True))
+            raise _Called(AgentCall(seconds_pass=1))
 
     def has_work(self) -> bool:
         return self.output.has_work

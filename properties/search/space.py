@@ -1,15 +1,15 @@
 """A machine in the simulated world, under the monitors, as a model to search."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property, partial
 
 from ...model.invariants.monitors import Violation
 from ...model.machine import Machine
 from ...model.states import Entry
-from ...model.turn import Pending
+from ..scenario import Scenario
 from ..steps import Step
-from ..worlds.simulated.state import Case, OwnMonitor, cases_of
+from ..worlds.simulated.own_monitor import Case, OwnMonitor, cases_of
 from . import pure_agent
 from .enabled_steps import AgentSummary, EnabledSteps
 from .memo import Memo, Numbering
@@ -39,21 +39,29 @@ Edge = tuple[Move, State]
 
 class Space:
     def __init__(
-        self, enabled: EnabledSteps, machine: Machine, own_monitor: OwnMonitor | None = None
+        self,
+        enabled: EnabledSteps,
+        machine: Machine | PureAgent,
+        own_monitor: OwnMonitor | None = None,
     ) -> None:
         self.world_steps = world_steps = enabled.world_steps
         configuration = world_steps.configuration
         self._enabled, self._own_monitor = enabled, own_monitor
-        self.agent = PureAgent(configuration.placements, machine)
+        if isinstance(machine, Machine):
+            machine = PureAgent(configuration.placements, machine)
+        self.agent = machine
+        self._own_verdicts = Memo(self._ask_own_monitor)
         self._stores: Numbering[AgentState] = Numbering()
         self._responses: Memo[int, Memo[int, tuple[int, int, int]]]
         self._responses = Memo(lambda call: Memo(partial(self._respond, call)))
         self._summaries = Memo(self._summary)
         self._states: dict[Position, State] = {}
-        store = self._stores[AgentState((Pending(),) * len(configuration.placements))]
+        store = self._stores[self.agent.initial]
         self._monitors = monitors = world_steps.monitors
         position = world_steps.first_host, world_steps.first_records, store, monitors.initial
-        self.initial = self._state(position, configuration.faults, configuration.requests)
+        # Without a bound, a fault costs nothing, so the one that is left stays left.
+        faults = 1 if configuration.faults is None else configuration.faults
+        self.initial = self._state(position, faults, configuration.requests)
 
     def successors(self, state: State) -> list[Edge]:
         host, records, store, joint = position = state.position
@@ -66,9 +74,15 @@ class Space:
         return edges
 
     def cases(self, position: Position) -> list[Case]:
-        entries = [each.entry for each in self._stores.listed[position[2]].allocations]
-        monitored = self._monitors.monitored(position[3])
-        return cases_of(self.world_steps.configuration.placements, entries, monitored)
+        return self._cases(*position[2:])
+
+    def stored(self, state: State) -> AgentState:
+        return self._stores.listed[state.position[2]]
+
+    def scenario(self, stem: Sequence[Move], cycle: Sequence[Move] = ()) -> Scenario:
+        steps = tuple(step for move in (*stem, *cycle) for step in move.steps)
+        loop_from = sum(len(move.steps) for move in stem) if cycle else None
+        return Scenario(self.world_steps.configuration.placements, steps, loop_from)
 
     def reuse(self, other: "Space", differing: Collection[Batch]) -> None:
         """Before a search, take over the work of a space whose machine differs in those batches."""
@@ -118,7 +132,7 @@ class Space:
             next_records = outcome.records or records
             after = outcome.host, next_records, crashed if choice.crashes else done, next_joint
             if self._own_monitor:
-                violations += tuple(self._own_monitor(self.cases(after)))
+                violations += self._own_monitor.errors() + self._own_verdicts[after[2:]][0]
             move = choice.move._replace(violations=violations) if violations else choice.move
             left, requests_left = faults - choice.faults, requests - choice.requests
             follow_up = None
@@ -151,6 +165,17 @@ class Space:
         first, last = move.steps[0].do, move.steps[-1]
         return world_steps.follow_ups[host, servers, first, last, store == origin]
 
+    def _cases(self, store: int, joint: int) -> list[Case]:
+        entries = [each.entry for each in self._stores.listed[store].allocations]
+        monitored, counts = self._monitors.monitored(joint), self._monitors.counts(joint)
+        return cases_of(self.world_steps.configuration.placements, entries, monitored, counts)
+
+    def _ask_own_monitor(
+        self, key: tuple[int, int]
+    ) -> tuple[tuple[Violation, ...], frozenset[Violation]]:
+        own, cases = self._own_monitor, self._cases(*key)
+        return (own.violations(cases), own.obligations(cases)) if own else ((), frozenset())
+
     def _respond(self, call: int, store: int) -> tuple[int, int, int]:
         world_steps, stores = self.world_steps, self._stores
         response = self.agent.respond(stores.listed[store], world_steps.calls.listed[call])
@@ -174,7 +199,10 @@ class Space:
             if is_enough and (self.world_steps.is_cut or not (spare_faults or spare_requests)):
                 return state
             state, last = state.next, state
-        state = State(position, faults, requests, self._monitors.obligations[position[3]])
+        obligations = self._monitors.obligations[position[3]]
+        if self._own_monitor and (own := self._own_verdicts[position[2:]][1]):
+            obligations |= own
+        state = State(position, faults, requests, obligations)
         if last:
             last.next = state
         else:

@@ -56,7 +56,8 @@ class Choice(dict[int, StepOutcome | None]):
         self.servers, self.call = servers, call
         self.move = move_of(step)
         self.crashes = step.crash_after is not None
-        self.faults = (step.do in FAULTS) + self.crashes
+        is_counted = owner.configuration.faults is not None
+        self.faults = ((step.do in FAULTS) + self.crashes) * is_counted
         self.requests = int(step.do in REQUESTS)
         self.has_follow_up = owner.is_cut and step.do in cuts.HAS_FOLLOW_UP
 
@@ -69,10 +70,15 @@ class WorldSteps:
     """With `horizon`, no cut is made: every PID of a pool is tried, nothing is forgotten, a clock
     runs for that many seconds, and each budget makes its own state. That is to test the cuts."""
 
-    def __init__(self, configuration: Configuration, horizon: int | None = None) -> None:
+    def __init__(
+        self,
+        configuration: Configuration,
+        horizon: int | None = None,
+        counted: frozenset[str] = frozenset(),
+    ) -> None:
         self.configuration, self._horizon = configuration, horizon
         self.is_cut = horizon is None
-        self.monitors = MonitorCache(configuration.placements)
+        self.monitors = MonitorCache(configuration.placements, counted)
         self.hosts: Numbering[Host] = Numbering()
         self.records: Numbering[tuple[ServerRecord, ...]] = Numbering()
         self.calls: Numbering[AgentCall] = Numbering()
@@ -125,7 +131,7 @@ class WorldSteps:
         if self._horizon is None:
             if allowed:
                 priors = [p for p in cuts.prior_faults(world, places, step) if p.do in allowed]
-            cuts.forget(world)
+            cuts.forget(world, step)
         elif step.do is Do.WAIT:
             clock = min(clock + 1, self._horizon)
         host = self.hosts[world.node, tuple(world.places), clock]

@@ -13,11 +13,11 @@ from allocward.model.specs import TaskSpec
 from allocward.model.states import Task
 from allocward.model.table import Turn
 from allocward.properties.search import scopes
-from allocward.properties.search.baseline import Baseline
 from allocward.properties.search.changed_rows import CONFIGURATIONS
 from allocward.properties.search.check import check, search, search_in
 from allocward.properties.search.explore import Limits
 from allocward.properties.steps import Do
+from mutation.baseline import Baseline
 from mutation.families import BY_NAME, FIRST, SECOND, first_survivors, reasons, second_survivors
 from mutation.verdicts import LATER, Outcome, catches_later, is_no_change, verdict_of
 

@@ -6,7 +6,6 @@ from functools import cache
 from typing import NamedTuple
 
 from allocward.properties.search import scopes
-from allocward.properties.search.changed_rows import search_changed_rows
 from allocward.properties.search.check import search
 from allocward.properties.search.explore import Limits
 from allocward.properties.steps import Do
@@ -17,6 +16,7 @@ from allocward.properties.worlds.lone_node.tables import SOUND_TABLES
 from support.repeatable import ignore_constants_in_source
 
 from .families import BY_NAME
+from .quick_search import search_changed_rows
 
 ignore_constants_in_source()
 

@@ -6,7 +6,7 @@ All of it is in hashable values. This module holds them and performs the supervi
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import lru_cache
+from functools import lru_cache, reduce
 from typing import NamedTuple, Protocol
 
 from ....impl.defaults import MAX_FINISHED
@@ -22,7 +22,9 @@ from ....model.states import Entry
 from ....model.status import TaskState, client_status, task_state
 from ...steps import Do, Placement, Step
 from . import engine, kernel, network, servers, templates
+from .counts import Counts
 from .kernel import EngineTask, HostTask, Life, NetworkState
+from .own_monitor import Case, OwnMonitor, cases_of
 
 Input = tuple[int, Event]  # for the allocation at this position
 Key = tuple[int, str | None]  # that position, and a task or None
@@ -41,15 +43,6 @@ class Node(NamedTuple):
     has_inodes: bool = True
     jitter: float = 0
     max_finished: int = MAX_FINISHED
-
-
-class Case(NamedTuple):
-    """One allocation, as the supervisor has stored it and as the monitors know it."""
-
-    alloc: str
-    group: GroupSpec
-    entry: Entry
-    monitored: MonitorState
 
 
 class Crash(BaseException):
@@ -72,10 +65,6 @@ class Supervisor(Protocol):
     def has_timers(self) -> bool: ...
 
     def pass_second(self) -> None: ...
-
-
-OwnMonitor = Callable[[Sequence[Case]], Iterable[Violation]]
-"""A user's own invariants, asked after every step."""
 
 
 class WorldState:
@@ -133,6 +122,8 @@ class WorldState:
         self.listener: Callable[[str, Fact], None] | None = None
         self.overrides: dict[Do, Callable[[Step], None]] = {}  # for a world with real parts
         self.own_monitor: OwnMonitor | None = None
+        self.counts = [Counts()] * len(placements)  # for that monitor
+        self.waived: frozenset[str] = frozenset()
         # Within one step:
         self.acts_done = 0
         self.crash_after: int | None = None
@@ -140,7 +131,7 @@ class WorldState:
 
     def cases(self) -> list[Case]:
         entries = map(self.supervisor.entry, range(len(self.placements)))
-        return cases_of(self.placements, entries, self.monitored)
+        return cases_of(self.placements, entries, self.monitored, self.counts)
 
     def check_facts(self) -> None:
         """Give the monitors the facts that have gathered."""
@@ -150,7 +141,10 @@ class WorldState:
             alloc = self.placements[at].id
             self.monitored[at], breaches, hazards = monitors.check(self.monitored[at], tuple(facts))
             for invariant, message in breaches:
-                self.violations.append(Violation(invariant, alloc, message))
+                if invariant not in self.waived:
+                    self.violations.append(Violation(invariant, alloc, message))
+            if self.own_monitor:
+                self.counts[at] = reduce(Counts.after, facts, self.counts[at])
             for hazard in hazards:
                 self.hazards[hazard] += 1
             if self.listener:
@@ -158,11 +152,14 @@ class WorldState:
                     self.listener(alloc, fact)
             facts.clear()
         if self.own_monitor:
-            self.violations += self.own_monitor(self.cases())
+            self.violations += self.own_monitor.errors() + self.own_monitor.violations(self.cases())
 
     def obligations(self) -> frozenset[Violation]:
         """What would be violated if nothing more ever happened."""
-        return obligations_of(self.placements, self.monitored)
+        owed = obligations_of(self.placements, self.monitored)
+        if self.own_monitor:
+            owed |= self.own_monitor.obligations(self.cases())
+        return frozenset(v for v in owed if v.invariant not in self.waived) if self.waived else owed
 
     def tell_all(self, fact: Fact) -> None:
         for facts in self.facts:
@@ -367,13 +364,6 @@ def _empty_places(group: GroupSpec) -> Iterator[HostTask]:
 
 def _with_deadlines(group: GroupSpec) -> list[str | None]:
     return [*[None] * group.has_network, *(t.name for t in group.tasks if t.prepare_timeout)]
-
-
-def cases_of(
-    placements: Sequence[Placement], entries: Iterable[Entry], monitored: Sequence[MonitorState]
-) -> list[Case]:
-    parts = zip(placements, entries, monitored, strict=True)
-    return [Case(placement.id, placement.group, entry, seen) for placement, entry, seen in parts]
 
 
 def obligations_of(

@@ -5,17 +5,17 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
-from ...model.effects import Effect, Note
-from ...model.events import Event, RestartCause
-from ...model.machine import SOUND, Machine
-from ...model.table import OTHERWISE, Row, Table
-from ...model.turn import Decision, decide
-from .check import search_in
-from .configuration import Configuration
-from .enabled_steps import EnabledSteps
-from .pure_agent import Batch, PureAgent
-from .space import Space
-from .world_steps import WorldSteps
+from allocward.model.effects import Effect, Note
+from allocward.model.events import Event, RestartCause
+from allocward.model.machine import SOUND, Machine
+from allocward.model.table import OTHERWISE, Row, Table
+from allocward.model.turn import Decision, decide
+from allocward.properties.search.check import search_in
+from allocward.properties.search.configuration import Configuration
+from allocward.properties.search.enabled_steps import EnabledSteps
+from allocward.properties.search.pure_agent import Batch, PureAgent
+from allocward.properties.search.space import Space
+from allocward.properties.search.world_steps import WorldSteps
 
 _Input = tuple[Any, Event, str | None]  # the arguments of `Table.apply`
 

@@ -1,0 +1,136 @@
+"""The shortest run on which two machines behave differently.
+
+Both take the same steps in one world. They differ when they record, do or refuse different things,
+so a state of another name is no difference by itself.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import fields
+from typing import Any, NamedTuple
+
+from ...formats.phrases import printable
+from ...model import effects as fx
+from ...model.invariants import facts as f
+from ...model.machine import Machine
+from ...model.turn import Pending
+from ..scenario import Scenario
+from ..steps import Placement
+from .check import collector_paused
+from .configuration import Configuration
+from .enabled_steps import EnabledSteps
+from .explore import Exploration, Limits, StopSearch
+from .moves import Move
+from .pure_agent import AgentAct, AgentCall, AgentOutput, AgentResponse, AgentState, PureAgent
+from .space import Space, State
+from .watched import WatchedMachine
+from .world_steps import WorldSteps
+
+Conduct = tuple[str, ...]
+"""What an agent records and does in one turn, in words."""
+
+
+class FoundDifference(NamedTuple):
+    scenario: Scenario | None
+    conducts: tuple[Conduct, ...]  # of each machine, in the last step
+    states: int
+    cut_short: str | None = None
+
+
+class _PairState(NamedTuple):
+    stores: tuple[AgentState, ...]
+    conducts: tuple[Conduct, ...] = ()  # once they differ
+
+    @property
+    def allocations(self) -> tuple[Pending, ...]:
+        """The world must offer a turn, or a second, if either machine waits for one."""
+        return tuple(each for store in self.stores for each in store.allocations)
+
+
+class _PairOfAgents(PureAgent):
+    """The world sees the first one's acts, which are those of the second until the search ends."""
+
+    def __init__(self, placements: Sequence[Placement], *machines: Machine) -> None:
+        self._placements = placements
+        self._machines = [WatchedMachine(one.node, one.allocation, one.task) for one in machines]
+        self._agents = [PureAgent(placements, machine) for machine in self._machines]
+        self.initial: Any = _PairState(tuple(agent.initial for agent in self._agents))
+
+    def respond(self, store: Any, call: AgentCall) -> AgentResponse:
+        responses = [
+            a.respond(own, call) for a, own in zip(self._agents, store.stores, strict=True)
+        ]
+        done, crashed, (first, second) = zip(*responses, strict=True)
+        conducts: tuple[Conduct, ...] = store.conducts
+        if not conducts and (first != second or any(each.errors for each in self._machines)):
+            conducts = tuple(map(self._conduct, (first, second), self._machines))
+            conducts = () if conducts[0] == conducts[1] else conducts
+        output = first._replace(
+            has_work=first.has_work or second.has_work,
+            only_refused=first.only_refused and second.only_refused and not conducts,
+        )
+        after: Any = _PairState(done, conducts), _PairState(crashed, conducts)
+        return AgentResponse(after[0], after[1], output)
+
+    def _conduct(self, output: AgentOutput, machine: WatchedMachine) -> Conduct:
+        ids = [placement.id for placement in self._placements]
+        return (
+            *(f"fails, since {error.message}" for error in machine.take_errors()),
+            *(_record(ids[at], fact) for at, facts in output.facts for fact in facts),
+            *(_act(ids[act.at], act) for act in output.acts),
+            *["refuses the request"] * output.refused,
+        )
+
+
+def _record(alloc: str, fact: f.Fact) -> str:
+    if isinstance(fact, f.Recorded):
+        return f"records {fact.type} for {alloc}/{fact.task}: {printable(fact.message)}"
+    return f"stores {'a tombstone' if isinstance(fact, f.Erased) else 'the copy'} of {alloc}"
+
+
+def _act(alloc: str, planned: AgentAct) -> str:
+    act = planned.act
+    if isinstance(act, f.Reported):
+        return f"reports {alloc} as {act.status}, and its tasks as {', '.join(act.states)}"
+    who = f"{alloc}/{act.task}" if act.task else f"allocation {alloc}"
+    if isinstance(act, fx.Countdown):
+        return f"counts {act.duration:g} s to {act.timer} for {who}"
+    values = {each.name: getattr(act, each.name) for each in fields(act)[1:]}
+    details = "".join(f" ({name})" for name, value in values.items() if value is True)
+    if isinstance(act, fx.Signal):
+        return f"sends {act.name} to {who}{details}"
+    verb = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", type(act).__name__).lower()
+    return f'does "{verb}" for {who}{details}'
+
+
+_Place = tuple[Space, State] | None  # None: before a configuration is chosen
+
+
+@collector_paused()
+def find_difference(
+    first: Machine, second: Machine, configurations: Sequence[Configuration], limits: Limits
+) -> FoundDifference:
+    """All of the configurations are searched side by side, so none has a run of fewer moves."""
+    spaces = [
+        Space(EnabledSteps(WorldSteps(each)), _PairOfAgents(each.placements, first, second))
+        for each in configurations
+    ]
+    found: list[FoundDifference] = []
+
+    def successors(place: _Place) -> Iterator[tuple[Move | None, _Place]]:
+        if place is None:
+            return ((None, (space, space.initial)) for space in spaces)
+        return ((move, (place[0], state)) for move, state in place[0].successors(place[1]))
+
+    def on_expanded(source: int, edges: Sequence[tuple[Move | None, _Place]]) -> None:
+        for move, place in edges:
+            pair: Any = place and place[0].stored(place[1])
+            if place and pair.conducts:
+                moves = list(filter(None, (*exploration.path_to(source), move)))
+                found.append(FoundDifference(place[0].scenario(moves), pair.conducts, 0))
+                raise StopSearch
+
+    exploration: Exploration[_Place, Move | None] = Exploration(None, successors)
+    exploration.run(limits, on_expanded)
+    result = found[0] if found else FoundDifference(None, (), 0, exploration.cut_short)
+    return result._replace(states=len(exploration.states) - 1)

@@ -1,0 +1,69 @@
+"""A machine whose rows somebody has changed: which changes matter, and where the rows go wrong."""
+
+from dataclasses import dataclass, field
+from difflib import SequenceMatcher
+
+from ...model.events import Event
+from ...model.invariants.monitors import Violation
+from ...model.machine import SOUND, Machine, Unsettled
+from ...model.states import Entry
+from ...model.table import Undecided
+from .pure_agent import Explained
+
+WELL_FORMED = "well-formed"
+WELL_FORMED_SENTENCE = "Some row decides every event, and the rows come to rest."
+
+
+@dataclass(frozen=True)
+class WatchedMachine(Machine):
+    """Where changed rows leave a gap or a loop, it notes that and lets the event pass."""
+
+    errors: list[str] = field(default_factory=list)
+    untried: dict[str, set[int]] = field(default_factory=dict)
+    """Changes that have made no difference to any step yet, with the identities of their rows."""
+
+    @classmethod
+    def of(cls, machine: Machine) -> "WatchedMachine":
+        return cls(machine.node, machine.allocation, machine.task, untried=changes_in(machine))
+
+    def explain(self, entry: Entry, event: Event) -> Explained:
+        try:
+            explained = super().explain(entry, event)
+        except Exception as error:  # An action that is put in the wrong row may raise anything.
+            self.errors.append(str(error))
+            return entry, (), ()
+        if self.untried:
+            self._compare(entry, event, explained)
+        return explained
+
+    def take_errors(self) -> tuple[Violation, ...]:
+        if not self.errors:
+            return ()
+        found = tuple(Violation(WELL_FORMED, "", error) for error in self.errors)
+        self.errors.clear()
+        return found
+
+    def _compare(self, entry: Entry, event: Event, explained: Explained) -> None:
+        try:
+            sound = SOUND.explain(entry, event)
+        except (Undecided, Unsettled):  # in a state that only the changed rows reach
+            sound = Entry(), (), ()
+        if sound[:2] != explained[:2]:
+            fired = set(map(id, sound[2] + explained[2]))
+            for name in [name for name, rows in self.untried.items() if rows & fired]:
+                del self.untried[name]
+
+
+def changes_in(machine: Machine, base: Machine = SOUND) -> dict[str, set[int]]:
+    """Each run of rows that differs from those of `base` in more than its reasons."""
+    changes = {}
+    for theirs, mine in zip(base.tables, machine.tables, strict=True):
+        if theirs is mine:
+            continue
+        old, new = ([row.but(why="") for row in table.rows] for table in (theirs, mine))
+        matcher = SequenceMatcher(None, old, new, autojunk=False)
+        for tag, old_from, old_to, new_from, new_to in matcher.get_opcodes():
+            if tag != "equal":
+                rows = theirs.rows[old_from:old_to] + mine.rows[new_from:new_to]
+                changes[f"{mine.name} row {new_from + 1}"] = set(map(id, rows))
+    return changes
