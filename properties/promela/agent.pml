@@ -42,10 +42,12 @@ inline store_record(kind, what) {
   fi
 }
 
+hidden byte finishes;
+
 inline commit() {
   printf("agent: takes %e %e %e %e in state %d\n", event, field_1, field_2, field_3, stored);
   step(stored, event, field_1, field_2, field_3);
-  nth = finished;
+  finishes = false;
   do
   :: at == 0 || table[at] == END_OF_ROW -> break
   :: else ->
@@ -53,10 +55,11 @@ inline commit() {
     :: IS_RECORD(table[at]) -> store_record(table[at], table[at + 1])
     :: else -> acts!table[at], table[at + 1]
     fi;
-    nth = nth || table[at] == REPORT && IS_TERMINAL(table[at + 1]);
+    finishes = finishes || table[at] == REPORT && IS_TERMINAL(table[at + 1]);
     at = at + 2
   od;
-  finished = nth;   /* only now, since the commit that finishes it has its last events */
+  /* Only now, since the commit that finishes it records its last events. */
+  finished = finished || finishes;
   RAISE(0, 0, 0, 0)
 }
 

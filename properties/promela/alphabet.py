@@ -22,12 +22,13 @@ Words = tuple[str, ...]
 TASK = "web"
 
 # The Promela world has no clock, so a duration matters only in whether it is zero.
+_PLAIN = TaskSpec(TASK, restart=RestartPolicy(attempts=0, interval=2, delay=1), kill_timeout=1)
+_ONCE = _PLAIN.restart._replace(attempts=1)
+_BATCH = _PLAIN._replace(batch=True, restart=_ONCE._replace(mode=Mode.DELAY))
 GROUPS = {
-    "service": GroupSpec((TaskSpec(TASK, restart=RestartPolicy(1), shutdown_delay=1),)),
-    "batch": GroupSpec(
-        (TaskSpec(TASK, batch=True, restart=RestartPolicy(1, mode=Mode.DELAY)),), shutdown_delay=1
-    ),
-    "plain": GroupSpec((TaskSpec(TASK, restart=RestartPolicy(0)),)),
+    "service": GroupSpec((_PLAIN._replace(restart=_ONCE, shutdown_delay=1),)),
+    "batch": GroupSpec((_BATCH,), shutdown_delay=1),
+    "plain": GroupSpec((_PLAIN,)),
 }
 
 SAVED = Identity("this boot", pid=100, start=10, inode=1000)

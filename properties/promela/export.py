@@ -9,7 +9,7 @@ from .table_text import table_text
 
 TASKS = tuple(GROUPS)
 
-_AFTER_THE_TABLE = "step", "kernel", "servers", "invariants", "host", "agent", "world"
+_AFTER_THE_TABLE = "step", "faults", "kernel", "servers", "invariants", "host", "agent", "world"
 
 
 def promela(machine: Machine, task: str = "service") -> str:

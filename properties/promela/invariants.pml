@@ -49,8 +49,10 @@ inline judge_effect(kind) {
 #define PHANTOM ((reported == RUNNING || shown == RUNNING) && !SOME_PID(IS_PROGRAM))
 #define NO_PHANTOM IN_THE_END_NOT(PHANTOM)
 
-/* A requested stop ends: no process of the task is left, and the node has said so. */
-#define STOP_OWED (view != PLACED && (SOME_PID(IS_OURS) || accepted && !IS_TERMINAL(reported)))
+/* A requested stop ends: no process of the task is left, and the node has said so. Of a purged
+   allocation that it never took on, the node has nothing to say. */
+#define END_UNTOLD ((view == STOPPED || accepted) && !IS_TERMINAL(reported))
+#define STOP_OWED (view != PLACED && (SOME_PID(IS_OURS) || END_UNTOLD))
 #define STOP_COMPLETES IN_THE_END_NOT(STOP_OWED)
 
 ltl all {

@@ -1,27 +1,7 @@
 /* The kernel and the keeper: what is true of processes, whatever the agent believes. */
 
-#define AGENT_CRASHES   1
-#define KEEPER_CRASHES  2
-#define REBOOTS         4
-#define PID_REUSE       8
-#define ADDRESS_REUSE   16
-#define OOM_KILLS       32
-#define STALE_READS     64
-#define LOST_REPORTS    128
-#define FAILED_STARTS   256
-#define FAILED_CLEANUPS 512
-#define FAILING_CHECKS  1024
-#define REQUESTS        2048
-#ifndef FAULTS
-#define FAULTS 4095
-#endif
-
-/* From now on there is no fault, request or exit of the task's own accord. See invariants.pml. */
-bool quiet;
-#define MAY(fault) (!quiet && ((FAULTS) & fault))
-
 /* Each PID is free, or has one of these. Two let a restart meet a leftover or a stranger. */
-#define PIDS 2
+#define PIDS 2   /* The macros below name both. */
 #define FREE    0
 #define GATED   1   /* a child of the keeper that has not run the task's program yet */
 #define PROGRAM 2

@@ -47,7 +47,8 @@ inline load_table() {
 
 /* Moves `state` on. Leaves `at` on the first effect, or at 0 if the event changes nothing. */
 inline step(state, kind, first, second, third) {
-  assert(IN_ALPHABET(kind, 0, first) && IN_ALPHABET(kind, 1, second) && IN_ALPHABET(kind, 2, third));
+  assert(IN_ALPHABET(kind, 0, first) && IN_ALPHABET(kind, 1, second) &&
+    IN_ALPHABET(kind, 2, third));
   at = first_row[state * NAMES + kind] - 1;
   do
   :: at < 0 || table[at] != kind -> at = 0; break
