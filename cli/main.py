@@ -25,6 +25,7 @@ COMMANDS = {
     "check": "search every interleaving within stated bounds",
     "simulate": "attack the agent with random faults, or run a scenario",
     "spec": "print the machines and the invariants",
+    "explore": "write a page on which to walk the machine, step by step",
     "run": "run one job in the foreground",
     "agent": "run the supervisor in the foreground",
     "job": "run, change, stop or show a job",
