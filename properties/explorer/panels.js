@@ -107,7 +107,7 @@ function showFired({ frame }) {
 function showPath({ graph, allFrames, frames }) {
   const remarks = { skipped: "It does not apply here, and is passed over.", beyond: "Beyond this page's bounds." };
   const delivered = ({ step, firings }) =>
-    graph.job.steps[step]?.json.do === "deliver" && firings?.length && `the machine gets ${firings[0].event}`;
+    graph.job.steps[step]?.json.do === "deliver" && firings?.length && `the event is “${firings[0].event}”`;
   const items = allFrames.map((frame, at) =>
     element(
       "li",
@@ -171,8 +171,12 @@ function showVerdict(view) {
 
   const end = doomed ? `that breaks ${doomed}.` : `nothing ${broken ? "more " : ""}breaks.`;
   const unknown = "How this path ends is beyond the page's bounds.";
-  fill(byId("ending"), ending ? `If all is mended from here and time passes, as at the end of a scenario, ${end}` : unknown);
-  byId("finish").hidden = ending?.first == null;
+  const known = `If all is mended from here and time passes, as at the end of a scenario, ${end}`;
+  const round = ending ? view.graph.walk(view.graph.settling(view.frame.state), view.frame.state) : [];
+  const loops = round.length > 1 && round.at(-1).state === view.frame.state;
+  const loop = ` This state comes again after ${counted(round.length - 1, "step")}, and so on for ever.`;
+  fill(byId("ending"), ending ? known : unknown, loops && loop);
+  byId("finish").hidden = ending?.first == null || loops;
 
   const { frame, frames, allFrames } = view;
   const summary =
@@ -185,17 +189,18 @@ function showVerdict(view) {
   fill(byId("status"), position, " ", sentence, " ", element("strong", { class: tone }, summary));
 }
 
-function showBounds({ graph: { job } }) {
+function showBounds({ data, graph: { job } }) {
+  const machine = data.machine ? `With the defect ${data.machines[data.machine].name}` : "On the sound machine";
   const { edges, any, common } = job.bounds;
   const whole = [
     any > 0 && `any ${any} of the exits, requests and faults, at any moment`,
-    common > any && `any ${common} of the common events and faults, each once things have taken their course`,
+    common > any && `any ${common} of the common events and faults, each once the allocation is placed and things have taken their course`,
   ].filter(Boolean);
   fill(
     byId("bounds"),
     `For this job the page holds ${counted(job.states.length, "state")} and ${counted(edges, "edge")}, all computed by allocward's own step function. `,
-    whole.length > 0 && `While progress keeps its usual order, it has every path from the start with ${whole.join("; or with ")}. `,
-    "It has more around the counterexamples, and around a scenario that it was given. A step that can happen but was not computed is listed as beyond the bounds. ",
+    whole.length > 0 && `${machine}, while progress keeps its usual order, it has every path from the start with ${whole.join("; or with ")}. `,
+    "It has some longer paths too, above all around the counterexamples and a scenario that it was given. A step that can happen but was not computed is listed as beyond the bounds. ",
     "That nothing breaks here proves nothing about other paths: allocward check searches far more.",
   );
 }

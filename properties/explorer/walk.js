@@ -82,8 +82,8 @@ class Graph {
    * A frame for the start, and one for each step. A step is "taken", "skipped" if it cannot happen
    * there, or "beyond" the page, as are all after it. The state is the last that is known.
    */
-  walk(path) {
-    const frames = [{ state: 0, fate: "start" }];
+  walk(path, start = 0) {
+    const frames = [{ state: start, fate: "start" }];
     for (const step of path) {
       const { state, fate } = frames.at(-1);
       const edge = fate !== "beyond" && this.edges(state).get(step);

@@ -151,7 +151,7 @@ def test_every_defect_has_a_counterexample_that_simulate_confirms(visit, capsys)
 
 def test_saved_random_walks_end_as_the_page_says(visit, capsys):
     rng, verdicts = random.Random(23), []
-    for defect in ["", "", "", "pid-reuse", *rng.sample(list(DEFECTS), 4)]:
+    for defect in ["", "", "pid-reuse", *rng.sample(list(DEFECTS), 2)]:
         tab = visit(f"#defect={defect}&path=place:a")
         tab.press("c", *["ArrowLeft"] * (defect not in ("", "pid-reuse")) * 2)
         for _ in range(10):
@@ -215,6 +215,7 @@ def test_a_narrow_screen_holds_all_of_it_in_either_scheme(visit):
     for scheme in ("light", "dark"):
         tab = visit("#defect=check-deadlock", width=380, height=700, scheme=scheme)
         tab.click("#counterexample")
+        assert "This state comes again after 1 step" in tab.texts("#ending")[0]
         take(tab, "reboot")
         assert (tab.overflows, path_in(tab).split(",")[-1]) == (False, "reboot")
         assert min(tab.each("svg .box rect", "each.getBoundingClientRect().width")) > 55

@@ -16,7 +16,7 @@ PATIENCE = 120
 FLAGS = (
     *("--headless", "--no-sandbox", "--disable-gpu", "--no-first-run", "--no-proxy-server"),
     *("--disable-background-networking", "--disable-component-update", "--hide-scrollbars"),
-    *("--host-resolver-rules=MAP * ~NOTFOUND", "--remote-debugging-pipe"),
+    *("--host-resolver-rules=MAP * ~NOTFOUND", "--disable-lcd-text", "--remote-debugging-pipe"),
 )
 KEY_CODES = {
     "Tab": 9,
