@@ -14,7 +14,7 @@ import typing as _typing
 from ..formats.errors import InputError
 from ..properties.subject import Subject, SubjectEvent, SubjectStatus, SubjectTask
 from ._checks import Check
-from ._differences import Difference
+from ._differences import Diff
 from ._endings import Endings
 from ._figures import Figure
 from ._machines import Machine, invariants
@@ -34,7 +34,7 @@ if _typing.TYPE_CHECKING:
 __all__ = [
     "Allocation",
     "Check",
-    "Difference",
+    "Diff",
     "Endings",
     "Figure",
     "InputError",

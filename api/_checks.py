@@ -24,9 +24,11 @@ class Check(WithVerdict):
         self, machine: Machine, scope: str, searched: Searched, criteria: Criteria
     ) -> None:
         self._scope, self._searched, self._criteria = scope, searched, criteria
-        self._result = searched.searches
+        self._result = searched.result
         self._coverage = coverage(self._result, machine)
         self._untried = [change for change, count in searched.differences.items() if not count]
+        begun = sum(one.states > 0 for one in self._result.searches)
+        self._unasked = [name for name, errors in searched.unasked.items() if len(errors) == begun]
         found = self._result.counterexamples
         self._waived = {
             name: Run(machine, found.pop(name), criteria._replace(waived=()), name)
@@ -44,7 +46,7 @@ class Check(WithVerdict):
     def verdict(self) -> str:
         if self._found:
             return VIOLATED
-        return HOLDS if self.complete and not self._untried else INCONCLUSIVE
+        return HOLDS if self.complete and not (self._untried or self._unasked) else INCONCLUSIVE
 
     @property
     def broken(self) -> tuple[str, ...]:
@@ -99,6 +101,8 @@ class Check(WithVerdict):
         if self._untried:
             changes = ", ".join(self._untried)
             return f"Inconclusive: the change at {changes} made no difference to any step {size}."
+        if self._unasked:
+            return f"Inconclusive: {', '.join(self._unasked)} fits no configuration {size}."
         return f"All invariants hold{self._criteria.exception} {size}."
 
     def _notes(self) -> Iterator[str]:

@@ -20,7 +20,7 @@ from ._runs import Run
 MOST_STATES = 1_000_000
 
 
-class Difference(Figure):
+class Diff(Figure):
     """The rows that differ, and the shortest run that shows it, which is found on first use."""
 
     def __init__(self, machine: Machine, base: Machine, time_limit: float | None) -> None:

@@ -16,7 +16,7 @@ from ..properties.spec.describe import describe, one_of
 from . import _figures, _rows
 from ._arguments import given_limit, given_seed
 from ._checks import Check
-from ._differences import Difference
+from ._differences import Diff
 from ._figures import Figure
 from ._monitoring import Criteria, OwnInvariant
 from ._rows import Row
@@ -90,15 +90,11 @@ class Machine:
         machine._real = replace(self._real, **tables)
         return machine
 
-    def diff(
-        self, other: "Machine | None" = None, *, time_limit: float | None = None
-    ) -> Difference:
+    def diff(self, other: "Machine | None" = None, *, time_limit: float | None = None) -> Diff:
         """What this machine lacks (-) or adds (+), against `other` or the sound one."""
         if not isinstance(other, Machine | None):
             raise InputError("diff takes another Machine")
-        return Difference(
-            self._real, other._real if other else model.SOUND, given_limit(time_limit)
-        )
+        return Diff(self._real, other._real if other else model.SOUND, given_limit(time_limit))
 
     def check(
         self,

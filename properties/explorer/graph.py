@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from ...model import effects as fx
 from ...model.events import Event
-from ...model.invariants.facts import Asked, Reported
+from ...model.invariants.facts import Reported
 from ...model.invariants.monitors import Violation
 from ...model.machine import SOUND
 from ...model.turn import Decision
@@ -16,9 +16,7 @@ from ..search.memo import Numbering
 from ..search.pure_agent import AgentCall, AgentResponse, AgentState, PureAgent
 from ..search.pure_world import PureWorld, Situation
 from ..steps import Placement, Step
-from ..worlds.simulated.apply_step import opening_fact
 from ..worlds.simulated.enabled import is_possible
-from ..worlds.simulated.state import Input
 from .machines import EVERY_MACHINE, Decisions, MachineSet, TracedDecision
 from .menu import Menu, Menus
 
@@ -162,10 +160,6 @@ class _TracedWorld(PureWorld):
         said, broken = tuple(filter(None, self._said)), tuple(dict.fromkeys(violations))
         hazards = tuple(sorted(self.hazards))
         return agent.agreeing, Consequences(firings, tuple(self._acts), said, broken, hazards)
-
-    def turn(self, inputs: Sequence[Input]) -> bool:
-        """As with the real agent, only a request has somebody who hears of its refusal."""
-        return super().turn(inputs) and isinstance(opening_fact(inputs[-1][1]), Asked)
 
     def perform(self, at: int, act: fx.Act) -> None:
         self._acts.append((self.placements[at].id, act))

@@ -1,7 +1,7 @@
 """The shortest run on which two machines behave differently.
 
-Both take the same steps in one world. They differ when they record, do or refuse different things,
-so a state of another name is no difference by itself.
+Both take the same steps in one world. They differ when they record, do, time or refuse different
+things, so a state of another name is no difference by itself.
 """
 
 import re
@@ -21,7 +21,7 @@ from .configuration import Configuration
 from .enabled_steps import EnabledSteps
 from .explore import Exploration, Limits, StopSearch
 from .moves import Move
-from .pure_agent import AgentAct, AgentCall, AgentOutput, AgentResponse, AgentState, PureAgent
+from .pure_agent import AgentAct, AgentCall, AgentResponse, AgentState, PureAgent
 from .space import Space, State
 from .watched import WatchedMachine
 from .world_steps import WorldSteps
@@ -43,7 +43,7 @@ class _PairState(NamedTuple):
 
     @property
     def allocations(self) -> tuple[Pending, ...]:
-        """The world must offer a turn, or a second, if either machine waits for one."""
+        """The world must remember each process that either machine has saved."""
         return tuple(each for store in self.stores for each in store.allocations)
 
 
@@ -57,29 +57,49 @@ class _PairOfAgents(PureAgent):
         self.initial: Any = _PairState(tuple(agent.initial for agent in self._agents))
 
     def respond(self, store: Any, call: AgentCall) -> AgentResponse:
-        responses = [
+        first, second = (
             a.respond(own, call) for a, own in zip(self._agents, store.stores, strict=True)
-        ]
-        done, crashed, (first, second) = zip(*responses, strict=True)
-        conducts: tuple[Conduct, ...] = store.conducts
-        if not conducts and (first != second or any(each.errors for each in self._machines)):
-            conducts = tuple(map(self._conduct, (first, second), self._machines))
-            conducts = () if conducts[0] == conducts[1] else conducts
-        output = first._replace(
-            has_work=first.has_work or second.has_work,
-            only_refused=first.only_refused and second.only_refused and not conducts,
         )
-        after: Any = _PairState(done, conducts), _PairState(crashed, conducts)
-        return AgentResponse(after[0], after[1], output)
+        conducts: tuple[Conduct, ...] = store.conducts
+        is_same = first.output == second.output and _timers(first.crashed) == _timers(
+            second.crashed
+        )
+        if not conducts and (not is_same or any(each.errors for each in self._machines)):
+            conducts = tuple(map(self._conduct, store.stores, (first, second), self._machines))
+            conducts = () if conducts[0] == conducts[1] else conducts
+        output = first.output._replace(only_refused=False) if conducts else first.output
+        done: Any = _PairState((first.done, second.done), conducts)
+        crashed: Any = _PairState((first.crashed, second.crashed), conducts)
+        return AgentResponse(done, crashed, output)
 
-    def _conduct(self, output: AgentOutput, machine: WatchedMachine) -> Conduct:
-        ids = [placement.id for placement in self._placements]
+    def _conduct(
+        self, before: AgentState, response: AgentResponse, machine: WatchedMachine
+    ) -> Conduct:
+        ids, output = [placement.id for placement in self._placements], response.output
+        old, new = _timers(before), _timers(response.crashed)
+        timers = [
+            f"{'sets' if key in new else 'drops'} the timer {key[2]} of {_who(ids[key[0]], key[1])}"
+            + (f" to {new[key]:g} s" if key in new else "")
+            for key in old | new
+            if old.get(key) != new.get(key)
+        ]
         return (
             *(f"fails, since {error.message}" for error in machine.take_errors()),
             *(_record(ids[at], fact) for at, facts in output.facts for fact in facts),
+            *sorted(timers),
             *(_act(ids[act.at], act) for act in output.acts),
             *["refuses the request"] * output.refused,
         )
+
+
+def _timers(store: AgentState) -> dict[tuple[int, str | None, str], float]:
+    return {
+        (at, *key): left for at, each in enumerate(store.allocations) for key, left in each.timers
+    }
+
+
+def _who(alloc: str, task: str | None) -> str:
+    return f"{alloc}/{task}" if task else f"allocation {alloc}"
 
 
 def _record(alloc: str, fact: f.Fact) -> str:
@@ -92,7 +112,7 @@ def _act(alloc: str, planned: AgentAct) -> str:
     act = planned.act
     if isinstance(act, f.Reported):
         return f"reports {alloc} as {act.status}, and its tasks as {', '.join(act.states)}"
-    who = f"{alloc}/{act.task}" if act.task else f"allocation {alloc}"
+    who = _who(alloc, act.task)
     if isinstance(act, fx.Countdown):
         return f"counts {act.duration:g} s to {act.timer} for {who}"
     values = {each.name: getattr(act, each.name) for each in fields(act)[1:]}

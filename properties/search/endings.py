@@ -37,13 +37,13 @@ class _Future(NamedTuple):
     may_fault: bool
 
 
-class Ending(NamedTuple):
+class WitnessedEnding(NamedTuple):
     summary: str
     scenario: Scenario
 
 
 class FoundEndings(NamedTuple):
-    endings: list[Ending]  # the shortest first
+    endings: list[WitnessedEnding]  # the shortest first
     states: int
     cut_short: str | None
 
@@ -77,7 +77,7 @@ def find_endings(
     for number, summary in sorted(_settled(progress, summaries)):
         witnesses.setdefault(summary, number)
     endings = [
-        Ending(
+        WitnessedEnding(
             summary,
             Scenario(scenario.placements, scenario.steps + _joined(exploration.path_to(at))),
         )

@@ -11,6 +11,8 @@ L = TypeVar("L")
 
 CHECK_LIMITS_EVERY = 128  # states
 INTERRUPTED = "it was interrupted"
+NOT_RUN = "it has not run"
+OUT_OF_STATES = "it reached its limit of states, which bounds its memory"
 OUT_OF_TIME = "it reached its time limit"
 
 
@@ -44,7 +46,7 @@ class Exploration(Generic[S, L]):
         self.numbers = {initial: 0}
         self.edges = 0
         self.expanded = 0
-        self.cut_short: str | None = "it has not run"
+        self.cut_short: str | None = NOT_RUN
         self._parents = array("L", [0])
 
     def run(
@@ -61,7 +63,7 @@ class Exploration(Generic[S, L]):
                 if deadline is not None and time.monotonic() >= deadline:
                     raise StopSearch(OUT_OF_TIME)
                 if limits.states is not None and len(self.states) > limits.states:
-                    raise StopSearch("it reached its limit of states, which bounds its memory")
+                    raise StopSearch(OUT_OF_STATES)
                 self._expand(CHECK_LIMITS_EVERY, on_expanded)
                 if on_progress:
                     on_progress(self)

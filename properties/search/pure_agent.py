@@ -12,6 +12,7 @@ from ...model.states import Entry
 from ...model.table import Row
 from ...model.turn import AgentMemory, Decision, Pending, PlannedAct, decide, take_turn
 from ..steps import Placement
+from ..worlds.simulated.apply_step import is_request
 from ..worlds.simulated.state import Input, identities, recorded, reported
 from .memo import Memo
 
@@ -109,7 +110,7 @@ class PureAgent:
         done = AgentState(tuple(working), memory)
         kept = (each for each in store.memory.finished if committed[each[0]].entry.allocation)
         crashed = AgentState(tuple(committed), store.memory._replace(finished=tuple(kept)))
-        refused = bool(inputs and turn.refusals[-1])
+        refused = bool(inputs and turn.refusals[-1] and is_request(inputs[-1][1]))
         only_refused = refused and not (busy or writes or acts)
         output = AgentOutput(saved(done), has_work(done), tuple(facts), acts, refused, only_refused)
         if turn.collect:
@@ -161,8 +162,9 @@ def _has_work(pending: Pending) -> bool:
 
 
 def _later(pending: Pending, seconds: int) -> Pending:
-    timers = tuple((key, max(0, left - seconds)) for key, left in pending.timers)
-    return pending._replace(timers=timers)
+    """Timers stop at 0, so only their order can show which of them fell due first."""
+    in_order = sorted(pending.timers, key=lambda timer: min(timer[1], seconds + 1))
+    return pending._replace(timers=tuple((key, max(0, left - seconds)) for key, left in in_order))
 
 
 def _facts(decision: Decision, events: Sequence[Event]) -> Iterator[Fact]:

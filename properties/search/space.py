@@ -126,9 +126,9 @@ class Space:
         for choice in choices:
             done, crashed, output = responses[choice.call][store]
             outcome = choice[output]
-            if outcome is None:
-                continue
             next_joint, violations = outcome.checks[joint]
+            if outcome.is_void and not violations:
+                continue
             next_records = outcome.records or records
             after = outcome.host, next_records, crashed if choice.crashes else done, next_joint
             if self._own_monitor:

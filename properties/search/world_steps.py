@@ -38,11 +38,12 @@ class StepOutcome:
     crash_points: int
     prior_faults: list[Step]
     has_variants: bool
+    is_void: bool  # a refused collection: the monitors see it, but it leads nowhere new
     variants: "tuple[list[Choice], list[Choice]] | None" = None  # made once a fault is to spare
 
 
-class Choice(dict[int, StepOutcome | None]):
-    """One step on one host. It maps the number of the agent's output to what follows, if any."""
+class Choice(dict[int, StepOutcome]):
+    """One step on one host. It maps the number of the agent's output to what follows."""
 
     __slots__ = (
         "call", "crashes", "faults", "has_follow_up", "host", "move", "requests", "servers", "step",
@@ -61,7 +62,7 @@ class Choice(dict[int, StepOutcome | None]):
         self.requests = int(step.do in REQUESTS)
         self.has_follow_up = owner.is_cut and step.do in cuts.HAS_FOLLOW_UP
 
-    def __missing__(self, output: int) -> StepOutcome | None:
+    def __missing__(self, output: int) -> StepOutcome:
         outcome = self[output] = self.world_steps.outcome_of(self, output)
         return outcome
 
@@ -115,11 +116,10 @@ class WorldSteps:
         outcome.variants = crashes, priors
         return outcome.variants
 
-    def outcome_of(self, choice: Choice, output: int) -> StepOutcome | None:
+    def outcome_of(self, choice: Choice, output: int) -> StepOutcome:
         step, world = choice.step, self.world_at(choice.host, choice.servers)
         world.output = self.outputs.listed[output]
-        if world.output.only_refused and self.is_cut and step.do is Do.COLLECT:
-            return None
+        is_void = world.output.only_refused and self.is_cut and step.do is Do.COLLECT
         try:
             apply_step(world, step)
         finally:  # An act that raises must leave no facts behind for the next step.
@@ -137,7 +137,7 @@ class WorldSteps:
         host = self.hosts[world.node, tuple(world.places), clock]
         records = self.records[tuple(world.records)] if choice.servers else 0
         checks, has_variants = self.monitors.checks[facts], bool(crash_points or priors)
-        return StepOutcome(host, records, checks, crash_points, priors, has_variants)
+        return StepOutcome(host, records, checks, crash_points, priors, has_variants, is_void)
 
     def _choice(self, key: tuple[int, Step, ServerSide | None]) -> Choice:
         host, step, servers = key

@@ -5,6 +5,7 @@ from xml.etree import ElementTree
 import pytest
 
 from allocward import api
+from allocward.api import _searching
 from allocward.cli.main import main
 from allocward.properties.defects import DEFECTS
 from allocward.properties.search.scopes import REUSE, SCOPES
@@ -20,6 +21,7 @@ GONE = SOUND.row("task", "probing", "probed", uses="cancel_deadlines")
 def one_configuration(monkeypatch):
     """For speed. The slow tests and the notebooks search the whole scope."""
     monkeypatch.setitem(SCOPES, "small", (REUSE,))
+    monkeypatch.setattr(_searching, "CONFIGURATIONS", ())
 
 
 def running(*tasks):
@@ -95,8 +97,8 @@ class TestCheck:
 @pytest.mark.parametrize("name", DEFECTS)
 def test_a_defect_is_a_difference_that_the_sound_machine_survives(name, capsys, tmp_path):
     machine = api.Machine(name)
-    assert "**-**" in str(machine.diff())
-    assert "**+**" in str(machine.diff())
+    assert "**-**" in str(machine.diff(time_limit=0))
+    assert "**+**" in str(machine.diff(time_limit=0))
     run = machine.play(ROOT / f"properties/scenarios/{name}.json")
     assert DEFECTS[name].breaks in run.broken
     assert f"{DEFECTS[name].breaks}: " in run.timeline().svg
@@ -107,8 +109,8 @@ def test_a_defect_is_a_difference_that_the_sound_machine_survives(name, capsys, 
 
 def test_a_diff_marks_what_changed():
     changed = SOUND.replace(SIGKILL, SIGKILL.but(do="send_kill_signal"))
-    assert "<del>send_sigkill</del>" in str(changed.diff())
-    assert "<ins>send_sigkill</ins>" in str(SOUND.diff(changed))
+    assert "<del>send_sigkill</del>" in str(changed.diff(time_limit=0))
+    assert "<ins>send_sigkill</ins>" in str(SOUND.diff(changed, time_limit=0))
     assert str(SOUND.replace(SIGKILL, SIGKILL).diff()) == "The tables are the same."
 
 

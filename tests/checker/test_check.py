@@ -61,6 +61,31 @@ def test_the_cuts_change_no_verdict(configuration, defect):
     assert cut.counterexamples.keys() == uncut.counterexamples.keys()
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("role", ["prestart-sidecar", "poststop"])
+def test_the_cuts_change_no_verdict_with_a_role_and_a_request(role):
+    """On the sound machine, and on changed rows that only a role and a request together show."""
+    (base,) = (each for each in scopes.roles(faults=1, requests=1) if each.name == role)
+    configuration = replace(
+        base,
+        fault_kinds=(Do.CRASH_AGENT,) if role == "poststop" else (Do.IGNORE_SIGNALS,),
+        request_kinds=(Do.RESTART_ALL,) if role == "prestart-sidecar" else (Do.PURGE,),
+    )
+    table, state, event, uses, wrong = {
+        "prestart-sidecar": ("allocation", "restarting", "review", "all_went_down", {"when": []}),
+        "poststop": ("node", "live", "absent", "stop", {"to": "collecting"}),
+    }[role]
+    row = getattr(SOUND, table).find(state, event, uses=uses)
+    for machine in (SOUND, SOUND.replacing(row, row.but(**wrong))):
+        cut, uncut = search(configuration, machine), search(configuration, machine, horizon=1)
+        assert (cut.cut_short, uncut.cut_short) == (None, None)
+        assert uncut.states > 2 * cut.states
+        assert cut.counterexamples.keys() == uncut.counterexamples.keys()
+        assert (cut.fired, cut.hazards) == (uncut.fired, uncut.hazards)
+        assert bool(cut.counterexamples) == (machine is not SOUND)
+    assert search(replace(configuration, requests=0), machine).counterexamples == {}
+
+
 def test_a_livelock_is_shown_as_stem_and_cycle():
     spawned = SOUND.task.find(Phase.SPAWNING, On.SPAWNED)
     again = spawned.but(to=Phase.SWEEPING, do=[task_actions.keep_never_ran, task_actions.sweep])

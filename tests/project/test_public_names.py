@@ -144,7 +144,9 @@ def test_the_json_of_the_commands_that_need_no_agent(tmp_path, monkeypatch, caps
         ["simulate", "--json", "--defect=pid-reuse", "--scenario", scenario],
         ["simulate", "--json", "--seed=1", "--examples=1"],
         ["reproduce", "--json", DATA / "recordings/executor-killed-no-restart-1-11"],
+        ["check", "--json", "--endings", scenario],
         ["spec", "--format=json"],
+        ["spec", "--format=json", "backoff"],
         ["job validate", "--json", ROOT / "examples/hello.nomad.hcl"],
     ):
         main.main([*command.split(), *map(str, rest)])

@@ -29,7 +29,9 @@ def walk(space, draw):
 
 
 @pytest.mark.parametrize("horizon", [None, 1], ids=["cut", "uncut"])
-@pytest.mark.parametrize("configuration", SCOPES["default"], ids=lambda c: c.name)
+@pytest.mark.parametrize(
+    "configuration", SCOPES["default"] + SCOPES["unbounded"], ids=lambda c: c.name
+)
 def test_random_walks_agree(configuration, horizon):
     draw = random.Random(configuration.name)
     world_steps = WorldSteps(replace(configuration, faults=60, requests=60), horizon)

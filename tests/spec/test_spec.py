@@ -121,11 +121,48 @@ def test_text_stays_text_in_a_table():
     assert (cell.text, len(cell)) == (nasty, 0)
 
 
+def test_a_state_is_shown_with_the_rows_into_it_and_in_it(spec):
+    _, into, within, otherwise = spec("backoff").split("###")
+    assert "A failure uses an attempt" in into
+    assert "The restart delay has passed" in within
+    assert "no process to signal" in otherwise
+    assert "It has had its kill_timeout" not in into + within + otherwise
+
+
+def test_a_name_is_looked_up_in_each_machine_that_has_it(spec):
+    def found(*words):
+        entries = json.loads(spec(*words, "--format", "json"))["entries"]
+        return [(entry["kind"], entry["machine"], len(entry["rows"])) for entry in entries]
+
+    assert [each[:2] for each in found("draining")] == [("state", "task"), ("state", "allocation")]
+    assert found("task", "kill_timeout") == [("event", "task", 3)]
+    assert found("send_sigkill") == [("action", "task", 2)]
+    assert found("gc-only-terminal") == [("invariant", None, 1)]
+
+
+@pytest.mark.parametrize("invariant", Invariant)
+def test_an_invariant_is_shown_with_its_hazard_and_its_file(spec, invariant):
+    text = spec(invariant)
+    assert invariant.sentence in text
+    assert invariant.definition.hazard in text
+    assert (ROOT / re.search(r"`(model/.*?)`", text)[1]).exists()
+
+
+def test_a_defect_shows_in_the_spec(spec):
+    assert "so it must be hung" in spec("probed", "--defect", "pid-reuse")
+    assert "so it must be hung" not in spec("probed")
+
+
 @pytest.mark.parametrize(
     ("words", "cause"),
     [
         (["tsak"], "did you mean 'task'"),
         (["task", "x"], "there are: normal path, stop"),
+        (["bakoff"], "did you mean 'backoff'"),
+        (["node", "backoff"], "no part of the node machine"),
+        (["backoff", "--format", "dot"], "cannot be drawn"),
+        (["task", "--format", "promela"], "name none"),
+        (["--task", "batch"], "goes with --format promela"),
         (["node", "recovery", "--format", "dot"], "nothing to draw"),
     ],
 )

@@ -18,7 +18,7 @@ from ....model.node_rules import MAX_TASK_EVENTS
 from ....model.states import Entry
 from ....model.turn import PlannedAct, TimerKey
 from . import kernel
-from .apply_step import OVER_LIMIT, opening_fact
+from .apply_step import OVER_LIMIT, is_request
 from .state import Input, WorldState, recorded, reported
 
 EPOCH = 1_700_000_000 * 10**9
@@ -78,9 +78,7 @@ class AgentPorts:
     def turn(self, inputs: Sequence[Input]) -> bool:
         refusals: list[str | None] = []
         for at, event in inputs:
-            # Only a request has somebody who waits for the answer, and for its commit to be synced.
-            is_request = isinstance(opening_fact(event), f.Asked)
-            self._post(at, event, refusals.append if is_request else None)
+            self._post(at, event, refusals.append if is_request(event) else None)
         self._agent.max_finished = self._world.node.max_finished
         self._agent.turn()
         return bool(refusals and refusals[-1])

@@ -45,6 +45,11 @@ def _apply(world: WorldState, step: Step) -> None:
         _APPLY[step.do](world, step)
 
 
+def is_request(event: Event) -> bool:
+    """Only a request has somebody who waits for the answer, and for its commit to be synced."""
+    return event.kind in _ASKED
+
+
 def opening_fact(event: Event) -> Fact | None:
     """What the monitors are told of an event that is handed to the supervisor."""
     if copy := event.copy:
@@ -52,7 +57,7 @@ def opening_fact(event: Event) -> Fact | None:
         return f.Offered(copy.modify_index, copy.wanted, copy.shown, signals)
     if event.kind is On.ABSENT:
         return f.Omitted(event.list_index)
-    if event.kind in _ASKED:
+    if is_request(event):
         return f.Asked(event.kind, event.task, event.text if event.kind is On.SIGNAL else "")
     if event.kind in (On.SERVERS_LOST, On.SERVERS_BACK):
         return f.Contact(event.kind is On.SERVERS_BACK)
