@@ -118,7 +118,9 @@ def test_every_defect_of_these_invariants_is_covered_or_has_a_reason():
 @pytest.mark.parametrize("name", COVERED)
 def test_a_defect_breaks_the_same_invariants(tmp_path, name):
     defect, faults = DEFECTS[name], COVERED[name]
-    theirs = broken_for_spin(Verifier(tmp_path, exported(defect.machine, "plain"), faults))
+    verifier = Verifier(tmp_path, exported(defect.machine, "plain"), faults)
+    assert not verifier.holds("all")  # It is the claim that the sound machine must pass.
+    theirs = broken_for_spin(verifier)
     ours = broken_for_us(defect.machine, faults)
     assert defect.breaks in theirs & ours
     assert theirs - ours == ONLY_SPIN.get(name, set())

@@ -46,8 +46,8 @@ class Verifier:
 def verdict(output, claim):
     if not re.search(rf"never claim\s+\+ \({claim}\)", output):
         raise NoVerdict(f"the claim was not searched:\n{output}")
-    # A claim's own assertion is the negation of a negation, and none of the world's is.
-    if re.search(r"^pan:1: (acceptance cycle|assertion violated +!\( !\()", output, re.MULTILINE):
+    # A claim's own assertion is a negation, and none of the world's is.
+    if re.search(r"^pan:1: (acceptance cycle|assertion violated +!\()", output, re.MULTILINE):
         return False
     needed = "Full statespace search", r"acceptance +cycles\s+\+", "errors: 0\n"
     doubts = "too small|not completed|out of memory|MEMLIM|Hash-Compact"
