@@ -3,6 +3,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 FOLDERS := api cli formats impl model properties traces
 NOMADS ?= build/nomads
+WINDOWS := build/wine/python
 OLDEST_NOMAD := build/nomad/bin/nomad
 NEWER_NOMADS := $(foreach release,1.7.7 1.9.7 1.11.3,$(NOMADS)/$(release)/bin/nomad)
 NEWEST_NOMAD := $(lastword $(NEWER_NOMADS))
@@ -10,7 +11,7 @@ ON_RELEASES := PYTHONPATH=tests $(BIN)/python -m releases -n 2 --dist worksteal
 WITH_NEWEST := PATH="$(abspath $(dir $(NEWEST_NOMAD))):$$PATH" PYTHONPATH=tests $(BIN)/python
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: bench docs notebooks verify test test-slow test-newest releases nomad-table hunt findings lint clean mutants
+.PHONY: bench docs notebooks verify test test-slow test-newest releases nomad-table hunt findings lint clean mutants wine
 
 verify: $(VENV)/.has-runtime
 	$(BIN)/allocward verify
@@ -50,6 +51,15 @@ lint: $(VENV)/.has-lint
 bench: $(VENV)/.has-bench
 	PYTHONPATH=tests $(BIN)/python -m bench $(BENCH)
 
+# Wine 8 cannot load later builds of pydantic and cramjam.
+wine: $(VENV)/.has-runtime $(WINDOWS)/python.exe
+	rm -rf build/lib
+	$(BIN)/pip wheel --quiet --no-deps --wheel-dir $(WINDOWS)/.. .
+	$(BIN)/pip install --quiet --upgrade --target $(WINDOWS)/Lib/site-packages --only-binary=:all: \
+		--platform win_amd64 --python-version 3.11 $(WINDOWS)/../allocward-*.whl \
+		colorama pydantic==2.7.0 cramjam==2.8.3 hypothesis==6.130.0
+	PYTHONPATH=tests $(BIN)/python -m wine $(WINDOWS)
+
 docs: $(VENV)/.has-runtime
 	$(BIN)/allocward spec > docs/spec.md
 
@@ -64,6 +74,9 @@ $(OLDEST_NOMAD):
 
 $(NOMADS)/%/bin/nomad:
 	micromamba create -y -q -p $(abspath $(@D)/..) -c conda-forge nomad=$*
+
+$(WINDOWS)/python.exe:
+	micromamba create -y -q -p $(abspath $(@D)) --platform win-64 -c conda-forge python=3.11
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)

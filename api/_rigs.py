@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..formats.errors import Inconclusive, InputError
+from ..formats.errors import Inconclusive, InputError, require_linux
 from ..properties.reports.failure_folder import ARTIFACTS
 from ..properties.scenario import load_scenario
 from ..properties.spec.describe import one_of
@@ -118,6 +118,7 @@ class Rig:
         faults: list[str] | None,
         seed: int | None,
     ) -> RigResult:
+        require_linux("the rig")
         # These take Linux, and Hypothesis is slow to import.
         from ..properties.random.simulate import Campaign
         from ..properties.random.subject_runs import SubjectRuns

@@ -13,7 +13,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
-from ..formats.errors import Inconclusive, InputError
+from ..formats.errors import Inconclusive, InputError, require_linux
 from ..formats.phrases import printable
 from . import exits
 
@@ -34,6 +34,7 @@ COMMANDS = {
     "var": "put, get, list or purge the variables that templates read",
     "gc": "collect finished allocations now",
 }
+OF_THE_SUPERVISOR = ("run", "agent", "job", "status", "alloc", "var", "gc")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -41,12 +42,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # Its encoding may not be UTF-8.
     words = list(sys.argv[1:] if argv is None else argv)
-    parser = _parser(words[0] if words else "")
     if not words:
-        parser.print_help(sys.stderr)
+        _parser("").print_help(sys.stderr)
         return exits.BAD_INPUT
-    args = parser.parse_args(words)
     try:
+        if words[0] in OF_THE_SUPERVISOR and words[:2] != ["job", "validate"]:
+            require_linux(f"`{words[0]}` is a command of the supervisor, which")
+        args = _parser(words[0]).parse_args(words)
         status: int = args.handler(args)
         sys.stdout.flush()
     except InputError as error:

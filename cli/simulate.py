@@ -12,7 +12,7 @@ from typing import NamedTuple
 from rich.console import Console
 from rich.table import Table
 
-from ..formats.errors import InputError
+from ..formats.errors import InputError, require_linux
 from ..model.invariants import Invariant
 from ..properties.defects import DEFECTS
 from ..properties.play import play
@@ -114,6 +114,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     if args.seed is None:
         args.seed = random.randrange(1 << 32)
+    if args.real_time or args.world == "linux" or args.driver or args.subject != "allocward":
+        require_linux("a simulation with real processes")
     if args.real_time:
         from . import simulate_real_time
 

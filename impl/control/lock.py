@@ -5,11 +5,14 @@ number is given by the length of the locked range: that needs no room on the dis
 the moment the agent is.
 """
 
-import fcntl
 import os
 import struct
+import sys
 
 from ...formats.errors import InputError
+
+if sys.platform == "linux":  # `job validate` runs anywhere, and shares its module with `job run`.
+    import fcntl
 
 STARTING = 0
 """In place of a socket's number, while the agent has none."""

@@ -1,9 +1,8 @@
 """Diagnoses a replay's finding, and runs the steps on the model and on real subjects."""
 
-import sys
 from collections.abc import Callable, Sequence
 
-from ...formats.errors import InputError
+from ...formats.errors import require_linux
 from ...traces.reports.result import ReplayResult
 from ..play import play
 from .diagnosis import diagnose
@@ -16,8 +15,8 @@ def reproduce(
     say: Callable[[str], object] = lambda _: None,
 ) -> ReproductionResult:
     subjects = [each for each in subjects if each != MODEL]
-    if subjects and sys.platform != "linux":
-        raise InputError("a real subject runs only on Linux")
+    if subjects:
+        require_linux("a real subject")
     if subjects:
         from .subjects import checked, run_on
 

@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from allocward.cli.main import OF_THE_SUPERVISOR
 from support.needs import ROOT
 
 RECORDINGS = ROOT / "tests/data/recordings"
@@ -25,14 +26,28 @@ def elsewhere(code, folder):
         (["simulate", "--defect", "pid-reuse", "--scenario", SCENARIO], 1, "no-foreign-kill"),
         (["reproduce", RECORDINGS / "executor-killed-no-restart-1-11"], 1, "lost-executor"),
         (["simulate", "--seed", "1", "--examples", "3"], 0, "steps"),
+        (["explore", "--edges", "50", "--html", "page.html"], 0, "Wrote page.html"),
+        (["job", "validate", ROOT / "examples/docker.nomad.hcl"], 0, "is valid"),
+        (["watch", "--help"], 0, "NOMAD_ADDR"),
     ],
-    ids=["spec", "replay", "check", "scenario", "reproduce", "simulate"],
+    ids=["spec", "replay", "check", "scenario", "reproduce", "simulate", "explore", "job", "watch"],
 )
 def test_a_command_runs_without_linux(tmp_path, words, status, said):
     code = f"from allocward.cli.main import main; raise SystemExit(main({list(map(str, words))}))"
     done = elsewhere(code, tmp_path)
     assert (done.returncode, said in done.stdout) == (status, True), done.stderr
     assert "Traceback" not in done.stderr
+
+
+def test_what_needs_a_supervisor_says_that_it_needs_linux(tmp_path):
+    commands = [f"{name} run x" for name in OF_THE_SUPERVISOR]
+    commands += (
+        f"simulate --{x}" for x in ("world=linux", "driver=exec", "real-time", "subject=a:B")
+    )
+    code = f"from allocward.cli.main import main; print(*(main(c.split()) for c in {commands}))"
+    done = elsewhere(code, tmp_path)
+    assert done.stdout.split() == ["2"] * len(commands), done.stderr
+    assert done.stderr.count("needs Linux") == len(commands)
 
 
 def test_the_api_runs_without_linux(tmp_path):
