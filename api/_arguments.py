@@ -2,6 +2,8 @@
 
 import secrets
 from collections.abc import Iterable, Mapping
+from math import isnan
+from numbers import Real
 from typing import Any
 
 from ..formats.errors import InputError
@@ -10,7 +12,7 @@ from ..properties.steps import FAULT_NAMES
 
 
 def given_limit(time_limit: float | None) -> float | None:
-    if time_limit is not None and not isinstance(time_limit, int | float):
+    if time_limit is not None and (not isinstance(time_limit, Real) or isnan(time_limit)):
         raise InputError("`time_limit` takes a number of seconds")
     return time_limit
 

@@ -11,6 +11,7 @@ from ..properties.search.job_scopes import JOB_CUTS
 from ..properties.search.watched import WELL_FORMED
 from ..properties.spec import markdown
 from ..properties.spec.describe import one_of
+from ..properties.worlds.simulated.counts import MOST_COUNTED
 from ._monitoring import Criteria
 from ._runs import Run
 from ._searching import Searched
@@ -26,9 +27,11 @@ class Check(WithVerdict):
         self._scope, self._searched, self._criteria = scope, searched, criteria
         self._result = searched.result
         self._coverage = coverage(self._result, machine)
-        self._untried = [change for change, count in searched.differences.items() if not count]
+        untried = [change for change, count in searched.differences.items() if not count]
+        self._doubts = story.doubts_about_changes(untried, searched.unfired)
         begun = sum(one.states > 0 for one in self._result.searches)
-        self._unasked = [name for name, errors in searched.unasked.items() if len(errors) == begun]
+        unasked = (name for name, errors in searched.unasked.items() if len(errors) == begun)
+        self._doubts += (f"{name} fits no configuration" for name in unasked)
         found = self._result.counterexamples
         self._waived = {
             name: Run(machine, found.pop(name), criteria._replace(waived=()), name)
@@ -46,7 +49,7 @@ class Check(WithVerdict):
     def verdict(self) -> str:
         if self._found:
             return VIOLATED
-        return HOLDS if self.complete and not (self._untried or self._unasked) else INCONCLUSIVE
+        return HOLDS if self.complete and not self._doubts else INCONCLUSIVE
 
     @property
     def broken(self) -> tuple[str, ...]:
@@ -59,7 +62,7 @@ class Check(WithVerdict):
 
     @property
     def complete(self) -> bool:
-        """Whether the search came to its end. If not, more may be broken than it found."""
+        """Whether the search of the scope came to its end. If not, more may be broken in it."""
         return self._result.complete
 
     @property
@@ -98,11 +101,8 @@ class Check(WithVerdict):
             return f"Violated: {', '.join(self._found)} {size}."
         if not self.complete:
             return f"Inconclusive: the search was cut short {size}."
-        if self._untried:
-            changes = ", ".join(self._untried)
-            return f"Inconclusive: the change at {changes} made no difference to any step {size}."
-        if self._unasked:
-            return f"Inconclusive: {', '.join(self._unasked)} fits no configuration {size}."
+        if self._doubts:
+            return f"Inconclusive: {'; '.join(self._doubts)} {size}."
         return f"All invariants hold{self._criteria.exception} {size}."
 
     def _notes(self) -> Iterator[str]:
@@ -114,8 +114,12 @@ class Check(WithVerdict):
         for why in dict.fromkeys(filter(None, (one.cut_short for one in searches))):
             count = sum(one.cut_short == why for one in searches)
             yield f"The search did not finish in {count} {of_all}: {why}."
+        if left_out := self._searched.left_out:
+            yield f"More may be broken: {left_out} configurations beyond the scope were left out."
         if self._found:
             return
+        for name in sorted(self._searched.capped):
+            yield f'The count of "{name}" reached {MOST_COUNTED}, and then stood for any more.'
         for change, count in self._searched.differences.items():
             yield f"The change at {change} made a difference in {count} {of_all}."
         for name, errors in self._searched.unasked.items():

@@ -35,8 +35,9 @@ class Diff(Figure):
 
     @property
     def complete(self) -> bool:
-        """Whether a run was found, or else the search came to its end."""
-        return self._found.cut_short is None
+        """Whether a run was found, or else the search ended and every row that differs fired."""
+        found = self._found
+        return found.scenario is not None or not (found.cut_short or found.unfired)
 
     def __repr__(self) -> str:
         return "\n\n".join(filter(None, (self._text, self._story())))
@@ -57,6 +58,9 @@ class Diff(Figure):
         size = f"{found.states:,} states of {len(CONFIGURATIONS)} configurations"
         if found.cut_short:
             return f"No run that tells them apart was found in {size}, but {found.cut_short}."
+        if found.scenario is None and found.unfired:
+            rows = ", ".join(found.unfired)
+            return f"No run tells them apart in {size}, but {rows} never fired there."
         if (run := self.run) is None:
             return f"They behave alike in all {size}." * bool(found.states)
         *before, last = story.tell(run._recording)[:-1]

@@ -90,7 +90,7 @@ class Machine:
         machine._real = replace(self._real, **tables)
         return machine
 
-    def diff(self, other: "Machine | None" = None, *, time_limit: float | None = None) -> Diff:
+    def diff(self, other: "Machine | None" = None, *, time_limit: float | None = 30) -> Diff:
         """What this machine lacks (-) or adds (+), against `other` or the sound one."""
         if not isinstance(other, Machine | None):
             raise InputError("diff takes another Machine")

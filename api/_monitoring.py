@@ -85,14 +85,18 @@ class ExtraMonitors:
         self.machine = WatchedMachine.of(machine)
         self.errors = self.machine.take_errors
         self.unasked: dict[str, Exception] = {}
+        self.capped: set[str] = set()
         self._criteria, self._excused = criteria, excused
         self._false_of = functools.lru_cache(_REMEMBERED_VIEWS)(self._ask)
         marked = (name for name, own in criteria.own.items() if hasattr(own, _IS_LIVENESS))
         self._liveness = frozenset(marked)
 
     def attach(self, world: WorldState) -> None:
-        world.own_monitor, world.waived = self, frozenset(self._criteria.waived)
+        self.attach_without_counts(world)
         world.counts = [EVERYTHING_COUNTED] * len(world.placements)
+
+    def attach_without_counts(self, world: WorldState) -> None:
+        world.own_monitor, world.waived = self, frozenset(self._criteria.waived)
 
     def violations(self, cases: Sequence[Case]) -> tuple[Violation, ...]:
         return tuple(
@@ -113,6 +117,7 @@ class ExtraMonitors:
 
     def _ask(self, case: Case) -> list[str]:
         allocation, false = view(case), []
+        self.capped.update(case.counts.capped)
         for name, invariant in self._criteria.own.items():
             try:
                 holds = invariant(allocation)

@@ -13,7 +13,7 @@ from ..properties.reports import story
 from ..properties.reports.timeline import timeline
 from ..properties.scenario import Scenario, parse_scenario, step_json
 from ..properties.search.endings import find_endings
-from ..properties.search.watched import WELL_FORMED, WatchedMachine
+from ..properties.search.watched import WELL_FORMED
 from ..properties.spec import markdown
 from ..properties.spec.describe import describe_row
 from ._arguments import given_faults, given_limit
@@ -91,12 +91,13 @@ class Run(WithVerdict):
 
         With `exits`, tasks may also exit by themselves. One of the `faults` may also happen.
         """
+        extra = ExtraMonitors(self._machine, self._criteria)
         found = find_endings(
             self._scenario,
-            WatchedMachine.of(self._machine),
+            extra.machine,
+            extra.attach if self._criteria.own else extra.attach_without_counts,
             exits=exits,
             faults=given_faults(faults) or (),
-            waived=self.waived,
             seconds=given_limit(time_limit),
         )
         runs = [Run(self._machine, each.scenario, self._criteria) for each in found.endings]

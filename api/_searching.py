@@ -13,7 +13,7 @@ from ..properties.search.explore import INTERRUPTED, NOT_RUN, OUT_OF_STATES, OUT
 from ..properties.search.job_scopes import configurations_of
 from ..properties.search.scopes import SCOPES
 from ..properties.search.space import Space
-from ..properties.search.watched import changes_in
+from ..properties.search.watched import WatchedMachine
 from ..properties.search.world_steps import WorldSteps
 from ..properties.steps import Placement
 from ..properties.worlds.simulated.counts import Uncounted
@@ -36,7 +36,13 @@ class Searched:
     of_job: bool
     differences: dict[str, int]
     """For each change to the rows, the number of configurations in which it made a difference."""
+    unfired: list[str]
+    """The new rows that have fired in none."""
     searches: list[Search] = field(default_factory=list)
+    left_out: int = 0
+    """Configurations beyond the scope that were not finished, since a violation had been found."""
+    capped: set[str] = field(default_factory=set)
+    """The counts that have reached their limit."""
     unasked: dict[str, list[Exception]] = field(default_factory=dict)
     """For an own invariant, what it raised in each configuration that it does not fit."""
 
@@ -52,10 +58,13 @@ def search_scope(
     job: Sequence[Placement],
     seconds: float | None,
 ) -> Searched:
-    searched = Searched(bool(job), dict.fromkeys(changes_in(machine), 0))
+    watched = WatchedMachine.of(machine)
+    searched = Searched(bool(job), dict.fromkeys(watched.untried, 0), [*watched.unfired.values()])
     check = _Check(machine, criteria, Limits(seconds, MOST_STATES[scope]), searched)
     if job:
-        check.each_of(configurations_of(job, scope), (NoSuchTask,), until_broken=True)
+        names_matter = bool(criteria.own or searched.differences)
+        parts = configurations_of(job, scope, names_matter=names_matter)
+        check.each_of(parts, (NoSuchTask,), until_broken=True)
     elif not searched.differences:
         check.each_of(SCOPES[scope])
     else:
@@ -91,9 +100,10 @@ class _Check:
         self, configurations: Sequence[Configuration], excused: _Excused
     ) -> None:
         """Until one is broken. Those in which a change soon makes a difference come first."""
-        searches = self._in_order(configurations, excused)
+        searches, before = self._in_order(configurations, excused), len(self._searched.searches)
         while not self._is_broken and (one := next(searches, None)):
             self._finish(one)
+        self._searched.left_out = len(configurations) + before - len(self._searched.searches)
 
     def _in_order(
         self, configurations: Sequence[Configuration], excused: _Excused
@@ -130,6 +140,8 @@ class _Check:
         self._is_interrupted |= result.cut_short == INTERRUPTED
         for change in one.differences():
             searched.differences[change] += 1
+        searched.unfired = [r for r in searched.unfired if r in one.extra.machine.unfired.values()]
+        searched.capped |= one.extra.capped
         for name, error in one.extra.unasked.items():
             searched.unasked.setdefault(name, []).append(error.with_traceback(None))
         if result.states > ROUND and not self._why_not():

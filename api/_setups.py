@@ -36,8 +36,7 @@ class Setup:
         # A step that no row decides must be noted each time, so changed rows are not remembered.
         is_sound = not self._extra.machine.untried
         self._step = machine.remembering(REMEMBERED) if is_sound else self._extra.machine.step
-        self.untried = self._extra.machine.untried
-        """The changes to the rows that have made no difference to any step yet."""
+        self.watched = self._extra.machine
 
     @property
     def open_world(self) -> OpenWorld:

@@ -31,7 +31,7 @@ class Simulation(WithVerdict):
         self._doubts = [
             *campaign.doubts,
             *(f"the fault {name} never happened" for name in unfired),
-            *(f"the change at {row} made no difference to any step" for row in setup.untried),
+            *story.doubts_about_changes(setup.watched.untried, setup.watched.unfired.values()),
         ]
 
     @property

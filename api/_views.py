@@ -10,7 +10,7 @@ from ..model.invariants.stop_completes import must_exit
 from ..model.specs import TaskSpec
 from ..model.status import client_status, task_state
 from ..properties.spec.describe import one_of
-from ..properties.worlds.simulated.counts import OF_A_TASK, OF_AN_ALLOCATION, Counts
+from ..properties.worlds.simulated.counts import OF_A_TASK, OF_AN_ALLOCATION, Uncounted
 from ..properties.worlds.simulated.own_monitor import Case
 
 T = TypeVar("T")
@@ -47,15 +47,14 @@ class Task(StoredTask):
     """The truth: its services are published."""
     restart_wanted: bool
     """An operator, a check or a template has called for a restart that is still to come."""
-    _counts: InitVar[Counts | None] = None
+    _counts: InitVar[dict[str, int] | None] = None
 
-    def __post_init__(self, counts: Counts | None) -> None:
+    def __post_init__(self, counts: dict[str, int] | None) -> None:
         vars(self)["_counts"] = counts
 
     def times(self, what: str) -> int:
         """How often, up to 3, it had a `start`, an `exit`, a signal, or a type of task event."""
-        counts: Counts = vars(self)["_counts"]
-        return counts.of(self.name, one_of(OF_A_TASK, what, "thing that happens to a task"))
+        return _count(self, one_of(OF_A_TASK, what, "thing that happens to a task"))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,15 +72,21 @@ class Allocation:
     """The node has heard that the servers want it stopped, or has been cut off for too long."""
     tasks: Mapping[str, Task]
     """By name."""
-    _counts: InitVar[Counts | None] = None
+    _counts: InitVar[dict[str, int] | None] = None
 
-    def __post_init__(self, counts: Counts | None) -> None:
+    def __post_init__(self, counts: dict[str, int] | None) -> None:
         vars(self)["_counts"] = counts
 
     def times(self, what: str) -> int:
         """How often, up to 3, there was an `agent-crash` or a `keeper-crash`. A reboot is both."""
-        counts: Counts = vars(self)["_counts"]
-        return counts.of(None, one_of(OF_AN_ALLOCATION, what, "thing that happens to a node"))
+        return _count(self, one_of(OF_AN_ALLOCATION, what, "thing that happens to a node"))
+
+
+def _count(owner: Task | Allocation, name: str) -> int:
+    counts: dict[str, int] = vars(owner)["_counts"]
+    if name not in counts:
+        raise Uncounted(name)
+    return counts[name]
 
 
 class NoSuchTask(KeyError):
@@ -117,7 +122,7 @@ def view(case: Case) -> Allocation:
             alive=truth.live > 0,
             registered=truth.registered,
             restart_wanted=truth.down_for is not None or must_exit.of(truth),
-            _counts=case.counts,
+            _counts=case.counts.of(spec.name),
         )
         for spec, task, truth in zip(specs, held, case.monitored.tasks, strict=True)
     }
@@ -128,5 +133,5 @@ def view(case: Case) -> Allocation:
         shown=str(client_status(entry)),
         stop_wanted=case.monitored.told_to_stop,
         tasks=MappingProxyType(_ByName(tasks)),
-        _counts=case.counts,
+        _counts=case.counts.of(None),
     )

@@ -19,7 +19,6 @@ from ..properties.search.coverage import SearchCoverage, coverage
 from ..properties.search.explore import Limits
 from ..properties.search.job_scopes import JOB_CUTS, configurations_of
 from ..properties.search.scopes import SCOPES
-from ..properties.worlds.simulated.state import WorldState
 from . import check_endings, exits, stories
 from .arguments import positive
 from .progress import progress
@@ -88,10 +87,7 @@ def run(args: argparse.Namespace) -> int:
                 f"{states:,} states, {edges:,} edges"
             ),
         )
-
-    def waive(world: WorldState) -> None:
-        world.waived = frozenset(args.waive)
-
+    waive = stories.waiving(args.waive)
     broken, covered = result.counterexamples, coverage(result, machine)
     runs = {name: play(broken[name], machine, waive) for name in broken if name not in args.waive}
     found = stories.Counterexamples(runs, args.save_dir, args.defect or "sound")

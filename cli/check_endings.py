@@ -4,12 +4,14 @@ import argparse
 import json
 from pathlib import Path
 
+from rich.text import Text
+
+from ..formats.phrases import printable
 from ..properties.play import play
 from ..properties.reports import story
 from ..properties.scenario import load_scenario, step_json
 from ..properties.search.endings import find_endings
 from ..properties.steps import FAULT_NAMES
-from ..properties.worlds.simulated.state import WorldState
 from . import exits, stories
 from .progress import progress
 from .terminal import Terminal, put
@@ -35,17 +37,14 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     scenario, machine = load_scenario(args.endings), stories.machine_for(args.defect)
-
-    def waive(world: WorldState) -> None:
-        world.waived = frozenset(args.waive)
-
+    waive = stories.waiving(args.waive)
     with progress("searching for endings"):
         found = find_endings(
             scenario,
             machine,
+            waive,
             exits=args.exits,
             faults=args.fault,
-            waived=args.waive,
             seconds=args.time_limit,
             most_states=args.max_states,
         )
@@ -73,7 +72,7 @@ def run(args: argparse.Namespace) -> int:
             put(console, line)
         for number, (ending, run, path) in enumerate(told, 1):
             text = story.ending_text(number, ending.summary, run, given)
-            console.print(f"\n{text}\n  Saved as {path}", markup=False, soft_wrap=True)
+            console.print(Text(f"\n{text}\n  Saved as {printable(str(path))}"), soft_wrap=True)
     if any(run.broken for run in runs):
         return exits.VIOLATED
     return exits.INCONCLUSIVE if found.cut_short or skipped else exits.HOLDS

@@ -7,7 +7,8 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 
 from ..formats.errors import InputError
-from ..properties.promela.export import TASKS, promela
+from ..properties.defects import DEFECTS
+from ..properties.promela.export import TASKS, promela, promela_of_defect
 from ..properties.spec import diagrams, lookup, markdown
 from ..properties.spec.describe import MachineText, as_json, describe, one_of, tables
 from . import exits, stories
@@ -51,7 +52,10 @@ def _text(args: argparse.Namespace) -> str:
     if args.format == "promela":
         if args.machine is not None:
             raise InputError("Promela has the three coupled machines together, so name none")
-        return promela(machine, args.task or TASKS[0])
+        task = args.task or TASKS[0]
+        return (
+            promela_of_defect(DEFECTS[args.defect], task) if args.defect else promela(machine, task)
+        )
     if args.task:
         raise InputError("--task goes with --format promela")
     machines = [describe(name, machine) for name in tables()]

@@ -17,9 +17,10 @@ from ..model.machine import SOUND, Machine
 from ..properties.defects import DEFECTS
 from ..properties.reports import story
 from ..properties.reports.first_cause import causes_first, first_causes
-from ..properties.reports.recorder import Recording, untested
+from ..properties.reports.recorder import Recording, SetUp, untested
 from ..properties.scenario import Scenario, step_json
 from ..properties.steps import FAULT_NAMES
+from ..properties.worlds.simulated.state import WorldState
 
 SAVE_DIR = "allocward-scenarios"
 
@@ -47,6 +48,13 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 
 def machine_for(defect: str | None) -> Machine:
     return DEFECTS[defect].machine if defect else SOUND
+
+
+def waiving(invariants: Sequence[str]) -> SetUp:
+    def waive(world: WorldState) -> None:
+        world.waived = frozenset(invariants)
+
+    return waive
 
 
 def save(scenario: Scenario, folder: Path, name: str) -> Path:

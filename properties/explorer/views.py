@@ -150,7 +150,7 @@ def _identity(process: RunIdentity | None) -> str:
     if isinstance(process, Identity):
         number = f"start {process.start}" if process.inode is None else f"inode {process.inode}"
         return f"PID {process.pid} (boot {process.boot}, {number})"
-    return f"container {process.id}" if process else ""
+    return "a container" if process else ""
 
 
 def _timers(pending: Pending, task: str | None) -> Iterable[str]:

@@ -2,12 +2,19 @@
 
 from importlib import resources
 
+from ...formats.errors import InputError
 from ...model.machine import Machine
+from ..defects import Defect
 from .alphabet import GROUPS, alphabet
 from .closure import closure
 from .table_text import table_text
 
 TASKS = tuple(GROUPS)
+INVARIANTS = (
+    "no-foreign-kill", "no-leak", "no-resurrection", "no-ghost-events", "no-phantom",
+    "stop-completes",
+)  # fmt: skip
+NOT_COVERED = {"check-deadlock": "it needs two tasks", "engine-loss": "it needs a container"}
 
 _AFTER_THE_TABLE = "step", "faults", "kernel", "servers", "invariants", "host", "agent", "world"
 
@@ -20,6 +27,17 @@ def promela(machine: Machine, task: str = "service") -> str:
     usage = _source("usage").replace("$TASK", task)
     table = table_text(closure(machine, events), events)
     return "\n".join([usage, table, *map(_source, _AFTER_THE_TABLE)])
+
+
+def promela_of_defect(defect: Defect, task: str) -> str:
+    """A clean result must not be taken for a defect's being harmless."""
+    why_not = NOT_COVERED.get(defect.name)
+    if defect.breaks not in INVARIANTS:
+        why_not = f"it breaks {defect.breaks}, which is not written in Promela"
+    if why_not:
+        raise InputError(f"spin cannot find the defect {defect.name}: {why_not}")
+    heading = f"/* With the defect {defect.name}, which breaks {defect.breaks}. */"
+    return f"{heading}\n{promela(defect.machine, task)}"
 
 
 def _source(name: str) -> str:

@@ -1,6 +1,6 @@
 """A run told in plain sentences: each step, and what came of it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from ...formats.phrases import printable
@@ -131,6 +131,11 @@ def _describe_task(task: TaskSpec) -> str:
 
 def describe_later(invariants: Sequence[str]) -> str:
     return f"Broken with it or after it: {', '.join(invariants)}." if invariants else ""
+
+
+def doubts_about_changes(untried: Iterable[str], unfired: Iterable[str]) -> list[str]:
+    doubts = [f"the change at {row} made no difference to any step" for row in untried]
+    return doubts + [f"the new {row} never fired" for row in unfired]
 
 
 def describe_exception(waived: Sequence[str]) -> str:

@@ -23,7 +23,7 @@ from .explore import Exploration, Limits, StopSearch
 from .moves import Move
 from .pure_agent import AgentAct, AgentCall, AgentResponse, AgentState, PureAgent
 from .space import Space, State
-from .watched import WatchedMachine
+from .watched import WatchedMachine, added_rows
 from .world_steps import WorldSteps
 
 Conduct = tuple[str, ...]
@@ -35,6 +35,7 @@ class FoundDifference(NamedTuple):
     conducts: tuple[Conduct, ...]  # of each machine, in the last step
     states: int
     cut_short: str | None = None
+    unfired: tuple[str, ...] = ()  # rows that only one machine has, of which nothing is known
 
 
 class _PairState(NamedTuple):
@@ -50,9 +51,9 @@ class _PairState(NamedTuple):
 class _PairOfAgents(PureAgent):
     """The world sees the first one's acts, which are those of the second until the search ends."""
 
-    def __init__(self, placements: Sequence[Placement], *machines: Machine) -> None:
+    def __init__(self, placements: Sequence[Placement], machines: list[WatchedMachine]) -> None:
         self._placements = placements
-        self._machines = [WatchedMachine(one.node, one.allocation, one.task) for one in machines]
+        self._machines = machines
         self._agents = [PureAgent(placements, machine) for machine in self._machines]
         self.initial: Any = _PairState(tuple(agent.initial for agent in self._agents))
 
@@ -131,8 +132,12 @@ def find_difference(
     first: Machine, second: Machine, configurations: Sequence[Configuration], limits: Limits
 ) -> FoundDifference:
     """All of the configurations are searched side by side, so none has a run of fewer moves."""
+    machines = [
+        WatchedMachine(one.node, one.allocation, one.task, unfired=added_rows(one, other))
+        for one, other in ((first, second), (second, first))
+    ]
     spaces = [
-        Space(EnabledSteps(WorldSteps(each)), _PairOfAgents(each.placements, first, second))
+        Space(EnabledSteps(WorldSteps(each)), _PairOfAgents(each.placements, machines))
         for each in configurations
     ]
     found: list[FoundDifference] = []
@@ -153,4 +158,6 @@ def find_difference(
     exploration: Exploration[_Place, Move | None] = Exploration(None, successors)
     exploration.run(limits, on_expanded)
     result = found[0] if found else FoundDifference(None, (), 0, exploration.cut_short)
-    return result._replace(states=len(exploration.states) - 1)
+    marks = zip("+-", machines, strict=True)
+    unfired = tuple(f"{row} ({mark})" for mark, one in marks for row in one.unfired.values())
+    return result._replace(states=len(exploration.states) - 1, unfired=unfired)

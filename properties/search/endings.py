@@ -7,15 +7,19 @@ import networkx as nx
 
 from ...model.events import ClientStatus
 from ...model.invariants import facts as f
+from ...model.invariants.monitors import Violation
 from ...model.machine import Machine
 from ...model.specs import TaskSpec
 from ...model.status import TaskState, client_status, task_state
+from ..reports.recorder import SetUp
 from ..scenario import MAX_SECONDS, Scenario
 from ..steps import FAULTS, PROGRESS, Do, Placement, Step
+from ..worlds.simulated.counts import Counts
 from ..worlds.simulated.enabled import is_possible, options
 from .check import collector_paused
-from .explore import Exploration, Limits
+from .explore import Exploration, Limits, StopSearch
 from .pure_world import PureWorld, Situation
+from .watched import WELL_FORMED
 
 MOST_STATES = 200_000
 _MOST_STARTS = 2  # stands for any more, so that a crash loop has finitely many states
@@ -33,6 +37,7 @@ class _Since(NamedTuple):
 class _Future(NamedTuple):
     situation: Situation
     since: tuple[_Since, ...]  # for each place of the world
+    counts: tuple[Counts, ...]
     broken: frozenset[str]
     may_fault: bool
 
@@ -52,38 +57,44 @@ class FoundEndings(NamedTuple):
 def find_endings(
     scenario: Scenario,
     machine: Machine,
+    set_up: SetUp,
     *,
     exits: bool = False,
     faults: Collection[str] = (),
-    waived: Collection[str] = (),
     seconds: float | None = None,
     most_states: int | None = None,
 ) -> FoundEndings:
     """After its steps all that a fair world does can come in any order, and so can what is allowed:
     with `exits` any task may exit, and one of the `faults` may happen.
     """
-    futures = _Futures(scenario, machine, exits, faults, waived)
+    futures = _Futures(scenario, machine, set_up, exits, faults)
     exploration = Exploration(futures.initial, futures.successors)
     progress: nx.DiGraph[int] = nx.DiGraph()
 
+    ill_formed: list[list[Step]] = [[]] if WELL_FORMED in futures.initial.broken else []
+
     def on_expanded(source: int, edges: Sequence[tuple[Step, _Future]]) -> None:
         progress.add_node(source)
-        fair = (state for step, state in edges if step.do in PROGRESS and step.crash_after is None)
-        progress.add_edges_from((source, exploration.numbers[state]) for state in fair)
+        for step, state in edges:
+            if ill_formed or WELL_FORMED in state.broken:
+                ill_formed.append([*exploration.path_to(source), step])
+                raise StopSearch
+            if step.do in PROGRESS and step.crash_after is None:
+                progress.add_edge(source, exploration.numbers[state])
+
+    def ending(summary: str, path: list[Step]) -> WitnessedEnding:
+        steps = scenario.steps + _joined(path)
+        return WitnessedEnding(summary, Scenario(scenario.placements, steps))
 
     exploration.run(Limits(seconds, most_states or MOST_STATES), on_expanded)
-    summaries = [futures.summary(state) for state in exploration.states[: exploration.expanded]]
+    states = len(exploration.states)
+    if ill_formed:  # What follows an event that no row decided says nothing of the rows.
+        return FoundEndings([ending(f"The rows break {WELL_FORMED}.", ill_formed[0])], states, None)
     witnesses: dict[str, int] = {}
-    for number, summary in sorted(_settled(progress, summaries)):
+    for number, summary in sorted(_settled(progress, exploration, futures)):
         witnesses.setdefault(summary, number)
-    endings = [
-        WitnessedEnding(
-            summary,
-            Scenario(scenario.placements, scenario.steps + _joined(exploration.path_to(at))),
-        )
-        for summary, at in witnesses.items()
-    ]
-    return FoundEndings(endings, len(exploration.states), exploration.cut_short)
+    endings = [ending(summary, exploration.path_to(at)) for summary, at in witnesses.items()]
+    return FoundEndings(endings, states, exploration.cut_short)
 
 
 def _joined(path: Iterable[Step]) -> tuple[Step, ...]:
@@ -97,23 +108,30 @@ def _joined(path: Iterable[Step]) -> tuple[Step, ...]:
     return tuple(steps)
 
 
-def _settled(progress: "nx.DiGraph[int]", summaries: list[str]) -> Iterator[tuple[int, str]]:
+def _settled(
+    progress: "nx.DiGraph[int]", exploration: Exploration[_Future, Step], futures: "_Futures"
+) -> Iterator[tuple[int, str]]:
     """The states whose summary no progress can change, and those of loops that nothing leaves."""
     components = nx.condensation(progress)
-    final: dict[int, str | None] = {}
+    final: dict[int, tuple[str, str] | None] = {}  # a summary, and what is never made good
     for component in reversed(list(nx.topological_sort(components))):
-        members = sorted(components.nodes[component]["members"])
-        if members[-1] >= len(summaries):  # The search was cut short before it.
-            final[component] = None
+        members, final[component] = sorted(components.nodes[component]["members"]), None
+        if members[-1] >= exploration.expanded:  # The search was cut short before it.
             continue
-        here = {summaries[number] for number in members}
+        states = [exploration.states[number] for number in members]
+        here = set(map(futures.summary, states))
         later = {final[other] for other in components.successors(component)}
-        if len(here) > 1 and not later:
-            final[component] = f"It goes round for ever, through this state: {min(here)}"
-        else:
-            final[component] = here.pop() if len(here | later) == 1 else None
-        if summary := final[component]:
-            yield members[0], summary
+        if not later:
+            unmet = sorted(
+                {v.invariant for v in frozenset.intersection(*map(futures.unmet, states))}
+            )
+            loop = "It goes round for ever, through this state: " * (len(here) > 1)
+            owed = f" To stay so breaks {', '.join(unmet)}." * bool(unmet)
+            final[component] = loop + min(here), owed
+        elif len(later) == 1 and (same := later.pop()) and here == {same[0]}:
+            final[component] = same
+        if ending := final[component]:
+            yield members[0], "".join(ending)
 
 
 class _Futures:
@@ -121,35 +139,46 @@ class _Futures:
         self,
         scenario: Scenario,
         machine: Machine,
+        set_up: SetUp,
         exits: bool,
         faults: Collection[str],
-        waived: Collection[str],
     ) -> None:
         self._world = world = PureWorld(scenario.placements, machine)
-        world.waived, world.listener = frozenset(waived), self._note
+        set_up(world)
+        world.listener = self._note
         self._since = [_Since()] * len(world.keys)
         self._kinds = (*PROGRESS, *[Do.EXIT] * exits)
         self._faults = [do for do, name in FAULTS.items() if name in faults]
         self._durations = {0, 1, *_durations(scenario.placements)}
+        broken: set[str] = set()
         for step in scenario.steps:
             if is_possible(world, step):
-                world.take(step)
+                broken.update(violation.invariant for violation in world.take(step)[1])
         world.overrides[Do.WAIT] = lambda step: world.wait(step.value or 1)
         since = (_Since(),) * len(world.keys)
-        self.initial = _Future(world.situation(), since, frozenset(), bool(self._faults))
+        self.initial = _Future(
+            world.situation(), since, tuple(world.counts), frozenset(broken), bool(self._faults)
+        )
 
     def successors(self, future: _Future) -> Iterator[tuple[Step, _Future]]:
-        world = self._world
-        world.go_to(future.situation)
+        world = self._at(future)
         kinds = (*self._kinds, *self._faults * future.may_fault)
         for step in [self._whole(step) for do in kinds for step in options(world, do)]:
             for variant in self._with_crashes(step, future):
-                world.go_to(future.situation)
-                self._since = list(future.since)
+                self._at(future)
                 _, violations = world.take(variant)
                 broken = future.broken.union(violation.invariant for violation in violations)
                 may_fault = future.may_fault and variant == step and step.do not in FAULTS
-                yield variant, _Future(world.situation(), tuple(self._since), broken, may_fault)
+                since, counts = tuple(self._since), tuple(world.counts)
+                yield variant, _Future(world.situation(), since, counts, broken, may_fault)
+
+    def _at(self, future: _Future) -> PureWorld:
+        self._world.go_to(future.situation)
+        self._world.counts, self._since = list(future.counts), list(future.since)
+        return self._world
+
+    def unmet(self, future: _Future) -> frozenset[Violation]:
+        return self._at(future).obligations()
 
     def _with_crashes(self, step: Step, future: _Future) -> Iterator[Step]:
         """The step, and once it has been taken, the same with a crash before each of its acts."""
@@ -177,8 +206,7 @@ class _Futures:
             self._since[slot] = _Since(starts, exits, signals)
 
     def summary(self, future: _Future) -> str:
-        world, sentences = self._world, []
-        world.go_to(future.situation)
+        world, sentences = self._at(future), []
         for at, case in enumerate(world.cases()):
             status, allocation = client_status(case.entry), case.entry.allocation
             stored = allocation.tasks if allocation else (None,) * len(case.group.tasks)

@@ -4,6 +4,7 @@ States multiply with each task, so a whole group gets fewer faults than its part
 """
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import combinations, product
 
 from ...model.specs import Role, TaskSpec
@@ -23,19 +24,33 @@ MOST_AT_ONCE = {"small": 3, "default": 4, "large": 5, "unbounded": 3}
 """Tasks that run side by side. A group with more is searched in each choice of so many."""
 JOB_CUTS = (
     "Each of the job's times is cut to 1 s, and its restart policies to one attempt in 2 s. "
-    "A group is searched in the parts that are listed. Those of one shape are searched once."
+    "A group is searched in the parts that are listed."
 )
 
 
-def configurations_of(placements: Sequence[Placement], scope: str) -> tuple[Configuration, ...]:
-    """Groups share no state, so each is searched apart."""
-    found: dict[object, Configuration] = {}
+def configurations_of(
+    placements: Sequence[Placement], scope: str, *, names_matter: bool = False
+) -> tuple[Configuration, ...]:
+    """Groups share no state, so each is searched apart.
+
+    One part stands for all of its shape, unless a user's function could tell them apart by name.
+    """
+    alike: dict[object, dict[str, Configuration]] = {}
     for placement in placements:
         group = smallest_group(placement.group)
         for configuration in _of_group(placement._replace(group=group), placements, scope):
-            shape = [_nameless(each) for each in configuration.placements]
-            found.setdefault((*shape, configuration.faults, configuration.requests), configuration)
-    return tuple(sorted(found.values(), key=lambda each: len(each.placements[-1].group.tasks)))
+            shape = [each if names_matter else _nameless(each) for each in configuration.placements]
+            key = *shape, configuration.faults, configuration.requests
+            alike.setdefault(key, {})[configuration.summary] = configuration
+    found = (_standing_for(*parts.values()) for parts in alike.values())
+    return tuple(sorted(found, key=lambda each: len(each.placements[-1].group.tasks)))
+
+
+def _standing_for(first: Configuration, *others: Configuration) -> Configuration:
+    if not others:
+        return first
+    more = f" and {len(others) - 1} more" * (len(others) > 1)
+    return replace(first, summary=f"{first.summary} (it stands for {others[0].summary}{more})")
 
 
 def _of_group(

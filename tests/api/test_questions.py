@@ -85,6 +85,30 @@ def test_a_pass_says_what_it_covered(only):
     assert check.counterexample("kill-grace").broken == ("kill-grace",)
 
 
+def test_a_violation_says_how_much_was_left_out(only):
+    only(scopes.RESTART, scopes.QUEUE, scopes.LONG_DELAY)
+    assert "2 configurations beyond the scope were left out" in str(
+        without_delay_on_restart().check()
+    )
+
+
+def test_a_new_row_that_never_fires_is_no_pass_though_its_neighbour_made_a_difference(only):
+    def is_code_2(transition):
+        return transition.exit_code == 2
+
+    only(scopes.RESTART)
+    row = SOUND.row("task", "running", "exited")
+    unsafe = row.but(when=is_code_2, do="note_terminated", to="dead")
+    machine = SOUND.replace(row, unsafe, row.but(do=["deregister", *row.do]))
+    simulation = machine.simulate(5, seed=1, jobs=[{"id": "a", "tasks": [ONE_TRY]}], faults=[])
+    for result in (machine.check(), simulation):
+        assert result.verdict == "inconclusive"
+        assert "the new task row 14 never fired" in str(result)
+    difference = SOUND.replace(row, unsafe, row).diff()
+    assert (difference.run, difference.complete) == (None, False)
+    assert "task row 14 (+) never fired" in str(difference)
+
+
 def test_a_waiver_hides_no_other_invariant(only):
     only(scopes.RESTART, scopes.roles(0)[2])
     check = early_poststart().check(waive=["kill-grace"])
@@ -245,6 +269,13 @@ class TestOwnInvariants:
         only(replace(scopes.REATTACH, fault_kinds=(Do.CRASH_AGENT,)))
         assert SOUND.check(invariants=[survives_one_crash]).broken == ("survives-one-crash",)
 
+    def test_a_pass_says_that_a_count_stopped(self, only):
+        def starts_seldom(allocation):
+            return allocation.tasks["main"].times("start") <= 3
+
+        only(replace(scopes.BATCH_TASK, faults=0))
+        assert 'count of "start" reached 3' in str(SOUND.check(invariants=[starts_seldom]))
+
     def test_eventually_allows_a_delay_but_no_end_without_it(self, only):
         def stops_end(allocation):
             """A stop ends."""
@@ -297,6 +328,7 @@ def owes_delay(transition):
         (lambda: SOUND.check(waive=["kill_grace"]), "did you mean 'kill-grace'"),
         (lambda: SOUND.check(waive=["well-formed"]), "no built-in invariant"),
         (lambda: SOUND.check(time_limit="5s"), "a number of seconds"),
+        (lambda: SOUND.check(time_limit=float("nan")), "a number of seconds"),
         (lambda: SOUND.check(job="no-such.hcl"), "no-such.hcl"),
         (lambda: SOUND.diff("pid-reuse"), "another Machine"),
         (lambda: SIGKILL.but(when=lambda t: True), "made with `def`"),

@@ -63,6 +63,38 @@ def test_a_crash_between_two_acts_is_tried():
     assert all("crash_after" in json.dumps(each.to_json()) for each in broken)
 
 
+def test_an_own_invariant_sets_endings_apart():
+    def is_never_killed(allocation):
+        return allocation.tasks["job"].times("Killing") == 0
+
+    run = running({"name": "job", "batch": True}).step("exit", value=0).step("stop")
+    assert len(run.endings()) == 1
+    endings = api.Machine().play(run, invariants=[is_never_killed]).endings()
+    assert sorted(each.broken for each in endings) == [(), ("is-never-killed",)]
+    assert "That breaks is-never-killed" in str(endings)
+
+
+def test_an_obligation_that_stays_open_sets_endings_apart():
+    sound = api.Machine()
+    row = sound.row("task", "probing", "probed", uses="save_start")
+    run = sound.replace(row, row.without("register")).start("web").step("place")
+    endings = run.endings(faults=["agent-crash"])
+    assert [each.broken for each in endings] == [(), ("start-completes",)]
+    assert endings.summaries[1] == f"{endings.summaries[0]} To stay so breaks start-completes."
+
+
+def test_rows_that_raise_are_the_only_ending_and_their_words_stay_text():
+    def mine(transition):
+        raise ValueError("\x1b[31m")
+
+    sound = api.Machine()
+    row = sound.row("task", "signalled", "exited")
+    endings = running(machine=sound.replace(row, row.but(when=mine))).step("stop").endings()
+    assert [each.broken for each in endings] == [("well-formed",)]
+    assert "[31m" in str(endings)
+    assert "\x1b" not in str(endings)
+
+
 def test_a_crash_loop_is_an_ending():
     task = {"name": "web", "port": 0, "restart": {"attempts": 1, "mode": "delay"}}
     run = api.Machine().start(task).step("take_port").step("place")

@@ -69,6 +69,8 @@ def test_tasks_of_one_shape_are_searched_once_and_alike_names_stay_apart(tmp_pat
     found = parts(job_file(tmp_path, *((name, "") for name in names)), "default")
     assert max(found, key=len) == ["unnamed", "unnamed-2", "a-b", "a-b-2"]
     assert len(found) == 5
+    first = configurations_of(placements_of_file(str(tmp_path / "job.nomad.hcl")), "small")[0]
+    assert "it stands for unnamed-2 of group g- and 4 more" in first.bounds
 
 
 def test_a_sticky_group_is_searched_with_its_replacement(tmp_path):
@@ -92,6 +94,16 @@ def test_the_api_passes_over_an_invariant_only_where_its_task_is_missing():
     assert "lifecycle-order" in check.coverage["hazards_reached"]
     with pytest.raises(AttributeError):
         api.Machine().check(job=job, invariants=[mistaken])
+
+
+@pytest.mark.parametrize("name", ["web", "db"])
+def test_tasks_of_one_shape_are_all_searched_for_an_invariant_that_knows_their_names(name):
+    def dies_with_the_agent(allocation):
+        return not (allocation.tasks[name].alive and allocation.times("agent-crash"))
+
+    job = {"id": "a", "tasks": [{"name": "web", **ONE_TRY}, {"name": "db", **ONE_TRY}]}
+    check = api.Machine().check(job=job, invariants=[dies_with_the_agent])
+    assert check.broken == ("dies-with-the-agent",)
 
 
 def test_an_invariant_that_fits_no_part_of_the_job_is_no_pass():

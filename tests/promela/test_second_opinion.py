@@ -13,17 +13,12 @@ from allocward.model.machine import SOUND
 from allocward.model.states import Phase
 from allocward.properties.defects import DEFECTS
 from allocward.properties.promela.alphabet import GROUPS
-from allocward.properties.promela.export import promela
+from allocward.properties.promela.export import INVARIANTS, NOT_COVERED, promela, promela_of_defect
 from allocward.properties.search.check import search
 from allocward.properties.search.configuration import Configuration
 from allocward.properties.steps import Do, Placement
 
 pytestmark = pytest.mark.slow
-
-INVARIANTS = (
-    "no-foreign-kill", "no-leak", "no-resurrection", "no-ghost-events", "no-phantom",
-    "stop-completes",
-)  # fmt: skip
 
 # In our world, a stale read is also how servers lose reports.
 OUR_FAULTS = {
@@ -48,7 +43,6 @@ COVERED = {
     "no-tombstone": (*OLD_VIEWS, "AGENT_CRASHES"),
     "gc-kills-dead": ("AGENT_CRASHES",),
 }
-NOT_COVERED = {"check-deadlock": "it needs two tasks", "engine-loss": "it needs a container"}
 
 # The two read a sentence differently only after the defect's own invariant has broken.
 # For spin, a stop has not ended while a leaked process runs. Our monitor leaves that to no-leak.
@@ -118,7 +112,7 @@ def test_every_defect_of_these_invariants_is_covered_or_has_a_reason():
 @pytest.mark.parametrize("name", COVERED)
 def test_a_defect_breaks_the_same_invariants(tmp_path, name):
     defect, faults = DEFECTS[name], COVERED[name]
-    verifier = Verifier(tmp_path, exported(defect.machine, "plain"), faults)
+    verifier = Verifier(tmp_path, promela_of_defect(defect, "plain"), faults)
     assert not verifier.holds("all")  # It is the claim that the sound machine must pass.
     theirs = broken_for_spin(verifier)
     ours = broken_for_us(defect.machine, faults)

@@ -162,6 +162,8 @@ def test_a_defect_shows_in_the_spec(spec):
         (["node", "backoff"], "no part of the node machine"),
         (["backoff", "--format", "dot"], "cannot be drawn"),
         (["task", "--format", "promela"], "name none"),
+        (["--format", "promela", "--defect", "hung-pull"], "not written in Promela"),
+        (["--format", "promela", "--defect", "engine-loss"], "needs a container"),
         (["--task", "batch"], "goes with --format promela"),
         (["node", "recovery", "--format", "dot"], "nothing to draw"),
     ],

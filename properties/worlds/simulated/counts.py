@@ -1,5 +1,6 @@
 """How often things have happened to an allocation, for a user's own invariants."""
 
+from collections import Counter
 from typing import NamedTuple
 
 from ....model.events import EventType
@@ -24,17 +25,21 @@ class Counts(NamedTuple):
     names: frozenset[str] = frozenset()
     seen: frozenset[tuple[str | None, str, int]] = frozenset()  # the task, the name, which time
 
-    def of(self, task: str | None, name: str) -> int:
-        if name not in self.names:
-            raise Uncounted(name)
-        return sum((task, name, time) in self.seen for time in range(MOST_COUNTED))
+    @property
+    def capped(self) -> set[str]:
+        return {name for _, name, time in self.seen if time == MOST_COUNTED - 1}
+
+    def of(self, task: str | None) -> dict[str, int]:
+        times = Counter(name for whose, name, _ in self.seen if whose == task)
+        return {name: times[name] for name in self.names}
 
     def after(self, fact: f.Fact) -> "Counts":
         task, name = getattr(fact, "task", None), _name_of(fact)
         if name not in self.names:
             return self
-        time = min(self.of(task, name), MOST_COUNTED - 1)
-        return self._replace(seen=self.seen | {(task, name, time)})
+        unseen = ((task, name, time) for time in range(MOST_COUNTED))
+        first = next((each for each in unseen if each not in self.seen), None)
+        return self._replace(seen=self.seen | {first}) if first else self
 
 
 EVERYTHING_COUNTED = Counts(frozenset((*OF_A_TASK, *OF_AN_ALLOCATION)))
