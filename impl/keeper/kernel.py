@@ -15,6 +15,7 @@ _RT_SIGACTION = {"x86_64": 13, "aarch64": 134, "riscv64": 134, "loongarch64": 13
 _CLONE = {"x86_64": 56, "aarch64": 220, "riscv64": 220, "loongarch64": 220}
 _CLONE_PARENT, _CLONE_NEWPID, _CLONE_INTO_CGROUP = 1 << 15, 1 << 29, 1 << 33
 _PR_SET_NAME, _PR_SET_CHILD_SUBREAPER = 15, 36
+_MFD_CLOEXEC = 1
 _PIDFS_MAGIC = 0x50494446
 _LAST_DESCRIPTOR = 2**31 - 1
 _MAX_DESCRIPTORS = 1 << 20
@@ -34,6 +35,10 @@ def pidfd_open(pid: int) -> int:
 
 def pidfd_send_signal(pidfd: int, number: int, flags: int = 0) -> None:
     _checked(_syscall(_PIDFD_SEND_SIGNAL, pidfd, int(number), None, flags))
+
+
+def memfd_create(name: str) -> int:
+    return call("memfd_create", name.encode(), _MFD_CLOEXEC)
 
 
 def call(name: str, *arguments: object) -> int:

@@ -141,7 +141,9 @@ class Database:
         self._version = FORMAT_VERSION
 
     def _connect(self, options: str) -> sqlite3.Connection:
-        db = sqlite3.connect(f"{self.path.as_uri()}?{options}", 1, isolation_level=None, uri=True)
+        db = sqlite3.connect(
+            f"{self.path.as_uri()}?{options}", timeout=1, isolation_level=None, uri=True
+        )
         # This needs no shared-memory file, for which a full disk would have no room.
         db.execute("PRAGMA locking_mode = EXCLUSIVE")
         return db

@@ -15,6 +15,7 @@ from allocward.impl.drivers.exec.driver import Exec
 from allocward.impl.drivers.raw_exec.driver import RawExec
 from allocward.impl.host.host import NodeHost
 from allocward.impl.keeper.address import keeper_pid
+from allocward.impl.keeper.kernel import pidfd_open, pidfd_send_signal
 from allocward.impl.keeper.processes import read_stat
 from allocward.impl.linux.inherited import settle_process
 from allocward.impl.ports import Held
@@ -58,8 +59,8 @@ def lives(pid):
 
 def kill(pid):
     """And wait until it has died."""
-    pidfd = os.pidfd_open(pid)
-    signal.pidfd_send_signal(pidfd, signal.SIGKILL)
+    pidfd = pidfd_open(pid)
+    pidfd_send_signal(pidfd, signal.SIGKILL)
     assert select.select([pidfd], [], [], PATIENCE)[0]
     os.close(pidfd)
 

@@ -24,6 +24,7 @@ from ...exec_session import (
 )
 from ...keeper.confinement import Isolation
 from ...keeper.exec_child import ExecOrder
+from ...keeper.kernel import memfd_create
 from ...keeper.log_names import STREAMS
 from ...keeper.messages import Message, encode
 from ...keeper.processes import code_and_signal
@@ -90,7 +91,7 @@ def _on_host(context: TaskContext) -> LaunchPlan:
 
 
 def _start_parent(order: ExecOrder) -> subprocess.Popen[bytes]:
-    with open(os.memfd_create("order"), "w+") as file:
+    with open(memfd_create("order"), "w+") as file:
         file.write(encode(order._asdict()))
         file.seek(0)
         return subprocess.Popen(
