@@ -7,8 +7,8 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 
 from ..formats.errors import InputError
-from ..properties.defects import DEFECTS
-from ..properties.promela.export import TASKS, promela, promela_of_defect
+from ..properties.defects import DEFECTS, Defect
+from ..properties.promela.export import INVARIANTS, NOT_COVERED, TASKS, promela
 from ..properties.spec import diagrams, lookup, markdown
 from ..properties.spec.describe import MachineText, as_json, describe, one_of, tables
 from . import exits, stories
@@ -54,7 +54,9 @@ def _text(args: argparse.Namespace) -> str:
             raise InputError("Promela has the three coupled machines together, so name none")
         task = args.task or TASKS[0]
         return (
-            promela_of_defect(DEFECTS[args.defect], task) if args.defect else promela(machine, task)
+            _promela_of_defect(DEFECTS[args.defect], task)
+            if args.defect
+            else promela(machine, task)
         )
     if args.task:
         raise InputError("--task goes with --format promela")
@@ -97,3 +99,14 @@ def _of_machines(machines: list[MachineText], part: str | None, form: str) -> st
     if form == "dot":
         return diagrams.dot(drawings) + diagrams.commentary(machines, part, "//")
     return diagrams.mermaid(drawings) + diagrams.commentary(machines, part, "%%")
+
+
+def _promela_of_defect(defect: Defect, task: str) -> str:
+    """A clean result must not be taken for a defect's being harmless."""
+    why_not = NOT_COVERED.get(defect.name)
+    if defect.breaks not in INVARIANTS:
+        why_not = f"it breaks {defect.breaks}, which is not written in Promela"
+    if why_not:
+        raise InputError(f"spin cannot find the defect {defect.name}: {why_not}")
+    heading = f"/* With the defect {defect.name}, which breaks {defect.breaks}. */"
+    return f"{heading}\n{promela(defect.machine, task)}"

@@ -29,16 +29,5 @@ def promela(machine: Machine, task: str = "service") -> str:
     return "\n".join([usage, table, *map(_source, _AFTER_THE_TABLE)])
 
 
-def promela_of_defect(defect: Defect, task: str) -> str:
-    """A clean result must not be taken for a defect's being harmless."""
-    why_not = NOT_COVERED.get(defect.name)
-    if defect.breaks not in INVARIANTS:
-        why_not = f"it breaks {defect.breaks}, which is not written in Promela"
-    if why_not:
-        raise InputError(f"spin cannot find the defect {defect.name}: {why_not}")
-    heading = f"/* With the defect {defect.name}, which breaks {defect.breaks}. */"
-    return f"{heading}\n{promela(defect.machine, task)}"
-
-
 def _source(name: str) -> str:
     return (resources.files(__package__) / f"{name}.pml").read_text(encoding="utf-8")

@@ -68,7 +68,7 @@ ALIASES = "a0: &a0 [1]\\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\\n" fo
     ("text", "message"),
     [
         pytest.param(f'yamldecode("{ALIASES}")', "longer than", id="aliases"),
-        pytest.param(f'yamldecode("{"[" * 3000}")', "too long or too deep", id="depth"),
+        pytest.param(f'yamldecode("{"[" * 990}")', "too long or too deep", id="depth"),
         ('yamldecode(".inf")', '".inf" is not supported'),
         ('yamldecode("!!set {a}")', 'the tag "!!set" is not supported'),
         (f'fileset(".", "{"{a,b}" * 11}")', "more than 1000 alternatives"),

@@ -13,7 +13,7 @@ from allocward.model.machine import SOUND
 from allocward.model.states import Phase
 from allocward.properties.defects import DEFECTS
 from allocward.properties.promela.alphabet import GROUPS
-from allocward.properties.promela.export import INVARIANTS, NOT_COVERED, promela, promela_of_defect
+from allocward.properties.promela.export import INVARIANTS, NOT_COVERED, promela
 from allocward.properties.search.check import search
 from allocward.properties.search.configuration import Configuration
 from allocward.properties.steps import Do, Placement
@@ -112,7 +112,7 @@ def test_every_defect_of_these_invariants_is_covered_or_has_a_reason():
 @pytest.mark.parametrize("name", COVERED)
 def test_a_defect_breaks_the_same_invariants(tmp_path, name):
     defect, faults = DEFECTS[name], COVERED[name]
-    verifier = Verifier(tmp_path, promela_of_defect(defect, "plain"), faults)
+    verifier = Verifier(tmp_path, exported(defect.machine, "plain"), faults)
     assert not verifier.holds("all")  # It is the claim that the sound machine must pass.
     theirs = broken_for_spin(verifier)
     ours = broken_for_us(defect.machine, faults)

@@ -149,6 +149,8 @@ def test_an_invariant_is_shown_with_its_hazard_and_its_file(spec, invariant):
 
 
 def test_a_defect_shows_in_the_spec(spec):
+    exported = spec("--format=promela", "--task=plain", "--defect=missed-oom")
+    assert exported.startswith("/* With the defect missed-oom, which breaks no-phantom. */")
     assert "so it must be hung" in spec("probed", "--defect", "pid-reuse")
     assert "so it must be hung" not in spec("probed")
 

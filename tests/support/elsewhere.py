@@ -3,6 +3,7 @@
 The standard library goes first, since on such a system it would have taken other paths.
 """
 
+import asyncio  # noqa: F401
 import concurrent.futures.process  # noqa: F401
 import os
 import select
