@@ -2,9 +2,7 @@
 
 from importlib import resources
 
-from ...formats.errors import InputError
 from ...model.machine import Machine
-from ..defects import Defect
 from .alphabet import GROUPS, alphabet
 from .closure import closure
 from .table_text import table_text
