@@ -4,6 +4,8 @@ import functools
 from collections.abc import Mapping
 from typing import Any, get_args, get_origin
 
+from pydantic.alias_generators import to_pascal
+
 from .job_parts import Part
 
 
@@ -41,7 +43,9 @@ def is_zero(value: Any) -> bool:
 @functools.cache
 def keys_of(kind: type[Part]) -> Mapping[str, Any]:
     """The type of each field that the model reads, under Nomad's name for it."""
-    return {field.alias or name: field.annotation for name, field in kind.model_fields.items()}
+    # Older releases of pydantic give a field its generated alias only once the model is built.
+    fields = kind.model_fields.items()
+    return {field.alias or to_pascal(name): field.annotation for name, field in fields}
 
 
 @functools.cache
