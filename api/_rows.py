@@ -2,7 +2,7 @@
 
 import inspect
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
@@ -12,7 +12,7 @@ from ..model.invariants import Invariant
 from ..properties.spec import markdown
 from ..properties.spec.describe import RowText, describe_row, one_of
 from ._monitoring import function_name
-from ._transitions import OwnFunction, for_table
+from ._transitions import OwnFunction, for_table, guards_and_actions
 
 _LISTS = ("states", "events", "when", "unless", "do")
 _STATE_NAME = re.compile(r"[a-z][a-z0-9_]*")
@@ -86,8 +86,7 @@ def real(row: Row, tables: Sequence[model.Table[Any, Any]], new_states: set[str]
     states = {str(state): state for table in tables for state in table.states}
     states = {name: name for name in sorted(new_states)} | states
     events = {str(event): event for table in tables for event in table.events}
-    guards = _by_name(guard for one in rows for guard in one.when + one.unless)
-    actions = _by_name(action for one in rows for action in one.do)
+    guards, actions = guards_and_actions(rows)
 
     def resolved(
         parts: Iterable[str | OwnFunction], known: dict[str, Any], what: str
@@ -128,7 +127,3 @@ def _names(parts: Iterable[str | OwnFunction]) -> tuple[str, ...]:
 
 def _kind(row: Row) -> str:
     return "refuse" if row.refuses else "move" if row.to or row.do else "ignore"
-
-
-def _by_name(functions: Iterable[Callable[..., Any]]) -> dict[str, Callable[..., Any]]:
-    return {function.__name__: function for function in functions}

@@ -1,6 +1,6 @@
 """A guard or an action that a user has written as a function, and what it is given."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache, wraps
 from types import MappingProxyType
 from typing import Any
@@ -10,7 +10,7 @@ from ..model import effects as fx
 from ..model import states
 from ..model.events import Event, EventType, On
 from ..model.machine import SOUND
-from ..model.table import Turn
+from ..model.table import Row, Turn
 from ..properties.scenario import KILL_SIGNALS
 from ..properties.spec.describe import one_of
 from ._views import StoredTask, stored_fields
@@ -129,12 +129,15 @@ OwnFunction = Callable[[Transition], bool | None]
 _Functions = dict[str, Callable[..., Any]]
 
 
-@cache
-def built_in(table: str) -> tuple[_Functions, _Functions]:
-    """The table's guards and its actions, by name."""
-    rows = getattr(SOUND, table).rows
+def guards_and_actions(rows: Sequence[Row]) -> tuple[_Functions, _Functions]:
+    """Each by its name."""
     guards = {guard.__name__: guard for row in rows for guard in row.when + row.unless}
     return guards, {action.__name__: action for row in rows for action in row.do}
+
+
+@cache
+def built_in(table: str) -> tuple[_Functions, _Functions]:
+    return guards_and_actions(getattr(SOUND, table).rows)
 
 
 @cache  # One function stays one guard or action, so that rows with it compare equal.

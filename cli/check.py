@@ -21,6 +21,7 @@ from ..properties.search.job_scopes import JOB_CUTS, configurations_of
 from ..properties.search.scopes import SCOPES
 from . import check_endings, exits, stories
 from .arguments import positive
+from .defect_option import machine_for
 from .progress import progress
 from .terminal import Terminal, put
 
@@ -72,7 +73,7 @@ def run(args: argparse.Namespace) -> int:
         return check_endings.run(args)
     if args.exits or args.fault:
         raise InputError("--exits and --fault go with --endings")
-    args.scope, machine = args.scope or "default", stories.machine_for(args.defect)
+    args.scope, machine = args.scope or "default", machine_for(args.defect)
     configurations = SCOPES[args.scope]
     if args.job is not None:
         configurations = configurations_of(placements_of_file(args.job), args.scope)

@@ -13,6 +13,7 @@ from ..properties.scenario import load_scenario, step_json
 from ..properties.search.endings import find_endings
 from ..properties.steps import FAULT_NAMES
 from . import exits, stories
+from .defect_option import machine_for
 from .progress import progress
 from .terminal import Terminal, put
 
@@ -36,7 +37,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    scenario, machine = load_scenario(args.endings), stories.machine_for(args.defect)
+    scenario, machine = load_scenario(args.endings), machine_for(args.defect)
     waive = stories.waiving(args.waive)
     with progress("searching for endings"):
         found = find_endings(

@@ -1,7 +1,6 @@
 """`allocward explore`: one page on which a reviewer walks the machine."""
 
 import argparse
-import gc
 import os
 import shutil
 from collections.abc import Iterator
@@ -14,6 +13,7 @@ from ..formats.phrases import printable
 from ..properties.defects import DEFECTS
 from ..properties.explorer.jobs import PageJob, default_job, job_of_scenario, jobs_of_file
 from ..properties.explorer.page import EDGES, page_data, render_explorer
+from ..properties.search.check import collector_paused
 from . import exits
 from .arguments import positive
 from .progress import progress
@@ -52,11 +52,8 @@ def run(args: argparse.Namespace) -> int:
     if source and _is_same_file(args.html, source):
         raise InputError(f"{args.html} is the input, and --html would overwrite it")
     with _replacing(args.html) as file, progress("computing the page's steps"):
-        gc.disable()  # The graphs only grow, and walking them again and again is slow.
-        try:
+        with collector_paused():
             data = page_data(jobs, args.defect, args.edges)
-        finally:
-            gc.enable()
         file.write(render_explorer(data))
     states = sum(len(job["states"]) for job in data["jobs"])
     print(f"Wrote {printable(str(args.html))}, with {states:,} states. Open it in a browser.")

@@ -27,6 +27,7 @@ from ..properties.worlds.protocol import OpenWorld
 from ..properties.worlds.simulated.world import simulated
 from . import exits, stories
 from .arguments import positive
+from .defect_option import machine_for
 from .progress import progress
 from .terminal import Terminal, put
 
@@ -131,7 +132,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _allocward(args: argparse.Namespace) -> _Target:
-    machine = stories.machine_for(args.defect)
+    machine = machine_for(args.defect)
     if args.world == "sim" and args.driver:
         raise InputError("--driver runs real tasks: leave out --world sim")
     if args.world != "linux" and not args.driver:

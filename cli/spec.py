@@ -11,7 +11,8 @@ from ..properties.defects import DEFECTS, Defect
 from ..properties.promela.export import INVARIANTS, NOT_COVERED, TASKS, promela
 from ..properties.spec import diagrams, lookup, markdown
 from ..properties.spec.describe import MachineText, as_json, describe, one_of, tables
-from . import exits, stories
+from . import exits
+from .defect_option import add_defect, machine_for
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -35,7 +36,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="default: md. Mermaid and DOT have the reasons and invariants as comments. Promela is "
         "one task with its world, for spin",
     )
-    stories.add_defect(parser)
+    add_defect(parser)
     parser.add_argument(
         "--task", choices=TASKS, help=f"the kind of task in Promela (default: {TASKS[0]})"
     )
@@ -48,7 +49,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _text(args: argparse.Namespace) -> str:
-    machine = stories.machine_for(args.defect)
+    machine = machine_for(args.defect)
     if args.format == "promela":
         if args.machine is not None:
             raise InputError("Promela has the three coupled machines together, so name none")

@@ -13,25 +13,15 @@ from rich.text import Text
 
 from ..formats.errors import InputError
 from ..model.invariants import Invariant
-from ..model.machine import SOUND, Machine
-from ..properties.defects import DEFECTS
 from ..properties.reports import story
 from ..properties.reports.first_cause import causes_first, first_causes
 from ..properties.reports.recorder import Recording, SetUp, untested
 from ..properties.scenario import Scenario, step_json
 from ..properties.steps import FAULT_NAMES
 from ..properties.worlds.simulated.state import WorldState
+from .defect_option import add_defect
 
 SAVE_DIR = "allocward-scenarios"
-
-
-def add_defect(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--defect",
-        choices=DEFECTS,
-        metavar="NAME",
-        help=f"put one of Nomad's bugs back: {', '.join(DEFECTS)}",
-    )
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
@@ -44,10 +34,6 @@ def add_options(parser: argparse.ArgumentParser) -> None:
         help="where counterexamples are saved (default: %(default)s)",
     )
     parser.add_argument("--json", action="store_true", help="write one JSON object")
-
-
-def machine_for(defect: str | None) -> Machine:
-    return DEFECTS[defect].machine if defect else SOUND
 
 
 def waiving(invariants: Sequence[str]) -> SetUp:

@@ -12,7 +12,7 @@ class TaskState(StrEnum):
     DEAD = auto()
 
 
-_EXECUTING = frozenset((Phase.RUNNING, Phase.DRAINING, Phase.SIGNALLED, Phase.KILLING))
+EXECUTING = frozenset((Phase.RUNNING, Phase.DRAINING, Phase.SIGNALLED, Phase.KILLING))
 
 DESCRIPTIONS = {
     ClientStatus.PENDING: "No tasks have started",
@@ -26,7 +26,7 @@ def task_state(task: Task) -> TaskState:
     """A task shows as running until all of its processes are known to be gone."""
     if task.phase is Phase.DEAD:
         return TaskState.DEAD
-    if (task.resume or task.phase) in _EXECUTING or has_run(task):
+    if (task.resume or task.phase) in EXECUTING or has_run(task):
         return TaskState.RUNNING
     return TaskState.PENDING
 

@@ -7,11 +7,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ...formats.errors import InputError
-from ...model.specs import GroupSpec
 from ..defects import DEFECTS
 from ..job_placements import placements_of_file, smallest_group
 from ..scenario import Scenario, load_scenario, placement_json
-from ..search.scopes import SERVICE
+from ..search.scopes import SERVICE_TASK
 from ..steps import Do, Placement, Step
 from . import menu
 from .growth import Seed
@@ -37,8 +36,7 @@ class PageJob(NamedTuple):
 
 
 def default_job() -> PageJob:
-    placement = Placement("a", GroupSpec((SERVICE,)), ((SERVICE.name, 0),))
-    return PageJob("One service task", (placement,), "Its times are 1 or 2 s.")
+    return PageJob("One service task", SERVICE_TASK.placements, "Its times are 1 or 2 s.")
 
 
 def jobs_of_file(path: str) -> list[PageJob]:

@@ -6,8 +6,8 @@ from typing import NamedTuple
 from ...model import effects as fx
 from ...model.events import Answer, Identity, RunIdentity
 from ...model.specs import TaskSpec
-from ...model.states import Phase, Standing, Task, Wish
-from ...model.status import client_status
+from ...model.states import Standing, Task, Wish
+from ...model.status import EXECUTING, client_status
 from ...model.turn import Pending
 from ..search.pure_world import Situation
 from ..steps import Placement, View
@@ -15,7 +15,6 @@ from ..worlds.simulated.kernel import SIGNAL_NUMBERS, HostTask, Life
 from ..worlds.simulated.servers import ServerRecord
 from ..worlds.simulated.state import Node
 
-_WITH_PROGRAM = (Phase.RUNNING, Phase.DRAINING, Phase.SIGNALLED, Phase.KILLING)
 _SIGNAL_NAMES = {number: name for name, number in SIGNAL_NUMBERS.items()}
 _SERVERS = {
     View.UNPLACED: "not placed",
@@ -115,7 +114,7 @@ def _of_task(
         "failed" * task.failed,
         *_timers(pending, spec.name),
     )
-    differs = ((task.resume or task.phase) in _WITH_PROGRAM) != runs or bool(place.forgotten)
+    differs = ((task.resume or task.phase) in EXECUTING) != runs or bool(place.forgotten)
     return Comparison(subject, belief, truth, differs, (("task", str(task.phase)),))
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from ...formats.phrases import printable
+from ...formats.phrases import counted, printable
 from ...model.events import EventType
 from ...model.invariants import facts as f
 from ...model.invariants.monitors import Violation
@@ -99,8 +99,12 @@ class Paragraph(NamedTuple):
         return f"{self.number}." if self.number else "..."
 
 
+def describe_owner(alloc: str | None, task: str | None) -> str:
+    return f"{alloc}/{task}" if task else f"allocation {alloc}"
+
+
 def describe_step(step: Step) -> str:
-    who = f"{step.alloc}/{step.task}" if step.task else f"allocation {step.alloc}"
+    who = describe_owner(step.alloc, step.task)
     view = _VIEWS.get(step.value or 0)
     sentence = _STEPS[step.do].format(alloc=step.alloc, who=who, value=step.value or 0, view=view)
     if step.crash_after is not None:
@@ -150,7 +154,7 @@ def describe_waiver(invariant: str, steps: int | None = None) -> str:
 
 
 def describe_endings(count: int, states: int, cut_short: str | None) -> str:
-    ways = f"{count} way{'s' * (count != 1)}"
+    ways = counted(count, "way")
     if cut_short:
         return f"Inconclusive: {ways} to end in {states:,} states, but {cut_short}."
     return f"This run can end in {ways} ({states:,} states)."

@@ -17,7 +17,6 @@ def reproduce(
     subjects = [each for each in subjects if each != MODEL]
     if subjects:
         require_linux("a real subject")
-    if subjects:
         from .subjects import checked, run_on
 
         for subject in subjects:

@@ -14,6 +14,7 @@ from ...model import effects as fx
 from ...model.invariants import facts as f
 from ...model.machine import Machine
 from ...model.turn import Pending
+from ..reports.story import describe_owner
 from ..scenario import Scenario
 from ..steps import Placement
 from .check import collector_paused
@@ -78,12 +79,8 @@ class _PairOfAgents(PureAgent):
     ) -> Conduct:
         ids, output = [placement.id for placement in self._placements], response.output
         old, new = _timers(before), _timers(response.crashed)
-        timers = [
-            f"{'sets' if key in new else 'drops'} the timer {key[2]} of {_who(ids[key[0]], key[1])}"
-            + (f" to {new[key]:g} s" if key in new else "")
-            for key in old | new
-            if old.get(key) != new.get(key)
-        ]
+        changed = (key for key in old | new if old.get(key) != new.get(key))
+        timers = [_timer(ids[key[0]], key[1], key[2], new.get(key)) for key in changed]
         return (
             *(f"fails, since {error.message}" for error in machine.take_errors()),
             *(_record(ids[at], fact) for at, facts in output.facts for fact in facts),
@@ -99,8 +96,9 @@ def _timers(store: AgentState) -> dict[tuple[int, str | None, str], float]:
     }
 
 
-def _who(alloc: str, task: str | None) -> str:
-    return f"{alloc}/{task}" if task else f"allocation {alloc}"
+def _timer(alloc: str, task: str | None, timer: str, left: float | None) -> str:
+    which = f"the timer {timer} of {describe_owner(alloc, task)}"
+    return f"drops {which}" if left is None else f"sets {which} to {left:g} s"
 
 
 def _record(alloc: str, fact: f.Fact) -> str:
@@ -113,7 +111,7 @@ def _act(alloc: str, planned: AgentAct) -> str:
     act = planned.act
     if isinstance(act, f.Reported):
         return f"reports {alloc} as {act.status}, and its tasks as {', '.join(act.states)}"
-    who = _who(alloc, act.task)
+    who = describe_owner(alloc, act.task)
     if isinstance(act, fx.Countdown):
         return f"counts {act.duration:g} s to {act.timer} for {who}"
     values = {each.name: getattr(act, each.name) for each in fields(act)[1:]}

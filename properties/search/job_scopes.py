@@ -36,9 +36,9 @@ def configurations_of(
     One part stands for all of its shape, unless a user's function could tell them apart by name.
     """
     alike: dict[object, dict[str, Configuration]] = {}
-    for placement in placements:
-        group = smallest_group(placement.group)
-        for configuration in _of_group(placement._replace(group=group), placements, scope):
+    smallest = [each._replace(group=smallest_group(each.group)) for each in placements]
+    for placement in smallest:
+        for configuration in _of_group(placement, smallest, scope):
             shape = [each if names_matter else _nameless(each) for each in configuration.placements]
             key = *shape, configuration.faults, configuration.requests
             alike.setdefault(key, {})[configuration.summary] = configuration
@@ -99,9 +99,9 @@ def _with_tasks(placement: Placement, tasks: tuple[TaskSpec, ...]) -> Placement:
 
 
 def _plainest(placement: Placement) -> Placement:
-    group = smallest_group(placement.group)
-    main = next((task for task in group.tasks if task.role is Role.MAIN), group.tasks[0])
-    return _with_tasks(placement._replace(group=group), (_without_restarts(main),))
+    tasks = placement.group.tasks
+    main = next((task for task in tasks if task.role is Role.MAIN), tasks[0])
+    return _with_tasks(placement, (_without_restarts(main),))
 
 
 def _without_restarts(task: TaskSpec) -> TaskSpec:
