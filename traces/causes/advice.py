@@ -3,15 +3,16 @@
 import re
 import tomllib
 from functools import cache
-from importlib.resources import files
+from pathlib import Path
 from typing import NamedTuple
 
+from ..readers.patterns import lazy
 from .commands import commands
 from .explanation import Explanation, Trouble
 
 # An image or a program can be called anything, so its name must not choose the advice.
-_NAMES = re.compile(r"`[^`]*`|(?<![^\s(\"])(?:[^\s(\"/]*+/[^\s)\"]*+|[\w.-]++(?<=\.io))")
-_OF_THE_HOST = re.compile(r"\.sock\b|/sys/fs/cgroup|^/v1/|^http://(?:unix|d)\b")
+_NAMES = lazy(r"`[^`]*`|(?<![^\s(\"])(?:[^\s(\"/]*+/[^\s)\"]*+|[\w.-]++(?<=\.io))")
+_OF_THE_HOST = lazy(r"\.sock\b|/sys/fs/cgroup|^/v1/|^http://(?:unix|d)\b")
 
 
 class Advice(NamedTuple):
@@ -23,11 +24,11 @@ class Advice(NamedTuple):
 
 @cache
 def catalogue() -> tuple[Advice, ...]:
-    table = tomllib.loads(files(__package__).joinpath("advice.toml").read_text("utf-8"))
+    table = tomllib.loads(Path(__file__).with_name("advice.toml").read_text("utf-8"))
     return tuple(
         Advice(
             frozenset(map(Trouble, row["for"])),
-            re.compile(row.get("match", ""), re.IGNORECASE),
+            lazy(row.get("match", ""), re.IGNORECASE),
             " ".join(row["say"].split()),
             tuple(row.get("run", ())),
         )

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from ..conformance.tolerances import GRACE
 from ..histories.timeline import grouped
 from ..readers.observations import Problem, ProblemKind
+from ..readers.patterns import lazy
 from .allocations import of_lines
 from .commands import Target
 from .explanation import Cause, Condition, Explanation, Rank, Trouble, explained, quoting
@@ -18,7 +19,7 @@ MANY_REJECTIONS = 5
 
 # What ran out on the nodes that were left says more than which nodes were left out.
 _WEIGHTS = ("^Dimension|^Quota", "^Constraint", "^No nodes are", "exhausted", "^No nodes", "")
-_MAY_PASS = re.compile("missed heartbeat|heartbeat missed|error heartbeating")
+_MAY_PASS = lazy("missed heartbeat|heartbeat missed|error heartbeating")
 
 
 def explain_cluster(around: Surroundings, found: list[Explanation]) -> Iterator[Explanation]:

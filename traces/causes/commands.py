@@ -1,17 +1,17 @@
 """The commands that a report suggests, with the names that the evidence gives."""
 
-import re
 import shlex
 import tomllib
 from collections.abc import Iterable, Iterator
 from functools import cache
-from importlib.resources import files
+from pathlib import Path
 from typing import NamedTuple
 
 from ..conformance.findings import shown_name
 from ..histories.history import History
+from ..readers.patterns import lazy
 
-_ID = re.compile(r"[0-9a-f][0-9a-f-]{1,35}")
+_ID = lazy(r"[0-9a-f][0-9a-f-]{1,35}")
 _CONTAINERS = ("docker", "podman")
 
 
@@ -35,7 +35,7 @@ class Target(NamedTuple):
 
 @cache
 def catalogue() -> dict[str, NextCommand]:
-    table = tomllib.loads(files(__package__).joinpath("commands.toml").read_text("utf-8"))
+    table = tomllib.loads(Path(__file__).with_name("commands.toml").read_text("utf-8"))
     return {name: NextCommand(**fields) for name, fields in table.items()}
 
 

@@ -7,6 +7,7 @@ from ..histories.history import History
 from ..histories.timeline import TaskStep, at_most
 from ..readers import messages
 from ..readers.observations import LogSign, Problem, ProblemKind
+from ..readers.patterns import lazy
 from ..readers.times import span
 from .explanation import Cause, Trouble, quoting
 from .kernel_kills import is_named_after
@@ -20,8 +21,8 @@ NEARBY = 30
 ANSWERED = 5
 """An exit this many seconds after a signal is put down to it."""
 
-_OOM = re.compile(r"\bOOM|out of memory", re.IGNORECASE)
-_NO_STATUS = re.compile(r"error waiting on process|unable to get the exit|\bEOF\b|rpc error")
+_OOM = lazy(r"\bOOM|out of memory", re.IGNORECASE)
+_NO_STATUS = lazy(r"error waiting on process|unable to get the exit|\bEOF\b|rpc error")
 # Linux's numbers, whichever system replay runs on.
 _SIGNALS = {1: "SIGHUP", 2: "SIGINT", 3: "SIGQUIT", 4: "SIGILL", 5: "SIGTRAP", 6: "SIGABRT",
             7: "SIGBUS", 8: "SIGFPE", 9: "SIGKILL", 11: "SIGSEGV", 13: "SIGPIPE", 14: "SIGALRM",

@@ -3,10 +3,11 @@
 import re
 
 from ..readers.observations import Problem
+from ..readers.patterns import lazy
 from ..readers.routine import is_routine
 from .explanation import Cause, Trouble, quoting
 
-_BLOCKS = re.compile(
+_BLOCKS = lazy(
     r"vault|csi|envoy|template|sids|identity|consul|migrat|alloc_?watcher|previous alloc|^prerun"
     r"|\((?:runner|view)\)",
     re.IGNORECASE,

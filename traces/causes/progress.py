@@ -9,14 +9,15 @@ from ..histories.timeline import TaskStep, elapsed
 from ..readers import messages
 from ..readers.event_types import RESTORE_FAILED, SKIPPING_DELAY
 from ..readers.observations import LogSign
+from ..readers.patterns import lazy
 from .explanation import ENDED_STATES, Condition
 
 START_ERRORS = (T.DRIVER_FAILURE, T.FAILED_VALIDATION, T.DOWNLOAD_FAILED, T.HOOK_FAILED)
 PLUGIN_HEALTHY = "Plugin became healthy"
 
-_ROUTINE_KILL = re.compile(r"$|Sent\b|Task is being killed$", re.IGNORECASE)
-_BAD_NEWS = re.compile(r"fail|unhealthy|exceed|error", re.IGNORECASE)
-_GAVE_UP = re.compile(r"Exceeded allowed|Error was unrecoverable")
+_ROUTINE_KILL = lazy(r"$|Sent\b|Task is being killed$", re.IGNORECASE)
+_BAD_NEWS = lazy(r"fail|unhealthy|exceed|error", re.IGNORECASE)
+_GAVE_UP = lazy(r"Exceeded allowed|Error was unrecoverable")
 _DEAD_SIGNS = (LogSign.LOOP_ENDED, LogSign.MARKED, LogSign.SHOWN_DEAD, LogSign.SHOWN_FINISHED)
 _NO_NEWS = (T.RECEIVED, T.RECONNECTED, SKIPPING_DELAY, "Task hook message")
 

@@ -1,11 +1,11 @@
 """The explanations of all the evidence: one for each cause, the gravest first, and not too many."""
 
-import re
 from collections import Counter
 from collections.abc import Hashable, Iterable
 
 from ..histories.history import History
 from ..readers.observations import Evidence
+from ..readers.patterns import lazy
 from .advice import advise
 from .allocations import explain
 from .cluster import explain_cluster
@@ -18,7 +18,7 @@ MAX_OTHERS = 20
 
 _MAX_KEPT = 10 * MAX_CAUSES
 _OF_THE_PROGRAM = (Trouble.CRASH, Trouble.SIGNAL, Trouble.OOM, Trouble.CLEAN_EXIT)
-_VARIES = re.compile(
+_VARIES = lazy(
     r"\b[0-9a-f]{8}[0-9a-f-]*\b|\b\d+(?:\.\d+){3}(?::\d+)?|\b\d[\d.hm]*m?s\b"
     r"|(?<!Code: )(?<!\d)\d{4,}|(?i:\bpid\W{1,2}\d+)"
 )

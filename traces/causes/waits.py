@@ -1,7 +1,5 @@
 """What a task waits for: before it starts, or while it is being stopped."""
 
-import re
-
 from ...model.events import EventType as T
 from ...model.specs import Role
 from ..conformance.findings import shown_name
@@ -11,6 +9,7 @@ from ..histories.timeline import TaskStep
 from ..readers import messages
 from ..readers.event_types import RESTORE_FAILED
 from ..readers.observations import LogSign, Problem, ProblemKind
+from ..readers.patterns import lazy
 from ..readers.times import FINE, span
 from .explanation import ENDED_STATES, Cause, Condition, Rank, Ranked, Trouble, quoting
 from .logged import blocks_start, logged_cause, telling
@@ -19,7 +18,7 @@ from .surroundings import SETTLED, Surroundings, is_after, shown_age
 
 TEMPLATE = "Template"
 
-_DEPENDENCY = re.compile(r"[\w.]+\([^()]+\)")
+_DEPENDENCY = lazy(r"[\w.]+\([^()]+\)")
 _BEGUN = (T.TASK_SETUP, LogSign.STARTING, T.STARTED)
 _COMES_AFTER: dict[Role | None, tuple[Role | None, ...]] = {
     Role.MAIN: (Role.PRESTART,),

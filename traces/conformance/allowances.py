@@ -183,11 +183,16 @@ ALLOWANCES = (
 # fmt: on
 
 
+_BY_PHASE = {phase: [row for row in ALLOWANCES if phase in row.where.phases] for phase in Phase}
+
+
 def _allowed_edges(state: VisibleState) -> Iterator[Edge]:
-    for row in ALLOWANCES:
-        if not state.owed and row.where(state):
-            target = state._replace(**row.changes)
-            yield from (Edge(letter, target, row.releases | row.when) for letter in row.letters)
+    for row in () if state.owed else _BY_PHASE[state.phase]:
+        if row.where(state):
+            target = state._replace(**row.changes) if row.changes else state
+            needs = int(row.releases) | int(row.when)
+            for letter in row.letters:
+                yield Edge(letter, target, needs)
 
 
 @lru_cache(maxsize=8)

@@ -95,6 +95,19 @@ def _events(machine: Machine) -> Iterator[Event]:
             yield Event(kind, window_left=1)
 
 
+def _moving_events(machine: Machine) -> dict[str, list[Event]]:
+    """By phase, those for which it has a move. Most are only ever ignored or refused there."""
+    table, events = machine.task, list(_events(machine))
+    moves = {
+        (phase, kind)
+        for row in table.rows
+        if row.kind == "move"
+        for phase in row.sources or table.states
+        for kind in row.events
+    }
+    return {phase: [e for e in events if (phase, e.kind) in moves] for phase in table.states}
+
+
 def _tasks(state: VisibleState) -> Iterator[Task]:
     """Tasks that differ in all that `VisibleState` leaves out and a guard or action reads."""
     for attempts, mode, delay in ((0, Mode.FAIL, 0), (1, Mode.FAIL, 1), (1, Mode.DELAY, 0)):
@@ -145,9 +158,10 @@ class Automaton:
         self._numbers = {state: number for number, state in enumerate(self.states)}
         self._from: list[set[Edge]] = []
         self._by_letter: dict[str, list[tuple[int, int, int]]] = defaultdict(list)
-        events = list(_events(machine))
+        events = _moving_events(machine)
         for number, state in enumerate(self.states):
-            edges = dict.fromkeys([*_machine_edges(machine, events, state), *extra(state)])
+            own = _machine_edges(machine, events[state.phase], state)
+            edges = dict.fromkeys([*own, *extra(state)])
             self._from.append(set(edges))
             for edge in edges:
                 if edge.target not in self._numbers:

@@ -4,7 +4,6 @@
 on what was left out. This is the other half: what it would take a missing line to explain is cited.
 """
 
-import re
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from itertools import pairwise
@@ -21,6 +20,7 @@ from ..readers.observations import (
     Snapshot,
     TaskRecord,
 )
+from ..readers.patterns import lazy
 from ..readers.times import span
 from .automaton import Automaton, Circumstance
 from .findings import AllocFindings
@@ -28,7 +28,7 @@ from .follow import letters_of
 from .obligations import Obligations
 from .tolerances import GRACE, RACE, REBOOT
 
-_UP_TO_0_8 = re.compile(r"0\.[0-8]\.")
+_UP_TO_0_8 = lazy(r"0\.[0-8]\.")
 _PAUSE, _AT_ONCE = int(Circumstance.AFTER_A_PAUSE), int(Circumstance.AT_ONCE)
 _LONG_PAUSE = int(Circumstance.AFTER_A_PAUSE | Circumstance.AFTER_A_REBOOT)
 _MAX_REORDERED = 6

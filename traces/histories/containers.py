@@ -1,12 +1,12 @@
 """Naming what gives no ID, through the containers and paths that it mentions or stands beside."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import replace
 
 from ...model.events import EventType as T
 from ..readers.context import UUID
 from ..readers.observations import Evidence, Observation, Sighting, Snapshot, Thing
+from ..readers.patterns import lazy
 from .identity import UNNAMED
 from .timeline import grouped
 
@@ -14,12 +14,12 @@ MAX_TABLES = 1000
 
 _TASK = r"(?P<task>[\w.-]{1,128})"
 _OWN_NAMES = [
-    re.compile(rf"alloc[/\\]+(?P<alloc>{UUID})[/\\]+(?!alloc\b){_TASK}[/\\]"),
-    re.compile(rf"container name \W{{0,3}}{_TASK}-(?P<alloc>{UUID})"),
-    re.compile(rf"(?:nomad_init_|/netns/)(?P<alloc>{UUID})(?P<task>)"),
-    re.compile(rf"allocated to (?P<alloc>{UUID}), duplicate(?P<task>)"),
+    lazy(rf"alloc[/\\]+(?P<alloc>{UUID})[/\\]+(?!alloc\b){_TASK}[/\\]"),
+    lazy(rf"container name \W{{0,3}}{_TASK}-(?P<alloc>{UUID})"),
+    lazy(rf"(?:nomad_init_|/netns/)(?P<alloc>{UUID})(?P<task>)"),
+    lazy(rf"allocated to (?P<alloc>{UUID}), duplicate(?P<task>)"),
 ]
-_CONTAINER_ID = re.compile(r"[Cc]ontainer \W?([0-9a-f]{12})")
+_CONTAINER_ID = lazy(r"[Cc]ontainer \W?([0-9a-f]{12})")
 
 _Names = tuple[str, str]  # of an allocation and a task
 

@@ -11,12 +11,13 @@ from .context import ReadContext
 from .drivers import CONTAINER_STARTED
 from .log_problems import BELOW_WARNING, RUNS_TASKS
 from .logs import BANNER_VERSION, CALLER, AgentLogReader
+from .patterns import lazy
 from .problems import without_numbers
 
 MAX_REPEATED = 10_000
 """Repeats of this many different lines are counted at a time."""
 
-_INDEX = re.compile(r'updated allocations(?:: |",.*")index(?:=|":)(\d{1,19})')
+_INDEX = lazy(r'updated allocations(?:: |",.*")index(?:=|":)(\d{1,19})')
 
 
 @cache

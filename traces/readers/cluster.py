@@ -1,37 +1,36 @@
 """What Nomad's commands print of evaluations, deployments, placements, drains, nodes and health."""
 
-import re
-
 from .context import UUID, ReadContext
 from .log_messages import MAX_TEXT
 from .observations import ClockKind, LogSign, Problem, ProblemKind
+from .patterns import lazy
 from .status import FIELD
 from .times import DATED, Moment, moment
 
-_MONITORED = re.compile(rf"(?:==> )?(?P<time>{DATED}):? +(?P<rest>.*)")
-_GROUP = re.compile(r'Task Group "([^"]{1,128})"(?: \(failed to place .*\))?:|(\S+) \d+ unplaced')
-_REASON = re.compile(
+_MONITORED = lazy(rf"(?:==> )?(?P<time>{DATED}):? +(?P<rest>.*)")
+_GROUP = lazy(r'Task Group "([^"]{1,128})"(?: \(failed to place .*\))?:|(\S+) \d+ unplaced')
+_REASON = lazy(
     r"(?:[*•-] +)?(?P<text>No nodes (?:were eligible for|are available in) .*|Quota limit hit .*"
     r"|(?:Class|Constraint) .*(?: nodes? excluded by filter| filtered \d+ nodes?)"
     r"|\S.{0,200} exhausted on \d+ nodes?)"
 )
-_EVALUATED = re.compile(r'(?:==> )?(Evaluation "[0-9a-f-]{8,36}" finished with status "(\w+)")')
-_TRIGGERED = re.compile(r'Evaluation triggered by job "([^"]{1,128})"')
-_DRAINING = re.compile(rf'Alloc "({UUID})" (?:draining|marked for migration)')
-_ENDED = re.compile(rf'Alloc "({UUID})" status \w+ -> (?:complete|failed|lost)')
-_DRAINED = re.compile(r"(All allocations on node)|Drain complete|.* drain (?:complete|strategy un)")
-_NODE = re.compile(rf'Node "({UUID})" (?:(down)|drain)')
-_NODE_EVENT = re.compile(r"[|\s]*Cluster[|\s]+(Node heartbeat missed)")
-_NODE_ROW = re.compile(
+_EVALUATED = lazy(r'(?:==> )?(Evaluation "[0-9a-f-]{8,36}" finished with status "(\w+)")')
+_TRIGGERED = lazy(r'Evaluation triggered by job "([^"]{1,128})"')
+_DRAINING = lazy(rf'Alloc "({UUID})" (?:draining|marked for migration)')
+_ENDED = lazy(rf'Alloc "({UUID})" status \w+ -> (?:complete|failed|lost)')
+_DRAINED = lazy(r"(All allocations on node)|Drain complete|.* drain (?:complete|strategy un)")
+_NODE = lazy(rf'Node "({UUID})" (?:(down)|drain)')
+_NODE_EVENT = lazy(r"[|\s]*Cluster[|\s]+(Node heartbeat missed)")
+_NODE_ROW = lazy(
     r"(?P<id>[0-9a-f]{8})\S*\s+(?:\S+\s+){2,7}?(?P<drain>true|false)\s+(?:(?:in)?eligible\s+)?"
     r"(?P<status>ready|down|disconnected|initializing)\b"
 )
-_CHECK_ROW = re.compile(
+_CHECK_ROW = lazy(
     r"\S+\s+(?P<task>\S+)\s+(?P<name>\S.{0,200}?)\s+(?:healthiness|readiness)\s+failure"
 )
-_ASKS_FOR_CHECKS = re.compile(r"alloc checks(?: -\S+)* ([0-9a-f][0-9a-f-]{2,35})\b")
+_ASKS_FOR_CHECKS = lazy(r"alloc checks(?: -\S+)* ([0-9a-f][0-9a-f-]{2,35})\b")
 DOWN = ("down", "disconnected")
-DEPLOYMENT_FAILED = re.compile(r"Failed (?:due to|because of) ")
+DEPLOYMENT_FAILED = lazy(r"Failed (?:due to|because of) ")
 
 
 class ClusterReader:

@@ -18,6 +18,7 @@ from .json_text import JsonReader
 from .kernel import KernelReader
 from .logs import AgentLogReader
 from .observations import Action, ClockKind, Command, Evidence, distinct_events
+from .patterns import lazy
 from .quotes import Quotes
 from .status import StatusReader
 from .times import DATED, moment
@@ -31,28 +32,24 @@ MAX_OBSERVATIONS = 10_000_000
 MAX_DAMAGE = 1000
 MAX_UNKNOWN = 100_000
 
-_PROMPT = re.compile(lines.PROMPT)
-_TOOL = re.compile(
+_PROMPT = lazy(lines.PROMPT)
+_TOOL = lazy(
     r"(?:sudo )?(?:\S*[/\\])?(?:nomad\S*|docker|podman|ps|date|curl|ls|cat|kill)(?:[ ;]|$)"
 )
-_STATUS = re.compile(
-    r"\b(?:alloc[ -]status|nomad\S* status)(?: -\S+)* ([0-9a-f][0-9a-f-]{2,35})(?: |$)"
-)
+_STATUS = lazy(r"\b(?:alloc[ -]status|nomad\S* status)(?: -\S+)* ([0-9a-f][0-9a-f-]{2,35})(?: |$)")
 _ACTIONS = (
-    (re.compile(r"-no-shutdown-delay"), Action.STOP_AT_ONCE),
-    (re.compile(r"nomad\S* (?:job )?stop\b"), Action.STOP),
-    (re.compile(r"nomad\S* (?:job |alloc )?(?:stop|run|restart|node[ -]drain)\b"), Action.CHANGE),
-    (re.compile(r"system[ /]gc|/client/\S*gc"), Action.COLLECT),
+    (lazy(r"-no-shutdown-delay"), Action.STOP_AT_ONCE),
+    (lazy(r"nomad\S* (?:job )?stop\b"), Action.STOP),
+    (lazy(r"nomad\S* (?:job |alloc )?(?:stop|run|restart|node[ -]drain)\b"), Action.CHANGE),
+    (lazy(r"system[ /]gc|/client/\S*gc"), Action.COLLECT),
 )
-_MONITORING = re.compile(rf"==> ({DATED}): Monitoring evaluation")
-_GAP = re.compile(lines.GAP)
-_FILTER = re.compile(r"\| *(?:e?grep(?!.* -\w*[ABC] ?\d)|awk|sed|uniq|findstr)\b|\bselect\(")
-_DATE = re.compile(DATED)
-_VERSION = re.compile(
-    rf"(?:\bNomad:? v?|\bnomad\.version\s*= |\bNomad [Vv]ersion:? +v?)({VERSION})"
-)
-_BANNER_VERSION = re.compile(rf"(?:^|: +)Version: ({VERSION})$")
-_VERSION_HEADING = re.compile(r"#* ?Nomad version:?", re.I)
+_MONITORING = lazy(rf"==> ({DATED}): Monitoring evaluation")
+_GAP = lazy(lines.GAP)
+_FILTER = lazy(r"\| *(?:e?grep(?!.* -\w*[ABC] ?\d)|awk|sed|uniq|findstr)\b|\bselect\(")
+_DATE = lazy(DATED)
+_VERSION = lazy(rf"(?:\bNomad:? v?|\bnomad\.version\s*= |\bNomad [Vv]ersion:? +v?)({VERSION})")
+_BANNER_VERSION = lazy(rf"(?:^|: +)Version: ({VERSION})$")
+_VERSION_HEADING = lazy(r"#* ?Nomad version:?", re.I)
 
 
 class Reading(NamedTuple):

@@ -1,17 +1,16 @@
 """What an agent's log shows of a task's driver and container."""
 
-import re
-
 from .context import ReadContext
 from .log_records import LogRecord, container_of, names_of
 from .observations import InputSource, TaskSettings
+from .patterns import lazy
 
 START_GAP = 1.0
 """A driver's line of a started container names no task. The Started event follows within this."""
 
 CONTAINER_STARTED = "started container"
-DRIVER_NAME = re.compile(r"[\w-]{1,40}")
-_CONTAINER_ID = re.compile(r"(?<![\w:])[0-9a-f]{64}\b")
+DRIVER_NAME = lazy(r"[\w-]{1,40}")
+_CONTAINER_ID = lazy(r"(?<![\w:])[0-9a-f]{64}\b")
 
 
 class DriverReader:

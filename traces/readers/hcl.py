@@ -13,21 +13,22 @@ from .context import ReadContext
 from .drivers import DRIVER_NAME
 from .json_text import MAX_DEPTH
 from .observations import TaskSettings
+from .patterns import lazy
 from .times import duration
 
-_OPENS = re.compile(
+_OPENS = lazy(
     r'(?:job|group|task) +"[^"]*" *\{|(?:restart|client) *=? *\{'
     r'|(?:shutdown_delay|(?:max_)?kill_timeout) *= *"'
 )
 _STRING = r'"(?>(?:[^"\\]++|\\.)*)"'
-_TOKEN = re.compile(
+_TOKEN = lazy(
     r"(?P<comment>#|//)|(?<![\w-])(?P<word>[\w-]++) *+"
     rf"(?:(?P<label>{_STRING})? *+=? *+(?P<open>\{{)"
     rf"|= *+(?:<<-?(?P<heredoc>\w+)|(?P<value>{_STRING}|\[[^\]]*+\]?|[\w.]*)))"
     rf"|{_STRING}|(?P<brace>[{{}}])|(?P<gap>\.\.\.|…)"
 )
-_LOOKS_LIKE_HCL = re.compile(r'$|[}\]"#/*.…\[{$]|[\w.-]+ *(?:=|\{|")')
-_OUTPUT = re.compile(
+_LOOKS_LIKE_HCL = lazy(r'$|[}\]"#/*.…\[{$]|[\w.-]+ *(?:=|\{|")')
+_OUTPUT = lazy(
     r'^(?:Recent Events:|Task "[^"]*" .*is "|Client Status +=|[$#] nomad alloc[ -]status)'
     r"|\] +client[\w.-]*: "
 )

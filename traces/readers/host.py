@@ -4,6 +4,7 @@ import re
 
 from .context import UUID, ReadContext
 from .observations import InputSource, LogSign, Sighting, Thing
+from .patterns import lazy
 from .times import DATED, SYSLOG, Moment, duration, moment
 
 MAX_COMMAND = 400
@@ -12,42 +13,38 @@ _NAME = r"[\w.-]{1,128}"
 _CONTAINER_NAME = rf"(?:(?P<task>{_NAME})-|nomad_init_)(?P<alloc>{UUID})"
 """A task's container, or the pause container that holds the network of an allocation."""
 
-_CONTAINER = re.compile(rf"(?<![^\s|,/]){_CONTAINER_NAME}(?![^\s|,])")
-_CONTAINER_ID = re.compile(r"[|\s]*([0-9a-f]{12,64})\s")
-_CONTAINER_STATUS = re.compile(
+_CONTAINER = lazy(rf"(?<![^\s|,/]){_CONTAINER_NAME}(?![^\s|,])")
+_CONTAINER_ID = lazy(r"[|\s]*([0-9a-f]{12,64})\s")
+_CONTAINER_STATUS = lazy(
     r"(?<![^\s|])(?:(?P<up>Up(?: \d| About| Less|  |\t)|RUNNING\b)"
     r"|(?:Exited \(-?\d+\)|Dead\b|STOPPED\b)(?: (?P<age>.{1,30}? ago))?)"
 )
-_UUID = re.compile(UUID)
-_CONTAINER_EVENT = re.compile(
+_UUID = lazy(UUID)
+_CONTAINER_EVENT = lazy(
     rf"(?P<time>{DATED})(?: m=\S+)? container (?P<action>kill|die|died) (?P<id>\w*).*"
     rf"[( ]name=(?P<task>{_NAME})-(?P<alloc>{UUID})(?:.*?signal=(?P<signal>\w+))?"
 )
-_ENDED_BY = re.compile(
+_ENDED_BY = lazy(
     r"The process '(?P<victim>[^']+)' was terminated by the process '[^']*nomad[^'\\]*'", re.I
 )
-_TIME = re.compile(DATED)
-_CGROUP = re.compile(rf"(?:\S*/)?(?P<alloc>{UUID})\.(?P<task>{_NAME}?)(?:\.scope)?/?$")
-_ALLOC_PATH = re.compile(rf"[/\\](?P<alloc>{UUID})[/\\]+(?P<task>{_NAME})[/\\]")
-_TREE = re.compile(r"(?P<indent>[\s│├└─|`+\\_-]*)\((?P<pid>\d{1,8})\) +(?P<command>\S.*)")
-_PS_HEADER = re.compile(r"(?=.*\bPID\b)[A-Z%\s]+\b(?:CMD|COMMAND|ARGS)$")
-_PS_ROW = re.compile(
+_TIME = lazy(DATED)
+_CGROUP = lazy(rf"(?:\S*/)?(?P<alloc>{UUID})\.(?P<task>{_NAME}?)(?:\.scope)?/?$")
+_ALLOC_PATH = lazy(rf"[/\\](?P<alloc>{UUID})[/\\]+(?P<task>{_NAME})[/\\]")
+_TREE = lazy(r"(?P<indent>[\s│├└─|`+\\_-]*)\((?P<pid>\d{1,8})\) +(?P<command>\S.*)")
+_PS_HEADER = lazy(r"(?=.*\bPID\b)[A-Z%\s]+\b(?:CMD|COMMAND|ARGS)$")
+_PS_ROW = lazy(
     r"(?:[a-zA-Z_][\w.+-]* +)?(?P<pid>\d{1,8}) +(?P<second>\d{1,8} )?"
     r"(?P<columns>.{0,120}?)(?<![^ ])(?P<command>(?:\\_ |[/\[]|[A-Za-z]:[\\/]|\./|nomad ).*)"
 )
-_PS_TIME = re.compile(r".*\d:\d\d(?:\.\d\d)? +(?:\d{4} +)?(?P<command>\S.*)")
-_SYSLOG_TIME = re.compile(SYSLOG)  # Its month and day would pass for a user and a PID.
-_EXECUTOR = re.compile(r"nomad\S* executor\b")
-_ONLOOKER = re.compile(
+_PS_TIME = lazy(r".*\d:\d\d(?:\.\d\d)? +(?:\d{4} +)?(?P<command>\S.*)")
+_SYSLOG_TIME = lazy(SYSLOG)  # Its month and day would pass for a user and a PID.
+_EXECUTOR = lazy(r"nomad\S* executor\b")
+_ONLOOKER = lazy(
     r"(?:sudo )?(?:\S*/)?(?:e?grep|tail|less|more|cat|vim?|nano|watch|ls|du|find|lsof|strace)\b"
     r"|.*<defunct>|\S*nomad\S* (?:alloc|logs|fs)\b"
 )
-_LISTS = re.compile(
-    r"(?:sudo )?(?:(?P<containers>(?:docker|podman) (?:container )?(?:ps|ls))|ps)\b"
-)
-_FILTER = re.compile(
-    r"(?:grep(?: -[iEF])* |name=|label=\S*alloc_id=)['\"]?([\w./\[\]][\w./\[\]-]+)"
-)
+_LISTS = lazy(r"(?:sudo )?(?:(?P<containers>(?:docker|podman) (?:container )?(?:ps|ls))|ps)\b")
+_FILTER = lazy(r"(?:grep(?: -[iEF])* |name=|label=\S*alloc_id=)['\"]?([\w./\[\]][\w./\[\]-]+)")
 
 
 class HostReader:

@@ -4,31 +4,39 @@ import json
 import re
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from typing import Any, NamedTuple
 
-from pydantic_core import from_json
-
 from .context import ReadContext
+from .patterns import lazy
 
 MAX_DEPTH = 100
 MAX_VALUE = 128 << 20
 
-_OPENS = re.compile(r'[\[\s]*+(?:\{\s*+(?:$|["}.…])|(?<=[\[ ])(?:$|"))|"[^"]{1,80}"\s*:')
-_WITHIN = re.compile(r'"TaskStates": ?\{"|"Events": ?\[\{"')
-_GOES_ON = re.compile(
+_OPENS = lazy(r'[\[\s]*+(?:\{\s*+(?:$|["}.…])|(?<=[\[ ])(?:$|"))|"[^"]{1,80}"\s*:')
+_WITHIN = lazy(r'"TaskStates": ?\{"|"Events": ?\[\{"')
+_GOES_ON = lazy(
     r'$|["{}\]…]|\[\s*(?:$|["{\[\].…])|\.\.|//|#(?! *(?:nomad|docker|podman|ps)\b)'
     r"|(?:-?[\d.e+]+|true|false|null),?$"
 )
-_OF_EVIDENCE = re.compile(
+_OF_EVIDENCE = lazy(
     r'"(?:TaskStates|ClientStatus|EvalID|Events|DisplayMessage|Payload|@level|@message|MESSAGE)"'
     r'|^[\[\s]*\{\s*"(?:[@A-Z]\w*"?\s*$|(?:ID|Index|Type)"(?![^{]*"(?:TaskGroups|Datacenters)"))'
 )
-_LAST_NUMBER = re.compile(r"[\d.e+-]{1,40}$")
+_LAST_NUMBER = lazy(r"[\d.e+-]{1,40}$")
 _STRING = r'"(?>(?:[^"\\\n]++|\\.)*)"?'
-_NO_BRACKETS = re.compile(rf"{_STRING}|[^\"{{}}\[\]]+")
-_NOISE = re.compile(rf"({_STRING})|(?://|#)[^\n]*+|\[(?:\.{{3,}}|…)\],?|(?:\.{{2,}}|…),?")
-_STRAY_COMMA = re.compile(rf"({_STRING})|,(?=\s*+(?:[}}\],]|$))")
+_NO_BRACKETS = lazy(rf"{_STRING}|[^\"{{}}\[\]]+")
+_NOISE = lazy(rf"({_STRING})|(?://|#)[^\n]*+|\[(?:\.{{3,}}|…)\],?|(?:\.{{2,}}|…),?")
+_STRAY_COMMA = lazy(rf"({_STRING})|,(?=\s*+(?:[}}\],]|$))")
 _DECODER = json.JSONDecoder()
+
+
+@cache
+def _parser() -> Callable[..., Any]:
+    """It is slow to import, and much evidence holds no JSON."""
+    from pydantic_core import from_json
+
+    return from_json
 
 
 class Found(NamedTuple):
@@ -90,7 +98,7 @@ class JsonReader:
         lines, self._lines, self._size = self._lines, [], 0
         text = "{" * self._members + "\n".join(lines)
         try:
-            self._handle(Found(from_json(text), text, self._first, not self._members))
+            self._handle(Found(_parser()(text), text, self._first, not self._members))
         except ValueError:
             self._salvage(text)
 
@@ -112,7 +120,7 @@ class JsonReader:
 
     def _one_line(self, text: str, prefix: str) -> bool:
         try:
-            value = from_json(text)
+            value = _parser()(text)
         except ValueError as error:
             if "recursion" not in str(error):
                 return self._joined(text, prefix)
@@ -157,12 +165,12 @@ def _start_of(text: str, is_cut: bool) -> tuple[Any, bool]:
     if is_cut and (number := _LAST_NUMBER.search(text, max(len(text) - 40, 0))):
         text = text[: number.start()]  # It may have lost its last digits.
     with suppress(ValueError):
-        return from_json(text, allow_partial=True), True
+        return _parser()(text, allow_partial=True), True
     try:
         json.loads(text)
     except json.JSONDecodeError as error:
         with suppress(ValueError):
-            return from_json(text[: error.pos].rstrip("0123456789"), allow_partial=True), False
+            return _parser()(text[: error.pos].rstrip("0123456789"), allow_partial=True), False
     except (ValueError, RecursionError):
         pass
     return None, False

@@ -6,22 +6,23 @@ from .context import UUID, ReadContext
 from .log_messages import MAX_TEXT
 from .logs import AgentLogReader, host_of
 from .observations import ClockKind, Problem, ProblemKind
+from .patterns import lazy
 from .problems import without_numbers
 from .times import COARSE, last_moment
 
 MAX_REPORT_LINES = 500
 """Older kernels list the cgroup's processes between its name and the kill."""
 
-_CGROUP = re.compile(
+_CGROUP = lazy(
     r"oom-kill:constraint=(?:.*?task_memcg=(?P<path>[^,]*)(?:,task=(?P<name>[^,]*))?)?"
     r"|Task in (?P<old_path>/\S*) killed as a result of limit"
 )
-_KILL = re.compile(
+_KILL = lazy(
     r"(?:(?:Memory cgroup o|O)ut of memory[^:]{0,40}: Kill(?:ed)?|Killed) "
     r"process (?P<pid>\d+)(?:, UID \d+,)? \((?P<name>.{1,40}?)\)(?:[ ,]|$)"
 )
-_TASK = re.compile(rf"/({UUID})\.([^/]+?)(?:\.scope)?(?:/|$)")
-_CONTAINER = re.compile(r"[/-]([0-9a-f]{64})")
+_TASK = lazy(rf"/({UUID})\.([^/]+?)(?:\.scope)?(?:/|$)")
+_CONTAINER = lazy(r"[/-]([0-9a-f]{64})")
 
 
 class KernelReader:

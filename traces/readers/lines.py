@@ -1,9 +1,9 @@
 """Undo what terminals, markdown and web pages do to a line."""
 
 import html
-import re
 
 from .logs import LEVEL
+from .patterns import lazy
 from .status import HEADING
 from .tables import TYPE
 from .times import DATED, SYSLOG
@@ -18,11 +18,11 @@ GAP = (
 
 PROMPT = r"(?:PS[^>]{0,80}>|[A-Z]:\\[^>]{0,80}>|(?:\S{1,80} ?){0,2}?[$#%\u276f\u279c]) +(\S.*)"
 
-COLOUR = re.compile(r"(?:\x1b|\^\[|#033|\\x1b|␛)\[[0-9;?]{0,20}[A-Za-z]")
-_TAG = re.compile(r"</?(?:details|summary|pre|code|p|b|br|div|span)(?: [^<>]{0,200})?/?>")
-_ENTITY = re.compile(r"&(?:quot|amp|lt|gt|nbsp|#\d{2,3});")
-_LEAD = re.compile(r"(?:> ?)+|[+~] ")
-_FENCE = re.compile(r"(?:`{3,}|~{3,})(?:[a-z-]{1,15}$)?")
+COLOUR = lazy(r"(?:\x1b|\^\[|#033|\\x1b|␛)\[[0-9;?]{0,20}[A-Za-z]")
+_TAG = lazy(r"</?(?:details|summary|pre|code|p|b|br|div|span)(?: [^<>]{0,200})?/?>")
+_ENTITY = lazy(r"&(?:quot|amp|lt|gt|nbsp|#\d{2,3});")
+_LEAD = lazy(r"(?:> ?)+|[+~] ")
+_FENCE = lazy(r"(?:`{3,}|~{3,})(?:[a-z-]{1,15}$)?")
 _PLAIN = str.maketrans(
     {"\u00a0": " ", "\u202f": " ", "\u201c": '"', "\u201d": '"', "\u2018": "'", "\u2019": "'"}
     | dict.fromkeys("\0\ufeff\u200b")
@@ -35,8 +35,8 @@ _RECORD = (
     r"|(?:(?:Eval|Node|Job|Deployment) ID|Node Name|Name|Job Version|Created|Modified"
     r"|(?:Client|Desired) (?:Status|Description)) += "
 )
-_RECORD_START = re.compile(rf"(?<![^\s`])(?:{_RECORD})")
-_TWO_TIMES = re.compile(r"\d:\d\d:\d\d.{20,}?\d:\d\d:\d\d| = .* = |Recent Events: ")
+_RECORD_START = lazy(rf"(?<![^\s`])(?:{_RECORD})")
+_TWO_TIMES = lazy(r"\d:\d\d:\d\d.{20,}?\d:\d\d:\d\d| = .* = |Recent Events: ")
 
 
 def clean(line: str) -> list[str]:

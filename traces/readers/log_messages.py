@@ -11,6 +11,7 @@ from .context import UUID
 from .event_types import RESTORE_FAILED, event_type
 from .messages import LEAKED
 from .observations import LogSign
+from .patterns import lazy
 
 Keys = Mapping[str, Any]
 Meaning = tuple[str, str] | None
@@ -134,7 +135,7 @@ _EXIT = r"Wait returned exit code (?P<code>-?\d+), signal (?P<signal>\d+), and e
 
 # Up to 0.8 the log was free prose: each form, and the later message that says the same.
 PROSE: tuple[tuple[re.Pattern[str], str, Keys], ...] = tuple(
-    (re.compile(pattern), message, keys)
+    (lazy(pattern), message, keys)
     for pattern, message, keys in (
         (r"updated allocations at index (?P<index>\d+)(?: \(total (?P<total>\d+)\))?", VIEW, {}),
         (r"allocs: \(added \d+\) \(removed (?P<removed>\d+)\)", "allocation updates", {}),

@@ -5,6 +5,7 @@ import re
 from .context import UUID, ReadContext
 from .log_records import ALLOC_ID, LogRecord, container_of, names_of, text_of
 from .observations import ClockKind, InputSource, Problem, ProblemKind
+from .patterns import lazy
 from .problems import without_numbers
 
 TROUBLE = ("warn", "error")
@@ -34,16 +35,16 @@ RETRIES = r"failed to (?:create|start) container|failed to start task because"
 
 PLANS = r"plan for node (?:\S+ )?rejected"
 BELOW_WARNING = f"{WAITS}|{CHECKS}|{NODES}|{RETRIES}|{PLANS}"
-_NOTABLE = re.compile(
+_NOTABLE = lazy(
     f"(?P<waits>{WAITS})|(?P<check>{CHECKS})|(?P<node>{NODES})|{RETRIES}|(?P<plan>{PLANS})"
 )
 RUNS_TASKS = r"driver|hook|runner|executor|logmon|csi|vault|artifact|template"
-_RUNS_TASKS = re.compile(RUNS_TASKS)
-_TEMPLATE_RUNNER = re.compile(r"\((?:runner|view|watcher|child|clients)\) ")
-_SOUNDS_BAD = re.compile(r"(?i)(?:failed|error|unable)\b|.*\berr(?:or)?=\S")
-_HOOK = re.compile(r"(running|finished) [a-z-]{4,10} hooks?\b")
-_OLD_NODE = re.compile(rf"node ['\"]({UUID})")
-_OLD_CHECK = re.compile(r"[Cc]heck [\"']([^\"']+)")
+_RUNS_TASKS = lazy(RUNS_TASKS)
+_TEMPLATE_RUNNER = lazy(r"\((?:runner|view|watcher|child|clients)\) ")
+_SOUNDS_BAD = lazy(r"(?i)(?:failed|error|unable)\b|.*\berr(?:or)?=\S")
+_HOOK = lazy(r"(running|finished) [a-z-]{4,10} hooks?\b")
+_OLD_NODE = lazy(rf"node ['\"]({UUID})")
+_OLD_CHECK = lazy(r"[Cc]heck [\"']([^\"']+)")
 
 
 def may_be_problem(level: str, text: str) -> bool:

@@ -1,23 +1,23 @@
 """A record of an agent's log, and the allocation, task and container that it is about."""
 
-import re
 from functools import lru_cache
 from typing import NamedTuple
 
 from .context import UUID
 from .log_messages import MAX_TEXT, Keys
+from .patterns import lazy
 
-ALLOC_ID = re.compile(r"[\w<>\[\]-]{4,64}")
+ALLOC_ID = lazy(r"[\w<>\[\]-]{4,64}")
 """People shorten IDs, and put words in their place."""
 
 _DETAILS = ("error", "err", "reason", "stderr")
 _ALLOC_KEYS = ("alloc", "allocID", "AllocID", "nomad_alloc_id")
 _TASK = r"[\w.-]{1,128}"
-_ALLOC_IN_TEXT = re.compile(rf"(?i)\balloc(?:ation)?(?:[ _]?id)?:? [\"'(]?({UUID})")
-_TASK_IN_TEXT = re.compile(rf"\btask:? [\"']({_TASK})[\"']")
-_ALLOC_PATH = re.compile(rf"alloc[/\\]+({UUID})(?:[/\\]+(?!alloc\b)({_TASK})[/\\])?")
-_CONTAINER_NAME = re.compile(rf"/?({_TASK})-({UUID})")
-_CONTAINER_ID = re.compile(r"container [\"']?([0-9a-f]{12})")
+_ALLOC_IN_TEXT = lazy(rf"(?i)\balloc(?:ation)?(?:[ _]?id)?:? [\"'(]?({UUID})")
+_TASK_IN_TEXT = lazy(rf"\btask:? [\"']({_TASK})[\"']")
+_ALLOC_PATH = lazy(rf"alloc[/\\]+({UUID})(?:[/\\]+(?!alloc\b)({_TASK})[/\\])?")
+_CONTAINER_NAME = lazy(rf"/?({_TASK})-({UUID})")
+_CONTAINER_ID = lazy(r"container [\"']?([0-9a-f]{12})")
 
 
 class LogRecord(NamedTuple):

@@ -1,6 +1,5 @@
 """Agent logs of every release, as text or JSON, under any prefix."""
 
-import re
 from datetime import datetime
 
 from ...formats import event_log
@@ -14,36 +13,35 @@ from .log_problems import LogProblemReader, may_be_problem
 from .log_records import ALLOC_ID, LogRecord, keyed_names, level_of
 from .observations import DATED_CLOCKS, AllocList, ClockKind, InputSource, LogSign, Observation
 from .panics import PanicReader
+from .patterns import lazy
 from .times import COARSE, DATED, FINE, QUARTER_HOUR, SYSLOG, Moment, last_moment, moment
 
 LEVEL = r"\[(?:TRACE|DEBUG|INFO ?|WARN ?|ERROR|ERR)\]"
 CALLER = r"(?:[\w./@-]++:\d+: )?"
-_USUAL = re.compile(
+_USUAL = lazy(
     rf"(\d{{4}}-\d\d-\d\dT[\d:]{{8}}\.\d+(?:Z|[+-][\d:]{{4,5}})) "
     rf"({LEVEL}) +{CALLER}([\w.-]+): (.*)"
 )
-_LEVELLED = re.compile(rf"({LEVEL}) +{CALLER}(?:([\w.-]+): +)?(.*)")
-_TEMPLATE_RUNNER = re.compile(r"()()(\((?:runner|view)\) .*)")
-_FIRST_KEY = re.compile(r": *[@\w.]+=")
-_AGENT_PID = re.compile(r"\bnomad(?:\[| )(\d{1,8})\]")
-_MODULE = re.compile(
+_LEVELLED = lazy(rf"({LEVEL}) +{CALLER}(?:([\w.-]+): +)?(.*)")
+_TEMPLATE_RUNNER = lazy(r"()()(\((?:runner|view)\) .*)")
+_FIRST_KEY = lazy(r": *[@\w.]+=")
+_AGENT_PID = lazy(r"\bnomad(?:\[| )(\d{1,8})\]")
+_MODULE = lazy(
     r"(?<![\w./=-])(client(?:\.[\w.-]+)?|agent|consul\.health|watch\.checks|logmon): +(.*)"
 )
-_WITHOUT_MODULE = re.compile(
-    rf"(?<![^\s\]])()([A-Za-z][A-Za-z ;,.'-]{{2,120}}: +alloc_id={UUID}.*)"
-)
-_ANY_RECORD = re.compile(rf"\d\d:\d\d:\d\d\S* +{LEVEL}|^{SYSLOG} \S+ \S+:")
-_TIME = re.compile(DATED)
-_SYSLOG_TIME = re.compile(SYSLOG)
-_HOST = re.compile(r"(?<!\S)(\S+) +(?:[\w.@/-]+(?:\[\d+\])?:|\[\w+ \d+\])(?: |$)|\[\S+ \W+ (\S+)\]")
+_WITHOUT_MODULE = lazy(rf"(?<![^\s\]])()([A-Za-z][A-Za-z ;,.'-]{{2,120}}: +alloc_id={UUID}.*)")
+_ANY_RECORD = lazy(rf"\d\d:\d\d:\d\d\S* +{LEVEL}|^{SYSLOG} \S+ \S+:")
+_TIME = lazy(DATED)
+_SYSLOG_TIME = lazy(SYSLOG)
+_HOST = lazy(r"(?<!\S)(\S+) +(?:[\w.@/-]+(?:\[\d+\])?:|\[\w+ \d+\])(?: |$)|\[\S+ \W+ (\S+)\]")
 # Old releases leave inner quotes bare, so a value ends only at a quote that ends a word.
-_KEY = re.compile(r'(?<!\S)(\w+)=(?:"((?>(?:[^"\\]++|\\.|"(?! +[@\w]+=|\s*$))*))"?|(\S*))')
+_KEY = lazy(r'(?<!\S)(\w+)=(?:"((?>(?:[^"\\]++|\\.|"(?! +[@\w]+=|\s*$))*))"?|(\S*))')
 # A pager marks where it cuts a line. The value before the mark is not whole.
-_CUT = re.compile(r"(?<![^ ])[^ <]*(?:>|…|\.{3})$")
-_CUT_IN_MODULE = re.compile(rf"{LEVEL} +client[\w.]*(?:>|…)?$")
+_CUT = lazy(r"(?<![^ ])[^ <]*(?:>|…|\.{3})$")
+_CUT_IN_MODULE = lazy(rf"{LEVEL} +client[\w.]*(?:>|…)?$")
 # Executors outlive the agent on purpose, so this shows its stop and no leak.
-_LEFT_RUNNING = re.compile(r"nomad\.service: Unit process \d+ \S+ remains running")
-_MENTION = re.compile(rf"alloc_id=({UUID})")
+_LEFT_RUNNING = lazy(r"nomad\.service: Unit process \d+ \S+ remains running")
+_MENTION = lazy(rf"alloc_id=({UUID})")
 BANNER_VERSION = "Version: "
 
 

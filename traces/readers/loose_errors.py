@@ -1,10 +1,9 @@
 """The message of a failed event, where the rest of the event is not shown."""
 
-import re
-
 from .context import ReadContext
 from .log_messages import MAX_TEXT
 from .observations import ClockKind, Problem, ProblemKind
+from .patterns import lazy
 
 _TYPES = "Driver Failure|Setup Failure|Task hook failed|Failed Artifact Download|Failed Validation"
 _OPENINGS = (
@@ -12,7 +11,7 @@ _OPENINGS = (
     r"|failed to launch command with executor: |[Ff]ailed to (?:create|start) container\b[^:]*: "
     r"|envoy_bootstrap: |[Vv]ault: (?:failed to|server error) |Template: Missing: "
 )
-_ERROR = re.compile(rf"[_*\"]?(?:(?:{_TYPES}): +|(?:Killing: +)?(?={_OPENINGS}))(\S.*)")
+_ERROR = lazy(rf"[_*\"]?(?:(?:{_TYPES}): +|(?:Killing: +)?(?={_OPENINGS}))(\S.*)")
 
 
 def take_loose_error(line: str, context: ReadContext) -> None:

@@ -4,13 +4,14 @@ import re
 
 from ...model.events import EventType as T
 from .observations import Observation
+from .patterns import lazy
 from .times import duration
 
 LEAKED = "Resources may have been leaked"
 
-_EXIT = re.compile(r"Exit Code: (-?\d{1,12})(?:, Signal: (\d{1,3}))?")
-_EXIT_MESSAGE = re.compile(r'Exit Message: "?(.*?)"?$', re.DOTALL)
-_WAIT = re.compile(r"(?:restarting in|Waiting|shutdown_delay of) (\d\S*)")
+_EXIT = lazy(r"Exit Code: (-?\d{1,12})(?:, Signal: (\d{1,3}))?")
+_EXIT_MESSAGE = lazy(r'Exit Message: "?(.*?)"?$', re.DOTALL)
+_WAIT = lazy(r"(?:restarting in|Waiting|shutdown_delay of) (\d\S*)")
 _LOST = "error waiting on process"
 
 

@@ -1,16 +1,15 @@
 """The trace that Go prints when one of Nomad's processes crashes."""
 
-import re
-
 from .context import ReadContext
 from .log_messages import MAX_TEXT
 from .observations import ClockKind, Problem, ProblemKind
+from .patterns import lazy
 
 MAX_TRACE_LINES = 40
 
-_PANIC = re.compile(r"(?:^|\]: +)((?:panic|fatal error): \S.*|\[signal SIG[^]]{1,200}\])")
+_PANIC = lazy(r"(?:^|\]: +)((?:panic|fatal error): \S.*|\[signal SIG[^]]{1,200}\])")
 # Other programs use the api package, and a task's own panic is often pasted beside Nomad's log.
-_FRAME = re.compile(r"(?<!\S)github\.com/hashicorp/nomad/(?!api\b|vendor/)(\S{1,200})\(")
+_FRAME = lazy(r"(?<!\S)github\.com/hashicorp/nomad/(?!api\b|vendor/)(\S{1,200})\(")
 
 
 class PanicReader:

@@ -9,6 +9,7 @@ from .log_messages import MAX_TEXT
 from .logs import iso_moment
 from .loose_errors import take_loose_error
 from .observations import Snapshot, TaskRecord, TaskSettings
+from .patterns import lazy
 from .tables import EventTable, time_of
 from .times import DATED, duration
 
@@ -22,20 +23,18 @@ GONE = "gone"
 """The client status of an allocation that the servers no longer have."""
 
 HEADING = r"""Task "(?P<name>[^"]{1,128})"(?: \((?P<role>[a-z ]+)\))? is "(?P<state>\w+)\""""
-_HEADING = re.compile(rf"(?:==> )?{HEADING}")
-_COLUMNS = re.compile(
-    r"(?:==> )?Recent Events:?$|\|? ?Time[\s|]+Type[\s|]+Description|Description$"
-)
-FIELD = re.compile(r"([A-Z][A-Za-z ]{1,24}?) *= *(.*)")
-_RULE = re.compile(r"(?=.*-)(?=.*\|)[-|: ]++$")
+_HEADING = lazy(rf"(?:==> )?{HEADING}")
+_COLUMNS = lazy(r"(?:==> )?Recent Events:?$|\|? ?Time[\s|]+Type[\s|]+Description|Description$")
+FIELD = lazy(r"([A-Z][A-Za-z ]{1,24}?) *= *(.*)")
+_RULE = lazy(r"(?=.*-)(?=.*\|)[-|: ]++$")
 _ID = r"[0-9a-f]{8}(?:-[0-9a-f-]{27})?"
-_LISTED = re.compile(
+_LISTED = lazy(
     rf"(?P<id>{_ID})\s+(?:{_ID}\s+)?(?:\S+\s+){{1,4}}?(?:(?P<version>\d{{1,9}})\s+)?"
     r"(?P<desired>run|stop|evict)\s+(?P<client>pending|running|complete|failed|lost|unknown)\b"
     r"(?:\s+(?P<created>\S+ ago)\s+(?P<modified>\S+ ago)"
     rf"|\s+(?P<created_at>{DATED})\s+(?P<modified_at>{DATED}))?"
 )
-_NOT_FOUND = re.compile(r"No allocation\(s\) with prefix or id \"([0-9a-f-]{4,36})\" found")
+_NOT_FOUND = lazy(r"No allocation\(s\) with prefix or id \"([0-9a-f-]{4,36})\" found")
 
 
 class StatusReader:

@@ -8,6 +8,7 @@ from .context import ReadContext
 from .event_types import TYPES, event_type, is_garbled
 from .log_messages import MAX_TEXT
 from .observations import ClockKind, InputSource, Observation
+from .patterns import lazy
 from .times import COARSE, DATED, WEB, Moment, duration, moment
 
 MAX_DESCRIPTION_LINES = 8
@@ -19,26 +20,26 @@ _GAP = r"(?:\s*\|\s*|\s+)"
 _WIDE_GAP = r"(?:\s*[|\t]\s*|\s\s+)"
 _AGE = r"(?:an?|a few|\d+) (?:second|minute|hour|day|month|year)s?(?: ago)?"
 _NEWER_TYPE = r"[A-Z]\w+(?: \w+){0,4}"
-_ROW = re.compile(rf"\|? ?(?P<time>{DATED}){_GAP}(?P<type>(?i:{TYPE}))(?:{_GAP}(?P<text>.*))?$")
-_NEWER_ROW = re.compile(
+_ROW = lazy(rf"\|? ?(?P<time>{DATED}){_GAP}(?P<type>(?i:{TYPE}))(?:{_GAP}(?P<text>.*))?$")
+_NEWER_ROW = lazy(
     rf"\|? ?(?P<time>{DATED}){_WIDE_GAP}(?P<type>{_NEWER_TYPE})(?:{_WIDE_GAP}(?P<text>.*))"
 )
-_NEWER_CELLS = re.compile(rf"(?P<time>{DATED}) (?P<type>{_NEWER_TYPE})(?P<text>)$")
-_UNTIMED_ROW = re.compile(
+_NEWER_CELLS = lazy(rf"(?P<time>{DATED}) (?P<type>{_NEWER_TYPE})(?P<text>)$")
+_UNTIMED_ROW = lazy(
     rf"\|? ?(?:(?P<age>{_AGE}){_GAP}(?:{_AGE}{_GAP})?)?(?P<type>{TYPE})"
     r"(?:(?: ?[|\t]| {2}|(?= (?:Task |Exit Code|Sent inter|Building)))(?P<text>.*)|(?(age)$|(?!)))"
 )
-_TIME_CELL = re.compile(DATED)
-_WEB_TIME = re.compile(WEB)
-_LIKE_A_ROW = re.compile(
+_TIME_CELL = lazy(DATED)
+_WEB_TIME = lazy(WEB)
+_LIKE_A_ROW = lazy(
     rf"(?!.*\[[A-Z]{{3,5}} ?\])(?:\|? ?[\w,'/:. -]{{0,24}}?\d:\d\d|\S+\s\s+(?:{TYPE})\s\s)"
 )
-_TYPED = re.compile(rf".{{0,24}}?\d:\d\d\S*(?: \S+)?{_WIDE_GAP}(?:{TYPE})\b")
-_ODD_DATE = re.compile(
+_TYPED = lazy(rf".{{0,24}}?\d:\d\d\S*(?: \S+)?{_WIDE_GAP}(?:{TYPE})\b")
+_ODD_DATE = lazy(
     rf"\|? ?(\d\d?[./-]\d\d?[./-]\d{{2,4}}),? \d\d?:\d\d\S*(?: \S+)??{_GAP}(?:{TYPE})\b"
 )
-_PROSE = re.compile(r"[^|\t]*[^\W\d]{2}(?: [^\W\d][^|\t]*|[.:])")
-_OF_A_ROW = re.compile(
+_PROSE = lazy(r"[^|\t]*[^\W\d]{2}(?: [^\W\d][^|\t]*|[.:])")
+_OF_A_ROW = lazy(
     rf"(?:^|[\s|])(?:{TYPE})(?:$|\s*[|\t]|\s+[A-Z])|\S\s\s+\S"
     r"|Task (?:received by|started by|restarting in|successfully)|Exit Code: |Building Task"
     r"|Sent interrupt|User requested|allowed attempts|^[\W_]*(?:[?…\ufffd]|\.\.)[\W_]*$"
@@ -95,7 +96,7 @@ class EventTable:
                 return row
             self.unreadable()
         row = _ROW.match(line) or (None if self._awaits_text else _UNTIMED_ROW.match(line))
-        if row and row.re is _UNTIMED_ROW and not row["age"] and self._awaits_timed_row():
+        if row and "time" not in row.re.groupindex and not row["age"] and self._awaits_timed_row():
             return None
         return row or (_NEWER_ROW.match(line) if is_begun else None)
 

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from .observations import ClockKind
+from .patterns import lazy
 
 MAX_ZONE = 14 * 3600
 QUARTER_HOUR = 900
@@ -40,9 +41,9 @@ _DATE_COMMAND = (
 DATED = f"(?:{_ISO}|{_AMERICAN}|{_TIME_FIRST}|{WEB}|{_DATE_COMMAND})"
 SYSLOG = rf"[^\W\d]{{3,5}}\.? +\d\d? {_HMS}(?:\.\d+)?"
 
-_CLOCK = re.compile(r"(\d\d?):(\d\d):(\d\d)(?:[.,](\d+))?(?: ([AP])M)? ?(Z|[+-][\d:]+|[A-Z]{3,4})?")
-_DATED, _SYSLOG = re.compile(DATED), re.compile(SYSLOG)
-_DURATION = re.compile(r"(\d+(?:\.\d+)?|an?(?= )) ?([a-zµμ]+)")
+_CLOCK = lazy(r"(\d\d?):(\d\d):(\d\d)(?:[.,](\d+))?(?: ([AP])M)? ?(Z|[+-][\d:]+|[A-Z]{3,4})?")
+_DATED, _SYSLOG = lazy(DATED), lazy(SYSLOG)
+_DURATION = lazy(r"(\d+(?:\.\d+)?|an?(?= )) ?([a-zµμ]+)")
 _UNITS = {
     "ns": 1e-9, "us": 1e-6, "µs": 1e-6, "μs": 1e-6, "ms": 1e-3, "s": 1, "second": 1, "m": 60,
     "minute": 60, "h": 3600, "hour": 3600, "d": 86400, "day": 86400, "week": 7 * 86400,

@@ -1,12 +1,12 @@
 """Put together a record that a terminal, an editor or the logger itself has spread over lines."""
 
-import re
 from collections.abc import Iterator
 from itertools import pairwise
 
 from .context import UUID
 from .lines import COLOUR, GAP, PROMPT
 from .logs import LEVEL
+from .patterns import lazy
 from .times import DATED, SYSLOG
 
 MAX_LINES = 400
@@ -14,26 +14,26 @@ MIN_WIDTH = 60
 _AROUND = 20
 
 _SYSLOG_PREFIX = rf"(?:{SYSLOG}|{DATED}) \S+ (?P<tag>[\w.@-]+(?:\[\d+\])?):"
-_PREFIX = re.compile(_SYSLOG_PREFIX)
-_LOG = re.compile(rf"{LEVEL}|(?<![\w./=-])client(?:\.[\w.-]+)?: |^{_SYSLOG_PREFIX}")
+_PREFIX = lazy(_SYSLOG_PREFIX)
+_LOG = lazy(rf"{LEVEL}|(?<![\w./=-])client(?:\.[\w.-]+)?: |^{_SYSLOG_PREFIX}")
 _ROW = (
     rf"(?:\| ?)?(?:{DATED}|{SYSLOG}):?[\s|]+\S|[0-9a-f]{{12}}  |\[ *\d+\.\d+\] |\[\w{{3}} \w{{3}} "
 )
-_MAY_WRAP = re.compile(rf'{_ROW}|\[?\{{"')
-_BEGINS = re.compile(
+_MAY_WRAP = lazy(rf'{_ROW}|\[?\{{"')
+_BEGINS = lazy(
     rf"{_ROW}|.{{0,120}}?{LEVEL}|client[\w.-]*: |\{{\"@|```|==> |Task \"|Recent Events|Time\s+Type"
     rf"|CONTAINER ID|[A-Z][A-Za-z ]{{1,24}} = |.*\blevel=|(?:{GAP})$|{PROMPT}"
 )
-_QUOTED = re.compile(r"^(?:> ?)+")
-_STRING = re.compile(r'"(?:[^"\\]|\\.)*+(?:"|$)')
-_KEY = re.compile(r"(?<!\S)([@\w.]+)=")
-_USUAL_KEY = re.compile(r"(?:alloc_id|task|task_name|type|msg|failed|error|reason|delay|driver)=")
-_UUID = re.compile(UUID)
-_NUMBER_GOES_ON = re.compile(r"[\d.]\n(?:[\d.]|[hm]\d|m?s\b)")
-_ENDS_IN_HEAD = re.compile(rf"(?:{LEVEL}|\]:|:\d\d\.\d+\S*)$")
-_ENDS_IN_MODULE = re.compile(rf"{LEVEL}(?: +[\w.-]+:)?$")
+_QUOTED = lazy(r"^(?:> ?)+")
+_STRING = lazy(r'"(?:[^"\\]|\\.)*+(?:"|$)')
+_KEY = lazy(r"(?<!\S)([@\w.]+)=")
+_USUAL_KEY = lazy(r"(?:alloc_id|task|task_name|type|msg|failed|error|reason|delay|driver)=")
+_UUID = lazy(UUID)
+_NUMBER_GOES_ON = lazy(r"[\d.]\n(?:[\d.]|[hm]\d|m?s\b)")
+_ENDS_IN_HEAD = lazy(rf"(?:{LEVEL}|\]:|:\d\d\.\d+\S*)$")
+_ENDS_IN_MODULE = lazy(rf"{LEVEL}(?: +[\w.-]+:)?$")
 
-VALUE_BELOW = re.compile(rf"(?:{_SYSLOG_PREFIX})? +[\w.]+=\r?\n")
+VALUE_BELOW = lazy(rf"(?:{_SYSLOG_PREFIX})? +[\w.]+=\r?\n")
 """The logger puts a value with line breaks under its key, each line behind a bar."""
 
 

@@ -1,6 +1,5 @@
 """Phrases that the terminal and the page share."""
 
-import re
 from dataclasses import replace
 
 from ...formats.phrases import counted
@@ -10,15 +9,16 @@ from ..causes.explanation import Condition, Explanation
 from ..causes.summary import MAX_CAUSES
 from ..conformance.findings import Cite, Finding, UnexplainedStep
 from ..readers.logs import LEVEL
+from ..readers.patterns import lazy
 from ..readers.times import stamp
 from ..signatures.known_bugs import MatchedFinding
 from .result import ReplayResult
 
 MAX_EXCERPT = 220
 
-_UP_TO_MESSAGE = re.compile(rf".*?{LEVEL} +(?:\S+: )+?(?=[A-Za-z]+ )")
-_LONG_ID = re.compile(r"\b([0-9a-f]{8})-[0-9a-f-]{27}\b")
-_JSON_PREAMBLE = re.compile(r'"@(?:level|module|timestamp|caller)": ?"[^"]*",? ?')
+_UP_TO_MESSAGE = lazy(rf".*?{LEVEL} +(?:\S+: )+?(?=[A-Za-z]+ )")
+_LONG_ID = lazy(r"\b([0-9a-f]{8})-[0-9a-f-]{27}\b")
+_JSON_PREAMBLE = lazy(r'"@(?:level|module|timestamp|caller)": ?"[^"]*",? ?')
 
 
 # Their own sentences speak of our supervisor's parts.

@@ -12,6 +12,7 @@ from ...model.events import EventType as T
 from ..conformance.sequences import is_after_0_8
 from ..histories.history import History, Timeline
 from ..readers.observations import Sighting
+from ..readers.patterns import lazy
 from .host import is_pause_container
 from .releases import REWRITTEN, Releases
 
@@ -24,7 +25,7 @@ _Value = TypeVar("_Value")
 
 
 def _table(*rows: tuple[str, _Value]) -> list[tuple[re.Pattern[str], _Value]]:
-    return [(re.compile(pattern, re.MULTILINE), value) for pattern, value in rows]
+    return [(lazy(pattern, re.MULTILINE), value) for pattern, value in rows]
 
 
 _DRIVERS = _table(

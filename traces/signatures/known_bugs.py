@@ -4,11 +4,12 @@ import csv
 import re
 from dataclasses import dataclass
 from functools import cache
-from importlib.resources import files
+from pathlib import Path
 from typing import NamedTuple
 
 from ...model.invariants import Invariant
 from ..conformance.findings import Finding
+from ..readers.patterns import lazy
 from .clues import EXECUTOR_DRIVERS
 from .releases import Releases, release
 
@@ -89,7 +90,7 @@ class MatchedFinding(Finding):
 
 @cache
 def catalogue() -> tuple[Bug, ...]:
-    lines = files(__package__).joinpath("known_bugs.tsv").read_text("utf-8").splitlines()
+    lines = Path(__file__).with_name("known_bugs.tsv").read_text("utf-8").splitlines()
     rows = csv.DictReader(lines[1:], delimiter="\t", quoting=csv.QUOTE_NONE)
     return tuple(_bug({k: "" if v == _NONE else v for k, v in row.items()}) for row in rows)
 
@@ -109,6 +110,6 @@ def _bug(row: dict[str, str]) -> Bug:
         signatures=tuple(row["signatures"].split()),
         when=tuple(row["when"].split()),
         silent=row["silent"] == "yes",
-        message=re.compile(row["message"]) if row["message"] else None,
+        message=lazy(row["message"]) if row["message"] else None,
         symptom=row["symptom"],
     )

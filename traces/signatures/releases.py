@@ -1,12 +1,13 @@
 """Nomad's release numbers, in order."""
 
-import re
 from functools import lru_cache
 from typing import NamedTuple
 
+from ..readers.patterns import lazy
+
 Release = tuple[int, ...]
 
-_VERSION = re.compile(r"(\d+)\.(\d+)\.(\d+)(?:-(dev|beta|rc)\.?(\d*))?(?:\+ent)?")
+_VERSION = lazy(r"(\d+)\.(\d+)\.(\d+)(?:-(dev|beta|rc)\.?(\d*))?(?:\+ent)?")
 _STAGES = ("dev", "beta", "rc", None)
 
 
