@@ -19,7 +19,7 @@ from .readers.document import Reading, read_document
 from .readers.inputs import Document, Skipped, documents, text_document
 from .readers.observations import Evidence
 from .readers.quotes import Quotes
-from .reports.incidents import keep_incidents
+from .reports.incidents import incidents
 from .reports.lanes import lanes
 from .reports.result import ReplayResult
 from .signatures import checks as signatures
@@ -65,13 +65,14 @@ def check(evidence: Evidence, machine: Machine = SOUND) -> ReplayResult:
     found: list[MatchedFinding] = []
     bugs, summary = BugMatcher(evidence.versions), Summary(evidence)
     laned: Counter[tuple[bool, bool]] = Counter()
+    met: Counter[Signature] = Counter()
     last_alloc = ""
     for history in histories(evidence):
         findings = AllocFindings(history.alloc, result.tested)
         conformance.check(history, machine, evidence.versions, findings)
         signatures.check(history, machine, evidence.versions, findings)
         found += bugs.of_history(history, findings.by_kind.values())
-        keep_incidents(result.incidents, history, findings)
+        result.incidents += incidents(history, findings, met)
         result.unexplained += findings.unexplained.values()
         result.allocations += history.alloc != last_alloc
         last_alloc = history.alloc

@@ -44,7 +44,7 @@ class Timeline:
         return bool(self.logged)
 
     def all(self, *whats: str) -> list[TaskStep]:
-        return [step for step in self.steps if step.seen.what in whats]
+        return [step for step in self.steps if step.what in whats]
 
     @property
     def events(self) -> list[TaskStep]:

@@ -3,7 +3,7 @@
 from bisect import bisect_left, insort
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import groupby, pairwise
 from math import inf
 from operator import attrgetter
@@ -58,14 +58,12 @@ class TaskStep:
     after: Possible = _UNFOLLOWED
     explained: bool = True
     sealed: bool = False  # the task was known to have ended for good
+    what: str = field(init=False)
+    is_event: bool = field(init=False)
 
-    @property
-    def what(self) -> str:
-        return self.seen.what
-
-    @property
-    def is_event(self) -> bool:
-        return self.seen.what not in _SIGNS
+    def __post_init__(self) -> None:
+        self.what = self.seen.what
+        self.is_event = self.what not in _SIGNS
 
 
 def elapsed(earlier: Observation, later: Observation) -> float:

@@ -10,7 +10,7 @@ from . import log_messages as known
 from .context import ReadContext
 from .drivers import CONTAINER_STARTED
 from .log_problems import BELOW_WARNING, RUNS_TASKS
-from .logs import BANNER_VERSION, CALLER, AgentLogReader
+from .logs import BANNER_VERSION, RARE_CALLER, AgentLogReader
 from .patterns import lazy
 from .problems import without_numbers
 
@@ -32,8 +32,8 @@ def prefilter(with_echoes: bool) -> re.Pattern[str]:
     elsewhere = rf"(?![\w.-]*?(?:{RUNS_TASKS}))"
     text = (
         r"[^\[\n{]*+(?:\[[ \d.]++\][^\[\n{]*+){0,2}"
-        rf"\[(?:(?:DEBUG|TRACE|INFO ?)\] ++{CALLER}[\w.-]++: "
-        rf"|(?:WARN ?|ERROR|ERR)\] ++{CALLER}{elsewhere}[\w.-]++: (?!\(){no_id})"
+        rf"\[(?:(?:DEBUG|TRACE|INFO ?)\] ++{RARE_CALLER}[\w.-]++: "
+        rf"|(?:WARN ?|ERROR|ERR)\] ++{RARE_CALLER}{elsewhere}[\w.-]++: (?!\(){no_id})"
         rf"(?!{wanted}|allocation updates: [^\n]*removed=[1-9]|\d{{4}}/[^\n]*(?:WARN|ERR|missing))"
     )
     json = (
@@ -47,7 +47,7 @@ def prefilter(with_echoes: bool) -> re.Pattern[str]:
     )
     idle = rf"(?:{text}|{json}|{other_service})[^\n]*+\n++|\n++"
     # Python before 3.11.5 gets a possessive group wrong, but not an atomic one.
-    return re.compile(rf"(?>(?:{idle})*)([^\n]*+)\n?")
+    return re.compile(rf"(?>(?:{idle})*)([^\n]*+)\n?", re.ASCII)
 
 
 @dataclass(slots=True)

@@ -1,6 +1,7 @@
 """Agent logs of every release, as text or JSON, under any prefix."""
 
 from datetime import datetime
+from functools import lru_cache
 
 from ...formats import event_log
 from ...model.events import EventType
@@ -17,12 +18,15 @@ from .patterns import lazy
 from .times import COARSE, DATED, FINE, QUARTER_HOUR, SYSLOG, Moment, last_moment, moment
 
 LEVEL = r"\[(?:TRACE|DEBUG|INFO ?|WARN ?|ERROR|ERR)\]"
-CALLER = r"(?:[\w./@-]++:\d+: )?"
+_CALLER = r"(?:[\w./@-]++:\d+: )"
+RARE_CALLER = f"{_CALLER}??"
+"""Few logs give the place in Nomad's source, so a line is first tried without it."""
+
 _USUAL = lazy(
     rf"(\d{{4}}-\d\d-\d\dT[\d:]{{8}}\.\d+(?:Z|[+-][\d:]{{4,5}})) "
-    rf"({LEVEL}) +{CALLER}([\w.-]+): (.*)"
+    rf"({LEVEL}) +{RARE_CALLER}([\w.-]++): (.*)"
 )
-_LEVELLED = lazy(rf"({LEVEL}) +{CALLER}(?:([\w.-]+): +)?(.*)")
+_LEVELLED = lazy(rf"({LEVEL}) +{_CALLER}?(?:([\w.-]+): +)?(.*)")
 _TEMPLATE_RUNNER = lazy(r"()()(\((?:runner|view)\) .*)")
 _FIRST_KEY = lazy(r": *[@\w.]+=")
 _AGENT_PID = lazy(r"\bnomad(?:\[| )(\d{1,8})\]")
@@ -36,6 +40,7 @@ _SYSLOG_TIME = lazy(SYSLOG)
 _HOST = lazy(r"(?<!\S)(\S+) +(?:[\w.@/-]+(?:\[\d+\])?:|\[\w+ \d+\])(?: |$)|\[\S+ \W+ (\S+)\]")
 # Old releases leave inner quotes bare, so a value ends only at a quote that ends a word.
 _KEY = lazy(r'(?<!\S)(\w+)=(?:"((?>(?:[^"\\]++|\\.|"(?! +[@\w]+=|\s*$))*))"?|(\S*))')
+_ID_FIRST = lazy(r" alloc_id=([0-9a-f-]++) ")
 # A pager marks where it cuts a line. The value before the mark is not whole.
 _CUT = lazy(r"(?<![^ ])[^ <]*(?:>|…|\.{3})$")
 _CUT_IN_MODULE = lazy(rf"{LEVEL} +client[\w.]*(?:>|…)?$")
@@ -322,6 +327,14 @@ def _time_and_prefix(head: str) -> tuple[Moment | None, str]:
 
 
 def _keys(text: str) -> Keys:
+    """Most of a log's lines differ from earlier ones only in the ID that comes first."""
+    if first := _ID_FIRST.match(text):
+        return {"alloc_id": first[1], **_parsed_keys(text[first.end() :])}
+    return _parsed_keys(text)
+
+
+@lru_cache(maxsize=1024)
+def _parsed_keys(text: str) -> Keys:
     keys = {name: quoted or bare for name, quoted, bare in _KEY.findall(text)}
     if "\\" in text:
         return {name: value.replace('\\"', '"') for name, value in keys.items()}

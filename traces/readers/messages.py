@@ -1,6 +1,7 @@
 """The facts inside the message of a task event."""
 
 import re
+from functools import lru_cache
 
 from ...model.events import EventType as T
 from .observations import Observation
@@ -40,7 +41,12 @@ def exit_message(event: Observation) -> str:
 
 def wait(event: Observation) -> float | None:
     """The delay or timeout that the event announces."""
-    found = _WAIT.search(event.text)
+    return _wait_in(event.text)
+
+
+@lru_cache(maxsize=256)  # Several checks ask of each event.
+def _wait_in(text: str) -> float | None:
+    found = _WAIT.search(text)
     return duration(found[1]) if found else None
 
 

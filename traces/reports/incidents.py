@@ -1,5 +1,6 @@
 """For `reproduce`: what led up to a finding, as a short sequence that a run has to match."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import StrEnum, auto
@@ -78,11 +79,15 @@ class Incident:
     shows_oom: bool
 
 
-def keep_incidents(kept: list[Incident], history: History, findings: AllocFindings) -> None:
-    for finding in findings.by_kind.values():
-        if sum(each.finding.signature is finding.signature for each in kept) < MAX_OF_A_KIND:
-            tasks = [t for t in history.tasks if t.name == finding.task] or history.tasks
-            kept += [_incident(finding, history, task, findings) for task in tasks[:1]]
+def incidents(history: History, findings: AllocFindings, met: Counter[Signature]) -> list[Incident]:
+    """`met` counts those of each kind so far, since only the first few are wanted."""
+    found = []
+    for finding in findings.by_kind.values() if history.tasks else ():
+        met[finding.signature] += 1
+        if met[finding.signature] <= MAX_OF_A_KIND:
+            task = next((t for t in history.tasks if t.name == finding.task), history.tasks[0])
+            found.append(_incident(finding, history, task, findings))
+    return found
 
 
 def _incident(finding: Finding, history: History, task: Timeline, found: AllocFindings) -> Incident:

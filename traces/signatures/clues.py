@@ -1,6 +1,8 @@
 """What the input shows of a task's driver, platform, release and circumstances.
 
 The evidence is first written out one fact a line, so that each clue is a pattern in a table.
+Each line begins with its newline, and each alternative of a pattern with a fixed character:
+`re` scans for those several times faster than it tries a `^` or a `\\b` at every place.
 """
 
 import re
@@ -31,37 +33,38 @@ def _table(*rows: tuple[str, _Value]) -> list[tuple[re.Pattern[str], _Value]]:
 _DRIVERS = _table(
     (r"Docker container|Driver: Downloading image|to Docker endpoint", frozenset({"docker"})),
     (r"Podman container|Driver was unable to get the exit code", frozenset({"podman"})),
-    (r"^host (?:pause )?container|^logged container (?:died|signalled)", CONTAINER_DRIVERS),
-    (r"^host executor|executor: error|executor Shutdown|to executor|Signal: \d", EXECUTOR_DRIVERS),
+    (r"\nhost (?:pause )?container|\nlogged container (?:died|signalled)", CONTAINER_DRIVERS),
+    (r"\nhost executor|executor: error|executor Shutdown|to executor|Signal: \d", EXECUTOR_DRIVERS),
     *(
-        (rf"^record \S*driver_mgr\.(?:nomad-driver-)?{name}\b", frozenset({name}))
+        (rf"\nrecord \S*driver_mgr\.(?:nomad-driver-)?{name}\b", frozenset({name}))
         for name in EXECUTOR_DRIVERS | CONTAINER_DRIVERS
     ),
 )
 
 _PLATFORMS = _table(
-    (r"\b[A-Za-z]:\\|\b[A-Z]:/\w|\.exe\b|wsarecv|TerminateProcess|//\./pipe/", WINDOWS),
-    (r'cgroup|netns|hook "network"|Signal: \d|^driver (?:exec|podman)$|^host pause', LINUX),
-    (r"(?<![\w:/.])/(?:bin|etc|home|opt|run|srv|tmp|usr|var)/", LINUX),
+    (r":(?<=\b[A-Za-z]:)\\|:(?<=\b[A-Z]:)/\w", WINDOWS),
+    (r"\.exe\b|wsarecv|TerminateProcess|//\./pipe/", WINDOWS),
+    (r'cgroup|netns|hook "network"|Signal: \d|\ndriver (?:exec|podman)$|\nhost pause', LINUX),
+    (r"/(?<![\w:/.]/)(?:bin|etc|home|opt|run|srv|tmp|usr|var)/", LINUX),
 )
 
 _RELEASES = _table(
-    (r"^status without ages|Driver: Downloading image \S", "..0.9.0"),
-    (r"^listed Killing: Sent interrupt$", "..0.9.4"),
+    (r"\nstatus without ages|Driver: Downloading image \S", "..0.9.0"),
+    (r"\nlisted Killing: Sent interrupt$", "..0.9.4"),
     (r"Task not running by deadline", "..1.3.2"),
-    (r"^listed Task hook failed|error waiting on process|ended for good|reattach fail", "0.9.0.."),
-    (r"^\w+ Failed Restoring Task", "0.9.2.."),
+    (r"\nlisted Task hook failed|error waiting on process|ended for good|reattach fail", "0.9.0.."),
+    (r"\n\w+ Failed Restoring Task", "0.9.2.."),
     (r"failed to setup alloc", "0.9.4.."),
-    (r"^task connect-proxy-", "0.10.0.."),
-    (r"^role prestart", "0.11.0.."),
-    (r"^\w+ Main Tasks Dead", "0.12.0.."),
-    (r"^role poststop", "1.0.0.."),
-    (r"^\w+ Reconnected", "1.3.0.."),
+    (r"\ntask connect-proxy-", "0.10.0.."),
+    (r"\nrole prestart", "0.11.0.."),
+    (r"\n\w+ Main Tasks Dead", "0.12.0.."),
+    (r"\nrole poststop", "1.0.0.."),
+    (r"\n\w+ Reconnected", "1.3.0.."),
     (r"Task not running by healthy_deadline", "1.3.2.."),
     (r"User requested (?:task|running tasks|all tasks) to restart", "1.3.4.."),
     # Only a `Task event` line logs these with their text.
-    (r"^logged (?:Received|Task Setup|Started|Killed): \S|^listed Waiting for shutd", "1.5.0.."),
-    (r"^\w+ Skipping shutdown delay", "1.5.1.."),
+    (r"\nlogged (?:Received|Task Setup|Started|Killed): \S|\nlisted Waiting for shutd", "1.5.0.."),
+    (r"\n\w+ Skipping shutdown delay", "1.5.1.."),
     (r"cpuparts_hook", "1.7.0.."),
     (r'Exit Code: -1, Exit Message: "executor', "1.8.12.."),
 )
@@ -69,23 +72,26 @@ _RELEASES = _table(
 CIRCUMSTANCES = {
     name: pattern
     for pattern, name in _table(
-        (r"^agent restarted|^\w+ (?:Failed Restoring|reattach|running task not)", "agent-restart"),
-        (r"Restart Signaled: healthcheck|^logged check asks", "check-restart"),
-        (r"^logged collect|^status gone", "collection"),
-        (r"^task connect-", "connect"),
+        (
+            r"\nagent restarted|\n\w+ (?:Failed Restoring|reattach|running task not)",
+            "agent-restart",
+        ),
+        (r"Restart Signaled: healthcheck|\nlogged check asks", "check-restart"),
+        (r"\nlogged collect|\nstatus gone", "collection"),
+        (r"\ntask connect-", "connect"),
         (r"Terminated: Exit Code: [1-9]", "crash"),
-        (r"\bCSI\b|csi_|csi-|Plugin became", "csi"),
-        (r"^\w+ Reconnected|^status (?:lost|unknown)|stop_after_client_disconnect", "disconnect"),
-        (r"^job .*/dispatch-", "dispatch"),
-        (r"^\w+ (?:Failed Restoring|reattach failed|plugin does not answer)", "failed-reattach"),
-        (r"^\w+ Driver Failure", "failed-start"),
+        (r"CSI\b(?<!\wCSI)|csi_|csi-|Plugin became", "csi"),
+        (r"\n\w+ Reconnected|\nstatus (?:lost|unknown)|stop_after_client_disconnect", "disconnect"),
+        (r"\njob .*/dispatch-", "dispatch"),
+        (r"\n\w+ (?:Failed Restoring|reattach failed|plugin does not answer)", "failed-reattach"),
+        (r"\n\w+ Driver Failure", "failed-start"),
         (r"Killing: .*\n(?:.*\n){0,2}\w+ Terminated: Exit Code: 137", "forced-kill"),
         (r"error waiting on process", "lost-executor"),
-        (r"^role poststop", "poststop"),
-        (r"^\w+ Restarting", "restart"),
-        (r"^logged group shutdown_delay|^group delay", "group-delay"),
-        (r"^\w+ Started: .*\n\w+ Terminated: Exit Code: 137(?!.*OOM)", "sigkill"),
-        (r"^\w+ (?:Killing|kill failed)|^status \w* stop", "stop"),
+        (r"\nrole poststop", "poststop"),
+        (r"\n\w+ Restarting", "restart"),
+        (r"\nlogged group shutdown_delay|\ngroup delay", "group-delay"),
+        (r"\n\w+ Started: .*\n\w+ Terminated: Exit Code: 137(?!.*OOM)", "sigkill"),
+        (r"\n\w+ (?:Killing|kill failed)|\nstatus \w* stop", "stop"),
         (r"Template", "template"),
     )
 }
@@ -100,6 +106,7 @@ class Clues:
         """`parts` are the tasks of an allocation. `wider` is all that is known of the host."""
         self.text, self.versions = text, versions
         self._parts, self._wider = parts, wider or text
+        self._shown: dict[str, bool] = {}
 
     @cached_property
     def drivers(self) -> frozenset[str]:
@@ -107,7 +114,7 @@ class Clues:
         if self._parts:
             each = [part.drivers for part in self._parts]
             return frozenset().union(*each) if all(each) else frozenset()
-        if stated := re.search(r"^driver (.+)", self.text, re.MULTILINE):
+        if stated := re.search(r"\ndriver (.+)", self.text):
             return frozenset({stated[1]})
         shown = _shown(_DRIVERS, self.text)
         return reduce(frozenset.intersection, shown) if shown else frozenset()
@@ -118,19 +125,24 @@ class Clues:
         return shown.pop() if len(shown) == 1 else ""
 
     @cached_property
-    def releases(self) -> list[Releases]:
+    def releases(self) -> tuple[Releases, ...]:
         """The release is in one of these ranges. A stated version outweighs any wording."""
         if self.versions:
-            return [Releases.only(version) for version in self.versions]
+            return tuple(map(Releases.only, self.versions))
         shown = map(Releases.parse, _shown(_RELEASES, self._wider))
         shared = reduce(Releases.shared_with, shown, Releases())
         # Wording can disagree where the client was upgraded in between.
         shared = Releases() if shared.is_empty else shared
         is_recent = _RECENT in self._wider and shared.overlaps(REWRITTEN)
-        return [shared.shared_with(REWRITTEN) if is_recent else shared]
+        return (shared.shared_with(REWRITTEN) if is_recent else shared,)
 
     def shows(self, circumstances: Iterable[str]) -> bool:
-        return all(CIRCUMSTANCES[name].search(self.text) for name in circumstances)
+        for name in circumstances:
+            if name not in self._shown:
+                self._shown[name] = bool(CIRCUMSTANCES[name].search(self.text))
+            if not self._shown[name]:
+                return False
+        return True
 
     def allows_driver(self, drivers: frozenset[str]) -> bool:
         return not (drivers and self.drivers) or bool(drivers & self.drivers)
@@ -159,7 +171,7 @@ def of_sightings(sightings: list[Sighting], versions: Sequence[str]) -> Clues:
 
 
 def _joined(lines: Iterable[str]) -> str:
-    return "".join([line.replace("\n", " ") + "\n" for line in lines])
+    return "".join(["\n" + line.replace("\n", " ") for line in lines])
 
 
 def _of_allocation(history: History) -> Iterator[str]:
