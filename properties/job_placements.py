@@ -16,7 +16,7 @@ from .steps import Placement
 
 def placements_of_file(path: str) -> list[Placement]:
     """Its variables come from `NOMAD_VAR_*`."""
-    from ..formats.jobfile import load_job  # The grammar is slow to import.
+    from ..formats.jobfile import load_job
 
     placements = placements_of(load_job(path, environ=os.environ).job)
     try:

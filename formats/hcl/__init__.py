@@ -1,1 +1,1 @@
-"""HCL2 as Nomad reads it: the tree comes from python-hcl2, the values from here."""
+"""HCL2 as Nomad reads it: `scan` and `syntax` give nodes, and `evaluate` their values."""

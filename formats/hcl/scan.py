@@ -1,8 +1,4 @@
-"""Read HCL's strings, heredocs and comments, and leave the rest to python-hcl2's grammar.
-
-That grammar does not look inside heredocs, misreads some escapes, and takes a newline inside
-brackets for the end of an attribute. So it is given an outline, in which those are blanked out.
-"""
+"""Split HCL into tokens. A string or a heredoc is one, with the expressions in it already read."""
 
 import re
 from collections.abc import Iterator
@@ -11,14 +7,15 @@ from contextlib import contextmanager
 from ..source import MAX_NESTING, Position, Source, SourceError
 from . import nodes
 from .strings import Piece, assemble
-from .tree import Outline, parse_body, parse_expression
+from .syntax import END, NEWLINE, Parser, Token
 
 _TOKEN = re.compile(
     r"""(?P<blank>[ \t\r\xa0]+ | (?:\#|//)[^\n]* | /\*.*?\*/)
       | (?P<open_comment>/\*)
       | (?P<heredoc><<(?P<flush>-?)(?P<marker>[^\W\d][\w-]*)[ \t]*\n)
-      | (?P<word>[^\W\d][\w-]* | \d+(?:[eE][+-]?\d+)?)
-      | ~\} | .""",
+      | (?P<name>[^\W\d][\w-]*)
+      | (?P<number>(?<=\.)[0-9]+ | [0-9]+(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?)
+      | [=!<>]= | && | \|\| | => | :: | \.\.\. | \.\* | \[\*\] | ~\} | .""",
     re.VERBOSE | re.DOTALL,
 )
 # No possessive quantifiers: before 3.11.5, Python matches them wrongly around a lookahead.
@@ -41,12 +38,12 @@ _DIRECTIVE = re.compile(
 
 def read_body(source: Source) -> nodes.Block:
     with _shallow(source):
-        return parse_body(_Scanner(source).outline(enclosed=False))
+        return Parser(source, _Scanner(source).tokens(enclosed=False)).file()
 
 
 def read_expression(source: Source) -> nodes.Expression:
     with _shallow(source):
-        return parse_expression(_Scanner(source).outline(enclosed=True))
+        return Parser(source, _Scanner(source).tokens(enclosed=True)).only_expression()
 
 
 @contextmanager
@@ -67,36 +64,33 @@ class _Scanner:
     def error(self, offset: int, message: str) -> SourceError:
         return SourceError(Position(self.source, offset), message)
 
-    def outline(self, *, enclosed: bool, until_brace: bool = False) -> Outline:
+    def tokens(self, *, enclosed: bool, until_brace: bool = False) -> list[Token]:
         """Scan code to the end of the text, or up to the brace that ends a `${`."""
-        start, strings, shown = self.offset, {}, []
+        found: list[Token] = []
         opened: list[tuple[int, bool]] = []  # each bracket's offset; whether newlines count in it
-        after_value = False
         while token := _TOKEN.match(self.text, self.offset):
             at, text = self.offset, token[0]
             if until_brace and not opened and text in ("}", "~}"):
                 break
             self.offset = token.end()
             newlines_count = opened[-1][1] if opened else not enclosed
-            if token["blank"] or (text == "\n" and not newlines_count):
-                shown.append(" " * len(text))
+            if text == NEWLINE and not (newlines_count and found and found[-1].kind != NEWLINE):
                 continue
             if token["open_comment"]:
                 raise self.error(at, "this comment is never closed")
             if text in _PASTED:
                 raise self.error(at, _PASTED[text])
             if text == '"' or token["heredoc"]:
-                strings[at] = self.string(token, self.depth + len(opened))
-                text = '""'.ljust(self.offset - at)
-            elif text == "-" and after_value:
-                text = "+"
-            elif text in "([{)]}":
+                found.append(
+                    Token("string", text, at, self.string(token, self.depth + len(opened)))
+                )
+            elif not token["blank"]:
+                found.append(Token(token.lastgroup or text, text, at))
+            if text in "([{)]}":
                 self.bracket(at, opened)
-            after_value = text[0] in '")]}' or (bool(token["word"]) and text not in ("if", "in"))
-            shown.append(text)
         if opened:
             raise self.error(opened[-1][0], f'this "{self.text[opened[-1][0]]}" is never closed')
-        return Outline(self.source, start, "".join(shown), strings)
+        return [*found, Token(END, "", self.offset)]
 
     def bracket(self, at: int, opened: list[tuple[int, bool]]) -> None:
         sign = self.text[at]
@@ -182,10 +176,10 @@ class _Scanner:
         return piece
 
     def enclosed_expression(self, at: int) -> nodes.Expression:
-        outline = self.outline(enclosed=True, until_brace=True)
+        tokens = self.tokens(enclosed=True, until_brace=True)
         if self.offset == len(self.text):
             raise self.error(at, f'this "{self.text[at]}{{" is never closed')
-        return parse_expression(outline)
+        return Parser(self.source, tokens).only_expression()
 
     def directive(self, piece: Piece) -> None:
         head = _DIRECTIVE.match(self.text, self.offset)

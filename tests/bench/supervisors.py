@@ -119,8 +119,6 @@ class Allocward(Supervisor):
         if self.engine:
             self.environment = os.environ | {"DOCKER_HOST": self.engine.endpoint}
         job = self.write_job()
-        # The first parse after an install builds the grammar's cache, which takes seconds.
-        subprocess.run(["allocward", "job", "validate", job], capture_output=True, check=True)
         self.submit = self._command("job", "run", job)
         self.stop = self._command("job", "stop", "load")
         self.status = self._command("status")

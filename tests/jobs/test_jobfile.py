@@ -265,4 +265,11 @@ def test_validate_lists_every_refusal(capsys):
 def test_preparing_a_plain_task_loads_no_parser():
     code = "import sys, allocward.impl.prepare.services; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert not {"hcl2", "lark", "psutil", "rich", "tarfile", "urllib.request"} & set(loaded)
+    assert not {
+        "allocward.formats.hcl",
+        "lark",
+        "psutil",
+        "rich",
+        "tarfile",
+        "urllib.request",
+    } & set(loaded)

@@ -2,14 +2,11 @@
 
 import codecs
 import json
-import os
 import random
 
-import hcl2.parser
 import pytest
 
 from allocward.formats.errors import InputError
-from allocward.formats.hcl import grammar
 from allocward.formats.hcl.evaluate import Budget, Scope
 from allocward.formats.hcl.functions import functions_in
 from allocward.formats.hcl.scan import read_expression
@@ -171,15 +168,6 @@ def test_limits_hold(tmp_path, top, message):
 
 def test_text_that_is_not_utf8_is_refused_with_its_line(tmp_path):
     assert "j.hcl:3: not UTF-8" in refusal(tmp_path, job_text(job="# café").encode("latin-1"))
-
-
-@pytest.mark.slow
-def test_the_grammar_is_cached_for_a_user_who_cannot_write_beside_it(tmp_path, monkeypatch):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    monkeypatch.setattr(hcl2.parser, "PARSER_FILE", hcl2.parser.PARSER_FILE.with_name("absent"))
-    monkeypatch.setattr(os, "access", lambda *_: False)
-    assert grammar.parser.__wrapped__().parse("a = 1\n").data == "start"
-    assert (tmp_path / "allocward/hcl2-tables").stat().st_size > 0
 
 
 def damaged(text, rng):

@@ -130,7 +130,7 @@ def test_status_imports_nothing_heavy(node):
     code = "import sys; from allocward.cli.main import main; main(['status']); print(*sys.modules)"
     output = subprocess.check_output([sys.executable, "-c", code], env=node.env, text=True)
     assert "No jobs." in output
-    heavy = {"asyncio", "hcl2", "pydantic", "rich", "sqlite3", "transitions"}
+    heavy = {"asyncio", "allocward.formats.hcl", "pydantic", "rich", "sqlite3", "transitions"}
     assert not heavy & set(output.split())
 
 
