@@ -75,7 +75,10 @@ class ClientStatus(StrEnum):
 
     @property
     def is_terminal(self) -> bool:
-        return self in (ClientStatus.COMPLETE, ClientStatus.FAILED, ClientStatus.LOST)
+        return self in _TERMINAL
+
+
+_TERMINAL = frozenset((ClientStatus.COMPLETE, ClientStatus.FAILED, ClientStatus.LOST))
 
 
 class EventType(StrEnum):

@@ -76,7 +76,8 @@ def _has_news(before: Entry, after: Entry, effects: list[Effect]) -> bool:
     old, new = before.allocation, after.allocation
     if old is None or new is None or old is new:
         return False
-    changed = any(task_state(a) != task_state(b) for a, b in zip(old.tasks, new.tasks, strict=True))
+    pairs = zip(old.tasks, new.tasks, strict=True)
+    changed = any(a is not b and task_state(a) != task_state(b) for a, b in pairs)
     return changed or client_status(before) != client_status(after)
 
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from .events import ClientStatus, RunIdentity
 from .specs import ChangeRule, GroupSpec, TaskSpec
+from .tuples import often_replaced
 
 
 class Phase(StrEnum):
@@ -47,6 +48,7 @@ class Outcome(StrEnum):
     UNSTARTABLE = auto()
 
 
+@often_replaced
 class Task(NamedTuple):
     spec: TaskSpec
     phase: Phase = Phase.WAITING
@@ -82,6 +84,7 @@ class Stage(StrEnum):
     FINISHED = auto()
 
 
+@often_replaced
 class Allocation(NamedTuple):
     spec: GroupSpec
     tasks: tuple[Task, ...]
@@ -101,6 +104,7 @@ class Standing(StrEnum):
     BURIED = auto()  # only a tombstone is left
 
 
+@often_replaced
 class Entry(NamedTuple):
     """All that the node knows of one allocation ID. `step` takes and returns this."""
 

@@ -28,6 +28,7 @@ class Memory(Generic[M]):
     def __init__(self, initial: M, among: list["Memory[Any]"]) -> None:
         self.initial, self.position = initial, len(among)
         self.updates: ByKind = {}
+        self.own_updates: ByKind = {}
         among.append(self)
 
     def of(self, owner: _Remembering) -> M:
@@ -37,6 +38,13 @@ class Memory(Generic[M]):
     def after(self, *kinds: type) -> Callable[[F], F]:
         """`(state, value, fact)`, or for a task `(state, task, value, fact)`: the next value."""
         return _enlisting(self.updates, kinds)
+
+    def after_own(self, *kinds: type) -> Callable[[F], F]:
+        """`(task, value, fact)`, where the rest of the allocation has no part in the next value.
+
+        The result then serves whatever the other tasks are doing. It comes after any of `after`.
+        """
+        return _enlisting(self.own_updates, kinds)
 
 
 ALLOCATION_MEMORIES: list[Memory[Any]] = []

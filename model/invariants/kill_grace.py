@@ -3,9 +3,10 @@
 from typing import NamedTuple
 
 from ..events import On, RestartCause
+from ..status import TaskState
 from . import facts as f
 from .definition import Definition, Messages
-from .state import MonitoredTask, MonitorState, ends_turn, less
+from .state import MonitoredTask, MonitorState, Shown, ends_turn, less
 
 invariant = Definition(
     "A stop goes: deregister, shutdown_delay, kill_signal, kill_timeout, SIGKILL; never "
@@ -54,24 +55,12 @@ group_stop = invariant.allocation_memory(GroupStop())
 kill_signals = invariant.allocation_memory(KillSignals())
 
 
-@task_stop.after(
-    f.Recorded,
-    f.Registered,
-    f.Deregistered,
-    f.Signalled,
-    f.SignalConfirmed,
-    f.Exited,
-    f.Reported,
-    f.Waited,
-    f.AgentDied,
-)
-def _task_stop(state: MonitorState, task: MonitoredTask, stop: TaskStop, fact: f.Fact) -> TaskStop:
+@task_stop.after(f.Deregistered, f.Signalled)
+def _stop_goes_on(
+    state: MonitorState, task: MonitoredTask, stop: TaskStop, fact: f.Fact
+) -> TaskStop:
     delay, timeout = task.spec.shutdown_delay, task.spec.kill_timeout
     match fact:
-        case f.Recorded(cause=RestartCause.CHECK) if task.live > 0:
-            return stop._replace(unhealthy=True)
-        case f.Registered():
-            return stop._replace(delay_left=None)
         case f.Deregistered() if task.live and stop.grace_left is None:
             for_check = task.down_for is On.UNHEALTHY and not state.must_end
             due = _begun(stop.due, 0 if for_check else delay)
@@ -82,11 +71,21 @@ def _task_stop(state: MonitorState, task: MonitoredTask, stop: TaskStop, fact: f
             if fact.name == "SIGKILL":
                 return stop._replace(due=None)
             return stop if task.spec.in_container else stop._replace(due=_begun(stop.due, timeout))
+    return stop
+
+
+@task_stop.after_own(
+    f.Recorded, f.Registered, f.SignalConfirmed, f.Exited, Shown, f.Waited, f.AgentDied
+)
+def _task_stop(task: MonitoredTask, stop: TaskStop, fact: f.Fact | Shown) -> TaskStop:
+    match fact:
+        case f.Recorded(cause=RestartCause.CHECK) if task.live > 0:
+            return stop._replace(unhealthy=True)
+        case f.Registered():
+            return stop._replace(delay_left=None)
         case f.SignalConfirmed() if task.live:
-            return stop._replace(due=_begun(stop.due, timeout))
-        case f.Exited():
-            return TaskStop()
-        case f.Reported() if state.shows_dead(fact, task):
+            return stop._replace(due=_begun(stop.due, task.spec.kill_timeout))
+        case f.Exited() | Shown(TaskState.DEAD):
             return TaskStop()
         case f.Waited():
             return TaskStop(stop.unhealthy, *(less(left, fact) for left in stop[1:]))

@@ -5,11 +5,12 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from ..specs import GroupSpec
+from ..status import TaskState
 from . import Invariant
 from .definition import ALLOCATION_MEMORIES, TASK_MEMORIES, ByKind
-from .facts import Fact
-from .observing import observed
-from .state import Migration, MonitoredTask, MonitorState
+from .facts import Fact, Reported
+from .observing import observed, observed_task
+from .state import Migration, MonitoredTask, MonitorState, Shown
 
 REMEMBERED = 1 << 15
 """Random runs often repeat stretches of the runs before them."""
@@ -47,6 +48,9 @@ _WITNESSES = _by_kind((each, each.definition.witnesses) for each in Invariant)
 _OBLIGATIONS = [(each, owed) for each in Invariant for owed in each.definition.obligations]
 _ALLOCATION_UPDATES = _by_kind((each.position, each.updates) for each in ALLOCATION_MEMORIES)
 _TASK_UPDATES = _by_kind((each.position, each.updates) for each in TASK_MEMORIES)
+_OWN_UPDATES = _by_kind((each.position, each.own_updates) for each in TASK_MEMORIES)
+_SHOWN = {state: Shown(state) for state in TaskState}
+_EVERY_TASK = object()
 
 
 def initial_state(group: GroupSpec) -> MonitorState:
@@ -88,19 +92,40 @@ def obligations(state: MonitorState) -> list[Breach]:
 
 
 def _remembering(state: MonitorState, fact: Fact) -> MonitorState:
-    memories = _updated(state.memories, _ALLOCATION_UPDATES, fact, state)
-    tasks = list(state.tasks)
-    for at, task in enumerate(tasks if type(fact) in _TASK_UPDATES else ()):
-        if getattr(fact, "task", task.name) == task.name:
-            theirs = _updated(task.memories, _TASK_UPDATES, fact, state, task)
-            tasks[at] = task if theirs == task.memories else task._replace(memories=theirs)
-    return MonitorState(tuple(tasks), memories, *state[2:])
+    memories, tasks = state.memories, _tasks_after(state, fact)
+    if updates := _ALLOCATION_UPDATES.get(type(fact)):
+        values = [*memories]
+        for position, update in updates:
+            values[position] = update(state, values[position], fact)
+        memories = tuple(values)
+    if tasks == state.tasks and memories == state.memories:
+        return state
+    return state._replace(tasks=tasks, memories=memories)
 
 
-def _updated(
-    memories: tuple[Any, ...], updates: _Index, fact: Fact, *owners: Any
-) -> tuple[Any, ...]:
-    values = list(memories)
-    for position, update in updates.get(type(fact), ()):
-        values[position] = update(*owners, values[position], fact)
-    return tuple(values)
+def _tasks_after(state: MonitorState, fact: Fact) -> tuple[MonitoredTask, ...]:
+    tasks, updates = [*state.tasks], _TASK_UPDATES.get(type(fact))
+    whose = getattr(fact, "task", _EVERY_TASK)
+    for at, task in enumerate(tasks):
+        if whose is _EVERY_TASK or whose == task.spec.name:
+            if updates:
+                memories = [*task.memories]
+                for position, update in updates:
+                    memories[position] = update(state, task, memories[position], fact)
+                task = _with_memories(task, tuple(memories))
+            own = _SHOWN[fact.states[at]] if type(fact) is Reported else fact
+            tasks[at] = _task_after(task, own)
+    return tuple(tasks)
+
+
+@lru_cache(REMEMBERED)
+def _task_after(task: MonitoredTask, fact: Fact | Shown) -> MonitoredTask:
+    """A task has far fewer states than its allocation, so this is seldom worked out anew."""
+    memories = [*task.memories]
+    for position, update in _OWN_UPDATES.get(type(fact), ()):
+        memories[position] = update(task, memories[position], fact)
+    return observed_task(_with_memories(task, tuple(memories)), fact)
+
+
+def _with_memories(task: MonitoredTask, memories: tuple[Any, ...]) -> MonitoredTask:
+    return task if memories == task.memories else task._replace(memories=memories)

@@ -19,8 +19,9 @@ def children_were_left(state: MonitorState, fact: f.Exited) -> bool:
 
 @invariant.monitor(f.Reported)
 def nothing_outlives_a_dead_task(state: MonitorState, fact: f.Reported) -> Messages:
+    is_over = fact.status.is_terminal
     for task, shown in zip(state.tasks, fact.states, strict=True):
-        if shown is not TaskState.DEAD and not fact.status.is_terminal:
+        if not (is_over or shown is TaskState.DEAD):
             continue
         if task.live:
             yield f"{task.name} is reported dead, but its process is running"
@@ -28,9 +29,9 @@ def nothing_outlives_a_dead_task(state: MonitorState, fact: f.Reported) -> Messa
             yield f"{task.name} is reported dead, but a descendant, cgroup or container is left"
         elif task.registered:
             yield f"{task.name} is reported dead, but its services are registered"
-    if fact.status.is_terminal and fact.network_remains:
+    if is_over and fact.network_remains:
         yield "the allocation is reported finished, but its network is left"
-    if fact.status.is_terminal and state.registered:
+    if is_over and state.registered:
         yield "the allocation is reported finished, but its services are registered"
 
 

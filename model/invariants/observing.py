@@ -3,34 +3,48 @@
 from ..events import EventType, On, RestartCause
 from ..status import TaskState
 from . import facts as f
-from .state import End, Migration, MonitoredTask, MonitorState, ends_turn, less, may_have_granted
+from .state import (
+    End,
+    Migration,
+    MonitoredTask,
+    MonitorState,
+    Shown,
+    ends_turn,
+    less,
+    may_have_granted,
+)
 
 
 def observed(state: MonitorState, fact: f.Fact) -> MonitorState:
-    name = getattr(fact, "task", None)
-    if name is None or isinstance(fact, f.Asked):
-        return _for_allocation(state, fact)
-    tasks = tuple([_for_task(task, fact) if task.name == name else task for task in state.tasks])
-    if not isinstance(fact, f.Recorded):
-        return state._replace(tasks=tasks)
-    if fact.type is EventType.SETUP_FAILURE and state.setup_failed:
-        tasks = tuple(t._replace(over=True, failed=True) if t.name == name else t for t in tasks)
+    """Its tasks have been through `observed_task` already."""
+    if isinstance(fact, f.Recorded):
+        return _with_record(state, fact)
+    is_of_a_task = getattr(fact, "task", None) is not None and not isinstance(fact, f.Asked)
+    return state if is_of_a_task else _for_allocation(state, fact)
+
+
+def _with_record(state: MonitorState, fact: f.Recorded) -> MonitorState:
+    if state.setup_failed and fact.type is EventType.SETUP_FAILURE:
+        tasks = (
+            t._replace(over=True, failed=True) if t.name == fact.task else t for t in state.tasks
+        )
+        state = state._replace(tasks=tuple(tasks))
     is_asked = state.asked is not None and state.asked.request is On.SIGNAL
-    if fact.type is EventType.SIGNALING and is_asked and fact.cause is None:
+    if is_asked and fact.type is EventType.SIGNALING and fact.cause is None:
         state = state._replace(signal_recorded=True)
-    return state._replace(tasks=tasks, received=True)
+    return state if state.received else state._replace(received=True)
 
 
 def _for_allocation(state: MonitorState, fact: f.Fact) -> MonitorState:
     match fact:
         case f.TurnEnded():
             return _turn_ended(state, may_have_granted(fact))
-        case f.AgentDied():  # Its preparations, and its waits on the engine, end with it.
-            tasks = tuple(task._replace(stalled=False, prepare_left=None) for task in state.tasks)
-            state = state._replace(tasks=tasks, setup_left=None)
+        case f.AgentDied():
+            state = state._replace(setup_left=None)
             return _turn_ended(state, may_have_granted(fact)) if ends_turn(fact) else state
         case f.Reported():
-            return _reported(state, fact)
+            is_over = fact.status.is_terminal
+            return state._replace(finished=True, cut_off_left=None) if is_over else state
         case f.Waited():
             return _waited(state, fact)
         case f.Preparing():
@@ -72,16 +86,9 @@ def _for_allocation(state: MonitorState, fact: f.Fact) -> MonitorState:
 
 
 def _waited(state: MonitorState, fact: f.Waited) -> MonitorState:
-    """A preparation that outlasts its deadline has truly failed."""
-    tasks = []
-    for task in state.tasks:
-        left = less(task.prepare_left, fact)
-        trouble = End.FAILURE if left == 0 else task.trouble
-        tasks.append(task._replace(prepare_left=left, trouble=trouble))
     cut_off_left, setup_left = less(state.cut_off_left, fact), less(state.setup_left, fact)
     waited = fact.seconds if state.told_to_stop and state.lacks_data else 0
     return state._replace(
-        tasks=tuple(tasks),
         stopped_for=min(state.stopped_for + waited, state.setup_timeout),
         told_to_stop=state.told_to_stop or cut_off_left == 0,
         cut_off_left=cut_off_left or None,
@@ -102,11 +109,6 @@ def _turn_ended(state: MonitorState, granted: bool) -> MonitorState:
     )
 
 
-def _reported(state: MonitorState, fact: f.Reported) -> MonitorState:
-    state = state._replace(tasks=tuple(map(_shown, state.tasks, fact.states)))
-    return state._replace(finished=True, cut_off_left=None) if fact.status.is_terminal else state
-
-
 def _shown(task: MonitoredTask, shown: TaskState) -> MonitoredTask:
     if shown is not TaskState.DEAD:
         return task._replace(shown=shown)
@@ -114,8 +116,17 @@ def _shown(task: MonitoredTask, shown: TaskState) -> MonitoredTask:
     return MonitoredTask(*kept, over=True, failed=task.failed)
 
 
-def _for_task(task: MonitoredTask, fact: f.Fact) -> MonitoredTask:
+def observed_task(task: MonitoredTask, fact: f.Fact | Shown) -> MonitoredTask:
+    """The fact is of this task, or has no `task`."""
     match fact:
+        case Shown():
+            return _shown(task, fact.state)
+        case f.AgentDied():  # Its preparations, and its waits on the engine, end with it.
+            return task._replace(stalled=False, prepare_left=None)
+        case f.Waited():  # A preparation that outlasts its deadline has truly failed.
+            left = less(task.prepare_left, fact)
+            trouble = End.FAILURE if left == 0 else task.trouble
+            return task._replace(prepare_left=left, trouble=trouble)
         case f.Recorded():
             return _recorded(task, fact)
         case f.Started():

@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 from ..events import EventType, On, RestartCause
 from ..specs import Mode
+from ..status import TaskState
 from . import facts as f
 from .definition import Definition, Messages
-from .state import End, MonitoredTask, MonitorState, less
+from .state import End, MonitoredTask, MonitorState, Shown, less
 
 invariant = Definition(
     "Restarts keep to the policy's attempts, interval, delay and mode, across agent restarts too.",
@@ -42,27 +43,33 @@ def is_last_attempt(state: MonitorState, fact: f.Recorded) -> bool:
     return fact.type is EventType.RESTARTING and is_last and not task.down_for
 
 
-@window.after(f.Recorded, f.Started, f.Waited, f.Reported)
-def _window(state: MonitorState, task: MonitoredTask, now: Window, fact: f.Fact) -> Window:
+@window.after(f.Recorded)
+def _restarting(state: MonitorState, task: MonitoredTask, now: Window, fact: f.Recorded) -> Window:
+    policy = task.spec.restart
+    if fact.type is not EventType.RESTARTING:
+        return now
+    if task.down_for in _BY_AN_OPERATOR:
+        return now._replace(may_start_in=0)
+    if now.restarts >= policy.attempts:
+        return now._replace(may_start_in=now.left)
+    delay = round(policy.delay * (1 + jitter.of(state) / 4), 6)  # as in Nomad
+    return Window(delay, now.restarts + 1, now.left or policy.interval)
+
+
+@window.after_own(f.Recorded, f.Started, f.Waited, Shown)
+def _window(task: MonitoredTask, now: Window, fact: f.Fact | Shown) -> Window:
     policy = task.spec.restart
     match fact:
         case f.Recorded(type=EventType.RECEIVED) if policy.attempts:
             return now._replace(left=policy.interval)
         case f.Recorded(cause=RestartCause.ALL_TASKS) if not task.is_poststop:
             return Window(now.may_start_in)
-        case f.Recorded(type=EventType.RESTARTING):
-            if task.down_for in _BY_AN_OPERATOR:
-                return now._replace(may_start_in=0)
-            if now.restarts >= policy.attempts:
-                return now._replace(may_start_in=now.left)
-            delay = round(policy.delay * (1 + jitter.of(state) / 4), 6)  # as in Nomad
-            return Window(delay, now.restarts + 1, now.left or policy.interval)
         case f.Started() | f.Recorded(is_start_failure=True):
             return now._replace(may_start_in=None)
         case f.Waited():
             left = less(now.left, fact) or None
             return Window(less(now.may_start_in, fact), now.restarts if left else 0, left)
-        case f.Reported() if state.shows_dead(fact, task):
+        case Shown(TaskState.DEAD):
             return Window(None)
     return now
 

@@ -7,7 +7,7 @@ from ..specs import ChangeMode, ChangeRule, Role
 from ..status import TaskState
 from . import facts as f
 from .definition import Definition, Messages
-from .state import MonitoredTask, MonitorState, less
+from .state import MonitoredTask, MonitorState, Shown, less
 
 invariant = Definition(
     "Wanted work starts, or fails with a reason, and hears of each change to its templates.",
@@ -24,10 +24,10 @@ unread = invariant.task_memory(False)
 """Its keeper has died, and no other has taken its output."""
 
 
-@unread.after(f.KeeperDied, f.Adopted, f.Exited, f.Reported)
-def _unread(state: MonitorState, task: MonitoredTask, so_far: bool, fact: f.Fact) -> bool:
-    if isinstance(fact, f.Reported):
-        return so_far and not state.shows_dead(fact, task)
+@unread.after_own(f.KeeperDied, f.Adopted, f.Exited, Shown)
+def _unread(task: MonitoredTask, so_far: bool, fact: f.Fact | Shown) -> bool:
+    if isinstance(fact, Shown):
+        return so_far and fact.state is not TaskState.DEAD
     return isinstance(fact, f.KeeperDied) and task.live > 0 and not task.spec.in_container
 
 
@@ -82,7 +82,7 @@ class Outdated(NamedTuple):
 outdated = invariant.task_memory(Outdated())
 
 
-@outdated.after(
+@outdated.after_own(
     f.DataChanged,
     f.ChangeReported,
     f.Recorded,
@@ -93,7 +93,7 @@ outdated = invariant.task_memory(Outdated())
     f.Rendered,
     f.Exited,
 )
-def _outdated(state: MonitorState, task: MonitoredTask, now: Outdated, fact: f.Fact) -> Outdated:
+def _outdated(task: MonitoredTask, now: Outdated, fact: f.Fact) -> Outdated:
     match fact:
         case f.DataChanged() if fact.rule.mode is not ChangeMode.NOOP:
             return now._replace(rules=now.rules | {fact.rule})

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from ..events import Exit, On
 from ..specs import Role, TaskSpec
 from ..status import TaskState
+from ..tuples import often_replaced
 from . import facts as f
 
 
@@ -20,6 +21,7 @@ class Migration(StrEnum):
     FAILED = auto()  # and owed unless the allocation is stopped
 
 
+@often_replaced
 class MonitoredTask(NamedTuple):
     spec: TaskSpec
     memories: tuple[Any, ...]  # of single invariants
@@ -48,6 +50,13 @@ class MonitoredTask(NamedTuple):
         return self.spec.role is Role.POSTSTOP
 
 
+class Shown(NamedTuple):
+    """One task's share of a `Reported`. Its `after_own` is given this in its place."""
+
+    state: TaskState
+
+
+@often_replaced
 class MonitorState(NamedTuple):
     tasks: tuple[MonitoredTask, ...]
     memories: tuple[Any, ...]  # of single invariants
@@ -74,7 +83,10 @@ class MonitorState(NamedTuple):
     signal_recorded: bool = False
 
     def task(self, name: str) -> MonitoredTask:
-        return next(task for task in self.tasks if task.spec.name == name)
+        for task in self.tasks:
+            if task.spec.name == name:
+                return task
+        raise LookupError(f"the allocation has no task named {name!r}")
 
     @property
     def before_poststop(self) -> list[MonitoredTask]:
@@ -145,18 +157,15 @@ class MonitorState(NamedTuple):
     def is_stop_signal(self, signal: f.Signalled) -> bool:
         return not (signal.foreign or self.is_asked_signal(signal) or self.is_change_signal(signal))
 
-    def shows_dead(self, report: f.Reported, task: MonitoredTask) -> bool:
-        return report.states[self.tasks.index(task)] is TaskState.DEAD
-
     def newly_dead(self, report: f.Reported) -> list[MonitoredTask]:
         return [
             task
             for task, shown in zip(self.tasks, report.states, strict=True)
-            if shown is TaskState.DEAD and task.shown is not TaskState.DEAD and self.received
+            if shown is not task.shown and shown is TaskState.DEAD and self.received
         ]
 
 
-def ends_turn(fact: f.Fact) -> bool:
+def ends_turn(fact: f.Fact | Shown) -> bool:
     return isinstance(fact, f.TurnEnded) or (isinstance(fact, f.AgentDied) and fact.mid_turn)
 
 

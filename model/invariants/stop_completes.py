@@ -4,7 +4,7 @@ from ..events import On
 from ..status import TaskState
 from . import facts as f
 from .definition import Definition, Messages
-from .state import MonitoredTask, MonitorState, ends_turn
+from .state import MonitoredTask, MonitorState, Shown, ends_turn
 
 invariant = Definition(
     "A requested stop ends.",
@@ -17,6 +17,8 @@ def stops_a_running_task(state: MonitorState, fact: f.Offered) -> bool:
     return state.any_live and not fact.wanted
 
 
+_RESTARTS = (On.RESTART, On.RESTART_ALL, On.UNHEALTHY)
+
 must_exit = invariant.task_memory(False)
 """A granted restart calls for the end of its process."""
 serves = invariant.task_memory(False)
@@ -25,21 +27,24 @@ signal_sent = invariant.allocation_memory(False)
 erased = invariant.allocation_memory(False)
 
 
-@must_exit.after(f.TurnEnded, f.Exited, f.Reported)
-def _must_exit(state: MonitorState, task: MonitoredTask, must: bool, fact: f.Fact) -> bool:
-    match fact, state.asked:
-        case f.TurnEnded(refused=False), f.Asked(On.RESTART | On.RESTART_ALL | On.UNHEALTHY, whom):
-            is_running = task.live > 0 and task.shown is TaskState.RUNNING
-            return must or (is_running and whom in (None, task.name))
-        case f.Reported() as report, _:
-            return must and not state.shows_dead(report, task)
-    return must and not isinstance(fact, f.Exited)
+@must_exit.after(f.TurnEnded)
+def _must_exit(state: MonitorState, task: MonitoredTask, must: bool, fact: f.TurnEnded) -> bool:
+    asked = state.asked
+    if asked is None or fact.refused or asked.request not in _RESTARTS:
+        return must
+    is_running = task.live > 0 and task.shown is TaskState.RUNNING
+    return must or (is_running and asked.task in (None, task.name))
 
 
-@serves.after(f.Registered, f.Deregistered, f.AgentDied, f.Stalled, f.Reported)
-def _serves(state: MonitorState, task: MonitoredTask, so_far: bool, fact: f.Fact) -> bool:
-    if isinstance(fact, f.Reported):
-        return so_far and not state.shows_dead(fact, task)
+@must_exit.after_own(f.Exited, Shown)
+def _has_exited(task: MonitoredTask, must: bool, fact: f.Exited | Shown) -> bool:
+    return must and isinstance(fact, Shown) and fact.state is not TaskState.DEAD
+
+
+@serves.after_own(f.Registered, f.Deregistered, f.AgentDied, f.Stalled, Shown)
+def _serves(task: MonitoredTask, so_far: bool, fact: f.Fact | Shown) -> bool:
+    if isinstance(fact, Shown):
+        return so_far and fact.state is not TaskState.DEAD
     return isinstance(fact, f.Registered)
 
 

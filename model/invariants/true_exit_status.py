@@ -1,10 +1,11 @@
 """`true-exit-status`"""
 
 from ..events import ClientStatus, EventType, Exit
+from ..status import TaskState
 from ..task_notes import exit_message
 from . import facts as f
 from .definition import Definition, Messages
-from .state import MonitoredTask, MonitorState
+from .state import MonitoredTask, MonitorState, Shown
 
 invariant = Definition(
     "A reported exit status or OOM kill is the real one. It is reported as unknown only "
@@ -24,26 +25,26 @@ may_be_unknown = invariant.task_memory(False)
 oom_may_be_wrong = invariant.task_memory(False)
 
 
-@may_be_unknown.after(f.KeeperDied, f.StatusLost, f.Recorded, f.Reported)
-def _may_be_unknown(state: MonitorState, task: MonitoredTask, may: bool, fact: f.Fact) -> bool:
+@may_be_unknown.after_own(f.KeeperDied, f.StatusLost, f.Recorded, Shown)
+def _may_be_unknown(task: MonitoredTask, may: bool, fact: f.Fact | Shown) -> bool:
     match fact:
         case f.KeeperDied() if not task.spec.in_container:
             return may or bool(task.live or task.exit)
         case f.StatusLost(only_oom=False):
             return may or bool(task.live or task.exit)
-    return may and not _ends_run(state, task, fact)
+    return may and not _ends_run(fact)
 
 
-@oom_may_be_wrong.after(f.StatusLost, f.Recorded, f.Reported)
-def _oom_may_be_wrong(state: MonitorState, task: MonitoredTask, may: bool, fact: f.Fact) -> bool:
+@oom_may_be_wrong.after_own(f.StatusLost, f.Recorded, Shown)
+def _oom_may_be_wrong(task: MonitoredTask, may: bool, fact: f.Fact | Shown) -> bool:
     if isinstance(fact, f.StatusLost):
         return may or fact.only_oom
-    return may and not _ends_run(state, task, fact)
+    return may and not _ends_run(fact)
 
 
-def _ends_run(state: MonitorState, task: MonitoredTask, fact: f.Fact) -> bool:
-    if isinstance(fact, f.Reported):
-        return state.shows_dead(fact, task)
+def _ends_run(fact: f.Fact | Shown) -> bool:
+    if isinstance(fact, Shown):
+        return fact.state is TaskState.DEAD
     return isinstance(fact, f.Recorded) and fact.type is EventType.TERMINATED
 
 
