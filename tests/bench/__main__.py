@@ -34,6 +34,7 @@ def parse(scratch):
     option("--containers", default=20, meaning="how many Docker tasks are started")
     option("--idle", default=4.0, meaning="seconds over which idle CPU is measured")
     option("--megabytes", default=(100.0, 1000.0), nargs=2, meaning="two sizes of log")
+    option("--dense", default=(10.0, 100.0), nargs=2, meaning="two sizes of troubled log, in MB")
     option("--managers", default=8, meaning="resource managers of the two-phase commit")
     option("--configuration", default="service", meaning="of the default scope, to search")
     option("--examples", default=300, meaning="runs of each Hypothesis machine")
@@ -42,10 +43,8 @@ def parse(scratch):
     options = parser.parse_args()
     if unknown := set(options.parts) - trials.PARTS.keys():
         parser.error(f"there is no part {unknown.pop()!r}: choose from {known}")
-    if (
-        min(options.repeats, *options.tasks, options.containers, options.idle, *options.megabytes)
-        <= 0
-    ):
+    sizes = *options.tasks, options.containers, *options.megabytes, *options.dense
+    if min(options.repeats, options.idle, *sizes) <= 0:
         parser.error("counts, sizes and times must be above zero")
     options.logs.mkdir(parents=True, exist_ok=True)
     return options

@@ -1,39 +1,11 @@
-"""One run of replay, the search or the simulator, or of its peer. Each returns figures by name."""
+"""One run of the search or the simulator, or of its peer. Each returns figures by name."""
 
-import json
-import os
 import re
 import subprocess
 import time
 from pathlib import Path
 
 MODEL = Path(__file__).with_name("two_phase.pml")
-MEGABYTE = 1_000_000
-
-
-def replay(log, folder):
-    with (folder / "result.json").open("w+") as output:
-        figures = _whole_process(["allocward", "replay", "--json", log], output)
-        output.seek(0)
-        if (verdict := json.load(output)["verdict"]) != "holds":
-            raise RuntimeError(f"the healthy log {log} was judged {verdict}")
-    return figures
-
-
-def jq(log, folder):
-    """Without its peak, which would be that of this process before the exec."""
-    return {"time": _whole_process(["jq", "-c", ".", log], subprocess.DEVNULL)["time"]}
-
-
-def _whole_process(command, output):
-    began = time.perf_counter()
-    process = subprocess.Popen(command, stdout=output)
-    _, status, usage = os.wait4(process.pid, 0)
-    seconds = time.perf_counter() - began
-    process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode:
-        raise subprocess.CalledProcessError(process.returncode, command)
-    return {"time": seconds, "peak": usage.ru_maxrss * 1024 / MEGABYTE}
 
 
 def two_phase(managers, folder):

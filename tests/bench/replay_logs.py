@@ -1,8 +1,10 @@
-"""Write a large, healthy client log: `python replay_logs.py FILE --megabytes 1000 --format json`.
+"""Write a large client log: `python replay_logs.py FILE --megabytes 1000 --format json`.
 
 The lines are those of the healthy recordings of real Nomad, under new IDs, times and indexes. Each
 allocation is followed by the lines that an agent writes while it idles, up to its share of the
 size. With `--errors`, that share of the idle lines are warnings and errors instead.
+
+With `--dense` they are those of the troubled recordings, in turn and with nothing in between.
 """
 
 import argparse
@@ -39,6 +41,31 @@ ERRORS = [
     ("", "WARN", "agent", "(view) kv.block(shop/conf): no known leader (retry index=1)", ""),
     ("", "ERROR", "client.rpc", "error performing RPC to server", 'error="rpc error: EOF" index=1'),
 ]
+TROUBLED = (
+    "debug-bundle",
+    "disconnect-stop-on-client-1-11",
+    "executor-killed-during-stop",
+    "executor-killed-during-stop-1-9",
+    "executor-killed-during-stop-1-11",
+    "executor-killed-no-restart-1-11",
+    "gc-system",
+    "gc-system-1-9",
+    "many-events-truncated",
+    "missing-binary",
+    "oom-kill",
+    "oom-kill-1-9",
+    "oom-kill-1-11",
+    "restarts-mode-fail",
+    "sibling-failure",
+)
+"""Text logs of one allocation in one agent run, each with an explanation or a finding."""
+
+# With a release to go by, replay also holds each allocation against the bugs of that release.
+BANNER = """==> Nomad agent configuration:
+               Version: 1.6.3
+==> Nomad agent started! Log data will stream in below:
+"""
+JSON_BANNER = '{"@level":"info","@message":"Version: 1.6.3","@module":"agent"}\n'
 
 
 def healthy_logs():
@@ -71,10 +98,10 @@ def json_value(text):
         return text
 
 
-def load(as_json):
+def load(logs, as_json):
     """Each recorded life as (offset, template) pairs, and the templates of an idle agent."""
     lives, idle = [], []
-    for log in healthy_logs():
+    for log in logs:
         alloc = ALLOC.search(log)[1]
         records = [found.groups() for found in map(RECORD.match, log.splitlines()) if found]
         first = next(at for at, record in enumerate(records) if alloc in (record[4] or ""))
@@ -104,7 +131,7 @@ def load(as_json):
 def write_log(path, size, allocations, as_json, seed=0, errors=0):
     """Write about `size` bytes, or more if that many allocations need more."""
     chance = random.Random(seed)
-    lives, idle = load(as_json)
+    lives, idle = load(healthy_logs(), as_json)
     failing = [template(record, as_json).replace("ALLOC", "%(alloc)s") for record in ERRORS]
     now, index, written = START, 10, 0
     with open(path, "w", encoding="utf-8") as file:
@@ -115,10 +142,27 @@ def write_log(path, size, allocations, as_json, seed=0, errors=0):
                 filler = failing if errors and chance.random() < errors else idle
                 offset, line = step or (now - born + 0.25, chance.choice(filler))
                 now, index = born + offset, index + 1
-                time = datetime.fromtimestamp(now, UTC).isoformat(timespec="milliseconds")
-                written += file.write(
-                    line % {"time": f"{time[:-6]}Z", "alloc": alloc, "index": index}
-                )
+                written += file.write(filled(line, now, alloc, index))
+
+
+def write_dense_log(path, size, as_json):
+    """Write whole rounds of the troubled lives, until there are `size` bytes."""
+    chance = random.Random(0)
+    lives, _ = load([(RECORDINGS / name / "agent.log").read_text() for name in TROUBLED], as_json)
+    now, index, written = START, 10, 0
+    with open(path, "w", encoding="utf-8") as file:
+        file.write(JSON_BANNER if as_json else BANNER)
+        while written < size:
+            for life in lives:
+                alloc, born = str(uuid.UUID(int=chance.getrandbits(128))), now
+                for offset, line in life:
+                    now, index = born + offset, index + 1
+                    written += file.write(filled(line, now, alloc, index))
+
+
+def filled(line, now, alloc, index):
+    time = datetime.fromtimestamp(now, UTC).isoformat(timespec="milliseconds")
+    return line % {"time": f"{time[:-6]}Z", "alloc": alloc, "index": index}
 
 
 if __name__ == "__main__":
@@ -128,6 +172,11 @@ if __name__ == "__main__":
     parser.add_argument("--allocations", type=int, help="default: 10 a megabyte")
     parser.add_argument("--format", choices=("text", "json"), default="text")
     parser.add_argument("--errors", type=float, default=0, help="a share from 0 to 1")
+    parser.add_argument("--dense", action="store_true", help="with trouble in every allocation")
     args = parser.parse_args()
-    count = args.allocations or max(1, round(args.megabytes * 10))
-    write_log(args.file, args.megabytes * 1e6, count, args.format == "json", errors=args.errors)
+    size, as_json = args.megabytes * 1e6, args.format == "json"
+    if args.dense:
+        write_dense_log(args.file, size, as_json)
+    else:
+        count = args.allocations or max(1, round(args.megabytes * 10))
+        write_log(args.file, size, count, as_json, errors=args.errors)

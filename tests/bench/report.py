@@ -15,6 +15,7 @@ _OF_TASKS = (
     ("readopt", "restart to all re-adopted", "ms", 1000),
     ("status", "status, whole process", "ms", 1000),
 )
+_LOG_SIZES = ("short", "long", "short dense", "long dense")
 _OF_LOGS = (("time", "replay", "s", 1), ("peak", "peak memory", "MB", 1))
 ROWS = (  # work, name, title, unit, factor
     *((work, *row) for work in ("few", "many") for row in _OF_TASKS),
@@ -23,10 +24,11 @@ ROWS = (  # work, name, title, unit, factor
     ("containers", "engine", "memory of the engine", "MiB", 1),
     *(
         (f"{size} {form}", *row)
-        for size in ("short", "long")
+        for size in _LOG_SIZES
         for form in ("text", "JSON")
         for row in _OF_LOGS
     ),
+    ("pasted", "time", "whole process", "ms", 1000),
     ("two-phase", "time", "whole search", "s", 1),
     ("two-phase", "rate", "search alone", "edges/s", 1),
     ("machine", "rate", "search with monitors", "edges/s", 1),
@@ -62,6 +64,8 @@ def targets(options):
     for form in ("text", "JSON"):
         yield Target(f"long {form}", "time", "<", 1, "jq", "long JSON")
         yield Target(f"long {form}", "peak", "<", 300)
+        yield Target(f"long dense {form}", "time", "<=", 1 / 2, "jq", "long dense JSON")
+    yield Target("pasted", "time", "<=", 12, "Python")
     yield Target("two-phase", "states", "==", 1, "spin")
     yield Target("two-phase", "time", "<=", 5, "spin")
     yield Target("machine", "rate", ">=", 1 / 50, "spin", "two-phase")
@@ -74,17 +78,21 @@ def targets(options):
     for form in ("text", "JSON"):
         for name in ("time", "peak"):
             yield Target(f"long {form}", name, "<=", long / short, US, f"short {form}")
+    growth = 1.1 * options.dense[1] / options.dense[0]
+    for form in ("text", "JSON"):
+        yield Target(f"long dense {form}", "time", "<=", growth, US, f"short dense {form}")
 
 
 def work_titles(options):
-    logs = zip(("short", "long"), options.megabytes, strict=True)
+    sizes = [f"{mb:,g} MB" for mb in options.megabytes]
+    sizes += [f"{mb:,g} MB dense" for mb in options.dense]
+    logs = zip(_LOG_SIZES, sizes, strict=True)
     return {
         "few": f"{options.tasks[0]:,} tasks",
         "many": f"{options.tasks[1]:,} tasks",
         "containers": f"{options.containers:,} containers",
-        **{
-            f"{size} {form}": f"{mb:,g} MB {form}" for size, mb in logs for form in ("text", "JSON")
-        },
+        **{f"{size} {form}": f"{mb} {form}" for size, mb in logs for form in ("text", "JSON")},
+        "pasted": "pasted status",
         "two-phase": f"2PC of {options.managers}",
         "machine": f"`{options.configuration}`",
         "rules": "simulator",

@@ -13,8 +13,14 @@ from support.needs import ROOT, need_program
 from support.rig import need_driver
 
 TOY = "-n 1 --tasks 2 4 --containers 2 --idle 0.1 --megabytes 0.1 0.2 --managers 3 --examples 2"
+TOY += " --dense 0.1 0.2"
 SIZES = Namespace(
-    tasks=(100, 1000), containers=20, megabytes=(100, 1000), managers=8, configuration="service"
+    tasks=(100, 1000),
+    containers=20,
+    megabytes=(100, 1000),
+    dense=(10, 100),
+    managers=8,
+    configuration="service",
 )
 
 

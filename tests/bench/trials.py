@@ -14,7 +14,7 @@ from typing import NamedTuple
 from allocward.properties.lab import cgroups, namespaces
 from allocward.properties.lab.engine import why_no_engine
 
-from . import engines, load, replay_logs
+from . import engines, load, replay_logs, replays
 from .supervisors import S6, Allocward, Nomad, Supervisord
 
 ALLOCATIONS_A_MEGABYTE = 10
@@ -54,10 +54,19 @@ def containers(options):
 
 def replay(options):
     for size, megabytes in zip(("short", "long"), options.megabytes, strict=True):
-        text, as_json = (_log(options.logs, megabytes, form) for form in ("text", "json"))
-        yield Trial("allocward", f"{size} text", ("allocward",), partial(engines.replay, text))
-        yield Trial("allocward", f"{size} JSON", ("allocward",), partial(engines.replay, as_json))
-        yield Trial("jq", f"{size} JSON", ("jq",), partial(engines.jq, as_json))
+        yield from _of_logs(size, options.logs, megabytes, is_dense=False)
+    for size, megabytes in zip(("short dense", "long dense"), options.dense, strict=True):
+        yield from _of_logs(size, options.logs, megabytes, is_dense=True)
+    yield Trial("allocward", "pasted", ("allocward",), replays.pasted_status)
+    yield Trial("Python", "pasted", (), replays.empty_python)
+
+
+def _of_logs(size, folder, megabytes, is_dense):
+    text, as_json = (_log(folder, megabytes, form, is_dense) for form in ("text", "json"))
+    ours = replays.dense if is_dense else replays.healthy
+    yield Trial("allocward", f"{size} text", ("allocward",), partial(ours, text))
+    yield Trial("allocward", f"{size} JSON", ("allocward",), partial(ours, as_json))
+    yield Trial("jq", f"{size} JSON", ("jq",), partial(replays.jq, as_json))
 
 
 def search(options):
@@ -101,12 +110,15 @@ def _fork(work):
         os._exit(1)
 
 
-def _log(folder, megabytes, form):
-    path = folder / f"{megabytes:g}MB-{form}.log"
+def _log(folder, megabytes, form, is_dense):
+    path = folder / f"{megabytes:g}MB-{'dense-' * is_dense}{form}.log"
     if not path.exists():
         print(f"writing {path}", file=sys.stderr)
-        allocations = max(1, round(megabytes * ALLOCATIONS_A_MEGABYTE))
-        draft = path.with_suffix(".part")
-        replay_logs.write_log(draft, megabytes * engines.MEGABYTE, allocations, form == "json")
+        draft, size = path.with_suffix(".part"), megabytes * replays.MEGABYTE
+        if is_dense:
+            replay_logs.write_dense_log(draft, size, form == "json")
+        else:
+            allocations = max(1, round(megabytes * ALLOCATIONS_A_MEGABYTE))
+            replay_logs.write_log(draft, size, allocations, form == "json")
         draft.rename(path)
     return path
