@@ -1,4 +1,4 @@
-"""`allocward simulate`: random runs under Hypothesis, or one saved scenario."""
+"""`allocward simulate`: random runs, or one saved scenario."""
 
 import argparse
 import json
@@ -179,6 +179,7 @@ def _search(args: argparse.Namespace, target: _Target, seed: int) -> Campaign:
             seed=seed,
             examples=RUNS_A_SEED if deadline else examples,
             each_new=effort.each_new,
+            plain=deadline is not None,
             mixes=effort.mixes,
             shrink_runs=None,
             deadline=deadline,

@@ -1,1 +1,1 @@
-"""Random runs under Hypothesis, and the shrinking of those that fail."""
+"""Random runs, drawn by Hypothesis or a seeded generator, and the shrinking of those that fail."""

@@ -1,6 +1,7 @@
 """The Hypothesis state machine: one rule for each fault, and a few for everyday life.
 
-The rules know only the world's options. They cannot tell which machine they are testing.
+The rules know only the world's options. They cannot tell which machine they are testing, nor
+whether Hypothesis or a plain generator picks them.
 """
 
 import random
@@ -16,6 +17,7 @@ from ..worlds.protocol import OpenWorld, World
 from .jobs import ANY_JOBS, Jobs
 
 PID_POOL = 4
+BEGINNINGS = 4  # In all but the last, tasks are running when the first rule fires.
 
 _CHOICES = 12  # among the options of a rule
 _SEQUELS = 8  # of what follows it; the last two are crashes
@@ -38,12 +40,21 @@ _REUSES = (Do.REUSE_PID, Do.REUSE_ADDRESS, Do.START_CONTAINER, Do.REMOVE_CONTAIN
 _MEANWHILE = (MENDS, _REUSES)
 
 
-def _rule_for(name: str, *kinds: Do) -> Callable[["Rules"], None]:
+Rule = Callable[["Rules"], None]
+EVERY_RULE: list[Rule] = []
+
+
+def _rule(function: Rule) -> Rule:
+    EVERY_RULE.append(function)
+    return rule()(function)
+
+
+def _rule_for(name: str, *kinds: Do) -> Rule:
     def take_one(self: "Rules") -> None:
         self._choose(kinds)
 
     take_one.__name__ = name
-    return rule()(take_one)
+    return _rule(take_one)
 
 
 def _first_start_faults(placement: Placement) -> tuple[Do, ...]:
@@ -76,7 +87,7 @@ class Rules(RuleBasedStateMachine):
         self._dice = random.Random()
         self._cuts_turns_short = False
 
-    @initialize(placed=_JOBS, running=st.integers(0, 3), dice=_DICE)
+    @initialize(placed=_JOBS, running=st.integers(0, BEGINNINGS - 1), dice=_DICE)
     def begin(self, placed: tuple[Placement, ...], running: int, dice: random.Random) -> None:
         """Most runs begin with tasks running, since most faults need some."""
         self._world = self._open_world(placed, None)
@@ -93,7 +104,7 @@ class Rules(RuleBasedStateMachine):
                 if faults and self._dice.random() < _BAD_FIRST_START:
                     self._start_fault = (self._dice.choice(faults),)
                     self._fail_next_start()
-            if running < 3:
+            if running < BEGINNINGS - 1:
                 self._take(SETTLE)
 
     # A fault of an engine shares the rule of its counterpart among processes.
@@ -121,7 +132,7 @@ class Rules(RuleBasedStateMachine):
     one_event = _rule_for("one_event", Do.FIRE, Do.SYNC, Do.DELIVER, Do.DIE)
     time_passes = _rule_for("time_passes", Do.WAIT)
 
-    @rule()
+    @_rule
     def reboot(self) -> None:
         """A boot starts many processes before the agent, and they get the old numbers."""
         self._take(Step(Do.REBOOT))
@@ -129,12 +140,12 @@ class Rules(RuleBasedStateMachine):
             if self._dice.random() < _REUSED_AT_BOOT:
                 self._take(step)
 
-    @rule()
+    @_rule
     def failed_start(self) -> None:
         """A start is over in a moment, so this fault is kept for the next one."""
         self._start_fault = self._dice.choice(_START_FAULTS)
 
-    @rule()
+    @_rule
     def changed_data(self) -> None:
         """A splay is over in a moment, so whatever is to happen within it must follow at once."""
         if changes := self._options((Do.CHANGE_DATA,)):
@@ -169,8 +180,9 @@ class Rules(RuleBasedStateMachine):
             if possible := self._options(self._start_fault):
                 self._take(possible[0])
                 self._start_fault = ()
-            for event in self._options((Do.FIRE, Do.SYNC, Do.DIE, Do.DELIVER))[:1]:
-                self._take(event)
+            if not (events := self._options((Do.FIRE, Do.SYNC, Do.DIE, Do.DELIVER))):
+                return
+            self._take(events[0])
 
     def teardown(self) -> None:
         if not self._placements:

@@ -1,5 +1,6 @@
 """Random runs in a world, with a shrunk scenario for each invariant that breaks."""
 
+import random
 import sys
 import time
 from collections import Counter
@@ -18,7 +19,8 @@ from ..reports.recorder import Recording
 from ..scenario import Scenario
 from ..steps import Do, Placement, Step
 from ..worlds.protocol import Listener, OpenWorld, World
-from .jobs import EVERYTHING, Mix, placements
+from .jobs import EVERYTHING, Jobs, Mix, placements, plain_placements
+from .plain_runs import plain_run
 from .rules import Rules
 from .seeds import seeded, without_constants_from_source
 from .shrink import shrink
@@ -66,7 +68,7 @@ class Campaign:
 
 
 class _Enough(BaseException):
-    """Ends Hypothesis's search without its own shrinking and replays."""
+    """Ends the runs, without Hypothesis's own shrinking and replays."""
 
 
 class _IdleWorld:
@@ -117,6 +119,7 @@ def simulate(
     until: str | None = None,
     shrink_runs: int | None = SHRINK_RUNS,  # None: the failures are left as they were found
     each_new: bool = False,
+    plain: bool = False,
     mixes: Sequence[Mix] = EVERYTHING,
     jobs: Sequence[Placement] = (),
     deadline: float | None = None,
@@ -127,7 +130,7 @@ def simulate(
 
     A run goes on past a violation, and so does the search: one defect can break several invariants.
     Most of Hypothesis's runs are small changes to the one before. Where a run is costly, `each_new`
-    passes those over.
+    passes those over. With `plain`, a seeded generator draws in its place, and every run is new.
     """
     campaign = Campaign(seed)
 
@@ -150,24 +153,42 @@ def simulate(
     def open_watched(placed: Sequence[Placement], _: Listener | None) -> World:
         return open_world(placed, None if campaign.has_started_a_task else note_start)
 
-    new_jobs = _NewJobsOnly(open_watched, report)
-    drawn = st.just(tuple(jobs)) if jobs else placements(mixes)
-    settings = seeded(examples * (_MOST_REPEATS if each_new else 1), stateful_step_count=steps)
-
-    @hypothesis.seed(seed)
-    def new_run() -> Rules:
-        if each_new:
-            return Rules(new_jobs.open, new_jobs.report, drawn)
-        return Rules(open_watched, report, drawn)
-
-    with suppress(_Enough), without_constants_from_source():
-        run_state_machine_as_test(new_run, settings=settings)  # type: ignore[arg-type]
+    with suppress(_Enough):
+        if plain:
+            dice = random.Random(seed)
+            for _ in range(examples):
+                plain_run(open_watched, report, jobs or plain_placements(dice, mixes), dice, steps)
+        else:
+            drawn = st.just(tuple(jobs)) if jobs else placements(mixes)
+            _hypothesis_runs(open_watched, report, drawn, seed, examples, steps, each_new=each_new)
     for invariant, scenario in campaign.failures.items():
         if shrink_runs is not None and until in (None, invariant):
             campaign.counterexamples[invariant] = shrunk(
                 scenario, invariant, open_world, shrink_runs, keep_jobs=bool(jobs)
             )
     return campaign
+
+
+def _hypothesis_runs(
+    open_world: OpenWorld,
+    report: Callable[[Scenario, World], None],
+    jobs: Jobs,
+    seed: int,
+    examples: int,
+    steps: int,
+    *,
+    each_new: bool,
+) -> None:
+    if each_new:
+        new_jobs = _NewJobsOnly(open_world, report)
+        open_world, report, examples = new_jobs.open, new_jobs.report, examples * _MOST_REPEATS
+
+    @hypothesis.seed(seed)
+    def new_run() -> Rules:
+        return Rules(open_world, report, jobs)
+
+    with without_constants_from_source():
+        run_state_machine_as_test(new_run, settings=seeded(examples, steps))  # type: ignore[arg-type]
 
 
 def shrunk(

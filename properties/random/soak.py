@@ -11,7 +11,7 @@ from ..search.parallel import Progress, run_all
 from .simulate import Campaign
 
 RUNS_A_SEED = 500
-"""Hypothesis remembers every run of a seed, so a long soak takes one seed after another."""
+"""A long soak takes one seed after another, so that no run is far from the start of its seed."""
 
 Batch = Callable[[int, float, Callable[[Campaign], None]], Campaign]
 """Makes the runs of one seed, until a deadline on the steady clock, and tells of each."""

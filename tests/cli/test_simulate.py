@@ -70,6 +70,20 @@ def test_a_soak_from_the_command_line(capsys):
     assert printed["violations"] == []
 
 
+@pytest.mark.slow
+def test_what_a_soak_finds_comes_again_from_its_seed_and_from_its_scenario(tmp_path, capsys):
+    def violations(*words):
+        shared = ["--defect", "gc-kills-dead", "--save-dir", str(tmp_path), "--json"]
+        assert main(["simulate", *shared, *words]) == 1
+        found = json.loads(capsys.readouterr().out)["violations"]
+        return next(each for each in found if each["invariant"] == "no-ghost-events")
+
+    # The first run of this seed finds it, however slow the machine is.
+    first, again = (violations("--time-limit", "1", "--jobs", "1", "--seed", "3") for _ in "12")
+    assert first["steps"] == again["steps"]
+    assert violations("--scenario", first["scenario"])["message"] == first["message"]
+
+
 def test_jobs_without_a_time_limit_are_refused(capsys):
     assert main(["simulate", "--jobs", "2"]) == 2
     assert "--jobs is for --time-limit" in capsys.readouterr().err

@@ -1,13 +1,15 @@
-"""Hypothesis finds each defect by its own search, and nothing in the sound machine."""
+"""Hypothesis and the soak find each defect by themselves, and nothing in the sound machine."""
 
 import os
 import signal
 
 import pytest
+from hypothesis.stateful import RULE_MARKER
 
 from allocward.model.invariants import Invariant
 from allocward.properties.defects import DEFECTS
 from allocward.properties.play import play
+from allocward.properties.random.rules import EVERY_RULE, Rules
 from allocward.properties.random.simulate import simulate
 from allocward.properties.random.soak import soak
 from allocward.properties.steps import FAULT_NAMES, Do
@@ -43,14 +45,53 @@ def test_each_defect_is_found_and_shrunk(defect, seed):
     assert play(found.scenario, simulated()).violations == []
 
 
+@pytest.mark.slow
+def test_the_soak_takes_every_kind_of_step_and_reaches_every_hazard():
+    taken = []
+
+    def open_world(placements, listener):
+        world = sound(placements, listener)
+        take = world.take
+        world.take = lambda step: take(step) and not taken.append(step)
+        return world
+
+    sound = simulated()
+    campaign = simulate(open_world, seed=0, examples=200, plain=True)
+    assert (campaign.failures, campaign.doubts) == ({}, [])
+    assert set(Do) - {step.do for step in taken} == {Do.PLACE_FINISHED}  # No rule has it.
+    assert any(step.crash_after for step in taken)
+    assert any(step.pid for step in taken)
+    assert [invariant for invariant in Invariant if not campaign.hazards[invariant]] == []
+
+
+@pytest.mark.slow
+@every_defect
+def test_the_soak_finds_and_shrinks_each_defect(defect):
+    world = simulated(defect.machine)
+    campaign = simulate(world, seed=0, examples=2000, until=defect.breaks, plain=True)
+    found = campaign.counterexamples[defect.breaks].scenario
+    assert len(found.steps) <= 20
+    assert play(found, world).breaks(defect.breaks)
+    assert play(found, simulated()).violations == []
+
+
+def test_a_plain_run_can_fire_every_rule_that_hypothesis_can():
+    marked = {name for name, each in vars(Rules).items() if hasattr(each, RULE_MARKER)}
+    assert {rule.__name__ for rule in EVERY_RULE} == marked != set()
+
+
 @every_defect
 def test_the_kept_scenario_breaks_only_the_defective_machine(defect):
     assert play(defect.scenario, simulated(defect.machine)).breaks(defect.breaks)
     assert play(defect.scenario, simulated()).violations == []
 
 
-def test_a_seed_repeats_its_runs():
-    first, again, other = (simulate(simulated(), seed=seed, examples=15) for seed in (1, 1, 2))
+@pytest.mark.parametrize("plain", [False, True])
+def test_a_seed_repeats_its_runs(plain):
+    first, again, other = (
+        simulate(simulated(), seed=seed, examples=8 if plain else 15, plain=plain)
+        for seed in (1, 1, 2)
+    )
     assert first.faults == again.faults != other.faults
 
 
