@@ -62,6 +62,28 @@ def simulator(runs, folder):
     return _rule_rate(Rules, lambda: simulate(simulated(), seed=0, examples=runs))
 
 
+def soak(runs, folder):
+    """What each process of a soak does. The time includes each run's beginning and settling."""
+    from allocward.properties.random.rules import EVERY_RULE
+    from allocward.properties.random.simulate import simulate
+    from allocward.properties.worlds.simulated.world import simulated
+
+    executions = 0
+
+    def counted(rule):
+        def fire(rules):
+            nonlocal executions
+            executions += 1
+            rule(rules)
+
+        return fire
+
+    EVERY_RULE[:] = map(counted, EVERY_RULE)
+    began = time.process_time()
+    simulate(simulated(), seed=0, examples=runs, plain=True)
+    return {"rate": executions / (time.process_time() - began)}
+
+
 def empty_rules(runs, folder):
     import hypothesis
     from hypothesis.stateful import RuleBasedStateMachine, rule, run_state_machine_as_test

@@ -32,7 +32,9 @@ ROWS = (  # work, name, title, unit, factor
     ("two-phase", "time", "whole search", "s", 1),
     ("two-phase", "rate", "search alone", "edges/s", 1),
     ("machine", "rate", "search with monitors", "edges/s", 1),
+    ("several", "rate", "search with monitors", "edges/s", 1),
     ("rules", "rate", "rule executions", "/s", 1),
+    ("soak", "rate", "rule executions", "/s", 1),
 )
 
 _HOLDS = {"<": operator.lt, "<=": operator.le, ">=": operator.ge, "==": operator.eq}
@@ -68,8 +70,10 @@ def targets(options):
     yield Target("pasted", "time", "<=", 12, "Python")
     yield Target("two-phase", "states", "==", 1, "spin")
     yield Target("two-phase", "time", "<=", 5, "spin")
-    yield Target("machine", "rate", ">=", 1 / 50, "spin", "two-phase")
+    yield Target("machine", "rate", ">=", 1 / 20, "spin", "two-phase")
+    yield Target("several", "rate", ">=", 1 / 20, "spin", "two-phase")
     yield Target("rules", "rate", ">=", 1 / 3, "Hypothesis")
+    yield Target("soak", "rate", ">=", 2, "Hypothesis", "rules")
     # Cost may grow no faster than the work.
     few, many = options.tasks
     for name in ("start", "memory", "stop", "readopt", "status"):
@@ -95,7 +99,9 @@ def work_titles(options):
         "pasted": "pasted status",
         "two-phase": f"2PC of {options.managers}",
         "machine": f"`{options.configuration}`",
+        "several": f"`{options.several}`",
         "rules": "simulator",
+        "soak": "soak",
     }
 
 

@@ -13,6 +13,7 @@ from support.needs import ROOT, need_program
 from support.rig import need_driver
 
 TOY = "-n 1 --tasks 2 4 --containers 2 --idle 0.1 --megabytes 0.1 0.2 --managers 3 --examples 2"
+TOY += " --configuration group-check --several group-check"
 TOY += " --dense 0.1 0.2"
 SIZES = Namespace(
     tasks=(100, 1000),
@@ -21,6 +22,7 @@ SIZES = Namespace(
     dense=(10, 100),
     managers=8,
     configuration="service",
+    several="all-roles",
 )
 
 
@@ -40,9 +42,7 @@ def bench(words):
 @pytest.mark.slow
 def test_every_target_gets_a_line():
     need_namespaces()
-    output = bench(
-        "tasks replay search simulator --configuration group-check --without nomad supervisord spin"
-    )
+    output = bench("tasks replay search simulator --without nomad supervisord spin")
     verdicts = [line for line in output.splitlines() if ", wanted " in line]
     assert len(verdicts) == len(list(report.targets(SIZES)))
     assert "skipped 2 tasks start / Nomad" in output

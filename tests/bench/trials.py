@@ -73,10 +73,12 @@ def search(options):
     yield Trial("allocward", "two-phase", (), partial(engines.two_phase, options.managers))
     yield Trial("spin", "two-phase", ("spin", "gcc"), partial(engines.spin, options.managers))
     yield Trial("allocward", "machine", (), partial(engines.own_machine, options.configuration))
+    yield Trial("allocward", "several", (), partial(engines.own_machine, options.several))
 
 
 def simulator(options):
     yield Trial("allocward", "rules", (), partial(engines.simulator, options.examples))
+    yield Trial("allocward", "soak", (), partial(engines.soak, options.examples))
     yield Trial("Hypothesis", "rules", (), partial(engines.empty_rules, options.examples))
 
 
