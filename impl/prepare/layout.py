@@ -12,6 +12,7 @@ import contextlib
 import functools
 import os
 import re
+import stat
 from pathlib import Path
 
 from ...formats.job import Group, TaskBlock
@@ -74,6 +75,8 @@ def _make(
     with contextlib.suppress(FileExistsError):
         os.mkdir(path, 0o700, dir_fd=at)
         is_new = True
+    if not is_new and _is_as_wanted(path, mode, children, owner, at):
+        return
     directory = os.open(path, DIRECTORY, dir_fd=at)
     try:
         if not is_new and is_mount_point(directory):
@@ -87,3 +90,18 @@ def _make(
         os.fchmod(directory, mode)
     finally:
         os.close(directory)
+
+
+def _is_as_wanted(
+    path: str, mode: int, children: dict[str, int], owner: Account | None, at: int | None
+) -> bool:
+    """So it is before nearly every restart, which then need not ask what is mounted where."""
+    try:
+        found = os.lstat(path, dir_fd=at)
+    except OSError:
+        return False
+    return (
+        found.st_mode == stat.S_IFDIR | mode
+        and (owner is None or (found.st_uid, found.st_gid) == (owner.uid, owner.gid))
+        and all(_is_as_wanted(f"{path}/{name}", m, {}, owner, at) for name, m in children.items())
+    )
