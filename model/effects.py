@@ -17,12 +17,10 @@ class Effect:
     task: str | None = None
 
 
-@dataclass(frozen=True, slots=True)
 class Record(Effect):
     """Committed with the state."""
 
 
-@dataclass(frozen=True, slots=True)
 class Act(Effect):
     """Performed after the commit."""
 
@@ -56,12 +54,10 @@ class Disarm(Record):
     timer: On
 
 
-@dataclass(frozen=True, slots=True)
 class Accept(Record):
     """Keep the job and placement that came with this copy."""
 
 
-@dataclass(frozen=True, slots=True)
 class Bury(Record):
     """Keep only a tombstone of the allocation."""
 
@@ -74,7 +70,6 @@ class Countdown(Act):
     duration: float
 
 
-@dataclass(frozen=True, slots=True)
 class Prepare(Act):
     """Make the task's directory, artifacts and templates, and fetch its image.
 
@@ -84,12 +79,10 @@ class Prepare(Act):
     """
 
 
-@dataclass(frozen=True, slots=True)
 class AwaitData(Act):
     """Answer DATA_ARRIVED once the data that the preparation missed is there."""
 
 
-@dataclass(frozen=True, slots=True)
 class WatchTemplates(Act):
     """Keep the task's templates up to date until its Deregister or its Sweep.
 
@@ -99,12 +92,10 @@ class WatchTemplates(Act):
     """
 
 
-@dataclass(frozen=True, slots=True)
 class Spawn(Act):
     """Make a child or a container that waits at a gate. Answer: SPAWNED, START_FAILED or EXITED."""
 
 
-@dataclass(frozen=True, slots=True)
 class Release(Act):
     """Let the child run the task's program. Answer: LAUNCHED, START_FAILED, EXITED or CANNOT_TELL.
 
@@ -122,7 +113,6 @@ class Probe(Act):
     process: RunIdentity
 
 
-@dataclass(frozen=True, slots=True)
 class Adopt(Act):
     """Hold and watch what was probed, and have the task's output taken. Without a probe, only that.
 
@@ -152,17 +142,14 @@ class Sweep(Act):
     process: RunIdentity | None
 
 
-@dataclass(frozen=True, slots=True)
 class Register(Act):
     """Publish the task's services, or the group's, and start their checks."""
 
 
-@dataclass(frozen=True, slots=True)
 class Deregister(Act):
     """Withdraw those services and stop their checks."""
 
 
-@dataclass(frozen=True, slots=True)
 class MoveData(Act):
     """Move `alloc/data` and each `local/` here from the allocation that this one replaces.
 
@@ -171,12 +158,10 @@ class MoveData(Act):
     """
 
 
-@dataclass(frozen=True, slots=True)
 class SetUp(Act):
     """Make the allocation's own network, or finish making it. Answer: SET_UP or SETUP_FAILED."""
 
 
-@dataclass(frozen=True, slots=True)
 class TearDown(Act):
     """Cut a setup short, and remove the namespace, pause container, address and firewall rules.
 
@@ -191,17 +176,14 @@ class AwaitPrevious(Act):
     only_here: bool = False  # One on another node is not waited for.
 
 
-@dataclass(frozen=True, slots=True)
 class Retire(Act):
     """Count the allocation among the finished ones."""
 
 
-@dataclass(frozen=True, slots=True)
 class Remove(Act):
     """Delete the allocation's directory. Answer: REMOVED or REMOVAL_FAILED."""
 
 
-@dataclass(frozen=True, slots=True)
 class Report(Act):
     """Send the committed status to the control plane."""
 

@@ -16,7 +16,6 @@ class Literal(Expression):
     value: Any
 
 
-@dataclass(frozen=True, slots=True)
 class Faulty(Expression):
     """Stands where no expression could be read. The fault has been reported."""
 

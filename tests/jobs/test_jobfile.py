@@ -265,11 +265,5 @@ def test_validate_lists_every_refusal(capsys):
 def test_preparing_a_plain_task_loads_no_parser():
     code = "import sys, allocward.impl.prepare.services; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert not {
-        "allocward.formats.hcl",
-        "lark",
-        "psutil",
-        "rich",
-        "tarfile",
-        "urllib.request",
-    } & set(loaded)
+    heavy = {"allocward.formats.hcl", "lark", "psutil", "rich", "tarfile", "urllib.request"}
+    assert not heavy & set(loaded)
