@@ -45,7 +45,7 @@ def run(args: argparse.Namespace) -> int:
         from .replay_view import show
         from .terminal import Terminal
 
-        show(result, Terminal())
+        show(result, Terminal(emoji=False))  # Its table of them is slow to import.
     return EXIT_STATUS[result.verdict]
 
 

@@ -7,7 +7,7 @@ that records no event is a hidden step. A set of states is an int with one bit f
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from enum import IntFlag, StrEnum, auto
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
 from ...model.effects import Note, Signal
@@ -16,6 +16,7 @@ from ...model.machine import Machine
 from ...model.specs import Mode, RestartPolicy, TaskSpec
 from ...model.states import Outcome, Phase, Task, Wish
 from ...model.task import TIMERS, WITH_PROCESS
+from ...model.tuples import often_replaced
 from ..histories.timeline import Possible
 
 
@@ -52,6 +53,7 @@ class Circumstance(IntFlag):
 _JOINED = int(~Circumstance.WITHIN_A_SOURCE)
 
 
+@often_replaced
 class VisibleState(NamedTuple):
     """A `Task`, without what an observer cannot know or need not."""
 
@@ -68,7 +70,7 @@ class VisibleState(NamedTuple):
 class Edge(NamedTuple):
     letter: str
     target: VisibleState
-    needs: int = Circumstance.NONE
+    needs: int = 0  # of `Circumstance`, whose own operators are slow
     cause: On | None = None  # the machine's event; an allowance has none
     signals: bool = False
 
@@ -127,26 +129,47 @@ def _letter(note: Note, event: Event) -> str:
     return Letter.START_FAILED if event.kind is On.START_FAILED else note.type
 
 
-def _machine_edges(machine: Machine, events: list[Event], state: VisibleState) -> Iterator[Edge]:
+class _Move(NamedTuple):
+    cause: On
+    after: tuple[Phase, Wish, Outcome | None, bool, bool]  # as in `VisibleState`
+    letters: tuple[str, ...]
+    signals: bool
+
+
+def _moves(machine: Machine, events: dict[str, list[Event]], state: VisibleState) -> list[_Move]:
+    """Each once, though most are the same for all the tasks that a state stands for."""
+    moves: dict[tuple[object, ...], None] = {}
+    for task in _tasks(state):
+        for event in events[state.phase]:
+            after, effects, row = machine.task.apply(task, event)
+            if row.kind == "move":
+                facts = after.phase, after.wish, after.outcome, after.failed, after.set_up
+                letters = [_letter(effect, event) for effect in effects if type(effect) is Note]
+                signals = after.phase is not state.phase and Signal in map(type, effects)
+                moves[event.kind, facts, tuple(letters), signals] = None
+    return list(map(_Move._make, moves))
+
+
+def _machine_edges(
+    moves: Callable[[VisibleState], list[_Move]], state: VisibleState
+) -> Iterator[Edge]:
     if state.owed:
         yield Edge(state.owed[0], state._replace(owed=state.owed[1:]), cause=On.REVIEW)
         return
-    for task in _tasks(state):
-        for event in events:
-            after, effects, row = machine.task.apply(task, event)
-            # The allocation table tells a task to end before its turn to stop, and never after.
-            if row.kind != "move" or (event.kind, state.wish) == (On.END, Wish.STOP):
-                continue
-            letters = [_letter(effect, event) for effect in effects if type(effect) is Note]
-            silent = Letter.PARENT_LOST if event.kind is On.KEEPER_LOST else HIDDEN
-            first, *owed = letters or [silent]
-            facts = after.phase, after.wish, after.outcome, after.failed, after.set_up
-            is_ending = after.wish is Wish.END or after.phase is Phase.DEAD
-            was_told = state.ends_unannounced or event.kind is On.END
-            unannounced = was_told and is_ending and EventType.KILLING not in letters
-            signals = after.phase is not state.phase and Signal in map(type, effects)
-            target = VisibleState(state.one_shot, *facts, unannounced, tuple(owed))
-            yield Edge(first, target, cause=event.kind, signals=signals)
+    for cause, after, letters, signals in moves(state._replace(ends_unannounced=False)):
+        is_told_to_end = cause is On.END
+        # The allocation table tells a task to end before its turn to stop, and never after.
+        if is_told_to_end and state.wish is Wish.STOP:
+            continue
+        first, *owed = letters or [Letter.PARENT_LOST if cause is On.KEEPER_LOST else HIDDEN]
+        phase, wish = after[:2]
+        unannounced = (
+            (state.ends_unannounced or is_told_to_end)
+            and (wish is Wish.END or phase is Phase.DEAD)
+            and EventType.KILLING not in letters
+        )
+        target = VisibleState(state.one_shot, *after, unannounced, tuple(owed))
+        yield Edge(first, target, cause=cause, signals=signals)
 
 
 class Automaton:
@@ -156,19 +179,16 @@ class Automaton:
         self.states = [VisibleState(one_shot=True), VisibleState(one_shot=False)]
         self.initial = 0b11
         self._numbers = {state: number for number, state in enumerate(self.states)}
-        self._from: list[set[Edge]] = []
+        self._from: list[list[Edge]] = []
         self._by_letter: dict[str, list[tuple[int, int, int]]] = defaultdict(list)
-        events = _moving_events(machine)
+        moves = cache(partial(_moves, machine, _moving_events(machine)))
         for number, state in enumerate(self.states):
-            own = _machine_edges(machine, events[state.phase], state)
-            edges = dict.fromkeys([*own, *extra(state)])
-            self._from.append(set(edges))
-            for edge in edges:
-                if edge.target not in self._numbers:
-                    self._numbers[edge.target] = len(self.states)
+            self._from.append([*_machine_edges(moves, state), *extra(state)])
+            for edge in self._from[number]:
+                target = self._numbers.setdefault(edge.target, len(self.states))
+                if target == len(self.states):
                     self.states.append(edge.target)
-                target = 1 << self._numbers[edge.target]
-                self._by_letter[edge.letter].append((1 << number, int(edge.needs), target))
+                self._by_letter[edge.letter].append((1 << number, edge.needs, 1 << target))
         self.letters = frozenset(self._by_letter) - {HIDDEN}
         self._unseen = tuple(self._by_letter.keys() - {Letter.RESTART_ALL})
         self._signalled = {e.target.phase for edges in self._from for e in edges if e.signals}

@@ -93,19 +93,19 @@ def _exit_letters(text: str) -> tuple[str, ...]:
 
 def _follow(task: Timeline, automaton: Automaton) -> None:
     anything = automaton.of_kind(task.known.one_shot)
-    states, sealed = anything, False
+    possible, sealed = automaton.possible(anything), False
     unbroken = False  # no event can hide between the last step and this one
     was_noise = False  # the last event was passed over, so following it proves nothing
     last: TaskStep | None = None
     for step in task.steps:
         step.letters = letters_of(step.seen, automaton)
-        step.before, step.sealed = automaton.possible(states), sealed
+        step.before, step.sealed = possible, sealed
         if step.is_event:
             step.follows &= not was_noise
             unbroken &= step.follows
         if step.letters:
             after_gap = not unbroken and step.what not in _SHOWN
-            reached = automaton.after(states, step.letters, after_gap)
+            reached = automaton.after(possible.states, step.letters, after_gap)
             step.explained = bool(reached) and not (sealed and Letter.RESTART_ALL in step.letters)
             if step.explained:
                 sealed |= step.what in SEALS or not reached & ~automaton.failed
@@ -117,9 +117,9 @@ def _follow(task: Timeline, automaton: Automaton) -> None:
                 last = step
             if step.is_event:
                 was_noise = not reached and not step.follows
-            states = reached or states
+            possible = automaton.possible(reached) if reached else possible
             unbroken = step.is_event or (unbroken and step.what in _SHOWN)
-        step.after = automaton.possible(states)
+        step.after = possible
 
 
 def _runs_again(step: TaskStep, last: TaskStep | None) -> bool:

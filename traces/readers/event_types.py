@@ -1,7 +1,5 @@
 """Nomad's task event types, in all releases."""
 
-from difflib import get_close_matches
-
 from ...model.events import EventType
 
 RESTORE_FAILED = "Failed Restoring Task"
@@ -30,5 +28,7 @@ def is_garbled(what: str) -> bool:
     name = what.lower()
     if name in TYPES:
         return False
+    from difflib import get_close_matches  # Hardly any table gets this far.
+
     is_cut = any(known.startswith(name) or known.endswith(name) for known in TYPES)
     return is_cut or bool(get_close_matches(name, TYPES, cutoff=0.85))

@@ -1,7 +1,5 @@
 """Undo what terminals, markdown and web pages do to a line."""
 
-import html
-
 from .logs import LEVEL
 from .patterns import lazy
 from .status import HEADING
@@ -51,6 +49,8 @@ def clean(line: str) -> list[str]:
     if "<" in line:
         line = _TAG.sub("", line).strip()
     if "&" in line:
+        import html  # Its table of entities is slow to import.
+
         line = _ENTITY.sub(lambda found: html.unescape(found[0]), line)
     if lead := _LEAD.match(line):
         line = line[lead.end() :]
