@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Generic, Literal, NamedTuple, Protocol, TypeVar
 
 import transitions
@@ -137,7 +138,6 @@ class Table(Generic[S, E]):
         destinations = [row.to for row in self.rows if row.to is not STAY]
         self.states = tuple(dict.fromkeys([*states, *destinations]))
         self.events = tuple(dict.fromkeys(event for row in self.rows for event in row.events))
-        self._choices = self._derive(self.build_machine())
 
     def build_machine(self) -> transitions.Machine:
         """The table as a `transitions` machine, whose triggers take a `Turn`."""
@@ -158,7 +158,9 @@ class Table(Generic[S, E]):
                 )
         return machine
 
-    def _derive(self, machine: Any) -> dict[tuple[str, str], tuple[_Choice, ...]]:
+    @cached_property
+    def _choices(self) -> dict[tuple[str, str], tuple[_Choice, ...]]:
+        machine: Any = self.build_machine()
         state_named = {str(state): state for state in self.states}
         return {
             (source, name): tuple(

@@ -6,7 +6,7 @@ from ..events import ClientStatus, EventType, On
 from ..status import TaskState
 from . import facts as f
 from .definition import Definition, Messages
-from .state import MonitoredTask, MonitorState, Shown, ends_turn
+from .state import MonitoredTask, MonitorState, TaskReported, ends_turn
 
 invariant = Definition(
     "A recorded event is never lost or changed, except by the stated cap.",
@@ -40,8 +40,8 @@ owes_reconnected = invariant.allocation_memory(False)
 owes_missing_data = invariant.allocation_memory(False)
 
 
-@told.after_own(f.Recorded, f.SweepFailed, f.Explained, f.Stalled, f.AgentDied, Shown)
-def _told(task: MonitoredTask, so_far: Told, fact: f.Fact | Shown) -> Told:
+@told.after_own(f.Recorded, f.SweepFailed, f.Explained, f.Stalled, f.AgentDied, TaskReported)
+def _told(task: MonitoredTask, so_far: Told, fact: f.Fact | TaskReported) -> Told:
     match fact:
         case f.Recorded(type=EventType.TASK_SETUP):
             return so_far._replace(setup=True)
@@ -69,7 +69,7 @@ def _told(task: MonitoredTask, so_far: Told, fact: f.Fact | Shown) -> Told:
             return so_far._replace(sweep_failure=True, owes_sweep_failure=False)
         case f.Recorded(type=EventType.RESTARTING):
             return so_far._replace(sweep_failure=False)
-        case Shown(TaskState.DEAD):
+        case TaskReported(TaskState.DEAD):
             return Told(so_far.setup)
     return so_far
 

@@ -7,7 +7,7 @@ from ..specs import ChangeMode, ChangeRule
 from ..status import TaskState
 from . import facts as f
 from .definition import Definition, Messages
-from .state import MonitoredTask, MonitorState, Shown, ends_turn, may_have_granted
+from .state import MonitoredTask, MonitorState, TaskReported, ends_turn, may_have_granted
 
 invariant = Definition(
     "A task is killed only when its job file, an operator or the servers call for it.",
@@ -72,14 +72,14 @@ class Changes(NamedTuple):
 changes = invariant.task_memory(Changes())
 
 
-@changes.after_own(f.ChangeReported, f.Recorded, f.Rendered, Shown, f.TurnEnded, f.AgentDied)
-def _changes(task: MonitoredTask, now: Changes, fact: f.Fact | Shown) -> Changes:
+@changes.after_own(f.ChangeReported, f.Recorded, f.Rendered, TaskReported, f.TurnEnded, f.AgentDied)
+def _changes(task: MonitoredTask, now: Changes, fact: f.Fact | TaskReported) -> Changes:
     match fact:
         case f.ChangeReported():
             return now._replace(this_turn=now.this_turn.union(fact.changes))
         case f.Recorded(cause=RestartCause.TEMPLATE):
             return now._replace(answered=True)
-        case f.Rendered() | Shown(TaskState.DEAD):
+        case f.Rendered() | TaskReported(TaskState.DEAD):
             return Changes()
     if ends_turn(fact):
         return Changes(now.this_turn if now.answered else now.this_turn | now.earlier)

@@ -6,7 +6,7 @@ from ..events import On, RestartCause
 from ..status import TaskState
 from . import facts as f
 from .definition import Definition, Messages
-from .state import MonitoredTask, MonitorState, Shown, ends_turn, less
+from .state import MonitoredTask, MonitorState, TaskReported, ends_turn, less
 
 invariant = Definition(
     "A stop goes: deregister, shutdown_delay, kill_signal, kill_timeout, SIGKILL; never "
@@ -75,9 +75,9 @@ def _stop_goes_on(
 
 
 @task_stop.after_own(
-    f.Recorded, f.Registered, f.SignalConfirmed, f.Exited, Shown, f.Waited, f.AgentDied
+    f.Recorded, f.Registered, f.SignalConfirmed, f.Exited, TaskReported, f.Waited, f.AgentDied
 )
-def _task_stop(task: MonitoredTask, stop: TaskStop, fact: f.Fact | Shown) -> TaskStop:
+def _task_stop(task: MonitoredTask, stop: TaskStop, fact: f.Fact | TaskReported) -> TaskStop:
     match fact:
         case f.Recorded(cause=RestartCause.CHECK) if task.live > 0:
             return stop._replace(unhealthy=True)
@@ -85,7 +85,7 @@ def _task_stop(task: MonitoredTask, stop: TaskStop, fact: f.Fact | Shown) -> Tas
             return stop._replace(delay_left=None)
         case f.SignalConfirmed() if task.live:
             return stop._replace(due=_begun(stop.due, task.spec.kill_timeout))
-        case f.Exited() | Shown(TaskState.DEAD):
+        case f.Exited() | TaskReported(TaskState.DEAD):
             return TaskStop()
         case f.Waited():
             return TaskStop(stop.unhealthy, *(less(left, fact) for left in stop[1:]))

@@ -10,7 +10,7 @@ from . import Invariant
 from .definition import ALLOCATION_MEMORIES, TASK_MEMORIES, ByKind
 from .facts import Fact, Reported
 from .observing import observed, observed_task
-from .state import Migration, MonitoredTask, MonitorState, Shown
+from .state import Migration, MonitoredTask, MonitorState, TaskReported
 
 REMEMBERED = 1 << 15
 """Random runs often repeat stretches of the runs before them."""
@@ -49,7 +49,7 @@ _OBLIGATIONS = [(each, owed) for each in Invariant for owed in each.definition.o
 _ALLOCATION_UPDATES = _by_kind((each.position, each.updates) for each in ALLOCATION_MEMORIES)
 _TASK_UPDATES = _by_kind((each.position, each.updates) for each in TASK_MEMORIES)
 _OWN_UPDATES = _by_kind((each.position, each.own_updates) for each in TASK_MEMORIES)
-_SHOWN = {state: Shown(state) for state in TaskState}
+_SHOWN = {state: TaskReported(state) for state in TaskState}
 _EVERY_TASK = object()
 
 
@@ -119,7 +119,7 @@ def _tasks_after(state: MonitorState, fact: Fact) -> tuple[MonitoredTask, ...]:
 
 
 @lru_cache(REMEMBERED)
-def _task_after(task: MonitoredTask, fact: Fact | Shown) -> MonitoredTask:
+def _task_after(task: MonitoredTask, fact: Fact | TaskReported) -> MonitoredTask:
     """A task has far fewer states than its allocation, so this is seldom worked out anew."""
     memories = [*task.memories]
     for position, update in _OWN_UPDATES.get(type(fact), ()):

@@ -8,7 +8,7 @@ from .state import (
     Migration,
     MonitoredTask,
     MonitorState,
-    Shown,
+    TaskReported,
     ends_turn,
     less,
     may_have_granted,
@@ -116,10 +116,10 @@ def _shown(task: MonitoredTask, shown: TaskState) -> MonitoredTask:
     return MonitoredTask(*kept, over=True, failed=task.failed)
 
 
-def observed_task(task: MonitoredTask, fact: f.Fact | Shown) -> MonitoredTask:
+def observed_task(task: MonitoredTask, fact: f.Fact | TaskReported) -> MonitoredTask:
     """The fact is of this task, or has no `task`."""
     match fact:
-        case Shown():
+        case TaskReported():
             return _shown(task, fact.state)
         case f.AgentDied():  # Its preparations, and its waits on the engine, end with it.
             return task._replace(stalled=False, prepare_left=None)

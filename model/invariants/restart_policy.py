@@ -7,7 +7,7 @@ from ..specs import Mode
 from ..status import TaskState
 from . import facts as f
 from .definition import Definition, Messages
-from .state import End, MonitoredTask, MonitorState, Shown, less
+from .state import End, MonitoredTask, MonitorState, TaskReported, less
 
 invariant = Definition(
     "Restarts keep to the policy's attempts, interval, delay and mode, across agent restarts too.",
@@ -56,8 +56,8 @@ def _restarting(state: MonitorState, task: MonitoredTask, now: Window, fact: f.R
     return Window(delay, now.restarts + 1, now.left or policy.interval)
 
 
-@window.after_own(f.Recorded, f.Started, f.Waited, Shown)
-def _window(task: MonitoredTask, now: Window, fact: f.Fact | Shown) -> Window:
+@window.after_own(f.Recorded, f.Started, f.Waited, TaskReported)
+def _window(task: MonitoredTask, now: Window, fact: f.Fact | TaskReported) -> Window:
     policy = task.spec.restart
     match fact:
         case f.Recorded(type=EventType.RECEIVED) if policy.attempts:
@@ -69,7 +69,7 @@ def _window(task: MonitoredTask, now: Window, fact: f.Fact | Shown) -> Window:
         case f.Waited():
             left = less(now.left, fact) or None
             return Window(less(now.may_start_in, fact), now.restarts if left else 0, left)
-        case Shown(TaskState.DEAD):
+        case TaskReported(TaskState.DEAD):
             return Window(None)
     return now
 

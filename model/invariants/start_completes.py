@@ -7,7 +7,7 @@ from ..specs import ChangeMode, ChangeRule, Role
 from ..status import TaskState
 from . import facts as f
 from .definition import Definition, Messages
-from .state import MonitoredTask, MonitorState, Shown, less
+from .state import MonitoredTask, MonitorState, TaskReported, less
 
 invariant = Definition(
     "Wanted work starts, or fails with a reason, and hears of each change to its templates.",
@@ -24,9 +24,9 @@ unread = invariant.task_memory(False)
 """Its keeper has died, and no other has taken its output."""
 
 
-@unread.after_own(f.KeeperDied, f.Adopted, f.Exited, Shown)
-def _unread(task: MonitoredTask, so_far: bool, fact: f.Fact | Shown) -> bool:
-    if isinstance(fact, Shown):
+@unread.after_own(f.KeeperDied, f.Adopted, f.Exited, TaskReported)
+def _unread(task: MonitoredTask, so_far: bool, fact: f.Fact | TaskReported) -> bool:
+    if isinstance(fact, TaskReported):
         return so_far and fact.state is not TaskState.DEAD
     return isinstance(fact, f.KeeperDied) and task.live > 0 and not task.spec.in_container
 

@@ -50,7 +50,7 @@ class MonitoredTask(NamedTuple):
         return self.spec.role is Role.POSTSTOP
 
 
-class Shown(NamedTuple):
+class TaskReported(NamedTuple):
     """One task's share of a `Reported`. Its `after_own` is given this in its place."""
 
     state: TaskState
@@ -165,7 +165,7 @@ class MonitorState(NamedTuple):
         ]
 
 
-def ends_turn(fact: f.Fact | Shown) -> bool:
+def ends_turn(fact: f.Fact | TaskReported) -> bool:
     return isinstance(fact, f.TurnEnded) or (isinstance(fact, f.AgentDied) and fact.mid_turn)
 
 

@@ -4,7 +4,7 @@ from ..events import On
 from ..status import TaskState
 from . import facts as f
 from .definition import Definition, Messages
-from .state import MonitoredTask, MonitorState, Shown, ends_turn
+from .state import MonitoredTask, MonitorState, TaskReported, ends_turn
 
 invariant = Definition(
     "A requested stop ends.",
@@ -36,14 +36,14 @@ def _must_exit(state: MonitorState, task: MonitoredTask, must: bool, fact: f.Tur
     return must or (is_running and asked.task in (None, task.name))
 
 
-@must_exit.after_own(f.Exited, Shown)
-def _has_exited(task: MonitoredTask, must: bool, fact: f.Exited | Shown) -> bool:
-    return must and isinstance(fact, Shown) and fact.state is not TaskState.DEAD
+@must_exit.after_own(f.Exited, TaskReported)
+def _has_exited(task: MonitoredTask, must: bool, fact: f.Exited | TaskReported) -> bool:
+    return must and isinstance(fact, TaskReported) and fact.state is not TaskState.DEAD
 
 
-@serves.after_own(f.Registered, f.Deregistered, f.AgentDied, f.Stalled, Shown)
-def _serves(task: MonitoredTask, so_far: bool, fact: f.Fact | Shown) -> bool:
-    if isinstance(fact, Shown):
+@serves.after_own(f.Registered, f.Deregistered, f.AgentDied, f.Stalled, TaskReported)
+def _serves(task: MonitoredTask, so_far: bool, fact: f.Fact | TaskReported) -> bool:
+    if isinstance(fact, TaskReported):
         return so_far and fact.state is not TaskState.DEAD
     return isinstance(fact, f.Registered)
 

@@ -5,7 +5,7 @@ from ..status import TaskState
 from ..task_notes import exit_message
 from . import facts as f
 from .definition import Definition, Messages
-from .state import MonitoredTask, MonitorState, Shown
+from .state import MonitoredTask, MonitorState, TaskReported
 
 invariant = Definition(
     "A reported exit status or OOM kill is the real one. It is reported as unknown only "
@@ -25,8 +25,8 @@ may_be_unknown = invariant.task_memory(False)
 oom_may_be_wrong = invariant.task_memory(False)
 
 
-@may_be_unknown.after_own(f.KeeperDied, f.StatusLost, f.Recorded, Shown)
-def _may_be_unknown(task: MonitoredTask, may: bool, fact: f.Fact | Shown) -> bool:
+@may_be_unknown.after_own(f.KeeperDied, f.StatusLost, f.Recorded, TaskReported)
+def _may_be_unknown(task: MonitoredTask, may: bool, fact: f.Fact | TaskReported) -> bool:
     match fact:
         case f.KeeperDied() if not task.spec.in_container:
             return may or bool(task.live or task.exit)
@@ -35,15 +35,15 @@ def _may_be_unknown(task: MonitoredTask, may: bool, fact: f.Fact | Shown) -> boo
     return may and not _ends_run(fact)
 
 
-@oom_may_be_wrong.after_own(f.StatusLost, f.Recorded, Shown)
-def _oom_may_be_wrong(task: MonitoredTask, may: bool, fact: f.Fact | Shown) -> bool:
+@oom_may_be_wrong.after_own(f.StatusLost, f.Recorded, TaskReported)
+def _oom_may_be_wrong(task: MonitoredTask, may: bool, fact: f.Fact | TaskReported) -> bool:
     if isinstance(fact, f.StatusLost):
         return may or fact.only_oom
     return may and not _ends_run(fact)
 
 
-def _ends_run(fact: f.Fact | Shown) -> bool:
-    if isinstance(fact, Shown):
+def _ends_run(fact: f.Fact | TaskReported) -> bool:
+    if isinstance(fact, TaskReported):
         return fact.state is TaskState.DEAD
     return isinstance(fact, f.Recorded) and fact.type is EventType.TERMINATED
 

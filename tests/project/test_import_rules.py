@@ -106,7 +106,7 @@ def test_every_driver_has_a_rule_for_who_may_import_it():
 
 def test_monitors_and_rules_cannot_tell_which_defect_is_on():
     names = [name for _, name in imports_under("model/invariants")]
-    words = {"events", "invariants", "specs", "status", "task_notes"}
+    words = {"events", "invariants", "specs", "status", "task_notes", "tuples"}
     assert {name[2] for name in names if name[0] == "allocward"} == words
     names += imports(ROOT / "properties" / "random" / "rules.py")
     assert not [name for name in names if "defects" in name or "machine" in name]
