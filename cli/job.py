@@ -70,9 +70,7 @@ def _configure_run(parser: argparse.ArgumentParser) -> None:
 
 
 def _run(args: argparse.Namespace) -> int:
-    job = job_options.load(args)
-    answer = ask(data_dir(args), "job_run", job=job.to_json(), namespace=job.namespace)
-    return _show(args, answer, "registered")
+    return _show(args, job_options.submit(args), "registered")
 
 
 def _configure_stop(parser: argparse.ArgumentParser) -> None:

@@ -1,21 +1,23 @@
 """The job file and its variables, as `run`, `job run` and `job validate` all take them."""
 
 import argparse
-import dataclasses
+import contextlib
 import os
 import re
 import sys
+from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ..formats.errors import InputError
 from ..formats.phrases import printable
-from .agent_options import add_namespace, namespace
+from .agent_options import add_namespace, data_dir, namespace
 from .arguments import pair
 
 if TYPE_CHECKING:
-    from ..formats.job import Job
     from ..formats.jobfile import JobFile
+    from ..formats.jobspec.findings import Findings
+    from ..formats.jobspec.schema import Located
 
 
 def add_job_arguments(parser: argparse.ArgumentParser) -> None:
@@ -47,34 +49,66 @@ def add_job_name(parser: argparse.ArgumentParser) -> None:
     add_namespace(parser)
 
 
-def load(args: argparse.Namespace) -> "Job":
-    """For an agent, which knows what it allows."""
-    return load_file(args, with_needs=False).job
+def load(args: argparse.Namespace, *, with_needs: bool) -> "JobFile":
+    """Prints the file's notes on standard error. An agent knows what it allows: no needs for it."""
+    return _judged(*_read(args), with_needs=with_needs)
 
 
-def load_file(args: argparse.Namespace, *, with_needs: bool = True) -> "JobFile":
-    """Prints the file's notes on standard error."""
-    from ..formats.jobfile import load_job
+def submit(args: argparse.Namespace) -> dict[str, Any]:
+    """The agent's receipt. It judges the file, since it has the job's model loaded already."""
+    from ..formats.jobspec.transfer import to_transfer
+    from ..formats.source import Position
+    from ..impl.control.client import NoAgent, UnknownCommand, ask
 
-    loaded = load_job(args.file, dict(args.var), args.var_file, os.environ, with_needs=with_needs)
-    for note in loaded.notes:
+    api, findings = _read(args)
+    with contextlib.suppress(NoAgent, UnknownCommand):
+        if not findings.faults and (
+            answer := ask(data_dir(args), "job_run_file", file=to_transfer(api))
+        ):
+            for message, offset in answer["notes"].items():
+                findings.note(Position(api.at.source, offset), message)
+            _print_notes(findings.notes())
+            return dict(answer["receipt"])
+    # Only here can a fault be shown with its line. An agent of an earlier release judges nothing.
+    job = _judged(api, findings, with_needs=False).job
+    return dict(ask(data_dir(args), "job_run", job=job.to_json(), namespace=job.namespace))
+
+
+def _read(args: argparse.Namespace) -> tuple["Located", "Findings"]:
+    from ..formats.jobfile import read_job
+    from ..formats.jobspec.findings import Findings
+
+    findings = Findings()
+    api = read_job(Path(args.file), dict(args.var), args.var_file, os.environ, findings)
+    _choose_namespace(api, namespace(args))
+    return api, findings
+
+
+def _judged(api: "Located", findings: "Findings", *, with_needs: bool) -> "JobFile":
+    from ..formats.jobfile import judged
+
+    loaded = judged(api, findings, with_needs=with_needs)
+    _print_notes(loaded.notes)
+    return loaded
+
+
+def _print_notes(notes: Iterable[str]) -> None:
+    for note in notes:
         print(f"note: {printable(note)}", file=sys.stderr)
-    return _in_its_namespace(loaded, namespace(args))
 
 
-def _in_its_namespace(loaded: "JobFile", chosen: str | None) -> "JobFile":
+def _choose_namespace(api: "Located", chosen: str | None) -> None:
     """As in `nomad job run`, the namespace that a file names comes before the flag."""
-    stated = loaded.api.get("Namespace")
+    stated = api.get("Namespace")
     if (stated or chosen) == "*":
         raise InputError('a job belongs to one namespace, and "*" stands for all: name one')
     if stated and chosen not in (None, "*", stated):
         note = f'the job is in namespace "{stated}", as its file says, and not in "{chosen}"'
-        print(f"note: {printable(note)}", file=sys.stderr)
+        _print_notes([note])
     if stated or chosen is None:
-        return loaded
+        return
     if not re.fullmatch(r"[a-zA-Z0-9-]{1,128}", chosen):
         raise InputError(
             f"a namespace takes up to 128 letters, digits and dashes, unlike {chosen!r}"
         )
-    job = loaded.job.model_copy(update={"namespace": chosen})
-    return dataclasses.replace(loaded, job=job, api=loaded.api | {"Namespace": chosen})
+    api["Namespace"] = chosen

@@ -7,7 +7,7 @@ from typing import Any
 from ..formats.phrases import counted, printable
 from . import exits
 from .agent_options import in_namespace
-from .job_options import add_job_arguments, load_file
+from .job_options import add_job_arguments, load
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -18,7 +18,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    loaded = load_file(args)
+    loaded = load(args, with_needs=True)
     if args.json:
         print(json.dumps({"Job": without_passwords(loaded.api), "notes": loaded.notes}, indent=2))
     else:

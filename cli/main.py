@@ -4,6 +4,7 @@ A command's module has `configure(parser)` and `run(args) -> exit status`.
 """
 
 import argparse
+import atexit
 import errno
 import gc
 import importlib
@@ -39,6 +40,7 @@ OF_THE_SUPERVISOR = ("run", "agent", "job", "status", "alloc", "var", "gc")
 
 def main(argv: Sequence[str] | None = None) -> int:
     gc.set_threshold(25_000)  # Imports make many objects and no garbage.
+    atexit.register(gc.freeze)  # or Python would search them all for garbage as it exits
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # Its encoding may not be UTF-8.
     words = list(sys.argv[1:] if argv is None else argv)

@@ -35,7 +35,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    job = Job.from_json(job_options.load(args).to_json())  # as the store will give it back
+    loaded = job_options.load(args, with_needs=False)
+    job = Job.from_json(loaded.job.to_json())  # as the store will give it back
     start_logging(logging.WARNING)
     settings = _settings(args)
     try:

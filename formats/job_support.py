@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from . import exec_config
 from .job import Group, TaskBlock
@@ -18,21 +17,6 @@ NETWORK_MODES = ("host", "bridge")
 CHECK_TYPES = ("http", "tcp")
 RAW_EXEC_KEYS = ("command", "args", "work_dir")
 CHANGE_SCRIPT = 'change_mode = "script" in a template that reads services or variables'
-
-
-class LaterSetting(NamedTuple):
-    name: str  # in HCL
-    within: tuple[str, ...]
-
-
-# What Nomad has added since 1.6 and is refused, by its key in JSON.
-LATER_REFUSED = {
-    "CNI": LaterSetting("cni", ("network",)),
-    "GetterInsecure": LaterSetting("insecure", ("artifact",)),
-    "NUMA": LaterSetting("numa", ("resources",)),
-    "Schedule": LaterSetting("schedule", ("task",)),
-    "Secrets": LaterSetting("secret", ("job", "group", "task")),
-}
 
 # Nomad evaluates `config` again on the node, where an escaped call would come to life.
 _LATE_CALL = re.compile(r"(?<!\$)\$\{\s*(\w+)\(")

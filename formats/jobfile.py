@@ -1,32 +1,24 @@
 """Read a job file, in HCL2 or the API's JSON, and refuse what cannot run as it is meant to."""
 
 import json
-import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
-
-from pydantic import ValidationError
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .errors import InputError
-from .job import Job
-from .jobspec.choices import check_choices
 from .jobspec.findings import Findings
-from .jobspec.later_rules import check_later_settings
-from .jobspec.notes import add_group_notes, add_notes
-from .jobspec.objections import add_objections
-from .jobspec.rules import faults
 from .jobspec.schema import Located
-from .jobspec.unread import Unread
-from .source import SourceError, read_source
+from .source import read_source
+
+if TYPE_CHECKING:
+    from .job import Job
 
 MAX_JOB_BYTES = 4 * 1024 * 1024  # as JSON, with all that `file()` and loops have added
 
 
-@dataclass(frozen=True, slots=True)
-class JobFile:
-    job: Job
+class JobFile(NamedTuple):
+    job: "Job"
     notes: tuple[str, ...]  # each starts with its file and line
     api: dict[str, Any]  # as `nomad job run -output` gives it: what is not stated is null
 
@@ -37,26 +29,19 @@ def load_job(
     var_files: Sequence[Path] = (),
     environ: Mapping[str, str] | None = None,
     *,
-    with_needs: bool = True,  # Note what an agent would have to offer or allow.
+    with_needs: bool = True,
 ) -> JobFile:
     """Raises InputError, with the file and line of each fault. The path `-` is standard input."""
     findings = Findings()
-    try:
-        api = read_job(Path(path), variables or {}, var_files, environ or {}, findings)
-        job = _judged(api, findings)
-    except InputError as error:  # Nothing more can be read, but what was found still counts.
-        findings.error(error)
-        findings.raise_faults()
-        raise
-    findings.raise_faults()
-    add_objections(api, job, findings)
-    add_group_notes(api, job, findings, with_needs=with_needs)
-    if job.periodic and job.periodic.enabled:
-        from .jobspec.schedule_rules import schedule_notes
+    api = read_job(Path(path), variables or {}, var_files, environ or {}, findings)
+    return judged(api, findings, with_needs=with_needs)
 
-        for where, message in schedule_notes(job.periodic):
-            findings.note(api.place_of(where), message)
-    return JobFile(job, findings.notes(), api)
+
+def judged(api: Located, findings: Findings, *, with_needs: bool) -> JobFile:
+    """`with_needs` also notes what an agent would have to offer or allow."""
+    from .jobspec.judge import judge  # The job's model takes longer to import than all the rest.
+
+    return JobFile(judge(api, findings, with_needs=with_needs), findings.notes(), api)
 
 
 def read_job(
@@ -68,7 +53,7 @@ def read_job(
 ) -> Located:
     """Only read the file, without judging the job."""
     source = read_source(path)
-    try:
+    with findings.gathering(), _within_limits(source.name):
         if _is_json(source.text):
             from .jobspec.from_json import job_from_json
 
@@ -81,14 +66,19 @@ def read_job(
 
             given = Given(environ, [read_source(file) for file in var_files], variables)
             api = job_from_hcl(source, path.parent, given, findings)
-        size = len(json.dumps(api, ensure_ascii=False).encode())
-    except RecursionError:
-        raise InputError(f"{source.name}: a value is nested too deeply") from None
-    except UnicodeEncodeError:
-        raise InputError(f"{source.name}: a string is not valid Unicode") from None
-    if size > MAX_JOB_BYTES:
-        raise InputError(f"{source.name}: the job grows beyond {MAX_JOB_BYTES >> 20} MiB")
+        if len(json.dumps(api, ensure_ascii=False).encode()) > MAX_JOB_BYTES:
+            raise InputError(f"{source.name}: the job grows beyond {MAX_JOB_BYTES >> 20} MiB")
     return api
+
+
+@contextmanager
+def _within_limits(name: str) -> Iterator[None]:
+    try:
+        yield
+    except RecursionError:
+        raise InputError(f"{name}: a value is nested too deeply") from None
+    except UnicodeEncodeError:
+        raise InputError(f"{name}: a string is not valid Unicode") from None
 
 
 def _is_json(text: str) -> bool:
@@ -96,28 +86,3 @@ def _is_json(text: str) -> bool:
     lines = (line.strip() for line in text.split("\n"))
     code = (line for line in lines if line and not line.startswith(("#", "//")))
     return next(code, "").startswith("{")
-
-
-def _judged(api: Located, findings: Findings) -> Job:
-    check_choices(api, findings)
-    add_notes(api, findings)
-    check_later_settings(api, findings)
-    job, unread = _modelled(api), Unread(api)
-    for where, message, *needs in faults(job):
-        if not unread.explains(where, needs):
-            findings.fault(api.place_of(where), message)
-    return job
-
-
-def _modelled(api: Located) -> Job:
-    # These describe one launch or one version of a job, which a file cannot choose.
-    fresh = {"Version": None, "ParentID": None, "Dispatched": None, "Payload": None}
-    try:
-        return Job.model_validate(api | fresh)
-    except ValidationError as invalid:
-        error = invalid.errors()[0]
-        key = next((step for step in reversed(error["loc"]) if isinstance(step, str)), "job")
-        name = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", key).lower()
-        complaint = error["msg"].replace("Input should", "must").replace("'", '"')
-        message = "is missing" if error["type"] == "missing" else complaint
-        raise SourceError(api.place_of(error["loc"]), f"{name} {message}") from None

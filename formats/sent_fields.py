@@ -10,7 +10,7 @@ from typing import Any
 from . import job_parts as parts
 from .go_structs import inner_blocks, is_zero, keys_of, members
 from .job import Group, Job, TaskBlock
-from .job_support import LATER_REFUSED
+from .later_settings import LATER_REFUSED
 
 PASSED_OVER: dict[type[parts.Part], str] = {
     # The servers act on these, or only keep them. They have copied `Update` into the groups.

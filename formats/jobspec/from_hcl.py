@@ -13,11 +13,10 @@ from ..hcl.functions import functions_in
 from ..hcl.scan import read_body
 from ..hcl.values import entries, to_object, to_texts
 from ..hcl.variables import Given, scope_of
-from ..job_support import LATER_REFUSED
+from ..later_settings import LATER_REFUSED
 from ..source import Position, Source, SourceError, suggestion
 from . import schema
-from .findings import Findings
-from .objections import EVERY_RELEASE
+from .findings import EVERY_RELEASE, Findings
 from .schema import AttributeField, Child, Field, Located, Pairs
 
 MAX_BLOCKS = 20_000

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from ..hcl.values import from_plain, to_list, to_object, to_text
-from ..job_support import LATER_REFUSED
+from ..later_settings import LATER_REFUSED
 from ..node_offers import CNI_PLUGINS
 from ..source import MAX_NESTING, Position, Source, SourceError, suggestion
 from . import schema

@@ -7,10 +7,8 @@ from ..job import DEFAULT_KILL_TIMEOUT, Group, Job
 from ..job_parts import Service, Update, stated
 from ..job_support import Found, Where
 from ..names import hostname_fault
-from .findings import Findings
+from .findings import EVERY_RELEASE, LATER_RELEASES, Findings
 from .schema import Located, blocks
-
-EVERY_RELEASE, LATER_RELEASES = "Nomad would refuse", "Nomad 1.11 would refuse"
 
 _Objections = Iterator[tuple[str, str]]  # a key of the block, and the note
 

@@ -20,6 +20,10 @@ class NoAgent(InputError):
     pass
 
 
+class UnknownCommand(InputError):
+    pass
+
+
 def address(folder: int, number: int) -> str:
     """A socket's address holds about 100 bytes, so it goes through the open directory."""
     return f"/proc/self/fd/{folder}/{lock.socket_name(number)}"
@@ -81,7 +85,7 @@ def _exchange(
 
 def _result(answer: Mapping[str, Any], command: str) -> Any:
     if answer.get("error") == f"the agent knows no command {command!r}":
-        raise InputError(
+        raise UnknownCommand(
             f"{answer['error']}, so it is of an earlier release. Restart it; its tasks run on"
         )
     if "error" in answer:

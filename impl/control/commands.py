@@ -18,6 +18,7 @@ from ..embedded.records import JobKey, SlotKey, job_key, parent_key
 from ..plane import Plane, Site
 from ..ports import Held
 from ..prepare.layout import alloc_dir
+from ..threads import in_thread_or_here
 from . import health, progress, restarts, views
 from .names import NAMED_MATCHES, job_exactly, matching, one, within
 from .targets import task_in
@@ -49,9 +50,18 @@ class Commands(VariableCommands):
 
     async def do_job_run(self, job: str, namespace: str | None = None) -> object:
         """The job has its namespace. It is repeated so that an agent without any refuses it."""
-        plane, given = self._embedded(), Job.from_json(job)
-        await plane.look_for(given)
-        return _logging_misfits(job_key(given), lambda: plane.submit(given))
+        return await self._run(Job.from_json(job))
+
+    async def do_job_run_file(self, file: dict[str, Any]) -> object:
+        """Judge a file that has been read, and run it. None if it has a fault."""
+        if judged := await in_thread_or_here(lambda: _judged(file)):
+            return {"receipt": await self._run(judged[0]), "notes": judged[1]}
+        return None
+
+    async def _run(self, job: Job) -> object:
+        plane = self._embedded()
+        await plane.look_for(job)
+        return _logging_misfits(job_key(job), lambda: plane.submit(job))
 
     async def do_job_stop(
         self, name: str, namespace: str | None = None, purge: bool = False
@@ -249,6 +259,21 @@ class Commands(VariableCommands):
 
         self._agent.post(alloc_id, event, reply)
         return answer
+
+
+def _judged(file: dict[str, Any]) -> tuple[Job, dict[str, int]] | None:
+    """The job, and each note with its offset in the file."""
+    from ...formats.jobspec.findings import Findings
+    from ...formats.jobspec.judge import judge
+    from ...formats.jobspec.transfer import from_transfer
+
+    findings = Findings()
+    try:
+        job = judge(from_transfer(file), findings, with_needs=False)
+    except InputError:
+        return None
+    notes = {message: at.offset for message, at in findings.noted.items()}
+    return Job.from_json(job.to_json()), notes  # as the store will give it back
 
 
 def _logging_misfits(key: JobKey, request: Callable[[], Receipt]) -> object:

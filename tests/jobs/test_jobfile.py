@@ -13,8 +13,9 @@ from allocward.formats.group_spec import group_spec
 from allocward.formats.job import MAX_KILL_TIMEOUT, Job
 from allocward.formats.job_parts import HOUR, SECOND
 from allocward.formats.job_support import unsupported
-from allocward.formats.jobfile import load_job, read_job
+from allocward.formats.jobfile import judged, load_job, read_job
 from allocward.formats.jobspec.findings import Findings
+from allocward.formats.jobspec.transfer import from_transfer, to_transfer
 from allocward.model.specs import GroupSpec, Mode, RestartPolicy, Role, TaskSpec
 from support.jobs import JOBS, job_text, load_text, refusal
 from support.needs import ROOT
@@ -41,6 +42,17 @@ def test_a_job_survives_the_store_and_its_own_json(tmp_path):
         loaded = load_job(path)
         assert Job.from_json(loaded.job.to_json()) == loaded.job, path
         assert load_text(tmp_path, json.dumps({"Job": loaded.api})).job == loaded.job, path
+
+
+def test_a_file_is_judged_alike_after_its_transfer_to_an_agent():
+    for path in (*ACCEPTED, JOBS / "later/harmless.nomad.hcl"):
+        here, there = Findings(), Findings()
+        api = read_job(path, {}, (), {}, Findings())
+        sent = from_transfer(json.loads(json.dumps(to_transfer(api))))
+        assert judged(sent, there, with_needs=True).job == judged(api, here, with_needs=True).job
+        offsets = [{note: at.offset for note, at in each.noted.items()} for each in (here, there)]
+        assert offsets[0] == offsets[1], path
+    assert len(set(offsets[0].values())) > 5
 
 
 def test_defaults_are_those_that_nomads_servers_filled_in(tmp_path):

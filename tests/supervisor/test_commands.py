@@ -14,6 +14,7 @@ import pytest
 
 from allocward.formats.errors import InputError
 from allocward.impl.control.client import ask
+from support.jobs import job_text
 from support.needs import need
 from support.supervised import (
     ALLOCWARD,
@@ -132,6 +133,26 @@ def test_status_imports_nothing_heavy(node):
     assert "No jobs." in output
     heavy = {"asyncio", "allocward.formats.hcl", "pydantic", "rich", "sqlite3", "transitions"}
     assert not heavy & set(output.split())
+
+
+def test_the_agent_judges_a_job_file_so_that_job_run_need_not_load_the_model(node, tmp_path):
+    path = tmp_path / "j.hcl"
+    path.write_text(job_text(job='region = "eu"', group="volume a {}"))
+    notes = node.cli("job", "validate", path).splitlines()[:-1]
+    code = f"from allocward.cli.main import main; main(['job', 'run', '{path}']); import sys"
+    command = [sys.executable, "-c", f"{code}; print(*sys.modules)"]
+    done = subprocess.run(command, env=node.env, text=True, capture_output=True, check=True)
+    assert (len(notes), done.stderr.splitlines()) == (2, notes)
+    assert "is registered" in done.stdout
+    assert not {"asyncio", "lark", "pydantic", "rich"} & set(done.stdout.split())
+
+
+@pytest.mark.parametrize("fault", ["count = -1", "cuont = 1", "cuont = 1;count = -1"])
+def test_job_run_names_each_fault_as_validate_does_and_runs_nothing(node, tmp_path, fault):
+    path = tmp_path / "j.hcl"
+    path.write_text(job_text(group=fault))
+    assert node.cli("job", "run", path, status=2) == node.cli("job", "validate", path, status=2)
+    assert node.status()["jobs"] == []
 
 
 def test_logs_by_stream_task_and_tail_and_followed_to_the_end(node, tmp_path):

@@ -3,7 +3,7 @@
 import pytest
 
 from allocward.properties.lab.namespaces import is_real_root
-from support.needs import ROOT, need
+from support.needs import need
 from support.supervised import event_types, job, kill, pids, task, terminated, until
 
 pytestmark = [pytest.mark.isolated, pytest.mark.slow]
@@ -14,11 +14,6 @@ SLEEP = ("sleep", "3600")
 @pytest.fixture(autouse=True)
 def root():
     need(is_real_root(), "root")
-
-
-def test_the_example(idle_node):
-    shown = idle_node.cli("run", ROOT / "examples/exec.nomad.hcl")
-    assert "I am nobody, process 1" in shown and "are read-only" in shown
 
 
 def test_it_runs_once_through_a_crash_and_a_reboot_and_then_stops(node):
