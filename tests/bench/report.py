@@ -53,12 +53,16 @@ class Target(NamedTuple):
 
 def targets(options):
     yield Target("few", "start", "<=", 1 / 10, "Nomad")
-    yield Target("many", "start", "<=", 1, "supervisord")
+    yield Target("few", "start", "<=", 1, "supervisord")
+    yield Target("many", "start", "<=", 0.8, "supervisord")
+    yield Target("many", "start", "<=", 1.2, "s6")
     yield Target("few", "memory", "<=", 1 / 40, "Nomad")
     yield Target("many", "memory", "<", 1, "s6")
     yield Target("many", "idle", "<", 1, "supervisord")
     yield Target("few", "replace", "<=", 1 / 5, "Nomad")
     yield Target("many", "replace", "<=", 1 / 5, "Nomad", "few")
+    yield Target("few", "replace", "<=", 2, "s6")
+    yield Target("many", "replace", "<=", 2, "s6")
     yield Target("few", "stop", "<=", 1 / 2, "Nomad")
     yield Target("few", "readopt", "<=", 1 / 2, "Nomad")
     yield Target("few", "status", "<=", 1.5, "supervisord")

@@ -78,7 +78,9 @@ def test_targets_are_judged_by_medians():
     }
     assert list(report.target_lines(figures, report.work_titles(SIZES), report.targets(SIZES))) == [
         "met     100 tasks start / Nomad: 0.05, wanted <= 0.1",
-        "skipped 1,000 tasks start / supervisord: ?, wanted <= 1",
+        "skipped 100 tasks start / supervisord: ?, wanted <= 1",
+        "skipped 1,000 tasks start / supervisord: ?, wanted <= 0.8",
+        "skipped 1,000 tasks start / s6: ?, wanted <= 1.2",
         "MISSED  1,000 tasks start / 100 tasks: 11, wanted <= 10",
     ]
 
