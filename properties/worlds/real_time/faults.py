@@ -8,7 +8,7 @@ import signal
 import time
 from weakref import WeakSet
 
-from ..sandbox.processes import Process
+from ..sandbox.processes import Process, start_session
 from ..sandbox.sandbox import next_pid
 from .ledger import Ledger, Lifetime
 from .targets import AGENT, FORKER, KEEPER, TARGETS, Targets
@@ -137,7 +137,7 @@ class Injector:
         if not self._rates or len(self._strangers) >= _MAX_STRANGERS:
             return
         with contextlib.suppress(OSError), next_pid(pid):  # The kernel may not let us choose.
-            self._strangers.append(os.posix_spawn(PROGRAM[0], PROGRAM, {}, setsid=True))
+            self._strangers.append(start_session(PROGRAM))
             if self._strangers[-1] == pid:
                 self._ledger.counts["strangers"] += 1
                 self._ledger.tell(f"a stranger starts on PID {pid}")

@@ -4,8 +4,9 @@ import contextlib
 import os
 import select
 import signal
+import subprocess
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from ....impl.keeper.kernel import pidfd_open, pidfd_send_signal
 
@@ -17,6 +18,13 @@ PATIENCE = 120.0
 
 class Stuck(Exception):
     """The run cannot go on. The message says what went wrong."""
+
+
+def start_session(command: Sequence[str]) -> int:
+    """The PID of a child with a session of its own and no environment. The caller reaps it."""
+    child = subprocess.Popen(command, env={}, start_new_session=True)
+    child.returncode = 0  # or `subprocess` would reap it, at a time of its own choosing
+    return child.pid
 
 
 def wait_until(condition: Callable[[], object], what: str) -> None:

@@ -12,7 +12,16 @@ from pathlib import Path
 from ....model.events import Exit
 from ..simulated.kernel import SIGKILL, killed_by
 from . import fake_task
-from .processes import PATIENCE, Process, Stuck, pids, read_proc, status_field, wait_until
+from .processes import (
+    PATIENCE,
+    Process,
+    Stuck,
+    pids,
+    read_proc,
+    start_session,
+    status_field,
+    wait_until,
+)
 
 PYTHON = os.path.realpath(sys.executable)
 ARGUMENTS = ("-I", "-S", os.path.abspath(fake_task.__file__))
@@ -129,7 +138,7 @@ class TestProcesses:
         return [each for each in arrived if each.task and not each.is_child]
 
     def add_stranger(self) -> FakeTask:
-        pid = os.posix_spawn(PYTHON, [PYTHON, *ARGUMENTS, _STRANGER], {}, setsid=True)
+        pid = start_session([PYTHON, *ARGUMENTS, _STRANGER])
 
         def has_connected() -> bool:
             self.accept_all()
