@@ -124,7 +124,7 @@ def test_a_subclass_takes_its_own_steps_and_sees_the_allocations():
             seen.add(self.allocations["site"].tasks["app"].shown)
             assert all(step["do"] != "reboot" for step in self.options())
 
-    run(Ours)
+    run(Ours, max_examples=60)
     assert {"own rule", "running", "dead"} <= seen
 
 
