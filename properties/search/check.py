@@ -58,6 +58,19 @@ class Searches:
         return shortest
 
 
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """States form no cycles of references, and walking millions of them again and again is slow."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@collector_paused()
 def check(
     configurations: Sequence[Configuration],
     machine: Machine = SOUND,
@@ -96,6 +109,7 @@ def search(
     return search_in(space, limits, on_progress)
 
 
+@collector_paused()
 def search_in(
     space: Space,
     limits: Limits | None = None,
@@ -107,18 +121,6 @@ def search_in(
     searcher = Searcher(space, first_only=first_only)
     searcher.run(limits, on_progress)
     return searcher.result()
-
-
-@contextmanager
-def collector_paused() -> Iterator[None]:
-    """States form no cycles of references, and walking millions of them again and again is slow."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 class Searcher:

@@ -80,10 +80,12 @@ def follow_up(world: WorldState, first: Do, last: Step, unmoved: bool) -> Step |
     return Step(Do.SERVERS_BACK) if world.node.servers_away and unmoved and not counting else None
 
 
-def prior_faults(world: WorldState, before: Sequence[HostTask], step: Step) -> Iterator[Step]:
-    """Faults that would have changed what `step` has just done, had they come right before."""
-    for (at, task), old, new in zip(world.keys, before, world.places, strict=True):
-        if old is new:
+def prior_faults(
+    world: WorldState, before: Sequence[HostTask], after: Sequence[HostTask], step: Step
+) -> Iterator[Step]:
+    """Faults that would have changed what `step` did to the places, had they come right before."""
+    for (at, task), old, new in zip(world.keys, before, after, strict=True):
+        if old == new:
             continue
         if old.cgroup and not new.cgroup and step.do is not Do.REBOOT:
             yield Step(Do.FAIL_SWEEP, world.placements[at].id, task)
@@ -126,4 +128,5 @@ def forget(world: WorldState, step: Step) -> None:
         boots = {int(process.boot) for process in ours}
         is_new = step.do is Do.REBOOT or not ours
         boot = min(set(range(len(boots) + 1)) - boots) if is_new else node.boot
-        world.node = node._replace(strangers=strangers, boot=boot)
+        if (strangers, boot) != (node.strangers, node.boot):
+            world.node = node._replace(strangers=strangers, boot=boot)

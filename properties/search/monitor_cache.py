@@ -80,9 +80,11 @@ class MonitorCache:
         before = self._monitored.listed[number]
         self.hazards.update(monitors.hazards_in(before, fact))
         seen, breaches = monitors.check_one(before, fact)
+        after = number if seen is before else self._monitored[seen]
+        if not breaches:
+            return after, ()
         alloc = self._placements[at].id
-        violations = (Violation(invariant, alloc, message) for invariant, message in breaches)
-        return self._monitored[seen], tuple(violations) if breaches else ()
+        return after, tuple(Violation(invariant, alloc, message) for invariant, message in breaches)
 
     def _count_fact(self, fact: Fact, number: int) -> tuple[int, tuple[Violation, ...]]:
         return self._counts[self._counts.listed[number].after(fact)], ()

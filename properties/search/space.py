@@ -122,7 +122,8 @@ class Space:
         `origin` is the agent's state where the move began.
         """
         _, records, store, joint = position
-        responses, states, world_steps = self._responses, self._states, self.world_steps
+        responses, states, own_monitor = self._responses, self._states, self._own_monitor
+        is_cut = self.world_steps.is_cut
         for choice in choices:
             done, crashed, output = responses[choice.call][store]
             outcome = choice[output]
@@ -131,8 +132,8 @@ class Space:
                 continue
             next_records = outcome.records or records
             after = outcome.host, next_records, crashed if choice.crashes else done, next_joint
-            if self._own_monitor:
-                violations += self._own_monitor.errors() + self._own_verdicts[after[2:]][0]
+            if own_monitor:
+                violations += own_monitor.errors() + self._own_verdicts[after[2:]][0]
             move = choice.move._replace(violations=violations) if violations else choice.move
             left, requests_left = faults - choice.faults, requests - choice.requests
             follow_up = None
@@ -144,12 +145,13 @@ class Space:
                 self._follow(edges, (follow_up,), after, left, requests_left, origin, move, rest)
             else:
                 state = states.get(after)
-                if state is None or state.faults != left or state.requests != requests_left:
+                if not (state and is_cut) or state.faults < left or state.requests < requests_left:
                     state = self._state(after, left, requests_left)
                 edges.append((move, state))
-            if left and outcome.has_variants:
-                crashes, priors = outcome.variants or world_steps.variants(choice, outcome)
-                self._follow(edges, crashes, position, faults, requests, origin, so_far)
+            if left:
+                crashes, priors = outcome.variants or self.world_steps.variants(choice, outcome)
+                if crashes:
+                    self._follow(edges, crashes, position, faults, requests, origin, so_far)
                 if priors:
                     later = (choice.step, *postponed)
                     self._follow(edges, priors, position, faults, requests, origin, so_far, later)

@@ -5,6 +5,7 @@ step is taken once for all of them, whichever machine is searched.
 """
 
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 from ..steps import FAULTS, TURNS, Do, Step
@@ -28,6 +29,7 @@ Host = tuple[
     Node, tuple[HostTask, ...], int
 ]  # the last is a clock, which runs only without the cuts
 ServerSide = tuple[int, int]  # the numbers of the servers' records, and of the monitors' flags
+Variants = tuple[tuple["Choice", ...], tuple["Choice", ...]]
 
 
 @dataclass(slots=True)
@@ -35,11 +37,9 @@ class StepOutcome:
     host: int
     records: int  # 0: as before. That is the number of the first ones, to which no step leads back.
     checks: FactChecks
-    crash_points: int
-    prior_faults: list[Step]
-    has_variants: bool
+    acts: int
     is_void: bool  # a refused collection: the monitors see it, but it leads nowhere new
-    variants: "tuple[list[Choice], list[Choice]] | None" = None  # made once a fault is to spare
+    variants: Variants | None = None  # made once a fault is to spare
 
 
 class Choice(dict[int, StepOutcome]):
@@ -107,12 +107,15 @@ class WorldSteps:
     def choice(self, host: int, step: Step, servers: ServerSide | None) -> Choice:
         return self._choices[host, step, servers if step.do in READS_SERVERS else None]
 
-    def variants(self, choice: Choice, outcome: StepOutcome) -> tuple[list[Choice], list[Choice]]:
+    def variants(self, choice: Choice, outcome: StepOutcome) -> Variants:
         """The step as a crash cuts it short at each act, and the faults that could come first."""
         host, servers, call = choice.host, choice.servers, choice.call
-        cut_short = (choice.step._replace(crash_after=n) for n in range(outcome.crash_points))
-        crashes = [Choice(self, host, step, servers, call) for step in cut_short]
-        priors = [self._choices[host, step, None] for step in outcome.prior_faults]
+        allowed = () if choice.crashes else self.configuration.fault_kinds
+        cut_short = _cut_short(choice.step, outcome.acts) if Do.CRASH_AGENT in allowed else ()
+        crashes = tuple([Choice(self, host, step, servers, call) for step in cut_short])
+        before, after = self.hosts.listed[host][1], self.hosts.listed[outcome.host][1]
+        faults = cuts.prior_faults(self._world, before, after, choice.step) if self.is_cut else ()
+        priors = tuple([self._choices[host, step, None] for step in faults if step.do in allowed])
         outcome.variants = crashes, priors
         return outcome.variants
 
@@ -124,20 +127,14 @@ class WorldSteps:
             apply_step(world, step)
         finally:  # An act that raises must leave no facts behind for the next step.
             facts = world.step_facts()
-        _, places, clock = self.hosts.listed[choice.host]
-        allowed = () if choice.crashes else self.configuration.fault_kinds
-        crash_points = world.acts_done if Do.CRASH_AGENT in allowed else 0
-        priors: list[Step] = []
+        clock = self.hosts.listed[choice.host][2]
         if self._horizon is None:
-            if allowed:
-                priors = [p for p in cuts.prior_faults(world, places, step) if p.do in allowed]
             cuts.forget(world, step)
         elif step.do is Do.WAIT:
             clock = min(clock + 1, self._horizon)
         host = self.hosts[world.node, tuple(world.places), clock]
         records = self.records[tuple(world.records)] if choice.servers else 0
-        checks, has_variants = self.monitors.checks[facts], bool(crash_points or priors)
-        return StepOutcome(host, records, checks, crash_points, priors, has_variants, is_void)
+        return StepOutcome(host, records, self.monitors.checks[facts], world.acts_done, is_void)
 
     def _choice(self, key: tuple[int, Step, ServerSide | None]) -> Choice:
         host, step, servers = key
@@ -150,3 +147,8 @@ class WorldSteps:
         host, servers, first, last, unmoved = key
         step = cuts.follow_up(self.world_at(host, servers), first, last, unmoved)
         return None if step is None else self.choice(host, step, servers)
+
+
+@cache
+def _cut_short(step: Step, acts: int) -> list[Step]:
+    return [step._replace(crash_after=done) for done in range(acts)]
