@@ -12,6 +12,7 @@ from ....model.events import Answer, Container, Event, EventType, Exit, Identity
 from ....model.invariants import facts as f
 from ....model.invariants.facts import Fact
 from ....model.specs import ChangeRule
+from ....model.tuples import often_replaced
 
 SIGNAL_NUMBERS = {"SIGINT": 2, "SIGQUIT": 3, "SIGKILL": 9, "SIGTERM": 15}
 SIGKILL = SIGNAL_NUMBERS["SIGKILL"]
@@ -61,6 +62,7 @@ class Rendering(NamedTuple):
     watched: bool = False
 
 
+@often_replaced
 class HostTask(NamedTuple):
     """One task on the host. A group has a place too, for its inbox and its checks."""
 
@@ -225,16 +227,19 @@ def hang_preparation(place: HostTask, facts: list[Fact]) -> HostTask:
 
 
 def stalled(place: HostTask, is_stalled: bool, facts: list[Fact]) -> HostTask:
-    if place.stalled != is_stalled:
-        facts.append(f.Stalled(place.task, is_stalled))
+    if place.stalled == is_stalled:
+        return place
+    facts.append(f.Stalled(place.task, is_stalled))
     return place._replace(stalled=is_stalled)
 
 
 def lose_agent(place: HostTask) -> HostTask:
     """Its pidfds, checks and unread events go with it, and the keeper shuts every gate."""
     life = Life.GONE if place.life is Life.GATED else place.life
-    place = place._replace(inbox=(), checking=False, stalled=False, waiting=None)
-    return place._replace(life=life, unlaunchable=False, probed=None, held=None)
+    return place._replace(
+        inbox=(), life=life, unlaunchable=False, probed=None, held=None, checking=False,
+        stalled=False, waiting=None,
+    )  # fmt: skip
 
 
 def lose_keeper(place: HostTask) -> HostTask:

@@ -20,6 +20,7 @@ from ....model.invariants.state import MonitorState
 from ....model.specs import ChangeRule, GroupSpec
 from ....model.states import Entry
 from ....model.status import TaskState, client_status, task_state
+from ....model.tuples import often_replaced
 from ...steps import Do, Placement, Step
 from . import engine, kernel, network, servers, templates
 from .counts import Counts
@@ -30,6 +31,7 @@ Input = tuple[int, Event]  # for the allocation at this position
 Key = tuple[int, str | None]  # that position, and a task or None
 
 
+@often_replaced
 class Node(NamedTuple):
     agent_up: bool = True
     answer: Answer = Answer.KEEPER  # who is at the keeper's saved address
