@@ -28,17 +28,3 @@ def test_each_public_name_and_member_is_in_the_manual(name):
         members += (field.name for field in dataclasses.fields(thing))
     for word in (name, *members):
         assert re.search(rf"`(\w+\.)?{word}[`(]", PAGE + OTHER_PAGES), word
-
-
-@pytest.mark.slow
-def test_the_examples_run(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    (tmp_path / "logs").symlink_to(ROOT / "tests/data/recordings/service-stop")
-    names = {}
-    for example in re.findall(r"(?s)```python\n(.*?)```", PAGE):
-        exec(example, names)
-    tests = [test for name, test in names.items() if name.startswith("test_")]
-    assert len(tests) == 4
-    for test in tests:
-        test()
-    names["TestOurs"]().runTest()

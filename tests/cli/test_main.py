@@ -1,7 +1,6 @@
 """What every command shares: help, and errors that are safe to print."""
 
 import os
-import shutil
 import subprocess
 import sys
 
@@ -62,17 +61,6 @@ def test_piped_tables_fit_80_columns_without_padding(words, capsys, monkeypatch)
     lines = capsys.readouterr().out.splitlines()
     assert len(lines) > 5
     assert [line for line in lines if len(line) > 80 or line != line.rstrip()] == []
-
-
-def test_the_explanation_in_the_readme_is_real(tmp_path, capsys, monkeypatch):
-    monkeypatch.setenv("COLUMNS", "80")
-    monkeypatch.chdir(tmp_path)
-    shutil.copy(RECORDINGS.parent / "causes/oom-loop.txt", "status.txt")
-    assert main(["replay", "status.txt"]) == 0
-    printed = capsys.readouterr().out
-    shown = (ROOT / "README.md").read_text().split("replay status.txt\n")[1].split("```")[0]
-    for part in shown.split("   ...\n"):
-        assert part in printed
 
 
 def test_an_error_cannot_drive_the_terminal(capsys, tmp_path):

@@ -1,12 +1,12 @@
 """The example subjects, supervisord and s6, and the page that teaches how to write one."""
 
-import re
 import runpy
 import subprocess
 import sys
 from xml.etree import ElementTree
 
 import pytest
+from manual.pages import python_examples
 
 from allocward import api
 from support.isolation import need_namespaces
@@ -60,27 +60,14 @@ def outcomes_of_pytest(folder, *options):
     return done, outcomes
 
 
-def test_the_page_leads_to_a_red_test_and_then_to_a_known_fault(tmp_path):
+def test_the_pages_known_faults_make_its_tests_pass(tmp_path):
     need_program("s6-svscan")
     need_namespaces()
-    page = PAGE.read_text()
-    subject, tests, known_faults = re.findall(r"^```python\n(.*?)^```", page, re.M | re.S)
-    (tmp_path / "ours.py").write_text(subject)
+    subject, tests, known_faults = python_examples(PAGE.read_text())
     (tmp_path / "test_ours.py").write_text(tests)
-    red_case = "test_keeper_crash[single-instance]"
-
-    done, outcomes = outcomes_of_pytest(tmp_path, "-k", "keeper_crash")
-
-    assert [name for name in outcomes if outcomes[name] == "failure"] == [red_case], done.stdout
-    [message] = re.findall(r"^ +(! single-instance: .*)", page, re.M)
-    assert message in done.stdout
-    folder = tmp_path / "allocward-artifacts/Ours.single-instance"
-    kept = {path.name for path in folder.iterdir()}
-    assert kept >= {"story.txt", "scenario.json", "timeline.html", "run-again.sh"}
-
     (tmp_path / "ours.py").write_text(f"{subject}\n{known_faults}")
     done, outcomes = outcomes_of_pytest(tmp_path, "--allocward-runs=1", "--allocward-seed=1")
 
     assert done.returncode == 0, done.stdout
-    assert outcomes[red_case] == "pytest.xfail"
+    assert outcomes["test_keeper_crash[single-instance]"] == "pytest.xfail"
     assert outcomes["test_random_runs[start-completes]"] == "passed"

@@ -1,0 +1,1 @@
+"""The manual is true: its commands run, its output is real, and its links lead somewhere."""
