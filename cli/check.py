@@ -33,7 +33,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--scope",
         choices=SCOPES,
-        help="small takes seconds, default some minutes, large up to half an hour; unbounded has "
+        help="small takes seconds, default some minutes, large much longer; unbounded has "
         "one task under any number of faults",
     )
     parser.add_argument("--job", metavar="FILE", help="search the shape of this job file")

@@ -70,7 +70,8 @@ def _lines(now: View, version: int) -> Iterator[tuple[str, str]]:
     elif now["Status"] == "successful" and now["Type"] in ("batch", "sysbatch"):
         yield "", f"Version {version}: nothing more is to run"
     elif now["Status"] == "successful":
-        yield "", f"Version {version}: all runs. With an update block, -wait also awaits its health"
+        advice = "To wait until they are healthy too, add an update block"
+        yield "", f"Version {version}: all allocations are running. {advice}"
 
 
 def _causes(data_dir: str, allocations: list[View]) -> Iterator[str]:

@@ -123,7 +123,7 @@ def test_a_revert_that_no_longer_fits_says_why(node):
 
 @pytest.mark.slow
 def test_without_the_block_all_are_replaced_at_once_and_wait_goes_by_what_runs(node):
-    assert "all runs" in deploy(node, release(0, None))
+    assert "all allocations are running" in deploy(node, release(0, None))
     assert len(until(lambda: running(0))) > 0
     node.submit(release(1, {"MaxParallel": 0}, CRASHES))
     node.wait_for("failed", 3)
