@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Sequence
+from functools import cache
 from typing import NamedTuple, TypeVar
 
 from hypothesis import strategies as st
@@ -62,11 +63,15 @@ EVERYTHING = (
 )
 
 
+_sampled_from = cache(st.sampled_from)  # A new strategy costs more than a draw.
+
+
 class _HypothesisDraws(NamedTuple):
     draw: st.DrawFn
 
-    def one_of(self, choices: Sequence[T]) -> T:
-        return self.draw(st.sampled_from(choices))
+    def one_of(self, choices: tuple[T, ...]) -> T:
+        strategy: st.SearchStrategy[T] = _sampled_from(choices)
+        return self.draw(strategy)
 
     def between(self, least: int, most: int) -> int:
         return self.draw(st.integers(least, most))
@@ -95,7 +100,7 @@ class _PlainDraws(NamedTuple):
 
 
 def _drawn(draw: _HypothesisDraws | _PlainDraws, mixes: Sequence[Mix]) -> tuple[Placement, ...]:
-    mix = draw.one_of(mixes)
+    mix = draw.one_of(tuple(mixes))
     made: list[Placement] = []
     for alloc_id in "abc"[: draw.between(1, 3)]:
         batch = draw.boolean()

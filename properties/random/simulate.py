@@ -1,11 +1,12 @@
 """Random runs in a world, with a shrunk scenario for each invariant that breaks."""
 
+import gc
 import random
 import sys
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
 import hypothesis
@@ -29,6 +30,7 @@ STEPS_A_RUN = 50
 SHRINK_RUNS = 3000
 SUBJECT_RUNS = 20  # on the real clock
 _MOST_REPEATS = 50
+_OBJECTS_A_COLLECTION = 100_000
 
 
 @dataclass
@@ -153,7 +155,7 @@ def simulate(
     def open_watched(placed: Sequence[Placement], _: Listener | None) -> World:
         return open_world(placed, None if campaign.has_started_a_task else note_start)
 
-    with suppress(_Enough):
+    with suppress(_Enough), _collecting_seldom():
         if plain:
             dice = random.Random(seed)
             for _ in range(examples):
@@ -167,6 +169,17 @@ def simulate(
                 scenario, invariant, open_world, shrink_runs, keep_jobs=bool(jobs)
             )
     return campaign
+
+
+@contextmanager
+def _collecting_seldom() -> Iterator[None]:
+    """Most of what outlives a step is a remembered result, which the collector walks in vain."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(_OBJECTS_A_COLLECTION)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
 
 
 def _hypothesis_runs(
