@@ -19,7 +19,8 @@ _TOKEN = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 # No possessive quantifiers: before 3.11.5, Python matches them wrongly around a lookahead.
-_FOR_OBJECT = re.compile(r"\{(?:\s|(?:#|//)[^\n]*\n)*for\s+\w")
+_GAP = r"(?:\s|(?:#|//)[^\n]*\n|/\*(?:[^*]|\*(?!/))*\*/)"
+_FOR_OBJECT = re.compile(rf"\{{{_GAP}*for{_GAP}+\w")
 _PASTED = {
     "`": "a backtick is not HCL; if this is a Markdown fence, remove its lines",
     "\x1b": "a terminal's colour code is not HCL; save the file as plain text",

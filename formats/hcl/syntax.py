@@ -161,8 +161,8 @@ class Parser:
         return self._expression()
 
     def _for(self, at: Position, end: str) -> Expression | None:
-        if self._peek().text != "for" or self._peek(1).kind != "name":
-            return None
+        if self._peek().text != "for" or (end == "}" and self._peek(1).kind != "name"):
+            return None  # An object may have a key of that name.
         self._next += 1
         names = [self._expect("name").text]
         if self._take(","):
