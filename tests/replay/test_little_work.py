@@ -2,6 +2,7 @@
 
 import importlib
 import json
+import pickle
 import re
 import subprocess
 import sys
@@ -37,6 +38,14 @@ def test_a_pattern_is_compiled_only_when_it_is_used():
     with pytest.raises(re.error):
         broken.match("")
     assert lazy("a", re.IGNORECASE).findall("aA") == ["a", "A"]
+
+
+def test_a_result_that_holds_patterns_can_be_sent_to_another_process():
+    bugs = known_bugs.catalogue()
+    assert any(bug.message for bug in bugs)
+    assert pickle.loads(pickle.dumps(bugs)) == bugs
+    result = replay_paths([ROOT / "tests/data/recordings/docker-engine-restart-leaks"])
+    assert pickle.loads(pickle.dumps(result)).to_json() == result.to_json()
 
 
 def patterns_in(value):

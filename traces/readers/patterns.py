@@ -4,17 +4,25 @@ Replay has hundreds, one input needs few of them, and to compile all takes longe
 """
 
 import re
+from dataclasses import dataclass
 from typing import Any, cast
 
 
+@dataclass(unsafe_hash=True)
 class LazyPattern:
-    def __init__(self, pattern: str, flags: int) -> None:
-        self.pattern, self._flags = pattern, flags
+    pattern: str
+    given_flags: int
 
     def __getattr__(self, name: str) -> Any:
-        found = getattr(re.compile(self.pattern, self._flags), name)
+        found = getattr(re.compile(self.pattern, self.given_flags), name)
         setattr(self, name, found)
         return found
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return lazy, (self.pattern, self.given_flags)
+
+    def __deepcopy__(self, _: object) -> "LazyPattern":
+        return self
 
 
 def lazy(pattern: str, flags: int = 0) -> re.Pattern[str]:
