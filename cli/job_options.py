@@ -1,7 +1,7 @@
 """The job file and its variables, as `run`, `job run` and `job validate` all take them."""
 
 import argparse
-import contextlib
+import json
 import os
 import re
 import sys
@@ -9,8 +9,9 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..formats.errors import InputError
+from ..formats.errors import Inconclusive, InputError
 from ..formats.phrases import printable
+from ..impl.control.client import UnknownCommand, ask
 from .agent_options import add_namespace, data_dir, namespace
 from .arguments import pair
 
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
     from ..formats.jobfile import JobFile
     from ..formats.jobspec.findings import Findings
     from ..formats.jobspec.schema import Located
+
+_MAX_FOR_AGENT = 1 << 16  # bytes of JSON. To judge more would leave the agent's memory raised.
 
 
 def add_job_arguments(parser: argparse.ArgumentParser) -> None:
@@ -58,20 +61,23 @@ def submit(args: argparse.Namespace) -> dict[str, Any]:
     """The agent's receipt. It judges the file, since it has the job's model loaded already."""
     from ..formats.jobspec.transfer import to_transfer
     from ..formats.source import Position
-    from ..impl.control.client import NoAgent, UnknownCommand, ask
 
     api, findings = _read(args)
-    with contextlib.suppress(NoAgent, UnknownCommand):
-        if not findings.faults and (
-            answer := ask(data_dir(args), "job_run_file", file=to_transfer(api))
-        ):
-            for message, offset in answer["notes"].items():
-                findings.note(Position(api.at.source, offset), message)
-            _print_notes(findings.notes())
-            return dict(answer["receipt"])
-    # Only here can a fault be shown with its line. An agent of an earlier release judges nothing.
-    job = _judged(api, findings, with_needs=False).job
-    return dict(ask(data_dir(args), "job_run", job=job.to_json(), namespace=job.namespace))
+    try:
+        is_for_agent = not findings.faults and len(json.dumps(api)) <= _MAX_FOR_AGENT
+        answer = is_for_agent and ask(data_dir(args), "job_run_file", file=to_transfer(api))
+    except UnknownCommand:  # An agent of an earlier release judges nothing.
+        answer = None
+    except (InputError, Inconclusive):
+        _judged(api, findings, with_needs=False)  # The file's own faults and notes come first.
+        raise
+    if not answer:  # Only here can a fault be shown with its line.
+        job = _judged(api, findings, with_needs=False).job
+        return dict(ask(data_dir(args), "job_run", job=job.to_json(), namespace=job.namespace))
+    for message, offset in answer["notes"].items():
+        findings.note(Position(api.at.source, offset), message)
+    _print_notes(findings.notes())
+    return dict(answer["receipt"])
 
 
 def _read(args: argparse.Namespace) -> tuple["Located", "Findings"]:
@@ -80,7 +86,10 @@ def _read(args: argparse.Namespace) -> tuple["Located", "Findings"]:
 
     findings = Findings()
     api = read_job(Path(args.file), dict(args.var), args.var_file, os.environ, findings)
-    _choose_namespace(api, namespace(args))
+    try:
+        _choose_namespace(api, namespace(args))
+    except InputError as error:
+        findings.error(error)
     return api, findings
 
 

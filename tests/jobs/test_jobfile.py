@@ -267,6 +267,13 @@ def test_validate_takes_variables_from_options_and_the_environment(capsys, monke
         assert f'"WHO": "{name}"' in capsys.readouterr().out
 
 
+def test_a_bad_namespace_hides_no_fault(tmp_path, capsys):
+    (tmp_path / "j.hcl").write_text(job_text(group="count = -1"))
+    assert main(["job", "validate", "-namespace", "*", str(tmp_path / "j.hcl")]) == 2
+    said = capsys.readouterr().err
+    assert ("one namespace" in said, "count" in said) == (True, True)
+
+
 def test_validate_lists_every_refusal(capsys):
     assert main(["job", "validate", str(JOBS / "samples/artifact-and-vault.nomad.hcl")]) == 2
     err = capsys.readouterr().err

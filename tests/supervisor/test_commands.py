@@ -147,12 +147,20 @@ def test_the_agent_judges_a_job_file_so_that_job_run_need_not_load_the_model(nod
     assert not {"asyncio", "lark", "pydantic", "rich"} & set(done.stdout.split())
 
 
-@pytest.mark.parametrize("fault", ["count = -1", "cuont = 1", "cuont = 1;count = -1"])
+@pytest.mark.parametrize("fault", ["count = -1", "cuont = 1", "cuont = 1\ncount = -1"])
 def test_job_run_names_each_fault_as_validate_does_and_runs_nothing(node, tmp_path, fault):
     path = tmp_path / "j.hcl"
     path.write_text(job_text(group=fault))
     assert node.cli("job", "run", path, status=2) == node.cli("job", "validate", path, status=2)
     assert node.status()["jobs"] == []
+
+
+def test_a_job_that_the_agent_refuses_still_gets_its_notes(node, tmp_path):
+    path = tmp_path / "j.hcl"
+    volume = 'volume a {\ntype = "host"\nsource = "b"\n}'
+    path.write_text(job_text(job='region = "eu"', group=volume))
+    note, refusal = node.cli("job", "run", path, status=2).splitlines()
+    assert ("region has no effect" in note, "--host-volume" in refusal) == (True, True)
 
 
 def test_logs_by_stream_task_and_tail_and_followed_to_the_end(node, tmp_path):
