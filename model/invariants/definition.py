@@ -7,6 +7,8 @@ the kinds of fact that its function is called for.
 from collections.abc import Callable, Iterator
 from typing import Any, Generic, Protocol, TypeVar
 
+from .facts import Reported
+
 M = TypeVar("M")
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -44,6 +46,8 @@ class Memory(Generic[M]):
 
         The result then serves whatever the other tasks are doing. It comes after any of `after`.
         """
+        if Reported in kinds:
+            raise TypeError("a task is given its own share of a report, as a TaskReported")
         return _enlisting(self.own_updates, kinds)
 
 
