@@ -26,13 +26,14 @@ class Command(NamedTuple):
     def status(self):
         return int(found[1]) if (found := re.search(r"exits (\d+)", self.comment)) else 0
 
-    def listed_in(self, name):
-        """What that list of commands.toml says of it, or None."""
-        return next((v for start, v in LISTS[name].items() if self.text.startswith(start)), None)
+    @property
+    def smaller(self):
+        """The flags that make it take seconds."""
+        return "".join(v for start, v in LISTS["smaller"].items() if self.text.startswith(start))
 
     @property
     def runs_here(self):
-        return not (self.listed_in("elsewhere") or self.listed_in("never"))
+        return self.text not in LISTS["elsewhere"] | LISTS["never"]
 
     def shows(self, printed):
         """`...` stands for any text, and all white space is alike."""

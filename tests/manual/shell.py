@@ -26,9 +26,7 @@ class Shell:
 
     def run(self, command):
         """It must exit with its status, and print what the page shows."""
-        text = command.text.removeprefix("sudo ")
-        if smaller := command.listed_in("smaller"):
-            text = f"{text} {smaller}"
+        text = f"{command.text.removeprefix('sudo ')} {command.smaller}".strip()
         self._count += 1
         file = self._folder / f"output-{self._count}"
         file.touch()

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from allocward.cli.main import main
 from allocward.properties.lab.engine import BUSYBOX_IMAGE, LabEngine, why_no_engine
 from allocward.properties.lab.namespaces import is_real_root
 from allocward.properties.lab.nomad import NomadAgent
@@ -123,11 +124,28 @@ def test_every_command_is_run_or_listed(page):
 
 def test_the_lists_name_only_commands_that_are_shown_and_tests_that_exist():
     shown = [command.text for page in PAGES for command in SHOWN[page]]
-    for start in (start for listed in LISTS.values() for start in listed):
+    assert {*LISTS["elsewhere"], *LISTS["never"]} <= set(shown)
+    for start in LISTS["smaller"]:
         assert any(text.startswith(start) for text in shown), start
     for test in LISTS["elsewhere"].values():
         file, name = test.split("::")
         assert f"\ndef {name}(" in (ROOT / "tests" / file).read_text(), test
+
+
+def test_a_command_in_a_sentence_or_run_elsewhere_has_only_flags_that_exist(capsys):
+    texts = [
+        found for page in PAGES for found in re.findall(r"`(allocward [^`]+)`", page.read_text())
+    ]
+    texts += [text for text in LISTS["elsewhere"] if text.startswith("allocward ")]
+    assert len(texts) > 40
+    for text in sorted(set(texts)):
+        words = text.split()[1:]
+        depth = 2 if words[0] in ("alloc", "job", "var") else 1
+        with pytest.raises(SystemExit) as ended:
+            main([*words[:depth], "--help"])
+        known = re.findall(r"-[\w-]+", capsys.readouterr().out)
+        assert ended.value.code == 0, text
+        assert set(re.findall(r"(?<![\w/])--?[a-z][\w-]*", text)) <= set(known), text
 
 
 def test_each_reader_starts_with_a_command_that_is_run():
