@@ -1,11 +1,9 @@
 """The functions of Nomad's job language. Each raises ValueError with a message for the user."""
 
 import base64
-import hashlib
 import itertools
 import math
 import os
-import uuid
 from collections.abc import Callable
 from dataclasses import dataclass
 from decimal import Decimal
@@ -73,7 +71,12 @@ def _any(value: Any) -> Any:
 
 
 def _digest(name: str) -> Function:
-    return _of(lambda text: hashlib.new(name, text.encode()).hexdigest(), to_text)
+    def digest(text: str) -> str:
+        import hashlib
+
+        return hashlib.new(name, text.encode()).hexdigest()
+
+    return _of(digest, to_text)
 
 
 def _join(separator: str, *lists: list[str]) -> str:
@@ -92,7 +95,15 @@ def _reverse(value: Any) -> Any:
     return "".join(reversed(texts.characters(to_text(value))))
 
 
+def _uuidv4() -> str:
+    import uuid
+
+    return str(uuid.uuid4())
+
+
 def _uuidv5(namespace: str, name: str) -> str:
+    import uuid
+
     known = getattr(uuid, f"NAMESPACE_{namespace.upper()}", None)
     return str(uuid.uuid5(known or uuid.UUID(namespace), name))
 
@@ -161,7 +172,7 @@ _FUNCTIONS = {
     "yamldecode": _decoding(texts.from_yaml),
     "yamlencode": _of(texts.to_yaml, _any),
     **{name: _digest(name) for name in ("md5", "sha1", "sha256", "sha512")},
-    "uuidv4": _of(lambda: str(uuid.uuid4())),
+    "uuidv4": _of(_uuidv4),
     "uuidv5": _of(_uuidv5, to_text, to_text),
     # Addresses and paths
     "cidrhost": _of(texts.cidr_host, to_text, to_whole),

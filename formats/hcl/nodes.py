@@ -1,99 +1,109 @@
 """What an HCL file says, before anything is evaluated."""
 
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..source import Position
 
 
-@dataclass(frozen=True, slots=True)
-class Expression:
+class Literal(NamedTuple):
     at: Position
-
-
-@dataclass(frozen=True, slots=True)
-class Literal(Expression):
     value: Any
 
 
-class Faulty(Expression):
+class Faulty(NamedTuple):
     """Stands where no expression could be read. The fault has been reported."""
 
+    at: Position
 
-@dataclass(frozen=True, slots=True)
-class Name(Expression):
+
+class Name(NamedTuple):
+    at: Position
     name: str
 
 
-@dataclass(frozen=True, slots=True)
-class Index(Expression):
-    collection: Expression
-    key: Expression
+class Index(NamedTuple):
+    at: Position
+    collection: "Expression"
+    key: "Expression"
     dotted: bool  # written `a.b`, not `a["b"]`
 
 
-@dataclass(frozen=True, slots=True)
-class Splat(Expression):
-    collection: Expression
-    keys: tuple[Expression, ...]
+class Splat(NamedTuple):
+    at: Position
+    collection: "Expression"
+    keys: "tuple[Expression, ...]"
 
 
-@dataclass(frozen=True, slots=True)
-class Operation(Expression):
+class Operation(NamedTuple):
+    at: Position
     sign: str
-    operands: tuple[Expression, ...]
+    operands: "tuple[Expression, ...]"
 
 
-@dataclass(frozen=True, slots=True)
-class Conditional(Expression):
-    condition: Expression
-    then: Expression
-    otherwise: Expression
+class Conditional(NamedTuple):
+    at: Position
+    condition: "Expression"
+    then: "Expression"
+    otherwise: "Expression"
 
 
-@dataclass(frozen=True, slots=True)
-class FunctionCall(Expression):
+class FunctionCall(NamedTuple):
+    at: Position
     name: str
-    arguments: tuple[Expression, ...]
+    arguments: "tuple[Expression, ...]"
     spread_last: bool
 
 
-@dataclass(frozen=True, slots=True)
-class ListLiteral(Expression):
-    items: tuple[Expression, ...]
+class ListLiteral(NamedTuple):
+    at: Position
+    items: "tuple[Expression, ...]"
 
 
-@dataclass(frozen=True, slots=True)
-class Object(Expression):
-    pairs: tuple[tuple[Expression, Expression], ...]
+class Object(NamedTuple):
+    at: Position
+    pairs: "tuple[tuple[Expression, Expression], ...]"
 
 
-@dataclass(frozen=True, slots=True)
-class For(Expression):
+class For(NamedTuple):
+    at: Position
     names: tuple[str, ...]  # the value's, or the key's and the value's
-    collection: Expression
-    value: Expression
-    key: Expression | None = None  # set when it builds an object
-    condition: Expression | None = None
+    collection: "Expression"
+    value: "Expression"
+    key: "Expression | None" = None  # set when it builds an object
+    condition: "Expression | None" = None
     grouped: bool = False
 
 
-@dataclass(frozen=True, slots=True)
-class Join(Expression):
+class Join(NamedTuple):
     """A string made of the items of a list: a template's parts, or the rounds of its `for`."""
 
-    items: Expression
+    at: Position
+    items: "Expression"
 
 
-@dataclass(frozen=True, slots=True)
-class Attribute:
+Expression = (
+    Literal
+    | Faulty
+    | Name
+    | Index
+    | Splat
+    | Operation
+    | Conditional
+    | FunctionCall
+    | ListLiteral
+    | Object
+    | For
+    | Join
+)
+
+
+class Attribute(NamedTuple):
     at: Position
     name: str
     value: Expression
 
 
-@dataclass(frozen=True, slots=True)
-class Block:
+class Block(NamedTuple):
     at: Position
     name: str
     labels: tuple[str, ...]

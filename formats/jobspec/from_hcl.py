@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -48,8 +48,8 @@ def _with_known_blocks(file: nodes.Block, findings: Findings) -> nodes.Block:
         hint = suggestion(item.name, _TOP_LEVEL)
         findings.fault(item.at, f'unexpected "{item.name}" outside the job block{hint}')
         if isinstance(item, nodes.Block):
-            blocks += [replace(item, name=name) for name in _TOP_LEVEL if f'"{name}"' in hint]
-    return replace(file, blocks=tuple(blocks))
+            blocks += [item._replace(name=name) for name in _TOP_LEVEL if f'"{name}"' in hint]
+    return file._replace(blocks=tuple(blocks))
 
 
 @dataclass(frozen=True, slots=True)

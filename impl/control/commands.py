@@ -10,6 +10,9 @@ from pydantic import ValidationError, validate_call
 
 from ...formats.errors import InputError
 from ...formats.job import Job
+from ...formats.jobspec.findings import Findings
+from ...formats.jobspec.judge import judge
+from ...formats.jobspec.transfer import from_transfer
 from ...formats.signals import signal_name
 from ...model.events import Event, On
 from ...model.status import client_status
@@ -263,10 +266,6 @@ class Commands(VariableCommands):
 
 def _judged(file: dict[str, Any]) -> tuple[Job, dict[str, int]] | None:
     """The job, and each note with its offset in the file."""
-    from ...formats.jobspec.findings import Findings
-    from ...formats.jobspec.judge import judge
-    from ...formats.jobspec.transfer import from_transfer
-
     findings = Findings()
     try:
         job = judge(from_transfer(file), findings, with_needs=False)
