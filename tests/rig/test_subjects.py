@@ -15,7 +15,7 @@ from releases import scenarios
 from releases.kept import FINDINGS, KEPT, REPORTS, SCENARIOS
 from support.isolation import need_namespaces, need_nomad_client
 from support.needs import ROOT, need_program
-from support.rig import facts_of, is_lost_exit_status, need_driver
+from support.rig import facts_of, is_lost_exit_status, need_driver, need_memory_cgroup
 from support.subjects import InstalledAgent, JoinedAgent
 
 TABLE = scenarios.shown()
@@ -64,6 +64,8 @@ def test_a_kept_scenario_breaks_the_releases_that_have_its_bug(name, tmp_path):
 
 @pytest.mark.parametrize("name", PLAIN)
 def test_a_kept_scenario_reaches_its_hazard_and_holds_on_allocward(name):
+    if any(step.do == "oom_kill" for step in KEPT[name].scenario.steps):
+        need_memory_cgroup()
     result = play(KEPT[name].scenario, on_linux())
     assert result.violations == []
     assert all(step_result.taken for step_result in result.step_results)

@@ -1,6 +1,7 @@
 """A job is its namespace and its ID."""
 
 import json
+import shutil
 from types import SimpleNamespace
 
 import pytest
@@ -119,7 +120,7 @@ def test_commands_find_a_unique_name_and_refuse_an_ambiguous_one(node):
     assert "prod" in node.cli("status", "api")
     assert 'in namespace "staging"' in node.cli("job", "run", STAGING)
     node.wait_for("running", 2)
-    before = until(lambda: len(found := pids("/usr/bin/sleep", "999")) == 2 and found)
+    before = until(lambda: len(found := pids(shutil.which("sleep"), "999")) == 2 and found)
     for words in (["job", "stop"], ["job", "dispatch"], ["status"], ["status", "-namespace=*"]):
         refusal = node.cli(*words, "api", status=2)
         assert all(word in refusal for word in ("prod", "staging", "-namespace"))
@@ -127,7 +128,7 @@ def test_commands_find_a_unique_name_and_refuse_an_ambiguous_one(node):
     for command in ("stop", "signal", "restart", "logs", "status"):
         refusal = node.cli("alloc", command, "-namespace", "staging", prod["ID"], status=2)
         assert 'in namespace "staging"' in refusal
-    assert pids("/usr/bin/sleep", "999") == before
+    assert pids(shutil.which("sleep"), "999") == before
     node.env["NOMAD_NAMESPACE"] = "staging"
     shown = json.loads(node.cli("status", "-json"))
     assert [each["Namespace"] for each in shown["jobs"] + shown["allocations"]] == ["staging"] * 2
