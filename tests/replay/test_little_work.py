@@ -22,8 +22,9 @@ SLOW_TO_IMPORT = {"chardet", "difflib", "html", "importlib.resources", "pydantic
 
 def test_a_pasted_status_imports_nothing_that_only_other_evidence_needs():
     code = (
-        "import sys; from allocward.cli.main import main; main(['replay', '-']);"
-        "print(*sys.modules, file=sys.stderr)"
+        "import sys, rich.console; theirs = set(sys.modules);"  # An older rich imports html.
+        "from allocward.cli.main import main; main(['replay', '-']);"
+        "print(*set(sys.modules) - theirs, file=sys.stderr)"
     )
     status = "\u276f nomad alloc status\n".encode() + replays.STATUS.read_bytes()
     done = subprocess.run(
