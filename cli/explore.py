@@ -8,12 +8,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TextIO
 
+from ..formats.collector import collector_paused
 from ..formats.errors import InputError
 from ..formats.phrases import printable
 from ..properties.defects import DEFECTS
 from ..properties.explorer.jobs import PageJob, default_job, job_of_scenario, jobs_of_file
 from ..properties.explorer.page import EDGES, page_data, render_explorer
-from ..properties.search.check import collector_paused
 from . import exits
 from .arguments import positive
 from .progress import progress

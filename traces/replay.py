@@ -1,11 +1,11 @@
 """Replay: read evidence, follow it through a machine, and report."""
 
-import gc
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Iterable
+from contextlib import closing
 from pathlib import Path
 
+from ..formats.collector import collector_paused
 from ..formats.errors import InputError
 from ..model.machine import SOUND, Machine
 from .causes.commands import target
@@ -97,7 +97,7 @@ def _gravest_first(found: list[MatchedFinding]) -> list[MatchedFinding]:
 
 
 def _replay(inputs: Iterable[Document | Skipped], machine: Machine) -> ReplayResult:
-    with closing(Quotes()) as quotes, _without_collector():
+    with closing(Quotes()) as quotes, collector_paused():
         try:
             evidence, read, skipped = observe(inputs, quotes)
         except OSError as error:
@@ -115,15 +115,3 @@ def quote_lines(result: ReplayResult, quotes: Quotes) -> None:
     groups += ([m.cite for m in one.marks if m.cite] for one in result.incidents)
     for one in (one for group in groups for one in group):
         one.quote = quotes.get(one.key)
-
-
-@contextmanager
-def _without_collector() -> Iterator[None]:
-    """Observations form no cycles, and searching a million of them for one doubles the time."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()

@@ -2,11 +2,11 @@
 
 import gc
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from operator import attrgetter
 
+from ...formats.collector import collector_paused
 from ...model.invariants.monitors import Violation
 from ...model.machine import SOUND, Machine
 from ..scenario import Scenario
@@ -56,18 +56,6 @@ class Searches:
         for invariant, scenario in sorted(found, key=lambda item: len(item[1].steps)):
             shortest.setdefault(str(invariant), scenario)
         return shortest
-
-
-@contextmanager
-def collector_paused() -> Iterator[None]:
-    """States form no cycles of references, and walking millions of them again and again is slow."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 @collector_paused()

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import fields
 from typing import Any, NamedTuple
 
+from ...formats.collector import collector_paused
 from ...formats.phrases import printable
 from ...model import effects as fx
 from ...model.invariants import facts as f
@@ -17,7 +18,6 @@ from ...model.turn import Pending
 from ..reports.story import describe_owner
 from ..scenario import Scenario
 from ..steps import Placement
-from .check import collector_paused
 from .configuration import Configuration
 from .enabled_steps import EnabledSteps
 from .explore import Exploration, Limits, StopSearch

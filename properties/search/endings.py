@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import networkx as nx
 
+from ...formats.collector import collector_paused
 from ...model.machine import Machine
 from ..reports.recorder import SetUp
 from ..scenario import MAX_SECONDS, Scenario
 from ..steps import PROGRESS, Do, Step
-from .check import collector_paused
 from .explore import Exploration, Limits, StopSearch
 from .futures import Future, Futures
 from .watched import WELL_FORMED
