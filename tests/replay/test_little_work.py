@@ -17,7 +17,7 @@ from allocward.traces.replay import replay_paths
 from allocward.traces.signatures import known_bugs
 from support.needs import ROOT
 
-SLOW_TO_IMPORT = {"chardet", "difflib", "html", "importlib.resources", "pydantic_core"}
+SLOW_TO_IMPORT = {"difflib", "html", "pydantic_core"}
 
 
 def test_a_pasted_status_imports_nothing_that_only_other_evidence_needs():

@@ -18,6 +18,8 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path, PurePosixPath
 from typing import IO, Any, NamedTuple
 
+import chardet
+
 from ...formats.errors import InputError
 
 MAX_LINE = 32 << 20
@@ -192,10 +194,6 @@ def _members(
 
 
 def _encoding(head: bytes) -> str:
-    if set(head.decode(errors="replace")).isdisjoint("\0\ufeff\ufffd"):
-        return "utf-8"
-    import chardet  # It is slow to import, and most text leaves no doubt.
-
     found = chardet.detect(
         head, include_encodings=_ENCODINGS, no_match_encoding="utf-8", empty_input_encoding="utf-8"
     )
