@@ -19,8 +19,9 @@ _TOKEN = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 # No possessive quantifiers: before 3.11.5, Python matches them wrongly around a lookahead.
-_GAP = r"(?:\s|(?:#|//)[^\n]*\n|/\*(?:[^*]|\*(?!/))*\*/)"
-_FOR_OBJECT = re.compile(rf"\{{{_GAP}*for{_GAP}+\w")
+_GAP = r"\s*(?:(?:(?:#|//)[^\n]*\n|/\*[^*]*\*+(?:[^/*][^*]*\*+)*/)\s*)*"
+_WORD_END = rf"(?![\w-]){_GAP}"
+_FOR_OBJECT = re.compile(rf"\{{{_GAP}for{_WORD_END}\w")
 _PASTED = {
     "`": "a backtick is not HCL; if this is a Markdown fence, remove its lines",
     "\x1b": "a terminal's colour code is not HCL; save the file as plain text",
@@ -32,8 +33,8 @@ _ESCAPE = re.compile(r"\$(\$\{)|%(%\{)|\\(u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8}|.)")
 _HEREDOC_ESCAPE = re.compile(r"\$(\$\{)|%(%\{)")
 _ESCAPED = {"n": "\n", "r": "\r", "t": "\t", '"': '"', "\\": "\\"}
 _DIRECTIVE = re.compile(
-    r"\s*(?:(?P<closing>else|endif|endfor)\s*(?=~?\})|(?P<opening>if)\b"
-    r"|for\s+(?P<first>[\w-]+)(?:\s*,\s*(?P<second>[\w-]+))?\s+in\b)"
+    rf"{_GAP}(?:(?P<closing>else|endif|endfor){_GAP}(?=~?\}})|(?P<opening>if)\b"
+    rf"|for{_WORD_END}(?P<first>[\w-]+){_WORD_END}(?:,{_GAP}(?P<second>[\w-]+){_WORD_END})?in\b)"
 )
 
 

@@ -162,7 +162,7 @@ class Parser:
 
     def _for(self, at: Position, end: str) -> Expression | None:
         if self._peek().text != "for" or (end == "}" and self._peek(1).kind != "name"):
-            return None  # An object may have a key of that name.
+            return None  # Nomad refuses a key of that name, but our first release took it.
         self._next += 1
         names = [self._expect("name").text]
         if self._take(","):

@@ -3,6 +3,7 @@
 import codecs
 import json
 import random
+import tracemalloc
 
 import pytest
 
@@ -164,6 +165,17 @@ def doubling(first, step, times=60):
 )
 def test_limits_hold(tmp_path, top, message):
     assert message in refusal(tmp_path, job_text(top=top))
+
+
+@pytest.mark.parametrize("filler", ["/*" + "old line\n" * 50_000 + "*/", " " * 450_000], ids=len)
+@pytest.mark.parametrize("text", ["{FILLER a = 1}", '"%{FILLER if true}a%{endif}"'])
+def test_a_long_comment_or_gap_takes_little_memory(text, filler):
+    tracemalloc.start()
+    try:
+        value_of(text.replace("FILLER", filler))
+        assert tracemalloc.get_traced_memory()[1] < 10 * len(filler)
+    finally:
+        tracemalloc.stop()
 
 
 def test_text_that_is_not_utf8_is_refused_with_its_line(tmp_path):
