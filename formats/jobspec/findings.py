@@ -50,4 +50,4 @@ class Findings:
         if hidden := len(self.faults) - len(lines):
             lines.append(f"and {hidden} more")
         if lines:
-            raise InputError("\n".join([f"{len(self.faults)} faults in the job file:", *lines]))
+            raise InputError("\n".join([f"the job has {len(self.faults)} faults:", *lines]))
