@@ -89,7 +89,10 @@ def _read(args: argparse.Namespace) -> tuple["Located", "Findings"]:
     try:
         _choose_namespace(api, namespace(args))
     except InputError as error:
-        findings.error(error)
+        if api.get("Namespace") == "*":
+            findings.fault(api.place_of(("Namespace",)), str(error))
+        else:
+            findings.error(error)
     return api, findings
 
 

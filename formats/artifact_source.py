@@ -10,6 +10,7 @@ ARCHIVES = ("tar.bz2", "tar.zst", "tar.gz", "tar.xz", "tbz2", "tzst", "tgz", "tx
 COMPRESSIONS = ("bz2", "zst", "gz", "xz")
 
 _DIGEST_LENGTHS = {"md5": 32, "sha1": 40, "sha256": 64, "sha512": 128}
+_GIT = ("github.com/", "gitlab.com/", "bitbucket.org/")  # Nomad clones these, given no scheme.
 _OUR_OPTIONS = ("archive", "checksum", "filename")
 
 
@@ -70,7 +71,7 @@ def _over_http(source: str) -> str:
     source = re.sub(r"^https?::", "", source.strip())
     if re.match(r"https?://", source, re.IGNORECASE):
         return source
-    other = re.match(r"(\w+)(?:::|://|@)", source)
+    other = re.match(r"(\w+)(?:::|://|@)", f"git::{source}" if source.startswith(_GIT) else source)
     named = f'"{other[1]}" sources are not supported; ' if other else ""
     raise ValueError(f"{named}the source must start with http:// or https://")
 

@@ -37,7 +37,8 @@ def in_group(group: Group) -> Found:
 
 def in_task(task: TaskBlock) -> Found:
     if task.driver not in DRIVERS:
-        yield ("Driver",), f'driver "{task.driver}" (the drivers here are {", ".join(DRIVERS)})'
+        what = f'driver "{task.driver}"' if task.driver else "a task without a driver"
+        yield ("Driver",), f"{what} (the drivers here are {', '.join(DRIVERS)})"
     else:
         yield from _unknown_options(task)
         for key, value in task.config.items():

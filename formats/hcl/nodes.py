@@ -64,6 +64,13 @@ class Object(NamedTuple):
     pairs: "tuple[tuple[Expression, Expression], ...]"
 
 
+class DottedKey(NamedTuple):
+    """An object's key such as `a.b`, in neither quotes nor brackets."""
+
+    at: Position
+    reference: Index
+
+
 class For(NamedTuple):
     at: Position
     names: tuple[str, ...]  # the value's, or the key's and the value's
@@ -92,6 +99,7 @@ Expression = (
     | FunctionCall
     | ListLiteral
     | Object
+    | DottedKey
     | For
     | Join
 )

@@ -156,9 +156,11 @@ class Parser:
 
     def _key(self) -> Expression:
         """A bare word is the key itself; in brackets it is a variable."""
-        if self._peek().kind == "name" and self._peek(1).kind in ("=", ":"):
+        is_bare = self._peek().kind == "name"
+        if is_bare and self._peek(1).kind in ("=", ":"):
             return nodes.Literal(self._place(), self._expect("name").text)
-        return self._expression()
+        key = self._expression()
+        return nodes.DottedKey(key.at, key) if is_bare and isinstance(key, nodes.Index) else key
 
     def _for(self, at: Position, end: str) -> Expression | None:
         if self._peek().text != "for" or (end == "}" and self._peek(1).kind != "name"):

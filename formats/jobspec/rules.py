@@ -76,7 +76,7 @@ def _group_faults(job: Job, group: Group) -> Faults:
         yield ("Count",), f"count must be from 0 to {MAX_COUNT}"
     elif job.type in ("system", "sysbatch") and group.count > 1:
         yield ("Count",), f"count cannot be above 1 in a {job.type} job"
-    if not group.tasks:
+    if not group.tasks and not _has_connect(group):
         yield (), f'group "{group.name}" has no task', "Tasks", "Name"
     if group.shutdown_delay < 0:
         yield ("ShutdownDelay",), "shutdown_delay cannot be negative"
@@ -97,6 +97,11 @@ def _group_faults(job: Job, group: Group) -> Faults:
     yield from _services_faults(group, None)
     for index, task in enumerate(group.tasks):
         yield from _within(("Tasks", index), _faults_in_task(group, task))
+
+
+def _has_connect(group: Group) -> bool:
+    """Nomad's servers add a task and a port for that, so the file need not have them."""
+    return any(service.connect is not None for service in group.services)
 
 
 def _faults_in_task(group: Group, task: TaskBlock) -> Faults:
@@ -183,7 +188,8 @@ def _service_faults(service: Service, group: Group, labels: set[str]) -> Faults:
 def _reference_faults(part: Service | ServiceCheck, group: Group, labels: set[str]) -> Faults:
     port = part.port_label
     is_number = port.isdecimal() and len(port) <= 5 and 0 < int(port) <= 65535
-    if port and port not in labels and not is_number and "${" not in port:
+    is_known = port in labels or (port.startswith("connect-") and _has_connect(group))
+    if port and not is_known and not is_number and "${" not in port:
         yield ("PortLabel",), f'no network block declares the port "{port}"', *_PORT_LABELS
     if part.task_name and part.task_name not in (task.name for task in group.tasks):
         yield ("TaskName",), f'the group has no task "{part.task_name}"', "Tasks", "Name"

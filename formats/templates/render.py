@@ -19,7 +19,7 @@ from .values import Callee
 _MAX_REFUSALS = 10
 _NEEDS = {
     "Consul": "key keyExists keyOrDefault ls safeLs tree safeTree service services node nodes "
-    "datacenters connect caLeaf caRoots",
+    "datacenters connect caLeaf caRoots byKey byMeta byTag",
     "Vault": "secret secrets pkiCert",
 }
 

@@ -68,6 +68,12 @@ def test_one_fault_is_reported_once(tmp_path, part, text):
     assert len(lines(tmp_path, job_text(**{part: text}))) == 1
 
 
+def test_a_gateway_is_not_blamed_for_the_task_and_port_that_nomad_would_add(tmp_path):
+    service = 'service { connect { gateway { mesh {} } } } service { port = "connect-mesh-s" }'
+    said = lines(tmp_path, f'job "j" {{ group "g" {{ {service} }} }}')
+    assert said == ["j.hcl:1: not supported: connect"]
+
+
 def test_the_faults_of_all_parts_are_reported_together(tmp_path):
     alone = {
         (part, text): lines(tmp_path, job_text(**{part: text}))

@@ -195,6 +195,11 @@ FAULTS = {
         ('template { data = "a" destination = "../../a" }', '"../../a" is outside'),
         ('template { data = "a" destination = "${NOMAD_ALLOC_DIR}/logs/a" }', "is outside"),
         ('artifact { source = "git::https://a.invalid/r" }', '"git" sources are not supported'),
+        ('artifact { source = "github.com/a/b" }', '"git" sources are not supported'),
+        ('artifact { source = "gitlab.com/a/b//dir" }', '"git" sources are not supported'),
+        ('artifact { source = "bitbucket.org/a/b" }', '"git" sources are not supported'),
+        ('meta = { a.b = "x" }', "the key a.b must be in quotes"),
+        ('meta = { a.1.c : "x" }', "the key a.1.c must be in quotes"),
         ('artifact { source = "http://a.invalid/f?checksum=md5:12" }', "the checksum is not"),
         ('artifact { source = "http://a.invalid/f" destination = ".." }', '".." is outside'),
         ('dispatch_payload { file = "../../../a" }', "is outside"),
@@ -265,6 +270,17 @@ def test_validate_takes_variables_from_options_and_the_environment(capsys, monke
     for options, name in (([], "outer"), (["-var", "name=a=b"], "a=b"), (["-var=name=c"], "c")):
         assert main(command + options) == 0
         assert f'"WHO": "{name}"' in capsys.readouterr().out
+
+
+def test_a_namespace_of_all_in_the_file_is_refused_with_its_line(tmp_path, capsys):
+    (tmp_path / "j.hcl").write_text(job_text(job='namespace = "*"'))
+    assert main(["job", "validate", str(tmp_path / "j.hcl")]) == 2
+    assert "j.hcl:3: a job belongs to one namespace" in capsys.readouterr().err
+
+
+def test_a_task_without_a_driver_is_told_so(tmp_path):
+    text = job_text().replace('driver = "raw_exec"', "")
+    assert "j.hcl:6: not supported: a task without a driver (" in refusal(tmp_path, text)
 
 
 def test_a_bad_namespace_hides_no_fault(tmp_path, capsys):

@@ -40,6 +40,11 @@ def test_what_nomad_refuses_is_refused_with_a_line(text):
         value_of(text)
 
 
+def test_a_dotted_key_is_a_reference_if_it_is_in_brackets_or_the_file_defines_it():
+    assert value_of('{ (attr.a) = 1, "${attr.b}" = 2 }') == {"${attr.a}": 1, "${attr.b}": 2}
+    assert value_of('[for x in [{ k = "a" }] : { x.k = 1 }]') == [{"a": 1}]
+
+
 def test_files_are_found_beside_the_job_file(tmp_path):
     (tmp_path / "conf").mkdir()
     (tmp_path / "conf/a.txt").write_text("${kept}\n")

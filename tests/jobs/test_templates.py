@@ -93,7 +93,8 @@ def test_an_error_names_its_line_and_cause(text, message):
 
 def test_each_unknown_function_is_refused_by_name():
     data = '{{ key "a" }}{{ if 0 }}{{ secret "b" | sprig_env | key }}{{ end }}{{ nomadVar "c" }}'
-    assert template_faults(Template(data=data)) == [
+    assert template_faults(Template(data="{{ byKey 1 }}" + data)) == [
+        'not supported: template function "byKey" (it needs Consul)',
         'not supported: template function "key" (it needs Consul)',
         'not supported: template function "secret" (it needs Vault)',
         'not supported: template function "sprig_env"',
