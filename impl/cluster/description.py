@@ -71,6 +71,7 @@ def registration(node: NodeInfo, data_dir: Path, reserved: Reserved) -> Message:
                 "TotalCpuCores": has.cores,
                 "ReservableCpuCores": list(node.cores),
             },
+            "Processors": {"Topology": _topology(node, has)},
             "Memory": {"MemoryMB": has.memory_mb},
             "Disk": {"DiskMB": has.disk_mb},
             "Networks": [host | {"CIDR": network.cidr, "IP": network.ip, "MBits": speed}, *bridge],
@@ -89,6 +90,22 @@ def registration(node: NodeInfo, data_dir: Path, reserved: Reserved) -> Message:
             "MemoryMB": reserved.memory_mb,
             "DiskMB": reserved.disk_mb,
         },
+    }
+
+
+def _topology(node: NodeInfo, has: fingerprint.NodeResources) -> Message:
+    """For servers from 1.7 on. The one that they derive from `Cpu` is wrong if a core is reserved.
+
+    Up to 1.9 they look a core up by its position, so the list has no gaps.
+    """
+    each = {"NodeID": 0, "SocketID": 0, "Grade": True, "GuessSpeed": has.cpu_mhz // has.cores}
+    cores = range(max([has.cores, *(core + 1 for core in node.cores)]))
+    return {
+        "Cores": [each | {"ID": core, "Disable": core not in node.cores} for core in cores],
+        "Nodes": [0],
+        "NodeIDs": {},  # as the client of 1.7 sends it
+        "Distances": [[10]],
+        "OverrideTotalCompute": has.cpu_mhz,
     }
 
 

@@ -100,3 +100,23 @@ def test_the_servers_place_by_what_the_node_offers(tmp_path):
         node.cli("gc")
         node.process.terminate()
         node.process.wait()
+
+
+@pytest.mark.nomad
+@pytest.mark.parametrize("kept", [slice(-1, None), slice(1), slice(0)], ids=["last", "first", "no"])
+def test_the_servers_give_out_only_the_cores_that_are_not_reserved(tmp_path, kept):
+    cores = sorted(os.sched_getaffinity(0))
+    reserved = ",".join(str(core) for core in cores if core not in cores[kept])
+    (tmp_path / "client.hcl").write_text(f"client {{\n{block('reserved', cores=reserved)}}}")
+    with NomadAgent(tmp_path / "s", server=True) as nomad:
+        Node(tmp_path).start("--config", tmp_path / "client.hcl", "--servers", nomad.rpc_address)
+        wait_for(lambda: [n for n in nomad.api("/v1/nodes") if n["Status"] == "ready"], "the node")
+
+        def places(resources):
+            text = job("j", "true", kind="batch").replace("cpu = 5", resources)
+            plan = nomad.cli("job", "plan", "-", stdin=text, check=False)
+            assert plan.returncode == 1, plan.stderr  # It would change something.
+            return "All tasks successfully allocated" in plan.stdout
+
+        assert places("cpu = 5")
+        assert (places("cores = 1"), places("cores = 2")) == (bool(cores[kept]), False)
