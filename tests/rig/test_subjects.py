@@ -59,7 +59,7 @@ def test_a_kept_scenario_breaks_the_releases_that_have_its_bug(name, tmp_path):
     status, result = scenarios.run_on_nomad(kept, tmp_path)
     assert (status, result["skipped"]) == (bool(result["violations"]), []), result
     found = {v["invariant"] for v in result["violations"] if not is_lost_exit_status(v["message"])}
-    assert found - {*kept.also} == ({kept.invariant} if is_broken else set())
+    assert found - {*kept.also} == ({kept.invariant} if is_broken else set()), result
 
 
 @pytest.mark.parametrize("name", PLAIN)

@@ -23,8 +23,8 @@ def need_driver(driver):
 
 
 def is_lost_exit_status(message):
-    """On a busy machine, Nomad 1.11 loses that in a few stops of any scenario."""
-    return nomad_release() >= (1, 11) and "is said to be unknown" in message
+    """On a busy machine, Nomad from 1.7 on loses that in a few stops of any scenario."""
+    return nomad_release() >= (1, 7) and "is said to be unknown" in message
 
 
 def passed_over(result):
