@@ -10,6 +10,7 @@ from allocward.formats.node_offers import CNI_PLUGINS
 from allocward.properties.lab.container_client import ContainerClient
 from allocward.properties.lab.engine import BUSYBOX_IMAGE, PAUSE_IMAGE, LabEngine
 from allocward.properties.lab.nomad import NomadAgent
+from support import differential
 from support.differential import STOP, on_both
 from support.needs import ROOT
 from support.networks import own_machine, plugins_with
@@ -138,3 +139,24 @@ def test_so_do_containers_isolated_tasks_and_bridge_networks(kind, tmp_path):
     assert_same(ours, theirs)
     assert all(ours[job].seen for job in jobs if "/alloc/data" in file_of(job).read_text())
     assert all(ours[job].seen["page"] for job in jobs if "HOST_ADDR" in file_of(job).read_text())
+
+
+def test_a_failed_job_is_run_again_if_nomad_lost_its_executor(tmp_path, monkeypatch):
+    real, runs = differential.outcome, []
+
+    def lost_at_first(supervisor, *plan):
+        found = real(supervisor, *plan)
+        if isinstance(supervisor, differential.Nomad):
+            runs.append(found)
+            if len(runs) == 1:
+                return found._replace(seen={"error": [differential.LOST_EXECUTOR]})
+        return found
+
+    monkeypatch.setattr(differential, "outcome", lost_at_first)
+    with (
+        NomadAgent(tmp_path / "nomad", server=True, client=True, config=NOMAD_ONLY) as agent,
+        closing(Node(tmp_path)) as node,
+    ):
+        jobs = {"sibling-failure": (file_of("sibling-failure"), [])}
+        assert_same(*on_both(node.start(), agent, jobs))
+    assert [each.status for each in runs[:2]] == ["failed", "failed"]

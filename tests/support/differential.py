@@ -46,6 +46,16 @@ class Nomad:
     def directory(self, alloc_id):
         return self.agent.data_dir / "alloc" / alloc_id
 
+    def forget(self, job):
+        """Until it is collected, a failed allocation keeps its job from being placed again."""
+
+        def is_collected():
+            self.agent.cli("system", "gc")
+            return all(each["JobID"] != job for each in self.agent.api("/v1/allocations"))
+
+        self.command("job", "stop", "-purge", job)
+        wait_for(is_collected, f"{job} to be collected")
+
 
 class Allocward:
     def __init__(self, node):
@@ -165,18 +175,8 @@ def without_listed_differences(events, stopped):
     return kept
 
 
-def healthy_outcome(supervisor, job, file, commands):
-    """A run in which Nomad loses its own executor is not a healthy one, so it is made again."""
-    for _ in range(3):
-        found = outcome(supervisor, job, file, commands)
-        if not (isinstance(supervisor, Nomad) and LOST_EXECUTOR in str(found)):
-            break
-        supervisor.command("job", "stop", "-purge", job)
-    return found
-
-
 def comparable(supervisor, job, file, commands):
-    found = healthy_outcome(supervisor, job, file, commands)
+    found = outcome(supervisor, job, file, commands)
     for task, (failed, restarts, events) in found.tasks.items():
         if isinstance(supervisor, Nomad):
             events = without_listed_differences(events, stopped=STOP in commands)
@@ -197,4 +197,10 @@ def on_both(node, agent, jobs):
             job: [pool.submit(comparable, each, job, *plan) for each in both]
             for job, plan in jobs.items()
         }
-    return [{job: pair[side].result() for job, pair in runs.items()} for side in (0, 1)]
+    ours, theirs = ({job: pair[side].result() for job, pair in runs.items()} for side in (0, 1))
+    # A run in which Nomad loses its own executor is not a healthy one, so it is made again.
+    for job in [*jobs] * 2:
+        if LOST_EXECUTOR in str(theirs[job]):
+            both[1].forget(job)
+            theirs[job] = comparable(both[1], job, *jobs[job])
+    return ours, theirs
