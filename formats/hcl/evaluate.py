@@ -126,8 +126,8 @@ class Scope:
             case nodes.Object():
                 return {to_text(self._value(key)): self._value(item) for key, item in node.pairs}
             case nodes.DottedKey():
-                if name := self._left_for_the_node(node.reference):
-                    raise ValueError(f"the key {name} must be in quotes")
+                if written := self._left_for_the_node(node.reference):
+                    raise ValueError(f"the key {written} must be in quotes")
                 return self._value(node.reference)
             case nodes.For():
                 return self._for(node)

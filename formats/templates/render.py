@@ -19,7 +19,8 @@ from .values import Callee
 _MAX_REFUSALS = 10
 _NEEDS = {
     "Consul": "key keyExists keyOrDefault ls safeLs tree safeTree service services node nodes "
-    "datacenters connect caLeaf caRoots byKey byMeta byTag",
+    "datacenters connect caLeaf caRoots byKey byMeta byTag explode partitions peerings "
+    "exportedServices",
     "Vault": "secret secrets pkiCert",
 }
 

@@ -23,7 +23,7 @@ def need_driver(driver):
 
 
 def is_lost_exit_status(message):
-    """On a busy machine, Nomad from 1.7 on loses that in a few stops of any scenario."""
+    """On a busy machine, Nomad loses that in a few stops of any scenario; 1.6 only seldom."""
     return nomad_release() >= (1, 7) and "is said to be unknown" in message
 
 
