@@ -71,8 +71,9 @@ def _over_http(source: str) -> str:
     source = re.sub(r"^https?::", "", source.strip())
     if re.match(r"https?://", source, re.IGNORECASE):
         return source
-    other = re.match(r"(\w+)(?:::|://|@)", f"git::{source}" if source.startswith(_GIT) else source)
-    named = f'"{other[1]}" sources are not supported; ' if other else ""
+    other = re.match(r"(\w+)(?:::|://|@)", source)
+    kind = "git" if source.startswith(_GIT) else other and other[1]
+    named = f'"{kind}" sources are not supported; ' if kind else ""
     raise ValueError(f"{named}the source must start with http:// or https://")
 
 

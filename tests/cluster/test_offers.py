@@ -10,6 +10,7 @@ from allocward.impl.cluster.options import Reserved
 from allocward.impl.supervisor import Settings, _node
 from allocward.properties.lab.engine import BUSYBOX_IMAGE, PAUSE_IMAGE, LabEngine
 from allocward.properties.lab.nomad import NomadAgent, wait_for
+from support import cluster
 from support.cluster import block, job, run, wait_allocations
 from support.networks import sh
 from support.supervised import Node
@@ -109,8 +110,8 @@ def test_the_servers_give_out_only_the_cores_that_are_not_reserved(tmp_path, kep
     reserved = ",".join(str(core) for core in cores if core not in cores[kept])
     (tmp_path / "client.hcl").write_text(f"client {{\n{block('reserved', cores=reserved)}}}")
     with NomadAgent(tmp_path / "s", server=True) as nomad:
-        Node(tmp_path).start("--config", tmp_path / "client.hcl", "--servers", nomad.rpc_address)
-        wait_for(lambda: [n for n in nomad.api("/v1/nodes") if n["Status"] == "ready"], "the node")
+        node = cluster.Node(tmp_path, "ward", [nomad], "--config", tmp_path / "client.hcl").start()
+        cluster.wait_node(nomad, node)
 
         def places(resources):
             text = job("j", "true", kind="batch").replace("cpu = 5", resources)
