@@ -138,6 +138,12 @@ def test_a_step_that_cannot_happen_is_passed_over_and_not_saved(visit):
     assert saved.placements == default_job().placements
 
 
+def test_a_path_is_saved_as_often_as_it_is_asked_for(visit):
+    tab = visit(RUNNING)
+    saved = {tab.download("#save") for _ in range(25)}
+    assert (len(saved), len({path.read_bytes() for path in saved})) == (25, 1)
+
+
 def test_every_defect_has_a_counterexample_that_simulate_confirms(visit, capsys):
     tab = visit()
     assert tab.texts("#counterexample") == []

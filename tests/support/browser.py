@@ -13,6 +13,7 @@ from contextlib import contextmanager
 from support.needs import need
 
 PATIENCE = 120
+BETWEEN_DOWNLOADS = 0.11  # Chromium silently drops a page's eleventh download within a second.
 FLAGS = (
     *("--headless", "--no-sandbox", "--disable-gpu", "--no-first-run", "--no-proxy-server"),
     *("--disable-background-networking", "--disable-component-update", "--hide-scrollbars"),
@@ -146,6 +147,7 @@ class Tab:
 
     def download(self, selector):
         """The file that a click saves."""
+        time.sleep(BETWEEN_DOWNLOADS)
         seen = len(self._events)
         self.click(selector)
         while True:
