@@ -130,17 +130,19 @@ def test_a_subclass_takes_its_own_steps_and_sees_the_allocations():
 
 @pytest.mark.slow
 def test_a_subclass_fails_with_the_shrunk_story_and_keeps_the_example():
+    @hypothesis.seed(1)  # `derandomize` would do without the database.
     class Broken(api.Simulator):
         machine, jobs = api.Machine("missed-oom"), (WEB,)
 
     database = InMemoryExampleDatabase()
-    for phases in (tuple(hypothesis.Phase)[:5], [hypothesis.Phase.reuse]):
+    phases = tuple(hypothesis.Phase)[:5]
+    for examples in (500, 1):  # One example finds it only if that is the kept one.
         with pytest.raises(AssertionError, match="is broken") as failure:
             run(
                 Broken,
                 database=database,
                 phases=phases,
-                max_examples=500,
+                max_examples=examples,
                 report_multiple_bugs=False,
             )
         story = "\n".join(failure.value.__notes__)

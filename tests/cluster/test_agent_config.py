@@ -197,7 +197,7 @@ def test_nomads_directories_are_never_shared(tmp_path, capsys, setting, ours):
 PIECES = [*'{}[]=,:"\\\n #', "a", "1", "null", '"b"', "<<E\n", "E\n", "/*", "*/", "${", "\\u", "\0"]
 
 
-@settings(max_examples=300, deadline=None)
+@settings(max_examples=300, derandomize=True, database=None, deadline=None)
 @given(st.lists(st.sampled_from(PIECES), max_size=12).map("".join))
 def test_any_text_is_read_or_refused_with_a_line(text):
     try:
