@@ -12,7 +12,7 @@ from ..traces.causes.explanation import MAX_MESSAGE, Explanation, Rank
 from ..traces.causes.surroundings import Surroundings
 from ..traces.conformance.tolerances import GRACE
 from ..traces.histories.history import histories
-from ..traces.readers.inputs import text_document
+from ..traces.readers.inputs import json_document
 from ..traces.readers.quotes import Quotes
 from ..traces.replay import observe
 from .plain import check_answer
@@ -44,9 +44,9 @@ def explanations(allocation: dict[str, Any], *, with_past: bool) -> list[dict[st
 def _explained(allocation: dict[str, Any]) -> Iterator[Explanation]:
     """A check's result names no allocation, so each is read by itself."""
     checks = map(_as_evidence, allocation["Checks"])
-    text = "\n".join(map(json.dumps, [allocation, *checks]))
+    document = json_document("status", map(json.dumps, [allocation, *checks]))
     with closing(Quotes()) as quotes:
-        evidence = observe(text_document("status", text), quotes)[0]
+        evidence = observe([document], quotes)[0]
     # Replay passes over a wait that it knows to be short. Here the question has been asked.
     if (age := time.time() - allocation["ModifyTime"] / 1e9) > GRACE:
         for snapshot in evidence.snapshots:

@@ -11,7 +11,7 @@ from ..model.machine import SOUND, Machine
 from .conformance.kinds import Signature
 from .conformance.tolerances import GRACE
 from .histories.history import ENDED
-from .readers.inputs import text_document
+from .readers.inputs import json_document
 from .readers.json_values import pare
 from .readers.quotes import Quotes
 from .replay import check, observe, quote_lines
@@ -96,8 +96,8 @@ class Watcher:
             watched.job = json.dumps(parts | {"TaskStates": None})
         lines = [*watched.copies, (watched.copies[-1][0], watched.job or "")]
         with closing(Quotes()) as quotes:
-            text = "\n".join(line for _, line in lines)
-            evidence, _, _ = observe(text_document(SOURCE, text), quotes)
+            document = json_document(SOURCE, (line for _, line in lines))
+            evidence, _, _ = observe([document], quotes)
             if alloc in self._stopping:
                 latest = evidence.snapshots[len(watched.copies) - 1]
                 latest.modified_ago = now - self._stopping[alloc]

@@ -11,11 +11,14 @@ import pytest
 from bench import replays
 from bench.replay_logs import TROUBLED, write_dense_log
 
+from allocward.cli.status_causes import explanations
 from allocward.traces.causes import advice
+from allocward.traces.live import Watcher
 from allocward.traces.readers.patterns import LazyPattern, lazy
 from allocward.traces.replay import replay_paths
 from allocward.traces.signatures import known_bugs
 from support.needs import ROOT
+from support.pastes import RECORDINGS
 
 SLOW_TO_IMPORT = {"difflib", "html", "pydantic_core"}
 
@@ -32,6 +35,18 @@ def test_a_pasted_status_imports_nothing_that_only_other_evidence_needs():
     )
     assert b"Exit Code: 3" in done.stdout
     assert SLOW_TO_IMPORT & set(done.stderr.decode().split()) == set()
+
+
+def test_json_that_watch_and_status_write_themselves_is_not_guessed_at(monkeypatch):
+    monkeypatch.delattr("chardet.detect")  # Its first call loads all its models.
+    watcher = Watcher(lambda _: None)
+    stream = (RECORDINGS / "client-restart-after-gc/events.ndjson").read_text().splitlines()
+    [finding] = [found for line in stream for found in watcher.take(json.loads(line), 0)]
+    assert finding.invariant == "no-ghost-events"
+    failed = json.loads((RECORDINGS / "exit-while-agent-down/alloc.json").read_text()) | {
+        "Checks": []
+    }
+    assert "Exit Code: 7" in explanations(failed, with_past=False)[0]["cause"]
 
 
 def test_a_pattern_is_compiled_only_when_it_is_used():

@@ -77,6 +77,11 @@ def text_document(name: str, text: str) -> Iterator[Document | Skipped]:
     return _unpack(name, io.BytesIO(text.encode(errors="replace")))
 
 
+def json_document(name: str, lines: Iterable[str]) -> Document:
+    """Lines from `json.dumps` need no unpacking, and no guess at their encoding."""
+    return Document(name, iter(["".join(f"{line}\n" for line in lines)]))
+
+
 def _folder(folder: str) -> Iterator[Document | Skipped]:
     errors: list[OSError] = []
     for parent, folders, files in os.walk(folder, onerror=errors.append):
