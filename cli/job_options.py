@@ -86,13 +86,7 @@ def _read(args: argparse.Namespace) -> tuple["Located", "Findings"]:
 
     findings = Findings()
     api = read_job(Path(args.file), dict(args.var), args.var_file, os.environ, findings)
-    try:
-        _choose_namespace(api, namespace(args))
-    except InputError as error:
-        if api.get("Namespace") == "*":
-            findings.fault(api.place_of(("Namespace",)), str(error))
-        else:
-            findings.error(error)
+    _choose_namespace(api, namespace(args), findings)
     return api, findings
 
 
@@ -109,18 +103,19 @@ def _print_notes(notes: Iterable[str]) -> None:
         print(f"note: {printable(note)}", file=sys.stderr)
 
 
-def _choose_namespace(api: "Located", chosen: str | None) -> None:
+def _choose_namespace(api: "Located", chosen: str | None, findings: "Findings") -> None:
     """As in `nomad job run`, the namespace that a file names comes before the flag."""
-    stated = api.get("Namespace")
-    if (stated or chosen) == "*":
-        raise InputError('a job belongs to one namespace, and "*" stands for all: name one')
-    if stated and chosen not in (None, "*", stated):
-        note = f'the job is in namespace "{stated}", as its file says, and not in "{chosen}"'
-        _print_notes([note])
-    if stated or chosen is None:
-        return
-    if not re.fullmatch(r"[a-zA-Z0-9-]{1,128}", chosen):
-        raise InputError(
-            f"a namespace takes up to 128 letters, digits and dashes, unlike {chosen!r}"
-        )
-    api["Namespace"] = chosen
+    only_one = 'a job belongs to one namespace, and "*" stands for all: name one'
+    if stated := api.get("Namespace"):
+        if stated == "*":
+            findings.fault(api.place_of(("Namespace",)), only_one)
+        elif chosen not in (None, "*", stated):
+            note = f'the job is in namespace "{stated}", as its file says, and not in "{chosen}"'
+            _print_notes([note])
+    elif chosen == "*":
+        findings.error(InputError(only_one))
+    elif chosen and not re.fullmatch(r"[a-zA-Z0-9-]{1,128}", chosen):
+        fault = f"a namespace takes up to 128 letters, digits and dashes, unlike {chosen!r}"
+        findings.error(InputError(fault))
+    elif chosen:
+        api["Namespace"] = chosen
