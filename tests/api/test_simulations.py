@@ -130,13 +130,13 @@ def test_a_subclass_takes_its_own_steps_and_sees_the_allocations():
 
 @pytest.mark.slow
 def test_a_subclass_fails_with_the_shrunk_story_and_keeps_the_example():
-    @hypothesis.seed(1)  # `derandomize` would do without the database.
+    @hypothesis.seed(1)  # `derandomize` would turn the database off.
     class Broken(api.Simulator):
         machine, jobs = api.Machine("missed-oom"), (WEB,)
 
     database = InMemoryExampleDatabase()
     phases = tuple(hypothesis.Phase)[:5]
-    for examples in (500, 1):  # One example finds it only if that is the kept one.
+    for examples in (500, 1):  # A run of one example fails only by replaying the kept example.
         with pytest.raises(AssertionError, match="is broken") as failure:
             run(
                 Broken,

@@ -38,7 +38,7 @@ def test_a_pasted_status_imports_nothing_that_only_other_evidence_needs():
 
 
 def test_json_that_watch_and_status_write_themselves_is_not_guessed_at(monkeypatch):
-    monkeypatch.delattr("chardet.detect")  # Its first call loads all its models.
+    monkeypatch.delattr("chardet.detect")  # Any guess now raises AttributeError.
     watcher = Watcher(lambda _: None)
     stream = (RECORDINGS / "client-restart-after-gc/events.ndjson").read_text().splitlines()
     [finding] = [found for line in stream for found in watcher.take(json.loads(line), 0)]

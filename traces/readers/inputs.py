@@ -78,7 +78,7 @@ def text_document(name: str, text: str) -> Iterator[Document | Skipped]:
 
 
 def json_document(name: str, lines: Iterable[str]) -> Document:
-    """Lines from `json.dumps` need no unpacking, and no guess at their encoding."""
+    """Each item is one line from `json.dumps`, so there is no need to unpack or to decode it."""
     return Document(name, iter(["".join(f"{line}\n" for line in lines)]))
 
 
