@@ -34,8 +34,11 @@ class KeeperLock:
         fcntl.flock(os.open(".", os.O_RDONLY), fcntl.LOCK_EX | fcntl.LOCK_NB)
         self._file = self._lock_file()
 
+    def is_deleted(self) -> bool:
+        return not os.fstat(self._file).st_nlink
+
     def renew(self) -> None:
-        if not os.fstat(self._file).st_nlink:
+        if self.is_deleted():
             deleted, self._file = self._file, self._lock_file()
             os.close(deleted)
 

@@ -57,17 +57,23 @@ class Server:
 
     def _signalled(self) -> None:
         with contextlib.suppress(BlockingIOError):
-            if signal.SIGIO in os.read(self._signals, 1 << 16):
+            if signal.SIGIO in os.read(self._signals, 1 << 16) and self._has_lost_a_file():
                 # Not at once, which could keep `rm -r` from ever emptying the directory.
                 self._poller.later(0.2, self._stay_reachable)
         self._tasks.reap()
+
+    def _has_lost_a_file(self) -> bool:
+        return self._tasks.has_lost_journal() or self._lock.is_deleted() or not self._is_reachable()
+
+    def _is_reachable(self) -> bool:
+        return self._listener is not None and self._listener.is_reachable()
 
     def _stay_reachable(self) -> None:
         """Put back whatever has been deleted or replaced."""
         self._tasks.check_journal()
         try:
             self._lock.renew()
-            if not (self._listener and self._listener.is_reachable()):
+            if not self._is_reachable():
                 self._listen()
         except FileNotFoundError:
             pass  # the whole directory was deleted

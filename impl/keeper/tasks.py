@@ -81,8 +81,11 @@ class Tasks:
         if not self._rewrite_failed and (self._journal.behind or self._journal.excess() > slack):
             self._rewrite()
 
+    def has_lost_journal(self) -> bool:
+        return not os.fstat(self._journal.descriptor).st_nlink
+
     def check_journal(self) -> None:
-        if not os.fstat(self._journal.descriptor).st_nlink:
+        if self.has_lost_journal():
             self._rewrite()
 
     def _rewrite(self) -> None:

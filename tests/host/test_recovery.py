@@ -398,6 +398,17 @@ def test_deleting_the_keepers_files_makes_no_second_keeper(bench):
     assert "a/t" in journal.read_records(bench.keeper_dir / "journal")
 
 
+@pytest.mark.parametrize("name", ["lock", "journal", "*.sock"])
+def test_a_deleted_file_is_put_back_only_once_rm_has_had_its_time(bench, name):
+    bench.launch(SLEEP)
+    (bench.keeper_dir / "other").touch()  # An earlier change must not shorten the wait.
+    time.sleep(0.1)
+    [file], before = bench.keeper_dir.glob(name), time.monotonic()
+    file.unlink()
+    bench.until(lambda: list(bench.keeper_dir.glob(name)))
+    assert time.monotonic() - before >= 0.2
+
+
 def test_a_keeper_whose_directory_is_gone_leaves_with_its_last_task(uncontained):
     process, keeper = uncontained.launch(SLEEP), uncontained.keeper()
     uncontained.close()
