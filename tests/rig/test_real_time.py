@@ -25,7 +25,7 @@ UNTIL_CAUGHT = 400  # seconds; a campaign ends at its first violation
 
 
 def simulate(tmp_path, *flags):
-    command = [ALLOCWARD, *REAL_TIME, "--json", "--artifacts", tmp_path, *flags]
+    command = [ALLOCWARD, *REAL_TIME, "--seed=1", "--json", "--artifacts", tmp_path, *flags]
     done = subprocess.run(command, capture_output=True, text=True)
     stories = "".join(path.read_text() for path in tmp_path.glob("*/story.txt"))
     assert done.returncode in (exits.HOLDS, exits.INCONCLUSIVE), done.stderr + stories
