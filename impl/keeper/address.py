@@ -23,6 +23,14 @@ _SUFFIX = ".sock"
 Directory = str | os.PathLike[str]
 
 
+def is_lost(descriptor: int, name: str) -> bool:
+    """Whether the open file is known to be no longer under its name."""
+    try:
+        return not os.path.samestat(os.fstat(descriptor), os.stat(name))
+    except OSError as error:
+        return isinstance(error, FileNotFoundError)
+
+
 class KeeperLock:
     """Makes this process the keeper of the working directory, or raises BlockingIOError.
 
@@ -34,13 +42,13 @@ class KeeperLock:
         fcntl.flock(os.open(".", os.O_RDONLY), fcntl.LOCK_EX | fcntl.LOCK_NB)
         self._file = self._lock_file()
 
-    def is_deleted(self) -> bool:
-        return not os.fstat(self._file).st_nlink
+    def is_lost(self) -> bool:
+        return is_lost(self._file, _LOCK)
 
     def renew(self) -> None:
-        if self.is_deleted():
-            deleted, self._file = self._file, self._lock_file()
-            os.close(deleted)
+        if self.is_lost():
+            lost, self._file = self._file, self._lock_file()
+            os.close(lost)
 
     def _lock_file(self) -> int:
         file = os.open(_LOCK, os.O_RDWR | os.O_CREAT, 0o600)

@@ -63,13 +63,13 @@ class Server:
         self._tasks.reap()
 
     def _has_lost_a_file(self) -> bool:
-        return self._tasks.has_lost_journal() or self._lock.is_deleted() or not self._is_reachable()
+        return self._tasks.has_lost_journal() or self._lock.is_lost() or not self._is_reachable()
 
     def _is_reachable(self) -> bool:
         return self._listener is not None and self._listener.is_reachable()
 
     def _stay_reachable(self) -> None:
-        """Put back whatever has been deleted or replaced."""
+        """Put back whatever has been deleted, moved or replaced."""
         self._tasks.check_journal()
         try:
             self._lock.renew()

@@ -6,8 +6,9 @@ import signal
 import time
 from collections.abc import Callable
 
+from .address import is_lost
 from .gates import Gates, Order, Reply
-from .journal import SLACK_LINES, Journal, RunRecord
+from .journal import NAME, SLACK_LINES, Journal, RunRecord
 from .logs import LogCollector, LogSpec
 from .messages import Message
 from .oom import OomWatch, died_of_oom
@@ -82,7 +83,7 @@ class Tasks:
             self._rewrite()
 
     def has_lost_journal(self) -> bool:
-        return not os.fstat(self._journal.descriptor).st_nlink
+        return is_lost(self._journal.descriptor, NAME)
 
     def check_journal(self) -> None:
         if self.has_lost_journal():

@@ -409,6 +409,19 @@ def test_a_deleted_file_is_put_back_only_once_rm_has_had_its_time(bench, name):
     assert time.monotonic() - before >= 0.2
 
 
+@pytest.mark.parametrize("name", ["lock", "journal", "*.sock"])
+def test_a_file_that_is_moved_away_is_put_back(bench, tmp_path, name):
+    bench.launch(SLEEP)
+    keeper, [file] = bench.keeper(), bench.keeper_dir.glob(name)
+    bench.close()
+    file.rename(tmp_path / "away")
+    bench.open()
+    bench.adopt()
+    assert bench.keeper() == keeper
+    bench.until(lambda: list(bench.keeper_dir.glob(name)))
+    assert "a/t" in journal.read_records(bench.keeper_dir / "journal")
+
+
 def test_a_keeper_whose_directory_is_gone_leaves_with_its_last_task(uncontained):
     process, keeper = uncontained.launch(SLEEP), uncontained.keeper()
     uncontained.close()
