@@ -18,8 +18,6 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path, PurePosixPath
 from typing import IO, Any, NamedTuple
 
-import chardet
-
 from ...formats.errors import InputError
 
 MAX_LINE = 32 << 20
@@ -199,6 +197,8 @@ def _members(
 
 
 def _encoding(head: bytes) -> str:
+    import chardet  # Slow to import, and `watch` and `status` never come here.
+
     found = chardet.detect(
         head, include_encodings=_ENCODINGS, no_match_encoding="utf-8", empty_input_encoding="utf-8"
     )
