@@ -65,16 +65,11 @@ def test_the_reports_script_shows_the_bug_with_nomad_alone(number, tmp_path):
 def test_a_findings_script_shows_it_and_replay_knows_what_that_leaves(name, tmp_path):
     kept = FINDINGS[name]
     need_driver("docker")
-    has_it = nomad_release()[:2] == (1, 11)
-    for attempt in range(3 if kept.is_race and has_it else 1):
-        (folder := tmp_path / str(attempt)).mkdir()
-        (folder / "client.log").write_text("the reader's own")
-        output, evidence = run_script((REPORTS / f"{name}.md").read_text(), folder)
-        assert re.search(r"web \d+ starts(?s:.*)Client Status", output), output
-        assert (folder / "client.log").read_text() == "the reader's own"
-        if re.search(kept.shown, output):
-            break
-    if has_it:
+    (tmp_path / "client.log").write_text("the reader's own")
+    output, evidence = run_script((REPORTS / f"{name}.md").read_text(), tmp_path)
+    assert re.search(r"web \d+ starts(?s:.*)Client Status", output), output
+    assert (tmp_path / "client.log").read_text() == "the reader's own"
+    if nomad_release()[:2] == (1, 11):
         assert re.search(kept.shown, output), output
         found = replay_paths([evidence]).findings
         assert {*kept.replay} <= {finding.signature.slug for finding in found}

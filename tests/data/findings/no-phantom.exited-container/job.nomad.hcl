@@ -32,6 +32,12 @@ job "a" {
         delay    = "15s"
         mode     = "fail"
       }
+      template {
+        data        = "{{ with nomadVar \"web/0\" }}{{ .value }}{{ end }}"
+        destination = "local/0"
+        splay       = "1s"
+        change_mode = "noop"
+      }
     }
   }
 }
