@@ -245,3 +245,11 @@ def test_a_line_of_syslog_is_no_process():
     stray = f"Nov 14 22:20:00 h1 nomad[812] /srv/nomad/alloc/{ID}/web/local/run\n"
     result = replay_text(logged([*BORN, *stopped(9)]) + stray)
     assert "process list" not in result.read[0].forms and not result.findings
+
+
+@pytest.mark.parametrize(
+    ("command", "form"), [("ps -ef", "process list"), ("docker ps -a", "container list")]
+)
+def test_a_listing_that_printed_no_row_still_has_its_form(command, form):
+    [reading] = replay_text(f"$ {command} | grep {ID}\n$\n").read
+    assert (reading.observations, reading.forms) == (1, (form,))

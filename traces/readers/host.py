@@ -76,7 +76,7 @@ class HostReader:
 
     def close(self) -> None:
         if self._search:
-            self.context.evidence.sightings.append(self._search)
+            self._add(self._search, "process list" if self._in_ps else "container list")
         self._listing = self._last = self._search = None
         self._columns, self._in_ps, self._ancestors = [], False, []
 
