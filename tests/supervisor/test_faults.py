@@ -12,6 +12,7 @@ import pytest
 
 from allocward.formats.job import Job
 from allocward.impl.control.client import ask
+from allocward.impl.keeper.journal import read_records
 from support.needs import need
 from support.supervised import (
     SECOND,
@@ -82,8 +83,8 @@ def test_an_exit_while_the_agent_is_down_keeps_its_code_and_time(node, tmp_path)
     node.crash()
     earliest = time.time_ns()
     go.touch()
-    until(lambda: not pids("/bin/sh", "-c", script))
-    time.sleep(0.2)
+    [journal] = node.data_dir.rglob("journal")
+    until(lambda: any(record.ended for record in read_records(journal).values()))
     node.start()
     latest = (node.data_dir / "agent.1.sock").stat().st_ctime_ns
     [end] = terminated(node.wait_for("failed")[0])

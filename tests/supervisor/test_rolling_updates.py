@@ -11,6 +11,8 @@ from support.supervised import ALLOCWARD, SECOND, event_types, job, pids, task, 
 pytestmark = pytest.mark.isolated
 
 QUICK = {"MinHealthyTime": SECOND // 5, "HealthyDeadline": 50 * SECOND}
+# For a release that crashes, which a busy machine could otherwise keep alive until it is healthy.
+PATIENT = QUICK | {"MinHealthyTime": 40 * SECOND}
 NEVER = {"MinHealthyTime": 3000 * SECOND, "HealthyDeadline": 3600 * SECOND, "ProgressDeadline": 0}
 CRASHES = "exit 7"
 
@@ -36,7 +38,7 @@ def test_a_bad_release_stops_at_its_first_batch_and_a_second_takes_no_more(node)
     deploy(node, release(0, QUICK))
     before = running(0)
     for script in (CRASHES, CRASHES, "exit 8"):
-        said = deploy(node, release(1, QUICK, script), status=1)
+        said = deploy(node, release(1, PATIENT, script), status=1)
         assert "Failed due to unhealthy allocations" in said
         assert script.removeprefix("exit ") in said.partition("Failed due")[2]
         assert len(running(0)) == 2
@@ -55,7 +57,7 @@ def test_auto_revert_replaces_only_what_the_bad_release_took(node):
     node.submit(release(0, None))  # It has never been judged, but it runs.
     node.wait_for("running", 3)
     before = until(lambda: len(running(0)) == 3 and running(0))
-    said = deploy(node, release(1, QUICK | {"AutoRevert": True}, CRASHES), status=1)
+    said = deploy(node, release(1, PATIENT | {"AutoRevert": True}, CRASHES), status=1)
     assert "rolling back to job version 0" in said
     after = until(lambda: len(running(0)) == 3 and running(0))
     assert len(set(before) & set(after)) == 2
@@ -137,5 +139,5 @@ def test_a_version_that_was_never_judged_and_does_not_run_is_not_gone_back_to(no
     loops = {"RestartPolicy": {"Attempts": 2, "Delay": 600 * SECOND}}
     node.submit(release(0, None, CRASHES, count=1, **loops))
     until(lambda: "Restarting" in event_types(node.allocations()[0]))
-    said = deploy(node, release(1, QUICK | {"AutoRevert": True}, "exit 8", count=1), status=1)
+    said = deploy(node, release(1, PATIENT | {"AutoRevert": True}, "exit 8", count=1), status=1)
     assert "no other stable job version" in said
