@@ -71,8 +71,11 @@ def test_a_findings_script_shows_it_and_replay_knows_what_that_leaves(name, tmp_
     assert (tmp_path / "client.log").read_text() == "the reader's own"
     if nomad_release()[:2] == (1, 11):
         assert re.search(kept.shown, output), output
-        found = replay_paths([evidence]).findings
-        assert {*kept.replay} <= {finding.signature.slug for finding in found}
+        found = {each.signature.slug: each for each in replay_paths([evidence]).findings}
+        # Two of these scenarios leave a phantom, and only the client's log tells them apart.
+        assert {found[slug].known_bugs[0].bug.url for slug in kept.replay} == {
+            f"docs/findings/{name}.md"
+        }
 
 
 @pytest.mark.nomad_subject
