@@ -49,6 +49,8 @@ class KeeperLock:
         if self.is_lost():
             lost, self._file = self._file, self._lock_file()
             os.close(lost)
+            # If the file came back meanwhile, closing its old descriptor has released the new lock.
+            fcntl.lockf(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
 
     def _lock_file(self) -> int:
         file = os.open(_LOCK, os.O_RDWR | os.O_CREAT, 0o600)

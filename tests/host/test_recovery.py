@@ -422,6 +422,24 @@ def test_a_file_that_is_moved_away_is_put_back(bench, tmp_path, name):
     assert "a/t" in journal.read_records(bench.keeper_dir / "journal")
 
 
+def test_a_lock_that_comes_back_while_it_is_renewed_still_names_its_keeper(tmp_path):
+    code = """
+import os, sys
+from allocward.impl.keeper import address
+lock = address.KeeperLock()
+os.rename("lock", "away")
+was_lost = lock.is_lost
+lock.is_lost = lambda: (was_lost(), os.rename("away", "lock"))[0]
+lock.renew()
+print("renewed", flush=True)
+sys.stdin.read()
+"""
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", code], cwd=tmp_path, **pipes) as keeper:
+        assert keeper.stdout.readline() == b"renewed\n"
+        assert address.keeper_pid(tmp_path) == keeper.pid
+
+
 def test_a_keeper_whose_directory_is_gone_leaves_with_its_last_task(uncontained):
     process, keeper = uncontained.launch(SLEEP), uncontained.keeper()
     uncontained.close()
