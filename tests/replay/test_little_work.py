@@ -49,6 +49,13 @@ def test_json_that_watch_and_status_write_themselves_is_not_guessed_at(monkeypat
     assert "Exit Code: 7" in explanations(failed, with_past=False)[0]["cause"]
 
 
+def test_watch_and_status_do_not_import_what_guesses_encodings():
+    code = "import sys, allocward.traces.live, allocward.cli.status_causes; print(*sys.modules)"
+    imported = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert "allocward.traces.readers.inputs" in imported
+    assert "chardet" not in imported
+
+
 def test_a_pattern_is_compiled_only_when_it_is_used():
     broken = lazy("(")
     with pytest.raises(re.error):
