@@ -357,6 +357,32 @@ def test_a_finished_job_may_have_no_status():
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("steps", [("collect",), ("crash_agent", "start_agent")])
+def test_a_late_status_of_a_finished_job_is_waited_for(steps):
+    class ReportsLate(toys.Toy):
+        lacks, tolerance, ghost_at = ("roles", "restarts", "shutdown-delay"), 20, None
+
+        def start(self):
+            if self.tasks:
+                self.ghost_at = time.time_ns()
+            return subprocess.Popen(["sleep", "1000"]).pid
+
+        def ask(self, request, job, task):
+            self.ghost_at = time.time_ns()
+            return True
+
+        def status(self, job):
+            status = super().status(job)
+            if self.ghost_at is None:
+                return status
+            status["TaskStates"]["web"]["Events"] = [{"Type": "Killing", "Time": self.ghost_at}]
+            return status if time.time_ns() > self.ghost_at + 3e9 else None
+
+    result = api.Rig(ReportsLate).play(scenario("exit", *steps))
+    assert result.broken == ("no-ghost-events",), str(result)
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize(("is_the_parent", "broken"), [(True, ()), (False, ("true-exit-status",))])
 def test_an_exit_may_be_unknown_only_once_the_tasks_parent_has_died(is_the_parent, broken):
     class KeepsAPidFile(toys.Toy):

@@ -49,9 +49,10 @@ class SubjectWatch:
         self.hazards: Counter[str] = Counter()  # of allocations
         self.unjudged: list[TimedFact] = []
         self._node, self._calls, self._listener = node, calls, listener
-        self._is_ours = bool(traits.driver)
+        self._is_ours, self._tolerance = bool(traits.driver), traits.tolerance
         self._statuses = {each.id: SubjectStatuses(each.group) for each in placements}
         self._judged_reports: dict[str, f.Reported] = {}
+        self._no_status_since: dict[str, float] = {}
 
     @property
     def is_judged(self) -> bool:
@@ -93,8 +94,14 @@ class SubjectWatch:
             if self.judges[alloc].seen.has_status
         }
         current = {alloc: status for alloc, status in statuses.items() if status}
-        # Nothing may be left of an allocation that has finished, so its last status stands.
-        is_current = all(a in current or self.judges[a].is_finished for a in statuses)
+        self._no_status_since = {
+            alloc: self._no_status_since.get(alloc, began) for alloc in statuses.keys() - current
+        }
+        # Nothing may be left of a finished allocation, but its status may also just be late.
+        is_current = all(
+            self.judges[alloc].is_finished and began > since + self._tolerance
+            for alloc, since in self._no_status_since.items()
+        )
         calls.waiting_for = "" if is_current else f"{calls.name}.status() kept giving None"
         news, when = node.observer.new_facts(), Between(began, time.time())
         for alloc, status in current.items():
