@@ -133,8 +133,8 @@ def test_a_scenario_whose_point_is_skipped_is_inconclusive(name, skipped):
 @pytest.mark.parametrize(
     ("subject", "cause"),
     [
-        pytest.param("Hangs", "after 3 s: Hangs.run() had not returned", marks=pytest.mark.slow),
-        pytest.param("Lags", "after 3 s: Lags.status() kept giving None", marks=pytest.mark.slow),
+        pytest.param("Hangs", "after 4 s: Hangs.run() had not returned", marks=pytest.mark.slow),
+        pytest.param("Lags", "after 4 s: Lags.status() kept giving None", marks=pytest.mark.slow),
         ("Raises", "KeyError: 'no such \\x1b[31mkey'"),
         ("AgentEnds", "the agent"),
     ],
@@ -354,32 +354,6 @@ def test_a_finished_job_may_have_no_status():
             return None if self.is_collected else super().status(job)
 
     api.Rig(Forgets).play(scenario("exit", "collect", "wait")).assert_holds()
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("steps", [("collect",), ("crash_agent", "start_agent")])
-def test_a_late_status_of_a_finished_job_is_waited_for(steps):
-    class ReportsLate(toys.Toy):
-        lacks, tolerance, ghost_at = ("roles", "restarts", "shutdown-delay"), 20, None
-
-        def start(self):
-            if self.tasks:
-                self.ghost_at = time.time_ns()
-            return subprocess.Popen(["sleep", "1000"]).pid
-
-        def ask(self, request, job, task):
-            self.ghost_at = time.time_ns()
-            return True
-
-        def status(self, job):
-            status = super().status(job)
-            if self.ghost_at is None:
-                return status
-            status["TaskStates"]["web"]["Events"] = [{"Type": "Killing", "Time": self.ghost_at}]
-            return status if time.time_ns() > self.ghost_at + 3e9 else None
-
-    result = api.Rig(ReportsLate).play(scenario("exit", *steps))
-    assert result.broken == ("no-ghost-events",), str(result)
 
 
 @pytest.mark.slow

@@ -17,7 +17,7 @@ from ..sandbox import jobs
 from ..sandbox.processes import is_anyone_busy
 from .calls import SubjectCalls
 from .judge import AllocationJudge
-from .node import SubjectNode
+from .node import REQUESTS, SubjectNode
 from .observer import LOOK_EVERY, TimedFact
 from .statuses import SubjectStatuses
 from .timed.causes import FAILED_STARTS
@@ -97,11 +97,7 @@ class SubjectWatch:
         self._no_status_since = {
             alloc: self._no_status_since.get(alloc, began) for alloc in statuses.keys() - current
         }
-        # Nothing may be left of a finished allocation, but its status may also just be late.
-        is_current = all(
-            self.judges[alloc].is_finished and began > since + self._tolerance
-            for alloc, since in self._no_status_since.items()
-        )
+        is_current = all(self._is_forgotten(alloc, began) for alloc in self._no_status_since)
         calls.waiting_for = "" if is_current else f"{calls.name}.status() kept giving None"
         news, when = node.observer.new_facts(), Between(began, time.time())
         for alloc, status in current.items():
@@ -122,6 +118,12 @@ class SubjectWatch:
                 seen.add(report, when)
                 is_new = True
         return is_new, is_current
+
+    def _is_forgotten(self, alloc: str, now: float) -> bool:
+        """Nothing may be left of a finished allocation, but its status may also just be late."""
+        seen = self.judges[alloc].seen
+        since = max([self._no_status_since[alloc], *(s.latest for s in seen.taken(*REQUESTS))])
+        return seen.finished < inf and now > since + self._tolerance
 
     def _refuse_if_nothing_can_start(self, timed: TimedFact) -> None:
         """With no fault to cause it, a first start fails because of this machine."""

@@ -130,7 +130,9 @@ class OutsideWorld:
             for alloc, judge in self._judges.items():
                 if (starts := len(judge.seen.runs)) > MAX_STARTS:
                     raise Inconclusive(f"the tasks of {alloc} have been started {starts} times")
-            with self._calls.within(self._traits.step_limit + self._traits.tolerance + waits, what):
+            # The subject may be late, and the rig may then wait as long for a late status.
+            limit = self._traits.step_limit + 2 * self._traits.tolerance + waits
+            with self._calls.within(limit, what):
                 yield
         except Exception:
             self._copy_logs()
