@@ -63,7 +63,8 @@ class Subject(ABC):
     tolerance: ClassVar[float] = 5
     """The seconds by which it may be late."""
     step_limit: ClassVar[float] = 30
-    """The seconds after which a step is given up, and the result is inconclusive."""
+    """The seconds, beyond its own wait and twice the tolerance, after which a step is given up.
+    The result is then inconclusive."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder

@@ -53,6 +53,7 @@ def play(subject, folder, *steps):
     ("steps", "causes"),
     [
         (["collect"], 1),
+        (["collect", "signal"], 2),
         (["crash_agent", "start_agent"], 1),
         (["collect", "collect"], 2),
         (["collect", "crash_agent", "start_agent"], 2),
@@ -113,3 +114,33 @@ def test_that_wait_does_not_count_against_the_step_limit(tmp_path):
             return super().ask(request, job, task)
 
     play(CollectsSlowly, tmp_path, ("place", "a"), ("exit", "a"), ("collect", "a")).assert_holds()
+
+
+def test_a_job_that_was_shown_finished_only_briefly_must_still_have_a_status(tmp_path):
+    class ShowsItDeadOnce(Forgets):
+        step_limit, tolerance, was_shown = 3, 1, False
+
+        def status(self, job):
+            if self.was_shown:
+                return super().status(job)
+            self.was_shown = True
+            return {"ClientStatus": "complete", "TaskStates": {"web": {"State": "dead"}}}
+
+        def ask(self, request, job, task):
+            self.collected.add(job)
+            return False
+
+    result = play(ShowsItDeadOnce, tmp_path, ("place", "a"), ("signal", "a"))
+    assert "ShowsItDeadOnce.status() kept giving None" in str(result)
+
+
+def test_a_finished_job_need_not_have_a_status_when_another_has_one(tmp_path):
+    class AnswersInTurn(Forgets):
+        step_limit, turn = 5, 0
+
+        def status(self, job):
+            jobs = list(self.tasks)
+            self.turn += job == jobs[0]
+            return super().status(job) if job == jobs[self.turn % len(jobs)] else None
+
+    play(AnswersInTurn, tmp_path, ("place", "a"), ("exit", "a"), ("place", "b")).assert_holds()

@@ -66,22 +66,29 @@ class SubjectWatch:
     def settle(self, seconds: float = 0, *, with_statuses: bool = True) -> None:
         """Until nothing is due, and nothing is new for some looks at which no process is busy."""
         until, quiet = time.time() + seconds, 0
+        answered: set[str] = set()  # the finished allocations with a status since things settled
         while True:
             now = time.time()
-            is_new, is_current = self.look(with_statuses)
+            is_new, awaited = self.look(with_statuses)
             quiet = 0 if is_new else quiet + (not is_anyone_busy(but=os.getpid()))
             is_quiet = quiet >= _QUIET_LOOKS or now > until + RESTLESS or not self._node.agent
-            if now >= until and is_current and is_quiet:
+            if is_new:
+                answered.clear()
+            if now >= until and is_quiet:
                 # A crash loop always has something due, so only the older duties are waited for.
                 due_by = min(now, until + RESTLESS)
-                if not (due := [duty for duty in self.owed() if duty.due <= due_by]):
+                if due := [duty for duty in self.owed() if duty.due <= due_by]:
+                    answered.clear()
+                    self._calls.waiting_for = self._calls.waiting_for or due[0].message
+                elif awaited <= answered:
                     break
-                self._calls.waiting_for = due[0].message
+                else:
+                    answered |= set(filter(self._is_finished, self.judges)) - awaited
             time.sleep(LOOK_EVERY)
         self._judge(now)
 
-    def look(self, with_statuses: bool) -> tuple[bool, bool]:
-        """Whether anything is new, and whether every status could be had.
+    def look(self, with_statuses: bool) -> tuple[bool, set[str]]:
+        """Whether anything is new, and the allocations whose status is still awaited.
 
         Statuses come first, so that the truth is never older than what it is held against.
         """
@@ -97,8 +104,8 @@ class SubjectWatch:
         self._no_status_since = {
             alloc: self._no_status_since.get(alloc, began) for alloc in statuses.keys() - current
         }
-        is_current = all(self._is_forgotten(alloc, began) for alloc in self._no_status_since)
-        calls.waiting_for = "" if is_current else f"{calls.name}.status() kept giving None"
+        awaited = {alloc for alloc in self._no_status_since if not self._is_forgotten(alloc, began)}
+        calls.waiting_for = f"{calls.name}.status() kept giving None" if awaited else ""
         news, when = node.observer.new_facts(), Between(began, time.time())
         for alloc, status in current.items():
             for at, fact in self._statuses[alloc].new_events(status):
@@ -117,13 +124,18 @@ class SubjectWatch:
             if news or report != seen.last_report:
                 seen.add(report, when)
                 is_new = True
-        return is_new, is_current
+        return is_new, awaited
+
+    def _is_finished(self, alloc: str) -> bool:
+        """By a report that was judged or will be, and not by one that the next took back."""
+        judge, report = self.judges[alloc], self.judges[alloc].seen.last_report
+        return judge.is_finished or bool(report and report.status.is_terminal)
 
     def _is_forgotten(self, alloc: str, now: float) -> bool:
         """Nothing may be left of a finished allocation, but its status may also just be late."""
         seen = self.judges[alloc].seen
         since = max([self._no_status_since[alloc], *(s.latest for s in seen.taken(*REQUESTS))])
-        return seen.finished < inf and now > since + self._tolerance
+        return self._is_finished(alloc) and now > since + self._tolerance
 
     def _refuse_if_nothing_can_start(self, timed: TimedFact) -> None:
         """With no fault to cause it, a first start fails because of this machine."""
