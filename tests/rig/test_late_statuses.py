@@ -8,8 +8,8 @@ import pytest
 from allocward import api
 from support import toy_subjects as toys
 from support.isolation import need_namespaces
+from support.toy_scenarios import scenario
 
-WEB = {"name": "web", "restart": {"attempts": 0}, "kill_timeout": 1}
 pytestmark = pytest.mark.slow
 
 
@@ -36,17 +36,12 @@ class Forgets(toys.Toy):
 
 
 def play(subject, folder, *steps):
-    """A step is its name and its allocation."""
     need_namespaces()
-    scenario = {
-        "version": 1,
-        "allocations": [{"id": alloc, "tasks": [WEB]} for do, alloc in steps if do == "place"],
-        "steps": [
-            {"do": do, "alloc": alloc} | ({"task": "web"} if do == "exit" else {})
-            for do, alloc in steps
-        ],
-    }
-    return api.Rig(subject, artifacts=folder).play(scenario)
+    return api.Rig(subject, artifacts=folder).play(scenario(*steps))
+
+
+def test_a_finished_job_may_have_no_status(tmp_path):
+    play(Forgets, tmp_path, "exit", "collect", "wait").assert_holds()
 
 
 @pytest.mark.parametrize(
@@ -81,7 +76,7 @@ def test_a_late_event_on_a_finished_job_is_waited_for(steps, causes, tmp_path):
             state = {"State": "dead", "Events": [{"Type": "Killing", "Time": self.times[-1]}]}
             return super().status(job) | {"TaskStates": {"web": state}}
 
-    result = play(ReportsLate, tmp_path, *((do, "a") for do in ("place", "exit", *steps)))
+    result = play(ReportsLate, tmp_path, "exit", *steps)
     assert result.broken == ("no-ghost-events",), str(result)
 
 
@@ -99,8 +94,7 @@ def test_another_job_may_finish_and_be_forgotten_during_that_wait(tmp_path):
                     self.collected.add(job)
             return status
 
-    steps = ("place", "a"), ("place", "b"), ("exit", "a"), ("collect", "a")
-    result = play(ForgetsBoth, tmp_path, *steps)
+    result = play(ForgetsBoth, tmp_path, ("place", "b"), "exit", "collect")
     # Its kill of b is judged, where the step would otherwise be given up.
     assert result.broken == ("justified-stop",), str(result)
 
@@ -113,7 +107,7 @@ def test_that_wait_does_not_count_against_the_step_limit(tmp_path):
             time.sleep(4.5)
             return super().ask(request, job, task)
 
-    play(CollectsSlowly, tmp_path, ("place", "a"), ("exit", "a"), ("collect", "a")).assert_holds()
+    play(CollectsSlowly, tmp_path, "exit", "collect").assert_holds()
 
 
 def test_a_job_that_was_shown_finished_only_briefly_must_still_have_a_status(tmp_path):
@@ -130,7 +124,7 @@ def test_a_job_that_was_shown_finished_only_briefly_must_still_have_a_status(tmp
             self.collected.add(job)
             return False
 
-    result = play(ShowsItDeadOnce, tmp_path, ("place", "a"), ("signal", "a"))
+    result = play(ShowsItDeadOnce, tmp_path, "signal")
     assert "ShowsItDeadOnce.status() kept giving None" in str(result)
 
 
@@ -143,4 +137,4 @@ def test_a_finished_job_need_not_have_a_status_when_another_has_one(tmp_path):
             self.turn += job == jobs[0]
             return super().status(job) if job == jobs[self.turn % len(jobs)] else None
 
-    play(AnswersInTurn, tmp_path, ("place", "a"), ("exit", "a"), ("place", "b")).assert_holds()
+    play(AnswersInTurn, tmp_path, "exit", ("place", "b")).assert_holds()

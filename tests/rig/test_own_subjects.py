@@ -25,8 +25,8 @@ from support.needs import ROOT
 from support.rig import need_memory_cgroup
 from support.subjects import AgentWithChecks, InstalledAgent
 from support.supervised import ALLOCWARD
+from support.toy_scenarios import WEB, scenario
 
-WEB = {"name": "web", "restart": {"attempts": 0}, "kill_timeout": 1}
 TOYS = ROOT / "tests/support/toy_subjects.py"
 
 
@@ -35,18 +35,6 @@ def _in_a_folder_of_its_own(tmp_path, monkeypatch):
     need_namespaces()
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", sys.path[:])
-
-
-def scenario(*steps, task=WEB):
-    on_task = ("exit", "ignore_signals", "oom_kill", "fail_check")
-    return {
-        "version": 1,
-        "allocations": [{"id": "a", "tasks": [task]}],
-        "steps": [
-            {"do": do, "alloc": "a"} | ({"task": "web"} if do in on_task else {})
-            for do in ("place", *steps)
-        ],
-    }
 
 
 def saved(tmp_path, *steps):
@@ -339,21 +327,6 @@ def test_a_refusal_is_told_and_tests_nothing():
     assert (result.verdict, "refused to stop" in str(result)) == ("inconclusive", True)
     with pytest.raises(api.InputError, match=r"ask\(\) returned None"):
         api.Rig(type("Silent", (toys.Toy,), {"ask": lambda *_: None})).play(scenario("stop"))
-
-
-@pytest.mark.slow
-def test_a_finished_job_may_have_no_status():
-    class Forgets(toys.Toy):
-        lacks, is_collected = ("roles", "restarts", "shutdown-delay"), False
-
-        def ask(self, request, job, task):
-            self.is_collected = True
-            return True
-
-        def status(self, job):
-            return None if self.is_collected else super().status(job)
-
-    api.Rig(Forgets).play(scenario("exit", "collect", "wait")).assert_holds()
 
 
 @pytest.mark.slow

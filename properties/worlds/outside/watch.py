@@ -49,7 +49,7 @@ class SubjectWatch:
         self.hazards: Counter[str] = Counter()  # of allocations
         self.unjudged: list[TimedFact] = []
         self._node, self._calls, self._listener = node, calls, listener
-        self._is_ours, self._tolerance = bool(traits.driver), traits.tolerance
+        self._is_ours = bool(traits.driver)
         self._statuses = {each.id: SubjectStatuses(each.group) for each in placements}
         self._judged_reports: dict[str, f.Reported] = {}
         self._no_status_since: dict[str, float] = {}
@@ -133,9 +133,11 @@ class SubjectWatch:
 
     def _is_forgotten(self, alloc: str, now: float) -> bool:
         """Nothing may be left of a finished allocation, but its status may also just be late."""
+        if not self._is_finished(alloc):
+            return False
         seen = self.judges[alloc].seen
         since = max([self._no_status_since[alloc], *(s.latest for s in seen.taken(*REQUESTS))])
-        return self._is_finished(alloc) and now > since + self._tolerance
+        return now > since + seen.traits.tolerance
 
     def _refuse_if_nothing_can_start(self, timed: TimedFact) -> None:
         """With no fault to cause it, a first start fails because of this machine."""
